@@ -1,0 +1,78 @@
+import { Client, type ClientDuplexStream, credentials } from "@grpc/grpc-js";
+import { grpcMethod } from "../../p4/grpc-method.ts";
+import { DataplaneInterface, type PacketStreamResponse } from "../../proto/gen/p4/bm/dataplane_pb.ts";
+
+const RETRY_MS = 10;
+/** How long a frame waits for the ports, which start a moment after the first commit has returned. */
+const HOLD_MS = 2000;
+
+interface Request {
+  deviceId: bigint;
+  port: number;
+  packet: Uint8Array;
+}
+
+export interface PacketStream {
+  inject(port: number, frame: Uint8Array): void;
+  close(): void;
+}
+
+/**
+ * Carries frames to and from BMv2's `--dp-grpc-server-addr`. BMv2 refuses the stream until its first
+ * commit and accepts it in silence, so recent frames are kept, to be sent again after a refusal.
+ */
+export function openPacketStream(
+  address: string,
+  deviceId: bigint,
+  onTransmit: (port: number, frame: Uint8Array) => void,
+): PacketStream {
+  const method = grpcMethod(DataplaneInterface.method.packetStream);
+  const client = new Client(address, credentials.createInsecure(), { "grpc.enable_http_proxy": 0 });
+  let stream: ClientDuplexStream<Request, PacketStreamResponse> | undefined;
+  let held: { request: Request; untilMs: number }[] | undefined = [];
+  let retry: NodeJS.Timeout | undefined;
+  let closed = false;
+
+  function dropExpired(): void {
+    const nowMs = performance.now();
+    if (held?.[0] && held[0].untilMs < nowMs) held = held.filter(({ untilMs }) => untilMs > nowMs + HOLD_MS / 4);
+  }
+
+  function open(): void {
+    clearTimeout(retry);
+    const call = client.makeBidiStreamRequest<Request, PacketStreamResponse>(
+      method.path,
+      method.requestSerialize,
+      method.responseDeserialize,
+    );
+    stream = call;
+    call.on("data", ({ port, packet }: PacketStreamResponse) => {
+      held = undefined;
+      onTransmit(port, packet);
+    });
+    call.on("error", () => {
+      stream = undefined;
+      if (!closed) retry = setTimeout(open, RETRY_MS);
+    });
+    dropExpired();
+    for (const { request } of held ?? []) call.write(request);
+  }
+
+  open();
+  return {
+    inject(port, packet) {
+      if (closed) return;
+      const request = { deviceId, port, packet };
+      dropExpired();
+      held?.push({ request, untilMs: performance.now() + HOLD_MS });
+      if (stream) stream.write(request);
+      else open();
+    },
+    close() {
+      closed = true;
+      clearTimeout(retry);
+      stream?.cancel();
+      client.close();
+    },
+  };
+}

@@ -1,0 +1,115 @@
+import { spawn } from "node:child_process";
+import { accessSync, constants } from "node:fs";
+import { type AddressInfo, connect, createServer } from "node:net";
+import { delimiter, join } from "node:path";
+import { Writable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import { FleetError, invalid, messageOf } from "../../p4/fleet-error.ts";
+import { openPacketStream } from "./bmv2-packet-stream.ts";
+import type { LocalSwitch, LocalSwitchOptions } from "./local-switch.ts";
+
+const PROGRAM = "simple_switch_grpc";
+const START_TIMEOUT_MS = 30_000;
+
+/**
+ * Becomes the switch, and leaves a watcher on descriptor 3. The pipe ends without a line only when
+ * this process has died, even by SIGKILL, and then the watcher takes the switch with it.
+ */
+const TIED_TO_PARENT = '(read -r _ <&3 || kill -9 $$) >/dev/null 2>&1 & exec "$@" 3<&-';
+
+interface Endpoint {
+  host: string;
+  port: number;
+}
+
+export function isBmv2Installed(): boolean {
+  return (process.env.PATH ?? "").split(delimiter).some((folder) => {
+    try {
+      accessSync(join(folder, PROGRAM), constants.X_OK);
+      return true;
+    } catch {
+      return false;
+    }
+  });
+}
+
+/** Runs the real switch as a child process, with its ports on a gRPC stream. */
+export async function startBmv2Switch(options: Required<LocalSwitchOptions>): Promise<Omit<LocalSwitch, "kind">> {
+  if (!isBmv2Installed()) {
+    throw new FleetError("failed_precondition", `${PROGRAM} is not on PATH; install BMv2 or use the embedded switch`);
+  }
+  const [control, data] = await Promise.all([claim(options.address), claim("127.0.0.1:0")]);
+  const args = [
+    ...["--no-p4", "--device-id", `${options.deviceId}`, "--", "--cpu-port", `${options.cpuPort}`],
+    ...["--grpc-server-addr", format(control), "--dp-grpc-server-addr", format(data)],
+  ];
+  const child = spawn("sh", ["-c", TIED_TO_PARENT, "sh", PROGRAM, ...args], {
+    stdio: ["ignore", "ignore", "pipe", "pipe"],
+  });
+  let running = true;
+  let lastWords = "";
+  child.stderr?.on("data", (chunk) => {
+    lastWords = `${lastWords}${chunk}`.slice(-2000);
+  });
+  const watcher = child.stdio[3];
+  watcher?.on("error", () => {});
+  const exited = new Promise<void>((resolve) => {
+    const finish = (): void => {
+      running = false;
+      if (watcher instanceof Writable) watcher.end("\n");
+      resolve();
+    };
+    child.once("exit", finish).once("error", finish);
+  });
+  const stop = (): Promise<void> => {
+    child.kill("SIGKILL");
+    return exited;
+  };
+
+  const deadline = Date.now() + START_TIMEOUT_MS;
+  while (!(await accepts(control))) {
+    if (!running || Date.now() > deadline) {
+      await stop();
+      throw new FleetError("unavailable", `${PROGRAM} did not start on ${format(control)}: ${lastWords.trim()}`);
+    }
+    await sleep(10);
+  }
+  const packets = openPacketStream(format(data), options.deviceId, options.onTransmit);
+  const closed = exited.then(packets.close);
+  return {
+    address: format(control),
+    inject: packets.inject,
+    alive: () => running,
+    stop: () => stop().then(() => closed),
+  };
+}
+
+function format({ host, port }: Endpoint): string {
+  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
+/** Picks a port for port 0, and proves that it is free: gRPC would silently share it with another switch. */
+function claim(address: string): Promise<Endpoint> {
+  const [, host, port] = /^\[?(.+?)\]?:(\d+)$/.exec(address) ?? [];
+  if (host === undefined) throw invalid(`${address} is not an address; write it as HOST:PORT`);
+  return new Promise((resolve, reject) => {
+    const server = createServer((socket) => socket.destroy());
+    server.once("error", (error) => {
+      reject(new FleetError("unavailable", `cannot listen on ${address} (${messageOf(error)}); choose another`));
+    });
+    server.listen(Number(port), host, () => {
+      const bound = server.address() as AddressInfo;
+      server.close(() => resolve({ host, port: bound.port }));
+    });
+  });
+}
+
+function accepts(endpoint: Endpoint): Promise<boolean> {
+  return new Promise((resolve) => {
+    const socket = connect(endpoint, () => {
+      socket.destroy();
+      resolve(true);
+    });
+    socket.once("error", () => resolve(false));
+  });
+}
