@@ -1,0 +1,32 @@
+import { execFile } from "node:child_process";
+import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { basename, dirname, join } from "node:path";
+import { promisify } from "node:util";
+import { FleetError, invalid } from "./fleet-error.ts";
+
+export const COMPILER = "p4c-bm2-ss";
+
+/** Compiles P4_16 source for BMv2 with the p4c on PATH. A refusal carries the compiler's own words. */
+export async function compileP4(source: string): Promise<{ json: Uint8Array; p4info: Uint8Array }> {
+  const folder = await mkdtemp(join(tmpdir(), "p4fleet-p4c-"));
+  // Every version of p4c takes `.txt`; packaged ones refuse `.txtpb`.
+  const [json, p4info] = [join(folder, "program.json"), join(folder, "p4info.txt")];
+  try {
+    // Run beside the source, so that the output does not depend on where the project is.
+    const flags = ["--p4runtime-files", p4info, "-o", json, `./${basename(source)}`];
+    await promisify(execFile)(COMPILER, flags, { cwd: dirname(source), maxBuffer: 1 << 26 });
+    return { json: await readFile(json), p4info: await readFile(p4info) };
+  } catch (error) {
+    const { syscall, stderr } = error as { syscall?: string; stderr?: string };
+    if (syscall?.startsWith("spawn")) {
+      throw new FleetError(
+        "failed_precondition",
+        `${source} is P4 source and ${COMPILER} is not on PATH; install p4c, or name the compiled JSON instead`,
+      );
+    }
+    throw invalid(`${COMPILER} refused ${source}:\n${stderr?.trim() || "it wrote no program; is there a main?"}`);
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}

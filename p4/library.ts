@@ -1,0 +1,32 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { invalid } from "./fleet-error.ts";
+import { readP4Info } from "./p4info/read.ts";
+import { packagePath } from "./package-path.ts";
+import type { Program } from "./program.ts";
+import { suggest } from "./suggest.ts";
+
+export const BUILTIN_PREFIX = "builtin:";
+const FOLDER = packagePath("p4", "programs", "compiled");
+const FABRIC = "fabric";
+
+/** The program that every Shared target runs around its NFs. */
+export function fabricProgram(): Program {
+  return load(FABRIC);
+}
+
+/** The NF that `p4File: builtin:NAME` names. */
+export function builtinProgram(p4File: string): Program {
+  const names = readdirSync(FOLDER)
+    .flatMap((file) => /^(.+)\.p4info\.txtpb$/.exec(file)?.[1] ?? [])
+    .filter((name) => name !== FABRIC);
+  const name = p4File.slice(BUILTIN_PREFIX.length);
+  if (!names.includes(name)) throw invalid(`there is no builtin NF called ${name}; ${suggest(name, names)}`);
+  return load(name);
+}
+
+function load(name: string): Program {
+  return {
+    p4info: readP4Info(readFileSync(`${FOLDER}/${name}.p4info.txtpb`)),
+    deviceConfig: readFileSync(`${FOLDER}/${name}.json`),
+  };
+}
