@@ -1,0 +1,83 @@
+import type { Bmv2Json, Operand, ParserOp, Primitive } from "../json/schema.ts";
+import type { Sockets } from "./sockets.ts";
+import { allPrimitives, assign, constant, field, named, operation, parseStates, set } from "./syntax.ts";
+
+/*
+ * BMv2 aborts when a packet outgrows its buffer, so the fabric drops one that is about to. It needs
+ * the length that a resident will deparse: the bytes that were not parsed, plus the valid headers.
+ * A varbit counts as empty when parsed and as full when emitted, which errs on the safe side.
+ */
+
+const ADDING = /^(add_header|copy_header|assign_(header|union|VL)|push|pop)/;
+
+/** Whether a program can emit more bytes than it parsed. Only such a one pays for the measuring. */
+export function canGrow(program: Bmv2Json): boolean {
+  const { order } = named(program.deparsers, "deparser");
+  const metadata = new Set(program.headers.filter((header) => header.metadata).map(({ name }) => name));
+  const varbits = new Set(
+    program.header_types.flatMap(({ fields }) => fields.filter(([, bits]) => bits === "*").map(([name]) => name)),
+  );
+  const setsVarbitOrValidity = (op: ParserOp | Primitive): boolean => {
+    const [target] = op.parameters;
+    if (!target || !("type" in target) || target.type !== "field") return false;
+    return target.value[1] === "$valid$" || varbits.has(target.value[1]);
+  };
+  return (
+    new Set(order).size < order.length ||
+    order.some((name) => metadata.has(name)) ||
+    allPrimitives(program).some((primitive) => ADDING.test(primitive.op) || setsVarbitOrValidity(primitive)) ||
+    parseStates(program).some((state) => state.parser_ops.some((op) => op.op === "set" && setsVarbitOrValidity(op)))
+  );
+}
+
+export function fixedBytes(program: Bmv2Json, headerType: string): number {
+  const { fields } = named(program.header_types, headerType);
+  return fields.reduce((bits, [, width]) => bits + (width === "*" ? 0 : width), 0) / 8;
+}
+
+/** The type of the header that an operation extracts, if it does. */
+export function extractedType(program: Bmv2Json, op: ParserOp): string | undefined {
+  const [target] = op.op === "extract" || op.op === "extract_VL" ? op.parameters : [];
+  if (target?.type === "regular") return named(program.headers, target.value).header_type;
+  if (target?.type === "stack") return named(program.header_stacks, target.value).header_type;
+  if (target?.type !== "union_stack") return undefined;
+  const [stack, member] = target.value;
+  const union = named(program.header_union_types, named(program.header_union_stacks, stack).union_type);
+  return union.headers.find(([name]) => name === member)?.[1];
+}
+
+/** The most by which the measure of a program's output can be too high. */
+export function varbitBytes(program: Bmv2Json): number {
+  return emitted(program).reduce((sum, { most, fixed }) => sum + most - fixed, 0);
+}
+
+/** Makes the parser take what it extracts off `payload_bytes`. */
+export function countParsedBytes(resident: Bmv2Json, { payload_bytes }: Sockets): void {
+  for (const state of parseStates(resident)) {
+    state.parser_ops = state.parser_ops.flatMap((op) => {
+      const type = extractedType(resident, op);
+      if (!type) return [op];
+      return [op, set(payload_bytes, operation(field(payload_bytes), "-", constant(fixedBytes(resident, type))))];
+    });
+  }
+}
+
+export function countEmittedBytes(resident: Bmv2Json, { header_bytes }: Sockets): Primitive {
+  const sizes = emitted(resident).map(({ name, most }) => operation(field([name, "$valid$"]), "*", constant(most)));
+  return assign(header_bytes, sum(sizes));
+}
+
+function emitted(program: Bmv2Json): { name: string; fixed: number; most: number }[] {
+  return named(program.deparsers, "deparser").order.map((name) => {
+    const type = named(program.headers, name).header_type;
+    const fixed = fixedBytes(program, type);
+    return { name, fixed, most: named(program.header_types, type).max_length ?? fixed };
+  });
+}
+
+/** Balanced, so that a long stack does not make a deep expression. */
+function sum(terms: readonly Operand[]): Operand {
+  if (terms.length <= 1) return terms[0] ?? constant(0);
+  const half = terms.length >> 1;
+  return operation(sum(terms.slice(0, half)), "+", sum(terms.slice(half)));
+}

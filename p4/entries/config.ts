@@ -1,0 +1,75 @@
+import { z } from "zod";
+
+/* What users write to fill a program's tables, by name. IML's long forms stand beside our short ones. */
+
+const value = z.union([z.string(), z.number(), z.boolean()]);
+
+/** IML says what kind of text a value is. */
+const typedFields = {
+  rawHex: z.string().optional(),
+  int: value.optional(),
+  ipv4Address: z.string().optional(),
+  ipv6Address: z.string().optional(),
+  macAddress: z.string().optional(),
+};
+const typedValue = z.strictObject(typedFields);
+
+const matchField = z.strictObject({
+  name: z.string(),
+  type: z.string().optional(),
+  exact: typedValue.optional(),
+  optional: typedValue.optional(),
+  ternary: z.strictObject({ value: typedValue, mask: value }).optional(),
+  lpm: z.strictObject({ value: typedValue, prefixLen: value }).optional(),
+  range: z.strictObject({ low: typedValue, high: typedValue }).optional(),
+});
+
+const callFields = {
+  name: z.string(),
+  parameters: z
+    .union([z.record(z.string(), value), z.array(z.strictObject({ name: z.string(), ...typedFields }))])
+    .optional(),
+};
+const actionCall = z.union([z.string(), z.strictObject(callFields)]);
+
+const rate = z.int().min(0);
+/** Committed and peak rates, per second, and their bursts: in packets or bytes, as the meter counts. */
+const rateFields = { cir: rate, cburst: rate, pir: rate.optional(), pburst: rate.optional() };
+
+const entry = z.strictObject({
+  /** A value, `value/prefix`, `value&&&mask`, `low..high`, or a pair, which the field's match kind gives a meaning. */
+  match: z.record(z.string(), z.union([value, z.array(value).min(1).max(2)])).optional(),
+  matchFields: z.array(matchField).optional(),
+  priority: z.int().min(0).max(0x7fffffff).optional(),
+  action: actionCall.optional(),
+  /** For a table with an action selector: the group that it chooses from. */
+  actions: z
+    .array(z.strictObject({ ...callFields, weight: z.int().min(1).max(255).optional() }))
+    .min(1)
+    .optional(),
+  meter: z.strictObject(rateFields).optional(),
+});
+
+const MOST_REPLICAS = 256;
+const replicationId = z.int().min(1).max(32767);
+const port = z.int().min(0).max(0xffffffff);
+const replicas = z
+  .array(z.union([port, z.strictObject({ port, instance: z.int().min(0).max(65535).optional() })]))
+  .max(MOST_REPLICAS);
+
+export const entriesConfig = z.strictObject({
+  tables: z
+    .record(z.string(), z.strictObject({ entries: z.array(entry).optional(), defaultAction: actionCall.optional() }))
+    .optional(),
+  multicastGroups: z.array(z.strictObject({ id: replicationId, replicas })).optional(),
+  cloneSessions: z.array(z.strictObject({ id: replicationId, replicas })).optional(),
+  /** With no index, every cell of the meter gets these rates. */
+  meters: z.array(z.strictObject({ name: z.string(), index: z.int().min(0).optional(), ...rateFields })).optional(),
+});
+
+export type EntriesConfig = z.infer<typeof entriesConfig>;
+export type EntryConfig = z.infer<typeof entry>;
+export type ActionCall = z.infer<typeof actionCall>;
+export type MatchFieldConfig = z.infer<typeof matchField>;
+export type TypedValue = z.infer<typeof typedValue>;
+export type Rates = NonNullable<EntryConfig["meter"]>;

@@ -1,0 +1,102 @@
+import type {
+  Action,
+  Entity,
+  FieldMatch,
+  MeterConfig,
+  PacketReplicationEngineEntry,
+  Replica,
+  TableAction,
+} from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { fromBytes, toHex } from "../bytes.ts";
+
+/*
+ * Entities as text that can be compared. Switches differ in how they pad numbers and order lists
+ * when they are read, and neither shows here.
+ */
+
+/** What makes an entity the one it is: two with the same identity cannot both be on a switch. */
+export function identityOf({ entity }: Entity): string {
+  switch (entity.case) {
+    case "tableEntry": {
+      const { tableId, match, priority, isDefaultAction } = entity.value;
+      return `table ${tableId} ${isDefaultAction ? "default" : `${priority} ${match.map(matchText).sort()}`}`;
+    }
+    case "actionProfileMember":
+      return `member ${entity.value.actionProfileId} ${entity.value.memberId}`;
+    case "actionProfileGroup":
+      return `group ${entity.value.actionProfileId} ${entity.value.groupId}`;
+    case "meterEntry":
+      return `meter ${entity.value.meterId} ${entity.value.index?.index ?? 0}`;
+    case "counterEntry":
+      return `counter ${entity.value.counterId} ${entity.value.index?.index ?? 0}`;
+    case "packetReplicationEngineEntry": {
+      const { kind, id } = replicationOf(entity.value);
+      return `${kind} ${id}`;
+    }
+    default:
+      return String(entity.case);
+  }
+}
+
+/** The rest of an entity: what a MODIFY can change. */
+export function contentOf({ entity }: Entity): string {
+  switch (entity.case) {
+    case "tableEntry":
+      return `${tableActionText(entity.value.action)} ${ratesText(entity.value.meterConfig)}`;
+    case "actionProfileMember":
+      return actionText(entity.value.action);
+    case "actionProfileGroup":
+      return `${entity.value.members.map(({ memberId, weight }) => `${memberId}*${weight}`).sort()}`;
+    case "meterEntry":
+      return ratesText(entity.value.config);
+    case "packetReplicationEngineEntry":
+      return `${replicationOf(entity.value)
+        .replicas.map((replica) => `${portOf(replica)}/${replica.instance}`)
+        .sort()}`;
+    default:
+      return "";
+  }
+}
+
+export interface Replication {
+  kind: "multicast group" | "clone session";
+  id: number;
+  replicas: Replica[];
+}
+
+export function replicationOf({ type }: PacketReplicationEngineEntry): Replication {
+  if (type.case === "cloneSessionEntry")
+    return { kind: "clone session", id: type.value.sessionId, replicas: type.value.replicas };
+  return { kind: "multicast group", id: type.value?.multicastGroupId ?? 0, replicas: type.value?.replicas ?? [] };
+}
+
+export function portOf({ portKind }: Replica): number {
+  return portKind.case === "port" ? Number(fromBytes(portKind.value)) : (portKind.value ?? 0);
+}
+
+const numberText = (bytes: Uint8Array): string => toHex(bytes).replace(/^0+/, "");
+
+function matchText({ fieldId, fieldMatchType: match }: FieldMatch): string {
+  switch (match.case) {
+    case "lpm":
+      return `${fieldId}=${numberText(match.value.value)}/${match.value.prefixLen}`;
+    case "ternary":
+      return `${fieldId}=${numberText(match.value.value)}&${numberText(match.value.mask)}`;
+    case "range":
+      return `${fieldId}=${numberText(match.value.low)}-${numberText(match.value.high)}`;
+    default:
+      return `${fieldId}=${match.value ? numberText(match.value.value) : ""}`;
+  }
+}
+
+function tableActionText(action: TableAction | undefined): string {
+  return action?.type.case === "action" ? actionText(action.type.value) : `${action?.type.case} ${action?.type.value}`;
+}
+
+function actionText(action: Action | undefined): string {
+  return `${action?.actionId}(${action?.params.map(({ paramId, value }) => `${paramId}=${numberText(value)}`).sort()})`;
+}
+
+function ratesText(config: MeterConfig | undefined): string {
+  return config ? `${config.cir} ${config.cburst} ${config.pir} ${config.pburst}` : "";
+}

@@ -1,0 +1,53 @@
+import ipaddr from "ipaddr.js";
+import { allOnes, fromBytes } from "../bytes.ts";
+import { invalid } from "../fleet-error.ts";
+
+/** A field's value as users write it. Integers above 2^53 come as text. */
+export type Written = string | number | boolean;
+
+const FORMS = "write an integer (decimal, 0x or 0b), a MAC, or an IPv4 or IPv6 address";
+
+/** Reads a value for a field of `bitwidth` bits. A negative one is taken as two's complement. */
+export function parseValue(written: Written, bitwidth: number, what: string): bigint {
+  const value = parseNumber(written);
+  if (value === undefined) throw invalid(`${JSON.stringify(written)} is no value for ${what}; ${FORMS}`);
+  if (value > allOnes(bitwidth) || value < -(1n << BigInt(bitwidth - 1))) {
+    throw invalid(`${written} is too wide for ${what}, which has ${bitwidth} bits; the most is ${allOnes(bitwidth)}`);
+  }
+  return BigInt.asUintN(bitwidth, value);
+}
+
+function parseNumber(written: Written): bigint | undefined {
+  if (typeof written === "boolean") return BigInt(written);
+  if (typeof written === "number") return Number.isSafeInteger(written) ? BigInt(written) : undefined;
+  const text = written.trim();
+  if (/^(-?\d+|0x[0-9a-f]+|0b[01]+)$/i.test(text)) return BigInt(text);
+  return parseMac(text) ?? parseAddress(text)?.value;
+}
+
+export function parseMac(text: string): bigint | undefined {
+  if (!/^[0-9a-f]{1,2}([:-][0-9a-f]{1,2}){5}$/i.test(text)) return undefined;
+  return fromBytes(Uint8Array.from(text.split(/[:-]/), (byte) => Number.parseInt(byte, 16)));
+}
+
+export function parseAddress(text: string): { value: bigint; bitwidth: 32 | 128 } | undefined {
+  if (!ipaddr.IPv4.isValidFourPartDecimal(text) && !ipaddr.IPv6.isValid(text)) return undefined;
+  const address = ipaddr.parse(text);
+  return { value: fromBytes(Uint8Array.from(address.toByteArray())), bitwidth: address.kind() === "ipv4" ? 32 : 128 };
+}
+
+export function prefixMask(length: number, bitwidth: number): bigint {
+  return allOnes(bitwidth) ^ allOnes(bitwidth - length);
+}
+
+/** Writes a value as a user would: P4Info has no types, so addresses are told by width and name. */
+export function formatValue(value: bigint, { name, bitwidth }: { name: string; bitwidth: number }): string {
+  const bytes = Array.from({ length: bitwidth / 8 }, (_, at) =>
+    Number((value >> BigInt(bitwidth - 8 * at - 8)) & 0xffn),
+  );
+  if (/addr|ip|mac|src|dst|nw|dl/i.test(name)) {
+    if (bitwidth === 32 || bitwidth === 128) return ipaddr.fromByteArray(bytes).toString();
+    if (bitwidth === 48) return bytes.map((byte) => byte.toString(16).padStart(2, "0")).join(":");
+  }
+  return bitwidth > 32 ? `0x${value.toString(16)}` : value.toString();
+}

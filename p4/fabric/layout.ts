@@ -1,0 +1,28 @@
+/* The numbers that fabric.p4 and the code around it agree on. */
+
+/** What the fabric adds to a frame between switches: an Ethernet header and NSH. */
+export const SHIM_BYTES = 22;
+
+/** Slot 0 is the fabric, whose ports are the switch's own. NFs have slots 1 to MOST_SLOTS. */
+export const FABRIC_SLOT = 0;
+export const MOST_SLOTS = 126;
+
+/** v1model's ports have nine bits, and the last number means "drop". */
+export const LAST_PORT = 510;
+
+export const LAST_PATH_ID = 2 ** 24 - 1;
+
+/** How many ways a rule can split its flows among replicas. */
+export const BUCKETS = 61;
+
+/** Why the fabric dropped a packet, in the order of fabric.p4's `Loss`. */
+export const LOSSES = ["noRule", "toController", "digests", "looped", "tooLong", "untrusted"] as const;
+export type Loss = (typeof LOSSES)[number];
+
+/** The `tally` counter starts with eight cells of losses for each slot. The rest are for rules. */
+export const lossCell = (slot: number, loss: Loss): number => slot * 8 + LOSSES.indexOf(loss);
+export const FIRST_RULE_CELL = 1024;
+export const TALLY_CELLS = 8192;
+
+/** What a resident's names start with, in a linked pipeline. */
+export const residentPrefix = (slot: number): string => `slot${slot}.`;

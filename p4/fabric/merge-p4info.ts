@@ -1,0 +1,64 @@
+import { clone, create } from "@bufbuild/protobuf";
+import { type P4Info, P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
+import { allObjects, idOf } from "../p4info/lookup.ts";
+import { FABRIC_SLOT, residentPrefix } from "./layout.ts";
+
+const MERGED = ["tables", "actions", "actionProfiles", "counters", "directCounters", "meters", "directMeters"] as const;
+
+/** Translates the ids of one P4Info into another's. Zero, which means "none", stays. */
+export type IdMap = (id: number) => number;
+
+/**
+ * A program's ids in a linked pipeline: the kind of object, the slot, and the object's position. They
+ * depend on nothing else, so they are the same after every relink.
+ */
+export function linkedIds(p4info: P4Info, slot: number): IdMap {
+  const ids = new Map(
+    allObjects(p4info).map((object, at) => [idOf(object), ((idOf(object) >>> 24) << 24) | (slot << 17) | (at + 1)]),
+  );
+  return (id) => ids.get(id) ?? 0;
+}
+
+/** The slot that an id of a linked pipeline belongs to. */
+export function slotOfId(id: number): number {
+  return (id >>> 17) & 0x7f;
+}
+
+/** One P4Info for a linked pipeline. It leaves out digests, packet headers and registers, which no client can use there. */
+export function mergeP4Info(fabric: P4Info, residents: readonly [slot: number, p4info: P4Info][]): P4Info {
+  const parts = [relocate(fabric, FABRIC_SLOT), ...residents.map(([slot, p4info]) => relocate(p4info, slot))];
+  const lists = Object.fromEntries(MERGED.map((list) => [list, parts.flatMap((part): unknown[] => part[list])]));
+  return create(P4InfoSchema, { pkgInfo: { name: "p4fleet", arch: "v1model" }, ...lists });
+}
+
+/** A copy of a program's P4Info under the names and ids that it has in `slot`. */
+export function relocate(original: P4Info, slot: number): P4Info {
+  const p4info = clone(P4InfoSchema, original);
+  const linked = linkedIds(original, slot);
+  for (const { preamble } of allObjects(p4info)) {
+    if (!preamble) continue;
+    preamble.id = linked(preamble.id);
+    if (slot === FABRIC_SLOT) continue;
+    preamble.name = residentPrefix(slot) + preamble.name;
+    preamble.alias = preamble.name;
+  }
+  for (const table of p4info.tables) {
+    for (const ref of table.actionRefs) ref.id = linked(ref.id);
+    table.constDefaultActionId = linked(table.constDefaultActionId);
+    table.implementationId = linked(table.implementationId);
+    table.directResourceIds = table.directResourceIds.map(linked);
+    if (table.initialDefaultAction) table.initialDefaultAction.actionId = linked(table.initialDefaultAction.actionId);
+  }
+  for (const profile of p4info.actionProfiles) profile.tableIds = profile.tableIds.map(linked);
+  for (const direct of [...p4info.directCounters, ...p4info.directMeters])
+    direct.directTableId = linked(direct.directTableId);
+  // The types that these name are left behind.
+  for (const member of [
+    ...p4info.tables.flatMap((table) => table.matchFields),
+    ...p4info.actions.flatMap((action) => action.params),
+  ]) {
+    member.typeName = undefined;
+  }
+  for (const array of [...p4info.counters, ...p4info.meters]) array.indexTypeName = undefined;
+  return p4info;
+}
