@@ -1,0 +1,130 @@
+import { Bound } from "./bound.ts";
+import { at, int, real } from "./indexed.ts";
+import type { Pausable } from "./meter.ts";
+import { type Model, move, type Piece, type Solution, UNPLACED, uncongestedCost } from "./model.ts";
+import type { Random } from "./random.ts";
+import { createRouter } from "./route.ts";
+import { justAbove, justBelow } from "./tolerance.ts";
+import { createTwinTest } from "./twins.ts";
+
+/** Routing a partial placement only serves to prune, so it gets little time. */
+const PARTIAL_ROUTING_STEPS = 30_000;
+/** One congested placement must not use up the steps of all the others. */
+const ROUTING_SHARE = 1 / 16;
+/** What a flow to an unplaced piece counts for when choosing where to branch, against one to a placed piece. */
+const LOOSE_STAKE = 0.25;
+const GREEDY_DEAD_ENDS = 100;
+
+export interface Goal {
+  /** Only solutions cheaper than this are wanted. */
+  readonly cutoff: number;
+  readonly maxSteps: number;
+  /** `any` stops at the first solution. `greedy` also looks only one piece ahead, and soon gives up. */
+  readonly effort?: "best" | "any" | "greedy";
+  /** Try targets with equal bounds in random order. */
+  readonly random?: Random;
+}
+
+export interface Outcome {
+  readonly best: Solution | undefined;
+  /** Whether it is proved that nothing beats `best`, or the cutoff when there is no `best`. */
+  readonly complete: boolean;
+}
+
+/** Completes the model's partial placement as cheaply as it can, and leaves the model as it found it. */
+export type Search = (goal: Goal) => Pausable<Outcome>;
+
+/** Depth-first branch and bound over the targets of the unplaced pieces. */
+export function createSearch(model: Model): Search {
+  const { meter, room, pieces, movable } = model;
+  const bound = new Bound(model);
+  const route = createRouter(model);
+  const areTwins = createTwinTest(model);
+
+  return function* search({ cutoff, maxSteps, effort = "best", random }) {
+    const deadline = meter.steps + maxSteps;
+    let best: Solution | undefined;
+    let complete = true;
+    let backtracks = 0;
+
+    const mustStop = () =>
+      meter.steps > deadline || (effort !== "best" && best) || (effort === "greedy" && backtracks > GREEDY_DEAD_ENDS);
+
+    function* finish(): Pausable<void> {
+      const routing = yield* route(cutoff, maxSteps * ROUTING_SHARE);
+      complete &&= routing.complete;
+      if (!routing.best) return;
+      best = { targets: pieces.map((piece) => piece.target), ...routing.best };
+      cutoff = justBelow(best.cost);
+    }
+
+    /** `congestion` is a lower bound on what the placed flows pay for getting out of each other's way. */
+    function* descend(congestion: number): Pausable<void> {
+      const unplaced = movable.filter((piece) => piece.target === UNPLACED);
+      if (unplaced.length === 0) return yield* finish();
+      const inView = effort === "greedy" ? [mostUrgent(unplaced)] : unplaced;
+      const sizes = inView.map((piece) => piece.domain.size);
+      const uncongested = uncongestedCost(model);
+      meter.steps += 200 + 5 * movable.length;
+      if (yield* bound.tighten(inView, uncongested + congestion, cutoff)) {
+        const routing = yield* route(cutoff, PARTIAL_ROUTING_STEPS);
+        if (!routing.complete) yield* branch(mostUrgent(inView), congestion, 0);
+        else if (routing.best) {
+          const actual = routing.best.cost - uncongested;
+          yield* branch(mostUrgent(inView), actual, actual - congestion);
+        }
+      }
+      inView.forEach((piece, index) => {
+        piece.domain.size = at(sizes, index);
+      });
+    }
+
+    /** `surcharge` is the congestion that came to light after the bounds were worked out. */
+    function* branch(piece: Piece, congestion: number, surcharge: number): Pausable<void> {
+      const { bounds } = bound.forest.vertexOf(piece);
+      const options = Array.from(piece.domain.targets.subarray(0, piece.domain.size), (target) => {
+        return { target, bound: real(bounds, target) + surcharge, rank: random?.() ?? target };
+      });
+      options.sort((a, b) => a.bound - b.bound || a.rank - b.rank);
+      meter.steps += 30 * options.length;
+      const triedEmpty: typeof options = [];
+      for (const option of options) {
+        if (option.bound >= cutoff) return;
+        if (mustStop()) {
+          complete = false;
+          return;
+        }
+        if (int(room.occupants, option.target) === 0) {
+          const isTwin = (tried: typeof option) =>
+            option.bound < justAbove(tried.bound) && areTwins(tried.target, option.target);
+          if (meter.pauseIsDue()) yield;
+          if (triedEmpty.some(isTwin)) continue;
+          triedEmpty.push(option);
+        }
+        move(model, piece, option.target);
+        yield* descend(congestion);
+        backtracks++;
+        move(model, piece, UNPLACED);
+      }
+    }
+
+    yield* descend(0);
+    return { best, complete };
+  };
+}
+
+/** The piece with the most weight at stake for each target it has left. */
+function mostUrgent(pieces: readonly Piece[]): Piece {
+  let chosen = at(pieces, 0);
+  let highest = -1;
+  for (const piece of pieces) {
+    if (piece.domain.size === 1) return piece;
+    let stake = Number.EPSILON;
+    for (const { flow, other } of piece.ties) stake += flow.weight * (other.target === UNPLACED ? K.loose : 1);
+    if (stake / piece.domain.size <= highest) continue;
+    chosen = piece;
+    highest = stake / piece.domain.size;
+  }
+  return chosen;
+}
+export const K = { loose: 0.5, drift: 0.02, move: 1500000, maxFree: 12, ...JSON.parse(process.env.K ?? "{}") };

@@ -1,0 +1,17 @@
+/** A computation that pauses now and then, so that its caller can let other work run. */
+export type Pausable<T> = Generator<void, T, void>;
+
+const STEPS_PER_SLICE = 400_000;
+
+/** The solver's only clock. A step is about one pass through an inner loop. */
+export class Meter {
+  steps = 0;
+  #nextPause = STEPS_PER_SLICE;
+
+  /** True once per slice of steps: the caller should yield. */
+  pauseIsDue(): boolean {
+    if (this.steps < this.#nextPause) return false;
+    this.#nextPause = this.steps + STEPS_PER_SLICE;
+    return true;
+  }
+}

@@ -1,0 +1,126 @@
+import { Domain } from "./domain.ts";
+import { at, real } from "./indexed.ts";
+import type { Meter, Pausable } from "./meter.ts";
+import { Metric, type Path } from "./metric.ts";
+import { type Arc, createNetwork, type Network } from "./network.ts";
+import type { Demand, Problem } from "./problem.ts";
+import { Room } from "./room.ts";
+import { SLACK } from "./tolerance.ts";
+
+export const UNPLACED = -1;
+
+/** A node as the search holds it. */
+export interface Piece {
+  readonly index: number;
+  readonly requests: Float64Array;
+  readonly domain: Domain;
+  /** The flows at this piece, each seen from here. */
+  readonly ties: Tie[];
+  target: number;
+}
+
+/** A demand as the search holds it. */
+export interface Flow {
+  readonly index: number;
+  readonly from: Piece;
+  readonly to: Piece;
+  readonly weight: number;
+  readonly bandwidthMbps: number;
+  readonly oneWay: boolean;
+  /** Measures from the target of `from` to that of `to`. */
+  readonly forward: Metric;
+  /** Gives the same distances, starting at the target of `to`. */
+  readonly backward: Metric;
+}
+
+/** A flow seen from one of its ends. */
+export interface Tie {
+  readonly flow: Flow;
+  readonly other: Piece;
+  readonly outward: Metric;
+  readonly inward: Metric;
+}
+
+/** A problem made ready for search, with the partial placement that the search is looking at. */
+export interface Model {
+  readonly problem: Problem;
+  readonly meter: Meter;
+  readonly network: Network;
+  readonly room: Room;
+  readonly pieces: readonly Piece[];
+  /** The pieces with a choice of target. */
+  readonly movable: readonly Piece[];
+  readonly flows: readonly Flow[];
+}
+
+/** A target for every piece and a path for every flow, within all limits. */
+export interface Solution {
+  readonly targets: readonly number[];
+  readonly paths: readonly Path[];
+  readonly cost: number;
+}
+
+/** Builds the model with nothing placed. */
+export function* createModel(problem: Problem, meter: Meter): Pausable<Model> {
+  const network = createNetwork(problem);
+  const room = new Room(problem);
+  const pieces = problem.nodes.map(({ requests, candidates }, index): Piece => {
+    const targets = candidates.map((candidate) => candidate.target);
+    const padded = new Float64Array(room.resources);
+    padded.set(requests);
+    meter.steps += 10 * network.size;
+    return { index, requests: padded, domain: new Domain(targets, network.size), ties: [], target: UNPLACED };
+  });
+  const metricOf = createMetrics(network, meter);
+  const flows: Flow[] = [];
+  for (const [index, demand] of problem.demands.entries()) {
+    const { weight, bandwidthMbps, oneWay = false } = demand;
+    const from = at(pieces, demand.from);
+    const to = at(pieces, demand.to);
+    const forward = metricOf(demand, 0);
+    const backward = oneWay ? metricOf(demand, 1) : forward;
+    const flow = { index, from, to, weight, bandwidthMbps, oneWay, forward, backward };
+    flows.push(flow);
+    if (meter.pauseIsDue()) yield;
+    if (from === to) continue;
+    from.ties.push({ flow, other: to, outward: forward, inward: backward });
+    to.ties.push({ flow, other: from, outward: backward, inward: forward });
+  }
+  return { problem, meter, network, room, pieces, movable: pieces.filter((piece) => piece.domain.size > 1), flows };
+}
+
+/** Demands that are shut out of the same arcs, and have the same latency bound, share one metric and its caches. */
+function createMetrics(network: Network, meter: Meter): (demand: Demand, reversed: 0 | 1) => Metric {
+  const known = new Map<string, Metric>();
+  return ({ bandwidthMbps, oneWay, maxLatency = Infinity }, reversed) => {
+    const hasRoom = (id: number) => bandwidthMbps <= at(network.arcs, id).freeMbps + SLACK;
+    const usable = ({ id }: Arc) => hasRoom(id ^ reversed) && (oneWay || hasRoom(id ^ 1));
+    const key = `${maxLatency}:${network.arcs.filter((arc) => !usable(arc)).map((arc) => arc.id)}`;
+    const metric = known.get(key) ?? new Metric(network, meter, usable, maxLatency);
+    known.set(key, metric);
+    meter.steps += 5 * network.arcs.length;
+    return metric;
+  };
+}
+
+/** What a weight pays for a distance. No path stays no path, even at weight 0. */
+export const charge = (weight: number, distance: number): number =>
+  distance === Infinity ? Infinity : weight * distance;
+
+/** What the flows with both ends placed would cost if each had the network to itself. */
+export function uncongestedCost({ flows, meter }: Model): number {
+  let cost = 0;
+  for (const { from, to, weight, forward } of flows) {
+    if (from.target === UNPLACED || to.target === UNPLACED) continue;
+    cost += charge(weight, real(forward.distancesFrom(from.target), to.target));
+  }
+  meter.steps += 3 * flows.length;
+  return cost;
+}
+
+/** Moves a piece to a target, or off its target with `UNPLACED`. The caller checks that it fits. */
+export function move({ room }: Model, piece: Piece, target: number): void {
+  if (piece.target !== UNPLACED) room.book(piece.target, piece.requests, -1);
+  if (target !== UNPLACED) room.book(target, piece.requests, 1);
+  piece.target = target;
+}

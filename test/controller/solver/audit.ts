@@ -1,0 +1,66 @@
+import { at } from "../../../controller/scheduler/solver/indexed.ts";
+import type { Demand, Placement, Problem } from "../../../controller/scheduler/solver/problem.ts";
+
+const ROUNDING = 1e-6;
+
+/** A cable on a path, and the direction in which it is crossed: 0 from `a` to `b`, 1 back. */
+export type Hop = readonly [cable: number, direction: 0 | 1];
+
+/** Whether every target has room for the nodes put on it. */
+export function hasRoom({ targets, nodes }: Problem, placed: readonly number[]): boolean {
+  return targets.every(({ free }, target) =>
+    free.every((amount, resource) => {
+      const asked = nodes.map(({ requests }, node) => (placed[node] === target ? (requests[resource] ?? 0) : 0));
+      return asked.reduce((sum, request) => sum + request, 0) <= Math.max(amount, 0) + ROUNDING;
+    }),
+  );
+}
+
+/** Whether every cable has the bandwidth for the given paths, which belong to the first demands. */
+export function hasBandwidth({ cables, demands }: Problem, paths: readonly (readonly Hop[])[]): boolean {
+  const booked = new Map<number, number>();
+  return paths.every((path, index) => {
+    const { bandwidthMbps, oneWay } = at(demands, index);
+    return path.every(([cable, direction]) =>
+      (oneWay ? [direction] : [0, 1]).every((way) => {
+        const total = (booked.get(2 * cable + way) ?? 0) + bandwidthMbps;
+        booked.set(2 * cable + way, total);
+        return total <= at(at(cables, cable).freeMbps, way) + ROUNDING;
+      }),
+    );
+  });
+}
+
+export const isQuickEnough = ({ cables }: Problem, { maxLatency = Infinity }: Demand, path: readonly Hop[]): boolean =>
+  path.reduce((sum, [cable]) => sum + at(cables, cable).latency, 0) <= maxLatency + ROUNDING;
+
+export const costOf = ({ cables }: Problem, { weight }: Demand, path: readonly Hop[]): number =>
+  path.reduce((sum, [cable]) => sum + (weight * 1000) / at(cables, cable).capacityMbps, 0);
+
+/** Everything that is wrong with a placement, worked out from the problem's definition alone. */
+export function audit(problem: Problem, { targets, paths, cost }: Placement): string[] {
+  const faults: string[] = [];
+  problem.nodes.forEach(({ candidates }, node) => {
+    if (!candidates.some(({ target }) => target === targets[node])) faults.push(`node ${node} is on no candidate`);
+  });
+  if (!hasRoom(problem, targets)) faults.push("a target is overbooked");
+  let actualCost = 0;
+  const walks = problem.demands.map((demand, index) => {
+    let here = at(targets, demand.from);
+    const walk = at(paths, index).map((cable, position): Hop => {
+      const { a, b } = at(problem.cables, cable);
+      if (here !== a && here !== b) faults.push(`path ${index} is broken`);
+      if (position > 0 && !at(problem.targets, here).transit) faults.push(`path ${index} passes through ${here}`);
+      const direction = here === a ? 0 : 1;
+      here = direction === 0 ? b : a;
+      return [cable, direction];
+    });
+    if (here !== targets[demand.to]) faults.push(`path ${index} ends on the wrong target`);
+    if (!isQuickEnough(problem, demand, walk)) faults.push(`path ${index} is too slow`);
+    actualCost += costOf(problem, demand, walk);
+    return walk;
+  });
+  if (!hasBandwidth(problem, walks)) faults.push("a cable is overbooked");
+  if (Math.abs(actualCost - cost) > ROUNDING) faults.push(`reports cost ${cost}, but its paths cost ${actualCost}`);
+  return faults;
+}

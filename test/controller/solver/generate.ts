@@ -1,0 +1,134 @@
+import { at } from "../../../controller/scheduler/solver/indexed.ts";
+import type { Cable, Demand, Node, Problem } from "../../../controller/scheduler/solver/problem.ts";
+import { createRandom } from "../../../controller/scheduler/solver/random.ts";
+
+export type Topology = "wan" | "leaf-spine" | "grid" | "ring" | "mesh";
+
+export interface Shape {
+  readonly targets: number;
+  readonly functions: number;
+  /** A `wan` has mixed cables and slots, as the known cases do. The others are uniform, and so full of ties. */
+  readonly topology?: Topology;
+  readonly replicas?: number;
+  /** The slots of every target. The default is 1 or 2 at random on a `wan`, and 2 elsewhere. */
+  readonly slots?: number;
+}
+
+function createDice(seed: number) {
+  const random = createRandom(seed);
+  const below = (limit: number) => Math.floor(random() * limit);
+  return { below, chance: (odds: number) => random() < odds, pick: <T>(items: T[]) => at(items, below(items.length)) };
+}
+
+type Dice = ReturnType<typeof createDice>;
+
+const range = (length: number) => Array.from({ length }, (_, index) => index);
+
+export const cable = (a: number, b: number, mbps = 1000, latency = 0): Cable => {
+  return { a, b, capacityMbps: mbps, freeMbps: [mbps, mbps], latency };
+};
+
+export const fixedOn = (target: number): Node => ({ requests: [], candidates: [{ target, score: 0 }] });
+
+export const anyOf = (targets: number[], requests = [1]): Node => {
+  return { requests, candidates: targets.map((target) => ({ target, score: 0 })) };
+};
+
+const cabling: Record<Topology, (size: number, dice: Dice) => Cable[]> = {
+  /** Each target joins an earlier one, and then mostly a neighbour of that one. */
+  wan(size, { below, chance, pick }) {
+    const cables: Cable[] = [];
+    for (let target = 1; target < size; target++) {
+      const first = below(target);
+      const near = cables.flatMap(({ a, b }) => (a === first ? b : b === first ? a : []));
+      const second = near.length > 0 && chance(0.7) ? pick(near) : below(target);
+      for (const peer of new Set([first, second])) cables.push(cable(target, peer, pick([100, 200, 500, 1000, 1000])));
+    }
+    return cables;
+  },
+  "leaf-spine"(size) {
+    const spines = range(Math.min(4, size >> 2));
+    return range(size).flatMap((leaf) => (leaf < spines.length ? [] : spines.map((spine) => cable(leaf, spine))));
+  },
+  grid(size) {
+    const width = Math.ceil(Math.sqrt(size));
+    const across = range(size).flatMap((target) => (target % width > 0 ? cable(target, target - 1) : []));
+    return [...across, ...range(size - width).map((target) => cable(target, target + width))];
+  },
+  ring: (size) => range(size).map((target) => cable(target, (target + 1) % size)),
+  mesh: (size) => range(size).flatMap((a) => range(a).map((b) => cable(a, b))),
+};
+
+/** A chain between two Endpoints with a few bypasses. Some functions are confined to a third of the targets. */
+export function generateChain(seed: number, shape: Shape): Problem {
+  const { targets, functions, topology = "wan", replicas = 1, slots } = shape;
+  const dice = createDice(seed);
+  const { below, chance, pick } = dice;
+  const cables = cabling[topology](targets, dice);
+  const slotsOfOne = () => slots ?? (topology !== "wan" || targets < 2 * functions || chance(0.33) ? 2 : 1);
+  const nodes = [fixedOn(0), fixedOn(1 + below(targets - 1))];
+  const replicasOfEach = range(functions).map((spreadGroup) => {
+    const kind = chance(0.35) ? below(3) : undefined;
+    const allowed = range(targets).filter((target) => kind === undefined || target % 3 === kind);
+    return range(replicas).map(() => nodes.push({ ...anyOf(allowed), spreadGroup }) - 1);
+  });
+  const stages = [[0], ...replicasOfEach, [1]];
+  const join = (a: number, b: number, mbps: number): Demand[] => {
+    const share = mbps / (at(stages, a).length * at(stages, b).length);
+    return at(stages, a).flatMap((from) =>
+      at(stages, b).map((to) => ({ from, to, weight: share, bandwidthMbps: share })),
+    );
+  };
+  const chain = range(functions + 1).flatMap((stage) => join(stage, stage + 1, pick([10, 20, 50, 80])));
+  const bypasses = range(functions >> 2).flatMap(() => {
+    const from = 1 + below(functions - 2);
+    return join(from, Math.min(from + 2 + below(3), functions), pick([20, 60, 120]));
+  });
+  const fleet = range(targets).map(() => ({ free: [slotsOfOne()], transit: true }));
+  return { targets: fleet, cables, nodes, demands: [...chain, ...bypasses] };
+}
+
+/**
+ * Any graph on any network, with every feature at once: parallel, tight and lopsided cables, targets without
+ * transit, two resources, one-way demands, latency bounds and scores. Many have no solution.
+ */
+export function generateTangle(seed: number, size: { targets: number; functions: number }): Problem {
+  const { below, chance, pick } = createDice(seed);
+  const fleet = range(size.targets);
+  const uniform = chance(0.25);
+  const targets = fleet.map(() =>
+    uniform
+      ? { free: [2, 4], transit: true }
+      : { free: [pick([0, 1, 1, 2, 2, 3, Infinity]), pick([3, 4, 6, Infinity])], transit: chance(0.85) },
+  );
+  const lopsided = (a: number, b: number): Cable => {
+    const mbps = pick([100, 100, 300, 1000]);
+    const free = () => pick([mbps, mbps, 100, 70, 40]);
+    return { a, b, capacityMbps: mbps, freeMbps: [free(), free()], latency: below(5) };
+  };
+  const cables = uniform
+    ? cabling[pick<Topology>(["mesh", "ring"])](size.targets, createDice(seed)).map(({ a, b }) => cable(a, b, 100, 2))
+    : [
+        ...fleet.flatMap((target) => (target > 0 && chance(0.95) ? lopsided(target, below(target)) : [])),
+        ...range(1 + below(size.targets)).map(() => lopsided(pick(fleet), pick(fleet))),
+      ];
+  const functions = range(size.functions).map((): Node => {
+    const allowed = fleet.filter(() => uniform || chance(0.8));
+    return {
+      requests: [pick([1, 1, 1, 1, 0]), below(4)],
+      candidates: allowed.map((target) => ({ target, score: below(3) })),
+      spreadGroup: chance(0.3) ? 0 : undefined,
+    };
+  });
+  const nodes = [fixedOn(pick(fleet)), ...functions, fixedOn(pick(fleet))];
+  const demand = (from: number, to: number): Demand => {
+    const bandwidthMbps = pick([0, 20, 30, 40, 60, 60, 110]);
+    const weight = bandwidthMbps || pick([1, 1, 0]);
+    return { from, to, weight, bandwidthMbps, oneWay: chance(0.3), maxLatency: chance(0.25) ? below(8) : undefined };
+  };
+  const demands = [
+    ...range(nodes.length - 1).flatMap((node) => (chance(0.9) ? demand(node, node + 1) : [])),
+    ...range(below(4)).map(() => demand(below(nodes.length), below(nodes.length))),
+  ];
+  return { targets, cables, nodes, demands };
+}

@@ -1,0 +1,71 @@
+import loadHighs from "highs";
+import type { Problem } from "../../../controller/scheduler/solver/problem.ts";
+
+export interface MilpResult {
+  /** The best cost found; `Infinity` when none was. */
+  readonly cost: number;
+  /** False when the time limit ended the search. */
+  readonly proved: boolean;
+}
+
+const highs = await loadHighs();
+
+/** Solves a problem with HiGHS, through a model that shares no code with the solver. */
+export function solveMilp(problem: Problem, timeLimitSeconds = 60): MilpResult {
+  const { Status, ObjectiveValue } = highs.solve(toLp(problem), { time_limit: timeLimitSeconds, mip_rel_gap: 0 });
+  if (Status === "Infeasible") return { cost: Infinity, proved: true };
+  if (Status !== "Optimal" && Status !== "Time limit reached") throw new Error(`HiGHS ended with status ${Status}`);
+  return { cost: ObjectiveValue, proved: Status === "Optimal" };
+}
+
+type Term = readonly [coefficient: number, variable: string];
+
+/** The usual arc-flow model: `x_n_t` puts node n on target t, and `f_d_a` sends demand d over arc a. */
+function toLp({ targets, cables, nodes, demands }: Problem): string {
+  const arcs = cables
+    .flatMap((cable) => [
+      { ...cable, tail: cable.a, head: cable.b, free: cable.freeMbps[0] },
+      { ...cable, tail: cable.b, head: cable.a, free: cable.freeMbps[1] },
+    ])
+    .map((arc, id) => ({ ...arc, id }))
+    .filter(({ tail, head }) => tail !== head);
+  const binaries = new Set<string>();
+  // LP text has no empty sum, so every sum starts with a variable that is fixed at zero.
+  const sum = (terms: Term[]) => {
+    for (const [, variable] of terms) binaries.add(variable);
+    return `0 zero ${terms.map(([k, variable]) => `${k < 0 ? "-" : "+"} ${Math.abs(k)} ${variable}`).join("\n ")}`;
+  };
+  const on = (node: number, target: number, k: number): Term[] =>
+    nodes[node]?.candidates.some((candidate) => candidate.target === target) ? [[k, `x_${node}_${target}`]] : [];
+  const over = (demand: number, arc: number, k: number): Term => [k, `f_${demand}_${arc}`];
+  const crossing = [...demands.entries()].filter(([, { from, to }]) => from !== to);
+
+  const rows = nodes.map((_, node) => `${sum(targets.flatMap((_, target) => on(node, target, 1)))} = 1`);
+  targets.forEach(({ free, transit }, target) => {
+    free.forEach((amount, resource) => {
+      const requests = nodes.flatMap(({ requests }, node) => on(node, target, requests[resource] ?? 0));
+      if (amount < Infinity) rows.push(`${sum(requests)} <= ${amount}`);
+    });
+    for (const [d, { from, to }] of crossing) {
+      const leaving = arcs.filter(({ tail }) => tail === target).map(({ id }) => over(d, id, 1));
+      const entering = arcs.filter(({ head }) => head === target).map(({ id }) => over(d, id, -1));
+      rows.push(`${sum([...leaving, ...entering, ...on(from, target, -1), ...on(to, target, 1)])} = 0`);
+      if (!transit) rows.push(`${sum([...leaving, ...on(from, target, -1)])} <= 0`);
+    }
+  });
+  for (const { id, free } of arcs) {
+    const booked = crossing.flatMap(([d, { bandwidthMbps, oneWay }]) =>
+      (oneWay ? [id] : [id, id ^ 1]).map((arc) => over(d, arc, bandwidthMbps)),
+    );
+    rows.push(`${sum(booked)} <= ${free}`);
+  }
+  for (const [d, { maxLatency }] of crossing) {
+    if (maxLatency === undefined) continue;
+    rows.push(`${sum(arcs.map(({ id, latency }) => over(d, id, latency)))} <= ${maxLatency}`);
+  }
+  const cost = sum(
+    crossing.flatMap(([d, { weight }]) => arcs.map(({ id, capacityMbps }) => over(d, id, (weight * 1000) / capacityMbps))),
+  );
+  const constraints = rows.map((row, index) => `c${index}: ${row}`);
+  return ["Minimize", cost, "Subject To", ...constraints, "Bounds", "zero = 0", "Binary", ...binaries, "End"].join("\n");
+}

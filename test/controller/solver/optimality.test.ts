@@ -1,0 +1,70 @@
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import type { Problem } from "../../../controller/scheduler/solver/problem.ts";
+import { solve } from "../../../controller/scheduler/solver/solve.ts";
+import { audit } from "./audit.ts";
+import { bruteForce } from "./brute-force.ts";
+import { generateChain, generateTangle, type Topology } from "./generate.ts";
+import { knownCases } from "./known-cases.ts";
+import { solveMilp } from "./milp.ts";
+
+const seeds = fc.noShrink(fc.noBias(fc.nat()));
+const tangles = (targets: fc.IntegerConstraints, functions: fc.IntegerConstraints) =>
+  fc
+    .record({ seed: seeds, targets: fc.integer(targets), functions: fc.integer(functions) })
+    .map(({ seed, ...size }) => generateTangle(seed, size));
+
+function forAll(problems: fc.Arbitrary<Problem>, numRuns: number, check: (problem: Problem) => void): void {
+  fc.assert(fc.property(problems, check), { numRuns, seed: 1 });
+}
+
+/** `least` is `Infinity` for a problem with no solution. */
+function expectProof(problem: Problem, least: number): void {
+  const answer = solve(problem);
+  if (answer.kind !== "placed") {
+    expect(answer.kind).not.toBe("out-of-steps");
+    expect(least).toBe(Infinity);
+    return;
+  }
+  expect(audit(problem, answer)).toEqual([]);
+  expect(answer).toMatchObject({ cost: expect.closeTo(least, 3), optimal: true });
+}
+
+describe("the solver proves the same optimum, or the same impossibility,", () => {
+  test("as brute force on small tangles", () => {
+    forAll(tangles({ min: 1, max: 5 }, { min: 0, max: 4 }), 1000, (problem) => expectProof(problem, bruteForce(problem)));
+  });
+
+  test("as HiGHS on larger tangles", () => {
+    forAll(tangles({ min: 6, max: 9 }, { min: 3, max: 5 }), 40, (problem) => expectProof(problem, solveMilp(problem).cost));
+  });
+
+  test.each<Topology>(["wan", "leaf-spine", "grid", "ring", "mesh"])("as HiGHS for chains on a %s", (topology) => {
+    const chains = seeds.map((seed) => generateChain(seed, { targets: 8, functions: 4, topology }));
+    forAll(chains, 3, (problem) => expectProof(problem, solveMilp(problem).cost));
+  });
+});
+
+test("a search that is cut short claims nothing false", () => {
+  const kinds = new Set<string>();
+  forAll(tangles({ min: 4, max: 5 }, { min: 3, max: 4 }), 100, (problem) => {
+    const least = bruteForce(problem);
+    for (const maxSteps of [0, 5_000, 20_000, 50_000]) {
+      const answer = solve(problem, { maxSteps });
+      if (answer.kind === "placed") {
+        expect(audit(problem, answer)).toEqual([]);
+        if (answer.optimal) expect(answer.cost).toBeCloseTo(least, 6);
+      } else if (answer.kind !== "out-of-steps") expect(least).toBe(Infinity);
+      kinds.add(answer.kind === "placed" && !answer.optimal ? "unproved" : answer.kind);
+    }
+  });
+  expect([...kinds]).toEqual(expect.arrayContaining(["placed", "unproved", "out-of-steps"]));
+});
+
+test.each(knownCases())("$file is placed at its best known cost", ({ problem, cost }) => {
+  const answer = solve(problem);
+  if (answer.kind !== "placed") expect.unreachable(answer.kind);
+  expect(audit(problem, answer)).toEqual([]);
+  expect(answer.cost).toBeCloseTo(cost, 6);
+  if (problem.targets.length <= 40) expect(answer.optimal).toBe(true);
+});
