@@ -8,7 +8,7 @@ import { z } from "zod";
 const name = z.string().min(1);
 const id = z.int().min(0).max(0x7fffffff);
 const count = z.int().min(0).max(0x7fffffff);
-const hex = z.string().regex(/^-?0[xX][0-9a-fA-F]+$/);
+const hex = z.string().regex(/^-?0x[0-9a-fA-F]+$/);
 const named = { name, id };
 const list = <T extends z.ZodType>(item: T) => z.array(item).default([]);
 
