@@ -167,7 +167,8 @@ export class Bound {
     const sweepSteps = (flow.forward.maxLatency < Infinity ? 16 : 2) * (network.arcs.length + network.size);
 
     if (Math.min(sourceCount, sinkCount) > MAX_ROWS || sourceCount * sinkCount > sweepSteps) {
-      for (let target = 0; target < network.size; target++) if (!sender.domain.has(target)) departure[target] = Infinity;
+      for (let target = 0; target < network.size; target++)
+        if (!sender.domain.has(target)) departure[target] = Infinity;
       metricFrom(flow, sender).sweep(departure, weight, limit, arrival);
       return;
     }

@@ -2,7 +2,7 @@ import { at } from "../../../controller/scheduler/solver/indexed.ts";
 import type { Cable, Demand, Node, Problem } from "../../../controller/scheduler/solver/problem.ts";
 import { createRandom } from "../../../controller/scheduler/solver/random.ts";
 
-export type Topology = "wan" | "leaf-spine" | "grid" | "ring" | "mesh";
+export type Topology = "wan" | "leaf-spine" | "grid" | "ring" | "mesh" | "tree";
 
 export interface Shape {
   readonly targets: number;
@@ -12,6 +12,12 @@ export interface Shape {
   readonly replicas?: number;
   /** The slots of every target. The default is 1 or 2 at random on a `wan`, and 2 elsewhere. */
   readonly slots?: number;
+  /** A `chain` has a few bypasses. A `tree` fans out from one Endpoint, and has another at each leaf. */
+  readonly graph?: "chain" | "tree";
+  /** The share of every cable that other graphs have left. The default is all of it. */
+  readonly headroom?: number;
+  /** The most cables that any link may cross. */
+  readonly maxHops?: number;
 }
 
 function createDice(seed: number) {
@@ -57,35 +63,51 @@ const cabling: Record<Topology, (size: number, dice: Dice) => Cable[]> = {
   },
   ring: (size) => range(size).map((target) => cable(target, (target + 1) % size)),
   mesh: (size) => range(size).flatMap((a) => range(a).map((b) => cable(a, b))),
+  tree: (size) => range(size - 1).map((child) => cable(child + 1, Math.floor(child / 3))),
 };
 
-/** A chain between two Endpoints with a few bypasses. Some functions are confined to a third of the targets. */
-export function generateChain(seed: number, shape: Shape): Problem {
-  const { targets, functions, topology = "wan", replicas = 1, slots } = shape;
+/** A service graph between Endpoints. Some functions are confined to a third of the targets. */
+export function generateService(seed: number, shape: Shape): Problem {
+  const { targets, functions, topology = "wan", replicas = 1, slots, graph = "chain", headroom = 1, maxHops } = shape;
   const dice = createDice(seed);
   const { below, chance, pick } = dice;
-  const cables = cabling[topology](targets, dice);
+  const cables = cabling[topology](targets, dice).map((each): Cable => {
+    const free = headroom * each.capacityMbps;
+    return { ...each, freeMbps: [free, free], latency: 1 };
+  });
   const slotsOfOne = () => slots ?? (topology !== "wan" || targets < 2 * functions || chance(0.33) ? 2 : 1);
-  const nodes = [fixedOn(0), fixedOn(1 + below(targets - 1))];
+  const nodes = [fixedOn(0)];
+  const addEndpoint = () => [nodes.push(fixedOn(1 + below(targets - 1))) - 1];
+  const exit = addEndpoint();
   const replicasOfEach = range(functions).map((spreadGroup) => {
     const kind = chance(0.35) ? below(3) : undefined;
     const allowed = range(targets).filter((target) => kind === undefined || target % 3 === kind);
     return range(replicas).map(() => nodes.push({ ...anyOf(allowed), spreadGroup }) - 1);
   });
-  const stages = [[0], ...replicasOfEach, [1]];
-  const join = (a: number, b: number, mbps: number): Demand[] => {
+  const stages = [[0], ...replicasOfEach, exit];
+  const join = (a: number, b: number, mbps = pick([10, 20, 50, 80])): Demand[] => {
     const share = mbps / (at(stages, a).length * at(stages, b).length);
     return at(stages, a).flatMap((from) =>
-      at(stages, b).map((to) => ({ from, to, weight: share, bandwidthMbps: share })),
+      at(stages, b).map((to) => ({ from, to, weight: share, bandwidthMbps: share, maxLatency: maxHops })),
     );
   };
-  const chain = range(functions + 1).flatMap((stage) => join(stage, stage + 1, pick([10, 20, 50, 80])));
-  const bypasses = range(functions >> 2).flatMap(() => {
-    const from = 1 + below(functions - 2);
-    return join(from, Math.min(from + 2 + below(3), functions), pick([20, 60, 120]));
-  });
-  const fleet = range(targets).map(() => ({ free: [slotsOfOne()], transit: true }));
-  return { targets: fleet, cables, nodes, demands: [...chain, ...bypasses] };
+  const chain = () => [
+    ...range(functions + 1).flatMap((stage) => join(stage, stage + 1)),
+    ...range(functions >> 2).flatMap(() => {
+      const from = 1 + below(functions - 2);
+      return join(from, Math.min(from + 2 + below(3), functions), pick([20, 60, 120]));
+    }),
+  ];
+  const tree = () => {
+    const parents = range(functions + 1).map((index) => (index === 0 ? 0 : 1 + below(index)));
+    const leaves = range(functions + 1).filter((stage) => !parents.includes(stage));
+    return [
+      ...parents.flatMap((parent, index) => join(parent, index + 1)),
+      ...leaves.flatMap((leaf) => join(leaf, stages.push(addEndpoint()) - 1)),
+    ];
+  };
+  const demands = graph === "chain" ? chain() : tree();
+  return { targets: range(targets).map(() => ({ free: [slotsOfOne()], transit: true })), cables, nodes, demands };
 }
 
 /**

@@ -47,7 +47,9 @@ function toProblem(items: { kind: string }[]): Problem {
   }
   for (const [name, { targetSelector = {} }] of Object.entries(graph.functions)) {
     const selects = (labels: Labels) => Object.entries(targetSelector).every(([key, value]) => labels[key] === value);
-    const candidates = targets.flatMap(({ metadata }, target) => (selects(metadata.labels) ? { target, score: 0 } : []));
+    const candidates = targets.flatMap(({ metadata }, target) =>
+      selects(metadata.labels) ? { target, score: 0 } : [],
+    );
     nodes.set(name, { requests: [1], candidates });
   }
   const nodeOf = (port: string) => [...nodes.keys()].indexOf(owner(port));

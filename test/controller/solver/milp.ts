@@ -64,8 +64,12 @@ function toLp({ targets, cables, nodes, demands }: Problem): string {
     rows.push(`${sum(arcs.map(({ id, latency }) => over(d, id, latency)))} <= ${maxLatency}`);
   }
   const cost = sum(
-    crossing.flatMap(([d, { weight }]) => arcs.map(({ id, capacityMbps }) => over(d, id, (weight * 1000) / capacityMbps))),
+    crossing.flatMap(([d, { weight }]) =>
+      arcs.map(({ id, capacityMbps }) => over(d, id, (weight * 1000) / capacityMbps)),
+    ),
   );
   const constraints = rows.map((row, index) => `c${index}: ${row}`);
-  return ["Minimize", cost, "Subject To", ...constraints, "Bounds", "zero = 0", "Binary", ...binaries, "End"].join("\n");
+  return ["Minimize", cost, "Subject To", ...constraints, "Bounds", "zero = 0", "Binary", ...binaries, "End"].join(
+    "\n",
+  );
 }

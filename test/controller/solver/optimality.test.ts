@@ -4,7 +4,7 @@ import type { Problem } from "../../../controller/scheduler/solver/problem.ts";
 import { solve } from "../../../controller/scheduler/solver/solve.ts";
 import { audit } from "./audit.ts";
 import { bruteForce } from "./brute-force.ts";
-import { generateChain, generateTangle, type Topology } from "./generate.ts";
+import { generateService, generateTangle, type Topology } from "./generate.ts";
 import { knownCases } from "./known-cases.ts";
 import { solveMilp } from "./milp.ts";
 
@@ -32,15 +32,19 @@ function expectProof(problem: Problem, least: number): void {
 
 describe("the solver proves the same optimum, or the same impossibility,", () => {
   test("as brute force on small tangles", () => {
-    forAll(tangles({ min: 1, max: 5 }, { min: 0, max: 4 }), 1000, (problem) => expectProof(problem, bruteForce(problem)));
+    forAll(tangles({ min: 1, max: 5 }, { min: 0, max: 4 }), 1000, (problem) =>
+      expectProof(problem, bruteForce(problem)),
+    );
   });
 
   test("as HiGHS on larger tangles", () => {
-    forAll(tangles({ min: 6, max: 9 }, { min: 3, max: 5 }), 40, (problem) => expectProof(problem, solveMilp(problem).cost));
+    forAll(tangles({ min: 6, max: 9 }, { min: 3, max: 5 }), 40, (problem) =>
+      expectProof(problem, solveMilp(problem).cost),
+    );
   });
 
   test.each<Topology>(["wan", "leaf-spine", "grid", "ring", "mesh"])("as HiGHS for chains on a %s", (topology) => {
-    const chains = seeds.map((seed) => generateChain(seed, { targets: 8, functions: 4, topology }));
+    const chains = seeds.map((seed) => generateService(seed, { targets: 8, functions: 4, topology }));
     forAll(chains, 3, (problem) => expectProof(problem, solveMilp(problem).cost));
   });
 });

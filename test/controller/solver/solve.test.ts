@@ -3,7 +3,7 @@ import type { Demand, Node, Placement, Problem } from "../../../controller/sched
 import { solve, solveAsync } from "../../../controller/scheduler/solver/solve.ts";
 import { audit } from "./audit.ts";
 import { bruteForce } from "./brute-force.ts";
-import { anyOf, cable, fixedOn, generateChain, generateTangle } from "./generate.ts";
+import { anyOf, cable, fixedOn, generateService, generateTangle } from "./generate.ts";
 
 const fleet = (size: number, free = [2]) => Array.from({ length: size }, () => ({ free, transit: true }));
 const upTo = (size: number) => [...Array(size).keys()];
@@ -75,7 +75,10 @@ describe("ties", () => {
       const problem = generateTangle(seed, { targets: 5, functions: 1 });
       const [node = fixedOn(0)] = problem.nodes.slice(1);
       const ranked = node.candidates
-        .map((only) => ({ ...only, cost: bruteForce({ ...problem, nodes: problem.nodes.with(1, { ...node, candidates: [only] }) }) }))
+        .map((only) => ({
+          ...only,
+          cost: bruteForce({ ...problem, nodes: problem.nodes.with(1, { ...node, candidates: [only] }) }),
+        }))
         .filter(({ cost }) => cost < Infinity)
         .sort((a, b) => Math.round((a.cost - b.cost) * 1e6) || b.score - a.score || a.target - b.target);
       if (ranked[0]) expect(place(problem).targets[1], `seed ${seed}`).toBe(ranked[0].target);
@@ -83,7 +86,7 @@ describe("ties", () => {
   });
 
   test.each(["mesh", "leaf-spine"] as const)("do not stand in the way of a proof on a %s", (topology) => {
-    expect(place(generateChain(1, { targets: 40, functions: 10, topology })).optimal).toBe(true);
+    expect(place(generateService(1, { targets: 40, functions: 10, topology })).optimal).toBe(true);
   });
 });
 
@@ -91,7 +94,10 @@ describe("a refusal names", () => {
   const unlinked = { cables: [], demands: [] };
 
   test("a node without candidates", () => {
-    expect(solve({ ...unlinked, targets: fleet(1), nodes: [anyOf([0]), anyOf([])] })).toEqual({ kind: "no-candidate", node: 1 });
+    expect(solve({ ...unlinked, targets: fleet(1), nodes: [anyOf([0]), anyOf([])] })).toEqual({
+      kind: "no-candidate",
+      node: 1,
+    });
   });
 
   test("the node without room, and the resource", () => {
@@ -116,16 +122,25 @@ describe("a refusal names", () => {
   test("the demand that would join more functions than a target holds", () => {
     const nodes = upTo(3).map(() => anyOf([0, 1]));
     const demands = [link(0, 1, 2000), link(1, 2, 2000)];
-    expect(solve({ targets: fleet(2), cables: [cable(0, 1)], nodes, demands })).toEqual({ kind: "no-bandwidth", demand: 1 });
+    expect(solve({ targets: fleet(2), cables: [cable(0, 1)], nodes, demands })).toEqual({
+      kind: "no-bandwidth",
+      demand: 1,
+    });
   });
 
   test("the latency that cannot be met", () => {
-    const problem = between([cable(0, 1, 100, 5)], link(0, 1, 10, { maxLatency: 5 }), link(0, 1, 10, { maxLatency: 4 }));
+    const problem = between(
+      [cable(0, 1, 100, 5)],
+      link(0, 1, 10, { maxLatency: 5 }),
+      link(0, 1, 10, { maxLatency: 4 }),
+    );
     expect(solve(problem)).toEqual({ kind: "too-slow", demand: 1 });
   });
 
   test("the step budget, when that ran out first", () => {
-    expect(solve(generateChain(1, { targets: 40, functions: 10 }), { maxSteps: 0 })).toEqual({ kind: "out-of-steps" });
+    expect(solve(generateService(1, { targets: 40, functions: 10 }), { maxSteps: 0 })).toEqual({
+      kind: "out-of-steps",
+    });
   });
 });
 
@@ -134,11 +149,11 @@ test("an empty graph costs nothing", () => {
 });
 
 test("60 replicas are placed on 1,000 targets with a fraction of the usual steps", () => {
-  expect(place(generateChain(1, { targets: 1000, functions: 20, replicas: 3 }), 30_000_000).optimal).toBe(false);
+  expect(place(generateService(1, { targets: 1000, functions: 20, replicas: 3 }), 30_000_000).optimal).toBe(false);
 });
 
 describe("solveAsync", () => {
-  const problem = generateChain(2, { targets: 100, functions: 24 });
+  const problem = generateService(2, { targets: 100, functions: 24 });
 
   test("gives the answer of solve, and lets the event loop turn meanwhile", async () => {
     let turns = 0;
