@@ -1,4 +1,5 @@
 import { Bound } from "./bound.ts";
+import { createExitFilter } from "./exits.ts";
 import { at, int, real } from "./indexed.ts";
 import type { Pausable } from "./meter.ts";
 import { type Model, move, type Piece, type Solution, UNPLACED, uncongestedCost } from "./model.ts";
@@ -39,6 +40,9 @@ export function createSearch(model: Model): Search {
   const { meter, room, pieces, movable } = model;
   const bound = new Bound(model);
   const route = createRouter(model);
+  const filterByExits = createExitFilter(model);
+  /** How often each piece ran into a dead end while no solution was known. Later searches place those first. */
+  const deadEnds = new Float64Array(pieces.length);
   const areTwins = createTwinTest(model);
 
   return function* search({ cutoff, maxSteps, effort = "best", random }) {
@@ -46,12 +50,13 @@ export function createSearch(model: Model): Search {
     let best: Solution | undefined;
     let complete = true;
     let backtracks = 0;
+    let branchings = 0;
 
     const mustStop = () =>
       meter.steps > deadline || (effort !== "best" && best) || (effort === "greedy" && backtracks > GREEDY_DEAD_ENDS);
 
     function* finish(): Pausable<void> {
-      const routing = yield* route(cutoff, maxSteps * ROUTING_SHARE);
+      const routing = yield* route(cutoff, Math.max(maxSteps * ROUTING_SHARE, K.partial));
       complete &&= routing.complete;
       if (!routing.best) return;
       best = { targets: pieces.map((piece) => piece.target), ...routing.best };
@@ -62,16 +67,18 @@ export function createSearch(model: Model): Search {
     function* descend(congestion: number): Pausable<void> {
       const unplaced = movable.filter((piece) => piece.target === UNPLACED);
       if (unplaced.length === 0) return yield* finish();
-      const inView = effort === "greedy" ? [mostUrgent(unplaced)] : unplaced;
+      const inView = effort === "greedy" ? [mostUrgent(unplaced, deadEnds)] : unplaced;
       const sizes = inView.map((piece) => piece.domain.size);
       const uncongested = uncongestedCost(model);
       meter.steps += 200 + 5 * movable.length;
+      // Once there is a cutoff, the bound leaves so few targets that the filter no longer pays.
+      if (cutoff === Infinity) yield* filterByExits(inView);
       if (yield* bound.tighten(inView, uncongested + congestion, cutoff)) {
-        const routing = yield* route(cutoff, PARTIAL_ROUTING_STEPS);
-        if (!routing.complete) yield* branch(mostUrgent(inView), congestion, 0);
+        const routing = yield* route(cutoff, K.partial);
+        if (!routing.complete) yield* branch(mostUrgent(inView, deadEnds), congestion, 0);
         else if (routing.best) {
           const actual = routing.best.cost - uncongested;
-          yield* branch(mostUrgent(inView), actual, actual - congestion);
+          yield* branch(mostUrgent(inView, deadEnds), actual, actual - congestion);
         }
       }
       inView.forEach((piece, index) => {
@@ -81,6 +88,7 @@ export function createSearch(model: Model): Search {
 
     /** `surcharge` is the congestion that came to light after the bounds were worked out. */
     function* branch(piece: Piece, congestion: number, surcharge: number): Pausable<void> {
+      branchings++;
       const { bounds } = bound.forest.vertexOf(piece);
       const options = Array.from(piece.domain.targets.subarray(0, piece.domain.size), (target) => {
         return { target, bound: real(bounds, target) + surcharge, rank: random?.() ?? target };
@@ -102,7 +110,9 @@ export function createSearch(model: Model): Search {
           triedEmpty.push(option);
         }
         move(model, piece, option.target);
+        const before = branchings;
         yield* descend(congestion);
+        if (cutoff === Infinity && branchings === before) deadEnds[piece.index] = real(deadEnds, piece.index) + 1;
         backtracks++;
         move(model, piece, UNPLACED);
       }
@@ -114,17 +124,29 @@ export function createSearch(model: Model): Search {
 }
 
 /** The piece with the most weight at stake for each target it has left. */
-function mostUrgent(pieces: readonly Piece[]): Piece {
+function mostUrgent(pieces: readonly Piece[], deadEnds: Float64Array): Piece {
   let chosen = at(pieces, 0);
   let highest = -1;
   for (const piece of pieces) {
     if (piece.domain.size === 1) return piece;
     let stake = Number.EPSILON;
     for (const { flow, other } of piece.ties) stake += flow.weight * (other.target === UNPLACED ? K.loose : 1);
+    stake *= 1 + real(deadEnds, piece.index);
     if (stake / piece.domain.size <= highest) continue;
     chosen = piece;
     highest = stake / piece.domain.size;
   }
   return chosen;
 }
-export const K = { loose: 0.5, drift: 0.02, move: 1500000, maxFree: 12, ...JSON.parse(process.env.K ?? "{}") };
+export const K = {
+  loose: 0.5,
+  partial: 300000,
+  rounds: [
+    [0.08, 0.15],
+    [0.35, 1],
+  ],
+  drift: 0.02,
+  move: 1500000,
+  maxFree: 12,
+  ...JSON.parse(process.env.K ?? "{}"),
+};

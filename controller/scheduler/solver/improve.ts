@@ -2,7 +2,7 @@ import { K, type Search } from "./branch-and-bound.ts";
 import { at } from "./indexed.ts";
 import type { Pausable } from "./meter.ts";
 import { type Model, move, type Piece, type Solution, UNPLACED } from "./model.ts";
-import { createRandom, type Random } from "./random.ts";
+import type { Random } from "./random.ts";
 import { justAbove, justBelow } from "./tolerance.ts";
 
 /**
@@ -10,10 +10,15 @@ import { justAbove, justBelow } from "./tolerance.ts";
  * put them back. A slightly dearer result is accepted, less so as the steps run out, so that the walk can leave a
  * local optimum. Takes and leaves the model with no movable piece placed.
  */
-export function* improve(model: Model, search: Search, start: Solution, maxSteps: number): Pausable<Solution> {
+export function* improve(
+  model: Model,
+  search: Search,
+  start: Solution,
+  maxSteps: number,
+  random: Random,
+): Pausable<Solution> {
   const { meter, movable } = model;
   const deadline = meter.steps + maxSteps;
-  const random = createRandom(1);
   let current = start;
   let best = start;
   while (meter.steps < deadline && best.cost > 0) {

@@ -26,6 +26,7 @@ export class Metric {
   readonly cheapestExit: Float64Array;
   readonly #rows: (Float64Array | undefined)[];
   readonly #paths = new Map<number, Path | undefined>();
+  readonly #detours = new Map<string, Path | undefined>();
   // The usable arcs, sorted by tail: those of target `t` are at `#first[t]` up to `#first[t + 1]`.
   readonly #arcs: Arc[] = [];
   readonly #first: Int32Array;
@@ -65,17 +66,16 @@ export class Metric {
 
   cheapestPath(source: number, sink: number): Path | undefined {
     const key = source * this.network.size + sink;
-    if (!this.#paths.has(key)) this.#paths.set(key, this.detour(source, sink, []));
+    if (!this.#paths.has(key)) this.#paths.set(key, this.#findPath(source, sink, []));
     return this.#paths.get(key);
   }
 
   /** The cheapest path that takes none of the arcs with the given ids. */
   detour(source: number, sink: number, banned: readonly number[]): Path | undefined {
-    const end = this.#explore(source, banned, (label) => label.target === sink);
-    if (!end) return undefined;
-    const arcs: Arc[] = [];
-    for (let label: Label | undefined = end; label?.arc; label = label.previous) arcs.push(label.arc);
-    return { arcs: arcs.reverse(), price: end.cost };
+    const key = `${source}:${sink}:${banned}`;
+    this.meter.steps += 80 + 10 * banned.length;
+    if (!this.#detours.has(key)) this.#detours.set(key, this.#findPath(source, sink, banned));
+    return this.#detours.get(key);
   }
 
   /**
@@ -117,6 +117,14 @@ export class Metric {
       }
     }
     this.meter.steps += steps;
+  }
+
+  #findPath(source: number, sink: number, banned: readonly number[]): Path | undefined {
+    const end = this.#explore(source, banned, (label) => label.target === sink);
+    if (!end) return undefined;
+    const arcs: Arc[] = [];
+    for (let label: Label | undefined = end; label?.arc; label = label.previous) arcs.push(label.arc);
+    return { arcs: arcs.reverse(), price: end.cost };
   }
 
   #measureFrom(source: number): Float64Array {

@@ -1,17 +1,18 @@
-import { createSearch, type Outcome } from "./branch-and-bound.ts";
+import { createSearch, K, type Outcome, type Search } from "./branch-and-bound.ts";
 import { improve } from "./improve.ts";
 import { int } from "./indexed.ts";
 import type { Pausable } from "./meter.ts";
 import { type Model, move } from "./model.ts";
 import { isOvercrowded } from "./overcrowding.ts";
+import { createRandom } from "./random.ts";
 import { justBelow } from "./tolerance.ts";
 
-const IMPOSSIBLE: Outcome = { best: undefined, complete: true };
+/** The steps of the first restart, and how each next one grows. */
+const RESTART = { steps: 1_000_000, stepsPerCandidate: 1000, growth: 1.3 };
 
 /** Finds any solution, or proves that there is none. The model must have nothing placed. */
-export function* findAny(model: Model, maxSteps: number): Pausable<Outcome> {
-  if (!placeFixed(model) || (yield* isOvercrowded(model))) return IMPOSSIBLE;
-  return yield* createSearch(model)({ cutoff: Infinity, maxSteps, effort: "any" });
+export function findAny(model: Model, maxSteps: number): Pausable<Outcome> {
+  return findFirst(model, createSearch(model), maxSteps);
 }
 
 /** Finds the cheapest solution that it can. The model must have nothing placed. */
@@ -19,19 +20,38 @@ export function* minimize(model: Model, maxSteps: number): Pausable<Outcome> {
   const { meter } = model;
   const deadline = meter.steps + maxSteps;
   const share = (fraction: number) => fraction * Math.max(deadline - meter.steps, 0);
-  if (!placeFixed(model) || (yield* isOvercrowded(model))) return IMPOSSIBLE;
   const search = createSearch(model);
-  const beat = function* ({ best }: Outcome, steps: number): Pausable<Outcome> {
-    const outcome = yield* search({ cutoff: best ? justBelow(best.cost) : Infinity, maxSteps: steps });
-    return { best: outcome.best ?? best, complete: outcome.complete };
-  };
+  const first = yield* findFirst(model, search, maxSteps);
+  if (first.complete || !first.best) return first;
 
-  // A greedy dive gives even a huge graph an answer, and gives the bound something to prune against.
-  let outcome = yield* search({ cutoff: Infinity, maxSteps: share(0.5), effort: "greedy" });
-  if (!outcome.complete) outcome = yield* beat(outcome, share(0.1));
-  if (outcome.complete) return outcome;
-  if (outcome.best) outcome = { best: yield* improve(model, search, outcome.best, share(0.7)), complete: false };
-  return yield* beat(outcome, share(1));
+  // Most graphs are proved in the first round. For the rest, a better solution makes the next proof shorter.
+  const random = createRandom(1);
+  let { best } = first;
+  for (const [toProve, toImprove] of K.rounds) {
+    const outcome = yield* search({ cutoff: justBelow(best.cost), maxSteps: share(toProve) });
+    best = outcome.best ?? best;
+    if (outcome.complete) return { best, complete: true };
+    best = yield* improve(model, search, best, share(toImprove), random);
+  }
+  return { best, complete: false };
+}
+
+/**
+ * A greedy dive gives even a huge graph an answer. Where room or bandwidth is too tight for that, short searches
+ * follow, each starting with the pieces that those before it could not place.
+ */
+function* findFirst(model: Model, search: Search, maxSteps: number): Pausable<Outcome> {
+  const { meter, movable } = model;
+  const deadline = meter.steps + maxSteps;
+  if (!placeFixed(model) || (yield* isOvercrowded(model))) return { best: undefined, complete: true };
+  let outcome = yield* search({ cutoff: Infinity, maxSteps: maxSteps / 2, effort: "greedy" });
+  const random = createRandom(1);
+  let steps = movable.reduce((sum, { domain }) => sum + RESTART.stepsPerCandidate * domain.size, RESTART.steps);
+  for (; !outcome.best && !outcome.complete && meter.steps < deadline; steps *= RESTART.growth) {
+    const allowed = Math.min(steps, deadline - meter.steps);
+    outcome = yield* search({ cutoff: Infinity, maxSteps: allowed, effort: "any", random });
+  }
+  return outcome;
 }
 
 /** Places the pieces that have no choice. Returns false when one does not fit. */

@@ -23,6 +23,17 @@ interface Trip {
   readonly kept: number[];
 }
 
+/** A trip's cheapest way around one more arc, and what that adds to the cost. */
+interface Diversion {
+  readonly trip: Trip;
+  readonly banned: readonly number[];
+  readonly path: Path | undefined;
+  readonly extra: number;
+}
+
+/** Finite, so that two of them can be subtracted when sorting. */
+const NO_DETOUR = Number.MAX_VALUE;
+
 const books = ({ flow, path }: Trip, arc: number): boolean =>
   flow.bandwidthMbps > 0 && path.arcs.some(({ id }) => id === arc || (!flow.oneWay && id === (arc ^ 1)));
 
@@ -33,11 +44,11 @@ const books = ({ flow, path }: Trip, arc: number): boolean =>
 export function createRouter({ network, flows, meter }: Model): Router {
   const load = new Float64Array(network.arcs.length);
 
-  function findOverbooked(trips: readonly Trip[]): number | undefined {
-    let overbooked: number | undefined;
+  function findOverbooked(trips: readonly Trip[]): number[] {
+    const overbooked: number[] = [];
     const book = (id: number, mbps: number) => {
       load[id] = real(load, id) + mbps;
-      if (real(load, id) > at(network.arcs, id).freeMbps + SLACK) overbooked ??= id;
+      if (real(load, id) > at(network.arcs, id).freeMbps + SLACK && !overbooked.includes(id)) overbooked.push(id);
     };
     for (const { flow, path } of trips) {
       for (const { id } of path.arcs) {
@@ -52,6 +63,7 @@ export function createRouter({ network, flows, meter }: Model): Router {
 
   /** A few trips that cannot all stay on the arc, less those that have to. */
   function mustYield(trips: readonly Trip[], arc: number): Trip[] {
+    meter.steps += 30 + 10 * trips.length;
     let free = at(network.arcs, arc).freeMbps + SLACK;
     for (const trip of trips) if (trip.kept.includes(arc)) free -= trip.flow.bandwidthMbps;
     const rivals = trips.filter((trip) => !trip.kept.includes(arc) && books(trip, arc));
@@ -61,11 +73,11 @@ export function createRouter({ network, flows, meter }: Model): Router {
     return rivals.slice(0, count);
   }
 
-  function divert(trip: Trip, arc: number) {
+  function divert(trip: Trip, arc: number): Diversion {
     const { from, to, forward, oneWay, weight } = trip.flow;
     const banned = oneWay ? [...trip.banned, arc] : [...trip.banned, arc, arc ^ 1];
     const path = forward.detour(from.target, to.target, banned);
-    return { trip, banned, path, extra: path ? weight * (path.price - trip.path.price) : Number.MAX_VALUE };
+    return { trip, banned, path, extra: path ? weight * (path.price - trip.path.price) : NO_DETOUR };
   }
 
   return function* route(cutoff, maxSteps) {
@@ -77,8 +89,8 @@ export function createRouter({ network, flows, meter }: Model): Router {
     function* resolve(): Pausable<void> {
       const cost = trips.reduce((sum, { flow, path }) => sum + flow.weight * path.price, 0);
       if (cost >= cutoff) return;
-      const arc = findOverbooked(trips);
-      if (arc === undefined) {
+      const overbooked = findOverbooked(trips);
+      if (overbooked.length === 0) {
         best = { paths: trips.map((trip) => trip.path), cost };
         cutoff = justBelow(cost);
         return;
@@ -87,9 +99,21 @@ export function createRouter({ network, flows, meter }: Model): Router {
         complete = false;
         return;
       }
-      if (meter.pauseIsDue()) yield;
-      const branches = mustYield(trips, arc).map((trip) => divert(trip, arc));
-      for (const { trip, banned, path } of branches.sort((a, b) => a.extra - b.extra)) {
+      // The conflict that is dearest to settle goes first, so that a dead end is not rediscovered under each other.
+      let worst = { arc: 0, branches: [] as Diversion[], extra: -Infinity };
+      for (const arc of overbooked) {
+        const branches: Diversion[] = [];
+        for (const trip of mustYield(trips, arc)) {
+          branches.push(divert(trip, arc));
+          if (meter.pauseIsDue()) yield;
+        }
+        const extra = branches.sort((a, b) => a.extra - b.extra)[0]?.extra ?? NO_DETOUR;
+        if (extra === NO_DETOUR || cost + extra >= cutoff) return;
+        if (extra > worst.extra) worst = { arc, branches, extra };
+        if (meter.steps > deadline) break;
+      }
+      const { arc, branches } = worst;
+      for (const { trip, banned, path } of branches) {
         if (path) {
           const before = { path: trip.path, banned: trip.banned };
           Object.assign(trip, { path, banned });
