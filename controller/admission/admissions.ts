@@ -1,0 +1,21 @@
+import type { KindName } from "../resources/kinds.ts";
+import type { Admission } from "./admission.ts";
+import { admitEndpoint } from "./endpoint.ts";
+import { admitFlowRule } from "./flow-rule.ts";
+import { admitLink } from "./link.ts";
+import { admitNetworkFunction } from "./network-function.ts";
+import { admitConfig } from "./network-function-config.ts";
+import { admitTarget } from "./p4-target.ts";
+
+const ADMISSIONS: { [K in KindName]?: Admission<K> } = {
+  P4Target: admitTarget,
+  Link: admitLink,
+  Endpoint: admitEndpoint,
+  NetworkFunction: admitNetworkFunction,
+  NetworkFunctionConfig: admitConfig,
+  FlowRule: admitFlowRule,
+};
+
+export function admissionOf<K extends KindName>(kind: K): Admission<K> {
+  return ADMISSIONS[kind] ?? {};
+}

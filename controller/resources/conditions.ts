@@ -1,0 +1,54 @@
+import { formatTime } from "./resource.ts";
+
+export interface Condition {
+  readonly type: string;
+  readonly status: "True" | "False" | "Unknown";
+  readonly reason?: string | undefined;
+  readonly message?: string | undefined;
+  readonly lastTransitionTime?: string | undefined;
+  /** The `metadata.generation` that this speaks of. */
+  readonly observedGeneration?: number | undefined;
+}
+
+export interface Conditioned {
+  readonly metadata: { readonly generation: number };
+  readonly status: { readonly conditions: readonly Condition[] };
+}
+
+/** Whether something holds, and if not, why. */
+export type Verdict = Pick<Condition, "status" | "reason" | "message">;
+
+export const HOLDS: Verdict = { status: "True" };
+export const fails = (reason: string, message: string): Verdict => ({ status: "False", reason, message });
+
+export function conditionOf({ status }: Conditioned, type: string): Condition | undefined {
+  return status.conditions.find((condition) => condition.type === type);
+}
+
+export function isTrue(resource: Conditioned, type: string): boolean {
+  return conditionOf(resource, type)?.status === "True";
+}
+
+/** Whether a condition is true of the spec as it is now, and not of an earlier one. */
+export function isCurrentlyTrue(resource: Conditioned, type: string): boolean {
+  const { status, observedGeneration = resource.metadata.generation } = conditionOf(resource, type) ?? {};
+  return status === "True" && observedGeneration === resource.metadata.generation;
+}
+
+export function withCondition<R extends Conditioned>(resource: R, type: string, verdict: Verdict, nowMs: number): R {
+  const before = conditionOf(resource, type);
+  const condition: Condition = {
+    type,
+    ...verdict,
+    lastTransitionTime: before?.status === verdict.status ? before.lastTransitionTime : formatTime(nowMs),
+    observedGeneration: resource.metadata.generation,
+  };
+  const { conditions } = resource.status;
+  return withStatus(resource, {
+    conditions: before ? conditions.map((each) => (each === before ? condition : each)) : [...conditions, condition],
+  });
+}
+
+export function withStatus<R extends { readonly status: object }>(resource: R, change: Partial<R["status"]>): R {
+  return { ...resource, status: { ...resource.status, ...change } };
+}

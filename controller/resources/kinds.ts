@@ -1,0 +1,39 @@
+import { invalid } from "../../p4/fleet-error.ts";
+import { suggest } from "../../p4/suggest.ts";
+import { endpoint } from "./endpoint.ts";
+import { event } from "./event.ts";
+import { flowRule } from "./flow-rule.ts";
+import type { Kind } from "./kind.ts";
+import { link } from "./link.ts";
+import { networkFunction } from "./network-function.ts";
+import { networkFunctionConfig } from "./network-function-config.ts";
+import { p4Target } from "./p4-target.ts";
+
+export const KINDS = {
+  P4Target: p4Target,
+  Link: link,
+  Endpoint: endpoint,
+  NetworkFunction: networkFunction,
+  NetworkFunctionConfig: networkFunctionConfig,
+  FlowRule: flowRule,
+  Event: event,
+};
+
+export type KindName = keyof typeof KINDS;
+export type ResourceOf<K extends KindName> = {
+  [N in KindName]: (typeof KINDS)[N] extends Kind<infer R> ? R : never;
+}[K];
+export type AnyResource = ResourceOf<KindName>;
+
+export const KIND_NAMES = Object.keys(KINDS) as KindName[];
+
+const plural = (word: string): string => (word.endsWith("y") ? `${word.slice(0, -1)}ies` : `${word}s`);
+
+/** Finds a kind by its name or an alias, singular or plural, in any case. */
+export function findKind(written: string): KindName {
+  const spellings = (kind: KindName): string[] =>
+    [kind.toLowerCase(), ...KINDS[kind].aliases].flatMap((word) => [word, plural(word)]);
+  const found = KIND_NAMES.find((kind) => spellings(kind).includes(written.toLowerCase()));
+  if (!found) throw invalid(`there is no kind called ${written}; ${suggest(written, KIND_NAMES)}`);
+  return found;
+}

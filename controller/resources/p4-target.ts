@@ -1,0 +1,74 @@
+import { z } from "zod";
+import type { Condition } from "./conditions.ts";
+import type { Kind } from "./kind.ts";
+import { type Amount, quantity } from "./quantity.ts";
+import { type Labels, labels, type Resource } from "./resource.ts";
+
+export const taintEffect = z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]);
+const taint = z.strictObject({ key: z.string().min(1), value: z.coerce.string().optional(), effect: taintEffect });
+export type Taint = z.infer<typeof taint>;
+
+const spec = z.strictObject({ taints: z.array(taint).optional(), unschedulable: z.boolean().optional() });
+
+export type Mode = "Shared" | "Dedicated";
+export type Usage = { readonly cpu: number; readonly memory: number; readonly diskIO: number };
+
+export interface P4TargetStatus {
+  readonly arch?: string | undefined;
+  readonly mode?: Mode | undefined;
+  readonly capacity?: Readonly<Record<string, Amount>> | undefined;
+  /** `slots`, `tableEntries`, `registerBits`, `cpu` and `memory`. One that is not listed sets no limit. */
+  readonly allocatable?: Readonly<Record<string, Amount>> | undefined;
+  readonly usage?: Usage | undefined;
+  readonly switch?: { readonly address: string; readonly deviceId: string; readonly driver: string } | undefined;
+  /** `metadata.labels` is the agent's labels, overridden by the admin's. */
+  readonly agentLabels?: Labels | undefined;
+  readonly adminLabels?: Labels | undefined;
+  /** Ready is False when the switch is known to be unusable, and Unknown while its agent is silent. */
+  readonly conditions: readonly Condition[];
+}
+
+export type P4Target = Resource<"P4Target", z.infer<typeof spec>, P4TargetStatus>;
+
+export const p4Target: Kind<P4Target> = {
+  aliases: ["target", "p4t"],
+  namespaced: false,
+  spec,
+  status: {
+    conditions: [{ type: "Ready", status: "Unknown", reason: "NoAgent", message: "no agent has reported on it" }],
+  },
+};
+
+const share = z.number().min(0).max(1).default(0);
+const amounts = z.record(z.string(), quantity);
+
+/** The status that `plan` reads from a file, in place of an agent's report. */
+export const writtenStatus = z.strictObject({
+  arch: z.string().optional(),
+  mode: z.enum(["Shared", "Dedicated"]).optional(),
+  capacity: amounts.optional(),
+  allocatable: amounts.optional(),
+  usage: z.strictObject({ cpu: share, memory: share, diskIO: share }).optional(),
+  switch: z.object({ address: z.string(), deviceId: z.string(), driver: z.string() }).optional(),
+  agentLabels: labels.optional(),
+  adminLabels: labels.optional(),
+  conditions: z
+    .array(
+      z.object({
+        type: z.string(),
+        status: z.union([z.enum(["True", "False", "Unknown"]), z.boolean().transform((is) => (is ? "True" : "False"))]),
+        reason: z.string().optional(),
+        message: z.string().optional(),
+      }),
+    )
+    .optional(),
+});
+
+export function withLabels(target: P4Target, change: Pick<P4TargetStatus, "agentLabels" | "adminLabels">): P4Target {
+  const status = { ...target.status, ...change };
+  return {
+    ...target,
+    metadata: { ...target.metadata, labels: { ...status.agentLabels, ...status.adminLabels } },
+    status,
+  };
+}

@@ -1,0 +1,209 @@
+import { randomUUID } from "node:crypto";
+import type { AnyResource, KindName, ResourceOf } from "../resources/kinds.ts";
+import { API_VERSION, type Draft, formatTime, keyOf, qualified, referenceTo } from "../resources/resource.ts";
+import { Memos } from "./memos.ts";
+import { Programs } from "./programs.ts";
+import { same } from "./same.ts";
+import { Tracker } from "./tracker.ts";
+
+/** A way to find the resources of one kind by something other than their name. */
+export interface Index<K extends KindName> {
+  readonly id: number;
+  readonly kind: K;
+  keysOf(resource: ResourceOf<K>): Iterable<string>;
+}
+
+export interface Change {
+  readonly before: AnyResource | undefined;
+  readonly after: AnyResource | undefined;
+}
+
+type Table = Map<string, AnyResource>;
+
+let lastId = 0;
+
+export function defineIndex<K extends KindName>(kind: K, keysOf: Index<K>["keysOf"]): Index<K> {
+  return { id: ++lastId, kind, keysOf };
+}
+
+/**
+ * Makes a pure function of the fleet remember its results until something that it read changes.
+ * Its callers are woken only if the result then differs, so it also narrows what they depend on.
+ */
+export function derive<Keys extends string[], T>(
+  compute: (fleet: Fleet, ...keys: Keys) => T,
+): (fleet: Fleet, ...keys: Keys) => T {
+  const id = ++lastId;
+  return (fleet, ...keys) => fleet.memos.get(`=${id} ${keys.join(" ")}`, () => compute(fleet, ...keys));
+}
+
+/** Every resource, in memory, with the time. Reads are tracked, and writes can be undone. It does no I/O. */
+export class Fleet {
+  readonly tracker = new Tracker();
+  readonly memos = new Memos(this.tracker, () => this.onStale());
+  /** Called after every write, and when a derived value may have changed. */
+  onChange: (change: Change) => void = () => {};
+  onStale: () => void = () => {};
+
+  readonly #tables = new Map<KindName, Table>();
+  readonly #indexes = new Map<Index<KindName>, Map<string, Table>>();
+  readonly #alarms = new Set<number>();
+  #nextAlarm = Number.POSITIVE_INFINITY;
+  #undo: Change[] | undefined;
+
+  constructor(
+    /** In ms since 1970. Work that must be redone at some time asks `hasReached`. */
+    public now: number,
+    resources: Iterable<AnyResource> = [],
+    /** Rises with every write. */
+    public revision = 0,
+    readonly programs = new Programs(),
+  ) {
+    for (const resource of resources) this.#table(resource.kind).set(qualified(resource.metadata), resource);
+  }
+
+  get<K extends KindName>(kind: K, name: string, namespace?: string): ResourceOf<K> | undefined {
+    this.tracker.read(keyOf({ kind, name, namespace }));
+    return this.#table(kind).get(qualified({ name, namespace })) as ResourceOf<K> | undefined;
+  }
+
+  /** In no fixed order. A reader of this is woken by any change to any of them. */
+  list<K extends KindName>(kind: K): ResourceOf<K>[] {
+    this.tracker.read(kind);
+    return [...this.#table(kind).values()] as ResourceOf<K>[];
+  }
+
+  /** In no fixed order. */
+  lookup<K extends KindName>(index: Index<K>, key: string): ResourceOf<K>[] {
+    this.tracker.read(`#${index.id} ${key}`);
+    return [...(this.#buckets(index).get(key)?.values() ?? [])] as ResourceOf<K>[];
+  }
+
+  everything(): AnyResource[] {
+    return [...this.#tables.values()].flatMap((table) => [...table.values()]);
+  }
+
+  create<R extends AnyResource>(draft: Draft<R>): R {
+    const identity = {
+      uid: randomUUID(),
+      generation: 1,
+      resourceVersion: 0,
+      creationVersion: this.revision + 1,
+      creationTimestamp: formatTime(this.now),
+    };
+    return this.put({
+      apiVersion: API_VERSION,
+      ...draft,
+      metadata: { ...draft.metadata, ...identity },
+    } as unknown as R);
+  }
+
+  /** Stores a new version of a resource and returns it. One that is no different is not a write. */
+  put<R extends AnyResource>(resource: R): R {
+    const before = this.#table(resource.kind).get(qualified(resource.metadata));
+    const versioned = (resourceVersion: number): R => ({
+      ...resource,
+      metadata: { ...resource.metadata, resourceVersion },
+    });
+    if (before && same(before, versioned(before.metadata.resourceVersion))) return before as R;
+    const after = versioned(++this.revision);
+    this.#write({ before, after });
+    return after;
+  }
+
+  delete(resource: AnyResource): void {
+    const before = this.#table(resource.kind).get(qualified(resource.metadata));
+    if (!before) return;
+    this.revision++;
+    this.#write({ before, after: undefined });
+  }
+
+  /** Runs `work`, and undoes its writes if it throws. */
+  transact<T>(work: () => T): T {
+    const [outer, undo] = [this.#undo, [] as Change[]];
+    this.#undo = undo;
+    try {
+      const result = work();
+      for (const change of undo) outer?.push(change);
+      return result;
+    } catch (error) {
+      this.#undo = undefined;
+      for (const { before, after } of undo.reverse()) this.#write({ before: after, after: before });
+      throw error;
+    } finally {
+      this.#undo = outer;
+    }
+  }
+
+  /** A copy to try things on. */
+  fork(): Fleet {
+    return new Fleet(this.now, this.everything(), this.revision, this.programs.fork());
+  }
+
+  /** Whether it is `timeMs` yet. If not, the reader is woken then. */
+  hasReached(timeMs: number): boolean {
+    if (this.now >= timeMs) return true;
+    this.tracker.read(`@${timeMs}`);
+    this.#alarms.add(timeMs);
+    this.#nextAlarm = Math.min(this.#nextAlarm, timeMs);
+    return false;
+  }
+
+  /** The earliest time that someone has asked about and that has not come. Infinity if there is none. */
+  get nextAlarm(): number {
+    return this.#nextAlarm;
+  }
+
+  advanceTo(nowMs: number): void {
+    this.now = nowMs;
+    if (nowMs < this.#nextAlarm) return;
+    this.#nextAlarm = Number.POSITIVE_INFINITY;
+    for (const time of this.#alarms) {
+      if (time <= nowMs) this.tracker.touch(`@${time}`);
+      if (time <= nowMs || !this.tracker.isRead(`@${time}`)) this.#alarms.delete(time);
+      else this.#nextAlarm = Math.min(this.#nextAlarm, time);
+    }
+  }
+
+  #write(change: Change): void {
+    const { before, after } = change;
+    const resource = after ?? before;
+    if (!resource) return;
+    const name = qualified(resource.metadata);
+    if (after) this.#table(resource.kind).set(name, after);
+    else this.#table(resource.kind).delete(name);
+    for (const [index, buckets] of this.#indexes) {
+      if (index.kind !== resource.kind) continue;
+      for (const key of before ? index.keysOf(before) : []) {
+        if (buckets.get(key)?.delete(name) && buckets.get(key)?.size === 0) buckets.delete(key);
+        this.tracker.touch(`#${index.id} ${key}`);
+      }
+      for (const key of after ? index.keysOf(after) : []) {
+        buckets.set(key, (buckets.get(key) ?? new Map()).set(name, after));
+        this.tracker.touch(`#${index.id} ${key}`);
+      }
+    }
+    this.tracker.touch(resource.kind);
+    this.tracker.touch(keyOf(referenceTo(resource)));
+    this.#undo?.push(change);
+    this.onChange(change);
+  }
+
+  #table(kind: KindName): Table {
+    const table = this.#tables.get(kind) ?? new Map();
+    this.#tables.set(kind, table);
+    return table;
+  }
+
+  /** An index is built when it is first used. */
+  #buckets(index: Index<KindName>): Map<string, Table> {
+    const built = this.#indexes.get(index);
+    if (built) return built;
+    const buckets = new Map<string, Table>();
+    for (const [name, resource] of this.#table(index.kind)) {
+      for (const key of index.keysOf(resource)) buckets.set(key, (buckets.get(key) ?? new Map()).set(name, resource));
+    }
+    this.#indexes.set(index, buckets);
+    return buckets;
+  }
+}

@@ -1,0 +1,40 @@
+import { conditionOf } from "../resources/conditions.ts";
+import type { Mode } from "../resources/p4-target.ts";
+import { parseSwitchPort, type SwitchPort } from "../resources/port.ts";
+import { parseBandwidth, parseLatency } from "../resources/quantity.ts";
+import { byName } from "../resources/resource.ts";
+import { derive } from "./fleet.ts";
+
+/** The reason of a Ready condition that says that a switch is dead, and not merely out of touch. */
+export const LOST = "Lost";
+
+/** A target's mode, if it has reported and its switch is not known to be dead. */
+export const liveMode = derive((fleet, name: string): Mode | undefined => {
+  const target = fleet.get("P4Target", name);
+  return target && conditionOf(target, "Ready")?.reason !== LOST ? target.status.mode : undefined;
+});
+
+/** A Link that can carry packets. */
+export interface Cable {
+  readonly name: string;
+  readonly a: SwitchPort;
+  readonly b: SwitchPort;
+  readonly mbps: number;
+  readonly latencyMs: number;
+}
+
+/** Every Link that is not Down and joins two live targets, by name. */
+export const cables = derive((fleet): Cable[] =>
+  fleet
+    .list("Link")
+    .filter(({ status }) => status.phase !== "Down")
+    .sort(byName)
+    .map(({ metadata, spec }) => ({
+      name: metadata.name,
+      a: parseSwitchPort(spec.a),
+      b: parseSwitchPort(spec.b),
+      mbps: parseBandwidth(spec.bandwidth),
+      latencyMs: parseLatency(spec.latency ?? 0),
+    }))
+    .filter(({ a, b }) => liveMode(fleet, a.target) && liveMode(fleet, b.target)),
+);
