@@ -9,12 +9,12 @@ import { justAbove, justBelow } from "./tolerance.ts";
 import { createTwinTest } from "./twins.ts";
 
 /** Routing a partial placement only serves to prune, so it gets little time. */
-const PARTIAL_ROUTING_STEPS = 30_000;
-/** One congested placement must not use up the steps of all the others. */
+const ROUTING_STEPS = 300_000;
+/** A whole placement may get more, but one that is congested must not use up the steps of all the others. */
 const ROUTING_SHARE = 1 / 16;
 /** What a flow to an unplaced piece counts for when choosing where to branch, against one to a placed piece. */
 const LOOSE_STAKE = 0.25;
-const GREEDY_DEAD_ENDS = 100;
+const GREEDY_BACKTRACKS = 100;
 
 export interface Goal {
   /** Only solutions cheaper than this are wanted. */
@@ -53,10 +53,10 @@ export function createSearch(model: Model): Search {
     let branchings = 0;
 
     const mustStop = () =>
-      meter.steps > deadline || (effort !== "best" && best) || (effort === "greedy" && backtracks > GREEDY_DEAD_ENDS);
+      meter.steps > deadline || (effort !== "best" && best) || (effort === "greedy" && backtracks > GREEDY_BACKTRACKS);
 
     function* finish(): Pausable<void> {
-      const routing = yield* route(cutoff, Math.max(maxSteps * ROUTING_SHARE, K.partial));
+      const routing = yield* route(cutoff, Math.max(maxSteps * ROUTING_SHARE, ROUTING_STEPS));
       complete &&= routing.complete;
       if (!routing.best) return;
       best = { targets: pieces.map((piece) => piece.target), ...routing.best };
@@ -74,7 +74,7 @@ export function createSearch(model: Model): Search {
       // Once there is a cutoff, the bound leaves so few targets that the filter no longer pays.
       if (cutoff === Infinity) yield* filterByExits(inView);
       if (yield* bound.tighten(inView, uncongested + congestion, cutoff)) {
-        const routing = yield* route(cutoff, K.partial);
+        const routing = yield* route(cutoff, ROUTING_STEPS);
         if (!routing.complete) yield* branch(mostUrgent(inView, deadEnds), congestion, 0);
         else if (routing.best) {
           const actual = routing.best.cost - uncongested;
@@ -123,14 +123,14 @@ export function createSearch(model: Model): Search {
   };
 }
 
-/** The piece with the most weight at stake for each target it has left. */
+/** The piece with the most weight at stake for each target it has left, counted again for each dead end. */
 function mostUrgent(pieces: readonly Piece[], deadEnds: Float64Array): Piece {
   let chosen = at(pieces, 0);
   let highest = -1;
   for (const piece of pieces) {
     if (piece.domain.size === 1) return piece;
     let stake = Number.EPSILON;
-    for (const { flow, other } of piece.ties) stake += flow.weight * (other.target === UNPLACED ? K.loose : 1);
+    for (const { flow, other } of piece.ties) stake += flow.weight * (other.target === UNPLACED ? LOOSE_STAKE : 1);
     stake *= 1 + real(deadEnds, piece.index);
     if (stake / piece.domain.size <= highest) continue;
     chosen = piece;
@@ -138,15 +138,3 @@ function mostUrgent(pieces: readonly Piece[], deadEnds: Float64Array): Piece {
   }
   return chosen;
 }
-export const K = {
-  loose: 0.5,
-  partial: 300000,
-  rounds: [
-    [0.08, 0.15],
-    [0.35, 1],
-  ],
-  drift: 0.02,
-  move: 1500000,
-  maxFree: 12,
-  ...JSON.parse(process.env.K ?? "{}"),
-};

@@ -1,9 +1,14 @@
-import { K, type Search } from "./branch-and-bound.ts";
+import type { Search } from "./branch-and-bound.ts";
 import { at } from "./indexed.ts";
 import type { Pausable } from "./meter.ts";
 import { type Model, move, type Piece, type Solution, UNPLACED } from "./model.ts";
 import type { Random } from "./random.ts";
 import { justAbove, justBelow } from "./tolerance.ts";
+
+const MAX_LIFTED = 13;
+const STEPS_PER_MOVE = 1_000_000;
+/** How much dearer a result may be at the start, on average, as a share of the current cost. */
+const DRIFT = 0.05;
 
 /**
  * Large neighbourhood search: lift a few related pieces, forbid one of them its target, and let branch and bound
@@ -22,12 +27,12 @@ export function* improve(
   let current = start;
   let best = start;
   while (meter.steps < deadline && best.cost > 0) {
-    const lifted = chooseRelated(model, current, 2 + Math.floor(random() * K.maxFree), random);
+    const lifted = chooseRelated(model, current, 2 + Math.floor(random() * (MAX_LIFTED - 1)), random);
     for (const piece of movable) move(model, piece, lifted.has(piece) ? UNPLACED : at(current.targets, piece.index));
     const [evicted = at(movable, 0)] = lifted;
     evicted.domain.remove(at(current.targets, evicted.index));
-    const drift = (-Math.log(1 - random()) * K.drift * (deadline - meter.steps)) / maxSteps;
-    const outcome = yield* search({ cutoff: justAbove(current.cost * (1 + drift)), maxSteps: K.move, random });
+    const drift = (-Math.log(1 - random()) * DRIFT * (deadline - meter.steps)) / maxSteps;
+    const outcome = yield* search({ cutoff: justAbove(current.cost * (1 + drift)), maxSteps: STEPS_PER_MOVE, random });
     evicted.domain.reset();
     current = outcome.best ?? current;
     if (current.cost < justBelow(best.cost)) best = current;

@@ -1,4 +1,4 @@
-import { createSearch, K, type Outcome, type Search } from "./branch-and-bound.ts";
+import { createSearch, type Outcome, type Search } from "./branch-and-bound.ts";
 import { improve } from "./improve.ts";
 import { int } from "./indexed.ts";
 import type { Pausable } from "./meter.ts";
@@ -9,6 +9,12 @@ import { justBelow } from "./tolerance.ts";
 
 /** The steps of the first restart, and how each next one grows. */
 const RESTART = { steps: 1_000_000, stepsPerCandidate: 1000, growth: 1.3 };
+
+/** The shares of the remaining steps that go to branch and bound, and then to neighbourhood search. */
+const ROUNDS = [
+  { toProve: 0.08, toImprove: 0.15 },
+  { toProve: 0.35, toImprove: 1 },
+];
 
 /** Finds any solution, or proves that there is none. The model must have nothing placed. */
 export function findAny(model: Model, maxSteps: number): Pausable<Outcome> {
@@ -27,7 +33,7 @@ export function* minimize(model: Model, maxSteps: number): Pausable<Outcome> {
   // Most graphs are proved in the first round. For the rest, a better solution makes the next proof shorter.
   const random = createRandom(1);
   let { best } = first;
-  for (const [toProve, toImprove] of K.rounds) {
+  for (const { toProve, toImprove } of ROUNDS) {
     const outcome = yield* search({ cutoff: justBelow(best.cost), maxSteps: share(toProve) });
     best = outcome.best ?? best;
     if (outcome.complete) return { best, complete: true };

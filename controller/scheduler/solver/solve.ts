@@ -6,7 +6,7 @@ import { minimize } from "./minimize.ts";
 import { createModel } from "./model.ts";
 import type { Answer, Problem, SolveOptions } from "./problem.ts";
 
-const DEFAULT_MAX_STEPS = 120_000_000;
+const DEFAULT_MAX_STEPS = 160_000_000;
 
 /** Places a graph at the least cost that it can find. One problem always gives one answer. */
 export function solve(problem: Problem, options: SolveOptions = {}): Answer {

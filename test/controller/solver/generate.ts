@@ -2,7 +2,7 @@ import { at } from "../../../controller/scheduler/solver/indexed.ts";
 import type { Cable, Demand, Node, Problem } from "../../../controller/scheduler/solver/problem.ts";
 import { createRandom } from "../../../controller/scheduler/solver/random.ts";
 
-export type Topology = "wan" | "leaf-spine" | "grid" | "ring" | "mesh" | "tree";
+type Topology = "wan" | "leaf-spine" | "grid" | "ring" | "mesh" | "tree";
 
 export interface Shape {
   readonly targets: number;

@@ -6,16 +6,21 @@ export interface MilpResult {
   readonly cost: number;
   /** False when the time limit ended the search. */
   readonly proved: boolean;
+  /** The time inside HiGHS, which leaves out writing the model. */
+  readonly elapsedMs: number;
 }
 
 const highs = await loadHighs();
 
 /** Solves a problem with HiGHS, through a model that shares no code with the solver. */
 export function solveMilp(problem: Problem, timeLimitSeconds = 60): MilpResult {
-  const { Status, ObjectiveValue } = highs.solve(toLp(problem), { time_limit: timeLimitSeconds, mip_rel_gap: 0 });
-  if (Status === "Infeasible") return { cost: Infinity, proved: true };
+  const model = toLp(problem);
+  const start = performance.now();
+  const { Status, ObjectiveValue } = highs.solve(model, { time_limit: timeLimitSeconds, mip_rel_gap: 0 });
+  const elapsedMs = performance.now() - start;
+  if (Status === "Infeasible") return { cost: Infinity, proved: true, elapsedMs };
   if (Status !== "Optimal" && Status !== "Time limit reached") throw new Error(`HiGHS ended with status ${Status}`);
-  return { cost: ObjectiveValue, proved: Status === "Optimal" };
+  return { cost: ObjectiveValue, proved: Status === "Optimal", elapsedMs };
 }
 
 type Term = readonly [coefficient: number, variable: string];

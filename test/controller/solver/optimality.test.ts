@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import type { Problem } from "../../../controller/scheduler/solver/problem.ts";
+import type { Problem, Refusal } from "../../../controller/scheduler/solver/problem.ts";
 import { solve } from "../../../controller/scheduler/solver/solve.ts";
 import { audit } from "./audit.ts";
 import { bruteForce } from "./brute-force.ts";
-import { generateService, generateTangle, type Topology } from "./generate.ts";
+import { generateService, generateTangle, type Shape } from "./generate.ts";
 import { knownCases } from "./known-cases.ts";
 import { solveMilp } from "./milp.ts";
 
@@ -43,11 +43,65 @@ describe("the solver proves the same optimum, or the same impossibility,", () =>
     );
   });
 
-  test.each<Topology>(["wan", "leaf-spine", "grid", "ring", "mesh"])("as HiGHS for chains on a %s", (topology) => {
-    const chains = seeds.map((seed) => generateService(seed, { targets: 8, functions: 4, topology }));
-    forAll(chains, 3, (problem) => expectProof(problem, solveMilp(problem).cost));
+  test.each<Partial<Shape>>([
+    { topology: "wan" },
+    { topology: "leaf-spine" },
+    { topology: "grid" },
+    { topology: "ring" },
+    { topology: "mesh" },
+    { topology: "tree", graph: "tree" },
+    { functions: 2, replicas: 2 },
+    { headroom: 0.1 },
+    { maxHops: 1 },
+  ])("as HiGHS for services shaped %o", (shape) => {
+    const services = seeds.map((seed) => generateService(seed, { targets: 8, functions: 4, ...shape }));
+    forAll(services, 3, (problem) => expectProof(problem, solveMilp(problem).cost));
+  });
+
+  test.each([3, 7, 10])("as HiGHS where few of 40 targets have cables wide enough (seed %i)", (seed) => {
+    const problem = generateService(seed, { targets: 40, functions: 10, headroom: 0.1 });
+    expectProof(problem, solveMilp(problem).cost);
   });
 });
+
+test("a refusal blames the first constraint that brute force cannot keep with those before it", () => {
+  const blamed = new Set<string>();
+  forAll(tangles({ min: 2, max: 4 }, { min: 1, max: 3 }), 500, (problem) => {
+    const answer = solve(problem);
+    if (answer.kind === "placed" || answer.kind === "no-candidate" || answer.kind === "out-of-steps") return;
+    blamed.add(answer.kind);
+    expect(bruteForce(cutAt(problem, answer, 0))).toBeLessThan(Infinity);
+    expect(bruteForce(cutAt(problem, answer, 1))).toBe(Infinity);
+  });
+  expect(blamed).toEqual(new Set(STAGES));
+});
+
+const STAGES = ["no-room", "no-path", "no-bandwidth", "too-slow"] as const;
+
+/** The problem with only the constraints before the blamed one, and with `extra` more. */
+function cutAt(
+  problem: Problem,
+  blamed: Extract<Refusal, { node: number; resource: number } | { demand: number }>,
+  extra: 0 | 1,
+): Problem {
+  const rank = (kind: (typeof STAGES)[number], index: number, resource = 0) =>
+    1e4 * STAGES.indexOf(kind) + 100 * resource + index;
+  const end =
+    extra +
+    (blamed.kind === "no-room" ? rank("no-room", blamed.node, blamed.resource) : rank(blamed.kind, blamed.demand));
+  const nodes = problem.nodes.map((node, index) => ({
+    ...node,
+    requests: node.requests.map((amount, resource) => (rank("no-room", index, resource) < end ? amount : 0)),
+  }));
+  const demands = problem.demands
+    .filter((_, index) => rank("no-path", index) < end)
+    .map((demand, index) => ({
+      ...demand,
+      bandwidthMbps: rank("no-bandwidth", index) < end ? demand.bandwidthMbps : 0,
+      maxLatency: rank("too-slow", index) < end ? demand.maxLatency : undefined,
+    }));
+  return { ...problem, nodes, demands };
+}
 
 test("a search that is cut short claims nothing false", () => {
   const kinds = new Set<string>();
