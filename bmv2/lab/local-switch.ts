@@ -1,3 +1,4 @@
+import { startInProcessSwitch } from "../switch/in-process.ts";
 import { isBmv2Installed, startBmv2Switch } from "./bmv2-process.ts";
 
 export type SwitchKind = "embedded" | "bmv2";
@@ -25,11 +26,15 @@ export interface LocalSwitch {
 }
 
 export function availableSwitchKinds(): SwitchKind[] {
-  return isBmv2Installed() ? ["bmv2"] : [];
+  return isBmv2Installed() ? ["embedded", "bmv2"] : ["embedded"];
 }
 
 /** Resolves once the switch answers P4Runtime. It has no pipeline until one is pushed. */
 export async function startLocalSwitch(kind: SwitchKind, options: LocalSwitchOptions): Promise<LocalSwitch> {
   const { deviceId = 0n, cpuPort = 510, address = "127.0.0.1:0", onTransmit } = options;
-  return { kind, ...(await startBmv2Switch({ deviceId, cpuPort, address, onTransmit })) };
+  const started =
+    kind === "bmv2"
+      ? startBmv2Switch({ deviceId, cpuPort, address, onTransmit })
+      : startInProcessSwitch({ deviceId, cpuPort, address, transmit: onTransmit });
+  return { kind, ...(await started) };
 }

@@ -1,0 +1,216 @@
+import type { Program } from "../../json/program.ts";
+import { compileProgram } from "../compile/compile.ts";
+import { type FieldList, Fields, type Snapshot } from "./fields.ts";
+import { createPacket, Fault, fault, NO_SESSION, type Packet, type Scalar } from "./packet.ts";
+import { createState, type State } from "./state.ts";
+import type { Replica, Surroundings } from "./surroundings.ts";
+
+/** The values of v1model's instance_type. */
+const [NORMAL, INGRESS_CLONE, EGRESS_CLONE, RECIRCULATED, REPLICA, RESUBMITTED] = [0, 1, 2, 4, 5, 6];
+
+/** The most that BMv2 lets a packet grow. */
+const HEADROOM_BYTES = 512;
+/** The most passes through ingress or egress that one packet and its copies may make. */
+const MOST_PASSES = 1 << 15;
+
+/** A v1model switch for one program, with no server and no ports. */
+export interface Engine {
+  state: State;
+  /** Runs a frame and all its copies to their ends. The frame is not changed. */
+  process(port: number, frame: Uint8Array): void;
+  /** The valid headers and the metadata of the packet in hand, for a `trace` callback to read. */
+  describe(): Map<string, Map<string, bigint>>;
+}
+
+/** The metadata that a copy takes with it. */
+interface Carried {
+  list: FieldList;
+  values: Scalar[];
+}
+
+type Pass =
+  | { kind: "ingress"; packet: Packet; instanceType: number; carried: Carried }
+  | { kind: "egress"; packet: Packet; snapshot: Snapshot; port: number; instance: number | undefined };
+
+export function createEngine(program: Program, surroundings: Surroundings): Engine {
+  const { dropPort, trace } = surroundings;
+  const fields = new Fields(program);
+  const state = createState();
+  const code = compileProgram(program, fields, state, surroundings);
+  const { get, set } = intrinsics(program, fields);
+  const fieldLists = new Map([...program.fieldLists].map(([id, list]) => [id, fields.list(list)]));
+
+  // These belong to the frame that `process` was given.
+  const waiting: Pass[] = [];
+  let arrivalPort = 0;
+  let mostBytes = 0;
+  let nowUs = 0;
+
+  function carry(listId: number): Carried {
+    const list = fieldLists.get(listId) ?? fault(`there is no field list ${listId}`);
+    return { list, values: list.capture() };
+  }
+
+  function become(instanceType: number, { list, values }: Carried): void {
+    list.restore(values);
+    set.instanceType(instanceType);
+  }
+
+  function schedule(pass: Pass): void {
+    if (waiting.length >= MOST_PASSES) fault(`it and its copies make more than ${MOST_PASSES} passes`);
+    waiting.push(pass);
+  }
+
+  function replicate(replicas: readonly Replica[], { bytes, payloadAt, length, chargedBytes }: Packet): void {
+    const snapshot = fields.save();
+    for (const { port, instance } of replicas) {
+      const packet = createPacket(bytes, payloadAt, length, chargedBytes);
+      schedule({ kind: "egress", packet, snapshot, port, instance });
+    }
+  }
+
+  /** An ingress clone is parsed again from `unparsed`. An egress clone keeps the headers as they are. */
+  function clone(original: Packet, unparsed?: Packet): void {
+    const replicas = surroundings.cloneSession(original.session);
+    original.session = NO_SESSION;
+    if (replicas.length === 0) return;
+    const carried = carry(original.cloneList);
+    const before = fields.save();
+    if (unparsed) {
+      fields.clear();
+      set.ingressPort(arrivalPort);
+      code.parse(unparsed);
+    }
+    fields.clearMetadata();
+    become(unparsed ? INGRESS_CLONE : EGRESS_CLONE, carried);
+    replicate(replicas, unparsed ?? original);
+    fields.restore(before);
+  }
+
+  function drop(reason: string): void {
+    trace?.({ kind: "drop", reason });
+  }
+
+  function ingress(packet: Packet): void {
+    const { bytes, length, chargedBytes } = packet;
+    set.packetLength(length);
+    code.parse(packet);
+    set.parserError(packet.parserError);
+    set.checksumError(packet.checksumError);
+    trace?.({ kind: "ingress", port: get.ingressPort(), instanceType: get.instanceType() });
+    code.ingress(packet);
+    packet.exited = false;
+
+    if (packet.session !== NO_SESSION) clone(packet, createPacket(bytes, 0, length, chargedBytes));
+    if (packet.digest !== 0) code.digest(packet);
+    const [group, port] = [get.multicastGroup(), get.egressSpec()];
+    if (packet.resubmit !== 0) {
+      const copy = createPacket(bytes, 0, length, chargedBytes);
+      schedule({ kind: "ingress", packet: copy, instanceType: RESUBMITTED, carried: carry(packet.resubmit) });
+    } else if (group !== 0) {
+      const replicas = surroundings.multicastGroup(group);
+      if (replicas.length === 0) drop(`multicast group ${group} has no replicas`);
+      set.instanceType(REPLICA);
+      replicate(replicas, packet);
+    } else if (port === dropPort) {
+      drop("ingress dropped it");
+    } else {
+      set.instanceType(NORMAL);
+      if (waiting.length === 0) egress(packet, port);
+      else schedule({ kind: "egress", packet, snapshot: fields.save(), port, instance: undefined });
+    }
+  }
+
+  function egress(packet: Packet, port: number): void {
+    const queue = get.priority();
+    if (queue >= surroundings.priorityQueues) {
+      drop(`there is no queue for priority ${queue}`);
+      return;
+    }
+    set.queue(queue);
+    set.enqueuedUs(nowUs);
+    set.egressUs(nowUs);
+    set.egressPort(port);
+    set.egressSpec(dropPort + 1);
+    set.packetLength(packet.length);
+    trace?.({ kind: "egress", port, instanceType: get.instanceType() });
+    code.egress(packet);
+
+    if (packet.session !== NO_SESSION) clone(packet);
+    if (get.egressSpec() === dropPort) {
+      drop("egress dropped it");
+      return;
+    }
+    const frame = code.deparse(packet);
+    if (frame.length > mostBytes) fault(`it grew by more than ${HEADROOM_BYTES} bytes`);
+    if (packet.recirculate !== 0) {
+      const copy = createPacket(frame, 0, frame.length, frame.length);
+      schedule({ kind: "ingress", packet: copy, instanceType: RECIRCULATED, carried: carry(packet.recirculate) });
+    } else {
+      surroundings.transmit(port, frame.length > packet.truncateTo ? frame.subarray(0, packet.truncateTo) : frame);
+    }
+  }
+
+  function resume(pass: Pass): void {
+    if (pass.kind === "ingress") {
+      fields.clear();
+      become(pass.instanceType, pass.carried);
+      ingress(pass.packet);
+    } else {
+      fields.restore(pass.snapshot);
+      if (pass.instance !== undefined) set.instance(pass.instance);
+      egress(pass.packet, pass.port);
+    }
+  }
+
+  function process(port: number, frame: Uint8Array): void {
+    arrivalPort = port;
+    mostBytes = frame.length + HEADROOM_BYTES;
+    nowUs = Math.floor(surroundings.nowUs());
+    try {
+      fields.clear();
+      set.ingressPort(port);
+      set.ingressUs(nowUs);
+      ingress(createPacket(frame, 0, frame.length, frame.length));
+      // Passes that are added meanwhile are reached too.
+      for (const pass of waiting) resume(pass);
+    } catch (error) {
+      if (!(error instanceof Fault)) throw error;
+      surroundings.fault?.(error.reason);
+      drop(error.reason);
+    } finally {
+      if (waiting.length > 0) waiting.length = 0;
+    }
+  }
+
+  return { state, process, describe: () => fields.describe() };
+}
+
+/** The fields that the switch itself reads and writes. A packet never waits in a queue, so depths and delays stay 0. */
+function intrinsics(program: Program, fields: Fields) {
+  const reader = (name: string) => fields.reader(program.intrinsics.get(name));
+  const writer = (name: string) => fields.writer(program.intrinsics.get(name));
+  return {
+    get: {
+      ingressPort: reader("standard_metadata.ingress_port"),
+      instanceType: reader("standard_metadata.instance_type"),
+      egressSpec: reader("standard_metadata.egress_spec"),
+      multicastGroup: reader("intrinsic_metadata.mcast_grp"),
+      priority: reader("intrinsic_metadata.priority"),
+    },
+    set: {
+      ingressPort: writer("standard_metadata.ingress_port"),
+      instanceType: writer("standard_metadata.instance_type"),
+      packetLength: writer("standard_metadata.packet_length"),
+      parserError: writer("standard_metadata.parser_error"),
+      checksumError: writer("standard_metadata.checksum_error"),
+      egressSpec: writer("standard_metadata.egress_spec"),
+      egressPort: writer("standard_metadata.egress_port"),
+      instance: writer("intrinsic_metadata.egress_rid"),
+      ingressUs: writer("intrinsic_metadata.ingress_global_timestamp"),
+      egressUs: writer("intrinsic_metadata.egress_global_timestamp"),
+      enqueuedUs: writer("queueing_metadata.enq_timestamp"),
+      queue: writer("queueing_metadata.qid"),
+    },
+  };
+}

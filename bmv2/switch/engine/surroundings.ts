@@ -1,0 +1,36 @@
+import type { LearnList, ResolvedTable } from "../../json/program.ts";
+import type { Call, Entry } from "./match-table.ts";
+
+export interface Replica {
+  port: number;
+  instance: number;
+}
+
+/** What a packet meets on its way, in order. */
+export type TraceEvent =
+  /** The parser has run, or a copy has reached egress. `instanceType` is v1model's. */
+  | { kind: "ingress" | "egress"; port: number; instanceType: number }
+  /** The action is about to run. A miss has no entry, and no call unless the table has a default. */
+  | { kind: "table"; table: ResolvedTable; entry: Entry | undefined; call: Call | undefined }
+  | { kind: "drop"; reason: string };
+
+/** The switch around a program. None of these may hand the engine another packet before it returns. */
+export interface Surroundings {
+  dropPort: number;
+  priorityQueues: number;
+  /** Microseconds since the switch started. */
+  nowUs(): number;
+  /** As `Math.random`. */
+  random(): number;
+  multicastGroup(id: number): readonly Replica[];
+  cloneSession(id: number): readonly Replica[];
+  /** The frame is the receiver's to keep. */
+  transmit(port: number, frame: Uint8Array): void;
+  digest(list: LearnList, values: bigint[]): void;
+  /** Gets the text of each `log_msg`. */
+  log?: ((text: string) => void) | undefined;
+  /** Told why a packet was dropped where BMv2 would abort or hang. */
+  fault?: ((reason: string) => void) | undefined;
+  /** Without it, the compiled code has no tracing in it. */
+  trace?: ((event: TraceEvent) => void) | undefined;
+}

@@ -1,0 +1,76 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { status } from "@grpc/grpc-js";
+import type { StreamMessageResponseSchema, Uint128 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { demand } from "./refusal.ts";
+
+export type StreamMessage = MessageInitShape<typeof StreamMessageResponseSchema>;
+
+/** One client's stream. */
+export interface Client {
+  send(message: StreamMessage): void;
+}
+
+interface Claim {
+  deviceId: bigint;
+  electionId: bigint;
+}
+
+const MOST_CLIENTS = 16;
+
+const numberOf = (id: Uint128 | undefined): bigint => (id ? (id.high << 64n) | id.low : 0n);
+
+/**
+ * Decides which client is primary, as BMv2 does and the specification does not: the highest id among
+ * the open streams wins, however high an earlier one was, and any device id may be asked for.
+ */
+export class Arbitration {
+  private readonly claims = new Map<Client, Claim>();
+
+  /** A refusal ends the client's stream. */
+  claim(client: Client, deviceId: bigint, id: Uint128 | undefined): void {
+    const [before, electionId] = [this.claims.get(client), numberOf(id)];
+    demand(!before || before.deviceId === deviceId, "a stream cannot change its device id", status.FAILED_PRECONDITION);
+    if (before?.electionId === electionId) return;
+    const rivals = this.ranked(deviceId).filter(([other]) => other !== client);
+    demand(rivals.length < MOST_CLIENTS, `the switch has ${MOST_CLIENTS} clients already`, status.RESOURCE_EXHAUSTED);
+    const isFree = rivals.every(([, claim]) => claim.electionId !== electionId);
+    demand(isFree, `another client has election id ${electionId}`);
+    const primary = this.primary(deviceId);
+    this.claims.set(client, { deviceId, electionId });
+    this.notify(deviceId, this.primary(deviceId) === primary ? client : undefined);
+  }
+
+  leave(client: Client): void {
+    const claim = this.claims.get(client);
+    const wasPrimary = claim && this.primary(claim.deviceId) === client;
+    this.claims.delete(client);
+    if (wasPrimary) this.notify(claim.deviceId);
+  }
+
+  primary(deviceId: bigint): Client | undefined {
+    return this.ranked(deviceId)[0]?.[0];
+  }
+
+  /** With no stream open, only a request that has no id may write. */
+  requirePrimary(deviceId: bigint, id: Uint128 | undefined): void {
+    const [first] = this.ranked(deviceId);
+    const allowed = first ? first[1].electionId === numberOf(id) : !id;
+    demand(allowed, "only the primary client may write; open a stream with the highest id", status.PERMISSION_DENIED);
+  }
+
+  private ranked(deviceId: bigint): [Client, Claim][] {
+    const own = [...this.claims].filter(([, claim]) => claim.deviceId === deviceId);
+    return own.sort(([, a], [, b]) => (a.electionId > b.electionId ? -1 : 1));
+  }
+
+  private notify(deviceId: bigint, only?: Client): void {
+    const ranked = this.ranked(deviceId);
+    const top = ranked[0]?.[1].electionId ?? 0n;
+    const electionId = { high: top >> 64n, low: BigInt.asUintN(64, top) };
+    for (const [rank, [client]] of ranked.entries()) {
+      if (only && client !== only) continue;
+      const verdict = rank === 0 ? { message: "primary" } : { code: status.ALREADY_EXISTS, message: "backup" };
+      client.send({ update: { case: "arbitration", value: { deviceId, electionId, status: verdict } } });
+    }
+  }
+}
