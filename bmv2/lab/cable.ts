@@ -1,0 +1,61 @@
+import { messageOf } from "../../p4/fleet-error.ts";
+import { FABRIC_MTU, type Interface, interfaceAt, type Network } from "./network.ts";
+import { runTool } from "./run-tool.ts";
+import type { Cable } from "./topology.ts";
+
+const FRAME_BYTES = FABRIC_MTU + 14;
+const QUEUE_MS = 20;
+const FEWEST_QUEUED = 10;
+/** Queued frames count against the sender's socket buffer, and a full one would block all of BMv2's ports. */
+const MOST_QUEUED = 64;
+
+/** The cable drops everything in silence. An interface that is down could not be opened by a restarting switch. */
+const CUT = ["pfifo", "limit", "0"];
+
+const framesIn = (ms: number, mbps: number): number => Math.ceil((mbps * 125 * ms) / FRAME_BYTES);
+const queuedFrames = (mbps: number): number => Math.min(MOST_QUEUED, Math.max(FEWEST_QUEUED, framesIn(QUEUE_MS, mbps)));
+const rate = (mbps: number): string[] => ["rate", `${Math.max(8, Math.round(mbps * 1e6))}bit`];
+
+function limited(mbps: number | undefined): string[] {
+  if (mbps === undefined) return ["noqueue"];
+  const [burst, limit] = [Math.max(2, framesIn(4, mbps)), queuedFrames(mbps)].map((frames) => frames * FRAME_BYTES);
+  return ["tbf", ...rate(mbps), "burst", `${burst}`, "limit", `${limit}`];
+}
+
+function delayed(ms: number, mbps: number | undefined): string[] {
+  // netem's limit includes the frames that are on their way.
+  const limit = mbps === undefined ? 100_000 : framesIn(ms, mbps) + queuedFrames(mbps);
+  return ["netem", "limit", `${limit}`, "delay", `${Math.round(ms * 1000)}us`, ...(mbps ? rate(mbps) : [])];
+}
+
+function tc({ namespace }: Interface, ...args: string[]): Promise<string> {
+  return runTool("tc", ...(namespace ? ["-netns", namespace] : []), "qdisc", ...args);
+}
+
+async function setQueues(network: Network, { a, b }: Cable, queue: string[]): Promise<void> {
+  for (const end of [a, b].map((each) => interfaceAt(network, each))) {
+    await tc(end, "replace", "dev", end.interface, "root", ...queue);
+  }
+}
+
+/** Gives a cable its bandwidth and delay, each way, and mends a cut. Says whether the kernel could add the delay. */
+export async function connectCable(network: Network, cable: Cable): Promise<"exact" | "undelayed"> {
+  const { bandwidthMbps, delayMs } = cable;
+  if (delayMs) {
+    try {
+      await setQueues(network, cable, delayed(delayMs, bandwidthMbps));
+      return "exact";
+    } catch (error) {
+      if (!/kind is unknown|No such file/.test(messageOf(error))) throw error;
+    }
+  }
+  await setQueues(network, cable, limited(bandwidthMbps));
+  return delayMs ? "undelayed" : "exact";
+}
+
+export const cutCable = (network: Network, cable: Cable): Promise<void> => setQueues(network, cable, CUT);
+
+export async function isCut(network: Network, { b }: Cable): Promise<boolean> {
+  const end = interfaceAt(network, b);
+  return /^qdisc pfifo .* limit 0p/.test(await tc(end, "show", "dev", end.interface));
+}

@@ -1,0 +1,47 @@
+/** A lab's network with nothing left to default: what every topology format is read into. */
+export interface Topology {
+  readonly switches: readonly LabSwitch[];
+  readonly hosts: readonly LabHost[];
+  readonly cables: readonly Cable[];
+}
+
+export interface LabSwitch {
+  readonly name: string;
+  readonly mode: "shared" | "dedicated";
+  /** Left to the agent when undefined. */
+  readonly slots?: number | undefined;
+  readonly labels: Readonly<Record<string, string>>;
+}
+
+export interface LabHost {
+  readonly name: string;
+  /** `ADDRESS/PREFIX`, in IPv4 or IPv6. */
+  readonly ip: string;
+  readonly mac: string;
+  readonly gateway?: string | undefined;
+  /** Static neighbours, from IP address to MAC, for programs that do not carry ARP. */
+  readonly arp: Readonly<Record<string, string>>;
+}
+
+export interface Cable {
+  readonly a: CableEnd;
+  /** Always a switch: a host's cable has the host at `a`. */
+  readonly b: Required<CableEnd>;
+  /** Undefined leaves the cable as fast as the machine. */
+  readonly bandwidthMbps?: number | undefined;
+  readonly delayMs?: number | undefined;
+}
+
+/** A switch's port, or a host, which has no port. */
+export interface CableEnd {
+  readonly node: string;
+  readonly port?: number;
+}
+
+export const formatEnd = ({ node, port }: CableEnd): string => (port === undefined ? node : `${node}:${port}`);
+
+export const joinsSwitches = (cable: Cable): boolean => cable.a.port !== undefined;
+
+export function portsOf({ cables }: Topology, switchName: string): number[] {
+  return cables.flatMap(({ a, b }) => [a, b]).flatMap(({ node, port }) => (node === switchName ? (port ?? []) : []));
+}

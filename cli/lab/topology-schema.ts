@@ -1,0 +1,148 @@
+import { isIP } from "node:net";
+import { z } from "zod";
+import { MOST_SWITCHES } from "../../bmv2/lab/network.ts";
+import type { Cable, CableEnd, LabHost, Topology } from "../../bmv2/lab/topology.ts";
+import { parseShape } from "../../controller/resources/parse-shape.ts";
+import { bandwidth, latency, parseBandwidth, parseLatency } from "../../controller/resources/quantity.ts";
+import { labels, name } from "../../controller/resources/resource.ts";
+import { LAST_PORT, MOST_SLOTS } from "../../p4/fabric/layout.ts";
+import { invalid, within } from "../../p4/fleet-error.ts";
+import { suggest } from "../../p4/suggest.ts";
+
+export const CPU_PORT = LAST_PORT;
+/** Names become file names, with a prefix and a suffix. */
+const nodeName = name.max(63, "a host's or switch's name has at most 63 characters; shorten it");
+
+const address = z.string().refine((text) => isIP(text) !== 0 && !text.includes("%"), {
+  error: ({ input }) => `${JSON.stringify(input)} is not an IP address; write one like 10.0.0.254`,
+});
+const addressWithPrefix = z.string().refine((text) => z.union([z.cidrv4(), z.cidrv6()]).safeParse(text).success, {
+  error: ({ input }) => `${JSON.stringify(input)} is not an address with a prefix; write one like 10.0.0.1/24`,
+});
+const mac = z
+  .string()
+  .toLowerCase()
+  .regex(/^(?!(00:?){6})[0-9a-f][02468ace](:[0-9a-f]{2}){5}$/, {
+    error: ({ input }) => `${JSON.stringify(input)} is not a unicast MAC address; write one like 08:00:00:00:01:11`,
+  });
+
+/** `h1:` with nothing after it is a host with every default. */
+const orEmpty = <T>(schema: z.ZodType<T>) => z.preprocess((value) => value ?? {}, schema);
+
+const writtenSwitch = z.strictObject({
+  slots: z.int().min(0).max(MOST_SLOTS).optional(),
+  labels: labels.default({}),
+  mode: z
+    .string()
+    .toLowerCase()
+    .pipe(z.enum(["shared", "dedicated"]))
+    .default("shared"),
+});
+const writtenHost = z.strictObject({
+  ip: addressWithPrefix.optional(),
+  mac: mac.optional(),
+  gateway: address.optional(),
+  arp: z.record(address, mac).default({}),
+});
+const writtenLink = z.strictObject({
+  a: z.string(),
+  b: z.string(),
+  bandwidth: bandwidth.optional(),
+  delay: latency.optional(),
+});
+const written = z.strictObject({
+  switches: z.record(nodeName, orEmpty(writtenSwitch)),
+  hosts: z.record(nodeName, orEmpty(writtenHost)).default({}),
+  links: z.array(writtenLink).default([]),
+});
+
+/** A topology file's content. An importer of another format builds one of these, and gets every check. */
+export type WrittenTopology = z.input<typeof written>;
+type Checked = z.output<typeof written>;
+
+/** Checks a topology and fills in its addresses and ports. A refusal carries the path to its cause. */
+export function parseTopology(document: unknown): Topology {
+  const checked = parseShape(written, document);
+  const switches = Object.entries(checked.switches).map(([name, fields]) => ({ name, ...fields }));
+  if (switches.length === 0 || switches.length > MOST_SWITCHES) {
+    throw invalid(`a lab has 1 to ${MOST_SWITCHES} switches, and this has ${switches.length}`, ["switches"]);
+  }
+  const hosts = Object.entries(checked.hosts).map(([name, fields], index) =>
+    within(["hosts", name], () => {
+      if (Object.hasOwn(checked.switches, name)) throw invalid(`${name} is a switch too; rename one of them`);
+      return completeHost(name, fields, index + 1);
+    }),
+  );
+  const cables = cablesOf(checked);
+  const wired = new Set(cables.map(({ a }) => a.node));
+  const loose = hosts.find(({ name }) => !wired.has(name))?.name;
+  if (loose)
+    throw invalid(`${loose} has no link; add {a: ${loose}, b: ${switches[0]?.name}} to links`, ["hosts", loose]);
+  return { switches, hosts, cables };
+}
+
+function completeHost(name: string, fields: z.output<typeof writtenHost>, number: number): LabHost {
+  const bytes = [number >> 8, number & 0xff];
+  const { ip = `10.0.${bytes.join(".")}/16`, gateway, arp } = fields;
+  const mac = fields.mac ?? `02:00:00:00:${bytes.map((byte) => byte.toString(16).padStart(2, "0")).join(":")}`;
+  return { name, ip, mac, gateway, arp };
+}
+
+function cablesOf({ switches, hosts, links }: Checked): Cable[] {
+  /** The ends that were written out, which are set aside before any port is chosen. */
+  const taken = new Set<string>();
+
+  function readEnd(text: string): CableEnd {
+    const [node = "", ...rest] = text.split(":");
+    const port = rest.length > 0 ? rest.join(":") : undefined;
+    if (Object.hasOwn(hosts, node)) {
+      if (port !== undefined) throw invalid(`${node} is a host, and has no port numbers; write ${node}`);
+      return claim({ node }, `${node} has a link already; a host has one, so add another host`);
+    }
+    if (!Object.hasOwn(switches, node)) {
+      throw invalid(
+        `there is no host or switch called ${node}; ${suggest(node, Object.keys({ ...hosts, ...switches }))}`,
+      );
+    }
+    if (port === undefined) return { node };
+    if (!/^\d+$/.test(port) || Number(port) >= CPU_PORT) {
+      throw invalid(`${text} is not a port; write ${node}:NUMBER, from 0 to ${CPU_PORT - 1}`);
+    }
+    return claim({ node, port: Number(port) }, `${text} has a link already; use another port`);
+  }
+
+  function claim<End extends CableEnd>(end: End, refusal: string): End {
+    const key = `${end.node}:${end.port}`;
+    if (taken.has(key)) throw invalid(refusal);
+    taken.add(key);
+    return end;
+  }
+
+  function withPort({ node, port }: CableEnd): Required<CableEnd> {
+    if (port !== undefined) return { node, port };
+    let free = 1;
+    while (free < CPU_PORT - 1 && taken.has(`${node}:${free}`)) free += 1;
+    return claim({ node, port: free }, `${node} has no port left; add a switch`);
+  }
+
+  const isHost = ({ node }: CableEnd): boolean => Object.hasOwn(hosts, node);
+  return links
+    .map((link, at) => ({
+      ...link,
+      a: within(["links", at, "a"], () => readEnd(link.a)),
+      b: within(["links", at, "b"], () => readEnd(link.b)),
+    }))
+    .map((link, at) =>
+      within(["links", at], () => {
+        const [a, b] = isHost(link.b) ? [link.b, link.a] : [link.a, link.b];
+        if (isHost(b)) throw invalid(`${b.node} and ${a.node} are both hosts; link each to a switch`);
+        if (a.node === b.node) throw invalid(`both ends are on ${a.node}; link it to another switch`);
+        return {
+          a: isHost(a) ? a : withPort(a),
+          b: withPort(b),
+          bandwidthMbps: link.bandwidth === undefined ? undefined : parseBandwidth(link.bandwidth),
+          delayMs: link.delay === undefined ? undefined : parseLatency(link.delay),
+        };
+      }),
+    );
+}
