@@ -1,11 +1,13 @@
 import type { KindName } from "../resources/kinds.ts";
 import type { Admission } from "./admission.ts";
+import { admitDeployment } from "./deployment.ts";
 import { admitEndpoint } from "./endpoint.ts";
 import { admitFlowRule } from "./flow-rule.ts";
 import { admitLink } from "./link.ts";
 import { admitNetworkFunction } from "./network-function.ts";
 import { admitConfig } from "./network-function-config.ts";
 import { admitTarget } from "./p4-target.ts";
+import { admitReplicaSet } from "./replica-set.ts";
 
 const ADMISSIONS: { [K in KindName]?: Admission<K> } = {
   P4Target: admitTarget,
@@ -13,6 +15,8 @@ const ADMISSIONS: { [K in KindName]?: Admission<K> } = {
   Endpoint: admitEndpoint,
   NetworkFunction: admitNetworkFunction,
   NetworkFunctionConfig: admitConfig,
+  NetworkFunctionDeployment: admitDeployment,
+  NetworkFunctionReplicaSet: admitReplicaSet,
   FlowRule: admitFlowRule,
 };
 

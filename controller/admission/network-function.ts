@@ -1,4 +1,4 @@
-import { within } from "../../p4/fleet-error.ts";
+import { invalid, within } from "../../p4/fleet-error.ts";
 import { withStatus } from "../resources/conditions.ts";
 import type { Admission } from "./admission.ts";
 import { checkFunction } from "./check-function.ts";
@@ -14,5 +14,14 @@ export const admitNetworkFunction: Admission<"NetworkFunction"> = {
     return withStatus({ ...next, spec: { ...next.spec, targetName: kept } }, { pinned: undefined });
   },
 
-  check: (nf, context) => within(["spec"], () => checkFunction(nf.metadata, nf.spec, context)),
+  check({ metadata, spec }, context) {
+    if (context.fleet.get("NetworkFunctionDeployment", metadata.name, metadata.namespace)) {
+      throw invalid(
+        `there is a NetworkFunctionDeployment called ${metadata.name}, and a port's name must mean one thing; ` +
+          "choose another name, or delete that",
+        ["metadata", "name"],
+      );
+    }
+    within(["spec"], () => checkFunction(metadata, spec, context));
+  },
 };

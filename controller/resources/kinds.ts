@@ -1,5 +1,6 @@
 import { invalid } from "../../p4/fleet-error.ts";
 import { suggest } from "../../p4/suggest.ts";
+import { deployment } from "./deployment.ts";
 import { endpoint } from "./endpoint.ts";
 import { event } from "./event.ts";
 import { flowRule } from "./flow-rule.ts";
@@ -8,6 +9,7 @@ import { link } from "./link.ts";
 import { networkFunction } from "./network-function.ts";
 import { networkFunctionConfig } from "./network-function-config.ts";
 import { p4Target } from "./p4-target.ts";
+import { replicaSet } from "./replica-set.ts";
 
 export const KINDS = {
   P4Target: p4Target,
@@ -15,6 +17,8 @@ export const KINDS = {
   Endpoint: endpoint,
   NetworkFunction: networkFunction,
   NetworkFunctionConfig: networkFunctionConfig,
+  NetworkFunctionDeployment: deployment,
+  NetworkFunctionReplicaSet: replicaSet,
   FlowRule: flowRule,
   Event: event,
 };

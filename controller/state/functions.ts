@@ -1,20 +1,47 @@
+import type { Deployment } from "../resources/deployment.ts";
 import type { NetworkFunction, NetworkFunctionSpec } from "../resources/network-function.ts";
-import type { Fleet } from "./fleet.ts";
+import type { ReplicaSet } from "../resources/replica-set.ts";
+import { qualified } from "../resources/resource.ts";
+import { defineIndex, type Fleet } from "./fleet.ts";
 import { configUsers } from "./indexes.ts";
+import { childrenOf } from "./owners.ts";
 
 /** What the NAME of a `NAME:PORT` stands for. */
 export interface NamedFunction {
   readonly ports: NetworkFunctionSpec["ports"];
-  /** In any phase. */
+  /** In any phase. During a rollout, the older ones may have other `ports`. */
   readonly replicas: readonly NetworkFunction[];
 }
 
 export function functionNamed(fleet: Fleet, name: string, namespace: string | undefined): NamedFunction | undefined {
   const nf = fleet.get("NetworkFunction", name, namespace);
-  return nf && { ports: nf.spec.ports, replicas: [nf] };
+  if (nf) return { ports: nf.spec.ports, replicas: [nf] };
+  const deployment = fleet.get("NetworkFunctionDeployment", name, namespace);
+  return deployment && { ports: deployment.spec.template.spec.ports, replicas: replicasOf(fleet, deployment) };
 }
+
+/** A Deployment's NFs of every revision, oldest first. It includes those that have failed or are being retired. */
+export function replicasOf(fleet: Fleet, deployment: Deployment): NetworkFunction[] {
+  return childrenOf(fleet, deployment, "NetworkFunctionReplicaSet")
+    .flatMap((set) => childrenOf(fleet, set, "NetworkFunction"))
+    .sort((a, b) => a.metadata.creationVersion - b.metadata.creationVersion);
+}
+
+/** A ReplicaSet that is only history uses nothing. */
+function configOfTemplate({ kind, metadata: { namespace, ownerReferences }, spec }: Deployment | ReplicaSet): string[] {
+  const { configRef } = spec.template.spec;
+  const isHistory = kind === "NetworkFunctionReplicaSet" && ownerReferences && spec.replicas === 0;
+  return configRef && !isHistory ? [qualified({ name: configRef.name, namespace })] : [];
+}
+
+const deploymentsUsing = defineIndex("NetworkFunctionDeployment", configOfTemplate);
+const replicaSetsUsing = defineIndex("NetworkFunctionReplicaSet", configOfTemplate);
 
 /** Every NF, and every template of one, that names the config NAMESPACE/NAME. */
 export function specsUsing(fleet: Fleet, config: string): { kind: string; name: string; spec: NetworkFunctionSpec }[] {
-  return fleet.lookup(configUsers, config).map(({ kind, metadata: { name }, spec }) => ({ kind, name, spec }));
+  return [
+    ...fleet.lookup(deploymentsUsing, config),
+    ...fleet.lookup(replicaSetsUsing, config),
+    ...fleet.lookup(configUsers, config),
+  ].map(({ kind, metadata: { name }, spec }) => ({ kind, name, spec: "template" in spec ? spec.template.spec : spec }));
 }

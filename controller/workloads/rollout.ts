@@ -1,0 +1,55 @@
+import type { Bounds } from "../resources/deployment.ts";
+
+/** What a rollout needs to know of one ReplicaSet. */
+export interface Size {
+  /** Its `spec.replicas`. */
+  readonly wanted: number;
+  /** The NFs that it has, with those that are being retired. */
+  readonly present: number;
+  readonly available: number;
+}
+
+/** The `spec.replicas` that each ReplicaSet is to have. */
+export interface Step {
+  readonly current: number;
+  readonly old: readonly number[];
+}
+
+const sum = (counts: readonly number[]): number => counts.reduce((total, count) => total + count, 0);
+
+/** The new version starts only when nothing is left of the old ones. */
+export function recreateStep(wanted: number, current: Size, old: readonly Size[]): Step {
+  const isClear = old.every(({ present }) => present === 0);
+  return { current: isClear ? wanted : Math.min(wanted, current.wanted), old: old.map(() => 0) };
+}
+
+/**
+ * Shrinks the old sets, which come newest first, to what availability needs, and grows the current one into
+ * the surge. A replica that is being retired still holds its slot, so it counts against the surge.
+ */
+export function rollingStep(wanted: number, bounds: Bounds, current: Size, old: readonly Size[]): Step {
+  const serving = Math.min(current.available, current.wanted);
+  let needed = Math.max(0, wanted - bounds.maxUnavailable - serving);
+  const take = (most: number): number => {
+    const taken = Math.min(most, needed);
+    needed -= taken;
+    return taken;
+  };
+  // Available replicas are kept before any others, whichever set they are in.
+  const kept = old
+    .map((size) => ({ size, count: take(Math.min(size.available, size.wanted)) }))
+    .map(({ size, count }) => ({ size, count: count + take(size.wanted - count) }));
+
+  const most = wanted + bounds.maxSurge;
+  const oldPresent = sum(kept.map(({ size, count }) => Math.max(size.present, count)));
+  const grown = Math.max(current.wanted, most - oldPresent - Math.max(0, current.present - current.wanted));
+  const counts = kept.map(({ count }) => count);
+  return { current: Math.min(wanted, grown, Math.max(serving, most - sum(counts))), old: counts };
+}
+
+/** Gives replicas that are added in mid-rollout to the old set that serves best, since the new may be broken. */
+export function withAdded(added: number, old: readonly Size[]): Size[] {
+  const most = Math.max(...old.map(({ wanted, available }) => Math.min(wanted, available)));
+  const best = old.find(({ wanted, available }) => most > 0 && Math.min(wanted, available) === most);
+  return old.map((size) => (size === best ? { ...size, wanted: size.wanted + added } : size));
+}
