@@ -44,7 +44,7 @@ export function* breakTies(model: Model, start: Solution, maxSteps: number): Pau
   }
 
   function apply(change: Change): boolean {
-    meter.steps += 50 * change.length;
+    meter.steps += 100 * change.length;
     for (const [piece] of change) move(model, piece, UNPLACED);
     for (const [piece, target] of change) {
       if (!room.fits(target, piece.requests)) return false;
@@ -55,7 +55,7 @@ export function* breakTies(model: Model, start: Solution, maxSteps: number): Pau
 
   /** Moves of a group to one target, less those whose flows would cost more even without congestion. */
   function relocations(group: readonly Piece[]): Change[] {
-    const { domain, ties } = at(group, 0);
+    const { domain } = at(group, 0);
     const outer = group.flatMap((piece) => piece.ties).filter(({ other }) => !group.includes(other));
     const rows = outer.map(({ flow, other, inward }) => ({ flow, distances: inward.distancesFrom(other.target) }));
     const inner = model.flows.filter(({ from, to }) => !group.includes(from) && !group.includes(to));
@@ -65,7 +65,7 @@ export function* breakTies(model: Model, start: Solution, maxSteps: number): Pau
     );
     const costOn = (target: number) =>
       rows.reduce((sum, { flow, distances }) => sum + charge(flow.weight, real(distances, target)), 0);
-    meter.steps += 5 * (domain.size * (2 + ties.length) + model.flows.length);
+    meter.steps += 5 * (domain.size * (2 + rows.length) + (1 + group.length) * model.flows.length);
     return Array.from(domain.targets)
       .filter((target) => costOn(target) < allowance && group.every((piece) => piece.domain.has(target)))
       .map((target) => group.map((piece) => [piece, target]));

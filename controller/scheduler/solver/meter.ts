@@ -1,7 +1,7 @@
 /** A computation that pauses now and then, so that its caller can let other work run. */
 export type Pausable<T> = Generator<void, T, void>;
 
-const STEPS_PER_SLICE = 400_000;
+const STEPS_PER_SLICE = 200_000;
 
 /** The solver's only clock. A step is about one pass through an inner loop. */
 export class Meter {

@@ -56,7 +56,7 @@ export class Metric {
     });
     this.#heads = new Int32Array(this.#arcs.map((arc) => arc.head));
     this.#prices = new Float64Array(this.#arcs.map((arc) => arc.price));
-    meter.steps += 20 * network.arcs.length;
+    meter.steps += 60 * network.arcs.length;
   }
 
   /** The price of the cheapest path from `source` to each target; `Infinity` where there is none. */

@@ -64,6 +64,8 @@ export interface Solution {
 export function* createModel(problem: Problem, meter: Meter): Pausable<Model> {
   const network = createNetwork(problem);
   const room = new Room(problem);
+  meter.steps += 30 * (network.size + network.arcs.length);
+  if (meter.pauseIsDue()) yield;
   const pieces = problem.nodes.map(({ requests, candidates }, index): Piece => {
     const targets = candidates.map((candidate) => candidate.target);
     const padded = new Float64Array(room.resources);
@@ -98,7 +100,7 @@ function createMetrics(network: Network, meter: Meter): (demand: Demand, reverse
     const key = `${maxLatency}:${network.arcs.filter((arc) => !usable(arc)).map((arc) => arc.id)}`;
     const metric = known.get(key) ?? new Metric(network, meter, usable, maxLatency);
     known.set(key, metric);
-    meter.steps += 5 * network.arcs.length;
+    meter.steps += 15 * network.arcs.length;
     return metric;
   };
 }

@@ -130,6 +130,7 @@ export function createRouter({ network, flows, meter }: Model): Router {
       const path = flow.forward.cheapestPath(flow.from.target, flow.to.target);
       if (!path) return { best, complete };
       trips.push({ flow, path, banned: [], kept: [] });
+      meter.steps += 10;
       if (meter.pauseIsDue()) yield;
     }
     yield* resolve();

@@ -1,4 +1,4 @@
-import loadHighs from "highs";
+import { createRequire } from "node:module";
 import type { Problem } from "../../../controller/scheduler/solver/problem.ts";
 
 export interface MilpResult {
@@ -10,6 +10,8 @@ export interface MilpResult {
   readonly elapsedMs: number;
 }
 
+// The package's types describe its CommonJS build.
+const loadHighs: typeof import("highs").default = createRequire(import.meta.url)("highs");
 const highs = await loadHighs();
 
 /** Solves a problem with HiGHS, through a model that shares no code with the solver. */
