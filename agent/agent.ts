@@ -1,12 +1,42 @@
-import type { AgentOptions } from "./options.ts";
+import { createAlarm } from "./alarm.ts";
+import { openDataFolder } from "./data-folder.ts";
+import { hostUsage } from "./host-usage.ts";
+import { type AgentOptions, settingsOf } from "./options.ts";
+import { createKeeper } from "./pipeline/keeper.ts";
+import { createProber } from "./probes/prober.ts";
+import { createStatus } from "./status.ts";
+import { tendSwitch } from "./tend-switch.ts";
+import { followController } from "./uplink/follow.ts";
 
 export type { AgentOptions };
 
 export interface Agent {
+  /** Leaves the switch forwarding as it is. */
   stop(): Promise<void>;
 }
 
-/** Keeps one switch equal to its Assignment. */
-export async function startAgent(_options: AgentOptions): Promise<Agent> {
-  return { stop: async () => {} };
+/**
+ * Keeps one switch equal to its Assignment. It resolves without waiting for the switch or the
+ * controller, and retries both for ever. Bad options or an unusable data folder are a FleetError.
+ */
+export async function startAgent(options: AgentOptions): Promise<Agent> {
+  const settings = settingsOf(options);
+  const folder = await openDataFolder(settings.dataDir, settings.name);
+  // Starts a sample, so that the first report has one.
+  hostUsage();
+  const status = createStatus(settings.log);
+  const prober = createProber(settings, folder, status);
+  const keeper = createKeeper(settings, folder, { notify: status.notify, pushing: prober.pushing });
+  const parts = { settings, folder, status, prober, keeper, assigned: createAlarm() };
+
+  // The two loops share only the data folder and the status, so neither waits for the other's peer.
+  const life = new AbortController();
+  const loops = Promise.all([tendSwitch(parts, life.signal), followController(parts, life.signal)]);
+  return {
+    async stop() {
+      life.abort();
+      await loops;
+      await folder.flushed();
+    },
+  };
 }

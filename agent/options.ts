@@ -1,20 +1,118 @@
+import { createSecureContext } from "node:tls";
 import type { Logger } from "pino";
+import { LAST_PORT, MOST_SLOTS } from "../p4/fabric/layout.ts";
+import { invalid, messageOf } from "../p4/fleet-error.ts";
+import { suggest } from "../p4/suggest.ts";
+import type { Driver } from "./drivers/driver.ts";
+import { DRIVERS } from "./drivers/registry.ts";
+import type { SwitchTls } from "./p4runtime/channel.ts";
 
 export interface AgentOptions {
   /** The P4Target that this agent speaks for. */
   name: string;
-  /** `address` is `http://HOST:PORT`, and `token` is the join token. */
-  controller: { address: string; token: string };
-  switch: { address: string; deviceId: bigint; electionId?: bigint; tls?: { ca?: Buffer; cert?: Buffer; key?: Buffer } };
+  /** `address` is `http://HOST:PORT`, or `https://` with an optional `ca` in PEM. `token` is the join token. */
+  controller: { address: string; token: string; ca?: string | Buffer };
+  /** `address` is `HOST:PORT`. */
+  switch: { address: string; deviceId: bigint; electionId?: bigint; tls?: SwitchTls };
+  /** This agent's own folder. It is made if it is missing. */
   dataDir: string;
   log: Logger;
+  /** Defaults to 8, and is always 1 on a Dedicated target. */
   slots?: number;
+  /** By the keys of a P4Target's `allocatable`. `cpu` and `memory` default to the host's. */
   capacity?: Record<string, number>;
   labels?: Record<string, string>;
+  /** Defaults to shared where the driver can share. */
   mode?: "shared" | "dedicated";
+  /** Defaults to bmv2. */
   driver?: string;
+  /** Defaults to the driver's. */
   arch?: string;
+  /** Take over a switch that runs someone else's pipeline, and obey another store or an older Assignment. */
   overwrite?: boolean;
+  /** The ports to probe. Defaults to 1 to 32. */
   ports?: number[];
+  /** Defaults to 510. */
   cpuPort?: number;
+  /** The shortest time between two checks for drift. Defaults to 10 s. */
+  auditMs?: number;
+  /** How long the switch may say nothing before it counts as unreachable. Defaults to 5 s. */
+  silenceMs?: number;
+}
+
+export interface Settings extends Required<Omit<AgentOptions, "driver">> {
+  driverName: string;
+  driver: Driver;
+}
+
+/** Fills in the defaults, and refuses options that cannot work. */
+export function settingsOf(options: AgentOptions): Settings {
+  const driverName = options.driver ?? "bmv2";
+  const driver = DRIVERS.get(driverName);
+  if (!driver) throw invalid(`there is no driver called ${driverName}; ${suggest(driverName, [...DRIVERS.keys()])}`);
+  const mode = options.mode ?? (driver.shares ? "shared" : "dedicated");
+  const settings: Settings = {
+    ...options,
+    driverName,
+    driver,
+    mode,
+    slots: mode === "dedicated" ? 1 : (options.slots ?? 8),
+    capacity: options.capacity ?? {},
+    labels: options.labels ?? {},
+    arch: options.arch ?? driver.arch,
+    overwrite: options.overwrite ?? false,
+    ports: options.ports ?? Array.from({ length: 32 }, (_, at) => at + 1),
+    cpuPort: options.cpuPort ?? 510,
+    auditMs: options.auditMs ?? 10_000,
+    silenceMs: options.silenceMs ?? 5000,
+  };
+  checkTarget(settings);
+  checkConnections(settings);
+  return settings;
+}
+
+function demand(holds: boolean, complaint: string): void {
+  if (!holds) throw invalid(complaint);
+}
+
+const isWithin = (value: number, least: number, most: number): boolean =>
+  Number.isInteger(value) && value >= least && value <= most;
+
+function checkTarget({ name, mode, driver, driverName, arch, slots, capacity, ports, cpuPort }: Settings): void {
+  demand(/^[\w.-]+$/.test(name), `"${name}" cannot name a target; use letters, digits, "_", "." and "-"`);
+  demand(mode === "shared" || mode === "dedicated", `the mode is shared or dedicated, not ${mode}`);
+  demand(mode === "dedicated" || driver.shares, `the ${driverName} driver cannot share a switch; use --mode dedicated`);
+  demand(mode === "dedicated" || arch === "v1model", `only v1model can be shared, not ${arch}; use --mode dedicated`);
+  demand(isWithin(slots, 1, MOST_SLOTS), `a switch has 1 to ${MOST_SLOTS} slots, not ${slots}`);
+  demand(isWithin(cpuPort, 1, LAST_PORT), `the CPU port is from 1 to ${LAST_PORT}, not ${cpuPort}`);
+  for (const port of ports) demand(isWithin(port, 0, LAST_PORT), `ports are from 0 to ${LAST_PORT}, not ${port}`);
+  for (const [key, amount] of Object.entries(capacity)) {
+    demand(Number.isFinite(amount) && amount >= 0, `the capacity for ${key} must be 0 or more, not ${amount}`);
+  }
+}
+
+function checkConnections({ controller, switch: target, driver, driverName }: Settings): void {
+  const { address, deviceId, electionId = 1n, tls } = target;
+  demand(
+    /^https?:\/\/./.test(controller.address) && URL.canParse(controller.address),
+    `${controller.address} is not a controller's address; write it as http://HOST:PORT`,
+  );
+  demand(
+    isWithin(Number(/^[^\s/]+:(\d+)$/.exec(address)?.[1]), 1, 65535),
+    `${address} is not a switch's address; write it as HOST:PORT`,
+  );
+  demand(
+    deviceId >= driver.firstDeviceId && deviceId < 1n << 64n,
+    `the ${driverName} driver takes a device id from ${driver.firstDeviceId} to 2^64 - 1, not ${deviceId}`,
+  );
+  demand(electionId > 0n && electionId < 1n << 128n, `an election id is from 1 to 2^128 - 1, not ${electionId}`);
+  if (!tls) return;
+  demand(!tls.cert === !tls.key, "a client certificate for the switch needs both --switch-cert and --switch-key");
+  try {
+    createSecureContext(tls);
+  } catch (error) {
+    throw invalid(
+      `the certificate and key for the switch cannot be used (${messageOf(error)}); give a matching pair in PEM`,
+    );
+  }
 }

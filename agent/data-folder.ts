@@ -1,0 +1,124 @@
+import { mkdir, open, readdir, readFile, rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { FleetError, messageOf } from "../p4/fleet-error.ts";
+import { digestOf } from "../p4/program.ts";
+import { Blocked } from "./blocked.ts";
+import { inTurn } from "./in-turn.ts";
+import { digestsOf, FORMAT, firstState, type StoredState, storedState } from "./stored-state.ts";
+
+const STATE = "state.json";
+const BLOBS = "blobs";
+
+/** Programs and entries, by digest. */
+export type Blobs = ReadonlyMap<string, Uint8Array>;
+
+/** What is on disk. A save replaces `state` and `blobs` and never changes them, so a reader can hold on to both. */
+export interface DataFolder {
+  readonly state: StoredState;
+  readonly blobs: Blobs;
+  /** Stores a change whole or not at all, with those of `offered` that it needs. It rejects with `Blocked`. */
+  save(change: Partial<StoredState>, offered?: Blobs): Promise<void>;
+  /** Resolves when every save so far has ended. */
+  flushed(): Promise<void>;
+}
+
+export async function openDataFolder(path: string, name: string): Promise<DataFolder> {
+  const queue = inTurn();
+  const blobFile = (digest: string): string => join(path, BLOBS, digest.replace(":", "-"));
+  let state: StoredState;
+  let blobs: Blobs;
+
+  async function store(next: StoredState, offered: Blobs): Promise<void> {
+    const kept = new Map<string, Uint8Array>();
+    for (const digest of blobsNeeded(next)) {
+      const content = blobs.get(digest) ?? offered.get(digest);
+      if (content) kept.set(digest, content);
+    }
+    const added = [...kept].filter(([digest]) => !blobs.has(digest));
+    for (const [digest, content] of added) await writeDurably(blobFile(digest), content);
+    if (added.length > 0) await syncFolder(join(path, BLOBS));
+    await writeDurably(join(path, `${STATE}.new`), `${JSON.stringify(storedState.encode(next))}\n`);
+    await rename(join(path, `${STATE}.new`), join(path, STATE));
+    await syncFolder(path);
+    const dropped = [...blobs.keys()].filter((digest) => !kept.has(digest));
+    [state, blobs] = [next, kept];
+    for (const digest of dropped) await rm(blobFile(digest), { force: true });
+  }
+
+  try {
+    await mkdir(join(path, BLOBS), { recursive: true, mode: 0o700 });
+    state = (await readState(join(path, STATE))) ?? firstState(name);
+    if (state.name !== name) throw new Error(`it belongs to the agent of ${state.name}`);
+    blobs = await readBlobs(join(path, BLOBS));
+    await store(state, blobs);
+  } catch (error) {
+    throw new FleetError(
+      "failed_precondition",
+      `the agent of ${name} cannot use the data folder ${path}: ${messageOf(error)}; give it another with --data`,
+    );
+  }
+
+  return {
+    get state() {
+      return state;
+    },
+    get blobs() {
+      return blobs;
+    },
+    save: (change, offered = new Map()) =>
+      queue(() => store({ ...state, ...change }, offered)).catch((error) => {
+        throw new Blocked("DataFolder", `cannot write to ${path} (${messageOf(error)}); make room there, or repair it`);
+      }),
+    flushed: () => queue(async () => {}),
+  };
+}
+
+function blobsNeeded({ assignment, pipeline, pending }: StoredState): string[] {
+  const linked = [pipeline, pending].flatMap((layout) => layout?.residents.map(({ program }) => program) ?? []);
+  return [...digestsOf(assignment), ...linked];
+}
+
+async function readState(file: string): Promise<StoredState | undefined> {
+  const text = await readFile(file, "utf8").catch((error) => {
+    if (error.code !== "ENOENT") throw error;
+  });
+  if (text === undefined) return undefined;
+  let format: unknown;
+  try {
+    const document = JSON.parse(text);
+    format = document.format;
+    return storedState.parse(document);
+  } catch {
+    const isNewer = typeof format === "number" && format > FORMAT;
+    throw new Error(isNewer ? `a newer p4fleet wrote it, in format ${format}` : `its ${STATE} is damaged`);
+  }
+}
+
+/** A blob that is damaged, or was cut short by a crash, is dropped. The controller sends it again. */
+async function readBlobs(folder: string): Promise<Blobs> {
+  const blobs = new Map<string, Uint8Array>();
+  for (const file of (await readdir(folder)).filter((each) => /^sha256-[0-9a-f]{64}$/.test(each))) {
+    const content = await readFile(join(folder, file));
+    const digest = file.replace("-", ":");
+    if (digestOf(content) === digest) blobs.set(digest, content);
+    else await rm(join(folder, file));
+  }
+  return blobs;
+}
+
+async function writeDurably(file: string, content: Uint8Array | string): Promise<void> {
+  const handle = await open(file, "w", 0o600);
+  try {
+    await handle.writeFile(content);
+    await handle.sync();
+  } finally {
+    await handle.close();
+  }
+}
+
+async function syncFolder(folder: string): Promise<void> {
+  // Windows cannot open a folder.
+  if (process.platform === "win32") return;
+  const handle = await open(folder, "r");
+  await handle.sync().finally(() => handle.close());
+}

@@ -1,0 +1,20 @@
+import { parseBmv2Json } from "../../bmv2/json/parse.ts";
+import { validatePipeline } from "../../bmv2/json/validate.ts";
+import { fabricProgram } from "../../p4/library.ts";
+import type { Driver } from "./driver.ts";
+
+/** `simple_switch_grpc`, and the embedded switch. */
+export const bmv2: Driver = {
+  arch: "v1model",
+  shares: true,
+  stages: true,
+  leaksReplication: true,
+  firstDeviceId: 0n,
+  pack(program) {
+    // BMv2 accepts a broken pipeline, and then crashes.
+    validatePipeline(parseBmv2Json(program.deviceConfig), program.p4info);
+    return program;
+  },
+  // With empty tables, the fabric drops every frame.
+  idle: fabricProgram,
+};

@@ -1,0 +1,22 @@
+import type { Program } from "../../p4/program.ts";
+
+/** What differs between P4Runtime servers. */
+export interface Driver {
+  /** The architecture that its targets have, unless the agent is told another. */
+  readonly arch: string;
+  /** Whether it can run the fabric, and so be Shared. */
+  readonly shares: boolean;
+  /**
+   * Whether a saved pipeline takes entries while the old one forwards. If so a push is SAVE, Write,
+   * COMMIT. Otherwise it is VERIFY_AND_COMMIT, then Write.
+   */
+  readonly stages: boolean;
+  /** Whether multicast groups and clone sessions outlive a push, unseen. */
+  readonly leaksReplication: boolean;
+  /** The lowest device id that it takes. */
+  readonly firstDeviceId: bigint;
+  /** A program as this server wants it. Refuses one that is for another target, or packed for another server. */
+  pack(program: Program): Program;
+  /** A program that forwards nothing, to push when an NF leaves a Dedicated target. */
+  idle?(): Program;
+}

@@ -1,0 +1,11 @@
+import { bfSwitchd } from "./bf-switchd.ts";
+import { bmv2 } from "./bmv2.ts";
+import type { Driver } from "./driver.ts";
+import { stratum } from "./stratum.ts";
+
+/** By the names that `--driver` takes. */
+export const DRIVERS: ReadonlyMap<string, Driver> = new Map([
+  ["bmv2", bmv2],
+  ["stratum", stratum],
+  ["bf-switchd", bfSwitchd],
+]);

@@ -1,0 +1,56 @@
+import { FIRST_RULE_CELL, TALLY_CELLS } from "../../p4/fabric/layout.ts";
+
+/* The numbers that the agent picks for things on its switch. They are stored, so a restart changes none. */
+
+export const REPLICATION_IDS = 32767;
+export const SPREADS = 65536;
+/** Each rule has two cells. The last pair is shared by the rules that find no other, and is not reported. */
+export const TALLIES = (TALLY_CELLS - FIRST_RULE_CELL) / 2 - 1;
+
+/** Numbers from 0, by key. */
+export interface Allocation {
+  readonly next: number;
+  readonly ids: Readonly<Record<string, number>>;
+}
+
+export interface Numbering {
+  /** By a rule's uid. */
+  readonly tallies: Allocation;
+  /** By `spreadKey`. */
+  readonly spreads: Allocation;
+  /** By `Replicator.key`. */
+  readonly replication: Allocation;
+}
+
+/**
+ * Numbers `keys` below `size`, keeping the numbers that they have, and returns `previous` itself if
+ * nothing changes. It goes round the range, and never hands out a number in the step that frees it,
+ * when the switch still uses it. Keys for which there is no room get none.
+ */
+export function allocate(previous: Allocation, keys: Iterable<string>, size: number): Allocation {
+  const taken = new Set(Object.values(previous.ids));
+  const before = taken.size;
+  const ids = new Map<string, number>();
+  let { next } = previous;
+  for (const key of new Set(keys)) {
+    const kept = idIn(previous, key);
+    if (kept !== undefined) ids.set(key, kept);
+    else if (taken.size < size) {
+      while (taken.has(next)) next = (next + 1) % size;
+      ids.set(key, next);
+      taken.add(next);
+      next = (next + 1) % size;
+    }
+  }
+  return taken.size === before && ids.size === before ? previous : { next, ids: Object.fromEntries(ids) };
+}
+
+export function idIn({ ids }: Allocation, key: string): number | undefined {
+  return Object.hasOwn(ids, key) ? ids[key] : undefined;
+}
+
+/** The cells of `tally` that count a rule's packets. */
+export function ruleCells(tallies: Allocation, uid: string): { forwarded: number; dropped: number } {
+  const forwarded = FIRST_RULE_CELL + 2 * (idIn(tallies, uid) ?? TALLIES);
+  return { forwarded, dropped: forwarded + 1 };
+}

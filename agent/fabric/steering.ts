@@ -1,0 +1,99 @@
+import { FABRIC_SLOT, lossCell } from "../../p4/fabric/layout.ts";
+import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import type { Assignment, Hop, Resident, Rule } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { idIn, type Numbering, ruleCells } from "./numbering.ts";
+import { legsByBucket, spreadKey } from "./spread.ts";
+import { type Call, fabricEntry } from "./vocabulary.ts";
+
+/** The ports on which programs usually reach their own controller. */
+const CONTROLLER_PORTS = [255, 510];
+/** The cell of a packet in transit, which is not counted. */
+const IN_TRANSIT = 0;
+const TOP_PRIORITY = 2 ** 31 - 1;
+
+export type Steering = Pick<Assignment, "residents" | "endpointPorts" | "rules" | "arrivals">;
+
+/** Fails closed: cuts every way into and out of the NFs that are not `serving`. A rule that loses its last leg drops. */
+export function restrictTo(serving: Resident[], { endpointPorts, rules, arrivals }: Steering): Steering {
+  const slots = new Set(serving.map(({ slot }) => slot));
+  const isOpen = ({ hop }: { hop?: Hop | undefined }): boolean =>
+    hop?.to.case === "handOver" ? slots.has(hop.to.value.slot) : hop?.to.case !== undefined;
+  return {
+    residents: serving,
+    endpointPorts,
+    rules: rules
+      .filter(({ slot }) => slot === FABRIC_SLOT || slots.has(slot))
+      .map((rule) => ({ ...rule, legs: rule.legs.filter(isOpen) })),
+    arrivals: arrivals.filter(isOpen),
+  };
+}
+
+export function spreadKeys({ rules }: Steering): string[] {
+  return rules.filter(({ legs }) => legs.length > 1).map(spreadKey);
+}
+
+/** The entries of `ports`, `arrivals`, `rules`, `buckets` and `exits`. */
+export function steeringEntries(steering: Steering, numbering: Numbering, cpuPort: number): Entity[] {
+  const { residents, endpointPorts, rules, arrivals } = steering;
+  return [
+    fabricEntry("ports", undefined, ["link", cpuPort]),
+    ...endpointPorts.map((port) => fabricEntry("ports", [port], ["endpoint"])),
+    ...arrivals.flatMap(({ shim, hop }) => {
+      const call: Call = hop?.to.case === "handOver" ? ["enter"] : follow(hop, IN_TRANSIT);
+      return shim ? [fabricEntry("arrivals", [shim.link, shim.path, shim.slot, shim.port], call)] : [];
+    }),
+    ...rules.flatMap((rule) => ruleEntries(rule, numbering)),
+    ...residents.flatMap((resident) => exitEntries(resident, rules, numbering)),
+  ];
+}
+
+function follow(hop: Hop | undefined, cell: number): Call {
+  const to = hop?.to;
+  switch (to?.case) {
+    case "send":
+      return ["send", cell, to.value.link, to.value.path, to.value.slot, to.value.port];
+    case "handOver":
+      return ["hand_over", cell, to.value.slot, to.value.port];
+    case "deliver":
+      return ["deliver", cell, to.value];
+    default:
+      return ["discard", cell];
+  }
+}
+
+/** For a rule with at most one leg. */
+function directCall({ uid, legs: [leg] }: Rule, { tallies }: Numbering): Call {
+  const { forwarded, dropped } = ruleCells(tallies, uid);
+  return follow(leg?.hop, leg ? forwarded : dropped);
+}
+
+function ruleEntries(rule: Rule, numbering: Numbering): Entity[] {
+  // P4Runtime's priorities start at 1, and a negative one crashes BMv2.
+  const priority = Math.min(Math.max(rule.priority, 0) + 1, TOP_PRIORITY);
+  const entry = (call: Call): Entity =>
+    fabricEntry("rules", [rule.slot, rule.port], call, { priority, match: rule.match });
+  const group = rule.legs.length > 1 ? idIn(numbering.spreads, spreadKey(rule)) : undefined;
+  if (group === undefined) return [entry(directCall(rule, numbering))];
+  const { forwarded } = ruleCells(numbering.tallies, rule.uid);
+  const buckets = legsByBucket(rule.legs).map(({ hop }, at) =>
+    fabricEntry("buckets", [group, at], follow(hop, forwarded)),
+  );
+  return [...buckets, entry(["spread", group])];
+}
+
+/** A port whose winning rule looks at no header is resolved at the end of the NF's ingress, which saves a pass. */
+function exitEntries({ slot, ports }: Resident, rules: Rule[], numbering: Numbering): Entity[] {
+  const own = rules.filter((rule) => rule.slot === slot).sort((a, b) => b.priority - a.priority);
+  const listed = ports.map((port) => {
+    const [top, second] = own.filter((rule) => rule.port === port);
+    const isDirect = top && top.match.length === 0 && top.legs.length <= 1 && top.priority !== second?.priority;
+    return fabricEntry("exits", [slot, port], isDirect ? directCall(top, numbering) : ["classify"]);
+  });
+  const undelivered: Call = ["discard", lossCell(slot, "toController")];
+  const toController = CONTROLLER_PORTS.filter((port) => !ports.includes(port)).flatMap((port) => [
+    fabricEntry("exits", [slot, port], undelivered),
+    // Replicas and clones skip `exits`.
+    fabricEntry("rules", [slot, port], undelivered, { priority: 1 }),
+  ]);
+  return [...listed, ...toController];
+}

@@ -1,0 +1,72 @@
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { FABRIC_SLOT, LOSSES, lossCell, SHIM_BYTES } from "../../p4/fabric/layout.ts";
+import { type CounterData, CounterDataSchema, type Entity, EntitySchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import type { LossesSchema, Rule, RuleTallySchema } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { Session } from "../p4runtime/session.ts";
+import { bytesLess, hasCounted } from "../tables/counters.ts";
+import { type Allocation, idIn, ruleCells } from "./numbering.ts";
+import { TALLY_ID } from "./vocabulary.ts";
+
+const ZERO = create(CounterDataSchema);
+
+/** Counts by cell. One that is missing is zero. */
+export type Tally = ReadonlyMap<number, CounterData>;
+
+export function cellEntity(cell: number, data?: CounterData): Entity {
+  const value = { counterId: TALLY_ID, index: { index: BigInt(cell) }, data };
+  return create(EntitySchema, { entity: { case: "counterEntry", value } });
+}
+
+/** Entities that zero the cells which `next` gives to new rules. */
+export function freshCells(previous: Allocation, next: Allocation): Entity[] {
+  return Object.keys(next.ids)
+    .filter((uid) => idIn(previous, uid) === undefined)
+    .flatMap((uid) => Object.values(ruleCells(next, uid)).map((cell) => cellEntity(cell, ZERO)));
+}
+
+/** Reads the cells of every rule, and the losses of the fabric and of `slots`. The whole counter would take far longer. */
+export async function readTally(session: Session, tallies: Allocation, slots: number[]): Promise<Tally> {
+  const cells = [
+    ...[FABRIC_SLOT, ...slots].flatMap((slot) => LOSSES.map((loss) => lossCell(slot, loss))),
+    ...Object.keys(tallies.ids).flatMap((uid) => Object.values(ruleCells(tallies, uid))),
+  ];
+  const tally = new Map<number, CounterData>();
+  for (const { entity } of await session.read(cells.map((cell) => cellEntity(cell)))) {
+    if (entity.case !== "counterEntry" || !entity.value.data || !hasCounted(entity.value.data)) continue;
+    tally.set(Number(entity.value.index?.index ?? 0), entity.value.data);
+  }
+  return tally;
+}
+
+export function ruleTallies(
+  tally: Tally,
+  tallies: Allocation,
+  rules: Rule[],
+): MessageInitShape<typeof RuleTallySchema>[] {
+  const counted = new Map(
+    rules.filter(({ uid }) => idIn(tallies, uid) !== undefined).map(({ uid, slot }) => [uid, slot]),
+  );
+  return [...counted].map(([uid, slot]) => {
+    const cells = ruleCells(tallies, uid);
+    const [forwarded, dropped] = [tally.get(cells.forwarded) ?? ZERO, tally.get(cells.dropped) ?? ZERO];
+    // A frame from an Endpoint is counted before it gets its shim.
+    const overheadBytes = slot === FABRIC_SLOT ? 0 : SHIM_BYTES;
+    return {
+      uid,
+      packets: forwarded.packetCount,
+      bytes: bytesLess(forwarded, overheadBytes),
+      droppedPackets: dropped.packetCount,
+      droppedBytes: bytesLess(dropped, overheadBytes),
+    };
+  });
+}
+
+export function lossesOf(
+  tally: Tally,
+  residents: { uid: string; slot: number }[],
+): MessageInitShape<typeof LossesSchema>[] {
+  return [{ uid: "", slot: FABRIC_SLOT }, ...residents].map(({ uid, slot }) => ({
+    uid,
+    packets: Object.fromEntries(LOSSES.map((loss) => [loss, tally.get(lossCell(slot, loss))?.packetCount ?? 0n])),
+  }));
+}

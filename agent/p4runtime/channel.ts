@@ -1,0 +1,52 @@
+import type { DescMessage, DescMethod, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import { Client, credentials } from "@grpc/grpc-js";
+import { grpcMethod } from "../../p4/grpc-method.ts";
+
+/** PEM. With no `ca` the system's roots are trusted; `cert` and `key` are for a switch that checks its clients. */
+export interface SwitchTls {
+  ca?: Buffer;
+  cert?: Buffer;
+  key?: Buffer;
+}
+
+type Method<I extends DescMessage, O extends DescMessage> = Omit<DescMethod, "input" | "output"> & {
+  input: I;
+  output: O;
+};
+
+/** One connection to a switch. It sends no HTTP/2 pings, which a default gRPC server answers with GOAWAY. */
+export function openChannel(address: string, tls: SwitchTls | undefined): Client {
+  return new Client(address, tls ? credentials.createSsl(tls.ca, tls.key, tls.cert) : credentials.createInsecure(), {
+    "grpc.enable_http_proxy": 0,
+    "grpc.enable_channelz": 0,
+    "grpc.enable_retries": 0,
+    "grpc.service_config_disable_resolution": 1,
+    // Otherwise a new channel would inherit the old one's dead connection, and its back-off.
+    "grpc.use_local_subchannel_pool": 1,
+    // BMv2 answers a Read in one message, however large.
+    "grpc.max_receive_message_length": -1,
+    "grpc-node.max_session_memory": Number.MAX_SAFE_INTEGER,
+  });
+}
+
+/** Makes a unary or server-streaming call and collects its responses. It rejects with grpc-js's ServiceError. */
+export function call<I extends DescMessage, O extends DescMessage>(
+  channel: Client,
+  method: Method<I, O>,
+  request: MessageInitShape<I>,
+  { timeoutMs, signal }: { timeoutMs: number; signal: AbortSignal },
+): Promise<MessageShape<O>[]> {
+  const { path, requestSerialize, responseDeserialize } = grpcMethod(method);
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const responses: MessageShape<O>[] = [];
+    const deadline = Date.now() + timeoutMs;
+    const stream = channel.makeServerStreamRequest(path, requestSerialize, responseDeserialize, request, { deadline });
+    const cancel = (): void => stream.cancel();
+    signal.addEventListener("abort", cancel);
+    stream.on("status", () => signal.removeEventListener("abort", cancel));
+    stream.on("data", (response: MessageShape<O>) => responses.push(response));
+    stream.on("error", reject);
+    stream.on("end", () => resolve(responses));
+  });
+}

@@ -1,0 +1,181 @@
+import { setMaxListeners } from "node:events";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { type ServiceError, status } from "@grpc/grpc-js";
+import { FleetError } from "../../p4/fleet-error.ts";
+import type { Program } from "../../p4/program.ts";
+import {
+  type Entity,
+  type EntitySchema,
+  P4Runtime,
+  SetForwardingPipelineConfigRequest_Action as PushAction,
+  GetForwardingPipelineConfigRequest_ResponseType as ResponseType,
+} from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { call, openChannel, type SwitchTls } from "./channel.ts";
+import { failureOf, Refused } from "./failure.ts";
+import { openStream, toUint128 } from "./stream.ts";
+import { type Refusal, reasonsOf, type Update, writeInBatches } from "./write.ts";
+
+const WRITE_TIMEOUT_MS = 20_000;
+/** For pushes and reads, which take as long as the pipeline and its tables are large. */
+const LONG_TIMEOUT_MS = 180_000;
+
+/** Silence is counted in timer ticks rather than read off a clock, so that a starved agent does not blame its switch. */
+const SILENT_TICKS = 5;
+/** A switch with one thread says nothing while it loads a pipeline. */
+const SILENT_TICKS_IN_PUSH = 30;
+
+export type EntityQuery = MessageInitShape<typeof EntitySchema>;
+
+export interface SessionOptions {
+  /** `HOST:PORT`. */
+  address: string;
+  deviceId: bigint;
+  /** Up to 128 bits. The default, 1, displaces nobody. */
+  electionId?: bigint;
+  tls?: SwitchTls;
+  /** How long the switch may say nothing before the session ends. Defaults to 5 s. */
+  silenceMs?: number;
+  /** Ends the session, or the wait for it. */
+  signal?: AbortSignal;
+  onPacket?(payload: Uint8Array): void;
+  /** Another client is primary, and the session waits for it to leave. */
+  onRival?(electionId: bigint): void;
+}
+
+/**
+ * A spell as a switch's primary client. A call rejects with `Refused` if the switch says no. Any
+ * other failure leaves its outcome unknown and ends the session: open another, and read.
+ */
+export interface Session {
+  readonly address: string;
+  /**
+   * Its reason is a FleetError: `deadline_exceeded` for a silent switch, `permission_denied` when
+   * another client took over, and otherwise `unavailable`.
+   */
+  readonly ended: AbortSignal;
+  /** The cookie of the switch's pipeline: 0 if it has none, and undefined if there is no pipeline. */
+  cookie(): Promise<bigint | undefined>;
+  /** VERIFY_AND_SAVE. On BMv2, reads and writes then go to this pipeline while the old one forwards. */
+  save(program: Program, cookie: bigint): Promise<void>;
+  commit(): Promise<void>;
+  /** VERIFY_AND_COMMIT. The tables start empty. */
+  push(program: Program, cookie: bigint): Promise<void>;
+  /** Tries every update, and returns those that were refused. None may depend on another. */
+  write<T extends Update>(updates: readonly T[]): Promise<Refusal<T>[]>;
+  read(queries: EntityQuery[]): Promise<Entity[]>;
+  sendPacket(payload: Uint8Array): void;
+  close(): void;
+}
+
+/**
+ * Connects, and resolves once this client is primary. It rejects as `Session.ended` does, or with
+ * `already_exists` if its election id is in use, or `not_found` if there is no such device.
+ */
+export function openSession(options: SessionOptions): Promise<Session> {
+  const { address, deviceId, silenceMs = 5000, signal } = options;
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const channel = openChannel(address, options.tls);
+    const life = new AbortController();
+    const ended = life.signal;
+    setMaxListeners(0, ended);
+    let electionId = options.electionId ?? 1n;
+    let silentTicks = 0;
+    let pushes = 0;
+
+    const close = (): void => life.abort(new FleetError("unavailable", `the session with switch ${address} is closed`));
+    const primary = () => ({ deviceId, electionId: toUint128(electionId) });
+    const heard = (): void => {
+      silentTicks = 0;
+    };
+
+    function fail(what: string, error: ServiceError): never {
+      ended.throwIfAborted();
+      const failure = failureOf(address, what, error);
+      if (!(failure instanceof Refused)) life.abort(failure);
+      throw failure;
+    }
+
+    async function setPipeline(what: string, action: PushAction, program?: Program, cookie?: bigint): Promise<void> {
+      const config = program && { p4info: program.p4info, p4DeviceConfig: program.deviceConfig, cookie: { cookie } };
+      pushes++;
+      await call(channel, P4Runtime.method.setForwardingPipelineConfig, { ...primary(), action, config }, long)
+        .finally(() => {
+          pushes--;
+          heard();
+        })
+        .catch((error) => fail(what, error));
+    }
+
+    async function writeBatch(updates: Update[]): Promise<(string | undefined)[]> {
+      const request = { ...primary(), updates: updates.map(({ type, entity }) => ({ type, entity })) };
+      return call(channel, P4Runtime.method.write, request, { timeoutMs: WRITE_TIMEOUT_MS, signal: ended }).then(
+        () => [],
+        (error) => reasonsOf(error, updates.length) ?? fail("a write", error),
+      );
+    }
+
+    const long = { timeoutMs: LONG_TIMEOUT_MS, signal: ended };
+    const session: Session = {
+      address,
+      ended,
+      async cookie() {
+        // COOKIE_ONLY cannot tell a pipeline without a cookie from no pipeline.
+        const request = { deviceId, responseType: ResponseType.P4INFO_AND_COOKIE };
+        const [response] = await call(channel, P4Runtime.method.getForwardingPipelineConfig, request, long).catch(
+          (error) => (error.code === status.FAILED_PRECONDITION ? [] : fail("to show its pipeline", error)),
+        );
+        return response?.config?.p4info && (response.config.cookie?.cookie ?? 0n);
+      },
+      save: (program, cookie) => setPipeline("the pipeline", PushAction.VERIFY_AND_SAVE, program, cookie),
+      commit: () => setPipeline("to commit the pipeline", PushAction.COMMIT),
+      push: (program, cookie) => setPipeline("the pipeline", PushAction.VERIFY_AND_COMMIT, program, cookie),
+      write: (updates) => writeInBatches(updates, (batch) => writeBatch(batch).finally(heard)),
+      async read(entities) {
+        if (entities.length === 0) return [];
+        const responses = await call(channel, P4Runtime.method.read, { deviceId, entities }, long).catch((error) =>
+          fail("a read", error),
+        );
+        return responses.flatMap((response) => response.entities);
+      },
+      sendPacket: (payload) => stream.sendPacket(payload),
+      close,
+    };
+
+    const stream = openStream(channel, {
+      address,
+      deviceId,
+      electionId,
+      onPrimary(winner) {
+        electionId = winner;
+        resolve(session);
+      },
+      onRival: (rival) => options.onRival?.(rival),
+      onPacket(payload) {
+        heard();
+        options.onPacket?.(payload);
+      },
+      onEnd: (reason) => life.abort(reason),
+    });
+
+    const watchdog = setInterval(() => {
+      if (++silentTicks > (pushes > 0 ? SILENT_TICKS_IN_PUSH : SILENT_TICKS)) {
+        life.abort(new FleetError("deadline_exceeded", `switch ${address} has not answered for ${silenceMs / 1000} s`));
+      } else if (silentTicks > 1) {
+        // Capabilities takes no lock on the switch, and even UNIMPLEMENTED is an answer.
+        call(channel, P4Runtime.method.capabilities, { deviceId }, long).then(heard, (error) => {
+          if (!ended.aborted && failureOf(address, "", error) instanceof Refused) heard();
+        });
+      }
+    }, silenceMs / SILENT_TICKS);
+
+    signal?.addEventListener("abort", close);
+    ended.addEventListener("abort", () => {
+      signal?.removeEventListener("abort", close);
+      clearInterval(watchdog);
+      stream.cancel();
+      channel.close();
+      reject(ended.reason);
+    });
+  });
+}

@@ -1,0 +1,88 @@
+import { type Client, type ServiceError, status } from "@grpc/grpc-js";
+import { FleetError } from "../../p4/fleet-error.ts";
+import { grpcMethod } from "../../p4/grpc-method.ts";
+import {
+  type MasterArbitrationUpdate,
+  P4Runtime,
+  type StreamMessageResponse,
+} from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { failureOf } from "./failure.ts";
+
+/** Packets for a switch that has stopped reading are dropped, once this many wait. */
+const MOST_QUEUED = 1024;
+
+export interface StreamOptions {
+  address: string;
+  deviceId: bigint;
+  electionId: bigint;
+  /** With the id that won, which is higher than the one asked for if the switch remembers a client that has gone. */
+  onPrimary(electionId: bigint): void;
+  /** Another client is primary. The stream stays open, to take over when that one leaves. */
+  onRival(electionId: bigint): void;
+  onPacket(payload: Uint8Array): void;
+  onEnd(reason: FleetError): void;
+}
+
+export const toUint128 = (id: bigint): { high: bigint; low: bigint } => ({
+  high: id >> 64n,
+  low: BigInt.asUintN(64, id),
+});
+
+/** Opens the StreamChannel and asks to be primary. It never outbids a live client, and it ends if one outbids it. */
+export function openStream(
+  channel: Client,
+  options: StreamOptions,
+): { sendPacket(payload: Uint8Array): void; cancel(): void } {
+  const { address, deviceId, onEnd } = options;
+  const { path, requestSerialize, responseDeserialize } = grpcMethod(P4Runtime.method.streamChannel);
+  const stream = channel.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
+  let { electionId } = options;
+  let isPrimary = false;
+
+  function bid(): void {
+    stream.write({ update: { case: "arbitration", value: { deviceId, electionId: toUint128(electionId) } } });
+  }
+
+  function onArbitration(update: MasterArbitrationUpdate): void {
+    const code = update.status?.code ?? status.OK;
+    const highest = ((update.electionId?.high ?? 0n) << 64n) | (update.electionId?.low ?? 0n);
+    if (code === status.OK) {
+      isPrimary = true;
+      options.onPrimary(electionId);
+    } else if (isPrimary) {
+      onEnd(new FleetError("permission_denied", `a client with election id ${highest} took over switch ${address}`));
+    } else if (code !== status.NOT_FOUND) {
+      options.onRival(highest);
+    } else if (highest >= electionId) {
+      // Nobody is primary, but by the specification the highest id ever seen still counts.
+      electionId = highest + 1n;
+      bid();
+    }
+  }
+
+  function explain(error: ServiceError): FleetError {
+    if (error.code === status.INVALID_ARGUMENT && !isPrimary) {
+      return new FleetError("already_exists", `another client of switch ${address} uses election id ${electionId}`);
+    }
+    if (error.code === status.NOT_FOUND)
+      return new FleetError("not_found", `switch ${address} has no device ${deviceId}`);
+    return failureOf(address, "a P4Runtime stream", error);
+  }
+
+  stream.on("data", ({ update }: StreamMessageResponse) => {
+    if (update.case === "arbitration") onArbitration(update.value);
+    else if (update.case === "packet") options.onPacket(update.value.payload);
+  });
+  stream.on("error", (error: ServiceError) => onEnd(explain(error)));
+  stream.on("end", () => onEnd(new FleetError("unavailable", `switch ${address} closed the P4Runtime stream`)));
+  bid();
+
+  return {
+    sendPacket(payload) {
+      if (stream.writable && stream.writableLength < MOST_QUEUED) {
+        stream.write({ update: { case: "packet", value: { payload } } });
+      }
+    },
+    cancel: () => stream.cancel(),
+  };
+}

@@ -1,0 +1,45 @@
+/*
+ * A probe on the wire. The fabric reads the destination MAC: fabric.p4's PROBE_MAGIC, seven bits of
+ * kind and nine of port. The rest is between agents, under the EtherType for local experiments.
+ */
+
+const MAGIC = 0x02503450;
+const SOURCE_AND_TYPE = Buffer.from("02503446000088b5", "hex");
+const KINDS = ["hello", "ping", "pong"] as const;
+export const TOKEN_BYTES = 16;
+const [TOKEN_AT, HEARD_AT, NUMBER_AT, FRAME_BYTES] = [14, 30, 46, 60];
+
+export interface Probe {
+  readonly kind: (typeof KINDS)[number];
+  /** The port to send on, or the one it came in on. */
+  readonly port: number;
+  /** The sender's token for its port, in hex. */
+  readonly token: string;
+  /** In a HELLO, the token that the sender last heard on that port, if any. */
+  readonly heard?: string;
+  /** In a HELLO, for how many ms the sender's switch may stall. Otherwise a sequence number. */
+  readonly number: number;
+}
+
+export function encodeProbe({ kind, port, token, heard = "", number }: Probe): Uint8Array {
+  const frame = Buffer.allocUnsafe(FRAME_BYTES).fill(0);
+  frame.writeUInt32BE(MAGIC);
+  frame.writeUInt16BE((KINDS.indexOf(kind) << 9) | port, 4);
+  SOURCE_AND_TYPE.copy(frame, 6);
+  frame.write(token, TOKEN_AT, "hex");
+  frame.write(heard, HEARD_AT, "hex");
+  frame.writeUInt32BE(number >>> 0, NUMBER_AT);
+  return frame;
+}
+
+/** Undefined for a packet that is no probe. */
+export function decodeProbe(bytes: Uint8Array): Probe | undefined {
+  const frame = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  if (frame.length < FRAME_BYTES || frame.readUInt32BE() !== MAGIC) return undefined;
+  const kind = KINDS[frame.readUInt16BE(4) >> 9];
+  const tokenAt = (at: number): string => frame.toString("hex", at, at + TOKEN_BYTES);
+  const port = frame.readUInt16BE(4) & 0x1ff;
+  return (
+    kind && { kind, port, token: tokenAt(TOKEN_AT), heard: tokenAt(HEARD_AT), number: frame.readUInt32BE(NUMBER_AT) }
+  );
+}

@@ -1,0 +1,104 @@
+/* Decides from PINGs and PONGs whether one link is up. It has no clock and does no I/O. */
+
+/** How long a quiet link on a quiet host may go without an echo. */
+const PATIENCE_MS = 140;
+const MOST_PATIENCE_MS = 5000;
+/** Patience grows by this many times the worst recent delay. */
+const DELAY_FACTOR = 3;
+const DELAY_HALF_LIFE_MS = 3000;
+/** A link is not given up before this many PINGs in a row are lost, or more if it loses some anyway. */
+const FEWEST_LOST = 8;
+/** A PING that is still out after this long counts towards `loss`. */
+const LOST_AFTER_MS = 1500;
+const LOSS_WINDOW = 50;
+
+/** The worst of some delays, fading with time. */
+export interface Worst {
+  note(delayMs: number, nowMs: number): void;
+  at(nowMs: number): number;
+}
+
+export function createWorst(): Worst {
+  let [worstMs, seenAtMs] = [0, 0];
+  const at = (nowMs: number): number => worstMs * 0.5 ** ((nowMs - seenAtMs) / DELAY_HALF_LIFE_MS);
+  return {
+    at,
+    note(delayMs, nowMs) {
+      [worstMs, seenAtMs] = [Math.max(delayMs, at(nowMs)), nowMs];
+    },
+  };
+}
+
+export interface LinkWatch {
+  isUp(): boolean;
+  /** The share of recent PINGs that were not echoed. */
+  loss(): number;
+  /** Whether the link is up and a PING sent before `nowMs` is unanswered, so that more should follow quickly. */
+  isInDoubt(nowMs: number): boolean;
+  sent(sequence: number, nowMs: number): void;
+  echoed(sequence: number, nowMs: number): void;
+  /** Silence up to `untilMs` does not count against the link. */
+  excuse(untilMs: number): void;
+  endExcuse(nowMs: number): void;
+  /**
+   * Takes the link for down if it has been silent too long by `provenMs`: a time at which the agent
+   * and its own switch are known to have been passing packets. `localDelayMs` is their worst recent delay.
+   */
+  judge(provenMs: number, localDelayMs: number): void;
+}
+
+export function watchLink(isUp: boolean): LinkWatch {
+  const roundTrip = createWorst();
+  /** When each unanswered PING was sent, oldest first. */
+  const out = new Map<number, number>();
+  let results: boolean[] = [];
+  let silence: { sinceMs: number; pings: number } | undefined;
+  let excusedUntilMs = 0;
+
+  const loss = (): number => results.filter((wasEchoed) => !wasEchoed).length / Math.max(1, results.length);
+  const record = (wasEchoed: boolean): void => {
+    if (results.push(wasEchoed) > LOSS_WINDOW) results.shift();
+  };
+
+  return {
+    isUp: () => isUp,
+    loss,
+    isInDoubt: (nowMs) => isUp && silence !== undefined && silence.sinceMs < nowMs && nowMs > excusedUntilMs,
+    sent(sequence, nowMs) {
+      for (const [old, sentMs] of out) {
+        if (nowMs - sentMs < LOST_AFTER_MS) break;
+        out.delete(old);
+        record(false);
+      }
+      out.set(sequence, nowMs);
+      silence ??= { sinceMs: nowMs, pings: 0 };
+      if (nowMs > excusedUntilMs) silence.pings++;
+    },
+    echoed(sequence, nowMs) {
+      const sentMs = out.get(sequence);
+      out.delete(sequence);
+      if ((sentMs ?? nowMs) >= excusedUntilMs)
+        roundTrip.note(sentMs === undefined ? LOST_AFTER_MS : nowMs - sentMs, nowMs);
+      if (!isUp) {
+        // What a cut cost says nothing about the mended link.
+        for (const old of out.keys()) if (old < sequence) out.delete(old);
+        results = [];
+      }
+      if (sentMs !== undefined) record(true);
+      [isUp, silence] = [true, undefined];
+    },
+    excuse(untilMs) {
+      excusedUntilMs = Math.max(excusedUntilMs, untilMs);
+    },
+    endExcuse(nowMs) {
+      excusedUntilMs = Math.min(excusedUntilMs, nowMs);
+    },
+    judge(provenMs, localDelayMs) {
+      if (!isUp || !silence) return;
+      const delayMs = Math.max(localDelayMs, roundTrip.at(provenMs));
+      const patienceMs = Math.min(MOST_PATIENCE_MS, PATIENCE_MS + DELAY_FACTOR * delayMs);
+      const isLongEnough = provenMs - Math.max(silence.sinceMs, excusedUntilMs) >= patienceMs;
+      if (isLongEnough && silence.pings >= FEWEST_LOST * (1 + 20 * loss())) isUp = false;
+    },
+  };
+}

@@ -1,0 +1,202 @@
+import { createHmac } from "node:crypto";
+import type { DataFolder } from "../data-folder.ts";
+import { hostUsage } from "../host-usage.ts";
+import type { Settings } from "../options.ts";
+import type { Session } from "../p4runtime/session.ts";
+import type { Status } from "../status.ts";
+import { decodeProbe, encodeProbe, type Probe, TOKEN_BYTES } from "./frame.ts";
+import { createWorst, type LinkWatch, watchLink } from "./link-watch.ts";
+
+const TICK_MS = 100;
+/** While a link is in doubt. */
+const HURRIED_TICK_MS = 15;
+const HURRIED_PINGS = 2;
+/** BMv2's ports start a moment after its first commit, so the first HELLOs are repeated: after these waits, and then steadily. */
+const HELLO_WAITS_MS = [90, 190, 700, 2000];
+const HELLO_MS = 5000;
+/** How long a push may stall the switch, as neighbours are told at every tick while it lasts. */
+const STALL_MS = 5000;
+/** On a host this busy, any process may wait this long for a core. */
+const [BUSY_CPU, BUSY_DELAY_MS] = [0.85, 200];
+/** So many rounds of HELLOs with no sign of the CPU port mean that it is not the switch's. */
+const ROUNDS_TO_DOUBT_CPU_PORT = 6;
+
+export interface PortReport {
+  number: number;
+  token: string;
+  heard: string;
+  up: boolean;
+  loss: number;
+}
+
+/** Finds neighbours, and watches the links to them. */
+export interface Prober {
+  /** Probes through `session` on every port but the Endpoints'. Call it whenever the fabric has been filled. */
+  run(session: Session, endpointPorts: readonly number[]): void;
+  /** Stops probing. The links stay as they were last seen. */
+  halt(): void;
+  receive(packet: Uint8Array): void;
+  /** Runs a push, and has neighbours, and this agent too, excuse the silence that it may cause. */
+  pushing<T>(work: () => Promise<T>): Promise<T>;
+  ports(): PortReport[];
+}
+
+export function createProber(settings: Settings, folder: DataFolder, status: Status): Prober {
+  const { cpuPort, log } = settings;
+  const tokenFor = (port: number): string =>
+    createHmac("sha256", folder.state.secret)
+      .update(`${port}`)
+      .digest("hex")
+      .slice(0, 2 * TOKEN_BYTES);
+  const tokens = new Map([...settings.ports, cpuPort].map((port) => [port, tokenFor(port)]));
+  const links = new Map<number, { heard: string; watch: LinkWatch }>();
+  for (const { port, heard, up } of settings.mode === "shared" ? folder.state.neighbours : []) {
+    if (tokens.has(port)) links.set(port, { heard, watch: watchLink(up) });
+  }
+  const localDelay = createWorst();
+  let session: Session | undefined;
+  let probed = new Set<number>();
+  let timer: NodeJS.Timeout | undefined;
+  let sequence = 0;
+  let hellos = { rounds: 0, dueMs: 0 };
+  let isPushing = false;
+  let hasCpuPort = false;
+  /** The last probe sent to our own CPU port, whose return shows that agent and switch were both running. */
+  let loopback: { sequence: number; sentMs: number } | undefined;
+
+  function send(kind: Probe["kind"], port: number, number: number): void {
+    const heard = kind === "hello" ? links.get(port)?.heard : undefined;
+    session?.sendPacket(encodeProbe({ kind, port, token: tokens.get(port) ?? "", heard, number }));
+  }
+  const greet = (port: number): void => send("hello", port, isPushing ? STALL_MS : 0);
+
+  function sendLoopback(nowMs: number): void {
+    if (loopback && nowMs - loopback.sentMs < STALL_MS / 10) return;
+    loopback = { sequence: ++sequence, sentMs: nowMs };
+    send("pong", cpuPort, sequence);
+  }
+
+  function changed(): void {
+    status.changed.ring();
+    const neighbours = [...links].map(([port, { heard, watch }]) => ({ port, heard, up: watch.isUp() }));
+    // They are found again if this fails, and the next save that matters will say why.
+    folder.save({ neighbours }).catch(() => {});
+  }
+
+  function greetAll(nowMs: number): void {
+    for (const port of probed) greet(port);
+    if (!hasCpuPort) sendLoopback(nowMs);
+    if (!hasCpuPort && hellos.rounds === ROUNDS_TO_DOUBT_CPU_PORT) {
+      const message = `no probe comes back through CPU port ${cpuPort}, so links cannot be found; start the switch with --cpu-port ${cpuPort}`;
+      status.notify({ uid: "", warning: true, reason: "NoPacketIo", message });
+    }
+    hellos = { rounds: hellos.rounds + 1, dueMs: nowMs + (HELLO_WAITS_MS[hellos.rounds] ?? HELLO_MS) };
+  }
+
+  function tick(dueMs: number): void {
+    const nowMs = performance.now();
+    if (!isPushing) localDelay.note(nowMs - dueMs, nowMs);
+    if (nowMs >= hellos.dueMs) greetAll(nowMs);
+    const doubted = [...links].filter(([, { watch }]) => watch.isInDoubt(nowMs));
+    for (const [port, { watch }] of links) {
+      const pings = watch.isInDoubt(nowMs) ? HURRIED_PINGS : 1;
+      if (isPushing) greet(port);
+      for (let count = 0; count < pings; count++) {
+        watch.sent(++sequence, nowMs);
+        send("ping", port, sequence);
+      }
+    }
+    if (doubted.length > 0) sendLoopback(nowMs);
+    schedule(doubted.length > 0 ? HURRIED_TICK_MS : links.size > 0 ? TICK_MS : hellos.dueMs - nowMs);
+  }
+
+  function schedule(waitMs: number): void {
+    clearTimeout(timer);
+    timer = setTimeout(tick, Math.ceil(waitMs), performance.now() + waitMs);
+  }
+
+  function onHello({ port, token, heard, number: stallMs }: Probe, nowMs: number): void {
+    const isNew = links.get(port)?.heard !== token;
+    if (isNew) {
+      links.set(port, { heard: token, watch: watchLink(true) });
+      log.info(`found a neighbour on port ${port}`);
+      changed();
+      schedule(TICK_MS);
+    }
+    if (isNew || heard !== tokens.get(port)) greet(port);
+    const watch = links.get(port)?.watch;
+    if (stallMs > 0) watch?.excuse(nowMs + Math.min(stallMs, STALL_MS));
+    else watch?.endExcuse(nowMs);
+  }
+
+  function onLoopback({ number }: Probe, nowMs: number): void {
+    hasCpuPort = true;
+    if (number !== loopback?.sequence) return;
+    const { sentMs } = loopback;
+    loopback = undefined;
+    if (isPushing) return;
+    localDelay.note(nowMs - sentMs, nowMs);
+    const delayMs = Math.max(localDelay.at(nowMs), hostUsage().cpu > BUSY_CPU ? BUSY_DELAY_MS : 0);
+    for (const [port, { watch }] of links) track(port, watch, () => watch.judge(sentMs, delayMs));
+  }
+
+  function track(port: number, watch: LinkWatch, work: () => void): void {
+    const wasUp = watch.isUp();
+    work();
+    if (watch.isUp() === wasUp) return;
+    log[wasUp ? "warn" : "info"](`the link on port ${port} is ${wasUp ? "down" : "up"}`);
+    changed();
+  }
+
+  function excuseAll(): void {
+    for (const { watch } of links.values()) watch.excuse(performance.now());
+  }
+
+  return {
+    run(next, endpointPorts) {
+      const ports = settings.ports.filter((port) => port !== cpuPort && !endpointPorts.includes(port));
+      const isNews = next !== session || ports.some((port) => !probed.has(port));
+      if (next !== session) excuseAll();
+      [session, probed] = [next, new Set(ports)];
+      for (const port of [...links.keys()]) if (!probed.has(port) && links.delete(port)) changed();
+      if (!isNews) return;
+      hellos = { rounds: 0, dueMs: 0 };
+      tick(performance.now());
+    },
+    halt() {
+      clearTimeout(timer);
+      session = undefined;
+    },
+    receive(packet) {
+      const probe = session && decodeProbe(packet);
+      if (!probe) return;
+      const nowMs = performance.now();
+      const watch = links.get(probe.port)?.watch;
+      if (probe.kind === "hello" && probed.has(probe.port)) onHello(probe, nowMs);
+      if (probe.kind !== "pong" || probe.token !== tokens.get(probe.port)) return;
+      if (probe.port === cpuPort) onLoopback(probe, nowMs);
+      else if (watch) track(probe.port, watch, () => watch.echoed(probe.number, nowMs));
+    },
+    async pushing(work) {
+      const announce = (now: boolean): void => {
+        isPushing = now;
+        for (const port of links.keys()) greet(port);
+      };
+      announce(true);
+      try {
+        return await work();
+      } finally {
+        announce(false);
+        excuseAll();
+      }
+    },
+    ports: () =>
+      [...links].map(([number, { heard, watch }]) => ({
+        number,
+        token: tokens.get(number) ?? "",
+        heard,
+        up: watch.isUp(),
+        loss: watch.loss(),
+      })),
+  };
+}

@@ -1,0 +1,63 @@
+import { randomBytes, randomInt } from "node:crypto";
+import { fromBinary, toBinary } from "@bufbuild/protobuf";
+import { z } from "zod";
+import { type Assignment, AssignmentSchema } from "../proto/gen/p4fleet/v1/agent_pb.ts";
+import { REPLICATION_IDS } from "./fabric/numbering.ts";
+
+/** Raise it with any change that an older agent would misread. */
+export const FORMAT = 1;
+
+const assignment = z.codec(z.base64(), z.custom<Assignment>(), {
+  decode: (text) => fromBinary(AssignmentSchema, Buffer.from(text, "base64")),
+  encode: (message) => Buffer.from(toBinary(AssignmentSchema, message)).toString("base64"),
+});
+
+const layout = z.object({
+  cookie: z.codec(z.string().regex(/^\d+$/), z.bigint(), { decode: BigInt, encode: String }),
+  /** Counts pushes, so that each gets replication ids of its own. */
+  serial: z.int(),
+  residents: z.array(z.object({ uid: z.string(), slot: z.int(), program: z.string() })),
+});
+
+const allocation = z.object({ next: z.int(), ids: z.record(z.string(), z.int()) });
+
+export const storedState = z.object({
+  format: z.literal(FORMAT),
+  name: z.string(),
+  credential: z.string(),
+  /** What the ports' probe tokens are derived from. */
+  secret: z.string(),
+  assignment: assignment.optional(),
+  /** The last pipeline that is known to be committed. */
+  pipeline: layout.optional(),
+  /** One that was about to be pushed, and may be saved, committed or neither. */
+  pending: layout.optional(),
+  numbering: z.object({ tallies: allocation, spreads: allocation, replication: allocation }),
+  neighbours: z.array(z.object({ port: z.int(), heard: z.string(), up: z.boolean() })),
+});
+
+/** All that an agent remembers across restarts, apart from its blobs. */
+export type StoredState = z.infer<typeof storedState>;
+
+/** Which programs a pipeline holds. A resident that has left stays in it until the next push. */
+export type Layout = z.infer<typeof layout>;
+
+export function firstState(name: string): StoredState {
+  return {
+    format: FORMAT,
+    name,
+    credential: randomBytes(32).toString("base64url"),
+    secret: randomBytes(32).toString("base64url"),
+    numbering: {
+      tallies: { next: 0, ids: {} },
+      spreads: { next: 0, ids: {} },
+      // The switch may hide groups that an earlier agent left, so ours start somewhere unlikely.
+      replication: { next: randomInt(REPLICATION_IDS), ids: {} },
+    },
+    neighbours: [],
+  };
+}
+
+export function digestsOf(assignment: Assignment | undefined): string[] {
+  return assignment?.residents.flatMap(({ program, entries }) => [program, ...entries]) ?? [];
+}

@@ -1,0 +1,116 @@
+import { create } from "@bufbuild/protobuf";
+import { contentOf } from "../../p4/entries/identity.ts";
+import {
+  type Entity,
+  EntitySchema,
+  type MeterConfig,
+  type TableEntry,
+  Update_Type,
+} from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import type { Update } from "../p4runtime/write.ts";
+import type { Item, Items } from "./items.ts";
+import type { Section } from "./section.ts";
+
+export interface Change extends Update {
+  /** What the switch will hold, or what it will no longer hold. */
+  readonly item: Item;
+  readonly removes: boolean;
+}
+
+/** Each list of changes must be done before the next is begun. */
+export interface Steps {
+  readonly upserts: Change[][];
+  readonly removals: Change[][];
+}
+
+/**
+ * What turns `held` into `wanted`. With upserts first, an entry whose key changes leaves no gap.
+ * High priorities come first and go last, so an exception is never missing from the rule that it limits.
+ */
+export function diff(held: Items, wanted: Items, { rankOf }: Pick<Section, "rankOf">): Steps {
+  const inserts: Change[] = [];
+  const modifies: Change[] = [];
+  for (const item of wanted.values()) {
+    const old = held.get(item.identity);
+    if (old && isSame(old, item)) continue;
+    const type = old || isPermanent(item.entity) ? Update_Type.MODIFY : Update_Type.INSERT;
+    (type === Update_Type.INSERT ? inserts : modifies).push({ type, entity: item.entity, item, removes: false });
+    if (old && ratesOf(old.entity) && !ratesOf(item.entity)) modifies.push(...unmeter(item));
+  }
+  const removals: Change[] = [];
+  for (const item of held.values()) if (!wanted.has(item.identity)) removals.push(removalOf(item));
+
+  const priorityOf = ({ entity: { entity } }: Change): number =>
+    entity.case === "tableEntry" ? entity.value.priority : 0;
+  const rank = ({
+    item: {
+      entity: { entity },
+    },
+  }: Change): number => {
+    if (entity.case === "tableEntry") return 2 + rankOf(entity.value);
+    return entity.case === "actionProfileGroup" ? 1 : 0;
+  };
+  inserts.sort((a, b) => priorityOf(b) - priorityOf(a));
+  removals.sort((a, b) => priorityOf(a) - priorityOf(b));
+  return { upserts: inSteps(inserts.concat(modifies), rank), removals: inSteps(removals, rank).reverse() };
+}
+
+function inSteps(changes: Change[], rankOf: (change: Change) => number): Change[][] {
+  const steps: Change[][] = [];
+  for (const change of changes) {
+    const rank = rankOf(change);
+    steps[rank] ??= [];
+    steps[rank].push(change);
+  }
+  return steps.filter((step) => step.length > 0);
+}
+
+/** Meters and default entries always exist. A MODIFY sets them, and one with no content resets them. */
+function isPermanent({ entity }: Entity): boolean {
+  return entity.case === "meterEntry" || (entity.case === "tableEntry" && entity.value.isDefaultAction);
+}
+
+function removalOf(item: Item): Change {
+  const { entity } = item.entity;
+  const type = isPermanent(item.entity) ? Update_Type.MODIFY : Update_Type.DELETE;
+  const bare =
+    entity.case === "tableEntry"
+      ? create(EntitySchema, { entity: { case: entity.case, value: keyOf(entity.value) } })
+      : entity.case === "meterEntry"
+        ? create(EntitySchema, { entity: { case: entity.case, value: { ...entity.value, config: undefined } } })
+        : item.entity;
+  return { type, entity: bare, item, removes: true };
+}
+
+export function keyOf({ tableId, match, priority, isDefaultAction }: TableEntry) {
+  return { tableId, match, priority, isDefaultAction };
+}
+
+/** BMv2 leaves an entry's meter as it is when a MODIFY does not mention it. */
+function unmeter(item: Item): Change[] {
+  if (item.entity.entity.case !== "tableEntry") return [];
+  const value = { tableEntry: keyOf(item.entity.entity.value) };
+  const entity = create(EntitySchema, { entity: { case: "directMeterEntry", value } });
+  return [{ type: Update_Type.MODIFY, entity, item, removes: false }];
+}
+
+function ratesOf({ entity }: Entity): MeterConfig | undefined {
+  if (entity.case === "tableEntry") return entity.value.meterConfig;
+  return entity.case === "meterEntry" ? entity.value.config : undefined;
+}
+
+/** BMv2 keeps a rate as a fraction per microsecond, and may read it back off by one. */
+function isSame(held: Item, wanted: Item): boolean {
+  if (held.content === wanted.content) return true;
+  const [a, b] = [ratesOf(held.entity), ratesOf(wanted.entity)];
+  if (!a || !b) return false;
+  const isNear = (x: bigint, y: bigint): boolean => x - y <= 1n && y - x <= 1n;
+  if (!held.wasRead || !isNear(a.cir, b.cir) || !isNear(a.pir, b.pir)) return false;
+  const { entity } = held.entity;
+  const rates = { ...a, cir: b.cir, pir: b.pir };
+  if (entity.case !== "tableEntry") return a.cburst === b.cburst && a.pburst === b.pburst;
+  return (
+    contentOf({ ...held.entity, entity: { ...entity, value: { ...entity.value, meterConfig: rates } } }) ===
+    wanted.content
+  );
+}

@@ -1,0 +1,83 @@
+import type { Session } from "../p4runtime/session.ts";
+import type { Refusal } from "../p4runtime/write.ts";
+import { type Change, diff } from "./diff.ts";
+import { type Item, type Items, indexItems, itemOf } from "./items.ts";
+import { isProgramDefault } from "./program-default.ts";
+import { readSettable } from "./read-section.ts";
+import type { Section } from "./section.ts";
+
+export interface Outcome {
+  readonly refusals: readonly Refusal<Change>[];
+  /** The changes that undid someone else's. */
+  readonly repairs: readonly Change[];
+}
+
+/** What one section of the switch holds, kept in memory so that a change costs no read. */
+export interface Mirror {
+  readonly section: Section;
+  size(): number;
+  /** Replaces the mirror with what the switch says. It must follow any call that rejected. */
+  reread(session: Session): Promise<void>;
+  /** Writes the difference. Given the very same `wanted` again, it does nothing until the next reread. */
+  sync(session: Session, wanted: Items): Promise<Outcome>;
+}
+
+/**
+ * The mirror of an empty section. With `isInSync`, the switch is expected to hold the first `wanted`
+ * already, so that every difference is a repair.
+ */
+export function createMirror(section: Section, isInSync: boolean): Mirror {
+  let held = new Map<string, Item>();
+  let lastWanted: Items | undefined;
+  let settled: Outcome | undefined;
+
+  async function apply(session: Session, steps: Change[][]): Promise<Refusal<Change>[]> {
+    let refusals: Refusal<Change>[] = [];
+    for (const step of steps) {
+      const refused = await session.write(step);
+      const failed = new Set(refused.map(({ update }) => update.item));
+      for (const { item, removes } of step) {
+        if (failed.has(item)) continue;
+        if (removes) held.delete(item.identity);
+        else held.set(item.identity, item);
+      }
+      refusals = refusals.concat(refused);
+    }
+    return refusals;
+  }
+
+  /** A default entry that may be the program's own is reset once, in case a config set it. After that it is taken for that. */
+  function isSet({ entity, identity }: Item): boolean {
+    const isOwn = isProgramDefault(entity, section);
+    return isOwn === undefined ? !lastWanted || held.has(identity) : !isOwn;
+  }
+
+  return {
+    section,
+    size: () => held.size,
+    async reread(session) {
+      held = indexItems((await readSettable(session, section)).map((entity) => itemOf(entity, true)).filter(isSet));
+      settled = undefined;
+    },
+    async sync(session, wanted) {
+      if (settled && wanted === lastWanted) return settled;
+      const { upserts, removals } = diff(held, wanted, section);
+      const early = await apply(session, upserts);
+      let refusals = await apply(session, removals);
+      // A full table has room only now.
+      const isWorthRetrying = early.length > 0 && removals.length > 0;
+      refusals = refusals.concat(isWorthRetrying ? await apply(session, diff(held, wanted, section).upserts) : early);
+
+      const expected = lastWanted ?? (isInSync ? wanted : undefined);
+      const failed = new Set(refusals.map(({ update }) => update.item));
+      const isRepair = ({ item, removes }: Change): boolean =>
+        removes
+          ? !expected?.has(item.identity) && isProgramDefault(item.entity, section) === false
+          : expected?.get(item.identity)?.content === item.content;
+      const done = expected ? [...upserts, ...removals].flat().filter(({ item }) => !failed.has(item)) : [];
+      lastWanted = wanted;
+      settled = { refusals, repairs: [] };
+      return { refusals, repairs: done.filter(isRepair) };
+    },
+  };
+}

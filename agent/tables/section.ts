@@ -1,0 +1,63 @@
+import type { IdMap } from "../../p4/fabric/merge-p4info.ts";
+import { allObjects, idOf } from "../../p4/p4info/lookup.ts";
+import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
+import type { Action, Entity, TableEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+
+/** The part of a pipeline that one program owns. */
+export interface Section {
+  readonly slot: number;
+  /** Under the program's own ids. */
+  readonly p4info: P4Info;
+  readonly toSwitch: IdMap;
+  readonly toProgram: IdMap;
+  /** Whether the switch's multicast groups and clone sessions count as this section's. */
+  readonly replicates: boolean;
+  /** An entry is written after those of lower rank, and deleted before them. */
+  rankOf(entry: TableEntry): number;
+}
+
+export function createSection(
+  slot: number,
+  p4info: P4Info,
+  toSwitch: IdMap,
+  { replicates = false, rankOf = () => 0 }: Partial<Pick<Section, "replicates" | "rankOf">> = {},
+): Section {
+  const own = new Map(allObjects(p4info).map((object) => [toSwitch(idOf(object)), idOf(object)]));
+  return { slot, p4info, toSwitch, toProgram: (id) => own.get(id) ?? 0, replicates, rankOf };
+}
+
+/** Changes the P4Info ids in an entity, in place: there may be a hundred thousand to do. */
+export function renumber(subject: Entity, ids: IdMap): Entity {
+  const inAction = (action: Action | undefined): void => {
+    if (action) action.actionId = ids(action.actionId);
+  };
+  const inEntry = (entry: TableEntry | undefined): void => {
+    if (!entry) return;
+    entry.tableId = ids(entry.tableId);
+    if (entry.action?.type.case === "action") inAction(entry.action.type.value);
+  };
+  const { entity } = subject;
+  switch (entity.case) {
+    case "tableEntry":
+      inEntry(entity.value);
+      break;
+    case "directCounterEntry":
+    case "directMeterEntry":
+      inEntry(entity.value.tableEntry);
+      break;
+    case "actionProfileMember":
+      entity.value.actionProfileId = ids(entity.value.actionProfileId);
+      inAction(entity.value.action);
+      break;
+    case "actionProfileGroup":
+      entity.value.actionProfileId = ids(entity.value.actionProfileId);
+      break;
+    case "meterEntry":
+      entity.value.meterId = ids(entity.value.meterId);
+      break;
+    case "counterEntry":
+      entity.value.counterId = ids(entity.value.counterId);
+      break;
+  }
+  return subject;
+}

@@ -1,0 +1,125 @@
+import { FleetError, messageOf } from "../p4/fleet-error.ts";
+import { Health_State } from "../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { Alarm } from "./alarm.ts";
+import { backOff } from "./backoff.ts";
+import { Blocked } from "./blocked.ts";
+import type { Settings } from "./options.ts";
+import { Refused } from "./p4runtime/failure.ts";
+import { openSession, type Session } from "./p4runtime/session.ts";
+import type { Keeper } from "./pipeline/keeper.ts";
+import type { Prober } from "./probes/prober.ts";
+import { blockedBy, type Health, HOLDING_NOTHING, type Status } from "./status.ts";
+
+const MOST_RECONNECT_MS = 1000;
+const FIRST_RETRY_MS = 250;
+/** A check for drift reads every entry, so it comes less often for more: each this many add one `auditMs`. */
+const ENTRIES_PER_AUDIT_INTERVAL = 2000;
+/** The switch may take a moment to notice that our own last stream has closed. */
+const CLASHES_FORGIVEN = 4;
+/** A session that ends sooner does not count as a recovery, so a switch that keeps dropping it is not hammered. */
+const STEADY_MS = 2000;
+
+export interface Tending {
+  settings: Settings;
+  keeper: Keeper;
+  prober: Prober;
+  status: Status;
+  /** Rung when an Assignment has been stored. */
+  assigned: Alarm;
+}
+
+/** Holds a session with the switch and keeps the switch converged, until `signal` aborts. */
+export async function tendSwitch(tending: Tending, signal: AbortSignal): Promise<void> {
+  const { settings, prober, status } = tending;
+  const { address } = settings.switch;
+  let electionId = settings.switch.electionId ?? 1n;
+  let failures = 0;
+  let clashes = 0;
+  /** A session that fell silent may still be open at the switch's end, holding our election id. */
+  let hasGhost = false;
+
+  while (!signal.aborted) {
+    let session: Session;
+    try {
+      session = await openSession({
+        ...settings.switch,
+        electionId,
+        silenceMs: settings.silenceMs,
+        signal,
+        onPacket: prober.receive,
+        onRival: (rival) =>
+          status.setSwitch(rivalled(`a client with election id ${rival} is primary on switch ${address}`)),
+      });
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!(error instanceof FleetError && error.code === "already_exists")) {
+        clashes = 0;
+        status.setSwitch(healthAfter(error), HOLDING_NOTHING);
+      } else if (++clashes > CLASHES_FORGIVEN && hasGhost) {
+        [electionId, hasGhost, clashes] = [electionId + 1n, false, 0];
+      } else if (clashes > CLASHES_FORGIVEN) {
+        status.setSwitch(rivalled(error.message));
+      }
+      await backOff(failures++, MOST_RECONNECT_MS, signal);
+      continue;
+    }
+
+    const openedMs = performance.now();
+    clashes = 0;
+    await keepConverged(tending, session);
+    prober.halt();
+    if (signal.aborted) return;
+    const reason: FleetError = session.ended.reason;
+    hasGhost = reason.code === "deadline_exceeded";
+    // A cut stream is no news unless the next one fails too.
+    if (reason.code === "deadline_exceeded") status.setSwitch(healthAfter(reason), HOLDING_NOTHING);
+    if (performance.now() - openedMs > STEADY_MS) failures = 0;
+    else await backOff(failures++, MOST_RECONNECT_MS, signal);
+  }
+}
+
+/** Returns when the session has ended. */
+async function keepConverged({ settings, keeper, prober, status, assigned }: Tending, session: Session): Promise<void> {
+  const ready = { state: Health_State.READY, reason: "Ready", message: `switch ${session.address} is programmed` };
+  let auditAtMs = 0;
+  let retryMs = FIRST_RETRY_MS;
+  while (!session.ended.aborted) {
+    const audit = performance.now() >= auditAtMs;
+    let sleepMs: number;
+    try {
+      const converged = await keeper.converge(session, { audit });
+      status.setSwitch(ready, converged);
+      if (settings.mode === "shared") prober.run(session, converged.endpointPorts);
+      const nowMs = performance.now();
+      if (audit) auditAtMs = nowMs + settings.auditMs * (1 + converged.entries / ENTRIES_PER_AUDIT_INTERVAL);
+      sleepMs = Math.min(auditAtMs - nowMs, converged.untilMs - Date.now());
+      retryMs = FIRST_RETRY_MS;
+    } catch (error) {
+      if (session.ended.aborted) return;
+      if (!(error instanceof FleetError) && retryMs === FIRST_RETRY_MS) settings.log.error(error);
+      status.setSwitch(blockedBy({ reason: reasonFor(error), message: messageOf(error) }));
+      sleepMs = Math.min(retryMs, settings.auditMs);
+      retryMs *= 2;
+    }
+    await assigned.sleep(Math.ceil(Math.max(0, sleepMs)), session.ended);
+  }
+}
+
+function reasonFor(error: unknown): string {
+  if (error instanceof Blocked) return error.reason;
+  if (error instanceof Refused) return "Refused";
+  return error instanceof FleetError ? "BadAssignment" : "InternalError";
+}
+
+function rivalled(what: string): Health {
+  return blockedBy({ reason: "RivalPrimary", message: `${what}; stop that client, or outbid it with --election-id` });
+}
+
+function healthAfter(error: unknown): Health {
+  if (error instanceof Refused) return blockedBy({ reason: "Refused", message: error.message });
+  if (error instanceof FleetError && error.code === "not_found") {
+    return blockedBy({ reason: "WrongDevice", message: `${error.message}; check --device-id` });
+  }
+  const message = `${messageOf(error)}; check that it runs, and --switch and its TLS flags. The agent keeps trying`;
+  return { state: Health_State.UNREACHABLE, reason: "SwitchUnreachable", message };
+}

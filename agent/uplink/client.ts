@@ -1,0 +1,32 @@
+import { Agent as HttpAgent } from "node:http";
+import { Agent as HttpsAgent } from "node:https";
+import { type Client, createClient } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-node";
+import { AgentService } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { Settings } from "../options.ts";
+
+export type Controller = Client<typeof AgentService>;
+
+export const bearing = (token: string): Record<string, string> => ({ authorization: `Bearer ${token}` });
+
+/** A client that carries `credential` unless a call names another token. Closing it drops its connections. */
+export function dialController(
+  { address, ca }: Settings["controller"],
+  credential: string,
+): { controller: Controller; close(): void } {
+  const agent = address.startsWith("https:")
+    ? new HttpsAgent({ keepAlive: true, ca })
+    : new HttpAgent({ keepAlive: true });
+  const transport = createConnectTransport({
+    httpVersion: "1.1",
+    baseUrl: address,
+    nodeOptions: { agent },
+    interceptors: [
+      (next) => (request) => {
+        if (!request.header.has("authorization")) request.header.set("authorization", `Bearer ${credential}`);
+        return next(request);
+      },
+    ],
+  });
+  return { controller: createClient(AgentService, transport), close: () => agent.destroy() };
+}

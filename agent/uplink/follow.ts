@@ -1,0 +1,152 @@
+import { setMaxListeners } from "node:events";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { messageOf } from "../../p4/fleet-error.ts";
+import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { Alarm } from "../alarm.ts";
+import { backOff } from "../backoff.ts";
+import { Blocked } from "../blocked.ts";
+import type { DataFolder } from "../data-folder.ts";
+import type { Settings } from "../options.ts";
+import type { Keeper } from "../pipeline/keeper.ts";
+import type { Prober } from "../probes/prober.ts";
+import type { Status } from "../status.ts";
+import { accept } from "./accept.ts";
+import { bearing, type Controller, dialController } from "./client.ts";
+import { fence } from "./fence.ts";
+import { keepReporting } from "./report.ts";
+
+/** Three of the controller's keepalives. */
+const SILENCE_MS = 15_000;
+const CALL_TIMEOUT_MS = 30_000;
+const MOST_RETRY_MS = 2000;
+/** A stream that ends sooner does not count as a recovery. */
+const STEADY_MS = 5000;
+
+export interface Following {
+  settings: Settings;
+  folder: DataFolder;
+  keeper: Keeper;
+  prober: Prober;
+  status: Status;
+  /** Rung when an Assignment has been stored. */
+  assigned: Alarm;
+}
+
+/** Joins the controller, takes its Assignments and queries, and reports to it, until `signal` aborts. */
+export async function followController(following: Following, signal: AbortSignal): Promise<void> {
+  const { settings, folder } = following;
+  const {
+    name,
+    log,
+    controller: { address, token },
+  } = settings;
+  const { credential } = folder.state;
+  let mustJoin = !folder.state.assignment;
+  let failures = 0;
+  let lastLogged = "";
+  const say = (level: "info" | "warn", message: string): void => {
+    if (message !== lastLogged) log[level](message);
+    lastLogged = message;
+  };
+
+  while (!signal.aborted) {
+    const { controller, close } = dialController(settings.controller, credential);
+    const startMs = performance.now();
+    try {
+      if (mustJoin)
+        await controller.join({ name, credential }, { headers: bearing(token), signal, timeoutMs: CALL_TIMEOUT_MS });
+      mustJoin = false;
+      await follow(controller, following, signal, () => say("info", `following the controller at ${address}`));
+    } catch (error) {
+      if (signal.aborted) return;
+      const isUnknown: boolean = !mustJoin && ConnectError.from(error).code === Code.Unauthenticated;
+      if (isUnknown) mustJoin = true;
+      else
+        say(
+          "warn",
+          `${complaint(ConnectError.from(error), settings)}. The switch keeps what it has, and the agent keeps trying`,
+        );
+    } finally {
+      close();
+    }
+    if (lastLogged.startsWith("following") && performance.now() - startMs > STEADY_MS) failures = 0;
+    await backOff(failures++, MOST_RETRY_MS, signal);
+  }
+}
+
+/** One Follow stream and the reports that go with it. It always ends by rejecting. */
+async function follow(
+  controller: Controller,
+  following: Following,
+  stop: AbortSignal,
+  onOpen: () => void,
+): Promise<void> {
+  const { settings, folder, keeper, status, assigned } = following;
+  const life = new AbortController();
+  const { signal } = life;
+  setMaxListeners(0, signal);
+  const end = (reason: unknown): void => life.abort(reason);
+  let reporting: Promise<void> | undefined;
+  let watchdog: NodeJS.Timeout | undefined;
+  /** An Assignment that could not be stored. It is tried again at each keepalive. */
+  let unstored: Assignment | undefined;
+
+  function watch(): void {
+    watchdog = setTimeout(end, SILENCE_MS, new ConnectError("it has gone silent", Code.Unavailable));
+  }
+
+  async function take(assignment: Assignment): Promise<void> {
+    unstored = undefined;
+    const refusal = settings.overwrite ? undefined : fence(folder.state.assignment, assignment);
+    if (refusal) return status.setRefusal(refusal);
+    try {
+      if (await accept(assignment, controller, folder, signal)) assigned.ring();
+      status.setRefusal(undefined);
+    } catch (error) {
+      if (!(error instanceof Blocked)) throw error;
+      unstored = assignment;
+      status.setRefusal(error);
+    }
+  }
+
+  async function reply({ id, uid }: Query): Promise<void> {
+    const answer = await keeper.answer(uid).catch((error) => ({ error: messageOf(error) }));
+    // Whoever asked has a deadline of their own.
+    await controller.answer({ id, ...answer }, { signal, timeoutMs: CALL_TIMEOUT_MS }).catch(() => {});
+  }
+
+  stop.addEventListener("abort", end);
+  watch();
+  try {
+    stop.throwIfAborted();
+    for await (const { message } of controller.follow({}, { signal })) {
+      clearTimeout(watchdog);
+      if (message.case === "assignment") await take(message.value);
+      else if (message.case === "query") void reply(message.value);
+      else if (unstored) await take(unstored);
+      if (!reporting) onOpen();
+      reporting ??= keepReporting(controller, following, signal).catch(end);
+      watch();
+    }
+    throw new ConnectError("it closed the stream", Code.Unavailable);
+  } catch (error) {
+    throw signal.aborted ? signal.reason : error;
+  } finally {
+    clearTimeout(watchdog);
+    stop.removeEventListener("abort", end);
+    end(undefined);
+    await reporting;
+  }
+}
+
+function complaint({ code, rawMessage }: ConnectError, { name, controller: { address } }: Settings): string {
+  switch (code) {
+    case Code.AlreadyExists:
+      return `another agent has joined as ${name}; choose another --name, or delete that P4Target first`;
+    case Code.Unauthenticated:
+    case Code.PermissionDenied:
+      return `the controller at ${address} refused the agent (${rawMessage}); give it that controller's agent.json`;
+    default:
+      return `cannot follow the controller at ${address} (${rawMessage || Code[code]})`;
+  }
+}

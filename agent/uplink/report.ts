@@ -1,0 +1,38 @@
+import { availableParallelism, totalmem } from "node:os";
+import { hostUsage } from "../host-usage.ts";
+import type { Settings } from "../options.ts";
+import type { Prober } from "../probes/prober.ts";
+import type { Status } from "../status.ts";
+import type { Controller } from "./client.ts";
+
+const REPORT_MS = 2000;
+const TIMEOUT_MS = 10_000;
+
+/** Reports now, at each change and every two seconds, until `signal` aborts. It rejects if two reports in a row fail. */
+export async function keepReporting(
+  controller: Controller,
+  { settings, status, prober }: { settings: Settings; status: Status; prober: Prober },
+  signal: AbortSignal,
+): Promise<void> {
+  const { arch, mode, driverName, labels, slots, capacity } = settings;
+  const description = {
+    arch,
+    dedicated: mode === "dedicated",
+    driver: driverName,
+    switchAddress: settings.switch.address,
+    deviceId: settings.switch.deviceId,
+    labels,
+    capacity: { cpu: availableParallelism(), memory: totalmem(), slots, ...capacity },
+  };
+  async function report(): Promise<void> {
+    const current = status.current();
+    const request = { description, ...current, ports: prober.ports(), usage: hostUsage() };
+    await controller.report(request, { signal, timeoutMs: TIMEOUT_MS });
+    status.delivered(current.notices);
+  }
+  while (!signal.aborted) {
+    // A kept-alive connection may have been closed just as it was used.
+    await report().catch(report);
+    await status.changed.sleep(REPORT_MS, signal);
+  }
+}
