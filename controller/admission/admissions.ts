@@ -8,6 +8,7 @@ import { admitNetworkFunction } from "./network-function.ts";
 import { admitConfig } from "./network-function-config.ts";
 import { admitTarget } from "./p4-target.ts";
 import { admitReplicaSet } from "./replica-set.ts";
+import { admitSchedulingPolicy } from "./scheduling-policy.ts";
 
 const ADMISSIONS: { [K in KindName]?: Admission<K> } = {
   P4Target: admitTarget,
@@ -18,6 +19,7 @@ const ADMISSIONS: { [K in KindName]?: Admission<K> } = {
   NetworkFunctionDeployment: admitDeployment,
   NetworkFunctionReplicaSet: admitReplicaSet,
   FlowRule: admitFlowRule,
+  SchedulingPolicy: admitSchedulingPolicy,
 };
 
 export function admissionOf<K extends KindName>(kind: K): Admission<K> {

@@ -1,16 +1,26 @@
 import { LAST_PORT } from "../../p4/fabric/layout.ts";
 import { FleetError, invalid, within } from "../../p4/fleet-error.ts";
 import type { NetworkFunctionSpec } from "../resources/network-function.ts";
-import type { Metadata } from "../resources/resource.ts";
+import type { Labels, Metadata } from "../resources/resource.ts";
+import { formatRequirement, meets, requirementsOf } from "../resources/selector.ts";
+import { activePolicy, settingsFor } from "../scheduler/policy/active-policy.ts";
+import { parseWorkloadType, TYPE_ANNOTATION, writtenTypes } from "../scheduler/workload-types.ts";
 import { entriesFor } from "../state/entries.ts";
+import type { Fleet } from "../state/fleet.ts";
+import { same } from "../state/same.ts";
 import type { Context } from "./admission.ts";
 
-/** Checks the spec of an NF, or of a template for NFs. A refusal points into the spec. */
+/**
+ * Checks the spec of an NF, or of a template for NFs. A refusal points into the spec. Policies apply to later
+ * placements, so they do not deny a spec that is the same as the `previous` one.
+ */
 export function checkFunction(
   { name, namespace = "" }: Pick<Metadata, "name" | "namespace">,
   spec: NetworkFunctionSpec,
   { fleet, warn }: Context,
+  previous?: NetworkFunctionSpec,
 ): void {
+  if (!same(spec, previous)) checkTenantRules(fleet, namespace, spec);
   const program = within(["p4File"], () => fleet.programs.resolve(spec.p4File));
   if (spec.p4Info !== undefined) throw invalid(`${spec.p4File} has its P4Info already; remove this`, ["p4Info"]);
   if (program.obstacles.length > 0) {
@@ -29,5 +39,29 @@ export function checkFunction(
     throw invalid(`config ${config} does not fit ${spec.p4File}: at ${entries.path.join(".")}, ${entries.message}`, [
       "configRef",
     ]);
+  }
+}
+
+/** Checks the annotations of an NF, or of a template for NFs. A refusal points into what has them. */
+export function checkAnnotations(annotations: Labels | undefined): void {
+  within(["annotations", TYPE_ANNOTATION], () => writtenTypes(annotations).forEach(parseWorkloadType));
+}
+
+/** Refuses an NF that asks for another class or zone than its tenant is bound to. */
+function checkTenantRules(fleet: Fleet, namespace: string, spec: NetworkFunctionSpec): void {
+  for (const { key, value, policy } of settingsFor(activePolicy(fleet), namespace, "label")) {
+    const denied = (problem: string, field: string): FleetError =>
+      new FleetError(
+        "permission_denied",
+        `permission denied: policy ${policy} keeps ${namespace} in ${key} ${value} at this time, and ${problem}; ` +
+          "remove that, or ask an admin",
+        [field],
+      );
+    const unmet = requirementsOf(spec.targetSelector).find(
+      (each) => each.key === key && !meets({ [key]: value }, each),
+    );
+    if (unmet) throw denied(`this asks for ${formatRequirement(unmet)}`, "targetSelector");
+    const named = spec.targetName === undefined ? undefined : fleet.get("P4Target", spec.targetName);
+    if (named && named.metadata.labels?.[key] !== value) throw denied(`${spec.targetName} is outside it`, "targetName");
   }
 }

@@ -1,20 +1,21 @@
 import { invalid, within } from "../../p4/fleet-error.ts";
 import { withStatus } from "../resources/conditions.ts";
+import type { NetworkFunction } from "../resources/network-function.ts";
+import { same } from "../state/same.ts";
 import type { Admission } from "./admission.ts";
-import { checkFunction } from "./check-function.ts";
+import { checkAnnotations, checkFunction } from "./check-function.ts";
 
 export const admitNetworkFunction: Admission<"NetworkFunction"> = {
-  /** A file with no `targetName`, or with the one that the scheduler wrote, leaves the NF where it is. */
+  /** An edit gives a Failed NF a fresh start. */
   merge(next, previous) {
+    const merged = keepBinding(next, previous);
+    if (previous?.status.phase !== "Failed" || same(merged.spec, previous.spec)) return merged;
     const { targetName } = next.spec;
-    const current = previous?.spec.targetName;
-    if (targetName !== undefined && targetName !== current) return withStatus(next, { pinned: true });
-    if (targetName !== undefined) return next;
-    const kept = previous?.status.placement || !previous?.status.pinned ? current : undefined;
-    return withStatus({ ...next, spec: { ...next.spec, targetName: kept } }, { pinned: undefined });
+    return { ...next, status: { phase: "Pending", pinned: targetName ? true : undefined, conditions: [] } };
   },
 
-  check({ metadata, spec }, context) {
+  check(nf, context, previous) {
+    const { metadata } = nf;
     if (context.fleet.get("NetworkFunctionDeployment", metadata.name, metadata.namespace)) {
       throw invalid(
         `there is a NetworkFunctionDeployment called ${metadata.name}, and a port's name must mean one thing; ` +
@@ -22,6 +23,20 @@ export const admitNetworkFunction: Admission<"NetworkFunction"> = {
         ["metadata", "name"],
       );
     }
-    within(["spec"], () => checkFunction(metadata, spec, context));
+    within(["metadata"], () => checkAnnotations(metadata.annotations));
+    within(["spec"], () => checkFunction(metadata, askedOf(nf), context, previous && askedOf(previous)));
   },
 };
+
+/** The spec without the `targetName` that the scheduler wrote. */
+const askedOf = ({ spec, status }: NetworkFunction): NetworkFunction["spec"] =>
+  status.pinned ? spec : { ...spec, targetName: undefined };
+
+/** A file with no `targetName`, or with the one that the scheduler wrote, leaves the NF where it is. */
+function keepBinding(next: NetworkFunction, previous: NetworkFunction | undefined): NetworkFunction {
+  const { targetName } = next.spec;
+  const current = previous?.spec.targetName;
+  if (targetName !== undefined) return targetName === current ? next : withStatus(next, { pinned: true });
+  const kept = previous?.status.placement || !previous?.status.pinned ? current : undefined;
+  return withStatus({ ...next, spec: { ...next.spec, targetName: kept } }, { pinned: undefined });
+}

@@ -10,6 +10,7 @@ import { networkFunction } from "./network-function.ts";
 import { networkFunctionConfig } from "./network-function-config.ts";
 import { p4Target } from "./p4-target.ts";
 import { replicaSet } from "./replica-set.ts";
+import { schedulingPolicy } from "./scheduling-policy.ts";
 
 export const KINDS = {
   P4Target: p4Target,
@@ -20,6 +21,7 @@ export const KINDS = {
   NetworkFunctionDeployment: deployment,
   NetworkFunctionReplicaSet: replicaSet,
   FlowRule: flowRule,
+  SchedulingPolicy: schedulingPolicy,
   Event: event,
 };
 
