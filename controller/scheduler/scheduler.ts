@@ -1,47 +1,82 @@
-import { MOST_SLOTS } from "../../p4/fabric/layout.ts";
-import { HOLDS, isTrue, withCondition, withStatus } from "../resources/conditions.ts";
-import { byName } from "../resources/resource.ts";
+import { setImmediate } from "node:timers/promises";
+import type { NetworkFunction } from "../resources/network-function.ts";
+import { referenceTo } from "../resources/resource.ts";
 import type { Change, Fleet } from "../state/fleet.ts";
-import { residents } from "../state/indexes.ts";
+import { same } from "../state/same.ts";
+import { Agenda, type Job } from "./agenda.ts";
+import { lineageOf } from "./lineage.ts";
+import { needsPlacing, placeFunction } from "./place-function.ts";
+import { Pool } from "./pool.ts";
 
 export interface SchedulerOptions {
   /** Called when the scheduler becomes due for a reason other than a change that it was told of. */
   onWork(): void;
+  /** For `plan`: all NFs are loaded together, however many rounds it takes to place them. */
+  readonly isOneBatch?: boolean | undefined;
 }
 
 export interface Scheduler {
+  /** Must be told of every write to the fleet. */
   notice(change: Change): void;
   isDue(): boolean;
+  /** One round. If it rejects, the jobs that it did not reach are still due. */
   run(signal?: AbortSignal): Promise<void>;
 }
 
-/** Binds each NF that has no placement to the Ready target with the fewest residents. */
-export function createScheduler(fleet: Fleet, _options: SchedulerOptions): Scheduler {
-  let due = true;
-  const count = (target: string): number => fleet.lookup(residents, target).length;
+/** How long a round may keep the event loop to itself. */
+const SLICE_MS = 8;
+/** What is placed already comes before what is new. */
+const FIRST = Number.POSITIVE_INFINITY;
+
+/** Binds NFs to targets. One that fits nowhere is tried again when that may have changed, and not otherwise. */
+export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerOptions): Scheduler {
+  const pool = new Pool(fleet, isOneBatch);
+  const agenda = new Agenda(fleet.tracker, onWork);
+
+  function noticeFunction(before: NetworkFunction | undefined, after: NetworkFunction): void {
+    if (!needsPlacing(after)) {
+      agenda.drop(referenceTo(after));
+    } else if (!before || !needsPlacing(before) || !same(requestOf(before), requestOf(after))) {
+      const root = lineageOf(fleet, after).at(-1) ?? after;
+      const priority = after.status.placement ? FIRST : (after.spec.priority ?? 0);
+      agenda.add(referenceTo(after), [priority, root.metadata.creationVersion, after.metadata.creationVersion]);
+    }
+  }
+
+  function work(job: Job): void {
+    const nf = fleet.get("NetworkFunction", job.reference.name, job.reference.namespace);
+    if (nf) agenda.watch(job, () => placeFunction(nf, pool.scene(nf)));
+  }
+
+  for (const nf of fleet.list("NetworkFunction")) noticeFunction(undefined, nf);
+
   return {
-    notice: () => {
-      due = true;
+    notice(change) {
+      const { before, after } = change;
+      if (pool.notice(change)) agenda.roomChanged();
+      if (after?.kind === "NetworkFunction") noticeFunction(before as NetworkFunction | undefined, after);
+      else if (before?.kind === "NetworkFunction") agenda.drop(referenceTo(before));
     },
-    isDue: () => due,
-    async run() {
-      for (const nf of fleet.list("NetworkFunction")) {
-        if (nf.status.placement || nf.status.phase === "Failed") continue;
-        const [target] = fleet
-          .list("P4Target")
-          .filter((each) => isTrue(each, "Ready") && each.metadata.name === (nf.spec.targetName ?? each.metadata.name))
-          .sort(byName)
-          .map(({ metadata }) => metadata.name)
-          .sort((a, b) => count(a) - count(b));
-        if (!target || count(target) >= MOST_SLOTS) continue;
-        const slot =
-          1 + Math.max(0, ...fleet.lookup(residents, target).map(({ status }) => status.placement?.slot ?? 0));
-        const { digest: program } = fleet.programs.resolve(nf.spec.p4File);
-        const placement = { target, slot, program, generation: nf.metadata.generation };
-        const bound = withStatus({ ...nf, spec: { ...nf.spec, targetName: target } }, { placement });
-        fleet.put(withCondition(bound, "Scheduled", HOLDS, fleet.now));
+    isDue() {
+      fleet.memos.refresh();
+      return agenda.isDue;
+    },
+    async run(signal) {
+      signal?.throwIfAborted();
+      fleet.memos.refresh();
+      let pauseAt = performance.now() + SLICE_MS;
+      for (const job of agenda.round()) {
+        work(job);
+        if (performance.now() < pauseAt) continue;
+        await setImmediate();
+        signal?.throwIfAborted();
+        pauseAt = performance.now() + SLICE_MS;
       }
-      due = false;
     },
   };
+}
+
+/** Changes whenever something does that an NF's place depends on. */
+function requestOf({ metadata: { generation, labels, annotations }, status }: NetworkFunction): unknown {
+  return [generation, labels, annotations, status.pinned, status.placement];
 }

@@ -1,0 +1,98 @@
+import { invalid } from "../../p4/fleet-error.ts";
+import { suggest } from "../../p4/suggest.ts";
+import { ALL, type Rule, raisedFlags, type SchedulingPolicy } from "../resources/scheduling-policy.ts";
+import { FILTERS, WEIGHERS } from "../scheduler/catalogue.ts";
+import { flagOf } from "../scheduler/policy/active-policy.ts";
+import { type Setting, settingsOf } from "../scheduler/policy/settings.ts";
+import { windowsOverlap } from "../scheduler/policy/time-window.ts";
+import { same } from "../state/same.ts";
+import type { Admission, Context } from "./admission.ts";
+
+/** A setting, with where it is written. */
+interface Clause {
+  readonly policy: SchedulingPolicy;
+  readonly at: number;
+  readonly rule: Rule;
+  readonly setting: Setting;
+}
+
+export const admitSchedulingPolicy: Admission<"SchedulingPolicy"> = {
+  check(policy, context) {
+    const { fleet } = context;
+    const own = clausesOf(policy);
+    for (const clause of own) checkClause(clause, context);
+    checkFlags(policy);
+
+    const others = fleet.list("SchedulingPolicy").filter(({ metadata }) => metadata.uid !== policy.metadata.uid);
+    const earlier = new Map<string, Clause[]>();
+    for (const clause of [...others.flatMap(clausesOf), ...own]) {
+      const key = `${clause.rule.target} ${clause.setting.key}`;
+      const rivals = earlier.get(key) ?? [];
+      const rival = clause.policy === policy && rivals.find((other) => contradicts(clause, other, fleet.now));
+      if (rival) {
+        throw invalid(
+          `${describe(clause)} contradicts ${describe(rival)}: both set ${clause.setting.key} for ` +
+            `${clause.rule.target} at one time; remove one, or give them conditions that do not overlap`,
+          ["spec", "rules", clause.at],
+        );
+      }
+      earlier.set(key, [...rivals, clause]);
+    }
+  },
+};
+
+function clausesOf(policy: SchedulingPolicy): Clause[] {
+  return policy.spec.rules.flatMap((rule, at) =>
+    settingsOf(rule.effect).map((setting) => ({ policy, at, rule, setting })),
+  );
+}
+
+function checkClause({ at, rule: { target }, setting }: Clause, { fleet, warn }: Context): void {
+  const path = ["spec", "rules", at];
+  const isLabelled = (key: string, value: string): boolean =>
+    fleet.list("P4Target").some(({ metadata }) => metadata.labels?.[key] === value);
+  if (setting.kind === "label") {
+    if (target === ALL) throw invalid(`${setting.key} binds one tenant; name its namespace`, [...path, "target"]);
+    if (!isLabelled(setting.key, setting.value)) warn(`no target has the label ${setting.key}=${setting.value} yet`);
+  } else if (target !== ALL && !isLabelled("aggregate", target)) {
+    warn(`no target has the label aggregate=${target} yet`);
+  }
+  if (setting.kind !== "filter" && setting.kind !== "weigher") return;
+  const [catalogue, name] = setting.kind === "filter" ? [FILTERS, setting.value] : [WEIGHERS, setting.name];
+  if (catalogue.find(name)) return;
+  throw invalid(
+    `there is no ${setting.kind} called ${name}, built in or from --plugin; ${suggest(name, catalogue.names())}`,
+    [...path, "effect"],
+  );
+}
+
+/** A misspelt flag would raise nothing, in silence. */
+function checkFlags(policy: SchedulingPolicy): void {
+  const used = policy.spec.rules.flatMap((rule) => flagOf(rule) ?? []);
+  const idle = raisedFlags(policy).find((flag) => !used.includes(flag));
+  if (idle === undefined) return;
+  const remedy = used.length > 0 ? suggest(idle, used) : "remove it";
+  throw invalid(`no rule of this policy has the flag ${idle}; ${remedy}`, ["spec", "flags"]);
+}
+
+/** A rule with a flag overrides one without. Two with flags clash when both are raised, or must be raised together. */
+function contradicts(a: Clause, b: Clause, nowMs: number): boolean {
+  if (same(a.setting.value, b.setting.value)) return false;
+  const [first, second] = [a.rule.condition, b.rule.condition];
+  const flags = [flagOf(a.rule), flagOf(b.rule)];
+  if (flags.some((flag) => flag !== undefined)) {
+    const isRaised = ({ policy, rule }: Clause): boolean => raisedFlags(policy).some((flag) => flag === flagOf(rule));
+    return (a.policy === b.policy && flags[0] === flags[1]) || (isRaised(a) && isRaised(b));
+  }
+  return (
+    first === ALL || second === ALL || ("time" in first && "time" in second && windowsOverlap(first, second, nowMs))
+  );
+}
+
+function describe({ policy, at, rule }: Clause): string {
+  const plain = (value: unknown): string =>
+    JSON.stringify(value)
+      .replaceAll('"', "")
+      .replace(/([,:])(?!\d\d\b)/g, "$1 ");
+  return `rules[${at}] of ${policy.metadata.name} (${plain(rule.effect)} when ${plain(rule.condition)})`;
+}

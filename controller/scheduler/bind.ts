@@ -1,0 +1,46 @@
+import { conditionOf, fails, HOLDS, withCondition, withStatus } from "../resources/conditions.ts";
+import type { NetworkFunction } from "../resources/network-function.ts";
+import { recordEvent } from "../state/events.ts";
+import type { Fleet } from "../state/fleet.ts";
+import { hasState, heldClaimOf } from "./claim.ts";
+import { type Claim, type Host, isOn } from "./framework.ts";
+
+export const SCHEDULED = "Scheduled";
+export const UNSCHEDULABLE = "Unschedulable";
+
+/** Puts an NF on a target: in the slot that it has there, or else in the lowest free one. */
+export function bind(fleet: Fleet, claim: Claim, host: Host): void {
+  const { resource: nf, program } = claim;
+  const earlier = nf.status.placement;
+  const stays = isOn(claim, host);
+  const taken = new Set(host.residents.map(({ resource }) => resource.status.placement?.slot));
+  let slot = earlier && stays ? earlier.slot : 1;
+  while (taken.has(slot)) slot++;
+
+  const placement = { target: host.name, slot, program: program.digest, generation: nf.metadata.generation };
+  const bound = withStatus({ ...nf, spec: { ...nf.spec, targetName: host.name } }, { placement });
+  fleet.put(withCondition(bound, SCHEDULED, HOLDS, fleet.now));
+  if (!stays) recordEvent(fleet, nf, "Normal", SCHEDULED, `placed on ${host.name}, in slot ${slot}`);
+  if (stays && earlier?.program === program.digest) return;
+
+  warnOfLostState(fleet, nf, stays ? "its program changed" : `it moved to ${host.name}`);
+  for (const { resource } of host.residents.filter(hasState)) {
+    recordEvent(fleet, resource, "Warning", "StateReset", `its registers are cleared, because ${host.name} relinks`);
+  }
+}
+
+/** Says why an NF has no target, and takes it off the one that it had. */
+export function leavePending(fleet: Fleet, nf: NetworkFunction, reason: string): void {
+  const targetName = nf.status.pinned ? nf.spec.targetName : undefined;
+  const unbound = withStatus({ ...nf, spec: { ...nf.spec, targetName } }, { placement: undefined });
+  fleet.put(withCondition(unbound, SCHEDULED, fails(UNSCHEDULABLE, reason), fleet.now));
+  warnOfLostState(fleet, nf, "it no longer fits its target");
+  if (conditionOf(nf, SCHEDULED)?.reason !== UNSCHEDULABLE) {
+    recordEvent(fleet, nf, "Warning", "FailedScheduling", reason);
+  }
+}
+
+function warnOfLostState(fleet: Fleet, nf: NetworkFunction, cause: string): void {
+  if (!nf.status.placement || !hasState(heldClaimOf(fleet, nf))) return;
+  recordEvent(fleet, nf, "Warning", "StateReset", `its registers are cleared, because ${cause}`);
+}

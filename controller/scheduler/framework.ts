@@ -1,0 +1,72 @@
+import type { NetworkFunction } from "../resources/network-function.ts";
+import type { Mode, Taint, Usage } from "../resources/p4-target.ts";
+import type { Labels } from "../resources/resource.ts";
+import type { Fleet } from "../state/fleet.ts";
+import type { KnownProgram } from "../state/programs.ts";
+import type { Policy } from "./policy/active-policy.ts";
+import type { WorkloadType } from "./workload-types.ts";
+
+/** Amounts by `allocatable` key. */
+export type Amounts = ReadonlyMap<string, number>;
+
+/** An NF as the scheduler sees it, whether it is on a target or asks for one. */
+export interface Claim {
+  readonly resource: NetworkFunction;
+  readonly program: KnownProgram;
+  /** Its slot, its program's tables and registers, and its requests. None is zero. */
+  readonly needs: Amounts;
+  readonly priority: number;
+  readonly types: readonly WorkloadType[];
+  /** The same for all replicas of one Deployment. */
+  readonly group: string | undefined;
+  /** The target that its user has named. */
+  readonly pinnedTo: string | undefined;
+}
+
+/** A P4Target and what is on it, less the NF that is being placed. */
+export interface Host {
+  readonly name: string;
+  readonly labels: Labels;
+  readonly aggregate: string | undefined;
+  readonly arch: string | undefined;
+  readonly mode: Mode | undefined;
+  readonly isReady: boolean;
+  readonly isCordoned: boolean;
+  readonly taints: readonly Taint[];
+  /** As measured. */
+  readonly usage: Usage;
+  readonly allocatable: Amounts;
+  readonly requested: Amounts;
+  /** What is left of each resource that has a limit. Slots always have one. */
+  readonly free: Amounts;
+  /** The mean, over `allocatable`, of requested over allocatable. */
+  readonly load: number;
+  /** With those of a graph that is being placed, which the fleet does not show there yet. */
+  readonly residents: readonly Claim[];
+  /** Whether a relink would clear registers that a resident wants kept. */
+  readonly keepsState: boolean;
+}
+
+/** All that one decision is made from. */
+export interface Scene {
+  /** An NF that stays Pending is tried again when something that its filters read here changes. */
+  readonly fleet: Fleet;
+  /** Every target, by name. */
+  readonly hosts: readonly Host[];
+  readonly policy: Policy;
+}
+
+/** Why a target is ruled out, worded to follow its name: "lacks memory". Undefined if it is not. */
+export type Check = (target: Host) => string | undefined;
+
+/** Called once for an NF. Its check is then called for each target; with none, the filter does not concern the NF. */
+export type Filter = (nf: Claim, scene: Scene) => Check | undefined;
+
+/** Higher is better. */
+export type Score = (target: Host) => number;
+
+/** Called once for an NF, with the targets that passed the filters. With no score, it has no preference. */
+export type Weigher = (nf: Claim, candidates: readonly Host[], scene: Scene) => Score | undefined;
+
+/** Whether the question is if an NF may stay where it is, and not if it may come. */
+export const isOn = (nf: Claim, target: Host): boolean => nf.resource.status.placement?.target === target.name;

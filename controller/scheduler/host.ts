@@ -1,0 +1,71 @@
+import { MOST_SLOTS } from "../../p4/fabric/layout.ts";
+import { isTrue } from "../resources/conditions.ts";
+import type { P4Target } from "../resources/p4-target.ts";
+import { parseQuantity } from "../resources/quantity.ts";
+import { hasState } from "./claim.ts";
+import type { Claim, Host } from "./framework.ts";
+
+const IDLE = { cpu: 0, memory: 0, diskIO: 0 };
+
+type Facts = Omit<Host, "requested" | "free" | "load" | "residents" | "keepsState">;
+
+/** What a P4Target says of itself. */
+export function factsOf(target: P4Target): Facts {
+  const { metadata, spec, status } = target;
+  const { arch, mode } = status;
+  return {
+    name: metadata.name,
+    labels: { ...(arch && { arch }), ...(mode && { mode }), ...metadata.labels },
+    aggregate: metadata.labels?.aggregate,
+    arch,
+    mode,
+    isReady: isTrue(target, "Ready"),
+    isCordoned: spec.unschedulable ?? false,
+    taints: spec.taints ?? [],
+    usage: status.usage ?? IDLE,
+    allocatable: new Map(Object.entries(status.allocatable ?? {}).map(([key, each]) => [key, parseQuantity(each)])),
+  };
+}
+
+/** A target as it would be with just these NFs on it. */
+export function hostWith(facts: Facts, residents: readonly Claim[]): Host {
+  const requested = new Map<string, number>();
+  for (const { needs } of residents) {
+    for (const [key, amount] of needs) requested.set(key, (requested.get(key) ?? 0) + amount);
+  }
+  const { allocatable } = facts;
+  const slots = Math.min(allocatable.get("slots") ?? MOST_SLOTS, facts.mode === "Dedicated" ? 1 : MOST_SLOTS);
+  const limits = new Map(allocatable).set("slots", slots);
+  const loads = [...(allocatable.size > 0 ? allocatable : limits)]
+    .filter(([, limit]) => limit > 0)
+    .map(([key, limit]) => (requested.get(key) ?? 0) / limit);
+  // Spelt out, so that every host has one shape and the filters' loops stay fast.
+  return {
+    name: facts.name,
+    labels: facts.labels,
+    aggregate: facts.aggregate,
+    arch: facts.arch,
+    mode: facts.mode,
+    isReady: facts.isReady,
+    isCordoned: facts.isCordoned,
+    taints: facts.taints,
+    usage: facts.usage,
+    allocatable,
+    requested,
+    free: new Map([...limits].map(([key, limit]) => [key, limit - (requested.get(key) ?? 0)])),
+    load: loads.reduce((sum, load) => sum + load, 0) / (loads.length || 1),
+    residents,
+    keepsState: residents.some((each) => hasState(each) && !each.resource.spec.allowStateReset),
+  };
+}
+
+/** Requested over allocatable, summed over some targets. Those that set no limit on the resource do not count. */
+export function loadOf(hosts: readonly Host[], key: string): number {
+  let [requested, allocatable] = [0, 0];
+  for (const host of hosts) {
+    const limit = host.allocatable.get(key) ?? (key === "slots" ? MOST_SLOTS : 0);
+    if (limit > 0) requested += host.requested.get(key) ?? 0;
+    allocatable += limit;
+  }
+  return allocatable > 0 ? requested / allocatable : 0;
+}

@@ -1,0 +1,13 @@
+import type { Claim, Host, Weigher } from "../framework.ts";
+
+/** Prefers the targets with the fewest replicas of the same Deployment. */
+export const spread: Weigher = (nf) => (nf.group === undefined ? undefined : (target) => -countReplicas(nf, target));
+
+/** Those that are being retired do not count. */
+export function countReplicas({ group }: Claim, target: Host): number {
+  let count = 0;
+  for (const other of target.residents) {
+    if (other.group === group && !other.resource.metadata.deletionTimestamp) count++;
+  }
+  return count;
+}
