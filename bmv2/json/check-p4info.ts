@@ -43,6 +43,9 @@ export function checkP4Info(program: Program, p4info: P4Info): void {
   const sameSize = (item: { size: bigint }, twin: { size: number }): void =>
     must(item.size === BigInt(twin.size), `its size is ${item.size} in the P4Info and ${twin.size} in the JSON`);
 
+  const tableNames = new Set(program.tables.map(({ name }) => name));
+  const absent = p4info.tables.map(nameOf).find((name) => !tableNames.has(name));
+  must(absent === undefined, `the JSON has no table ${absent} (p4c leaves out one that has no effect: delete it)`);
   each("table", p4info.tables, program.tables, (table, twin) => checkTable(table, twin, known));
   each("counter", p4info.counters, program.counters, sameSize);
   const indexedMeters = program.meters.filter((meter) => !meter.target);
@@ -131,7 +134,9 @@ function checkTable(table: Table, twin: ResolvedTable, known: Catalogue): void {
   must(count === twin.keys.length, `it has ${count} keys in the P4Info and ${twin.keys.length} in the JSON`);
   requireUnique("key id", table.matchFields, (field) => field.id);
   for (const [position, { name, match, bitwidth }] of table.matchFields.entries()) {
-    const described = `${match.case === "matchType" ? KEY_KINDS.get(match.value) : match.value} of ${bitwidth} bits`;
+    // p4c gives no width for a key that is an error or an enum. BMv2 refuses entries for it, and overruns reading any.
+    const width = bitwidth === 0 && !twin.entries ? twin.keys[position]?.width : bitwidth;
+    const described = `${match.case === "matchType" ? KEY_KINDS.get(match.value) : match.value} of ${width} bits`;
     const defined = `${twin.keys[position]?.kind} of ${twin.keys[position]?.width} bits`;
     must(match.case === "matchType", `key ${name} has a match kind that BMv2 does not know`);
     must(described === defined, `key ${name} is ${described} in the P4Info and ${defined} in the JSON`);

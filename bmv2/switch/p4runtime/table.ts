@@ -174,7 +174,8 @@ export class Table {
   private requireRoom(existing: Note | undefined): void {
     const { entries, keys, size } = this.live.definition;
     demand(!existing, "the entry exists; use MODIFY", status.ALREADY_EXISTS);
-    demand(!entries && keys.length > 0, "the table takes no entries", status.UNKNOWN);
+    const hasWritableKey = keys.length > 0 && this.info.matchFields.every(({ bitwidth }) => bitwidth > 0);
+    demand(!entries && hasWritableKey, "the table takes no entries", status.UNKNOWN);
     demand(this.live.size < size, `the table is full, at ${size} entries`, status.UNKNOWN);
   }
 
