@@ -3,6 +3,8 @@ import type { Fleet } from "../state/fleet.ts";
 
 /** What the switches are known to hold. Reads of it are tracked like reads of the fleet. */
 export interface Switches {
+  /** How long packets may still be on a path after the last one was sent along it. */
+  readonly drainMs: number;
   /** Whether a target has carried out all that was stored up to `revision`. */
   holds(target: string, revision: number): boolean;
   /** What the target last said of an NF. Undefined if nothing. */
@@ -10,7 +12,11 @@ export interface Switches {
 }
 
 /** For `plan` and dry runs: switches that do at once whatever they are asked. */
-export const OBEDIENT_SWITCHES: Switches = { holds: () => true, resident: () => ({ loaded: true, error: "" }) };
+export const OBEDIENT_SWITCHES: Switches = {
+  drainMs: 0,
+  holds: () => true,
+  resident: () => ({ loaded: true, error: "" }),
+};
 
 /**
  * Moves one resource a step towards what it should be, by writing to the fleet. It does no I/O and keeps

@@ -1,6 +1,24 @@
+import { evict } from "../health/evict.ts";
+import { judgeSilence } from "../health/target.ts";
+import { markServing } from "../steering/serving.ts";
+import { steer } from "../steering/steer.ts";
 import { rollOut } from "../workloads/deployment.ts";
 import { keepReplicas } from "../workloads/replica-set.ts";
+import { observeEndpoint } from "./endpoint.ts";
 import { expireEvent } from "./event.ts";
+import { observeFunction } from "./network-function.ts";
+import { observeConfig } from "./network-function-config.ts";
 import type { Reconciler } from "./reconciler.ts";
 
-export const RECONCILERS: readonly Reconciler[] = [expireEvent, rollOut, keepReplicas];
+export const RECONCILERS: readonly Reconciler[] = [
+  expireEvent,
+  judgeSilence,
+  observeEndpoint,
+  evict,
+  observeFunction,
+  observeConfig,
+  steer,
+  markServing,
+  rollOut,
+  keepReplicas,
+];

@@ -76,7 +76,9 @@ export interface FlowRuleStatus {
   readonly route?: Route | undefined;
   /** Legs that switches hold ready for the next route, or keep for packets of the last one. */
   readonly spareLegs?: readonly Branch[] | undefined;
-  /** Ready: the switches carry out the spec, and have nothing else of this rule's. */
+  /** When the spare legs may go. Set once nothing is sent on them any more. */
+  readonly spareUntil?: string | undefined;
+  /** Ready: the switches carry out the spec. */
   readonly conditions: readonly Condition[];
 }
 

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { Failures } from "./failures.ts";
 import type { Kind } from "./kind.ts";
 import { switchPort } from "./port.ts";
 import { bandwidth, latency } from "./quantity.ts";
@@ -21,6 +22,7 @@ export interface LinkStatus {
   readonly discovered?: boolean | undefined;
   /** The share of recent probes that were lost. */
   readonly loss?: number | undefined;
+  readonly failures?: Failures | undefined;
 }
 
 export type Link = Resource<"Link", z.infer<typeof spec>, LinkStatus>;

@@ -58,7 +58,12 @@ export interface NetworkFunctionStatus {
   readonly placement?: Placement | undefined;
   /** Whether a user chose `spec.targetName`. Otherwise the scheduler wrote it. */
   readonly pinned?: boolean | undefined;
-  /** Scheduled, Initialized (its program is on the switch) and Ready (so are its entries). */
+  /** What a switch has last confirmed that it runs: the config is given as its uid and generation. */
+  readonly loaded?: (Placement & { readonly config?: string | undefined }) | undefined;
+  /**
+   * Scheduled, Initialized (its program is on the switch), Ready (so are its latest entries) and
+   * Serving (so are the rules that leave it).
+   */
   readonly conditions: readonly Condition[];
 }
 
@@ -71,3 +76,8 @@ export const networkFunction: Kind<NetworkFunction> = {
   status: { phase: "Pending", conditions: [] },
   inIml: true,
 };
+
+/** Whether an NF takes packets at the place where it is now. */
+export function isRunning({ status: { phase, placement, loaded } }: NetworkFunction): boolean {
+  return phase === "Running" && placement?.target === loaded?.target && placement?.slot === loaded?.slot;
+}

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { Condition } from "./conditions.ts";
+import type { Failures } from "./failures.ts";
 import type { Kind } from "./kind.ts";
 import { type Amount, quantity } from "./quantity.ts";
 import { type Labels, labels, type Resource } from "./resource.ts";
@@ -24,6 +25,7 @@ export interface P4TargetStatus {
   /** `metadata.labels` is the agent's labels, overridden by the admin's. */
   readonly agentLabels?: Labels | undefined;
   readonly adminLabels?: Labels | undefined;
+  readonly failures?: Failures | undefined;
   /** Ready is False when the switch is known to be unusable, and Unknown while its agent is silent. */
   readonly conditions: readonly Condition[];
 }
@@ -52,6 +54,7 @@ export const writtenStatus = z.strictObject({
   switch: z.object({ address: z.string(), deviceId: z.string(), driver: z.string() }).optional(),
   agentLabels: labels.optional(),
   adminLabels: labels.optional(),
+  failures: z.object({ count: z.int(), lastAt: z.string() }).optional(),
   conditions: z
     .array(
       z.object({

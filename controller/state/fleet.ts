@@ -128,11 +128,16 @@ export class Fleet {
       return result;
     } catch (error) {
       this.#undo = undefined;
-      for (const { before, after } of undo.reverse()) this.#write({ before: after, after: before });
+      this.revert(undo);
       throw error;
     } finally {
       this.#undo = outer;
     }
+  }
+
+  /** Undoes the latest changes, which are given in the order in which they were made. */
+  revert(changes: readonly Change[]): void {
+    for (const { before, after } of changes.toReversed()) this.#write({ before: after, after: before });
   }
 
   /** A copy to try things on. */

@@ -1,0 +1,97 @@
+import { once } from "node:events";
+import { createServer, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { ConnectError, type ConnectRouter, type Interceptor } from "@connectrpc/connect";
+import { codeToHttpStatus, errorToJsonBytes } from "@connectrpc/connect/protocol-connect";
+import { connectNodeAdapter } from "@connectrpc/connect-node";
+import type { Logger } from "pino";
+import { FleetError, messageOf } from "../../p4/fleet-error.ts";
+import { toConnectError } from "./errors.ts";
+
+const MOST_REQUEST_BYTES = 256 << 20;
+
+export interface Server {
+  /** The URL that a client on this machine would call. */
+  readonly address: string;
+  close(): Promise<void>;
+}
+
+export interface ServerOptions {
+  readonly host: string;
+  readonly port: number;
+  readonly log: Logger;
+  routes(router: ConnectRouter): void;
+  /** Throws unless the headers carry a token that may call the path. It runs before the body is read. */
+  authorize(path: string, authorization: string | undefined): void;
+}
+
+/** Serves Connect, as JSON or protobuf, over HTTP/1.1. */
+export async function serve({ host, port, log, routes, authorize }: ServerOptions): Promise<Server> {
+  const adapter = connectNodeAdapter({
+    routes,
+    interceptors: [translateErrors(log)],
+    readMaxBytes: MOST_REQUEST_BYTES,
+  });
+  const server = createServer({ keepAliveTimeout: 60_000, noDelay: true }, (request, response) => {
+    try {
+      authorize(request.url ?? "", request.headers.authorization);
+    } catch (error) {
+      refuse(response, ConnectError.from(error instanceof FleetError ? toConnectError(error) : error));
+      // The client may still be sending, and would miss the answer if we hung up on it.
+      request.resume();
+      return;
+    }
+    adapter(request, response);
+  });
+  try {
+    await once(server.listen(port, host), "listening");
+  } catch (error) {
+    const cause =
+      (error as NodeJS.ErrnoException).code === "EADDRINUSE" ? "something else has that port" : messageOf(error);
+    throw new FleetError(
+      "failed_precondition",
+      `cannot listen on ${host}:${port}: ${cause}; choose another with --listen`,
+    );
+  }
+  const bound = server.address() as AddressInfo;
+  const reachable = bound.address === "0.0.0.0" || bound.address === "::" ? "127.0.0.1" : bound.address;
+  return {
+    address: `http://${reachable.includes(":") ? `[${reachable}]` : reachable}:${bound.port}`,
+    async close() {
+      const closed = once(server.close(), "close");
+      server.closeAllConnections();
+      await closed;
+    },
+  };
+}
+
+function refuse(response: ServerResponse, error: ConnectError): void {
+  response.writeHead(codeToHttpStatus(error.code), {
+    "content-type": "application/json",
+    ...Object.fromEntries(error.metadata),
+  });
+  response.end(errorToJsonBytes(error, undefined));
+}
+
+function translateErrors(log: Logger): Interceptor {
+  const translate = (error: unknown): unknown => {
+    if (error instanceof FleetError) return toConnectError(error);
+    if (!(error instanceof ConnectError)) log.error({ err: error }, "a call failed");
+    return error;
+  };
+  async function* guard<T>(messages: AsyncIterable<T>): AsyncIterable<T> {
+    try {
+      yield* messages;
+    } catch (error) {
+      throw translate(error);
+    }
+  }
+  return (next) => async (request) => {
+    try {
+      const response = await next(request);
+      return response.stream ? { ...response, message: guard(response.message) } : response;
+    } catch (error) {
+      throw translate(error);
+    }
+  };
+}

@@ -1,0 +1,105 @@
+import type { AnyResource, KindName } from "../resources/kinds.ts";
+import { qualified } from "../resources/resource.ts";
+import type { Change } from "../state/fleet.ts";
+import type { Programs } from "../state/programs.ts";
+import { decodeJson, digestsIn, encodeJson, PROGRAMS, RESOURCES, recordKey, under } from "./records.ts";
+import type { Store } from "./store.ts";
+
+export type Watcher = (changes: readonly Change[]) => void;
+
+/** The resources as they are on disk, for those who must see nothing that might yet be lost. */
+export class Ledger {
+  readonly #tables = new Map<KindName, Map<string, AnyResource>>();
+  readonly #watchers = new Set<Watcher>();
+  /** The programs that each resource names, and how many resources name each. */
+  readonly #named = new Map<string, readonly string[]>();
+  #uses = new Map<string, number>();
+
+  constructor(
+    private readonly store: Store,
+    public revision: number,
+    records: ReadonlyMap<string, Uint8Array>,
+  ) {
+    for (const [key, record] of under(records, RESOURCES)) {
+      const resource = decodeJson<AnyResource>(record);
+      const digests = digestsIn(record).filter((digest) => records.has(PROGRAMS + digest));
+      this.#table(resource.kind).set(qualified(resource.metadata), resource);
+      if (digests.length > 0) this.#named.set(RESOURCES + key, digests);
+      for (const digest of digests) this.#uses.set(digest, (this.#uses.get(digest) ?? 0) + 1);
+    }
+  }
+
+  everything(): AnyResource[] {
+    return [...this.#tables.values()].flatMap((table) => [...table.values()]);
+  }
+
+  list(kind: KindName): AnyResource[] {
+    return [...this.#table(kind).values()];
+  }
+
+  get(kind: KindName, name: string, namespace: string | undefined): AnyResource | undefined {
+    return this.#table(kind).get(qualified({ name, namespace }));
+  }
+
+  /** The digests of the programs on disk. */
+  programs(): Set<string> {
+    return new Set(this.#uses.keys());
+  }
+
+  /** Calls `watcher` after every commit, until the returned function is called. */
+  watch(watcher: Watcher): () => void {
+    this.#watchers.add(watcher);
+    return () => this.#watchers.delete(watcher);
+  }
+
+  /** Writes the outcome of some changes, with the programs that they bring in and without those that they let go. */
+  async commit(revision: number, changes: readonly Change[], programs: Programs): Promise<void> {
+    const latest = new Map<string, Change>();
+    for (const { before, after } of changes) {
+      const resource = after ?? before;
+      const stored = resource && this.get(resource.kind, resource.metadata.name, resource.metadata.namespace);
+      if (resource) latest.set(recordKey(resource), { before: stored, after });
+    }
+
+    const writes = new Map<string, Uint8Array | undefined>();
+    const named = new Map<string, readonly string[]>();
+    const uses = new Map(this.#uses);
+    for (const [key, { before, after }] of latest) {
+      if (before === after) {
+        latest.delete(key);
+        continue;
+      }
+      const record = after && encodeJson(after);
+      const digests = record ? digestsIn(record).filter((digest) => programs.packed.has(digest)) : [];
+      writes.set(key, record);
+      named.set(key, digests);
+      for (const digest of this.#named.get(key) ?? []) uses.set(digest, (uses.get(digest) ?? 0) - 1);
+      for (const digest of digests) uses.set(digest, (uses.get(digest) ?? 0) + 1);
+    }
+    for (const [digest, count] of uses) {
+      if (count === 0) uses.delete(digest);
+      if (count === 0 || !this.#uses.has(digest))
+        writes.set(PROGRAMS + digest, count === 0 ? undefined : programs.packed.get(digest));
+    }
+
+    await this.store.commit(writes, revision);
+
+    this.revision = revision;
+    this.#uses = uses;
+    for (const [key, digests] of named) {
+      if (digests.length > 0) this.#named.set(key, digests);
+      else this.#named.delete(key);
+    }
+    for (const { before, after } of latest.values()) {
+      if (after) this.#table(after.kind).set(qualified(after.metadata), after);
+      else if (before) this.#table(before.kind).delete(qualified(before.metadata));
+    }
+    for (const watcher of this.#watchers) watcher([...latest.values()]);
+  }
+
+  #table(kind: KindName): Map<string, AnyResource> {
+    const table = this.#tables.get(kind) ?? new Map();
+    this.#tables.set(kind, table);
+    return table;
+  }
+}

@@ -1,0 +1,28 @@
+import type { AnyResource } from "../resources/kinds.ts";
+import { keyOf, referenceTo } from "../resources/resource.ts";
+
+/* How resources, programs and credentials are laid out as a store's records. */
+
+export const RESOURCES = "resource/";
+export const PROGRAMS = "program/";
+export const CREDENTIALS = "credential/";
+
+export const recordKey = (resource: AnyResource): string => RESOURCES + keyOf(referenceTo(resource));
+
+export const encodeJson = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(value));
+
+export function decodeJson<T>(bytes: Uint8Array): T {
+  return JSON.parse(new TextDecoder().decode(bytes));
+}
+
+/** The records under a prefix, by the rest of their key. */
+export function under(records: ReadonlyMap<string, Uint8Array>, prefix: string): Map<string, Uint8Array> {
+  return new Map(
+    [...records].flatMap(([key, value]) => (key.startsWith(prefix) ? [[key.slice(prefix.length), value]] : [])),
+  );
+}
+
+/** The digests that a stored resource names. A program is kept for as long as any resource names it. */
+export function digestsIn(record: Uint8Array): string[] {
+  return [...new Set(new TextDecoder().decode(record).match(/sha256:[0-9a-f]{64}/g))];
+}

@@ -1,0 +1,65 @@
+import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
+import type { Action, CounterData, Entity, TableEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { aliasOf, byId } from "../p4info/lookup.ts";
+import { decodeAction } from "./action.ts";
+import { decodeEntry, type NamedEntry } from "./table-entry.ts";
+
+export interface Count {
+  readonly packets: number;
+  readonly bytes: number;
+}
+
+export interface LiveEntry extends NamedEntry, Partial<Count> {
+  /** For an action selector: the group that it chooses from. */
+  readonly actions?: (ReturnType<typeof decodeAction> & { weight: number })[];
+}
+
+/** What was read from a switch, under a program's own names. */
+export interface LiveState {
+  readonly entries: LiveEntry[];
+  readonly counters: (Count & { readonly counter: string; readonly index: number })[];
+}
+
+const countOf = ({ packetCount, byteCount }: CounterData): Count => ({
+  packets: Number(packetCount),
+  bytes: Number(byteCount),
+});
+
+export function liveState(p4info: P4Info, entities: readonly Entity[]): LiveState {
+  const members = new Map<string, Action | undefined>();
+  const groups = new Map<string, { memberId: number; weight: number }[]>();
+  for (const { entity } of entities) {
+    if (entity.case === "actionProfileMember")
+      members.set(`${entity.value.actionProfileId} ${entity.value.memberId}`, entity.value.action);
+    if (entity.case === "actionProfileGroup")
+      groups.set(`${entity.value.actionProfileId} ${entity.value.groupId}`, entity.value.members);
+  }
+
+  const throughProfile = ({ tableId, action }: TableEntry): Partial<LiveEntry> => {
+    const profile = byId(p4info.tables, tableId)?.implementationId;
+    const member = (id: number): ReturnType<typeof decodeAction>[] => {
+      const found = members.get(`${profile} ${id}`);
+      return found ? [decodeAction(p4info, found)] : [];
+    };
+    if (action?.type.case === "actionProfileMemberId") return { action: member(action.type.value)[0] };
+    if (action?.type.case !== "actionProfileGroupId") return {};
+    const group = groups.get(`${profile} ${action.type.value}`) ?? [];
+    return { actions: group.flatMap(({ memberId, weight }) => member(memberId).map((call) => ({ ...call, weight }))) };
+  };
+
+  const state: LiveState = { entries: [], counters: [] };
+  for (const { entity } of entities) {
+    if (entity.case === "tableEntry") {
+      const { counterData } = entity.value;
+      state.entries.push({
+        ...decodeEntry(p4info, entity.value),
+        ...throughProfile(entity.value),
+        ...(counterData && countOf(counterData)),
+      });
+    } else if (entity.case === "counterEntry" && entity.value.data) {
+      const counter = aliasOf(byId(p4info.counters, entity.value.counterId) ?? {});
+      state.counters.push({ counter, index: Number(entity.value.index?.index ?? 0), ...countOf(entity.value.data) });
+    }
+  }
+  return state;
+}
