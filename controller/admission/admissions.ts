@@ -3,11 +3,14 @@ import type { Admission } from "./admission.ts";
 import { admitDeployment } from "./deployment.ts";
 import { admitEndpoint } from "./endpoint.ts";
 import { admitFlowRule } from "./flow-rule.ts";
+import { admitLease } from "./lease.ts";
 import { admitLink } from "./link.ts";
 import { admitNetworkFunction } from "./network-function.ts";
 import { admitConfig } from "./network-function-config.ts";
 import { admitTarget } from "./p4-target.ts";
 import { admitReplicaSet } from "./replica-set.ts";
+import { admitReservationPolicy } from "./reservation-policy.ts";
+import { admitScalingPolicy } from "./scaling-policy.ts";
 import { admitSchedulingPolicy } from "./scheduling-policy.ts";
 
 const ADMISSIONS: { [K in KindName]?: Admission<K> } = {
@@ -20,6 +23,9 @@ const ADMISSIONS: { [K in KindName]?: Admission<K> } = {
   NetworkFunctionReplicaSet: admitReplicaSet,
   FlowRule: admitFlowRule,
   SchedulingPolicy: admitSchedulingPolicy,
+  Lease: admitLease,
+  ScalingPolicy: admitScalingPolicy,
+  ReservationPolicy: admitReservationPolicy,
 };
 
 export function admissionOf<K extends KindName>(kind: K): Admission<K> {

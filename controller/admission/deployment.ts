@@ -1,8 +1,11 @@
-import { invalid } from "../../p4/fleet-error.ts";
+import { invalid, within } from "../../p4/fleet-error.ts";
+import { policiesScaling } from "../leases/scaling.ts";
 import { boundsOf } from "../resources/deployment.ts";
 import { wantedReplicas } from "../resources/replica-set.ts";
+import { qualified } from "../resources/resource.ts";
 import type { Admission } from "./admission.ts";
 import { checkReplicated } from "./replica-set.ts";
+import { checkScalable } from "./scaling-policy.ts";
 
 export const admitDeployment: Admission<"NetworkFunctionDeployment"> = {
   /** The count stays as it is when the file has none, or when a ScalingPolicy owns it. */
@@ -21,6 +24,9 @@ export const admitDeployment: Admission<"NetworkFunctionDeployment"> = {
       );
     }
     checkReplicated(deployment, context);
+    for (const policy of context.fleet.lookup(policiesScaling, qualified(metadata))) {
+      within(["spec", "template", "spec", "rewrites"], () => checkScalable(deployment, policy));
+    }
     if (spec.template.spec.rewrites && spec.minReadySeconds && boundsOf(deployment).maxSurge > 0) {
       throw invalid(
         `${metadata.name} rewrites addresses or ports, so an old and a new replica cannot share its traffic ` +

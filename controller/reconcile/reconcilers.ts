@@ -1,5 +1,9 @@
 import { evict } from "../health/evict.ts";
 import { judgeSilence } from "../health/target.ts";
+import { takeActions } from "../leases/actions.ts";
+import { handOver } from "../leases/handover.ts";
+import { runLease } from "../leases/lease.ts";
+import { followScalingPolicy } from "../leases/scaling.ts";
 import { markServing } from "../steering/serving.ts";
 import { steer } from "../steering/steer.ts";
 import { rollOut } from "../workloads/deployment.ts";
@@ -19,6 +23,10 @@ export const RECONCILERS: readonly Reconciler[] = [
   observeConfig,
   steer,
   markServing,
+  runLease,
+  handOver,
+  takeActions,
+  followScalingPolicy,
   rollOut,
   keepReplicas,
 ];

@@ -5,11 +5,14 @@ import { endpoint } from "./endpoint.ts";
 import { event } from "./event.ts";
 import { flowRule } from "./flow-rule.ts";
 import type { Kind } from "./kind.ts";
+import { lease } from "./lease.ts";
 import { link } from "./link.ts";
 import { networkFunction } from "./network-function.ts";
 import { networkFunctionConfig } from "./network-function-config.ts";
 import { p4Target } from "./p4-target.ts";
 import { replicaSet } from "./replica-set.ts";
+import { reservationPolicy } from "./reservation-policy.ts";
+import { scalingPolicy } from "./scaling-policy.ts";
 import { schedulingPolicy } from "./scheduling-policy.ts";
 
 export const KINDS = {
@@ -22,6 +25,9 @@ export const KINDS = {
   NetworkFunctionReplicaSet: replicaSet,
   FlowRule: flowRule,
   SchedulingPolicy: schedulingPolicy,
+  Lease: lease,
+  ScalingPolicy: scalingPolicy,
+  ReservationPolicy: reservationPolicy,
   Event: event,
 };
 

@@ -4,6 +4,7 @@ import { architecture } from "./filters/architecture.ts";
 import { chosenFrom } from "./filters/chosen.ts";
 import { cordon } from "./filters/cordon.ts";
 import { ioOps } from "./filters/io-ops.ts";
+import { lease } from "./filters/lease.ts";
 import { namedTarget } from "./filters/named-target.ts";
 import { ready } from "./filters/ready.ts";
 import { registers } from "./filters/registers.ts";
@@ -28,6 +29,7 @@ export const REQUIRED_FILTERS: Readonly<Record<string, Filter>> = {
   architecture,
   cordon,
   taints,
+  lease,
   resources,
   registers,
   policy: chosenFrom((name) => FILTERS.find(name)),

@@ -1,8 +1,9 @@
-import { conditionOf, isTrue } from "../resources/conditions.ts";
-import type { NetworkFunction } from "../resources/network-function.ts";
+import { conditionOf } from "../resources/conditions.ts";
+import { isRunning, type NetworkFunction } from "../resources/network-function.ts";
 import type { ReplicaSet } from "../resources/replica-set.ts";
 import type { Fleet } from "../state/fleet.ts";
 import { childrenOf } from "../state/owners.ts";
+import { isServing } from "../steering/serving.ts";
 
 /** A ReplicaSet's replicas, by how far they have got. */
 export interface Census {
@@ -11,7 +12,7 @@ export interface Census {
   readonly kept: readonly NetworkFunction[];
   readonly retiring: readonly NetworkFunction[];
   readonly ready: readonly NetworkFunction[];
-  /** Those that carry traffic and have been Ready for `minReadySeconds`. */
+  /** Those that have been serving for `minReadySeconds`. */
   readonly available: ReadonlySet<NetworkFunction>;
 }
 
@@ -20,15 +21,15 @@ export function censusOf(fleet: Fleet, set: ReplicaSet): Census {
     (a, b) => a.metadata.creationVersion - b.metadata.creationVersion,
   );
   const kept = all.filter(({ metadata }) => !metadata.deletionTimestamp);
-  const ready = kept.filter((nf) => nf.status.placement && isTrue(nf, "Ready"));
+  const ready = kept.filter(isRunning);
   const waitMs = (set.spec.minReadySeconds ?? 0) * 1000;
   const hasLasted = (nf: NetworkFunction): boolean =>
-    waitMs === 0 || fleet.hasReached(Date.parse(conditionOf(nf, "Ready")?.lastTransitionTime ?? "") + waitMs);
+    waitMs === 0 || fleet.hasReached(Date.parse(conditionOf(nf, "Serving")?.lastTransitionTime ?? "") + waitMs);
   return {
     set,
     kept,
     retiring: all.filter(({ metadata }) => metadata.deletionTimestamp),
     ready,
-    available: new Set(ready.filter((nf) => hasLasted(nf))),
+    available: new Set(ready.filter((nf) => isServing(fleet, nf) && hasLasted(nf))),
   };
 }

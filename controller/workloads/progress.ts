@@ -4,6 +4,7 @@ import type { NetworkFunction } from "../resources/network-function.ts";
 import { wantedReplicas } from "../resources/replica-set.ts";
 import { formatTime } from "../resources/resource.ts";
 import type { Fleet } from "../state/fleet.ts";
+import { PROGRESSING } from "../steering/serving.ts";
 import type { Census } from "./census.ts";
 
 const DEFAULT_DEADLINE_SECONDS = 600;
@@ -66,10 +67,13 @@ function awaited(deployment: Deployment, current: Census, old: readonly Census[]
   const isOldServing = old.some(({ kept }) => kept.length > 0);
   const undo = `go back with p4fleet rollout undo deployment/${deployment.metadata.name}`;
 
-  const failed = lagging.find(({ status }) => status.phase === "Failed");
+  const failed = lagging.find(isBroken);
   if (failed) {
     const remedy = isOldServing ? `; correct the template, or ${undo}` : "";
-    return { reason: "ReplicaFailed", message: `${summary}; ${failed.metadata.name} failed${cause(failed)}${remedy}` };
+    return {
+      reason: "ReplicaFailed",
+      message: `${summary}; ${failed.metadata.name} does not run${cause(failed)}${remedy}`,
+    };
   }
   const unplaced = lagging.find((nf) => !nf.status.placement && conditionOf(nf, "Scheduled")?.status === "False");
   if (unplaced) {
@@ -81,6 +85,11 @@ function awaited(deployment: Deployment, current: Census, old: readonly Census[]
   const [slow] = lagging;
   if (slow) return { reason: "Updating", message: `${summary}; waiting for ${slow.metadata.name}${cause(slow)}` };
   return { reason: "Updating", message: `${summary}; waiting for old replicas to go` };
+}
+
+function isBroken(nf: NetworkFunction): boolean {
+  const { status, reason } = conditionOf(nf, "Ready") ?? {};
+  return nf.status.phase === "Failed" || (status === "False" && reason !== PROGRESSING);
 }
 
 function cause(nf: NetworkFunction, type = "Ready"): string {

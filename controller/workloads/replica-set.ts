@@ -1,6 +1,6 @@
 import type { Reconciler } from "../reconcile/reconciler.ts";
-import { conditionOf, isTrue, withStatus } from "../resources/conditions.ts";
-import { type NetworkFunction, networkFunction } from "../resources/network-function.ts";
+import { conditionOf, withStatus } from "../resources/conditions.ts";
+import { isRunning, type NetworkFunction, networkFunction } from "../resources/network-function.ts";
 import { type ReplicaSet, type ReplicaSetStatus, wantedReplicas } from "../resources/replica-set.ts";
 import { formatTime, ownedBy } from "../resources/resource.ts";
 import { recordEvent } from "../state/events.ts";
@@ -76,7 +76,7 @@ function bestFirst({ kept, available }: Census): NetworkFunction[] {
   const counts = new Map<string | undefined, number>();
   const ranked = kept.map((nf) => {
     const { placement, phase } = nf.status;
-    const stages = [available.has(nf), isTrue(nf, "Ready"), placement, phase !== "Failed"];
+    const stages = [available.has(nf), isRunning(nf), placement, phase !== "Failed"];
     const neighbours = counts.get(placement?.target) ?? 0;
     counts.set(placement?.target, neighbours + 1);
     return { nf, progress: stages.filter(Boolean).length, neighbours };

@@ -1,0 +1,102 @@
+import type { Allocation, Lease } from "../resources/lease.ts";
+import type { NetworkFunction } from "../resources/network-function.ts";
+import { ROUNDING } from "../scheduler/filters/resources.ts";
+import type { Claim, Host } from "../scheduler/framework.ts";
+import type { Fleet } from "../state/fleet.ts";
+import { residents } from "../state/indexes.ts";
+import { type Hold, isHeldFor, reservedBy } from "./holds.ts";
+import { leaseEndOf } from "./lease-end.ts";
+import { sortedBy } from "./sorted-by.ts";
+
+/** The NFs that run in an allocation. */
+export function holdersOf(fleet: Fleet, lease: Lease, { reservation, target }: Allocation): NetworkFunction[] {
+  return fleet
+    .lookup(residents, target)
+    .filter(
+      ({ metadata, spec }) => spec.reservation === reservation && metadata.namespace === lease.metadata.namespace,
+    );
+}
+
+/** The residents of a target whose own lease, if they have one, will not have ended by then. */
+export function residentsAt(fleet: Fleet, target: Host, atMs: number): Claim[] {
+  return target.residents.filter(({ resource }) => (leaseEndOf(fleet, resource) ?? Number.POSITIVE_INFINITY) > atMs);
+}
+
+/** Divides one target between the holds of one moment and the NFs that are added to it. */
+export interface Occupancy {
+  /** Why the holds leave no room for one more NF, as said of the target. Undefined if they do. */
+  obstacle(nf: Claim): string | undefined;
+  add(nf: Claim): void;
+}
+
+/** An NF takes from its instance what the reservation lists, and anything else from the unreserved room. */
+export function createOccupancy(target: Host, holds: readonly Hold[], present: readonly Claim[] = []): Occupancy {
+  const taken = reservedBy(holds);
+  const vacant = new Map(holds.map((hold) => [hold, hold.instances ?? Number.POSITIVE_INFINITY]));
+  const holdOf = ({ resource }: Claim): Hold | undefined => holds.find((hold) => isHeldFor(hold, resource));
+  const unreservedNeeds = (nf: Claim): [string, number][] =>
+    [...nf.needs].filter(([key]) => !holdOf(nf)?.each.has(key));
+
+  function insideObstacle({ needs }: Claim, hold: Hold): string | undefined {
+    const where = `reservation ${hold.reservation} of lease ${hold.lease}`;
+    const [short] = [...hold.each].find(([key, amount]) => (needs.get(key) ?? 0) > amount + ROUNDING) ?? [];
+    if (short) return `has too little ${short} for each instance in ${where}`;
+    return (vacant.get(hold) ?? 0) > 0 ? undefined : `has no instance left in ${where}`;
+  }
+
+  /** A holder's arrival relinks the switch, which an NF that must keep its registers would forbid. */
+  function outsideObstacle({ program, resource }: Claim): string | undefined {
+    const isFragile = program.registerBits > 0 && !resource.spec.allowStateReset;
+    const hold = holds.find(({ instances }) => instances === undefined || isFragile);
+    if (!hold) return undefined;
+    if (hold.instances === undefined) return `is held by lease ${hold.lease}`;
+    return `is shared with lease ${hold.lease}, whose NFs would clear the registers of one without allowStateReset`;
+  }
+
+  function crowding(nf: Claim): string | undefined {
+    for (const [key, amount] of unreservedNeeds(nf)) {
+      const leases = new Set(holds.flatMap(({ lease, each }) => (each.has(key) ? [lease] : [])));
+      const limit = (target.free.get(key) ?? Number.POSITIVE_INFINITY) + (target.requested.get(key) ?? 0);
+      if (leases.size === 0 || (taken.get(key) ?? 0) + amount <= limit + ROUNDING) continue;
+      return `lacks ${key} outside lease ${[...leases].join(" and ")}`;
+    }
+    return undefined;
+  }
+
+  function add(nf: Claim): void {
+    const hold = holdOf(nf);
+    if (hold) vacant.set(hold, (vacant.get(hold) ?? 0) - 1);
+    for (const [key, amount] of unreservedNeeds(nf)) taken.set(key, (taken.get(key) ?? 0) + amount);
+  }
+
+  for (const nf of present) add(nf);
+  return {
+    add,
+    obstacle(nf) {
+      const hold = holdOf(nf);
+      return (hold ? insideObstacle(nf, hold) : outsideObstacle(nf)) ?? crowding(nf);
+    },
+  };
+}
+
+/**
+ * The NFs among `present` for which the holds leave no room, by uid, each with the reason. Holders stay before
+ * others, then those of higher priority, then those that nothing would make again, then the older.
+ */
+export function displaced(target: Host, holds: readonly Hold[], present: readonly Claim[]): Map<string, string> {
+  const rank = ({ resource, priority }: Claim): number[] => [
+    Number(!holds.some((hold) => isHeldFor(hold, resource))),
+    Number(resource.metadata.deletionTimestamp !== undefined),
+    -priority,
+    Number(resource.metadata.ownerReferences !== undefined),
+    resource.metadata.creationVersion,
+  ];
+  const occupancy = createOccupancy(target, holds);
+  const found = new Map<string, string>();
+  for (const nf of sortedBy(present, rank)) {
+    const obstacle = occupancy.obstacle(nf);
+    if (obstacle) found.set(nf.resource.metadata.uid, obstacle);
+    else occupancy.add(nf);
+  }
+  return found;
+}
