@@ -30,7 +30,7 @@ const mac = z
 const orEmpty = <T>(schema: z.ZodType<T>) => z.preprocess((value) => value ?? {}, schema);
 
 const writtenSwitch = z.strictObject({
-  slots: z.int().min(0).max(MOST_SLOTS).optional(),
+  slots: z.int().min(1).max(MOST_SLOTS).optional(),
   labels: labels.default({}),
   mode: z
     .string()

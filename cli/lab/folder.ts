@@ -1,0 +1,73 @@
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
+import type { Network } from "../../bmv2/lab/network.ts";
+import { FleetError } from "../../p4/fleet-error.ts";
+
+/** What a lab's folder says of it. It is written before anything that it names is made. */
+export interface Lab extends Network {
+  readonly folder: string;
+  /** `down` means that nothing is left but logs. */
+  readonly phase: "starting" | "up" | "down";
+  readonly switchKind: SwitchKind;
+  /** Addresses are kept, so that a restarted part is found where it was. */
+  readonly controllerAddress: string;
+  readonly switchAddresses: readonly string[];
+}
+
+const RECORD = "lab.json";
+const DRAFT = "lab.json.new";
+
+export const controllerFolder = (folder: string): string => join(folder, "controller");
+export const adminConfig = (folder: string): string => join(controllerFolder(folder), "admin.json");
+
+/** The lab that was last started in a folder, if any. */
+export function readLab(folder: string): Lab | undefined {
+  const file = join(folder, RECORD);
+  if (!existsSync(file)) return undefined;
+  const text = readFileSync(file, "utf8");
+  try {
+    const lab: Lab = JSON.parse(text);
+    if (/^p4[0-9a-f]{5}$/.test(lab.id)) return { ...lab, folder };
+  } catch {
+    // Refused below, like any other file that is not ours.
+  }
+  throw new FleetError("failed_precondition", `${file} is not a lab's record; remove it, or give another --data`);
+}
+
+export function requireLab(folder: string): Lab {
+  const lab = readLab(folder);
+  if (lab && lab.phase !== "down") return lab;
+  throw new FleetError("not_found", `no lab is up in ${folder}; start one with \`p4fleet lab up\`, or give its --data`);
+}
+
+export function writeLab({ folder, ...record }: Lab): void {
+  writeFileSync(join(folder, DRAFT), `${JSON.stringify(record, undefined, 2)}\n`, { flush: true });
+  renameSync(join(folder, DRAFT), join(folder, RECORD));
+}
+
+/** A lab empties its folder at every start, so it takes only one that is empty or was a lab's. */
+export function claimFolder(folder: string): void {
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  const names = readdirSync(folder);
+  if (names.includes(RECORD) || names.every((name) => name === DRAFT)) return;
+  throw new FleetError("failed_precondition", `${folder} holds files that are not a lab's; give --data a new folder`);
+}
+
+/** Keeps other commands from changing the lab meanwhile. The lock is an abstract socket, which ends with its process. */
+export async function exclusively<T>(folder: string, work: () => Promise<T>): Promise<T> {
+  const lock = createServer((socket) => socket.destroy());
+  await new Promise<void>((resolve, reject) => {
+    lock.once("error", () => {
+      reject(new FleetError("unavailable", `another command is changing the lab in ${folder}; wait for it to end`));
+    });
+    lock.listen(`\0p4fleet-lab-${createHash("sha256").update(realpathSync(folder)).digest("hex")}`, resolve);
+  });
+  try {
+    return await work();
+  } finally {
+    lock.close();
+  }
+}

@@ -1,0 +1,85 @@
+import { join } from "node:path";
+import { interfaceAt } from "../../bmv2/lab/network.ts";
+import type { RecordedProcess } from "../../bmv2/lab/recorded-process.ts";
+import { type LabSwitch, portsOf } from "../../bmv2/lab/topology.ts";
+import { FleetError } from "../../p4/fleet-error.ts";
+import { packagePath } from "../../p4/package-path.ts";
+import { suggest } from "../../p4/suggest.ts";
+import { controllerFolder, type Lab } from "./folder.ts";
+import { CPU_PORT } from "./topology-schema.ts";
+
+/** One of a lab's processes: `controller`, `switch/NAME` or `agent/NAME`. */
+export interface Part extends RecordedProcess {
+  readonly name: string;
+  readonly command: readonly string[];
+  /** Where it listens, if it does. */
+  readonly address?: string | undefined;
+}
+
+/** This same program: the built one, or the source under the loader that is running it now. */
+const P4FLEET = import.meta.url.endsWith(".ts")
+  ? [process.execPath, ...process.execArgv, packagePath("cli", "main.ts")]
+  : [process.execPath, packagePath("dist", "cli", "main.js")];
+
+export function recordedAs({ folder }: Lab, name: string): RecordedProcess {
+  const file = name.replace("/", "-");
+  return { pidFile: join(folder, "pids", `${file}.pid`), logFile: join(folder, "logs", `${file}.log`) };
+}
+
+function part(lab: Lab, name: string, command: string[], address?: string): Part {
+  return { name, command, address, ...recordedAs(lab, name) };
+}
+
+export function controllerPart(lab: Lab): Part {
+  const flags = ["--listen", lab.controllerAddress, "--data", controllerFolder(lab.folder)];
+  return part(lab, "controller", [...P4FLEET, "controller", ...flags], lab.controllerAddress);
+}
+
+/** Device ids count from 0 in the topology's order, as in the P4 tutorials. */
+export function switchParts(lab: Lab): Part[] {
+  return lab.topology.switches.map(({ name }, deviceId) => {
+    const address = lab.switchAddresses[deviceId] ?? "";
+    const interfaces = portsOf(lab.topology, name).flatMap((port) => [
+      "-i",
+      `${port}@${interfaceAt(lab, { node: name, port }).interface}`,
+    ]);
+    const command = [
+      ...(lab.switchKind === "bmv2" ? ["simple_switch_grpc"] : [...P4FLEET, "switch"]),
+      ...["--no-p4", "--device-id", `${deviceId}`, ...interfaces],
+      ...["--", "--grpc-server-addr", address, "--cpu-port", `${CPU_PORT}`],
+    ];
+    return part(lab, `switch/${name}`, command, address);
+  });
+}
+
+export function agentParts(lab: Lab): Part[] {
+  return lab.topology.switches.map((each, deviceId) => {
+    const command = [
+      ...[...P4FLEET, "agent", "--config", join(controllerFolder(lab.folder), "agent.json")],
+      ...["--name", each.name, "--data", join(lab.folder, "agents", each.name), "--cpu-port", `${CPU_PORT}`],
+      ...["--switch", lab.switchAddresses[deviceId] ?? "", "--device-id", `${deviceId}`],
+      ...agentFlags(each, portsOf(lab.topology, each.name)),
+    ];
+    return part(lab, `agent/${each.name}`, command);
+  });
+}
+
+function agentFlags({ mode, slots, labels }: LabSwitch, ports: number[]): string[] {
+  return [
+    `--mode=${mode}`,
+    ...(ports.length > 0 ? [`--ports=${ports.join(",")}`] : []),
+    ...(slots === undefined ? [] : [`--slots=${slots}`]),
+    ...Object.entries(labels).map(([key, value]) => `--label=${key}=${value}`),
+  ];
+}
+
+export const partsOf = (lab: Lab): Part[] => [controllerPart(lab), ...switchParts(lab), ...agentParts(lab)];
+
+/** A switch also answers to its bare name. */
+export function findPart(lab: Lab, name: string): Part {
+  const parts = partsOf(lab);
+  const found = parts.find((each) => each.name === name) ?? parts.find((each) => each.name === `switch/${name}`);
+  if (found) return found;
+  const names = parts.map((each) => each.name.replace(/^switch\//, ""));
+  throw new FleetError("not_found", `the lab has no part called ${name}; ${suggest(name, names)}`);
+}

@@ -1,0 +1,52 @@
+import { connect } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { lastWords, pidOf, startRecorded } from "../../bmv2/lab/recorded-process.ts";
+import { FleetError } from "../../p4/fleet-error.ts";
+import type { Part } from "./parts.ts";
+
+const POLL_MS = 50;
+
+/**
+ * Waits until `missing` lists nothing. It fails as soon as one of `parts` has ended, with the end of
+ * its log, and at the deadline with what was still missing.
+ */
+export async function waitFor(
+  missing: () => Promise<string[]>,
+  parts: readonly Part[],
+  deadlineMs: number,
+): Promise<void> {
+  for (;;) {
+    const ended = parts.find((part) => pidOf(part) === undefined);
+    if (ended)
+      throw new FleetError("unavailable", `${ended.name} stopped; ${ended.logFile} ends:\n${lastWords(ended)}`);
+    const left = await missing();
+    if (left.length === 0) return;
+    if (Date.now() > deadlineMs) {
+      throw new FleetError(
+        "deadline_exceeded",
+        `gave up waiting: ${left.join("; ")}; see the logs, or raise --timeout`,
+      );
+    }
+    await sleep(POLL_MS);
+  }
+}
+
+/** Starts parts in the background, and returns once those that listen do. */
+export async function startParts(parts: readonly Part[], deadlineMs: number): Promise<void> {
+  for (const part of parts) startRecorded(part, part.command);
+  for (const { name, address } of parts) {
+    if (address === undefined) continue;
+    await waitFor(async () => ((await accepts(address)) ? [] : [`${name} is not on ${address}`]), parts, deadlineMs);
+  }
+}
+
+function accepts(address: string): Promise<boolean> {
+  const [host, port] = address.split(":");
+  return new Promise((resolve) => {
+    const socket = connect({ host, port: Number(port) }, () => {
+      socket.destroy();
+      resolve(true);
+    });
+    socket.once("error", () => resolve(false));
+  });
+}

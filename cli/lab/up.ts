@@ -1,0 +1,131 @@
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
+import { join } from "node:path";
+import { connectCable } from "../../bmv2/lab/cable.ts";
+import { availableSwitchKinds, type SwitchKind } from "../../bmv2/lab/local-switch.ts";
+import { newNetwork, planOf } from "../../bmv2/lab/network.ts";
+import { lastWords, startRecorded } from "../../bmv2/lab/recorded-process.ts";
+import { BUILDER, requireMininet } from "../../bmv2/lab/requirements.ts";
+import type { Topology } from "../../bmv2/lab/topology.ts";
+import { FleetError } from "../../p4/fleet-error.ts";
+import { takeDown } from "./down.ts";
+import { declare, unready } from "./fleet.ts";
+import { claimFolder, exclusively, type Lab, readLab, writeLab } from "./folder.ts";
+import { agentParts, controllerPart, partsOf, recordedAs, switchParts } from "./parts.ts";
+import { startParts, waitFor } from "./start-parts.ts";
+import { isWhole } from "./status.ts";
+
+export interface UpOptions {
+  folder: string;
+  topology: Topology;
+  /** Defaults to BMv2 where it is installed. */
+  switchKind?: SwitchKind | undefined;
+  timeoutMs: number;
+  /** Gets progress and warnings. */
+  note(line: string): void;
+}
+
+/**
+ * Starts a lab in the background, in place of any broken one in its folder, and returns once it can
+ * carry packets. A start that fails leaves only logs.
+ */
+export async function bringUp(options: UpOptions): Promise<Lab> {
+  const { folder, topology, note } = options;
+  const python = await requireMininet();
+  const switchKind = chooseSwitch(options.switchKind);
+  claimFolder(folder);
+  return exclusively(folder, async () => {
+    await clearAway(readLab(folder), note);
+    const [controllerAddress = "", ...switchAddresses] = await freeAddresses(1 + topology.switches.length);
+    const lab: Lab = {
+      ...newNetwork(topology),
+      folder,
+      phase: "starting",
+      switchKind,
+      controllerAddress,
+      switchAddresses,
+    };
+    writeLab(lab);
+    try {
+      await start(lab, python, options);
+    } catch (error) {
+      await takeDown(lab);
+      throw error;
+    }
+    const started: Lab = { ...lab, phase: "up" };
+    writeLab(started);
+    return started;
+  });
+}
+
+function chooseSwitch(wanted: SwitchKind | undefined): SwitchKind {
+  const hasBmv2 = availableSwitchKinds().includes("bmv2");
+  if (wanted !== "bmv2" || hasBmv2) return wanted ?? (hasBmv2 ? "bmv2" : "embedded");
+  throw new FleetError(
+    "failed_precondition",
+    "simple_switch_grpc is not on PATH; install BMv2, or use --switch embedded",
+  );
+}
+
+async function clearAway(last: Lab | undefined, note: UpOptions["note"]): Promise<void> {
+  if (!last || last.phase === "down") return;
+  if (isWhole(last)) {
+    throw new FleetError(
+      "already_exists",
+      `a lab is up already in ${last.folder}; end it with \`p4fleet lab down\`, or give --data for a second one`,
+    );
+  }
+  note("removing what is left of the last lab");
+  await takeDown(last);
+}
+
+async function start(lab: Lab, python: string, { timeoutMs, note }: UpOptions): Promise<void> {
+  const deadlineMs = Date.now() + timeoutMs;
+  for (const made of ["logs", "pids"].map((name) => join(lab.folder, name))) {
+    rmSync(made, { recursive: true, force: true });
+    mkdirSync(made);
+  }
+  note("building the network");
+  await buildNetwork(lab, python, deadlineMs);
+  const undelayed = [];
+  for (const cable of lab.topology.cables) {
+    if (cable.bandwidthMbps === undefined && !cable.delayMs) continue;
+    if ((await connectCable(lab, cable)) === "undelayed") undelayed.push(cable);
+  }
+  if (undelayed.length > 0) note("warning: this kernel has no netem, so delays are declared but packets do not wait");
+
+  note("starting the controller, switches and agents");
+  await startParts([controllerPart(lab), ...switchParts(lab)], deadlineMs);
+  // Before any agent runs, so that no Link is discovered under another name.
+  await declare(lab, deadlineMs);
+  await startParts(agentParts(lab), deadlineMs);
+  await waitFor(() => unready(lab), partsOf(lab), deadlineMs);
+}
+
+async function buildNetwork(lab: Lab, python: string, deadlineMs: number): Promise<void> {
+  const plan = join(lab.folder, "network.json");
+  writeFileSync(plan, planOf(lab));
+  const builder = recordedAs(lab, "mininet");
+  const { exited } = startRecorded(builder, [python, BUILDER, plan]);
+  let timer: NodeJS.Timeout | undefined;
+  const late = new Promise<"late">((resolve) => {
+    timer = setTimeout(resolve, Math.min(deadlineMs - Date.now(), 2 ** 31 - 1), "late");
+  });
+  const status = await Promise.race([exited, late]);
+  clearTimeout(timer);
+  if (status === "late") throw new FleetError("deadline_exceeded", "Mininet did not finish in time; raise --timeout");
+  if (status !== 0) throw new FleetError("unavailable", `Mininet could not build the network:\n${lastWords(builder)}`);
+}
+
+/** Holds all of the ports at once, so that they differ. */
+async function freeAddresses(count: number): Promise<string[]> {
+  const servers = Array.from({ length: count }, () => createServer());
+  await Promise.all(
+    servers.map(
+      (server) => new Promise<void>((resolve, reject) => server.once("error", reject).listen(0, "127.0.0.1", resolve)),
+    ),
+  );
+  const addresses = servers.map((server) => `127.0.0.1:${(server.address() as AddressInfo).port}`);
+  await Promise.all(servers.map((server) => new Promise((resolve) => server.close(resolve))));
+  return addresses;
+}
