@@ -109,7 +109,8 @@ function read(device: Device, call: ReadCall): void {
   try {
     const pipeline = device.pipeline(call.request.deviceId);
     for (const entity of call.request.entities) found.push(pipeline.read(entity));
-    call.end({ entities: found.flat().map((entity) => ({ entity })) });
+    call.write({ entities: found.flat().map((entity) => ({ entity })) });
+    call.end();
   } catch (error) {
     call.emit("error", failureOf(error));
   }
