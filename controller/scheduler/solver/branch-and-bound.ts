@@ -22,6 +22,8 @@ export interface Goal {
   readonly maxSteps: number;
   /** `any` stops at the first solution. `greedy` also looks only one piece ahead, and soon gives up. */
   readonly effort?: "best" | "any" | "greedy";
+  /** Give up on a partial placement that is hard to route. This finds solutions sooner, but spoils proofs. */
+  readonly impatient?: boolean;
   /** Try targets with equal bounds in random order. */
   readonly random?: Random;
 }
@@ -45,7 +47,7 @@ export function createSearch(model: Model): Search {
   const deadEnds = new Float64Array(pieces.length);
   const areTwins = createTwinTest(model);
 
-  return function* search({ cutoff, maxSteps, effort = "best", random }) {
+  return function* search({ cutoff, maxSteps, effort = "best", impatient = false, random }) {
     const deadline = meter.steps + maxSteps;
     let best: Solution | undefined;
     let complete = true;
@@ -75,7 +77,9 @@ export function createSearch(model: Model): Search {
       if (cutoff === Infinity) yield* filterByExits(inView);
       if (yield* bound.tighten(inView, uncongested + congestion, cutoff)) {
         const routing = yield* route(cutoff, ROUTING_STEPS);
-        if (!routing.complete) yield* branch(mostUrgent(inView, deadEnds), congestion, 0);
+        if (impatient && !routing.complete && !routing.best) {
+          complete = false;
+        } else if (!routing.complete) yield* branch(mostUrgent(inView, deadEnds), congestion, 0);
         else if (routing.best) {
           const actual = routing.best.cost - uncongested;
           yield* branch(mostUrgent(inView, deadEnds), actual, actual - congestion);

@@ -50,12 +50,13 @@ function* findFirst(model: Model, search: Search, maxSteps: number): Pausable<Ou
   const { meter, movable } = model;
   const deadline = meter.steps + maxSteps;
   if (!placeFixed(model) || (yield* isOvercrowded(model))) return { best: undefined, complete: true };
-  let outcome = yield* search({ cutoff: Infinity, maxSteps: maxSteps / 2, effort: "greedy" });
+  let outcome = yield* search({ cutoff: Infinity, maxSteps: maxSteps / 2, effort: "greedy", impatient: true });
   const random = createRandom(1);
   let steps = movable.reduce((sum, { domain }) => sum + RESTART.stepsPerCandidate * domain.size, RESTART.steps);
-  for (; !outcome.best && !outcome.complete && meter.steps < deadline; steps *= RESTART.growth) {
+  for (let round = 0; !outcome.best && !outcome.complete && meter.steps < deadline; round++) {
     const allowed = Math.min(steps, deadline - meter.steps);
-    outcome = yield* search({ cutoff: Infinity, maxSteps: allowed, effort: "any", random });
+    outcome = yield* search({ cutoff: Infinity, maxSteps: allowed, effort: "any", impatient: round % 2 === 0, random });
+    steps *= RESTART.growth;
   }
   return outcome;
 }
