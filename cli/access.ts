@@ -1,0 +1,31 @@
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { type Access, readAccess } from "../controller/api/access-file.ts";
+import { FleetError } from "../p4/fleet-error.ts";
+
+/** A folder or file under the one in which everything is kept when no flag says otherwise. */
+export function defaultPath(...parts: string[]): string {
+  const { P4FLEET_HOME, XDG_STATE_HOME } = process.env;
+  return join(P4FLEET_HOME || join(XDG_STATE_HOME || join(homedir(), ".local", "state"), "p4fleet"), ...parts);
+}
+
+export const defaultControllerFolder = (): string => defaultPath("controller");
+
+type AccessFile = "admin.json" | "agent.json";
+
+/** The file that `--config` or P4FLEET_CONFIG names, or else the one in the controller's default folder. */
+export function accessPath(flag: string | undefined, file: AccessFile): string {
+  return flag ?? (process.env.P4FLEET_CONFIG || join(defaultControllerFolder(), file));
+}
+
+export function findAccess(flag: string | undefined, file: AccessFile): Access {
+  const path = accessPath(flag, file);
+  if (flag === undefined && !process.env.P4FLEET_CONFIG && !existsSync(path)) {
+    throw new FleetError(
+      "failed_precondition",
+      `no controller has run here; start one with "p4fleet controller" or "p4fleet lab up", or give --config with its ${file}`,
+    );
+  }
+  return readAccess(path);
+}

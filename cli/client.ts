@@ -1,0 +1,103 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Client, Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-node";
+import type { Access } from "../controller/api/access-file.ts";
+import { refusalIn } from "../controller/api/errors.ts";
+import type { KindName, ResourceOf } from "../controller/resources/kinds.ts";
+import { FleetError } from "../p4/fleet-error.ts";
+import { FleetService } from "../proto/gen/p4fleet/v1/fleet_pb.ts";
+import { findAccess } from "./access.ts";
+import type { ClientFlags } from "./flags.ts";
+
+/** A controller that is starting or restarting is given this long. */
+const RETRY_DELAYS_MS = [100, 200, 400, 800, 1500];
+/** For calls that do not wait for anything. */
+const ANSWER_TIMEOUT_MS = 60_000;
+
+/** Its calls fail with a FleetError. */
+export type FleetClient = Client<typeof FleetService>;
+
+/** Some resources of one kind. An absent name or namespace stands for all. */
+export interface Query<K extends KindName = KindName> {
+  readonly kind: K;
+  readonly name?: string | undefined;
+  readonly namespace?: string | undefined;
+  readonly selector?: string | undefined;
+}
+
+export function connect({ config }: ClientFlags): FleetClient {
+  return connectTo(findAccess(config, "admin.json"));
+}
+
+export function connectTo(access: Access): FleetClient {
+  const transport = createConnectTransport({
+    baseUrl: access.address,
+    httpVersion: "1.1",
+    interceptors: [calling(access)],
+  });
+  const client = createClient(FleetService, transport);
+  const explained = (error: unknown): never => {
+    throw explain(ConnectError.from(error), access.address);
+  };
+  const calls = FleetService.methods.map(({ localName, methodKind }) => {
+    const call = client[localName as keyof FleetClient] as (request: object, options?: object) => unknown;
+    const unary = (request: object, options?: { signal?: AbortSignal }): Promise<unknown> =>
+      Promise.resolve(call(request, options?.signal ? options : { timeoutMs: ANSWER_TIMEOUT_MS, ...options })).catch(
+        explained,
+      );
+    async function* stream(request: object, options?: object): AsyncIterable<unknown> {
+      try {
+        yield* call(request, options) as AsyncIterable<unknown>;
+      } catch (error) {
+        explained(error);
+      }
+    }
+    return [localName, methodKind === "unary" ? unary : stream];
+  });
+  return Object.fromEntries(calls);
+}
+
+export async function list<K extends KindName>(
+  client: FleetClient,
+  { selector, ...reference }: Query<K>,
+): Promise<ResourceOf<K>[]> {
+  const { resources } = await client.list({ reference, selector });
+  return resources.map((text) => JSON.parse(text));
+}
+
+/** Sends the token, and repeats a call that was refused a connection, since that one cannot have had an effect. */
+function calling({ token }: Access): Interceptor {
+  return (next) => async (request) => {
+    request.header.set("authorization", `Bearer ${token}`);
+    for (const delayMs of request.stream ? [] : RETRY_DELAYS_MS) {
+      try {
+        return await next(request);
+      } catch (error) {
+        if (!ConnectError.from(error).rawMessage.includes("ECONNREFUSED")) throw error;
+        await sleep(delayMs);
+      }
+    }
+    return next(request);
+  };
+}
+
+function explain(error: ConnectError, address: string): FleetError {
+  const refusal = refusalIn(error);
+  if (refusal) return refusal;
+  if (error.code === Code.ResourceExhausted) {
+    return new FleetError(
+      "resource_exhausted",
+      `this is more than the controller takes at once (${error.rawMessage}); split it`,
+    );
+  }
+  if (error.code === Code.Internal) {
+    return new FleetError(
+      "unavailable",
+      `the controller at ${address} failed (${error.rawMessage}); its log says more`,
+    );
+  }
+  return new FleetError(
+    "unavailable",
+    `cannot reach the controller at ${address} (${error.rawMessage}); check that it is running`,
+  );
+}

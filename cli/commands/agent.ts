@@ -1,0 +1,137 @@
+import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Command, Option } from "commander";
+import { startAgent } from "../../agent/agent.ts";
+import { parseQuantity, parseWhole } from "../../controller/resources/quantity.ts";
+import { LAST_PORT, MOST_SLOTS } from "../../p4/fabric/layout.ts";
+import { invalid, messageOf } from "../../p4/fleet-error.ts";
+import { accessPath, defaultPath, findAccess } from "../access.ts";
+import { interrupted } from "../exit.ts";
+import { asFlag } from "../flags.ts";
+import { createLog, logLevelFlag } from "../log.ts";
+
+/** A controller that was started just before has yet to write its agent.json. */
+const CONFIG_WAIT_MS = 3000;
+
+interface Flags {
+  config?: string;
+  name: string;
+  switch: string;
+  deviceId?: bigint;
+  data?: string;
+  slots?: number;
+  capacity?: Record<string, number>;
+  label?: Record<string, string>;
+  mode?: "shared" | "dedicated";
+  driver?: string;
+  arch?: string;
+  overwrite?: true;
+  ports?: number[];
+  cpuPort?: number;
+  electionId?: bigint;
+  switchCa?: string;
+  switchCert?: string;
+  switchKey?: string;
+  logLevel: string;
+}
+
+export function define(command: Command): void {
+  command
+    .description("run the agent of one switch")
+    .option("--config <file>", "the controller's agent.json (default: $P4FLEET_CONFIG, or the default folder's)")
+    .requiredOption("--name <name>", "the name of its P4Target")
+    .option("--switch <host:port>", "the switch's P4Runtime server", "127.0.0.1:9559")
+    .option("--device-id <n>", "the switch's device id (default: 0)", asFlag(parseId))
+    .option("--data <dir>", "its credential and last Assignment (default: ~/.local/state/p4fleet/agents/NAME)")
+    .option(
+      "--slots <n>",
+      "how many NFs may share the switch (default: 8)",
+      asFlag((text) => parseWhole(text, MOST_SLOTS)),
+    )
+    .option(
+      "--capacity <key=amount>",
+      "a limit, such as tableEntries=100k or memory=4Gi; may be repeated",
+      pairs(parseQuantity),
+    )
+    .option("--label <key=value>", "a label of its P4Target; may be repeated", pairs(String))
+    .addOption(
+      new Option("--mode <mode>", "whether NFs share the switch").choices(["shared", "dedicated"]).argParser(parseMode),
+    )
+    .option("--driver <name>", "bmv2, stratum or bf-switchd (default: bmv2)")
+    .option("--arch <name>", "the switch's P4 architecture (default: the driver's)")
+    .option("--overwrite", "replace a pipeline that this agent did not push")
+    .option("--ports <list>", "the ports on which to look for links (default: 1-32)", asFlag(parsePorts))
+    .option(
+      "--cpu-port <n>",
+      "the switch's CPU port (default: 510)",
+      asFlag((text) => parseWhole(text, LAST_PORT)),
+    )
+    .option("--election-id <n>", "its P4Runtime election id, of up to 128 bits", asFlag(parseId))
+    .option("--switch-ca <file>", "use TLS to the switch, and trust this certificate")
+    .option("--switch-cert <file>", "the certificate to show the switch")
+    .option("--switch-key <file>", "the key of that certificate")
+    .addOption(logLevelFlag())
+    .addHelpText(
+      "after",
+      "\nExample:\n  p4fleet agent --name s1 --switch 127.0.0.1:50051 --device-id 0 --label site=edge",
+    )
+    .action(run);
+}
+
+async function run(flags: Flags): Promise<void> {
+  const { name, slots, capacity, mode, driver, arch, overwrite, ports, cpuPort, electionId, deviceId = 0n } = flags;
+  const [ca, cert, key] = await Promise.all([flags.switchCa, flags.switchCert, flags.switchKey].map(readPem));
+  const configPath = accessPath(flags.config, "agent.json");
+  for (let waitedMs = 0; waitedMs < CONFIG_WAIT_MS && !existsSync(configPath); waitedMs += 100) await sleep(100);
+
+  const stopped = interrupted();
+  const agent = await startAgent({
+    ...{ name, slots, capacity, mode, driver, arch, overwrite, ports, cpuPort },
+    controller: findAccess(flags.config, "agent.json"),
+    switch: { address: flags.switch, deviceId, electionId, tls: ca || cert || key ? { ca, cert, key } : undefined },
+    dataDir: flags.data ?? defaultPath("agents", name),
+    labels: flags.label,
+    log: createLog("agent", flags.logLevel),
+  });
+  await stopped;
+  await agent.stop();
+}
+
+async function readPem(path: string | undefined): Promise<Buffer | undefined> {
+  if (path === undefined) return undefined;
+  return readFile(path).catch((error: unknown) => {
+    throw invalid(`cannot read ${path} (${messageOf(error)}); name a PEM file`);
+  });
+}
+
+const parseMode = asFlag<string>((text) => {
+  if (!/^(shared|dedicated)$/i.test(text)) throw invalid("write shared or dedicated");
+  return text.toLowerCase();
+});
+
+function parseId(text: string): bigint {
+  if (!/^(\d+|0x[0-9a-f]+)$/i.test(text)) throw invalid("write a whole number");
+  return BigInt(text);
+}
+
+function parsePorts(text: string): number[] {
+  return text.split(",").flatMap((range) => {
+    const [first = 0, last = first, ...extra] = range.split("-").map((end) => parseWhole(end, LAST_PORT));
+    if (extra.length > 0 || last < first) throw invalid("write ports and ranges, such as 1-8,12");
+    return Array.from({ length: last - first + 1 }, (_, at) => first + at);
+  });
+}
+
+function pairs<T>(
+  parse: (text: string) => T,
+): (text: string, earlier: Record<string, T> | undefined) => Record<string, T> | undefined {
+  return asFlag((text, earlier) => {
+    const added = text.split(",").map((pair) => {
+      const [, key, value = ""] = /^([^=\s]+)=(.*)$/.exec(pair) ?? [];
+      if (!key) throw invalid("write KEY=VALUE");
+      return [key, parse(value)];
+    });
+    return { ...earlier, ...Object.fromEntries(added) };
+  });
+}

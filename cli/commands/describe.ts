@@ -1,0 +1,108 @@
+import type { Command } from "commander";
+import type { AnyResource } from "../../controller/resources/kinds.ts";
+import { DEFAULT_NAMESPACE, referenceTo } from "../../controller/resources/resource.ts";
+import { connect, type FleetClient, list } from "../client.ts";
+import { type SelectionFlags, withSelectionFlags } from "../flags.ts";
+import { inspect } from "../inspect.ts";
+import { formatResources, pathsOf } from "../print/columns.ts";
+import { formatData } from "../print/data.ts";
+import { formatCounters } from "../print/live.ts";
+import { age, formatTable } from "../print/table.ts";
+import { find, queriesFor } from "../queries.ts";
+import { conditionsOf } from "../waiting.ts";
+
+/** A config's entries can run to many thousands of lines. */
+const MOST_LINES = 60;
+/** Bookkeeping that `get -o yaml` shows, and fields that have a section of their own. */
+const HIDDEN_STATUS = ["conditions", "route", "spareLegs", "spareUntil", "loaded", "agentLabels", "adminLabels"];
+
+export function define(command: Command): void {
+  withSelectionFlags(command)
+    .description("show resources with their conditions, counters and events, and say why an NF is where it is")
+    .argument("<kind...>", "KIND [NAME...], or KIND/NAME...")
+    .addHelpText("after", "\nExample:\n  p4fleet describe nf fw")
+    .action(async (words: string[], flags: SelectionFlags) => {
+      const queries = queriesFor(words, flags);
+      const client = connect(flags);
+      const resources = await find(client, queries);
+      if (resources.length === 0) console.error("No resources found.");
+      for (const [at, resource] of resources.entries())
+        console.log((at > 0 ? "\n\n" : "") + (await describe(client, resource)));
+    });
+}
+
+async function describe(client: FleetClient, resource: AnyResource): Promise<string> {
+  const { kind, metadata, spec, status = {} } = resource;
+  const facts = {
+    Name: metadata.name,
+    Namespace: metadata.namespace,
+    Kind: kind,
+    Labels: pairs(metadata.labels),
+    Annotations: pairs(metadata.annotations),
+    Owner: metadata.ownerReferences?.map((owner) => `${owner.kind} ${owner.name}`).join(),
+    Created: metadata.creationTimestamp,
+  };
+  const conditions = conditionsOf(resource).map((each) => [
+    each.type,
+    each.status,
+    age(each.lastTransitionTime),
+    each.reason ?? "",
+    each.message ?? "",
+  ]);
+  const events = await list(client, { kind: "Event", namespace: metadata.namespace ?? DEFAULT_NAMESPACE });
+  const sections = {
+    Spec: asYaml(spec ?? {}),
+    Status: asYaml(Object.fromEntries(Object.entries(status).filter(([key]) => !HIDDEN_STATUS.includes(key)))),
+    Conditions:
+      conditions.length > 0 ? formatTable([["TYPE", "STATUS", "SINCE", "REASON", "MESSAGE"], ...conditions]) : "",
+    ...(await particulars(client, resource)),
+    Events: formatResources(
+      events
+        .filter(({ involvedObject }) => involvedObject.uid === metadata.uid)
+        .sort((a, b) => a.metadata.resourceVersion - b.metadata.resourceVersion),
+    ),
+  };
+  return [
+    formatTable(Object.entries(facts).flatMap(([key, value]) => (value ? [[`${key}:`, value]] : []))),
+    ...Object.entries(sections).flatMap(([title, body]) =>
+      body ? [`${title}:\n${body.replace(/^(?=.)/gm, "  ")}`] : [],
+    ),
+  ].join("\n");
+}
+
+async function particulars(client: FleetClient, resource: AnyResource): Promise<Record<string, string>> {
+  const counters = async (): Promise<string> => {
+    const [live] = await inspect(client, referenceTo(resource));
+    return live ? (live.error ?? formatCounters(live)) : "";
+  };
+  switch (resource.kind) {
+    case "FlowRule":
+      return { Paths: pathsOf(resource).join("\n"), Counters: await counters() };
+    case "P4Target": {
+      const functions = await list(client, { kind: "NetworkFunction" });
+      const residents = functions.filter(({ status }) => status.placement?.target === resource.metadata.name);
+      return { NFs: formatResources(residents, { namespaces: true }), Counters: await counters() };
+    }
+    case "NetworkFunction":
+      return {
+        Counters: resource.status.loaded ? await counters() : "",
+        Note: resource.status.loaded
+          ? "Packets and digests that it addresses to its own controller are counted, but not delivered."
+          : "",
+      };
+    default:
+      return {};
+  }
+}
+
+const pairs = (record: object = {}): string =>
+  Object.entries(record)
+    .map(([key, value]) => `${key}=${value}`)
+    .join(", ");
+
+function asYaml(value: object): string {
+  const lines = Object.keys(value).length === 0 ? [] : formatData(value, "yaml").split("\n");
+  const more =
+    lines.length > MOST_LINES ? [`... and ${lines.length - MOST_LINES} more lines, which get -o yaml shows`] : [];
+  return [...lines.slice(0, MOST_LINES), ...more].join("\n");
+}

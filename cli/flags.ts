@@ -1,0 +1,53 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { parseDuration } from "../controller/resources/quantity.ts";
+import { FleetError } from "../p4/fleet-error.ts";
+
+/* The flags that several commands share. */
+
+export interface ClientFlags {
+  config?: string;
+  namespace?: string;
+}
+
+export interface SelectionFlags extends ClientFlags {
+  selector?: string;
+  allNamespaces?: true;
+}
+
+export function withClientFlags(command: Command): Command {
+  return command
+    .option("--config <file>", "the controller's admin.json (default: $P4FLEET_CONFIG, or the default folder's)")
+    .option("-n, --namespace <name>", "the namespace (default: default)");
+}
+
+export function withSelectionFlags(command: Command): Command {
+  return withClientFlags(command)
+    .option("-l, --selector <labels>", "only those with these labels, such as app=fw,tier!=edge")
+    .option("-A, --all-namespaces", "look in every namespace");
+}
+
+/** For a flag that may be given several times. */
+export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+export const filesFlag = (): Option =>
+  new Option("-f, --filename <file...>", "manifests: files, folders, URLs, or - for standard input");
+
+export const outputFlag = (...formats: string[]): Option =>
+  new Option("-o, --output <format>", "the format").choices(formats);
+
+/** Its value is in ms. */
+export const timeoutFlag = (seconds = 30): Option =>
+  new Option("--timeout <duration>", "how long to wait, such as 30s or 2m")
+    .default(seconds * 1000, `${seconds}s`)
+    .argParser(asFlag((text) => Math.min(2 ** 31 - 1, Math.ceil(parseDuration(text, "s")))));
+
+/** Makes a parser's refusals count as bad usage. */
+export function asFlag<T>(parse: (text: string, earlier: T) => T): (text: string, earlier: T) => T {
+  return (text, earlier) => {
+    try {
+      return parse(text, earlier);
+    } catch (error) {
+      throw error instanceof FleetError ? new InvalidArgumentError(error.message) : error;
+    }
+  };
+}

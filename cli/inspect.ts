@@ -1,0 +1,36 @@
+import type { Inspection } from "../controller/api/inspect.ts";
+import type { AnyResource } from "../controller/resources/kinds.ts";
+import { qualified } from "../controller/resources/resource.ts";
+import { FleetError } from "../p4/fleet-error.ts";
+import type { FleetClient, Query } from "./client.ts";
+
+export async function inspect(
+  client: FleetClient,
+  { kind, name, namespace }: Query,
+  entries = false,
+): Promise<Inspection[]> {
+  const { json } = await client.inspect({ reference: { kind, name, namespace }, entries });
+  return JSON.parse(json);
+}
+
+/** The live state of one resource, which must be readable. */
+export async function inspectOne(client: FleetClient, query: Query, entries: boolean): Promise<Inspection> {
+  const [found] = await inspect(client, query, entries);
+  if (!found || found.error) throw new FleetError("unavailable", found?.error ?? `${query.name} cannot be read`);
+  return found;
+}
+
+/** Adds `status.counters` to the FlowRules whose switches answer. They are not stored, since they change with every packet. */
+export async function withRuleCounters(client: FleetClient, resources: readonly AnyResource[]): Promise<AnyResource[]> {
+  const rules = resources.filter(({ kind }) => kind === "FlowRule").map(({ metadata }) => metadata);
+  if (rules.length === 0) return [...resources];
+  const namespace = rules.every((rule) => rule.namespace === rules[0]?.namespace) ? rules[0]?.namespace : undefined;
+  const traffic = new Map(
+    (await inspect(client, { kind: "FlowRule", namespace })).map((each) => [qualified(each), each.traffic]),
+  );
+  return resources.map((resource) =>
+    resource.kind === "FlowRule"
+      ? { ...resource, status: { ...resource.status, counters: traffic.get(qualified(resource.metadata)) } }
+      : resource,
+  );
+}

@@ -1,0 +1,117 @@
+import type { RuleCounters } from "../../controller/api/inspect.ts";
+import { conditionOf } from "../../controller/resources/conditions.ts";
+import { matchOf } from "../../controller/resources/flow-match.ts";
+import type { FlowRule } from "../../controller/resources/flow-rule.ts";
+import type { AnyResource, KindName, ResourceOf } from "../../controller/resources/kinds.ts";
+import type { P4Target } from "../../controller/resources/p4-target.ts";
+import { complaintOf, conditionsOf } from "../waiting.ts";
+import { age, formatTable } from "./table.ts";
+
+type Cell = string | number | undefined;
+
+/** By heading. One that starts with + shows only with `-o wide`. */
+type Columns<R> = Record<string, (resource: R) => Cell>;
+
+const percent = (share: number | undefined): Cell => (share === undefined ? undefined : `${Math.round(100 * share)}%`);
+const pairs = (record: object = {}): string =>
+  Object.entries(record)
+    .map(([key, value]) => `${key}=${value}`)
+    .join(",");
+const ready = (resource: AnyResource): Cell => conditionsOf(resource).find(({ type }) => type === "Ready")?.status;
+const counters = ({ status }: FlowRule): RuleCounters | undefined => (status as { counters?: RuleCounters }).counters;
+
+function targetStatus(target: P4Target): string {
+  const { status = "Unknown" } = conditionOf(target, "Ready") ?? {};
+  return (
+    { True: "Ready", False: "NotReady", Unknown: "Unknown" }[status] +
+    (target.spec.unschedulable ? ",SchedulingDisabled" : "")
+  );
+}
+
+export function pathsOf({ status }: FlowRule): string[] {
+  const paths = (status.route?.branches ?? []).flatMap(({ from, legs }) =>
+    legs.map(({ crossings }) => [from.target, ...crossings.map(({ to }) => to)].join(">")),
+  );
+  return [...new Set(paths)];
+}
+
+const COLUMNS: { [K in KindName]?: Columns<ResourceOf<K>> } = {
+  P4Target: {
+    STATUS: targetStatus,
+    MODE: ({ status }) => status.mode,
+    ARCH: ({ status }) => status.arch,
+    SLOTS: ({ status }) => status.allocatable?.slots,
+    CPU: ({ status }) => percent(status.usage?.cpu),
+    MEMORY: ({ status }) => percent(status.usage?.memory),
+    DISK: ({ status }) => percent(status.usage?.diskIO),
+    "+SWITCH": ({ status }) => status.switch?.address,
+    "+DEVICE": ({ status }) => status.switch?.deviceId,
+    "+LABELS": ({ metadata }) => pairs(metadata.labels),
+  },
+  Link: {
+    A: ({ spec }) => spec.a,
+    B: ({ spec }) => spec.b,
+    STATUS: ({ status }) => status.phase,
+    BANDWIDTH: ({ spec }) => spec.bandwidth,
+    LOSS: ({ status }) => percent(status.loss),
+    "+LATENCY": ({ spec }) => spec.latency,
+    "+ORIGIN": ({ status }) => (status.discovered ? "discovered" : "declared"),
+  },
+  Endpoint: { PORT: ({ spec }) => spec.port, READY: ready },
+  NetworkFunction: {
+    STATUS: ({ metadata, status }) => (metadata.deletionTimestamp ? "Terminating" : status.phase),
+    TARGET: ({ status }) => status.placement?.target,
+    PROGRAM: ({ spec }) => spec.p4File.replace(/@sha256:.*/, ""),
+    "+SLOT": ({ status }) => status.placement?.slot,
+    "+PORTS": ({ spec }) => pairs(spec.ports),
+    "+CONFIG": ({ spec }) => spec.configRef?.name,
+  },
+  NetworkFunctionConfig: {
+    ENTRIES: ({ spec }) => Object.values(spec.tables ?? {}).reduce((sum, { entries = [] }) => sum + entries.length, 0),
+    READY: ready,
+  },
+  FlowRule: {
+    STATUS: ({ status }) => status.phase,
+    PRIORITY: ({ spec }) => spec.priority,
+    FROM: ({ spec }) => spec.ingressPort,
+    MATCH: ({ spec }) => pairs(matchOf(spec)) || "*",
+    ACTIONS: ({ spec }) => spec.actions,
+    PACKETS: (rule) => counters(rule)?.packets,
+    DROPPED: (rule) => counters(rule)?.droppedPackets,
+    "+BYTES": (rule) => counters(rule)?.bytes,
+    "+PATHS": (rule) => pathsOf(rule).join(" "),
+  },
+};
+
+const EVENT_COLUMNS: Columns<ResourceOf<"Event">> = {
+  "LAST SEEN": ({ lastTimestamp, count }) => age(lastTimestamp) + (count > 1 ? ` (x${count})` : ""),
+  TYPE: ({ type }) => type,
+  REASON: ({ reason }) => reason,
+  OBJECT: ({ involvedObject: { kind, name } }) => `${kind.toLowerCase()}/${name}`,
+  MESSAGE: ({ message }) => message,
+};
+
+export interface TableOptions {
+  readonly wide?: boolean;
+  readonly namespaces?: boolean;
+  readonly headings?: boolean;
+}
+
+/** A table of resources of one kind. */
+export function formatResources(resources: readonly AnyResource[], options: TableOptions = {}): string {
+  const { wide = false, namespaces = false, headings = true } = options;
+  const [first] = resources;
+  if (!first) return "";
+  const own: Columns<AnyResource> = {
+    NAME: ({ metadata }) => metadata.name,
+    ...(COLUMNS[first.kind] as Columns<AnyResource> | undefined),
+    AGE: ({ metadata }) => age(metadata.creationTimestamp),
+    ...(resources.some(complaintOf) ? { MESSAGE: (resource) => complaintOf(resource) ?? " " } : {}),
+  };
+  const columns = Object.entries<Columns<AnyResource>[string]>({
+    ...(namespaces && first.metadata.namespace ? { NAMESPACE: ({ metadata }) => metadata.namespace } : {}),
+    ...(first.kind === "Event" ? (EVENT_COLUMNS as Columns<AnyResource>) : own),
+  }).filter(([heading]) => wide || !heading.startsWith("+"));
+  const rows = resources.map((resource) => columns.map(([, cell]) => String(cell(resource) ?? "") || "-"));
+  return formatTable(headings ? [columns.map(([heading]) => heading.replace("+", "")), ...rows] : rows);
+}

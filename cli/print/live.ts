@@ -1,0 +1,56 @@
+import type { Inspection } from "../../controller/api/inspect.ts";
+import type { LiveEntry } from "../../p4/entries/live-state.ts";
+import type { Loss } from "../../p4/fabric/layout.ts";
+import { formatTable } from "./table.ts";
+
+const LOSS_MEANINGS: Record<Loss, string> = {
+  noRule: "dropped: no FlowRule matched, or the port is not listed",
+  toController: "packets to its own controller: counted, not delivered",
+  digests: "digests for its own controller: counted, not delivered",
+  looped: "dropped: too many passes or copies",
+  tooLong: "dropped: grown by more than the switch allows",
+  untrusted: "dropped: the fabric's own headers, from where they may not come",
+};
+
+const pairs = (record: object): string[] => Object.entries(record).map(([key, value]) => `${key}=${value}`);
+
+function actionText({ action, actions }: LiveEntry): string {
+  const calls = actions ?? (action ? [{ ...action, weight: 1 }] : []);
+  return calls
+    .map(
+      ({ name, parameters, weight }) => `${weight > 1 ? `${weight} x ` : ""}${name}(${pairs(parameters).join(", ")})`,
+    )
+    .join(" | ");
+}
+
+const matchText = ({ match }: LiveEntry): string => (match ? pairs(match).join(" ") || "*" : "(default)");
+
+export function formatEntries({ entries = [] }: Inspection): string {
+  if (entries.length === 0) return "It has no table entries.";
+  const rows = entries.map((entry) =>
+    [entry.table, entry.priority, matchText(entry), actionText(entry), entry.packets, entry.bytes].map((cell) =>
+      String(cell ?? "-"),
+    ),
+  );
+  return formatTable([["TABLE", "PRIORITY", "MATCH", "ACTION", "PACKETS", "BYTES"], ...rows]);
+}
+
+export function formatCounters({ counters = [], entries = [], losses = {}, traffic }: Inspection, indent = ""): string {
+  const rows = [
+    ...(traffic
+      ? [
+          ["forwarded", traffic.packets, traffic.bytes],
+          ["dropped", traffic.droppedPackets, traffic.droppedBytes],
+        ]
+      : []),
+    ...counters.map(({ counter, index, packets, bytes }) => [`${counter}[${index}]`, packets, bytes]),
+    ...entries
+      .filter(({ packets }) => packets !== undefined)
+      .map((entry) => [`${entry.table} ${matchText(entry)}`, entry.packets, entry.bytes]),
+    ...Object.entries(losses).flatMap(([loss, packets]) =>
+      packets > 0 ? [[LOSS_MEANINGS[loss as Loss] ?? loss, packets, "-"]] : [],
+    ),
+  ];
+  if (rows.length === 0) return `${indent}Nothing has been counted.`;
+  return formatTable([["COUNTER", "PACKETS", "BYTES"], ...rows.map((row) => row.map(String))], indent);
+}

@@ -1,0 +1,45 @@
+import { notFound } from "../controller/admission/remove.ts";
+import { type AnyResource, findKind, KIND_NAMES, KINDS, type KindName } from "../controller/resources/kinds.ts";
+import { DEFAULT_NAMESPACE, type Reference } from "../controller/resources/resource.ts";
+import { invalid } from "../p4/fleet-error.ts";
+import { type FleetClient, list, type Query } from "./client.ts";
+import type { SelectionFlags } from "./flags.ts";
+
+/** Reads kubectl's ways to name resources: `KIND[,KIND] [NAME...]`, `KIND/NAME...`, or `all`. */
+export function queriesFor(words: readonly string[], flags: SelectionFlags): Query[] {
+  const query = (kind: KindName, name?: string): Query => {
+    const namespace =
+      KINDS[kind].namespaced && !flags.allNamespaces ? (flags.namespace ?? DEFAULT_NAMESPACE) : undefined;
+    if (name === "") throw invalid(`a ${kind}'s name cannot be empty`);
+    return { kind, name, namespace, selector: flags.selector };
+  };
+  const [first = "", ...names] = words;
+  if (first.includes("/")) {
+    return words.map((word) => {
+      const [kind = "", name, ...extra] = word.split("/");
+      if (name === undefined || extra.length > 0) throw invalid(`${word} is not KIND/NAME; write it like nf/fw`);
+      return query(findKind(kind), name);
+    });
+  }
+  const kinds = first === "all" ? KIND_NAMES.filter((kind) => kind !== "Event") : first.split(",").map(findKind);
+  return kinds.flatMap((kind) => (names.length > 0 ? names.map((name) => query(kind, name)) : [query(kind)]));
+}
+
+/** All that the queries match. A name that matches nothing is refused. */
+export async function find(client: FleetClient, queries: readonly Query[]): Promise<AnyResource[]> {
+  const lists = await Promise.all(queries.map((query) => list(client, query)));
+  const { name, ...missing } = queries.find(({ name }, at) => name && lists[at]?.length === 0) ?? {};
+  if (name && "kind" in missing) throw notFound({ ...missing, name });
+  return lists.flat();
+}
+
+/** How output names a resource, in a form that commands take back. */
+export const label = ({ kind, name }: Reference): string => `${kind.toLowerCase()}/${name}`;
+
+/** Reads `KIND NAME`, `KIND/NAME`, or the bare name of an NF. */
+export function queryForOne(words: readonly string[], flags: SelectionFlags): Query {
+  const isBare = words.length === 1 && !words[0]?.includes("/");
+  const [query, ...more] = queriesFor(isBare ? ["NetworkFunction", ...words] : words, flags);
+  if (!query || more.length > 0) throw invalid("name one resource, as NAME or KIND/NAME");
+  return query;
+}

@@ -1,0 +1,129 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Condition, isCurrentlyTrue } from "../controller/resources/conditions.ts";
+import type { AnyResource, KindName } from "../controller/resources/kinds.ts";
+import { keyOf, type Reference, referenceTo } from "../controller/resources/resource.ts";
+import { FleetError } from "../p4/fleet-error.ts";
+import type { FleetClient, Query } from "./client.ts";
+import { Unfinished } from "./exit.ts";
+import { label } from "./queries.ts";
+
+const REDIAL_MS = 250;
+
+/** The resources that a query matches, by `keyOf`, and those of them that have just changed. */
+export interface Sight {
+  readonly resources: ReadonlyMap<string, AnyResource>;
+  readonly changed: readonly AnyResource[];
+  readonly deleted: readonly Reference[];
+}
+
+/** Follows a query until the signal is aborted, through restarts of the controller. */
+export async function* follow(
+  client: FleetClient,
+  { selector, ...reference }: Query,
+  signal: AbortSignal,
+): AsyncGenerator<Sight> {
+  let hasConnected = false;
+  while (!signal.aborted) {
+    const resources = new Map<string, AnyResource>();
+    const connection = new AbortController();
+    try {
+      // A unary call is retried while the controller starts, and fails plainly if it does not.
+      if (!hasConnected) await client.list({ reference: { ...reference, name: "-" } });
+      hasConnected = true;
+      for await (const news of client.watch(
+        { reference, selector },
+        { signal: AbortSignal.any([signal, connection.signal]) },
+      )) {
+        const changed = news.resources.map((text): AnyResource => JSON.parse(text));
+        for (const resource of changed) resources.set(keyOf(referenceTo(resource)), resource);
+        for (const gone of news.deleted) resources.delete(keyOf(gone));
+        yield { resources, changed, deleted: news.deleted };
+      }
+    } catch (error) {
+      if (!hasConnected || !(error instanceof FleetError && error.code === "unavailable")) throw error;
+    } finally {
+      connection.abort();
+    }
+    if (!signal.aborted) await sleep(REDIAL_MS);
+  }
+}
+
+/** Says what is still in the way, or nothing once the wait is over. It gets undefined for what does not exist. */
+export type Test = (resource: AnyResource | undefined) => string | undefined;
+
+/** Waits until each of the resources passes a test. If the signal comes first, it says which did not, and why. */
+export async function waitFor(
+  client: FleetClient,
+  references: readonly Reference[],
+  test: Test,
+  signal: AbortSignal,
+): Promise<void> {
+  const groups = new Map<string, Reference[]>();
+  for (const each of references) {
+    const key = keyOf({ ...each, name: "" });
+    groups.set(key, groups.get(key) ?? []);
+    groups.get(key)?.push(each);
+  }
+  const waits = [...groups.values()].map(async (group) => {
+    const [{ kind, namespace, name } = { kind: "", name: "" }] = group;
+    let late = group.map((each) => `${label(each)}: the controller did not answer`);
+    const query = { kind: kind as KindName, namespace, name: group.length === 1 ? name : undefined };
+    for await (const { resources } of follow(client, query, signal)) {
+      late = group.flatMap((each) => {
+        const obstacle = test(resources.get(keyOf(each)));
+        return obstacle === undefined ? [] : [`${label(each)}: ${obstacle}`];
+      });
+      if (late.length === 0) break;
+    }
+    return late;
+  });
+  const late = (await Promise.all(waits)).flat();
+  if (late.length > 0) throw new Unfinished(["timed out waiting for:", ...late].join("\n  "));
+}
+
+export function conditionsOf({ status }: AnyResource): readonly Condition[] {
+  return status && "conditions" in status ? status.conditions : [];
+}
+
+/** The first thing that a resource's conditions hold against it. */
+export function complaintOf(resource: AnyResource): string | undefined {
+  const against = conditionsOf(resource).filter(({ status, message }) => status !== "True" && message);
+  return (
+    against.find(({ type }) => type === "Scheduled") ??
+    against.find(({ type }) => type === "Ready") ??
+    against[0]
+  )?.message;
+}
+
+export function hasCondition(type: string): Test {
+  return (resource) => {
+    if (!resource) return "it does not exist";
+    const conditioned = { metadata: resource.metadata, status: { conditions: conditionsOf(resource) } };
+    return isCurrentlyTrue(conditioned, type) ? undefined : (complaintOf(resource) ?? `it is not ${type}`);
+  };
+}
+
+/** Whether the switches carry out a resource. Kinds that put nothing on a switch pass at once. */
+const isInEffect: Test = (resource) => {
+  if (resource?.kind === "FlowRule" && resource.status.phase === "Expired") return undefined;
+  const isPassive =
+    resource && (resource.kind === "P4Target" || !conditionsOf(resource).some(({ type }) => type === "Ready"));
+  return isPassive ? undefined : hasCondition("Ready")(resource);
+};
+
+/** Returns when the next packet will be treated as the resources, and all that was stored before, say. */
+export async function waitUntilInEffect(
+  client: FleetClient,
+  references: readonly Reference[],
+  timeoutMs: number,
+): Promise<void> {
+  const signal = AbortSignal.timeout(timeoutMs);
+  await waitFor(client, references, isInEffect, signal);
+  try {
+    const { behind } = await client.sync({}, { signal });
+    if (behind.length > 0)
+      console.error(`warning: ${behind.join(", ")} cannot take changes now, and will catch up later`);
+  } catch (error) {
+    throw signal.aborted ? new Unfinished("timed out waiting for the switches to take the change") : error;
+  }
+}
