@@ -34,9 +34,18 @@ export async function fill(round: Round, pipeline: Pipeline): Promise<string | u
   const fault = pipeline.fabric && (await fillFabric(round, pipeline.fabric, pipeline.layout.serial, serving));
   // Last, when nothing leads to them: a firewall with no entries may let everything through.
   for (const [uid, mirror] of pipeline.residents) {
-    if (!fault && !serving.some(({ resident }) => resident.uid === uid)) await sync(round, mirror, NOTHING, "");
+    if (!fault && !serving.some(({ resident }) => resident.uid === uid)) await vacate(round, pipeline, mirror);
   }
   return fault;
+}
+
+async function vacate(round: Round, { fabric }: Pipeline, mirror: Mirror): Promise<void> {
+  const { driver, driverName, name } = round.settings;
+  const wasInUse = (mirror.lastWanted() ?? NOTHING) !== NOTHING;
+  await sync(round, mirror, NOTHING, "");
+  if (!wasInUse || fabric || driver.idle) return;
+  const message = `the ${driverName} driver cannot unload a program, so the last one stays on ${name} with empty tables, and may still forward`;
+  round.notify({ uid: "", warning: true, reason: "ProgramStays", message });
 }
 
 async function fillFabric(round: Round, fabric: Mirror, serial: number, serving: Nf[]): Promise<string | undefined> {
@@ -98,14 +107,12 @@ const underOwnIds = (entity: Entity, section: Section): Entity =>
   renumber(clone(EntitySchema, entity), section.toProgram);
 
 function explain({ session }: Round, section: Section, refusals: readonly Refusal<Change>[]): string {
-  const [first] = refusals
-    .slice(0, 1)
-    .map(({ update: { type, item }, reason }) =>
-      describeRefusal(session.address, section.p4info, {
-        update: { type, entity: underOwnIds(item.entity, section) },
-        reason,
-      }),
-    );
+  const [first] = refusals.slice(0, 1).map(({ update: { type, item }, reason }) =>
+    describeRefusal(session.address, section.p4info, {
+      update: { type, entity: underOwnIds(item.entity, section) },
+      reason,
+    }),
+  );
   return refusals.length > 1 ? `${first}; it refused ${refusals.length - 1} more` : `${first}`;
 }
 

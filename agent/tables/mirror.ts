@@ -16,6 +16,8 @@ export interface Outcome {
 export interface Mirror {
   readonly section: Section;
   size(): number;
+  /** What the last sync that ended was given. */
+  lastWanted(): Items | undefined;
   /** Replaces the mirror with what the switch says. It must follow any call that rejected. */
   reread(session: Session): Promise<void>;
   /** Writes the difference. Given the very same `wanted` again, it does nothing until the next reread. */
@@ -55,6 +57,7 @@ export function createMirror(section: Section, isInSync: boolean): Mirror {
   return {
     section,
     size: () => held.size,
+    lastWanted: () => lastWanted,
     async reread(session) {
       held = indexItems((await readSettable(session, section)).map((entity) => itemOf(entity, true)).filter(isSet));
       settled = undefined;

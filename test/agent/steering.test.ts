@@ -98,7 +98,11 @@ describe.each(availableSwitchKinds())("steering on %s", (kind) => {
       ],
     });
     await controller.pause();
-    await expect.poll(() => (device.inject(3, udp(80)), device.left.at(-1)?.port)).toBe(4);
+    const portTaken = () => {
+      device.inject(3, udp(80));
+      return device.left.at(-1)?.port;
+    };
+    await expect.poll(portTaken).toBe(4);
     await controller.resume();
     await controller.until(({ residents }) => residents.length === 0);
     device.inject(1, udp(80));

@@ -1,0 +1,79 @@
+import { expect, test } from "vitest";
+import { type LinkWatch, watchLink } from "../../agent/probes/link-watch.ts";
+
+/**
+ * Plays the prober's part on a clock of its own, and returns when the link was first taken for down.
+ * `delayAt` gives the round trip of a PING, or undefined if it is lost.
+ */
+function downAt(
+  delayAt: (nowMs: number) => number | undefined,
+  each = (_watch: LinkWatch, _nowMs: number) => {},
+  localDelayMs = 1,
+) {
+  const watch = watchLink(true);
+  const echoes = new Map<number, number[]>();
+  let [sequence, tickAtMs] = [0, 0];
+  for (let nowMs = 0; nowMs < 30_000; nowMs++) {
+    each(watch, nowMs);
+    for (const echo of echoes.get(nowMs) ?? []) watch.echoed(echo, nowMs);
+    if (nowMs < tickAtMs) continue;
+    const isInDoubt = watch.isInDoubt(nowMs);
+    for (let pings = isInDoubt ? 2 : 1; pings > 0; pings--) {
+      watch.sent(++sequence, nowMs);
+      const dueMs = nowMs + Math.ceil(delayAt(nowMs) ?? Number.POSITIVE_INFINITY);
+      echoes.set(dueMs, [...(echoes.get(dueMs) ?? []), sequence]);
+    }
+    if (isInDoubt) watch.judge(nowMs, localDelayMs);
+    if (!watch.isUp()) return nowMs;
+    tickAtMs = nowMs + (isInDoubt ? 15 : 100);
+  }
+  return undefined;
+}
+
+function seeded(seed: number): () => number {
+  let state = seed;
+  return () => {
+    state = (state * 48271) % 0x7fffffff;
+    return state / 0x7fffffff;
+  };
+}
+
+test("a cut is noticed within about 250 ms, wherever it falls between two PINGs", () => {
+  for (const cutMs of [5000, 5001, 5050, 5099]) {
+    expect(downAt((nowMs) => (nowMs < cutMs ? 1 : undefined)) - cutMs).toBeLessThan(265);
+  }
+});
+
+test("a link that fills up, so that it delays PINGs by 600 ms and loses a third, stays up", () => {
+  for (let seed = 1; seed <= 20; seed++) {
+    const random = seeded(seed);
+    const saturated = (nowMs: number) => (random() < 1 / 3 ? undefined : Math.min(600, 1 + (nowMs - 5000) / 2));
+    expect(downAt((nowMs) => (nowMs < 5000 ? 1 : saturated(nowMs)))).toBeUndefined();
+  }
+});
+
+test("a saturated link that is then cut still goes down", () => {
+  const random = seeded(1);
+  expect(
+    downAt((nowMs) => (nowMs > 10_000 || random() < 0.2 ? undefined : Math.min(300, 1 + nowMs / 4))),
+  ).toBeGreaterThan(10_000);
+});
+
+test("a stall is excused while the neighbour says that it is pushing, or while this host is slow too", () => {
+  const stalled = (nowMs: number) => (nowMs > 5000 && nowMs < 5600 ? 5601 - nowMs : 1);
+  expect(downAt(stalled)).toBeDefined();
+  expect(downAt(stalled, (watch, nowMs) => nowMs === 4990 && watch.excuse(9990))).toBeUndefined();
+  expect(downAt(stalled, undefined, 200)).toBeUndefined();
+});
+
+test("loss is the share of recent PINGs that never came back", () => {
+  let loss = 0;
+  downAt(
+    (nowMs) => (Math.floor(nowMs / 100) % 5 === 0 ? undefined : 1),
+    (watch) => {
+      loss = watch.loss();
+    },
+  );
+  expect(loss).toBeGreaterThan(0.1);
+  expect(loss).toBeLessThan(0.4);
+});
