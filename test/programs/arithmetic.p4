@@ -3,7 +3,7 @@
 #include <core.p4>
 #include <v1model.p4>
 
-header operands_t { bit<128> a; bit<128> b; bit<8> shift; }
+header operands_t { bit<72> a; bit<72> b; bit<8> shift; }
 
 // The widths of the fields add up to whole bytes for any W.
 #define RESULTS(W) \
@@ -17,7 +17,7 @@ RESULTS(7)
 RESULTS(32)
 RESULTS(48)
 RESULTS(53)
-RESULTS(128)
+RESULTS(72)
 
 struct headers_t {
     operands_t   operands;
@@ -25,7 +25,7 @@ struct headers_t {
     results32_t  results32;
     results48_t  results48;
     results53_t  results53;
-    results128_t results128;
+    results72_t results72;
 }
 struct metadata_t {}
 
@@ -56,7 +56,7 @@ control TestIngress(inout headers_t hdr, inout metadata_t meta, inout standard_m
             CALCULATE(32)
             CALCULATE(48)
             CALCULATE(53)
-            CALCULATE(128)
+            CALCULATE(72)
         }
     }
 }

@@ -94,7 +94,7 @@ control TestIngress(inout headers_t hdr, inout metadata_t meta, inout standard_m
             6: { hdr.twin = hdr.blob; }
             7: { hdr.several[0] = hdr.either; }
         }
-        if (hdr.tags[0] == hdr.tags[1]) hdr.report.facts[0:0] = 1;
+        if (hdr.tags[1].isValid() && hdr.tags[0] == hdr.tags[1]) hdr.report.facts[0:0] = 1;
         if (hdr.either.isValid()) hdr.report.facts[1:1] = 1;
     }
 }

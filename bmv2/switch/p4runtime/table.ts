@@ -75,8 +75,8 @@ export class Table {
     const entry = found ?? this.live.add(match, priority, calls);
     note?.indirect?.release();
     entry.calls = calls;
-    // A MODIFY with no rates takes the meter away, and one with no counts leaves them alone.
-    entry.meter = meter;
+    // The specification has a MODIFY with no rates reset the meter. BMv2 leaves it alone.
+    if (meter) entry.meter = meter;
     if (counted) [entry.packets, entry.bytes] = [Number(counted.packetCount), Number(counted.byteCount)];
     const indirect = binding && { action, release: binding.release };
     this.notes.set(entry, { metadata: keep(written.metadata), idleTimeoutNs, indirect });
@@ -157,8 +157,7 @@ export class Table {
     if (wanted.match.length === 0) return this.live.entries();
     const { match, priority } = decodeKey(this.info, wanted);
     const entry = this.live.find(match, priority);
-    demand(entry, "there is no such entry", status.UNKNOWN);
-    return [entry];
+    return entry ? [entry] : [];
   }
 
   private owning(kind: "counter" | "meter", change: Change, owner: TableEntry): Entry {

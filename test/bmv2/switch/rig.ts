@@ -32,21 +32,26 @@ export const bytes = (hex: string) => Buffer.from(hex.replaceAll(" ", ""), "hex"
 export function createInbox<T>() {
   const items: T[] = [];
   const events = new EventEmitter();
+  /** Whether there are `count` items within the time. */
+  async function until(count: number, timeoutMs: number): Promise<boolean> {
+    if (items.length >= count) return true;
+    const signal = AbortSignal.timeout(timeoutMs);
+    while (items.length < count && !signal.aborted) await once(events, "item", { signal }).catch(() => {});
+    return items.length >= count;
+  }
+  async function expectItems(count: number): Promise<T[]> {
+    if (await until(count, DEADLINE_MS)) return items;
+    throw new Error(`only ${items.length} of ${count} items arrived: ${items}`);
+  }
   return {
     put(item: T) {
       items.push(item);
       events.emit("item");
     },
+    until,
     /** Waits for `count` items, and takes all that there are. */
-    async take(count: number): Promise<T[]> {
-      const signal = AbortSignal.timeout(DEADLINE_MS);
-      while (items.length < count) await once(events, "item", { signal });
-      return items.splice(0);
-    },
-    async next(): Promise<T> {
-      while (items.length === 0) await once(events, "item", { signal: AbortSignal.timeout(DEADLINE_MS) });
-      return items.shift();
-    },
+    take: async (count: number): Promise<T[]> => (await expectItems(count)).splice(0),
+    next: async (): Promise<T> => (await expectItems(1)).shift(),
   };
 }
 
@@ -140,6 +145,7 @@ export async function startRig(kind: SwitchKind, onTransmit?: (port: number, fra
       if (code !== "OK") throw new Error(`the switch refused the pipeline: ${code}`);
       await client.fill(program, config);
     },
+    sent: sent.take,
     /** Sends a frame, and waits for `count` frames, which come back sorted. A stray one shows in the next exchange. */
     async exchange(port: number, hex: string, count = 1): Promise<string[]> {
       device.inject(port, bytes(hex));

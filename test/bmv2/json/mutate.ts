@@ -1,0 +1,68 @@
+import type { seeded } from "../switch/seeded.ts";
+
+type Random = ReturnType<typeof seeded>;
+
+interface Place {
+  parent: object;
+  key: string;
+  /** Places with the same role hold values that could stand for each other. */
+  role: string;
+  path: string;
+}
+
+const NUMBERS = [-1, 0, 1, 2, 7, 8, 9, 31, 32, 33, 64, 65, 255, 256, 4096, 65535, 65536, 2 ** 31 - 1, 2 ** 32];
+const HEX = [
+  "0x0",
+  "0x00",
+  "0x01",
+  "0x03",
+  "0x40",
+  "0xff",
+  "0x0100",
+  "0xffff",
+  "0xffffffff",
+  "-0x01",
+  `0x${"f".repeat(17)}`,
+];
+const OPERATORS = "+ - * / % << >> & | ^ ~ == != < >= and or not d2b b2d valid ? two_comp_mod sat_cast usat_cast";
+const PRIMITIVES =
+  "assign assign_VL assign_header add_header remove_header push pop exit truncate resubmit _jump count";
+
+function placesIn(parent: object, role = "", path = ""): Place[] {
+  return Object.entries(parent).flatMap(([key, value]) => {
+    const own = { parent, key, role: Array.isArray(parent) ? `${role}[]` : key, path: `${path}/${key}` };
+    return typeof value === "object" && value !== null ? [own, ...placesIn(value, own.role, own.path)] : [own];
+  });
+}
+
+/** Changes one thing in a JSON document, most often into something plausible, and says what. */
+export function mutate(document: object, random: Random): string {
+  const everywhere = placesIn(document);
+  // Choosing the section first keeps a program's many expressions from crowding out its few tables.
+  const section = random.pick([...new Set(everywhere.map(({ path }) => /^\/[^/]+\//.exec(path)?.[0] ?? "/"))]);
+  const candidates = random.below(2) ? everywhere : everywhere.filter(({ path }) => path.startsWith(section));
+  const { parent, key, role, path } = random.pick(candidates);
+  const old = parent[key];
+  const how = random.below(10);
+  if (how === 0) {
+    if (Array.isArray(parent)) parent.splice(Number(key), 1);
+    else delete parent[key];
+    return `${path} removed`;
+  }
+  if (how === 1 && Array.isArray(parent)) {
+    parent.splice(Number(key), 0, structuredClone(old));
+    return `${path} repeated`;
+  }
+  const peer = random.pick(everywhere.filter((place) => place.role === role));
+  parent[key] = how < 6 ? structuredClone(peer.parent[peer.key]) : altered(old, key, random);
+  return `${path} = ${JSON.stringify(parent[key])?.slice(0, 200)}`;
+}
+
+function altered(value: unknown, key: string, random: Random): unknown {
+  if (typeof value === "number") return random.below(2) ? random.pick(NUMBERS) : value + random.pick([-8, -1, 1, 8]);
+  if (typeof value === "boolean") return !value;
+  if (Array.isArray(value)) return random.below(2) ? [] : value.toReversed();
+  if (typeof value !== "string") return null;
+  if (key === "op") return random.pick((OPERATORS.split(" ").includes(value) ? OPERATORS : PRIMITIVES).split(" "));
+  return /^-?0x/.test(value) ? random.pick(HEX) : random.pick([`${value}x`, "", null]);
+}
