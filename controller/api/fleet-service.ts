@@ -2,9 +2,12 @@ import type { ServiceImpl } from "@connectrpc/connect";
 import { invalid, messageOf, within } from "../../p4/fleet-error.ts";
 import type { FleetService } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { apply } from "../admission/apply.ts";
+import { applyEdit } from "../admission/edit.ts";
 import { remove } from "../admission/remove.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
+import { edit } from "../resources/edit.ts";
 import type { AnyResource } from "../resources/kinds.ts";
+import { parseShape } from "../resources/parse-shape.ts";
 import { keyOf, referenceTo } from "../resources/resource.ts";
 import type { Ledger } from "../store/ledger.ts";
 import type { Writer } from "../writer.ts";
@@ -30,6 +33,11 @@ export function fleetService(writer: Writer, ledger: Ledger, dispatch: Dispatch)
 
     async delete({ references, ignoreNotFound }) {
       return { deleted: await writer.write((fleet) => remove(fleet, references.map(referenceIn), ignoreNotFound)) };
+    },
+
+    async edit(request) {
+      const change = parseShape(edit, parseJson(request.edit));
+      return writer.write((fleet) => applyEdit(fleet, request.references.map(referenceIn), change));
     },
 
     list({ reference, selector }) {

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file p4fleet/v1/fleet.proto.
  */
 export const file_p4fleet_v1_fleet: GenFile = /*@__PURE__*/
-  fileDesc("ChZwNGZsZWV0L3YxL2ZsZWV0LnByb3RvEgpwNGZsZWV0LnYxIhkKCUZpZWxkUGF0aBIMCgRrZXlzGAEgAygJIjoKCVJlZmVyZW5jZRIMCgRraW5kGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIMCgRuYW1lGAMgASgJIkQKDEFwcGx5UmVxdWVzdBIRCglyZXNvdXJjZXMYASADKAkSEAoIcHJvZ3JhbXMYAiADKAwSDwoHZHJ5X3J1bhgDIAEoCCJVCg1BcHBseVJlc3BvbnNlEiQKB3Jlc3VsdHMYASADKAsyEy5wNGZsZWV0LnYxLkFwcGxpZWQSEAoId2FybmluZ3MYAiADKAkSDAoEcGxhbhgDIAEoCSJECgdBcHBsaWVkEigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEg8KB291dGNvbWUYAiABKAkiVAoNRGVsZXRlUmVxdWVzdBIpCgpyZWZlcmVuY2VzGAEgAygLMhUucDRmbGVldC52MS5SZWZlcmVuY2USGAoQaWdub3JlX25vdF9mb3VuZBgCIAEoCCI4Cg5EZWxldGVSZXNwb25zZRImCgdkZWxldGVkGAEgAygLMhUucDRmbGVldC52MS5SZWZlcmVuY2UiSQoLTGlzdFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USEAoIc2VsZWN0b3IYAiABKAkiMwoMTGlzdFJlc3BvbnNlEhEKCXJlc291cmNlcxgBIAMoCRIQCghyZXZpc2lvbhgCIAEoBCJKCgxXYXRjaFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USEAoIc2VsZWN0b3IYAiABKAkiXAoNV2F0Y2hSZXNwb25zZRIRCglyZXNvdXJjZXMYASADKAkSJgoHZGVsZXRlZBgCIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEhAKCHJldmlzaW9uGAMgASgEIg0KC1N5bmNSZXF1ZXN0Ih4KDFN5bmNSZXNwb25zZRIOCgZiZWhpbmQYASADKAkiSwoOSW5zcGVjdFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USDwoHZW50cmllcxgCIAEoCCIfCg9JbnNwZWN0UmVzcG9uc2USDAoEanNvbhgBIAEoCSI6Cg5FeHBsYWluUmVxdWVzdBIoCglyZWZlcmVuY2UYASABKAsyFS5wNGZsZWV0LnYxLlJlZmVyZW5jZSIfCg9FeHBsYWluUmVzcG9uc2USDAoEanNvbhgBIAEoCTLLAwoMRmxlZXRTZXJ2aWNlEjwKBUFwcGx5EhgucDRmbGVldC52MS5BcHBseVJlcXVlc3QaGS5wNGZsZWV0LnYxLkFwcGx5UmVzcG9uc2USPwoGRGVsZXRlEhkucDRmbGVldC52MS5EZWxldGVSZXF1ZXN0GhoucDRmbGVldC52MS5EZWxldGVSZXNwb25zZRI5CgRMaXN0EhcucDRmbGVldC52MS5MaXN0UmVxdWVzdBoYLnA0ZmxlZXQudjEuTGlzdFJlc3BvbnNlEj4KBVdhdGNoEhgucDRmbGVldC52MS5XYXRjaFJlcXVlc3QaGS5wNGZsZWV0LnYxLldhdGNoUmVzcG9uc2UwARI5CgRTeW5jEhcucDRmbGVldC52MS5TeW5jUmVxdWVzdBoYLnA0ZmxlZXQudjEuU3luY1Jlc3BvbnNlEkIKB0luc3BlY3QSGi5wNGZsZWV0LnYxLkluc3BlY3RSZXF1ZXN0GhsucDRmbGVldC52MS5JbnNwZWN0UmVzcG9uc2USQgoHRXhwbGFpbhIaLnA0ZmxlZXQudjEuRXhwbGFpblJlcXVlc3QaGy5wNGZsZWV0LnYxLkV4cGxhaW5SZXNwb25zZWIGcHJvdG8z");
+  fileDesc("ChZwNGZsZWV0L3YxL2ZsZWV0LnByb3RvEgpwNGZsZWV0LnYxIhkKCUZpZWxkUGF0aBIMCgRrZXlzGAEgAygJIjoKCVJlZmVyZW5jZRIMCgRraW5kGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIMCgRuYW1lGAMgASgJIkQKDEFwcGx5UmVxdWVzdBIRCglyZXNvdXJjZXMYASADKAkSEAoIcHJvZ3JhbXMYAiADKAwSDwoHZHJ5X3J1bhgDIAEoCCJVCg1BcHBseVJlc3BvbnNlEiQKB3Jlc3VsdHMYASADKAsyEy5wNGZsZWV0LnYxLkFwcGxpZWQSEAoId2FybmluZ3MYAiADKAkSDAoEcGxhbhgDIAEoCSJECgdBcHBsaWVkEigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEg8KB291dGNvbWUYAiABKAkiVAoNRGVsZXRlUmVxdWVzdBIpCgpyZWZlcmVuY2VzGAEgAygLMhUucDRmbGVldC52MS5SZWZlcmVuY2USGAoQaWdub3JlX25vdF9mb3VuZBgCIAEoCCI4Cg5EZWxldGVSZXNwb25zZRImCgdkZWxldGVkGAEgAygLMhUucDRmbGVldC52MS5SZWZlcmVuY2UiRgoLRWRpdFJlcXVlc3QSKQoKcmVmZXJlbmNlcxgBIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEgwKBGVkaXQYAiABKAkiRgoMRWRpdFJlc3BvbnNlEiQKB3Jlc3VsdHMYASADKAsyEy5wNGZsZWV0LnYxLkFwcGxpZWQSEAoId2FybmluZ3MYAiADKAkiSQoLTGlzdFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USEAoIc2VsZWN0b3IYAiABKAkiMwoMTGlzdFJlc3BvbnNlEhEKCXJlc291cmNlcxgBIAMoCRIQCghyZXZpc2lvbhgCIAEoBCJKCgxXYXRjaFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USEAoIc2VsZWN0b3IYAiABKAkiXAoNV2F0Y2hSZXNwb25zZRIRCglyZXNvdXJjZXMYASADKAkSJgoHZGVsZXRlZBgCIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEhAKCHJldmlzaW9uGAMgASgEIg0KC1N5bmNSZXF1ZXN0Ih4KDFN5bmNSZXNwb25zZRIOCgZiZWhpbmQYASADKAkiSwoOSW5zcGVjdFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USDwoHZW50cmllcxgCIAEoCCIfCg9JbnNwZWN0UmVzcG9uc2USDAoEanNvbhgBIAEoCSI6Cg5FeHBsYWluUmVxdWVzdBIoCglyZWZlcmVuY2UYASABKAsyFS5wNGZsZWV0LnYxLlJlZmVyZW5jZSIfCg9FeHBsYWluUmVzcG9uc2USDAoEanNvbhgBIAEoCTKGBAoMRmxlZXRTZXJ2aWNlEjwKBUFwcGx5EhgucDRmbGVldC52MS5BcHBseVJlcXVlc3QaGS5wNGZsZWV0LnYxLkFwcGx5UmVzcG9uc2USPwoGRGVsZXRlEhkucDRmbGVldC52MS5EZWxldGVSZXF1ZXN0GhoucDRmbGVldC52MS5EZWxldGVSZXNwb25zZRI5CgRFZGl0EhcucDRmbGVldC52MS5FZGl0UmVxdWVzdBoYLnA0ZmxlZXQudjEuRWRpdFJlc3BvbnNlEjkKBExpc3QSFy5wNGZsZWV0LnYxLkxpc3RSZXF1ZXN0GhgucDRmbGVldC52MS5MaXN0UmVzcG9uc2USPgoFV2F0Y2gSGC5wNGZsZWV0LnYxLldhdGNoUmVxdWVzdBoZLnA0ZmxlZXQudjEuV2F0Y2hSZXNwb25zZTABEjkKBFN5bmMSFy5wNGZsZWV0LnYxLlN5bmNSZXF1ZXN0GhgucDRmbGVldC52MS5TeW5jUmVzcG9uc2USQgoHSW5zcGVjdBIaLnA0ZmxlZXQudjEuSW5zcGVjdFJlcXVlc3QaGy5wNGZsZWV0LnYxLkluc3BlY3RSZXNwb25zZRJCCgdFeHBsYWluEhoucDRmbGVldC52MS5FeHBsYWluUmVxdWVzdBobLnA0ZmxlZXQudjEuRXhwbGFpblJlc3BvbnNlYgZwcm90bzM");
 
 /**
  * The detail of a refusal: the index of the resource in the request, and then the keys down to the value.
@@ -182,6 +182,52 @@ export const DeleteResponseSchema: GenMessage<DeleteResponse> = /*@__PURE__*/
   messageDesc(file_p4fleet_v1_fleet, 6);
 
 /**
+ * @generated from message p4fleet.v1.EditRequest
+ */
+export type EditRequest = Message<"p4fleet.v1.EditRequest"> & {
+  /**
+   * @generated from field: repeated p4fleet.v1.Reference references = 1;
+   */
+  references: Reference[];
+
+  /**
+   * JSON with a `verb`: scale, undo, cordon, drain, label or taint.
+   *
+   * @generated from field: string edit = 2;
+   */
+  edit: string;
+};
+
+/**
+ * Describes the message p4fleet.v1.EditRequest.
+ * Use `create(EditRequestSchema)` to create a new message.
+ */
+export const EditRequestSchema: GenMessage<EditRequest> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_fleet, 7);
+
+/**
+ * @generated from message p4fleet.v1.EditResponse
+ */
+export type EditResponse = Message<"p4fleet.v1.EditResponse"> & {
+  /**
+   * @generated from field: repeated p4fleet.v1.Applied results = 1;
+   */
+  results: Applied[];
+
+  /**
+   * @generated from field: repeated string warnings = 2;
+   */
+  warnings: string[];
+};
+
+/**
+ * Describes the message p4fleet.v1.EditResponse.
+ * Use `create(EditResponseSchema)` to create a new message.
+ */
+export const EditResponseSchema: GenMessage<EditResponse> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_fleet, 8);
+
+/**
  * @generated from message p4fleet.v1.ListRequest
  */
 export type ListRequest = Message<"p4fleet.v1.ListRequest"> & {
@@ -205,7 +251,7 @@ export type ListRequest = Message<"p4fleet.v1.ListRequest"> & {
  * Use `create(ListRequestSchema)` to create a new message.
  */
 export const ListRequestSchema: GenMessage<ListRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 7);
+  messageDesc(file_p4fleet_v1_fleet, 9);
 
 /**
  * @generated from message p4fleet.v1.ListResponse
@@ -227,7 +273,7 @@ export type ListResponse = Message<"p4fleet.v1.ListResponse"> & {
  * Use `create(ListResponseSchema)` to create a new message.
  */
 export const ListResponseSchema: GenMessage<ListResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 8);
+  messageDesc(file_p4fleet_v1_fleet, 10);
 
 /**
  * @generated from message p4fleet.v1.WatchRequest
@@ -249,7 +295,7 @@ export type WatchRequest = Message<"p4fleet.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 9);
+  messageDesc(file_p4fleet_v1_fleet, 11);
 
 /**
  * @generated from message p4fleet.v1.WatchResponse
@@ -276,7 +322,7 @@ export type WatchResponse = Message<"p4fleet.v1.WatchResponse"> & {
  * Use `create(WatchResponseSchema)` to create a new message.
  */
 export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 10);
+  messageDesc(file_p4fleet_v1_fleet, 12);
 
 /**
  * @generated from message p4fleet.v1.SyncRequest
@@ -289,7 +335,7 @@ export type SyncRequest = Message<"p4fleet.v1.SyncRequest"> & {
  * Use `create(SyncRequestSchema)` to create a new message.
  */
 export const SyncRequestSchema: GenMessage<SyncRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 11);
+  messageDesc(file_p4fleet_v1_fleet, 13);
 
 /**
  * @generated from message p4fleet.v1.SyncResponse
@@ -308,7 +354,7 @@ export type SyncResponse = Message<"p4fleet.v1.SyncResponse"> & {
  * Use `create(SyncResponseSchema)` to create a new message.
  */
 export const SyncResponseSchema: GenMessage<SyncResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 12);
+  messageDesc(file_p4fleet_v1_fleet, 14);
 
 /**
  * @generated from message p4fleet.v1.InspectRequest
@@ -330,7 +376,7 @@ export type InspectRequest = Message<"p4fleet.v1.InspectRequest"> & {
  * Use `create(InspectRequestSchema)` to create a new message.
  */
 export const InspectRequestSchema: GenMessage<InspectRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 13);
+  messageDesc(file_p4fleet_v1_fleet, 15);
 
 /**
  * @generated from message p4fleet.v1.InspectResponse
@@ -347,7 +393,7 @@ export type InspectResponse = Message<"p4fleet.v1.InspectResponse"> & {
  * Use `create(InspectResponseSchema)` to create a new message.
  */
 export const InspectResponseSchema: GenMessage<InspectResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 14);
+  messageDesc(file_p4fleet_v1_fleet, 16);
 
 /**
  * @generated from message p4fleet.v1.ExplainRequest
@@ -364,7 +410,7 @@ export type ExplainRequest = Message<"p4fleet.v1.ExplainRequest"> & {
  * Use `create(ExplainRequestSchema)` to create a new message.
  */
 export const ExplainRequestSchema: GenMessage<ExplainRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 15);
+  messageDesc(file_p4fleet_v1_fleet, 17);
 
 /**
  * @generated from message p4fleet.v1.ExplainResponse
@@ -381,7 +427,7 @@ export type ExplainResponse = Message<"p4fleet.v1.ExplainResponse"> & {
  * Use `create(ExplainResponseSchema)` to create a new message.
  */
 export const ExplainResponseSchema: GenMessage<ExplainResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 16);
+  messageDesc(file_p4fleet_v1_fleet, 18);
 
 /**
  * Every call carries `authorization: Bearer TOKEN`.
@@ -408,6 +454,16 @@ export const FleetService: GenService<{
     methodKind: "unary";
     input: typeof DeleteRequestSchema;
     output: typeof DeleteResponseSchema;
+  },
+  /**
+   * Changes part of some resources, as they are when the call arrives: all of them or none.
+   *
+   * @generated from rpc p4fleet.v1.FleetService.Edit
+   */
+  edit: {
+    methodKind: "unary";
+    input: typeof EditRequestSchema;
+    output: typeof EditResponseSchema;
   },
   /**
    * @generated from rpc p4fleet.v1.FleetService.List

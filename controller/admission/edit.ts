@@ -1,0 +1,40 @@
+import { within } from "../../p4/fleet-error.ts";
+import type { Edit, EditOf } from "../resources/edit.ts";
+import type { AnyResource, KindName } from "../resources/kinds.ts";
+import type { Reference } from "../resources/resource.ts";
+import type { Fleet } from "../state/fleet.ts";
+import type { Context } from "./admission.ts";
+import type { Applied } from "./apply.ts";
+import { drain } from "./edits/drain.ts";
+import { label } from "./edits/label.ts";
+import { scale } from "./edits/scale.ts";
+import { cordon, taint } from "./edits/target.ts";
+import { undo } from "./edits/undo.ts";
+import { notFound } from "./remove.ts";
+
+type Editors = { [Verb in Edit["verb"]]: (resource: AnyResource, edit: EditOf<Verb>, context: Context) => void };
+
+const EDITORS: Editors = { scale, undo, cordon, drain, label, taint };
+
+/** Makes one edit to all of the resources, or to none. */
+export function applyEdit<Verb extends Edit["verb"]>(
+  fleet: Fleet,
+  references: readonly Reference<KindName>[],
+  edit: EditOf<Verb> & { verb: Verb },
+): Applied {
+  const warnings = new Set<string>();
+  const context: Context = { fleet, warn: (message) => warnings.add(message) };
+  const results = fleet.transact(() =>
+    references.map((reference, at) =>
+      within([at], (): Applied["results"][number] => {
+        const resource = fleet.get(reference.kind, reference.name, reference.namespace);
+        if (!resource) throw notFound(reference);
+        const { revision } = fleet;
+        const editor: Editors[Verb] = EDITORS[edit.verb as Verb];
+        editor(resource, edit, context);
+        return { reference, outcome: fleet.revision === revision ? "unchanged" : "configured" };
+      }),
+    ),
+  );
+  return { results, warnings: [...warnings] };
+}
