@@ -7,10 +7,10 @@ export const isNow = (written: string): boolean => written.trim().toLowerCase() 
 /** Reads `now`, RFC 3339 or Blazar's `YYYY-MM-DD HH:MM`, in ms since 1970. A time with no offset is in UTC. */
 export function parseTime(written: string, nowMs: number): number {
   if (isNow(written)) return nowMs;
-  const [, day = "", minute, second = ":00", offset = "Z"] = RFC_3339.exec(written.trim()) ?? [];
+  const [, day, minute, second = ":00", offset = "Z"] = RFC_3339.exec(written.trim()) ?? [];
   const ms = Date.parse(`${day}T${minute}${second}${offset.toUpperCase()}`);
   // Date.parse would take February 30 for a day in March.
-  if (!Number.isNaN(ms) && new Date(day).toISOString().startsWith(day)) return ms;
+  if (day && !Number.isNaN(ms) && new Date(day).toISOString().startsWith(day)) return ms;
   throw invalid(
     `${JSON.stringify(written)} is not a time; write one like 2030-01-10T18:00:00Z, 2030-01-10 18:00 (in UTC) or now`,
   );
