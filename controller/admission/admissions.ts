@@ -12,6 +12,7 @@ import { admitReplicaSet } from "./replica-set.ts";
 import { admitReservationPolicy } from "./reservation-policy.ts";
 import { admitScalingPolicy } from "./scaling-policy.ts";
 import { admitSchedulingPolicy } from "./scheduling-policy.ts";
+import { admitServiceGraph } from "./service-graph.ts";
 
 const ADMISSIONS: { [K in KindName]?: Admission<K> } = {
   P4Target: admitTarget,
@@ -22,6 +23,7 @@ const ADMISSIONS: { [K in KindName]?: Admission<K> } = {
   NetworkFunctionDeployment: admitDeployment,
   NetworkFunctionReplicaSet: admitReplicaSet,
   FlowRule: admitFlowRule,
+  ServiceGraph: admitServiceGraph,
   SchedulingPolicy: admitSchedulingPolicy,
   Lease: admitLease,
   ScalingPolicy: admitScalingPolicy,

@@ -1,3 +1,4 @@
+import { expandGraph } from "../graphs/expand.ts";
 import { evict } from "../health/evict.ts";
 import { judgeSilence } from "../health/target.ts";
 import { takeActions } from "../leases/actions.ts";
@@ -27,6 +28,7 @@ export const RECONCILERS: readonly Reconciler[] = [
   handOver,
   takeActions,
   followScalingPolicy,
+  expandGraph,
   rollOut,
   keepReplicas,
 ];

@@ -14,6 +14,7 @@ import { replicaSet } from "./replica-set.ts";
 import { reservationPolicy } from "./reservation-policy.ts";
 import { scalingPolicy } from "./scaling-policy.ts";
 import { schedulingPolicy } from "./scheduling-policy.ts";
+import { serviceGraph } from "./service-graph.ts";
 
 export const KINDS = {
   P4Target: p4Target,
@@ -24,6 +25,7 @@ export const KINDS = {
   NetworkFunctionDeployment: deployment,
   NetworkFunctionReplicaSet: replicaSet,
   FlowRule: flowRule,
+  ServiceGraph: serviceGraph,
   SchedulingPolicy: schedulingPolicy,
   Lease: lease,
   ScalingPolicy: scalingPolicy,

@@ -4,7 +4,7 @@ import type { Reader, Tracker } from "../state/tracker.ts";
 /** Where a job comes in a round: by priority, then by the submission of what its user wrote, then by its own. */
 export type Turn = readonly [priority: number, submitted: number, created: number];
 
-/** An NF or a graph that the scheduler looks after. */
+/** Placing an NF, or placing or routing a graph. */
 export interface Job {
   readonly reference: Reference;
   readonly readers: Reader[];

@@ -3,6 +3,7 @@ import { antiAffinity } from "./filters/anti-affinity.ts";
 import { architecture } from "./filters/architecture.ts";
 import { chosenFrom } from "./filters/chosen.ts";
 import { cordon } from "./filters/cordon.ts";
+import { held } from "./filters/held.ts";
 import { ioOps } from "./filters/io-ops.ts";
 import { lease } from "./filters/lease.ts";
 import { namedTarget } from "./filters/named-target.ts";
@@ -32,6 +33,7 @@ export const REQUIRED_FILTERS: Readonly<Record<string, Filter>> = {
   lease,
   resources,
   registers,
+  held,
   policy: chosenFrom((name) => FILTERS.find(name)),
 };
 

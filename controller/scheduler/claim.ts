@@ -1,6 +1,7 @@
 import { isTrue } from "../resources/conditions.ts";
 import type { NetworkFunction } from "../resources/network-function.ts";
 import { parseQuantity } from "../resources/quantity.ts";
+import { priorityOf } from "../resources/service-graph.ts";
 import type { Fleet } from "../state/fleet.ts";
 import type { KnownProgram } from "../state/programs.ts";
 import type { Claim } from "./framework.ts";
@@ -34,12 +35,12 @@ function describe(fleet: Fleet, resource: NetworkFunction, program: KnownProgram
   add("registerBits", program.registerBits);
   for (const [key, amount] of Object.entries(spec.resources?.requests ?? {})) add(key, parseQuantity(amount));
 
-  const [, replicaSet, deployment] = lineageOf(fleet, resource);
+  const [, replicaSet, deployment, graph] = lineageOf(fleet, resource);
   return {
     resource,
     program,
     needs,
-    priority: spec.priority ?? 0,
+    priority: graph?.kind === "ServiceGraph" ? priorityOf(graph) : (spec.priority ?? 0),
     types: workloadTypesOf(metadata.annotations),
     group: (deployment ?? replicaSet)?.metadata.uid,
     pinnedTo: status.pinned ? spec.targetName : undefined,

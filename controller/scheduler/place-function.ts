@@ -13,8 +13,8 @@ export function needsPlacing({ metadata, status }: NetworkFunction): boolean {
   );
 }
 
-/** Binds an NF to the best target, or says why there is none. Returns whether it has one. */
-export function placeFunction(nf: NetworkFunction, scene: Scene): boolean {
+/** Binds an NF to the best target, or says why there is none. */
+export function placeFunction(nf: NetworkFunction, scene: Scene): void {
   const { fleet } = scene;
   const choice = choose(nf, scene);
   // What the writes read must not wake the NF again.
@@ -22,7 +22,6 @@ export function placeFunction(nf: NetworkFunction, scene: Scene): boolean {
     if (typeof choice === "string") leavePending(fleet, nf, choice);
     else bind(fleet, choice.claim, choice.host);
   });
-  return typeof choice !== "string";
 }
 
 function choose(nf: NetworkFunction, scene: Scene): { claim: Claim; host: Host } | string {

@@ -1,5 +1,4 @@
-import type { Toleration } from "../../resources/network-function.ts";
-import type { Taint } from "../../resources/p4-target.ts";
+import { tolerates } from "../../resources/toleration.ts";
 import { type Filter, isOn } from "../framework.ts";
 
 /** Keeps an NF off a target whose hard taints it does not tolerate. NoSchedule spares one that is named or there. */
@@ -13,12 +12,3 @@ export const taints: Filter = (nf) => (target) => {
   );
   return blocking && `has taint ${blocking.key}`;
 };
-
-/** As in Kubernetes: no effect stands for every effect, and Exists with no key for every taint. */
-export function tolerates(tolerations: readonly Toleration[] | undefined, taint: Taint): boolean {
-  return (tolerations ?? []).some(
-    ({ key, operator, value = "", effect = taint.effect }) =>
-      effect === taint.effect &&
-      (operator === "Exists" ? !key || key === taint.key : key === taint.key && value === (taint.value ?? "")),
-  );
-}
