@@ -3,12 +3,13 @@ import { invalid, messageOf, within } from "../../p4/fleet-error.ts";
 import type { FleetService } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { apply } from "../admission/apply.ts";
 import { applyEdit } from "../admission/edit.ts";
-import { remove } from "../admission/remove.ts";
+import { notFound, remove } from "../admission/remove.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import { edit } from "../resources/edit.ts";
 import type { AnyResource } from "../resources/kinds.ts";
 import { parseShape } from "../resources/parse-shape.ts";
 import { keyOf, referenceTo } from "../resources/resource.ts";
+import { explain } from "../scheduler/explain.ts";
 import type { Ledger } from "../store/ledger.ts";
 import type { Writer } from "../writer.ts";
 import { inspect } from "./inspect.ts";
@@ -92,8 +93,11 @@ export function fleetService(writer: Writer, ledger: Ledger, dispatch: Dispatch)
       return { json: JSON.stringify(entries ? inspections : brief) };
     },
 
-    explain() {
-      return { json: "null" };
+    explain({ reference }) {
+      const { name, namespace } = referenceIn(reference);
+      const nf = writer.fleet.get("NetworkFunction", name, namespace);
+      if (!nf) throw notFound({ kind: "NetworkFunction", name, namespace });
+      return { json: JSON.stringify(writer.read((fleet) => explain(fleet, nf))) };
     },
   };
 }

@@ -4,6 +4,7 @@ import { toBytes } from "../../p4/bytes.ts";
 import { FABRIC_SLOT } from "../../p4/fabric/layout.ts";
 import { FleetError } from "../../p4/fleet-error.ts";
 import type { ArrivalSchema, HopSchema, ResidentSchema, RuleSchema } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { leaseEndOf } from "../leases/lease-end.ts";
 import { type Test, testsOf } from "../resources/flow-match.ts";
 import { branchesOf, type FlowRule, type Leg } from "../resources/flow-rule.ts";
 import type { NetworkFunction } from "../resources/network-function.ts";
@@ -68,6 +69,7 @@ function residentOf(fleet: Fleet, nf: NetworkFunction, blobs: Map<string, Uint8A
     program,
     entries: [...entries.keys()],
     ports: Object.values(nf.spec.ports),
+    expiresAtMs: BigInt(leaseEndOf(fleet, nf) ?? 0),
   };
 }
 

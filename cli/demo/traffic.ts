@@ -1,0 +1,51 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { FleetError } from "../../p4/fleet-error.ts";
+import { payloadOf, type TcpFlow, tcpFrame } from "./tcp-frame.ts";
+
+const PATIENCE_MS = 5000;
+const POLL_MS = 5;
+
+export interface Burst {
+  readonly from: string;
+  /** The port at which the frames must come out. Undefined if they must not come out at all. */
+  readonly to: string | undefined;
+  readonly flow: TcpFlow;
+  readonly count: number;
+}
+
+/** Sends numbered frames, and holds each one that comes out against what should have become of it. */
+export class Traffic {
+  readonly #sent = new Map<string, { frame: Buffer; to: string | undefined; arrivals: number }>();
+  readonly #faults: string[] = [];
+
+  receive(port: string, frame: Uint8Array): void {
+    // Agents probe every port that may be a link, and those frames are not IP.
+    if (frame[12] !== 0x08 || frame[13] !== 0x00) return;
+    const name = payloadOf(frame);
+    const sent = this.#sent.get(name);
+    if (!sent?.frame.equals(frame)) this.#faults.push(`a frame came out of ${port} changed`);
+    else if (sent.to !== port) this.#faults.push(`${name} came out of ${port}, where it should not`);
+    else if (++sent.arrivals > 1) this.#faults.push(`${name} came out twice`);
+  }
+
+  /** Sends a burst, and returns a way to ask how many of its frames have come out. */
+  send({ from, to, flow, count }: Burst, inject: (port: string, frame: Uint8Array) => void): () => number {
+    const records = Array.from({ length: count }, () => {
+      const name = `packet ${this.#sent.size + 1} to port ${flow.dstPort}`;
+      const record = { frame: tcpFrame(flow, name), to, arrivals: 0 };
+      this.#sent.set(name, record);
+      inject(from, Buffer.from(record.frame));
+      return record;
+    });
+    return () => records.filter(({ arrivals }) => arrivals > 0).length;
+  }
+
+  /** Waits for something to become so, and fails if it does not, or if any frame has gone wrong. */
+  async expect(what: string, isSo: () => boolean | Promise<boolean>): Promise<void> {
+    for (let waitedMs = 0; this.#faults.length === 0 && !(await isSo()); waitedMs += POLL_MS) {
+      if (waitedMs >= PATIENCE_MS) this.#faults.push(`it expected ${what}, and that did not happen`);
+      await sleep(POLL_MS);
+    }
+    if (this.#faults.length > 0) throw new FleetError("failed_precondition", `the demo failed: ${this.#faults[0]}`);
+  }
+}
