@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { type Access, readAccess } from "../controller/api/access-file.ts";
@@ -11,12 +11,20 @@ export function defaultPath(...parts: string[]): string {
 }
 
 export const defaultControllerFolder = (): string => defaultPath("controller");
+export const defaultLabFolder = (): string => defaultPath("lab");
 
 type AccessFile = "admin.json" | "agent.json";
 
 /** The file that `--config` or P4FLEET_CONFIG names, or else the one in the controller's default folder. */
 export function accessPath(flag: string | undefined, file: AccessFile): string {
-  return flag ?? (process.env.P4FLEET_CONFIG || join(defaultControllerFolder(), file));
+  return flag ?? (process.env.P4FLEET_CONFIG || defaultAccessPath(file));
+}
+
+/** Commands go to the default lab while it is up, unless a controller was started after it. Agents never do. */
+function defaultAccessPath(file: AccessFile): string {
+  const [own, labs] = [join(defaultControllerFolder(), file), join(defaultLabFolder(), "controller", file)];
+  const writtenMs = (path: string): number => (existsSync(path) ? statSync(path).mtimeMs : 0);
+  return file === "admin.json" && writtenMs(labs) > writtenMs(own) ? labs : own;
 }
 
 export function findAccess(flag: string | undefined, file: AccessFile): Access {

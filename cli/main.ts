@@ -10,6 +10,7 @@ type Define = (command: Command) => void;
 /** A command's code is loaded only when it is wanted, which keeps the others quick to start. */
 const COMMANDS: Record<string, () => Promise<{ define: Define }>> = {
   demo: () => import("./commands/demo.ts"),
+  lab: () => import("./commands/lab.ts"),
   apply: () => import("./commands/apply.ts"),
   get: () => import("./commands/get.ts"),
   describe: () => import("./commands/describe.ts"),

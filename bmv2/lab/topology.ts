@@ -38,6 +38,9 @@ export interface CableEnd {
   readonly port?: number;
 }
 
+/** Every lab switch has this CPU port, and its cables plug into lower ones. */
+export const CPU_PORT = 510;
+
 export const formatEnd = ({ node, port }: CableEnd): string => (port === undefined ? node : `${node}:${port}`);
 
 export const joinsSwitches = (cable: Cable): boolean => cable.a.port !== undefined;

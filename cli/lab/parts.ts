@@ -1,12 +1,11 @@
 import { join } from "node:path";
 import { interfaceAt } from "../../bmv2/lab/network.ts";
 import type { RecordedProcess } from "../../bmv2/lab/recorded-process.ts";
-import { type LabSwitch, portsOf } from "../../bmv2/lab/topology.ts";
+import { CPU_PORT, type LabSwitch, portsOf } from "../../bmv2/lab/topology.ts";
 import { FleetError } from "../../p4/fleet-error.ts";
 import { packagePath } from "../../p4/package-path.ts";
 import { suggest } from "../../p4/suggest.ts";
 import { controllerFolder, type Lab } from "./folder.ts";
-import { CPU_PORT } from "./topology-schema.ts";
 
 /** One of a lab's processes: `controller`, `switch/NAME` or `agent/NAME`. */
 export interface Part extends RecordedProcess {

@@ -24,8 +24,6 @@ export interface LabStatus {
   }[];
 }
 
-export const SWITCH_NAMES = { bmv2: "BMv2 (simple_switch_grpc)", embedded: "the embedded switch" };
-
 export const isWhole = (lab: Lab): boolean =>
   lab.phase === "up" && isIntact(lab) && partsOf(lab).every((part) => pidOf(part) !== undefined);
 

@@ -1,15 +1,15 @@
 import { isIP } from "node:net";
 import { z } from "zod";
 import { MOST_SWITCHES } from "../../bmv2/lab/network.ts";
-import type { Cable, CableEnd, LabHost, Topology } from "../../bmv2/lab/topology.ts";
+import { type Cable, type CableEnd, CPU_PORT, type LabHost, type Topology } from "../../bmv2/lab/topology.ts";
+import { checked } from "../../controller/resources/checked.ts";
 import { parseShape } from "../../controller/resources/parse-shape.ts";
 import { bandwidth, latency, parseBandwidth, parseLatency } from "../../controller/resources/quantity.ts";
 import { labels, name } from "../../controller/resources/resource.ts";
-import { LAST_PORT, MOST_SLOTS } from "../../p4/fabric/layout.ts";
+import { MOST_SLOTS } from "../../p4/fabric/layout.ts";
 import { invalid, within } from "../../p4/fleet-error.ts";
 import { suggest } from "../../p4/suggest.ts";
 
-export const CPU_PORT = LAST_PORT;
 /** Names become file names, with a prefix and a suffix. */
 const nodeName = name.max(63, "a host's or switch's name has at most 63 characters; shorten it");
 
@@ -26,12 +26,18 @@ const mac = z
     error: ({ input }) => `${JSON.stringify(input)} is not a unicast MAC address; write one like 08:00:00:00:01:11`,
   });
 
-/** `h1:` with nothing after it is a host with every default. */
-const orEmpty = <T>(schema: z.ZodType<T>) => z.preprocess((value) => value ?? {}, schema);
+/** The agent's --label takes KEY=VALUE pairs with commas between them. */
+const agentLabels = checked(labels, (pairs) => {
+  const [key] = Object.entries(pairs).find(([key, value]) => !/^[^=,\s]+$/.test(key) || /[,\p{Cc}]/u.test(value)) ?? [];
+  if (key) throw invalid("a label cannot hold a comma, nor its key a space or =; rewrite it", [key]);
+});
+
+/** YAML reads `s1:` with nothing after it as no value at all. */
+const BARE_NAMES = "one with no fields is written NAME: {}";
 
 const writtenSwitch = z.strictObject({
   slots: z.int().min(1).max(MOST_SLOTS).optional(),
-  labels: labels.default({}),
+  labels: agentLabels.default({}),
   mode: z
     .string()
     .toLowerCase()
@@ -51,29 +57,31 @@ const writtenLink = z.strictObject({
   delay: latency.optional(),
 });
 const written = z.strictObject({
-  switches: z.record(nodeName, orEmpty(writtenSwitch)),
-  hosts: z.record(nodeName, orEmpty(writtenHost)).default({}),
+  switches: z.record(nodeName, writtenSwitch),
+  hosts: z.record(nodeName, writtenHost).default({}),
   links: z.array(writtenLink).default([]),
 });
 
 /** A topology file's content. An importer of another format builds one of these, and gets every check. */
 export type WrittenTopology = z.input<typeof written>;
-type Checked = z.output<typeof written>;
+type Parsed = z.output<typeof written>;
 
 /** Checks a topology and fills in its addresses and ports. A refusal carries the path to its cause. */
 export function parseTopology(document: unknown): Topology {
-  const checked = parseShape(written, document);
-  const switches = Object.entries(checked.switches).map(([name, fields]) => ({ name, ...fields }));
+  const parsed = parseShape(written, document);
+  const switches = Object.entries(parsed.switches).map(([name, fields]) => ({ name, ...fields }));
   if (switches.length === 0 || switches.length > MOST_SWITCHES) {
-    throw invalid(`a lab has 1 to ${MOST_SWITCHES} switches, and this has ${switches.length}`, ["switches"]);
+    throw invalid(`a lab has 1 to ${MOST_SWITCHES} switches, and this has ${switches.length} (${BARE_NAMES})`, [
+      "switches",
+    ]);
   }
-  const hosts = Object.entries(checked.hosts).map(([name, fields], index) =>
+  const hosts = Object.entries(parsed.hosts).map(([name, fields], index) =>
     within(["hosts", name], () => {
-      if (Object.hasOwn(checked.switches, name)) throw invalid(`${name} is a switch too; rename one of them`);
+      if (Object.hasOwn(parsed.switches, name)) throw invalid(`${name} is a switch too; rename one of them`);
       return completeHost(name, fields, index + 1);
     }),
   );
-  const cables = cablesOf(checked);
+  const cables = cablesOf(parsed);
   const wired = new Set(cables.map(({ a }) => a.node));
   const loose = hosts.find(({ name }) => !wired.has(name))?.name;
   if (loose)
@@ -88,7 +96,7 @@ function completeHost(name: string, fields: z.output<typeof writtenHost>, number
   return { name, ip, mac, gateway, arp };
 }
 
-function cablesOf({ switches, hosts, links }: Checked): Cable[] {
+function cablesOf({ switches, hosts, links }: Parsed): Cable[] {
   /** The ends that were written out, which are set aside before any port is chosen. */
   const taken = new Set<string>();
 
@@ -101,7 +109,7 @@ function cablesOf({ switches, hosts, links }: Checked): Cable[] {
     }
     if (!Object.hasOwn(switches, node)) {
       throw invalid(
-        `there is no host or switch called ${node}; ${suggest(node, Object.keys({ ...hosts, ...switches }))}`,
+        `there is no host or switch called ${node}; ${suggest(node, Object.keys({ ...hosts, ...switches }))} (${BARE_NAMES})`,
       );
     }
     if (port === undefined) return { node };

@@ -9,10 +9,10 @@ import { BUILDER, requireMininet } from "../../bmv2/lab/requirements.ts";
 import type { Topology } from "../../bmv2/lab/topology.ts";
 import { FleetError } from "../../p4/fleet-error.ts";
 import { takeDown } from "./down.ts";
-import { declare, unready } from "./fleet.ts";
+import { declare, waitUntilReady } from "./fleet.ts";
 import { claimFolder, exclusively, type Lab, readLab, writeLab } from "./folder.ts";
-import { agentParts, controllerPart, partsOf, recordedAs, switchParts } from "./parts.ts";
-import { startParts, waitFor } from "./start-parts.ts";
+import { agentParts, controllerPart, recordedAs, switchParts } from "./parts.ts";
+import { startParts } from "./start-parts.ts";
 import { isWhole } from "./status.ts";
 
 export interface UpOptions {
@@ -99,7 +99,7 @@ async function start(lab: Lab, python: string, { timeoutMs, note }: UpOptions): 
   // Before any agent runs, so that no Link is discovered under another name.
   await declare(lab, deadlineMs);
   await startParts(agentParts(lab), deadlineMs);
-  await waitFor(() => unready(lab), partsOf(lab), deadlineMs);
+  await waitUntilReady(lab, deadlineMs);
 }
 
 async function buildNetwork(lab: Lab, python: string, deadlineMs: number): Promise<void> {

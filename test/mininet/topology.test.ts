@@ -4,8 +4,8 @@ import { parseTopology, type WrittenTopology } from "../../cli/lab/topology-sche
 import { parseManifest } from "../../controller/resources/manifest.ts";
 
 const pair: WrittenTopology = {
-  switches: { s1: null, s2: { slots: 2, labels: { zone: 1 } } },
-  hosts: { h1: null },
+  switches: { s1: {}, s2: { slots: 2, labels: { zone: 1 } } },
+  hosts: { h1: {} },
   links: [
     { a: "s1", b: "h1" },
     { a: "s1:1", b: "s2", bandwidth: "10 Mbit/s", delay: 2 },

@@ -1,0 +1,137 @@
+import { resolve } from "node:path";
+import { type Command, Option } from "commander";
+import { connectCable, cutCable } from "../../bmv2/lab/cable.ts";
+import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
+import { requireOutside } from "../../bmv2/lab/network.ts";
+import { killRecorded } from "../../bmv2/lab/recorded-process.ts";
+import { requireRoot } from "../../bmv2/lab/requirements.ts";
+import { formatEnd } from "../../bmv2/lab/topology.ts";
+import { defaultLabFolder } from "../access.ts";
+import { EXIT } from "../exit.ts";
+import { outputFlag, timeoutFlag } from "../flags.ts";
+import { takeDown } from "../lab/down.ts";
+import { execOnHost } from "../lab/exec.ts";
+import { findCables } from "../lab/find-cables.ts";
+import { exclusively, type Lab, readLab, requireLab } from "../lab/folder.ts";
+import { findPart } from "../lab/parts.ts";
+import { formatStatus, formatWelcome } from "../lab/print.ts";
+import { startParts } from "../lab/start-parts.ts";
+import { statusOf } from "../lab/status.ts";
+
+interface Flags {
+  data?: string;
+}
+
+interface UpFlags extends Flags {
+  topology?: string;
+  switch?: SwitchKind;
+  timeout: number;
+}
+
+const EXAMPLES = `
+Examples:
+  p4fleet lab up
+  p4fleet lab exec h1 ping -c 3 10.0.0.2
+  p4fleet lab cut s1 s2
+  p4fleet lab down`;
+
+export function define(lab: Command): void {
+  lab.description("run switches, hosts and a controller in Mininet (needs root)").addHelpText("after", EXAMPLES);
+  const verb = (usage: string, description: string): Command =>
+    lab
+      .command(usage)
+      .description(description)
+      .option("--data <dir>", "the lab's folder (default: ~/.local/state/p4fleet/lab)");
+
+  verb("up", "start a lab in the background, and wait until it is ready")
+    .option("--topology <file>", "its switches, hosts and links (default: three switches in a triangle, h1 and h2)")
+    .addOption(
+      new Option("--switch <kind>", "the switch (default: bmv2 if it is on PATH)").choices(["bmv2", "embedded"]),
+    )
+    .addOption(timeoutFlag(120))
+    .action(up);
+  verb("down", "stop the lab, and remove all of it but its logs").action(down);
+  verb("status", "list the lab's processes, hosts and links").addOption(outputFlag("json")).action(status);
+  verb("exec <host> <command...>", "run a command on one of the lab's hosts").passThroughOptions().action(exec);
+  verb("cut <a> <b>", "make the links between two nodes drop everything").action(onCables(cutCable, "cut"));
+  verb("restore <a> <b>", "mend the links between two nodes").action(onCables(connectCable, "restored"));
+  verb("kill <part>", "kill a switch (s1), an agent (agent/s1) or the controller").action(kill);
+  verb("restart <part>", "start a part again, killing it first if it runs").addOption(timeoutFlag(60)).action(restart);
+}
+
+function folderOf({ data }: Flags): string {
+  requireRoot();
+  return data === undefined ? defaultLabFolder() : resolve(data);
+}
+
+/** Runs a change to a lab that is up, with no other change beside it. */
+function changing(flags: Flags, change: (lab: Lab) => Promise<void>): Promise<void> {
+  const { folder } = requireLab(folderOf(flags));
+  return exclusively(folder, async () => {
+    const lab = requireLab(folder);
+    await requireOutside(lab);
+    await change(lab);
+  });
+}
+
+async function up(flags: UpFlags): Promise<void> {
+  // Only this verb needs the API client and the parsers, and `exec` should be quick.
+  const { DEFAULT_TOPOLOGY, readTopology } = await import("../lab/topology-file.ts");
+  const { bringUp } = await import("../lab/up.ts");
+  const lab = await bringUp({
+    topology: await readTopology(flags.topology ?? DEFAULT_TOPOLOGY),
+    folder: folderOf(flags),
+    switchKind: flags.switch,
+    timeoutMs: flags.timeout,
+    note: console.error,
+  });
+  console.log(formatWelcome(lab, flags.topology === undefined));
+}
+
+async function down(flags: Flags): Promise<void> {
+  const folder = folderOf(flags);
+  if ((readLab(folder)?.phase ?? "down") === "down") return console.log(`No lab is up in ${folder}.`);
+  await changing(flags, takeDown);
+  console.log("The lab is down.");
+}
+
+async function status(flags: Flags & { output?: "json" }): Promise<void> {
+  const lab = requireLab(folderOf(flags));
+  await requireOutside(lab);
+  const found = await statusOf(lab);
+  console.log(flags.output ? JSON.stringify(found, undefined, 2) : formatStatus(lab, found));
+  if (!found.whole) process.exitCode = EXIT.refused;
+}
+
+async function exec(host: string, words: string[], flags: Flags, command: Command): Promise<void> {
+  const [program = "", ...args] = words[0] === "--" ? words.slice(1) : words;
+  if (/^(-|$)/.test(program)) command.error("error: write lab exec [--data DIR] HOST COMMAND...");
+  process.exitCode = await execOnHost(requireLab(folderOf(flags)), host, [program, ...args]);
+}
+
+function onCables(change: typeof cutCable | typeof connectCable, outcome: string) {
+  return (a: string, b: string, flags: Flags): Promise<void> =>
+    changing(flags, async (lab) => {
+      for (const cable of findCables(lab.topology, a, b)) {
+        await change(lab, cable);
+        console.log(`${formatEnd(cable.a)} to ${formatEnd(cable.b)} ${outcome}`);
+      }
+    });
+}
+
+function kill(name: string, flags: Flags): Promise<void> {
+  return changing(flags, async (lab) => {
+    const part = findPart(lab, name);
+    await killRecorded(part);
+    console.log(`${part.name} killed`);
+  });
+}
+
+function restart(name: string, flags: Flags & { timeout: number }): Promise<void> {
+  return changing(flags, async (lab) => {
+    const part = findPart(lab, name);
+    await killRecorded(part);
+    await startParts([part], Date.now() + flags.timeout);
+    console.log(`${part.name} started`);
+  });
+}

@@ -1,0 +1,42 @@
+import { existsSync } from "node:fs";
+import { joinsSwitches } from "../../bmv2/lab/topology.ts";
+import { readAccess } from "../../controller/api/access-file.ts";
+import { connectTo, type FleetClient, list } from "../client.ts";
+import { hasCondition } from "../waiting.ts";
+import { declarationsOf, linkName } from "./declarations.ts";
+import { adminConfig, type Lab } from "./folder.ts";
+import { controllerPart, partsOf } from "./parts.ts";
+import { waitFor } from "./start-parts.ts";
+
+const clientOf = (lab: Lab): FleetClient => connectTo(readAccess(adminConfig(lab.folder)));
+
+/** Tells a lab's new controller of its Endpoints and Links. */
+export async function declare(lab: Lab, deadlineMs: number): Promise<void> {
+  const files = [adminConfig(lab.folder)];
+  await waitFor(async () => files.filter((file) => !existsSync(file)), [controllerPart(lab)], deadlineMs);
+  const resources = declarationsOf(lab.topology).map((manifest) => JSON.stringify(manifest));
+  if (resources.length > 0) await clientOf(lab).apply({ resources });
+}
+
+/** Waits until every target is Ready, and every Link that probes can cross is Up. */
+export function waitUntilReady(lab: Lab, deadlineMs: number): Promise<void> {
+  const client = clientOf(lab);
+  const { switches, cables } = lab.topology;
+  const shared = new Set(switches.filter(({ mode }) => mode === "shared").map(({ name }) => name));
+  const probed = cables
+    .filter((cable) => joinsSwitches(cable) && shared.has(cable.a.node) && shared.has(cable.b.node))
+    .map((cable) => linkName(lab.topology, cable));
+
+  async function missing(): Promise<string[]> {
+    const [targets, links] = await Promise.all([list(client, { kind: "P4Target" }), list(client, { kind: "Link" })]);
+    const up = new Set(links.filter(({ status }) => status.phase === "Up").map(({ metadata }) => metadata.name));
+    return [
+      ...switches.flatMap(({ name }) => {
+        const obstacle = hasCondition("Ready")(targets.find(({ metadata }) => metadata.name === name));
+        return obstacle ? [`P4Target ${name}: ${obstacle}`] : [];
+      }),
+      ...probed.filter((name) => !up.has(name)).map((name) => `Link ${name} is not Up`),
+    ];
+  }
+  return waitFor(missing, partsOf(lab), deadlineMs);
+}

@@ -1,0 +1,20 @@
+import type { Topology } from "../../bmv2/lab/topology.ts";
+import { invalid } from "../../p4/fleet-error.ts";
+import { packagePath } from "../../p4/package-path.ts";
+import { located, readDocuments } from "../input/documents.ts";
+import { readSource } from "../input/source.ts";
+import { parseTopology } from "./topology-schema.ts";
+
+export const DEFAULT_TOPOLOGY = packagePath("examples", "lab", "topologies", "triangle.yaml");
+
+/** A refusal names the file and line. */
+export async function readTopology(source: string): Promise<Topology> {
+  const [document, second] = readDocuments(await readSource(source), source);
+  if (!document) throw invalid(`${source} is empty; give it switches, hosts and links, as in ${DEFAULT_TOPOLOGY}`);
+  if (second) throw invalid(`${second.locate([])}: a topology is one document; give manifests to \`p4fleet apply\``);
+  try {
+    return parseTopology(document.value);
+  } catch (error) {
+    throw located(error, document);
+  }
+}
