@@ -41,7 +41,9 @@ export function wantedRoute(fleet: Fleet, rule: FlowRule, isPatient: boolean): W
   const sources = source.plugs.flatMap(({ socket }) => socket ?? []);
   const classifier = { priority: spec.priority, match: matchOf(spec) };
 
-  if (isPatient && destination?.isStarting && !destination.plugs.some(({ isServing }) => isServing)) {
+  // An NF does not serve until its rules are in, so two new NFs that send to each other must not wait for each other.
+  const carriesTraffic = isPatient && source.plugs.some(({ isServing, isRetiring }) => isServing || isRetiring);
+  if (carriesTraffic && destination?.isStarting && !destination.plugs.some(({ isServing }) => isServing)) {
     // Traffic stays where it goes now until its new destination can pass it on.
     const old = [...new Map(status.route?.branches.flatMap(({ legs }) => legs.map(({ to }) => [to.uid, to]))).values()];
     const route = { ...(status.route ?? classifier), branches: branchOut(fleet, rule, sources, old).branches };
