@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { NetworkFunction } from "../../controller/resources/network-function.ts";
 import type { LabDriver } from "../../test/mininet/lab-driver.ts";
-import { type Chain, manifestsFor, RECEIVER, type Strategy } from "./scenario.ts";
+import { type Chain, graphFor, RECEIVER, type Strategy } from "./scenario.ts";
 
 export const SECONDS = 6;
 export const OMITTED_SECONDS = 2;
@@ -21,8 +21,7 @@ export interface Result {
 /** Places one chain in an empty lab, measures it, and removes it. */
 export async function measure(lab: LabDriver, chain: Chain, strategy: Strategy, fastMbps: number): Promise<Result> {
   const file = join(lab.home, "chain.yaml");
-  const documents = manifestsFor(chain, strategy, fastMbps).map((manifest) => JSON.stringify(manifest));
-  writeFileSync(file, documents.join("\n---\n"));
+  writeFileSync(file, JSON.stringify(graphFor(chain, strategy, fastMbps)));
   await lab.run("apply", "-f", file, "--wait");
   const placed = await lab.items<NetworkFunction>("get", "nf");
   const placement = Object.fromEntries(

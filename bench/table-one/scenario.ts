@@ -2,7 +2,6 @@ import { readFileSync } from "node:fs";
 import { parseAllDocuments } from "yaml";
 import type { WrittenTopology } from "../../cli/lab/topology-schema.ts";
 import { parseBandwidth } from "../../controller/resources/quantity.ts";
-import { API_VERSION } from "../../controller/resources/resource.ts";
 import { packagePath } from "../../p4/package-path.ts";
 
 export const CHAINS = ["a", "b", "c", "d", "e", "f"] as const;
@@ -51,36 +50,15 @@ export function testbed(fastMbps: number): WrittenTopology {
   };
 }
 
-const manifest = (kind: string, name: string, spec: object): object => ({
-  apiVersion: API_VERSION,
-  kind,
-  metadata: { name },
-  spec,
-});
+const PLACEMENTS = { consolidate: "Consolidate", distribute: "Distribute", "network-aware": "NetworkAware" };
 
-/**
- * Network-aware placement gets the chain as a ServiceGraph. The other two get what Nova got: the
- * functions one by one from vm1, under a policy that knows no network, and then rules to join them.
- */
-export function manifestsFor(chain: Chain, strategy: Strategy, fastMbps: number): object[] {
-  return read(chain, "ServiceGraph").flatMap(({ spec: { functions, links } }) => {
-    if (strategy === "network-aware") {
-      const scaledLinks = links.map((link) => ({
-        ...link,
-        bandwidth: link.bandwidth && scaled(link.bandwidth, fastMbps),
-      }));
-      return [manifest("ServiceGraph", "chain", { functions, links: scaledLinks })];
-    }
-    const effect = strategy === "consolidate" ? { Consolidation: "Slots" } : { LoadBalancing: "Slots" };
-    return [
-      manifest("SchedulingPolicy", strategy, { rules: [{ target: "all", effect, condition: "all" }] }),
-      ...Object.entries(functions).map(([name, spec]) => manifest("NetworkFunction", name, spec)),
-      ...links.flatMap(({ from, to }, at) => [
-        manifest("FlowRule", `out-${at}`, { ingressPort: from, actions: `OUTPUT=${to}` }),
-        manifest("FlowRule", `back-${at}`, { ingressPort: to, actions: `OUTPUT=${from}` }),
-      ]),
-    ];
-  });
+export function graphFor(chain: Chain, strategy: Strategy, fastMbps: number): object {
+  const [graph] = read(chain, "ServiceGraph");
+  const links = graph?.spec.links.map((link) => ({
+    ...link,
+    bandwidth: link.bandwidth && scaled(link.bandwidth, fastMbps),
+  }));
+  return { ...graph, spec: { ...graph?.spec, links, placement: PLACEMENTS[strategy] } };
 }
 
 /** Such as `1 → 2 = 3`, where `=` is a link that asks for more bandwidth than any cable has. */

@@ -1,0 +1,131 @@
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
+import type { Inspection } from "../../controller/api/inspect.ts";
+import type { Link } from "../../controller/resources/link.ts";
+import type { NetworkFunction } from "../../controller/resources/network-function.ts";
+import { packagePath } from "../../p4/package-path.ts";
+import { createLabDriver, type LabDriver, type Running } from "./lab-driver.ts";
+import { tracesOf } from "./traces.ts";
+
+const CHAIN = packagePath("examples", "lab", "chain.yaml");
+const WEB_SPLIT = packagePath("examples", "lab", "web-split.yaml");
+const PEER = [process.execPath, packagePath("test", "mininet", "tcp-peer.mjs")];
+const H2 = "10.0.0.2";
+const [TELNET, WEB, OTHER] = ["23", "80", "5001"];
+const BYTES = 200_000;
+const PATIENT = ["--timeout", "2m"];
+const EVENTUALLY = { timeout: 90_000, interval: 100 };
+
+/** The tests share one lab, and each leaves it running chain.yaml. */
+export function labScenarios(kind: SwitchKind): void {
+  let lab: LabDriver;
+  let server: Running;
+
+  const apply = (file: string) => lab.run("apply", "-f", file, "--wait", ...PATIENT);
+  const on = (host: string, ...command: string[]) => ["lab", "exec", host, ...command];
+  /** One full-size packet there and back, unfragmented. */
+  const ping = () => lab.run(...on("h1", "ping", "-c", "1", "-i", "0.2", "-w", "90", "-M", "do", "-s", "1472", H2));
+  const echo = (port: string) => lab.run(...on("h1", "timeout", "90", ...PEER, "send", H2, port, `${BYTES}`));
+  const live = async (verb: string, name: string): Promise<Inspection> =>
+    JSON.parse(await lab.run(verb, name, "-o", "json"));
+  const linksDown = async () =>
+    (await lab.items<Link>("get", "links")).flatMap(({ metadata, status }) =>
+      status.phase === "Up" ? [] : metadata.name,
+    );
+
+  /** What a builtin:wire has seen in its less busy direction. */
+  async function bytesThrough(nf: string): Promise<number> {
+    const { counters = [] } = await live("counters", nf);
+    return Math.min(...[1, 2].map((port) => counters.find(({ index }) => index === port)?.bytes ?? 0));
+  }
+
+  async function start(): Promise<void> {
+    expect(await lab.run("lab", "up", "--switch", kind)).toContain(kind === "bmv2" ? "BMv2" : "the embedded switch");
+    server = lab.start(...on("h2", ...PEER, "serve", TELNET, WEB, OTHER));
+    await apply(CHAIN);
+    while (!server.stdout().includes("listening")) {
+      expect(await Promise.race([server.ended, new Promise((resolve) => setTimeout(resolve, 20))])).toBeUndefined();
+    }
+  }
+
+  beforeAll(async () => {
+    lab = createLabDriver();
+    await start();
+  }, 300_000);
+  afterAll(() => lab.dispose());
+
+  test("ping and full-size TCP cross two NFs on different switches, with no manual step", async () => {
+    await ping();
+    await echo(OTHER);
+
+    const nfs = await lab.items<NetworkFunction>("get", "nf");
+    expect(nfs.map(({ status }) => status.placement?.target)).toEqual(["s1", "s2"]);
+    expect(await bytesThrough("wire")).toBeGreaterThan(BYTES);
+  });
+
+  test("a denied port stays closed", async () => {
+    const client = lab.start(...on("h1", "timeout", "90", ...PEER, "send", H2, TELNET, "1"));
+    onTestFinished(() => void client.child.kill());
+    const denied = async () => (await live("entries", "firewall")).entries?.find(({ priority }) => priority)?.packets;
+
+    // The second SYN shows that the first got no answer.
+    await expect.poll(denied, EVENTUALLY).toBeGreaterThan(1);
+    expect(client.child.exitCode).toBeNull();
+    expect(server.stdout().split("\n")).not.toContain(TELNET);
+  });
+
+  test("web traffic takes one NF, and the rest another", async () => {
+    await apply(WEB_SPLIT);
+    onTestFinished(async () => void (await lab.run("delete", "-f", WEB_SPLIT, ...PATIENT)));
+    const before = await bytesThrough("wire");
+
+    await echo(OTHER);
+    const [wire, web] = await Promise.all([bytesThrough("wire"), live("counters", "web")]);
+    expect(wire - before).toBeGreaterThan(BYTES);
+    expect(web.counters?.filter(({ packets }) => packets > 0)).toEqual([]);
+
+    await echo(WEB);
+    const [wireAfter, webAfter] = await Promise.all([bytesThrough("wire"), bytesThrough("web")]);
+    expect(webAfter).toBeGreaterThan(BYTES);
+    // ARP, and the last of the first connection, may still take the wire.
+    expect(wireAfter - wire).toBeLessThan(BYTES / 2);
+  });
+
+  test("a restarted switch carries the traffic of a cut link", async () => {
+    await lab.run("lab", "kill", "s3");
+    await expect.poll(linksDown, EVENTUALLY).toEqual(["s1-s3", "s2-s3"]);
+    await lab.run("lab", "restart", "s3");
+    await lab.run("lab", "cut", "s1", "s2");
+    await expect.poll(linksDown, EVENTUALLY).toEqual(["s1-s2"]);
+    await ping();
+
+    await lab.run("lab", "restore", "s2", "s1");
+    await expect.poll(linksDown, EVENTUALLY).toEqual([]);
+  });
+
+  test("deleting an NF stops the traffic", async () => {
+    await ping();
+    await lab.run("delete", "nf", "wire", ...PATIENT);
+    onTestFinished(async () => void (await apply(CHAIN)));
+    const dropped = async () => (await live("counters", "flowrule/firewall-to-wire")).traffic?.droppedPackets ?? 0;
+    const before = await dropped();
+
+    const { stdout } = await lab.attempt(...on("h1", "ping", "-c", "5", "-i", "0.05", "-W", "1", H2));
+    expect(stdout).toContain(" 0 received");
+    await expect.poll(dropped, EVENTUALLY).toBeGreaterThan(before);
+  });
+
+  test("the lab starts again after it was killed, and leaves nothing of the last one", async () => {
+    const [status, oldServer] = [await lab.status(), server];
+    const traces = tracesOf(status);
+    for (const { name, pid } of status.parts) {
+      if (pid && ["controller", "switch/s1", "agent/s2"].includes(name)) process.kill(pid, "SIGKILL");
+    }
+    await expect.poll(async () => (await lab.status()).whole, EVENTUALLY).toBe(false);
+
+    await start();
+    await ping();
+    expect(traces()).toEqual([]);
+    expect((await oldServer.ended).status).not.toBe(0);
+  });
+}
