@@ -14,11 +14,15 @@ export function fabricProgram(): Program {
   return load(FABRIC);
 }
 
-/** The NF that `p4File: builtin:NAME` names. */
-export function builtinProgram(p4File: string): Program {
-  const names = readdirSync(FOLDER)
+export function builtinNames(): string[] {
+  return readdirSync(FOLDER)
     .flatMap((file) => /^(.+)\.p4info\.txtpb$/.exec(file)?.[1] ?? [])
     .filter((name) => name !== FABRIC);
+}
+
+/** The NF that `p4File: builtin:NAME` names. */
+export function builtinProgram(p4File: string): Program {
+  const names = builtinNames();
   const name = p4File.slice(BUILTIN_PREFIX.length);
   if (!names.includes(name)) throw invalid(`there is no builtin NF called ${name}; ${suggest(name, names)}`);
   return load(name);

@@ -4,13 +4,15 @@ import { matchOf } from "../../controller/resources/flow-match.ts";
 import type { FlowRule } from "../../controller/resources/flow-rule.ts";
 import type { AnyResource, KindName, ResourceOf } from "../../controller/resources/kinds.ts";
 import type { P4Target } from "../../controller/resources/p4-target.ts";
+import { instancesOf } from "../../controller/resources/scaling-policy.ts";
 import { complaintOf, conditionsOf } from "../waiting.ts";
+import { timelineOf } from "./lease-timeline.ts";
 import { age, formatTable } from "./table.ts";
 
 type Cell = string | number | undefined;
 
 /** By heading. One that starts with + shows only with `-o wide`. */
-type Columns<R> = Record<string, (resource: R) => Cell>;
+type Columns<R> = Record<string, (resource: R, all: readonly R[]) => Cell>;
 
 const percent = (share: number | undefined): Cell => (share === undefined ? undefined : `${Math.round(100 * share)}%`);
 const pairs = (record: object = {}): string =>
@@ -66,6 +68,43 @@ const COLUMNS: { [K in KindName]?: Columns<ResourceOf<K>> } = {
     "+PORTS": ({ spec }) => pairs(spec.ports),
     "+CONFIG": ({ spec }) => spec.configRef?.name,
   },
+  NetworkFunctionDeployment: {
+    READY: ({ spec, status }) => `${status.readyReplicas}/${spec.replicas}`,
+    "UP-TO-DATE": ({ status }) => status.updatedReplicas,
+    AVAILABLE: ({ status }) => status.availableReplicas,
+    "+REVISION": ({ status }) => status.revision,
+    "+PROGRAM": ({ spec }) => spec.template.spec.p4File.replace(/@sha256:.*/, ""),
+    "+SCALED-BY": ({ status }) => status.scalingPolicy,
+  },
+  NetworkFunctionReplicaSet: {
+    DESIRED: ({ spec }) => spec.replicas,
+    CURRENT: ({ status }) => status.replicas,
+    READY: ({ status }) => status.readyReplicas,
+  },
+  Lease: {
+    STATUS: ({ status }) => status.phase,
+    START: ({ status }) => status.times?.start.replace(/\.\d+/, ""),
+    END: ({ status }) => status.times?.end.replace(/\.\d+/, ""),
+    TIMELINE: timelineOf,
+    TARGETS: ({ status }) =>
+      status.allocations.map(({ target, instances }) => (instances ? `${target}(${instances})` : target)).join(),
+    "+BEFORE-END": ({ status }) => status.times?.beforeEnd,
+    "+RESERVATIONS": ({ spec }) => spec.reservations.map(({ id }) => id).join(),
+  },
+  ScalingPolicy: {
+    TARGETS: ({ spec }) => spec.targets.join(),
+    INSTANCES: instancesOf,
+    MIN: ({ spec }) => spec.minInstances,
+    MAX: ({ spec }) => spec.maxInstances,
+    INCREMENT: ({ spec }) => spec.increment,
+  },
+  ReservationPolicy: {
+    LEASE: ({ spec }) => spec.lease,
+    START: ({ spec }) => spec.startActions.join(),
+    "BEFORE-END": ({ spec }) => spec.beforeEndActions.join(),
+    END: ({ spec }) => spec.endActions.join(),
+    DONE: ({ status }) => status.done.join(),
+  },
   NetworkFunctionConfig: {
     ENTRIES: ({ spec }) => Object.values(spec.tables ?? {}).reduce((sum, { entries = [] }) => sum + entries.length, 0),
     READY: ready,
@@ -112,6 +151,6 @@ export function formatResources(resources: readonly AnyResource[], options: Tabl
     ...(namespaces && first.metadata.namespace ? { NAMESPACE: ({ metadata }) => metadata.namespace } : {}),
     ...(first.kind === "Event" ? (EVENT_COLUMNS as Columns<AnyResource>) : own),
   }).filter(([heading]) => wide || !heading.startsWith("+"));
-  const rows = resources.map((resource) => columns.map(([, cell]) => String(cell(resource) ?? "") || "-"));
+  const rows = resources.map((resource) => columns.map(([, cell]) => String(cell(resource, resources) ?? "") || "-"));
   return formatTable(headings ? [columns.map(([heading]) => heading.replace("+", "")), ...rows] : rows);
 }

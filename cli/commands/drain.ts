@@ -1,0 +1,77 @@
+import type { Command } from "commander";
+import { conditionOf } from "../../controller/resources/conditions.ts";
+import type { NetworkFunction } from "../../controller/resources/network-function.ts";
+import { qualified } from "../../controller/resources/resource.ts";
+import { connect, type FleetClient } from "../client.ts";
+import { chosenTargets, type EditFlags, sendEdit, withEditFlags } from "../edit.ts";
+import { Unfinished } from "../exit.ts";
+import { timeoutFlag } from "../flags.ts";
+import { label } from "../queries.ts";
+import { follow, waitUntilInEffect } from "../waiting.ts";
+
+interface Flags extends EditFlags {
+  force?: true;
+  timeout: number;
+}
+
+/** A replacement may be without a place for a moment, while another replica's slot comes free. */
+const STUCK_MS = 2000;
+
+export function define(command: Command): void {
+  withEditFlags(command)
+    .description("cordon targets, and move their replicas away without stopping traffic")
+    .argument("[target...]", "the targets' names")
+    .option("--force", "also evict NFs that no Deployment would replace")
+    .addOption(timeoutFlag(120))
+    .addHelpText("after", "\nExample:\n  p4fleet drain s1 && echo s1 can be switched off")
+    .action(async (words: string[], flags: Flags) => {
+      const client = connect(flags);
+      const targets = await chosenTargets(client, words, flags);
+      const wording = { done: "cordoned", unchanged: "already cordoned" };
+      await sendEdit(client, targets, { verb: "drain", force: flags.force ?? false }, wording);
+      await waitUntilEmpty(client, new Set(targets.map(({ name }) => name)), flags.timeout);
+      await waitUntilInEffect(client, [], flags.timeout);
+      for (const target of targets) console.log(`${label(target)} drained`);
+    });
+}
+
+/** Gives up early when nothing that is left can move. The controller goes on trying either way. */
+async function waitUntilEmpty(client: FleetClient, targets: ReadonlySet<string>, timeoutMs: number): Promise<void> {
+  const stuck = new AbortController();
+  const signal = AbortSignal.any([stuck.signal, AbortSignal.timeout(Math.max(timeoutMs, 1000))]);
+  let left: Map<string, string | undefined> | undefined;
+  let timer: NodeJS.Timeout | undefined;
+  try {
+    for await (const { resources } of follow(client, { kind: "NetworkFunction" }, signal)) {
+      const all = [...resources.values()].filter((resource) => resource.kind === "NetworkFunction");
+      const here = all.filter(({ status }) => status.placement && targets.has(status.placement.target));
+      const earlier = left?.keys() ?? [];
+      left = new Map(here.map((nf) => [qualified(nf.metadata), obstacleTo(nf, all)]));
+      for (const name of earlier) if (!left.has(name)) console.log(`${name} moved`);
+      if (left.size === 0) return;
+      if ([...left.values()].every(Boolean)) {
+        timer ??= setTimeout(() => stuck.abort(), STUCK_MS);
+      } else {
+        clearTimeout(timer);
+        timer = undefined;
+      }
+    }
+  } finally {
+    clearTimeout(timer);
+  }
+  const lines = [...(left ?? [])].map(([name, obstacle]) => `  ${name}: ${obstacle ?? "it is still being moved"}`);
+  const remedy = "They go on serving, and move when they can. p4fleet uncordon calls the drain off.";
+  throw new Unfinished(["these have not moved:", ...lines, remedy].join("\n"));
+}
+
+function obstacleTo(nf: NetworkFunction, all: readonly NetworkFunction[]): string | undefined {
+  const owner = nf.metadata.ownerReferences?.[0]?.uid;
+  if (nf.metadata.deletionTimestamp) return undefined;
+  if (owner === undefined) return "no Deployment would replace it; drain again with --force";
+  if (nf.status.pinned) return `its template has targetName ${nf.spec.targetName}; change that`;
+  const siblings = all.filter(({ metadata }) => metadata.ownerReferences?.[0]?.uid === owner);
+  const unplaced = siblings
+    .map((sibling) => conditionOf(sibling, "Scheduled"))
+    .find((each) => each?.status === "False");
+  return unplaced && `its replacement has no place: ${unplaced.message}`;
+}

@@ -1,0 +1,54 @@
+import { type Command, Option } from "commander";
+import { parseWhole } from "../../controller/resources/quantity.ts";
+import { MOST_REPLICAS } from "../../controller/resources/replica-set.ts";
+import { type Reference, referenceTo } from "../../controller/resources/resource.ts";
+import { connect, type FleetClient, list } from "../client.ts";
+import { chosen, type EditFlags, sendEdit, withEditFlags } from "../edit.ts";
+import { asFlag, timeoutFlag } from "../flags.ts";
+import { waitUntilInEffect } from "../waiting.ts";
+
+interface Flags extends EditFlags {
+  replicas?: number;
+  currentReplicas?: number;
+  out?: true;
+  in?: true;
+  wait?: true;
+  timeout: number;
+}
+
+const count = asFlag<number>((text) => parseWhole(text, MOST_REPLICAS));
+
+export function define(command: Command): void {
+  withEditFlags(command)
+    .description("set the number of replicas of a Deployment, or of a ScalingPolicy's targets")
+    .argument("<kind...>", "KIND NAME..., or KIND/NAME...")
+    .option("--replicas <count>", "the new number", count)
+    .addOption(new Option("--out", "add a ScalingPolicy's increment").conflicts(["replicas", "in"]))
+    .addOption(new Option("--in", "take away a ScalingPolicy's increment").conflicts("replicas"))
+    .option("--current-replicas <count>", "refuse unless this is the number now", count)
+    .option("--wait", "return when the switches hold the replicas")
+    .addOption(timeoutFlag())
+    .addHelpText(
+      "after",
+      "\nExamples:\n  p4fleet scale deployment/fw --replicas 3\n  p4fleet scale scalingpolicy/SP --out",
+    )
+    .action(async (words: string[], flags: Flags) => {
+      const to = flags.replicas ?? (flags.out && "out") ?? (flags.in && "in");
+      if (to === undefined) return command.error("error: give --replicas, --out or --in");
+      const client = connect(flags);
+      const references = await chosen(client, words, flags);
+      const wording = { done: "scaled", unchanged: "unchanged" };
+      await sendEdit(client, references, { verb: "scale", to, from: flags.currentReplicas }, wording);
+      if (!flags.wait) return;
+      const scaled = await Promise.all(references.map((reference) => workloadsOf(client, reference)));
+      await waitUntilInEffect(client, scaled.flat(), flags.timeout);
+    });
+}
+
+/** A ScalingPolicy stands for the Deployments whose count it owns. */
+async function workloadsOf(client: FleetClient, reference: Reference): Promise<Reference[]> {
+  if (reference.kind !== "ScalingPolicy") return [reference];
+  const { name, namespace } = reference;
+  const deployments = await list(client, { kind: "NetworkFunctionDeployment", namespace });
+  return deployments.filter(({ status }) => status.scalingPolicy === name).map(referenceTo);
+}
