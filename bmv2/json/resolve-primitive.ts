@@ -3,7 +3,7 @@ import { inside, lookUp, must } from "./names.ts";
 import type { Arithmetic, FieldPlace, HeaderPlace, Stack, Statement, Union, Value } from "./program.ts";
 import { expect, parameter, resolveExpression, type Term } from "./resolve-expression.ts";
 import { fieldOf, placeOf } from "./resolve-headers.ts";
-import type { Operand, Primitive } from "./schema.ts";
+import type { Operand, Operation, Primitive } from "./schema.ts";
 import { noteRisk, type Scope } from "./scope.ts";
 import { arithmetic, clamp, compare, constant, lowBits, read, unsigned } from "./values.ts";
 
@@ -153,8 +153,14 @@ function stack(scope: Scope, operand: Operand): Stack {
 
 function writable(scope: Scope, operand: Operand): FieldPlace {
   const value = number(scope, operand);
-  must(value.kind === "field", "its destination is not a field");
+  must(value.kind === "field" && !computes(operand), "its destination is not a field");
   return value.field;
+}
+
+/** An operation that changes nothing resolves to its operand, but BMv2 would write to a temporary. */
+function computes(operand: Operand | Operation): boolean {
+  if ("op" in operand) return operand.op !== "access_field";
+  return operand.type === "expression" && computes(operand.value);
 }
 
 function plainField(scope: Scope, operand: Operand): FieldPlace {

@@ -1,5 +1,6 @@
 import { EventEmitter, once } from "node:events";
 import { readFileSync } from "node:fs";
+import { promisify } from "node:util";
 import { fromBinary } from "@bufbuild/protobuf";
 import { Client, credentials, status } from "@grpc/grpc-js";
 import { type SwitchKind, startLocalSwitch } from "../../../bmv2/lab/local-switch.ts";
@@ -85,6 +86,7 @@ export function connect(address: string, deviceId = 0n) {
 
   return {
     call,
+    ready: () => promisify(client.waitForReady).call(client, limit().deadline),
     /** "OK", a code for each update, or the code of the whole call. */
     write,
     async push({ p4info, deviceConfig }: Partial<Program>, action = Action.VERIFY_AND_COMMIT, cookie = 0n) {
