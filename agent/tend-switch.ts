@@ -70,7 +70,7 @@ export async function tendSwitch(tending: Tending, signal: AbortSignal): Promise
     prober.halt();
     if (signal.aborted) return;
     const reason: FleetError = session.ended.reason;
-    hasGhost = reason.code === "deadline_exceeded";
+    hasGhost = reason.code === "deadline_exceeded" || reason.code === "resource_exhausted";
     // A cut stream is no news unless the next one fails too.
     if (reason.code === "deadline_exceeded") status.setSwitch(healthAfter(reason), HOLDING_NOTHING);
     if (performance.now() - openedMs > STEADY_MS) failures = 0;

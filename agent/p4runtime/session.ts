@@ -21,8 +21,8 @@ const LONG_TIMEOUT_MS = 180_000;
 
 /** Silence is counted in timer ticks rather than read off a clock, so that a starved agent does not blame its switch. */
 const SILENT_TICKS = 5;
-/** A switch with one thread says nothing while it loads a pipeline. */
-const SILENT_TICKS_IN_PUSH = 30;
+/** A switch with one thread says nothing while it loads a pipeline or reads a large table. */
+const SILENT_TICKS_WHEN_BUSY = 30;
 
 export type EntityQuery = MessageInitShape<typeof EntitySchema>;
 
@@ -49,8 +49,9 @@ export interface SessionOptions {
 export interface Session {
   readonly address: string;
   /**
-   * Its reason is a FleetError: `deadline_exceeded` for a silent switch, `permission_denied` when
-   * another client took over, and otherwise `unavailable`.
+   * Its reason is a FleetError: `deadline_exceeded` for a silent switch; `resource_exhausted` for
+   * silence during a write, which is also how Node takes a trailer of errors that is too long;
+   * `permission_denied` when another client took over; and otherwise `unavailable`.
    */
   readonly ended: AbortSignal;
   /** The cookie of the switch's pipeline: 0 if it has none, and undefined if there is no pipeline. */
@@ -81,7 +82,7 @@ export function openSession(options: SessionOptions): Promise<Session> {
     setMaxListeners(0, ended);
     let electionId = options.electionId ?? 1n;
     let silentTicks = 0;
-    let pushes = 0;
+    const inFlight = { long: 0, writes: 0 };
 
     const close = (): void => life.abort(new FleetError("unavailable", `the session with switch ${address} is closed`));
     const primary = () => ({ deviceId, electionId: toUint128(electionId) });
@@ -96,15 +97,20 @@ export function openSession(options: SessionOptions): Promise<Session> {
       throw failure;
     }
 
+    function during<T>(kind: keyof typeof inFlight, work: Promise<T>): Promise<T> {
+      inFlight[kind]++;
+      return work.finally(() => {
+        inFlight[kind]--;
+        heard();
+      });
+    }
+
     async function setPipeline(what: string, action: PushAction, program?: Program, cookie?: bigint): Promise<void> {
       const config = program && { p4info: program.p4info, p4DeviceConfig: program.deviceConfig, cookie: { cookie } };
-      pushes++;
-      await call(channel, P4Runtime.method.setForwardingPipelineConfig, { ...primary(), action, config }, long)
-        .finally(() => {
-          pushes--;
-          heard();
-        })
-        .catch((error) => fail(what, error));
+      const request = { ...primary(), action, config };
+      await during("long", call(channel, P4Runtime.method.setForwardingPipelineConfig, request, long)).catch((error) =>
+        fail(what, error),
+      );
     }
 
     async function writeBatch(updates: Update[]): Promise<(string | undefined)[]> {
@@ -130,12 +136,13 @@ export function openSession(options: SessionOptions): Promise<Session> {
       save: (program, cookie) => setPipeline("the pipeline", PushAction.VERIFY_AND_SAVE, program, cookie),
       commit: () => setPipeline("to commit the pipeline", PushAction.COMMIT),
       push: (program, cookie) => setPipeline("the pipeline", PushAction.VERIFY_AND_COMMIT, program, cookie),
-      write: (updates) => writeInBatches(updates, (batch) => writeBatch(batch).finally(heard)),
+      write: (updates) => writeInBatches(updates, (batch) => during("writes", writeBatch(batch))),
       async read(entities) {
         if (entities.length === 0) return [];
-        const responses = await call(channel, P4Runtime.method.read, { deviceId, entities }, long).catch((error) =>
-          fail("a read", error),
-        );
+        const responses = await during(
+          "long",
+          call(channel, P4Runtime.method.read, { deviceId, entities }, long),
+        ).catch((error) => fail("a read", error));
         return responses.flatMap((response) => response.entities);
       },
       sendPacket: (payload) => stream.sendPacket(payload),
@@ -159,8 +166,9 @@ export function openSession(options: SessionOptions): Promise<Session> {
     });
 
     const watchdog = setInterval(() => {
-      if (++silentTicks > (pushes > 0 ? SILENT_TICKS_IN_PUSH : SILENT_TICKS)) {
-        life.abort(new FleetError("deadline_exceeded", `switch ${address} has not answered for ${silenceMs / 1000} s`));
+      if (++silentTicks > (inFlight.long > 0 ? SILENT_TICKS_WHEN_BUSY : SILENT_TICKS)) {
+        const code = inFlight.writes > 0 ? "resource_exhausted" : "deadline_exceeded";
+        life.abort(new FleetError(code, `switch ${address} has not answered for ${silenceMs / 1000} s`));
       } else if (silentTicks > 1) {
         // Capabilities takes no lock on the switch, and even UNIMPLEMENTED is an answer.
         call(channel, P4Runtime.method.capabilities, { deviceId }, long).then(heard, (error) => {

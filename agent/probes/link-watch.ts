@@ -3,6 +3,8 @@
 /** How long a quiet link on a quiet host may go without an echo. */
 const PATIENCE_MS = 140;
 const MOST_PATIENCE_MS = 5000;
+/** An echo is overdue when it takes this much longer than the slowest recent one. */
+const DOUBT_MS = 20;
 /** Patience grows by this many times the worst recent delay. */
 const DELAY_FACTOR = 3;
 const DELAY_HALF_LIFE_MS = 3000;
@@ -33,8 +35,8 @@ export interface LinkWatch {
   isUp(): boolean;
   /** The share of recent PINGs that were not echoed. */
   loss(): number;
-  /** Whether the link is up and a PING sent before `nowMs` is unanswered, so that more should follow quickly. */
-  isInDoubt(nowMs: number): boolean;
+  /** From when an echo is overdue, so that more PINGs should follow quickly. Infinity if none is awaited. */
+  doubtAtMs(): number;
   sent(sequence: number, nowMs: number): void;
   echoed(sequence: number, nowMs: number): void;
   /** Silence up to `untilMs` does not count against the link. */
@@ -63,7 +65,10 @@ export function watchLink(isUp: boolean): LinkWatch {
   return {
     isUp: () => isUp,
     loss,
-    isInDoubt: (nowMs) => isUp && silence !== undefined && silence.sinceMs < nowMs && nowMs > excusedUntilMs,
+    doubtAtMs() {
+      if (!isUp || !silence) return Number.POSITIVE_INFINITY;
+      return Math.max(silence.sinceMs, excusedUntilMs) + DOUBT_MS + roundTrip.at(silence.sinceMs);
+    },
     sent(sequence, nowMs) {
       for (const [old, sentMs] of out) {
         if (nowMs - sentMs < LOST_AFTER_MS) break;

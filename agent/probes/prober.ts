@@ -7,14 +7,14 @@ import type { Status } from "../status.ts";
 import { decodeProbe, encodeProbe, type Probe, TOKEN_BYTES } from "./frame.ts";
 import { createWorst, type LinkWatch, watchLink } from "./link-watch.ts";
 
-const TICK_MS = 100;
+const PING_MS = 100;
 /** While a link is in doubt. */
-const HURRIED_TICK_MS = 15;
+const HURRIED_MS = 15;
 const HURRIED_PINGS = 2;
 /** BMv2's ports start a moment after its first commit, so the first HELLOs are repeated: after these waits, and then steadily. */
 const HELLO_WAITS_MS = [90, 190, 700, 2000];
 const HELLO_MS = 5000;
-/** How long a push may stall the switch, as neighbours are told at every tick while it lasts. */
+/** How long a push may stall the switch, as neighbours are told with every PING while it lasts. */
 const STALL_MS = 5000;
 /** On a host this busy, any process may wait this long for a core. */
 const [BUSY_CPU, BUSY_DELAY_MS] = [0.85, 200];
@@ -58,6 +58,7 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
   let probed = new Set<number>();
   let timer: NodeJS.Timeout | undefined;
   let sequence = 0;
+  let pingAtMs = 0;
   let hellos = { rounds: 0, dueMs: 0 };
   let isPushing = false;
   let hasCpuPort = false;
@@ -97,17 +98,22 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
     const nowMs = performance.now();
     if (!isPushing) localDelay.note(nowMs - dueMs, nowMs);
     if (nowMs >= hellos.dueMs) greetAll(nowMs);
-    const doubted = [...links].filter(([, { watch }]) => watch.isInDoubt(nowMs));
+    const isPingDue = nowMs >= pingAtMs;
+    if (isPingDue) pingAtMs = nowMs + PING_MS;
+    let nextMs = links.size > 0 ? Math.min(pingAtMs, hellos.dueMs) : hellos.dueMs;
+    let isAnyInDoubt = false;
     for (const [port, { watch }] of links) {
-      const pings = watch.isInDoubt(nowMs) ? HURRIED_PINGS : 1;
-      if (isPushing) greet(port);
-      for (let count = 0; count < pings; count++) {
+      const isInDoubt = watch.doubtAtMs() <= nowMs;
+      if (isPushing && isPingDue) greet(port);
+      for (let pings = isInDoubt ? HURRIED_PINGS : Number(isPingDue); pings > 0; pings--) {
         watch.sent(++sequence, nowMs);
         send("ping", port, sequence);
       }
+      isAnyInDoubt ||= isInDoubt;
+      nextMs = Math.min(nextMs, isInDoubt ? nowMs + HURRIED_MS : watch.doubtAtMs());
     }
-    if (doubted.length > 0) sendLoopback(nowMs);
-    schedule(doubted.length > 0 ? HURRIED_TICK_MS : links.size > 0 ? TICK_MS : hellos.dueMs - nowMs);
+    if (isAnyInDoubt) sendLoopback(nowMs);
+    schedule(nextMs - nowMs);
   }
 
   function schedule(waitMs: number): void {
@@ -121,7 +127,7 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
       links.set(port, { heard: token, watch: watchLink(true) });
       log.info(`found a neighbour on port ${port}`);
       changed();
-      schedule(TICK_MS);
+      schedule(PING_MS);
     }
     if (isNew || heard !== tokens.get(port)) greet(port);
     const watch = links.get(port)?.watch;

@@ -12,20 +12,19 @@ function downAt(
 ) {
   const watch = watchLink(true);
   const echoes = new Map<number, number[]>();
-  let [sequence, tickAtMs] = [0, 0];
+  let [sequence, hurryAtMs] = [0, 0];
   for (let nowMs = 0; nowMs < 30_000; nowMs++) {
     each(watch, nowMs);
     for (const echo of echoes.get(nowMs) ?? []) watch.echoed(echo, nowMs);
-    if (nowMs < tickAtMs) continue;
-    const isInDoubt = watch.isInDoubt(nowMs);
-    for (let pings = isInDoubt ? 2 : 1; pings > 0; pings--) {
+    const isInDoubt = watch.doubtAtMs() <= nowMs && nowMs >= hurryAtMs;
+    for (let pings = isInDoubt ? 2 : Number(nowMs % 100 === 0); pings > 0; pings--) {
       watch.sent(++sequence, nowMs);
       const dueMs = nowMs + Math.ceil(delayAt(nowMs) ?? Number.POSITIVE_INFINITY);
       echoes.set(dueMs, [...(echoes.get(dueMs) ?? []), sequence]);
     }
     if (isInDoubt) watch.judge(nowMs, localDelayMs);
     if (!watch.isUp()) return nowMs;
-    tickAtMs = nowMs + (isInDoubt ? 15 : 100);
+    if (isInDoubt) hurryAtMs = nowMs + 15;
   }
   return undefined;
 }

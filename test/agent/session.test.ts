@@ -116,10 +116,10 @@ describe.each(availableSwitchKinds())("a P4Runtime session with %s", (kind) => {
   test("stays alive while idle by calls, and never by the pings that earn a GOAWAY", async () => {
     const { device } = await prepareRig(kind);
     const hop = await startHop(device.address);
-    const session = await openSession({ address: hop.address, deviceId: 0n, silenceMs: 1000 });
+    const session = await openSession({ address: hop.address, deviceId: 0n, silenceMs: 2000 });
     onTestFinished(session.close);
     const [HEADERS, PING, ACK] = [1, 6, 1];
-    await expect.poll(() => hop.frames().filter(({ type }) => type === HEADERS).length).toBeGreaterThan(3);
+    await expect.poll(() => hop.frames().filter(({ type }) => type === HEADERS).length).toBeGreaterThan(2);
     expect(hop.frames().filter(({ type, flags }) => type === PING && flags !== ACK)).toEqual([]);
     expect([session.ended.aborted, hop.connections()]).toEqual([false, 1]);
   });

@@ -129,7 +129,7 @@ describe("against a strict server", () => {
     const { server, controller, startAgent } = await prepare("stratum");
     server.objection = ({ entity }) =>
       entity.value.match[0]?.fieldMatchType.value.low[0] > 0 ? "no ".repeat(100) : undefined;
-    await startAgent();
+    await startAgent({ silenceMs: 1000 });
     const { residents } = await controller.assign(
       wall(
         forStratum(BINARY),
@@ -137,6 +137,7 @@ describe("against a strict server", () => {
       ),
     );
     expect(residents[0].error).toMatch(/entry \{dstPort=256\}.* of table acl: no no .*it refused 743 more/);
+    expect(controller.reports.filter(isUnreachable)).toEqual([]);
   });
 
   test.skipIf(spawnSync("openssl", ["version"]).error)(

@@ -1,0 +1,74 @@
+// Sends 500 packets/s through a chain of two NFs on BMv2 while a third joins 50 times, and counts the lost.
+// The baselines are the same traffic with no relink, and with the usual VERIFY_AND_COMMIT followed by Write.
+import { setTimeout as sleep } from "node:timers/promises";
+import { openSession } from "../agent/p4runtime/session.ts";
+import { link } from "../bmv2/link/link.ts";
+import { idOf } from "../p4/p4info/lookup.ts";
+import { Update_Type } from "../proto/gen/p4/v1/p4runtime_pb.ts";
+import { chain, denying, FIREWALL, resident, udp, WIRE } from "../test/agent/assignments.ts";
+import { prepareAgent, startSwitch } from "../test/agent/site.ts";
+
+const RATE = 500;
+const RELINKS = 50;
+const GAP_MS = 100;
+
+const device = await startSwitch("bmv2");
+const site = await prepareAgent(device.address);
+const plan = chain([resident("wall", 1, FIREWALL, denying(22)), resident("wire", 2, WIRE)]);
+
+/** Runs `change` 50 times under traffic, and prints a row. Returns how many packets were lost. */
+async function measure(name: string, change: (round: number) => Promise<unknown>): Promise<number> {
+  device.left.length = 0;
+  let sent = 0;
+  const startMs = performance.now();
+  const traffic = setInterval(() => {
+    for (; sent < ((performance.now() - startMs) * RATE) / 1000; sent++) device.inject(1, udp(80));
+  }, 2);
+  const tookMs: number[] = [];
+  for (let round = 0; round < RELINKS; round++) {
+    const beginMs = performance.now();
+    await change(round);
+    tookMs.push(performance.now() - beginMs);
+    await sleep(GAP_MS);
+  }
+  clearInterval(traffic);
+  await sleep(1000);
+  const lost = sent - device.left.length;
+  const medianMs = tookMs.sort((a, b) => a - b)[RELINKS / 2].toFixed(0);
+  console.log(`${name.padEnd(32)} sent ${sent}, lost ${lost}, median ${medianMs} ms a change`);
+  return lost;
+}
+
+try {
+  await site.startAgent();
+  await site.controller.assign(plan);
+  device.inject(1, udp(80));
+  await sleep(500);
+  console.log(`simple_switch_grpc, ${RATE} packets/s, ${RELINKS} changes`);
+  await measure("no relink", async () => {});
+  const lost = await measure("the agent's relink", (round) =>
+    site.controller.assign({ ...plan, residents: [...plan.residents, resident(`newcomer-${round}`, 3, WIRE)] }),
+  );
+
+  await site.stopAgent();
+  const session = await openSession({ address: device.address, deviceId: 0n, electionId: 2n });
+  const program = link(
+    new Map([
+      [1, FIREWALL],
+      [2, WIRE],
+      [3, WIRE],
+    ]),
+  );
+  const entities = await session.read(
+    program.p4info.tables.map((table) => ({ entity: { case: "tableEntry", value: { tableId: idOf(table) } } })),
+  );
+  await measure("VERIFY_AND_COMMIT, then Write", async () => {
+    await session.push(program, 1n);
+    await session.write(entities.map((entity) => ({ type: Update_Type.INSERT, entity })));
+  });
+  session.close();
+  process.exitCode = lost === 0 ? 0 : 1;
+} finally {
+  await site.stop();
+  await device.stop();
+}
