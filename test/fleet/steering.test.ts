@@ -1,0 +1,131 @@
+import { expect, test } from "vitest";
+import { pathsOf } from "../../cli/print/columns.ts";
+import { frame } from "../support/frames.ts";
+import { onEverySwitch, startFleet } from "../support/live-fleet.ts";
+import { chain, denyPort, endpoint, link, nf, rule } from "../support/manifests.ts";
+import { expectNoLoss } from "../support/stream.ts";
+
+const HOSTS = [endpoint("h1", "s1:1"), endpoint("h2", "s3:1")];
+const ONE_SWITCH = { switches: { s1: {} } };
+
+onEverySwitch("FlowRules", (kind) => {
+  test("carry a full-size frame through two NFs on different switches, and count it at every step", async () => {
+    const fleet = await startFleet(kind);
+    const firewall = nf("fw", { p4File: "builtin:firewall", configRef: "acl", targetName: "s1" });
+    await fleet.apply(
+      HOSTS,
+      denyPort("acl", 23),
+      firewall,
+      nf("w", { targetName: "s2" }),
+      chain("h1", "fw", "w", "h2"),
+    );
+
+    await fleet.expectDelivery("s1:1", frame({ bytes: 1514 }), "s3:1");
+    for (const name of ["from-h1", "from-fw", "from-w"]) {
+      expect((await fleet.inspect("FlowRule", name)).traffic).toMatchObject({ packets: 1, bytes: 1514 });
+    }
+    const denied = async () =>
+      (await fleet.inspect("NetworkFunction", "fw")).entries.find(({ match }) => match).packets;
+    await fleet.expectDrop("s1:1", frame({ dstPort: 23 }), denied);
+
+    await fleet.apply(denyPort("acl", 80));
+    await fleet.expectDelivery("s1:1", frame({ dstPort: 23 }), "s3:1");
+    await fleet.expectDrop("s1:1", frame({ dstPort: 80 }), denied);
+  });
+
+  test("match on every field", async () => {
+    const cases = [
+      [{ etherType: "0x88cc" }, { etherType: 0x88cc }, { etherType: 0x88cd }],
+      [{ vlanId: 7 }, { vlan: { id: 7 } }, { vlan: { id: 8 } }],
+      [{ vlanPriority: 5 }, { vlan: { id: 9, priority: 5 } }, { vlan: { id: 9, priority: 4 } }],
+      [{ dlSrc: "02:AA:00:00:00:01" }, { dlSrc: "02:aa:00:00:00:01" }, { dlDst: "02:aa:00:00:00:01" }],
+      [{ dlDst: "02:bb:00:00:00:01" }, { dlDst: "02:bb:00:00:00:01" }, { dlSrc: "02:bb:00:00:00:01" }],
+      [{ nwSrc: "172.16.0.0/12" }, { src: "172.31.2.3" }, { src: "172.32.0.1" }],
+      [{ nwDst: "192.168.1.9" }, { dst: "192.168.1.9" }, { src: "::1", dst: "::192.168.1.9" }],
+      [{ nwSrc: "fd00:1::/32" }, { src: "fd00:1::5", dst: "::1" }, { src: "fd00:2::5", dst: "::1" }],
+      [{ nwDst: "fd00:3::7" }, { src: "::1", dst: "fd00:3::7" }, { src: "::1", dst: "fd00:3::8" }],
+      [{ tosBits: 0xb8 }, { tos: 0xb8 }, { tos: 0xb4 }],
+      [{ protocol: "udp" }, { protocol: 17 }, { protocol: 132 }],
+      [{ protocol: "TCP", tpSrc: 22 }, { srcPort: 22 }, { dstPort: 22 }],
+      [{ tpDst: "443" }, { src: "::1", dst: "::2", dstPort: 443 }, { srcPort: 443 }],
+    ];
+    const fleet = await startFleet(kind, ONE_SWITCH);
+    await fleet.apply(
+      [endpoint("in", "s1:1"), endpoint("rest", "s1:2"), rule("rest", "in", "rest")],
+      cases.flatMap(([match], at) => [
+        endpoint(`e${at}`, `s1:${at + 3}`),
+        rule(`r${at}`, "in", `e${at}`, { priority: 5, ...match }),
+      ]),
+    );
+    for (const [at, [, hit, miss]] of cases.entries()) {
+      await fleet.expectDelivery("s1:1", frame(hit), `s1:${at + 3}`);
+      await fleet.expectDelivery("s1:1", frame(miss), "s1:2");
+    }
+  });
+
+  test("go by priority, then by the narrower match, and drop what no rule takes", async () => {
+    const fleet = await startFleet(kind, ONE_SWITCH);
+    await fleet.apply(
+      ["in", "a", "b"].map((name, at) => endpoint(name, `s1:${at + 1}`)),
+      rule("wide", "in", "a", { nwDst: "10.0.0.0/8" }),
+      rule("narrow", "in", "b", { nwDst: "10.1.0.0/16" }),
+      rule("telnet", "in", undefined, { priority: 1, tpDst: 23 }),
+    );
+    await fleet.expectDelivery("s1:1", frame({ dst: "10.2.0.1" }), "s1:2");
+    await fleet.expectDelivery("s1:1", frame({ dst: "10.1.0.1" }), "s1:3");
+    await fleet.expectDrop("s1:1", frame({ dst: "10.1.0.1", dstPort: 23 }), fleet.droppedBy("telnet"));
+    await fleet.expectDrop("s1:1", frame({ dst: "11.0.0.1" }), fleet.unmatchedOn("s1"));
+  });
+
+  test("give way to the next rule when their hardTimeout runs out, even with the controller down", async () => {
+    const fleet = await startFleet(kind, ONE_SWITCH);
+    await fleet.apply(
+      ["in", "a", "b"].map((name, at) => endpoint(name, `s1:${at + 1}`)),
+      rule("rest", "in", "a"),
+    );
+    await fleet.apply(rule("brief", "in", "b", { priority: 1, hardTimeout: "2" }));
+    await fleet.controller.stop();
+
+    const exitOfNext = async () => {
+      const probe = frame();
+      fleet.send("s1:1", Buffer.from(probe));
+      await expect.poll(() => fleet.portsOf(probe)).toHaveLength(1);
+      return fleet.portsOf(probe)[0];
+    };
+    await expect.poll(exitOfNext).toBe("s1:2");
+    await fleet.startController();
+    await expect.poll(async () => (await fleet.get("FlowRule", "brief")).status.phase).toBe("Expired");
+  });
+
+  test("wait for an NF, follow it when it moves, and fail closed when it is deleted", async () => {
+    const fleet = await startFleet(kind);
+    await fleet.apply(HOSTS);
+    await fleet.submit(chain("h1", "w", "h2").map((each) => ({ ...each, spec: { ...each.spec, priority: 1 } })));
+    await fleet.apply(rule("bypass", "h1", "h2"));
+    expect((await fleet.get("FlowRule", "from-h1")).status.phase).toBe("Pending");
+
+    for (const targetName of ["s2", "s3"]) {
+      await fleet.apply(nf("w", { targetName }));
+      await fleet.expectDelivery("s1:1", frame(), "s3:1");
+      expect((await fleet.inspect("NetworkFunction", "w")).counters).toMatchObject([{ index: 1, packets: 1 }]);
+      expect(pathsOf(await fleet.get("FlowRule", "from-h1"))).toEqual([`s1>${targetName}`]);
+    }
+
+    await fleet.delete("NetworkFunction", "w");
+    await fleet.expectDrop("s1:1", frame(), fleet.droppedBy("from-h1"));
+  });
+
+  test("take the cheapest path, and lose nothing when it changes or a hop is inserted", async () => {
+    const fleet = await startFleet(kind);
+    await fleet.apply(HOSTS, chain("h1", "h2"));
+    expect(pathsOf(await fleet.get("FlowRule", "from-h1"))).toEqual(["s1>s3"]);
+
+    await expectNoLoss(fleet, "s1:1", "s3:1", async () => {
+      await fleet.apply(link("slow", "s1:13", "s3:13", { bandwidth: "100Mbps" }));
+      expect(pathsOf(await fleet.get("FlowRule", "from-h1"))).toEqual(["s1>s2>s3"]);
+      await fleet.apply(nf("w", { targetName: "s2" }), chain("h1", "w", "h2"));
+      await expect.poll(async () => (await fleet.get("FlowRule", "from-h1")).status.spareLegs).toBeUndefined();
+    });
+    expect((await fleet.inspect("FlowRule", "from-w")).traffic.packets).toBeGreaterThan(0);
+  });
+});
