@@ -27,7 +27,8 @@ export async function startEmbeddedSwitch(options: EmbeddedSwitchOptions): Promi
   const [, host, port] = /^(.+):(\d{1,5})$/.exec(address) ?? [];
   if (host === undefined || Number(port) > 65535) throw invalid(`${address} is not an address; write it as HOST:PORT`);
   const device = new Device(options);
-  const server = new Server({ "grpc.max_receive_message_length": MOST_MESSAGE_BYTES, "grpc.enable_channelz": 0 });
+  // Channelz must stay on: without it, grpc-js does not know its connections, and cannot close them.
+  const server = new Server({ "grpc.max_receive_message_length": MOST_MESSAGE_BYTES });
   addP4RuntimeService(server, device);
   const boundPort = await new Promise<number>((resolve, reject) => {
     server.bindAsync(address, credentials, (error, bound) => {

@@ -15,7 +15,8 @@ test("with no server, a trace shows each stage and table that a frame meets, and
     trace(event) {
       const verdict = pipeline.engine.describe().get("query").get("verdict");
       if (event.kind !== "table") steps.push(`${event.kind} on ${event.port} with verdict ${verdict}`);
-      else if (event.entry) steps.push(`${event.table.name} runs ${event.call.action.name}(${event.call.args})`);
+      else if (event.table.name.endsWith(".exacts"))
+        steps.push(`${event.table.name} runs ${event.call.action.name}(${event.call.args})`);
     },
   });
   const entries = [{ match: { small: 5, valid: 1 }, action: { name: "answer", parameters: { verdict: 9 } } }];

@@ -70,6 +70,13 @@ describe.each(availableSwitchKinds())("the %s switch", (kind) => {
     expect(await rig.push(wire)).toBe("OK");
   });
 
+  test("ends its clients' streams when it stops", async () => {
+    const rig = await start(kind);
+    await rig.device.stop();
+    expect(await rig.stream.next()).toMatchObject({ case: "end" });
+    expect(rig.device.alive()).toBe(false);
+  });
+
   test("accepts a stream for another device id, and refuses its push", async () => {
     const stranger = connect((await start(kind)).device.address, 7n);
     onTestFinished(stranger.close);
