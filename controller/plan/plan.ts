@@ -24,7 +24,7 @@ interface Item {
 }
 
 /** What is there before the rest is submitted. */
-const EARLY: readonly KindName[] = ["P4Target", "Link", "Lease"];
+const EARLY: readonly KindName[] = ["P4Target", "Link", "SchedulingPolicy", "Lease"];
 
 /**
  * What a controller would decide if it had only these manifests. Leases are booked before the first of them starts,
@@ -42,7 +42,7 @@ export async function plan(
   const fleet = new Fleet(beginningMs);
   for (const program of programs) fleet.programs.add(program);
   const engine = createEngine(fleet, OBEDIENT_SWITCHES, { isOneBatch: true });
-  const warnings = submit(fleet, ofKind("P4Target", "Link"));
+  const warnings = submit(fleet, ofKind("P4Target", "Link", "SchedulingPolicy"));
   for (const item of ofKind("P4Target", "Link")) within([item.at, "status"], () => takeStatus(fleet, item));
   warnings.push(...submit(fleet, leases));
   fleet.advanceTo(atMs);
