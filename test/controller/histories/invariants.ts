@@ -1,0 +1,161 @@
+import { ok } from "node:assert/strict";
+import { conditionOf, isTrue } from "../../../controller/resources/conditions.ts";
+import { boundsOf } from "../../../controller/resources/deployment.ts";
+import { timesOf } from "../../../controller/resources/lease.ts";
+import type { NetworkFunction } from "../../../controller/resources/network-function.ts";
+import type { Fleet } from "../../../controller/state/fleet.ts";
+import { replicasOf } from "../../../controller/state/functions.ts";
+import { residents } from "../../../controller/state/indexes.ts";
+import { isServing } from "../../../controller/steering/serving.ts";
+import { hasToMove } from "../../../controller/workloads/moves.ts";
+import type { Rig } from "../workloads/rig.ts";
+
+/* These read the stored resources, and do their own arithmetic. */
+
+const KEYS = ["slots", "cpu"] as const;
+type Key = (typeof KEYS)[number];
+
+const sum = (numbers: readonly number[]): number => numbers.reduce((total, each) => total + each, 0);
+const needOf = ({ spec }: NetworkFunction, key: Key): number =>
+  key === "slots" ? 1 : Number(spec.resources?.requests?.cpu ?? 0);
+
+/** An NF that has been edited is still on its target in its old form, until the scheduler has looked at it. */
+const settledOn = (fleet: Fleet, target: string): NetworkFunction[] =>
+  fleet
+    .lookup(residents, target)
+    .filter(({ metadata, status }) => status.placement?.generation === metadata.generation);
+
+export function checkTargets(fleet: Fleet): void {
+  for (const { metadata, status } of fleet.list("P4Target")) {
+    const slots = fleet.lookup(residents, metadata.name).map((nf) => nf.status.placement?.slot);
+    ok(new Set(slots).size === slots.length, `two NFs share a slot of ${metadata.name}`);
+    ok(slots.length <= Number(status.allocatable?.slots), `${metadata.name} has too many NFs`);
+    const cpu = sum(settledOn(fleet, metadata.name).map((nf) => needOf(nf, "cpu")));
+    ok(cpu <= Number(status.allocatable?.cpu), `the cpu of ${metadata.name} is overbooked`);
+  }
+}
+
+export function checkCables(fleet: Fleet): void {
+  const paths = fleet.list("ServiceGraph").flatMap(({ status }) => status.paths);
+  for (const { metadata, spec } of fleet.list("Link")) {
+    const mbps = sum(paths.filter(({ cables }) => cables.includes(metadata.name)).map((path) => path.mbps));
+    ok(mbps <= Number(spec.bandwidth) + 1e-6, `cable ${metadata.name} carries ${mbps} Mbps`);
+  }
+}
+
+export function checkLeases(fleet: Fleet): void {
+  const claims = fleet.list("Lease").flatMap((lease) =>
+    lease.status.allocations.map((allocation) => {
+      const written = lease.spec.reservations.find(({ id }) => id === allocation.reservation);
+      const cpu = written?.resourceType === "virtual_instance" ? Number(written.resources?.cpu ?? 0) : 0;
+      return { ...allocation, ...timesOf(lease), each: { slots: 1, cpu } };
+    }),
+  );
+  for (const { spec, status } of fleet.list("Lease")) {
+    for (const written of spec.reservations) {
+      const sizes = status.allocations.flatMap((each) =>
+        each.reservation === written.id ? (each.instances ?? 1) : [],
+      );
+      const isWhole = written.resourceType === "physical_host";
+      ok(isWhole ? sizes.length >= written.min : sum(sizes) === written.amount, `${written.id} has ${sizes}`);
+      ok(isWhole || written.affinity !== true || sizes.length === 1, `${written.id} is not on one target`);
+      ok(isWhole || written.affinity !== false || sizes.length === sum(sizes), `${written.id} shares a target`);
+    }
+  }
+
+  for (const { metadata, spec, status } of fleet.list("P4Target")) {
+    const { name } = metadata;
+    const at = (ms: number) => claims.filter(({ target, start, end }) => target === name && start <= ms && ms < end);
+    const reserved = (ms: number, key: Key): number =>
+      sum(at(ms).map(({ instances = 0, each }) => instances * each[key]));
+    for (const ms of claims.map(({ start }) => Math.max(start, fleet.now))) {
+      ok(at(ms).length < 2 || at(ms).every(({ instances }) => instances), `${name} is booked whole, and again`);
+      for (const key of KEYS) ok(reserved(ms, key) <= Number(status.allocatable?.[key]), `leases overbook ${name}`);
+    }
+
+    const [active, present] = [at(fleet.now), settledOn(fleet, name)];
+    const claimOf = (nf: NetworkFunction) => active.find(({ reservation }) => reservation === nf.spec.reservation);
+    for (const nf of present.filter((each) => !claimOf(each))) {
+      ok(
+        active.every(({ instances }) => instances),
+        `${nf.metadata.name} is on ${name}, which is held whole`,
+      );
+      const { reservation } = nf.spec;
+      const isRunning = claims.some((each) => each.reservation === reservation && each.end > fleet.now);
+      ok(!reservation || (spec.unschedulable && isRunning), `${nf.metadata.name} is outside its reservation`);
+    }
+    for (const claim of active) {
+      const holders = present.filter((nf) => claimOf(nf) === claim);
+      ok(holders.length <= (claim.instances ?? holders.length), `${claim.reservation} is overfull on ${name}`);
+    }
+    for (const key of KEYS) {
+      const others = sum(present.filter((nf) => !claimOf(nf)?.each[key]).map((nf) => needOf(nf, key)));
+      ok(others + reserved(fleet.now, key) <= Number(status.allocatable?.[key]), `reserved ${key} on ${name} is taken`);
+    }
+  }
+}
+
+/**
+ * Failures and users may put a Deployment outside its bounds. The controller may not: it makes no replica above
+ * the surge, but for those that take over from one that moves, and retires none that availability needs.
+ */
+export function watchRollouts(rig: Rig): () => void {
+  let known = new Map<string, NetworkFunction>();
+  return () => {
+    const { fleet } = rig;
+    for (const deployment of fleet.list("NetworkFunctionDeployment")) {
+      const { metadata, spec } = deployment;
+      const [wanted, { maxSurge, maxUnavailable }] = [spec.replicas ?? 1, boundsOf(deployment)];
+      const all = replicasOf(fleet, deployment);
+      const kept = all.filter((nf) => !nf.metadata.deletionTimestamp);
+      const staying = kept.filter((nf) => !hasToMove(fleet, nf));
+      ok(staying.length <= wanted + maxSurge, `${metadata.name} has ${staying.length} replicas for ${wanted}`);
+
+      if (spec.strategy?.type === "Recreate") {
+        const sets = new Set(all.map((nf) => nf.metadata.ownerReferences?.[0]?.uid));
+        const isNewSet = kept.some((nf) =>
+          all.every((other) => !known.has(other.metadata.uid) || !isSibling(nf, other)),
+        );
+        ok(!isNewSet || sets.size === 1, `${metadata.name} has started a version beside another`);
+        continue;
+      }
+      const retired = all.find((nf) => {
+        const before = known.get(nf.metadata.uid);
+        return nf.metadata.deletionTimestamp && before && !before.metadata.deletionTimestamp && isServing(fleet, nf);
+      });
+      const serving = kept.filter((nf) => isServing(fleet, nf)).length;
+      const hasLost = [...known.values()].some(
+        (nf) =>
+          nf.metadata.name.startsWith(`${metadata.name}-`) &&
+          isServing(fleet, nf) &&
+          !nf.metadata.deletionTimestamp &&
+          !all.some((each) => each.metadata.uid === nf.metadata.uid && isServing(fleet, each)),
+      );
+      ok(
+        !retired || hasLost || serving >= wanted - maxUnavailable,
+        `${retired?.metadata.name} was retired with ${serving} serving`,
+      );
+    }
+    known = new Map(fleet.list("NetworkFunction").map((nf) => [nf.metadata.uid, nf]));
+  };
+}
+
+const isSibling = (a: NetworkFunction, b: NetworkFunction): boolean =>
+  a.metadata.ownerReferences?.[0]?.uid === b.metadata.ownerReferences?.[0]?.uid;
+
+/** Long after the last fault, everything is done or says why it is not. */
+export function checkRest(fleet: Fleet): void {
+  for (const { metadata, status } of fleet.list("Lease")) ok(status.phase === "Terminated", `${metadata.name} goes on`);
+  for (const nf of fleet.list("NetworkFunction")) {
+    const { name, deletionTimestamp, ownerReferences } = nf.metadata;
+    ok(!deletionTimestamp, `${name} is still being retired`);
+    ok(nf.status.phase !== "Failed" || !ownerReferences, `${name} has not been replaced`);
+    const isExplained = nf.status.placement || nf.status.phase === "Failed" || conditionOf(nf, "Scheduled")?.message;
+    ok(isExplained, `${name} is Pending and does not say why`);
+  }
+  for (const deployment of fleet.list("NetworkFunctionDeployment")) {
+    const { reason = "", message } = conditionOf(deployment, "Progressing") ?? {};
+    const isExplained = isTrue(deployment, "Ready") || ["Unschedulable", "ReplicaFailed"].includes(reason);
+    ok(isExplained, `${deployment.metadata.name} is stuck: ${reason}, ${message}`);
+  }
+}
