@@ -15,7 +15,7 @@ const ZERO = constant(0);
 const assign: Resolver = (scope, target, value) => [store(writable(scope, target), number(scope, value))];
 const assignHeader: Resolver = (scope, target, source) => [copyHeader(header(scope, target), header(scope, source))];
 const clone: Resolver = (scope, session, list) => [
-  { kind: "clone", session: lowBits(number(scope, session), 15), list: listId(scope, list, "clone") },
+  { kind: "clone", session: natural(scope, session, 15), list: listId(scope, list, "clone") },
 ];
 
 const PRIMITIVES = new Map<string, Resolver>(
@@ -40,8 +40,8 @@ const PRIMITIVES = new Map<string, Resolver>(
     assign_union_stack: (scope, target, source) => [copyStack(stack(scope, target), stack(scope, source), true)],
     add_header: (scope, target) => [{ kind: "addHeader", header: header(scope, target) }],
     remove_header: (scope, target) => [{ kind: "removeHeader", header: header(scope, target) }],
-    push: (scope, target, count) => [{ kind: "push", stack: stack(scope, target), count: index(scope, count) }],
-    pop: (scope, target, count) => [{ kind: "pop", stack: stack(scope, target), count: index(scope, count) }],
+    push: shift("push"),
+    pop: shift("pop"),
 
     drop: (scope) => drop(scope.intrinsics.get("standard_metadata.egress_spec"), multicastGroup(scope)),
     mark_to_drop(scope, target) {
@@ -59,15 +59,15 @@ const PRIMITIVES = new Map<string, Resolver>(
       number(scope, receiver);
       return [{ kind: "digest", list: listId(scope, list, "digest") }];
     },
-    truncate: (scope, bytes) => [{ kind: "truncate", bytes: clamp(number(scope, bytes), unsigned(32)) }],
+    truncate: (scope, bytes) => [{ kind: "truncate", bytes: clamp(natural(scope, bytes, 64), unsigned(32)) }],
 
     modify_field_with_hash_based_offset(scope, target, base, calculation, size) {
-      const modulus = clamp(lowBits(number(scope, size), 64), { min: 1n, max: unsigned(64).max });
+      const modulus = clamp(natural(scope, size, 64), { min: 1n, max: unsigned(64).max });
       const offset = arithmetic("%", scope.calculations.get(nameOf("calculation", calculation)), modulus);
-      return [store(writable(scope, target), lowBits(arithmetic("+", offset, number(scope, base)), 64))];
+      return [store(writable(scope, target), lowBits(arithmetic("+", offset, natural(scope, base, 64)), 64))];
     },
     modify_field_rng_uniform(scope, target, from, to) {
-      const [low, high] = [lowBits(number(scope, from), 64), lowBits(number(scope, to), 64)];
+      const [low, high] = [natural(scope, from, 64), natural(scope, to, 64)];
       const value: Value = { kind: "random", low, high, min: 0n, max: high.max };
       return [{ kind: "when", test: compare("<=", low, high), body: [store(writable(scope, target), value)] }];
     },
@@ -139,8 +139,16 @@ function number(scope: Scope, operand: Operand): Value {
   return expect("number", argument(scope, operand));
 }
 
+/** An argument that BMv2 takes as an unsigned C integer. It keeps the low bits, and aborts on a negative value. */
+function natural(scope: Scope, operand: Operand, width: number): Value {
+  const value = number(scope, operand);
+  must(value.max >= 0n, "an argument is negative");
+  if (value.min < 0n) noteRisk(scope, "uses an index, an id or a bound that may be negative");
+  return lowBits(value, width);
+}
+
 function index(scope: Scope, operand: Operand): Value {
-  return lowBits(number(scope, operand), 32);
+  return natural(scope, operand, 32);
 }
 
 function header(scope: Scope, operand: Operand): HeaderPlace {
@@ -177,6 +185,14 @@ function binary(op: Arithmetic): Resolver {
   return (scope, target, left, right) => [
     store(writable(scope, target), arithmetic(op, number(scope, left), number(scope, right))),
   ];
+}
+
+function shift(kind: "push" | "pop"): Resolver {
+  return (scope, target, count) => {
+    const shifted = stack(scope, target);
+    must(shifted.elements.length > 0, `${shifted.name} has no elements`);
+    return [{ kind, stack: shifted, count: clamp(natural(scope, count, 64), unsigned(31)) }];
+  };
 }
 
 function inPlace(op: Arithmetic): Resolver {
@@ -227,7 +243,7 @@ function jumpTarget(scope: Scope, operand: Operand): Value {
 }
 
 function listId(scope: Scope, operand: Operand, use: "clone" | "resubmit" | "recirculate" | "digest"): Value {
-  const id = lowBits(number(scope, operand), 16);
+  const id = natural(scope, operand, 16);
   const [kind, known] = use === "digest" ? ["learn list", scope.learnListIds] : ["field list", scope.fieldListIds];
   // Except for a clone, 0 stands for no request at all.
   if (id.kind !== "constant") noteRisk(scope, `computes the ${kind} for a ${use}, which may not exist`);

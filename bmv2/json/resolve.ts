@@ -7,7 +7,7 @@ import { type Headers, resolveHeaders } from "./resolve-headers.ts";
 import { resolveParser } from "./resolve-parser.ts";
 import { resolvePrimitive } from "./resolve-primitive.ts";
 import type { Bmv2Json, FieldRef } from "./schema.ts";
-import type { Scope } from "./scope.ts";
+import { noteRisk, type Scope } from "./scope.ts";
 import { lowBits, MAX_WIDTH, parseHex, spanning, unsigned } from "./values.ts";
 
 const CORE_ERRORS = [
@@ -159,8 +159,10 @@ function resolveActions(outer: Scope, json: Bmv2Json): Map<number, ResolvedActio
 function resolveChecksum(outer: Scope, checksum: Bmv2Json["checksums"][number]): Checksum {
   const { target, calculation, if_cond, verify, update } = checksum;
   const scope = { ...outer, place: `checksum ${checksum.name}` };
+  const field = fixedField(scope, target);
+  if (verify && field.type.signed) noteRisk(scope, "is verified against a field that may be negative");
   return {
-    target: fixedField(scope, target),
+    target: field,
     value: scope.calculations.get(calculation),
     test: if_cond ? expect("boolean", resolveExpression(scope, if_cond)) : { kind: "literal", value: true },
     verify,

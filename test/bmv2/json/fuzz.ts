@@ -12,7 +12,7 @@ import { Update_Type as Change, EntitySchema } from "../../../proto/gen/p4/v1/p4
 import { UDP_FRAME } from "../switch/linked-chain.ts";
 import { bytes, createInbox, startRig, testProgram } from "../switch/rig.ts";
 import { seeded } from "../switch/seeded.ts";
-import { mutate } from "./mutate.ts";
+import { mutate, mutateArgument } from "./mutate.ts";
 
 const FRAMES = 40;
 /** How long BMv2 gets for frames that it may never send. Nothing is asserted about them. */
@@ -34,7 +34,9 @@ export function acceptedMutant(seed: number) {
   const [name, original] = random.pick(originals);
   const json = JSON.parse(original.deviceConfig.toString());
   const info = toJson(P4InfoSchema, original.p4info);
-  const changes = Array.from({ length: 1 + random.below(3) }, () => mutate(random.below(6) ? json : info, random));
+  const changes = random.below(8)
+    ? Array.from({ length: 1 + random.below(3) }, () => mutate(random.below(6) ? json : info, random))
+    : [mutateArgument(json, random)];
   const p4info = readInfo(info);
   try {
     const parsed = parseBmv2Json(Buffer.from(JSON.stringify(json)));
@@ -95,7 +97,8 @@ function entriesFor({ p4info }: Program, random) {
     { case: "multicastGroupEntry", value: { multicastGroupId: 1, replicas } },
     { case: "cloneSessionEntry", value: { sessionId: 1, replicas } },
   ].map((type) => ({ case: "packetReplicationEngineEntry", value: { type } }));
-  return [...entities, ...replication].map((entity) => create(EntitySchema, { entity }));
+  const digests = p4info.digests.map((digest) => ({ case: "digestEntry", value: { digestId: idOf(digest) } }));
+  return [...entities, ...replication, ...digests].map((entity) => create(EntitySchema, { entity }));
 }
 
 /** The frames that the embedded engine sends, or undefined if one loops or grows, which no validator can rule out. */
@@ -116,6 +119,7 @@ export function runEmbedded({ program, entries, frames }: Mutant): string[] | un
     }
   }
   for (const frame of frames) if (!faulted) pipeline.engine.process(1, frame);
+  pipeline.close();
   return faulted ? undefined : sent.sort();
 }
 

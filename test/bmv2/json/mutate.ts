@@ -24,6 +24,7 @@ const HEX = [
   "-0x01",
   `0x${"f".repeat(17)}`,
 ];
+const EXTREMES = ["-0x01", "-0x0100000000", "0x00", "0x010001", "0x80000000", "0x0100000001", "0x010000000000000001"];
 const OPERATORS = "+ - * / % << >> & | ^ ~ == != < >= and or not d2b b2d valid ? two_comp_mod sat_cast usat_cast";
 const PRIMITIVES =
   "assign assign_VL assign_header add_header remove_header push pop exit truncate resubmit _jump count";
@@ -56,6 +57,16 @@ export function mutate(document: object, random: Random): string {
   const peer = random.pick(everywhere.filter((place) => place.role === role));
   parent[key] = how < 6 ? structuredClone(peer.parent[peer.key]) : altered(old, key, random);
   return `${path} = ${JSON.stringify(parent[key])?.slice(0, 200)}`;
+}
+
+/** Gives one argument of a primitive an extreme value. Programs have few of the rarer primitives, so each counts alike. */
+export function mutateArgument(document: object, random: Random): string {
+  const calls = placesIn(document).filter(({ parent, key }) => key === "parameters" && parent[key].length > 0);
+  const op = random.pick([...new Set(calls.map(({ parent }) => parent.op))]);
+  const { parent, path } = random.pick(calls.filter((call) => call.parent.op === op));
+  const [position, value] = [random.below(parent.parameters.length), random.pick(EXTREMES)];
+  parent.parameters[position] = { type: "hexstr", value };
+  return `${path}/${position} of ${op} = ${value}`;
 }
 
 function altered(value: unknown, key: string, random: Random): unknown {

@@ -93,6 +93,23 @@ test("a key of error type, to which p4c gives no width, is accepted unless the p
   expect(() => validateChanged(withoutWidth("fixed"))).toThrow(/0 bits in the P4Info/);
 });
 
+test("a negative index is refused, and one that may be negative is a crash risk", () => {
+  const withIndex = (index) => {
+    const json = parseBmv2Json(testProgram("stateful").deviceConfig);
+    json.actions.flatMap(({ primitives }) => primitives).find(({ op }) => op === "count").parameters[1] = index;
+    return json;
+  };
+  const difference = {
+    op: "-",
+    left: { type: "field", value: ["request", "cell"] },
+    right: { type: "hexstr", value: "0x1" },
+  };
+  expect(() => crashRisks(withIndex({ type: "hexstr", value: "-0x01" }))).toThrow(/count: an argument is negative/);
+  expect(crashRisks(withIndex({ type: "expression", value: { type: "expression", value: difference } }))).toEqual([
+    expect.stringMatching(/may be negative/),
+  ]);
+});
+
 test("an index is a crash risk only when it cannot be proved to be inside its stack", () => {
   const risks = (name) => crashRisks(parseBmv2Json(testProgram(name).deviceConfig));
   expect(risks("hazardous")).toEqual([expect.stringMatching(/indexes padding, maybe past its end/)]);

@@ -36,8 +36,11 @@ export function createInbox<T>() {
   /** Whether there are `count` items within the time. */
   async function until(count: number, timeoutMs: number): Promise<boolean> {
     if (items.length >= count) return true;
-    const signal = AbortSignal.timeout(timeoutMs);
+    // AbortSignal.timeout would let a script end in silence here once its switch has died.
+    const expiry = new AbortController();
+    const [timer, { signal }] = [setTimeout(() => expiry.abort(), timeoutMs), expiry];
     while (items.length < count && !signal.aborted) await once(events, "item", { signal }).catch(() => {});
+    clearTimeout(timer);
     return items.length >= count;
   }
   async function expectItems(count: number): Promise<T[]> {
