@@ -22,9 +22,9 @@ export const expandGraph: Reconciler<"ServiceGraph"> = {
     for (const [each, written] of Object.entries(graph.spec.functions)) {
       const [name, spec] = [deploymentName(graph, each), deploymentSpecOf(written)];
       const own = deploymentFor(fleet, graph, each);
-      if (own) {
-        fleet.put(withSpec(own, spec));
-      } else if (!fleet.get("NetworkFunctionDeployment", name, namespace)) {
+      if (own && startsOver(fleet, own, spec)) deleteWithChildren(fleet, own);
+      else if (own) fleet.put(withSpec(own, spec));
+      if (!fleet.get("NetworkFunctionDeployment", name, namespace)) {
         const metadata = { name, namespace, ownerReferences };
         fleet.create<Deployment>({ kind: "NetworkFunctionDeployment", metadata, spec, status: deployment.status });
       }
@@ -50,6 +50,11 @@ export const expandGraph: Reconciler<"ServiceGraph"> = {
     fleet.put(withReadiness(fleet, withStatus(graph, { observedGeneration: generation })));
   },
 };
+
+/** A rollout would keep the old version's replicas, and a graph is placed only if all of its replicas fit. */
+function startsOver(fleet: Fleet, made: Deployment, spec: Deployment["spec"]): boolean {
+  return !same(made.spec.template, spec.template) && replicasOf(fleet, made).every(({ status }) => !status.placement);
+}
 
 function withSpec<R extends Deployment | FlowRule>(resource: R, spec: R["spec"]): R {
   if (same(resource.spec, spec)) return resource;

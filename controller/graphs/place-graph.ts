@@ -23,9 +23,9 @@ export async function placeGraph(errand: Errand): Promise<boolean> {
 
   const isNew = waiting.length === layout.members.length;
   const running = new Set(layout.members.flatMap((member) => (member.target === undefined ? [] : member.function)));
-  const firsts = waiting.filter((member) => waiting.find((other) => other.function === member.function) === member);
-  const essential = isNew ? waiting : firsts.filter((member) => !running.has(member.function));
-  const spares = isNew ? [] : firsts.filter((member) => running.has(member.function)).map((member) => [member]);
+  const newest = [...new Map(waiting.map((member) => [member.function, member])).values()];
+  const essential = isNew ? waiting : newest.filter((member) => !running.has(member.function));
+  const spares = isNew ? [] : newest.filter((member) => running.has(member.function)).map((member) => [member]);
   const fallbacks = [essential, ...spares].filter(({ length }) => length > 0 && length < waiting.length);
 
   let reason = isNew ? layout.missing : undefined;

@@ -26,6 +26,7 @@ interface Lessons {
   readonly bans: Set<string>;
   /** How many of the newcomers a target takes. */
   readonly seats: Map<string, number>;
+  /** Why the first answer, which was the cheapest, would not do. */
   reason: string | undefined;
 }
 
@@ -47,7 +48,7 @@ export async function search(
     if (isOutdated(errand)) return undefined;
     const answer = await propose(errand, newcomers, pairs, lessons);
     if (isOutdated(errand)) return undefined;
-    if (typeof answer === "string") return lessons.reason ? `${answer}; before that, ${lessons.reason}` : answer;
+    if (typeof answer === "string") return lessons.reason ? `${lessons.reason}; and otherwise ${answer}` : answer;
     if (!answer) continue;
 
     const misfit = firstMisfit(errand, newcomers, answer.targets);
@@ -56,7 +57,7 @@ export async function search(
       const seated = answer.targets.slice(0, misfit.at).filter((each) => each === target).length;
       if (seated > 0) lessons.seats.set(target, seated);
       else lessons.bans.add(`${member.uid} ${target}`);
-      lessons.reason = `function ${member.function} was refused: ${misfit.reason}`;
+      lessons.reason ??= `function ${member.function} was refused: ${misfit.reason}`;
       continue;
     }
     const cost = costOf(fleet, layout.uid, placedAt(pairs, newcomers, answer.targets), answer.paths);
@@ -128,7 +129,7 @@ async function propose(
   const culprit = suspects.findLast(({ member }) => ends.includes(member.uid)) ?? suspects.at(-1);
   if (!culprit) return routed.reason;
   lessons.bans.add(`${culprit.member.uid} ${culprit.target}`);
-  lessons.reason = `with function ${culprit.member.function} on ${culprit.target}, ${routed.reason}`;
+  lessons.reason ??= `with function ${culprit.member.function} on ${culprit.target}, ${routed.reason}`;
   return undefined;
 }
 
