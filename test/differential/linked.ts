@@ -1,0 +1,106 @@
+import { type SwitchKind, startLocalSwitch } from "../../bmv2/lab/local-switch.ts";
+import { unpackEntities } from "../../p4/entries/encode.ts";
+import type { Program } from "../../p4/program.ts";
+import { deliver, FIREWALL, handOver, resident, rule, send, udp, WIRE } from "../agent/assignments.ts";
+import { prepareAgent } from "../agent/site.ts";
+import { PROBE_MAGIC, underShim, unwrap } from "../bmv2/link/shim.ts";
+import { createInbox } from "../bmv2/switch/rig.ts";
+import type { Script } from "./rehearsal.ts";
+import type { Stage } from "./stage.ts";
+import { countsOf, outputOf } from "./trial.ts";
+
+const [FIREWALL_SLOT, TWIN_SLOT, SLOT, WIRE_SLOT] = [1, 2, 3, 11];
+const [LINK, MARKER_IN, MARKER_OUT, FIRST_ENDPOINT] = [1, 2, 3, 10];
+const MOST_ENDPOINTS = 200;
+const PATH = 1;
+const MARKER = udp(9);
+const ETHERNET_BYTES = 14;
+const MARKER_PATIENCE_MS = 30_000;
+
+/**
+ * Links each program beside a firewall, a wire and an idle twin of itself, through a real agent.
+ * Packets come by turns from an Endpoint and over a link. Odd ports lead over the link, and even ones
+ * to Endpoints. After each packet a marker must cross the wire, which shows that the neighbours work.
+ */
+export async function startLinked(kind: SwitchKind): Promise<Stage> {
+  const left = createInbox<string>();
+  const markers = createInbox<boolean>();
+  /** The program's port for each Endpoint, from FIRST_ENDPOINT on. */
+  let ports: number[] = [];
+  const device = await startLocalSwitch(kind, {
+    onTransmit(port, bytes) {
+      const frame = Buffer.from(bytes);
+      if (port === MARKER_OUT) markers.put(frame.equals(MARKER));
+      else if (port !== LINK) left.put(outputOf(ports[port - FIRST_ENDPOINT] ?? -port, frame));
+      else if (frame.readUInt32BE() !== PROBE_MAGIC) left.put(outputOf(unwrap(frame).port, unwrap(frame).frame));
+    },
+  });
+  const site = await prepareAgent(device.address);
+  await site.startAgent({ ports: [LINK], silenceMs: 60_000, auditMs: 3_600_000 });
+  const endpointOf = (port: number): number => FIRST_ENDPOINT + ports.indexOf(port);
+  let [loads, sent] = [0, 0];
+  let loaded: Program;
+
+  function plan(program: Program, { config, packets, outputs }: Script) {
+    const inputs = [...new Set(packets.map(({ port }) => port))];
+    const all = [...new Set([...inputs, ...outputs.flat().map((output) => Number.parseInt(output, 10))])];
+    ports = all.slice(0, MOST_ENDPOINTS);
+    const exit = (port: number) =>
+      port % 2 === 0 && ports.includes(port) ? deliver(endpointOf(port)) : send({ link: LINK, path: PATH, port });
+    return {
+      residents: [
+        resident("firewall", FIREWALL_SLOT, FIREWALL),
+        resident(`twin-${loads}`, TWIN_SLOT, program),
+        resident(`subject-${loads}`, SLOT, program, config, all),
+        resident("wire", WIRE_SLOT, WIRE),
+      ],
+      endpointPorts: [MARKER_IN, MARKER_OUT, ...ports.map(endpointOf)],
+      rules: [
+        rule("marker-in", [0, MARKER_IN], handOver(WIRE_SLOT, 1)),
+        rule("marker-out", [WIRE_SLOT, 2], deliver(MARKER_OUT)),
+        ...inputs.map((port) => rule(`in-${port}`, [0, endpointOf(port)], handOver(SLOT, port))),
+        ...all.map((port) => rule(`out-${port}`, [SLOT, port], exit(port))),
+      ],
+      arrivals: inputs.map((port) => ({
+        shim: { link: LINK, path: PATH, slot: SLOT, port },
+        hop: handOver(SLOT, port),
+      })),
+    };
+  }
+
+  async function passMarker(): Promise<void> {
+    device.inject(MARKER_IN, MARKER);
+    if (!(await markers.until(1, MARKER_PATIENCE_MS)) || !(await markers.next()))
+      throw new Error("its neighbour stopped");
+  }
+
+  return {
+    name: `linked on ${kind}`,
+    async load(program, script) {
+      loads++;
+      loaded = program;
+      const report = await site.controller.assign(plan(program, script));
+      const failed = report.residents.find(({ error }) => error);
+      if (failed) throw new Error(failed.error);
+      await passMarker();
+    },
+    async exchange({ port, frame }, count, patienceMs) {
+      // An Endpoint takes only Ethernet frames.
+      if (sent++ % 2 === 0 && frame.length >= ETHERNET_BYTES) device.inject(endpointOf(port), frame);
+      else device.inject(LINK, underShim({ path: PATH, slot: SLOT, port }, frame));
+      await passMarker();
+      await left.until(count, patienceMs);
+      return left.take(0);
+    },
+    async counts() {
+      const { p4info } = loaded;
+      if (p4info.counters.length + p4info.directCounters.length === 0) return [];
+      return countsOf(unpackEntities((await site.controller.ask(`subject-${loads}`)).entities), p4info);
+    },
+    strays: () => passMarker().then(() => left.take(0)),
+    async stop() {
+      await site.stop();
+      await device.stop();
+    },
+  };
+}

@@ -1,0 +1,81 @@
+import { create } from "@bufbuild/protobuf";
+import type { Session } from "../../agent/p4runtime/session.ts";
+import { sectionOf } from "../../agent/pipeline/layout.ts";
+import { readLive } from "../../agent/tables/counters.ts";
+import type { ResolvedTable } from "../../bmv2/json/program.ts";
+import { loadPipeline } from "../../bmv2/switch/p4runtime/pipeline.ts";
+import { encodeEntries } from "../../p4/entries/encode.ts";
+import { SHIM_BYTES } from "../../p4/fabric/layout.ts";
+import type { Program } from "../../p4/program.ts";
+import { type Entity, EntitySchema, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { countsOf, outputOf, type Packet, type Trial } from "./trial.ts";
+
+/** A packet past these may meet the fabric's bounds, which the isolation tests cover. */
+const MOST_PASSES = 32;
+const MOST_GROWTH_BYTES = 512 - SHIM_BYTES;
+
+export type FieldValues = Map<string, Map<string, bigint>>;
+
+/** A trial, and what the program does with it alone on the embedded switch. */
+export interface Script extends Trial {
+  /** For each packet, sorted. */
+  outputs: string[][];
+  counts: string[];
+  /** Lookups that found an entry. */
+  hits: number;
+  /** Packets that are left out, since they would abort or hang BMv2 alone, or pass the fabric's bounds. */
+  unsafe: number;
+}
+
+/** How a bare client writes an entity into empty tables. */
+export function changeFor({ entity }: Entity): Update_Type {
+  const exists = entity.case === "meterEntry" || (entity.case === "tableEntry" && entity.value.isDefaultAction);
+  return exists ? Update_Type.MODIFY : Update_Type.INSERT;
+}
+
+/** A program's counters, when it has a switch to itself. */
+export async function countsAlone(session: Pick<Session, "read">, { p4info }: Program): Promise<string[]> {
+  if (p4info.counters.length + p4info.directCounters.length === 0) return [];
+  return countsOf(await readLive(session as Session, sectionOf(0, p4info, { mode: "dedicated" }), 0), p4info);
+}
+
+/** Runs a trial in this process. It tells a real switch's runs how many frames to wait for. */
+export async function rehearse(
+  program: Program,
+  { config, packets }: Trial,
+  onMiss?: (table: ResolvedTable, fields: () => FieldValues) => void,
+): Promise<Script> {
+  const unsafe = new Set<Packet>();
+  let packet: Packet;
+  let left: string[];
+  let [hits, passes] = [0, 0];
+  const pipeline = loadPipeline(program, {
+    transmit(port, frame) {
+      left.push(outputOf(port, frame));
+      if (frame.length > packet.frame.length + MOST_GROWTH_BYTES) unsafe.add(packet);
+    },
+    fault: () => unsafe.add(packet),
+    trace(event) {
+      if (event.kind === "ingress" && ++passes > MOST_PASSES) unsafe.add(packet);
+      if (event.kind !== "table" || event.table.keys.length === 0) return;
+      if (event.entry) hits++;
+      else if (!unsafe.has(packet)) onMiss?.(event.table, pipeline.engine.describe);
+    },
+  });
+  for (const entity of encodeEntries(program.p4info, config)) pipeline.write(changeFor(entity), entity);
+  const outputs = packets.map((each) => {
+    [packet, left, passes] = [each, [], 0];
+    pipeline.engine.process(each.port, each.frame);
+    return left.sort();
+  });
+  const read: Session["read"] = async (queries) =>
+    queries
+      .flatMap((query) => pipeline.read(create(EntitySchema, query)))
+      .map((entity) => create(EntitySchema, { entity }));
+  const counts = await countsAlone({ read }, program);
+  pipeline.close();
+  if (unsafe.size === 0) return { config, packets, outputs, counts, hits, unsafe: 0 };
+  // They may have changed registers and counters, so the rest must run again.
+  const script = await rehearse(program, { config, packets: packets.filter((each) => !unsafe.has(each)) });
+  return { ...script, unsafe: script.unsafe + unsafe.size };
+}
