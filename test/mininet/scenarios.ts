@@ -3,6 +3,7 @@ import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import type { Inspection } from "../../controller/api/inspect.ts";
 import type { Link } from "../../controller/resources/link.ts";
 import type { NetworkFunction } from "../../controller/resources/network-function.ts";
+import type { LiveEntry } from "../../p4/entries/live-state.ts";
 import { packagePath } from "../../p4/package-path.ts";
 import { createLabDriver, type LabDriver, type Running } from "./lab-driver.ts";
 import { tracesOf } from "./traces.ts";
@@ -26,8 +27,7 @@ export function labScenarios(kind: SwitchKind): void {
   /** One full-size packet there and back, unfragmented. */
   const ping = () => lab.run(...on("h1", "ping", "-c", "1", "-i", "0.2", "-w", "90", "-M", "do", "-s", "1472", H2));
   const echo = (port: string) => lab.run(...on("h1", "timeout", "90", ...PEER, "send", H2, port, `${BYTES}`));
-  const live = async (verb: string, name: string): Promise<Inspection> =>
-    JSON.parse(await lab.run(verb, name, "-o", "json"));
+  const live = async (name: string): Promise<Inspection> => JSON.parse(await lab.run("counters", name, "-o", "json"));
   const linksDown = async () =>
     (await lab.items<Link>("get", "links")).flatMap(({ metadata, status }) =>
       status.phase === "Up" ? [] : metadata.name,
@@ -35,7 +35,7 @@ export function labScenarios(kind: SwitchKind): void {
 
   /** What a builtin:wire has seen in its less busy direction. */
   async function bytesThrough(nf: string): Promise<number> {
-    const { counters = [] } = await live("counters", nf);
+    const { counters = [] } = await live(nf);
     return Math.min(...[1, 2].map((port) => counters.find(({ index }) => index === port)?.bytes ?? 0));
   }
 
@@ -66,7 +66,8 @@ export function labScenarios(kind: SwitchKind): void {
   test("a denied port stays closed", async () => {
     const client = lab.start(...on("h1", "timeout", "90", ...PEER, "send", H2, TELNET, "1"));
     onTestFinished(() => void client.child.kill());
-    const denied = async () => (await live("entries", "firewall")).entries?.find(({ priority }) => priority)?.packets;
+    const denied = async () =>
+      (await lab.items<LiveEntry>("entries", "firewall")).find(({ priority }) => priority)?.packets;
 
     // The second SYN shows that the first got no answer.
     await expect.poll(denied, EVENTUALLY).toBeGreaterThan(1);
@@ -80,7 +81,7 @@ export function labScenarios(kind: SwitchKind): void {
     const before = await bytesThrough("wire");
 
     await echo(OTHER);
-    const [wire, web] = await Promise.all([bytesThrough("wire"), live("counters", "web")]);
+    const [wire, web] = await Promise.all([bytesThrough("wire"), live("web")]);
     expect(wire - before).toBeGreaterThan(BYTES);
     expect(web.counters?.filter(({ packets }) => packets > 0)).toEqual([]);
 
@@ -107,7 +108,7 @@ export function labScenarios(kind: SwitchKind): void {
     await ping();
     await lab.run("delete", "nf", "wire", ...PATIENT);
     onTestFinished(async () => void (await apply(CHAIN)));
-    const dropped = async () => (await live("counters", "flowrule/firewall-to-wire")).traffic?.droppedPackets ?? 0;
+    const dropped = async () => (await live("flowrule/firewall-to-wire")).traffic?.droppedPackets ?? 0;
     const before = await dropped();
 
     const { stdout } = await lab.attempt(...on("h1", "ping", "-c", "5", "-i", "0.05", "-W", "1", H2));
