@@ -1,12 +1,16 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { connect } from "../client.ts";
-import { type ClientFlags, filesFlag, timeoutFlag, withClientFlags } from "../flags.ts";
+import { type ClientFlags, filesFlag, outputFlag, timeoutFlag, withClientFlags } from "../flags.ts";
 import { loadManifests } from "../input/manifests.ts";
+import { formatData } from "../print/data.ts";
+import { formatPlan } from "../print/plan.ts";
 import { label } from "../queries.ts";
 import { waitUntilInEffect } from "../waiting.ts";
 
 interface Flags extends ClientFlags {
   filename: string[];
+  dryRun?: true;
+  output?: "json" | "yaml";
   wait?: true;
   timeout: number;
 }
@@ -15,8 +19,10 @@ export function define(command: Command): void {
   withClientFlags(command)
     .description("create or update the resources in manifests, all of them or none")
     .addOption(filesFlag().makeOptionMandatory())
+    .addOption(new Option("--dry-run", "store nothing, and say what would happen").conflicts("wait"))
     .option("--wait", "return when the switches hold them")
     .addOption(timeoutFlag())
+    .addOption(outputFlag("json", "yaml"))
     .addHelpText("after", "\nExample:\n  p4fleet apply -f examples/lab/chain.yaml --wait")
     .action(apply);
 }
@@ -25,16 +31,22 @@ async function apply(flags: Flags): Promise<void> {
   const { manifests, programs, warnings, locate } = await loadManifests(flags.filename, flags);
   const client = connect(flags);
   const resources = manifests.map((manifest) => JSON.stringify(manifest));
-  const answer = await client.apply({ resources, programs }).catch((error: unknown) => {
+  const answer = await client.apply({ resources, programs, dryRun: flags.dryRun }).catch((error: unknown) => {
     throw locate(error);
   });
   for (const warning of [...warnings, ...answer.warnings]) console.error(`warning: ${warning}`);
-  const results = answer.results.flatMap(({ reference, outcome }) => (reference ? [{ reference, outcome }] : []));
-  console.log(results.map(({ reference, outcome }) => `${label(reference)} ${outcome}`).join("\n"));
-  if (flags.wait)
-    await waitUntilInEffect(
-      client,
-      results.map(({ reference }) => reference),
-      flags.timeout,
-    );
+
+  const results = answer.results.flatMap(({ reference, outcome }) =>
+    reference
+      ? [{ kind: reference.kind, namespace: reference.namespace || undefined, name: reference.name, outcome }]
+      : [],
+  );
+  const plan = flags.dryRun && JSON.parse(answer.plan);
+  if (flags.output) {
+    console.log(formatData({ results, ...plan }, flags.output));
+  } else {
+    console.log(results.map((each) => `${label(each)} ${each.outcome}${plan ? " (dry run)" : ""}`).join("\n"));
+    if (plan) console.log(`\n${formatPlan(plan)}`);
+  }
+  if (flags.wait) await waitUntilInEffect(client, results, flags.timeout);
 }

@@ -6,6 +6,7 @@ import { type SelectionFlags, withSelectionFlags } from "../flags.ts";
 import { inspect } from "../inspect.ts";
 import { formatResources, pathsOf } from "../print/columns.ts";
 import { formatData } from "../print/data.ts";
+import { formatExplanation } from "../print/explanation.ts";
 import { formatCounters } from "../print/live.ts";
 import { age, formatTable } from "../print/table.ts";
 import { find, queriesFor } from "../queries.ts";
@@ -85,14 +86,32 @@ async function particulars(client: FleetClient, resource: AnyResource): Promise<
     }
     case "NetworkFunction":
       return {
+        Scheduling: formatExplanation(JSON.parse((await client.explain({ reference: referenceTo(resource) })).json)),
         Counters: resource.status.loaded ? await counters() : "",
         Note: resource.status.loaded
           ? "Packets and digests that it addresses to its own controller are counted, but not delivered."
           : "",
       };
+    case "ServiceGraph":
+    case "NetworkFunctionDeployment":
+      return { NFs: formatResources(await descendantsOf(client, resource)) };
     default:
       return {};
   }
+}
+
+async function descendantsOf(
+  client: FleetClient,
+  { metadata: { uid, namespace } }: AnyResource,
+): Promise<AnyResource[]> {
+  let owners = new Set([uid]);
+  let owned: AnyResource[] = [];
+  for (const kind of ["NetworkFunctionDeployment", "NetworkFunctionReplicaSet", "NetworkFunction"] as const) {
+    const all = await list(client, { kind, namespace });
+    owned = all.filter(({ metadata }) => metadata.ownerReferences?.some((owner) => owners.has(owner.uid)));
+    owners = new Set([...owners, ...owned.map(({ metadata }) => metadata.uid)]);
+  }
+  return owned;
 }
 
 const pairs = (record: object = {}): string =>

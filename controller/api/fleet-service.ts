@@ -5,6 +5,7 @@ import { apply } from "../admission/apply.ts";
 import { applyEdit } from "../admission/edit.ts";
 import { notFound, remove } from "../admission/remove.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
+import { dryRun } from "../plan/dry-run.ts";
 import { edit } from "../resources/edit.ts";
 import type { AnyResource } from "../resources/kinds.ts";
 import { parseShape } from "../resources/parse-shape.ts";
@@ -24,8 +25,12 @@ const toJson = (resource: AnyResource): string => JSON.stringify(resource);
 /** The caller has been authorized before any of these runs. */
 export function fleetService(writer: Writer, ledger: Ledger, dispatch: Dispatch): ServiceImpl<typeof FleetService> {
   return {
-    async apply({ resources, programs }) {
+    async apply({ resources, programs, dryRun: isDry }, { signal }) {
       const manifests = resources.map((text, at) => within([at], () => parseJson(text)));
+      if (isDry) {
+        const { plan, ...applied } = await writer.read((fleet) => dryRun(fleet, manifests, { programs, signal }));
+        return { ...applied, plan: JSON.stringify(plan) };
+      }
       return writer.write((fleet) => {
         for (const program of programs) fleet.programs.add(program);
         return apply(fleet, manifests);

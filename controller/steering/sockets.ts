@@ -44,7 +44,7 @@ export const resolvePort = derive((fleet, namespace: string, text: string): Reso
   const replicas = named.replicas.toSorted(byName);
   const plugs = replicas.flatMap((nf) => plugOf(fleet, nf, port) ?? []);
   const problem = plugs.some(({ isActive }) => isActive) ? undefined : whyNotRunning(name, replicas);
-  return { plugs, isStarting: replicas.some((nf) => isStarting(fleet, nf)), problem };
+  return { plugs, isStarting: replicas.some(isStarting), problem };
 });
 
 const missing = (problem: string): ResolvedPort => ({ plugs: [], isStarting: false, problem });
@@ -73,7 +73,7 @@ function plugOf(fleet: Fleet, nf: NetworkFunction, portName: string): Plug | und
   if (!nf.status.placement || port === undefined) return undefined;
   const { target, slot } = nf.status.placement;
   const isRetiring = deletionTimestamp !== undefined;
-  const state = { isActive: isRunning(nf), isServing: !isRetiring && isServing(fleet, nf), isRetiring };
+  const state = { isActive: isRunning(nf), isServing: !isRetiring && isServing(nf), isRetiring };
   if (modeOf(fleet, target) === "Shared") return { socket: { target, slot, port, name, uid }, ...state };
 
   const peer = peerOf(fleet, { target, port });

@@ -1,5 +1,12 @@
 import type { Reconciler, Switches } from "../reconcile/reconciler.ts";
-import { fails, isCurrentlyTrue, type Verdict, withCondition, withStatus } from "../resources/conditions.ts";
+import {
+  conditionOf,
+  fails,
+  isCurrentlyTrue,
+  type Verdict,
+  withCondition,
+  withStatus,
+} from "../resources/conditions.ts";
 import type { Branch, FlowRule, FlowRuleStatus, Route } from "../resources/flow-rule.ts";
 import { parseDuration } from "../resources/quantity.ts";
 import { formatTime, qualified } from "../resources/resource.ts";
@@ -7,7 +14,7 @@ import { recordEvent } from "../state/events.ts";
 import type { Fleet } from "../state/fleet.ts";
 import { rulesFrom } from "../state/indexes.ts";
 import { same } from "../state/same.ts";
-import { PROGRESSING } from "./serving.ts";
+import { AWAITING_OUTPUT, PROGRESSING } from "./serving.ts";
 import { isOccupied } from "./sockets.ts";
 import { wantedRoute } from "./wanted-route.ts";
 
@@ -48,7 +55,8 @@ function nextStep(rule: FlowRule, fleet: Fleet, switches: Switches): Step {
   const isWorking = wanted.verdict.status === "True";
   if (isAside && !isWorking) return { change: { spareLegs: undefined }, verdict: wanted.verdict };
   const lifespan = isWorking ? { expiresAt: rule.status.expiresAt ?? endOfLife(rule, fleet.now) } : {};
-  const meanwhile = isWorking ? INSTALLING : wanted.verdict;
+  const isAwaiting = wanted.verdict.reason === AWAITING_OUTPUT;
+  const meanwhile = isWorking || isAwaiting ? INSTALLING : wanted.verdict;
 
   if (!same(wanted.route, route)) {
     const fresh = without(wanted.route.branches, route?.branches ?? []);
@@ -65,9 +73,10 @@ function nextStep(rule: FlowRule, fleet: Fleet, switches: Switches): Step {
   }
 
   const classifiers = wanted.route.branches.map(({ from }) => from.target);
-  const isHeld = isCurrentlyTrue(rule, "Ready") || allHold(classifiers);
-  const phase =
-    isWorking && isHeld ? "Active" : isWorking || wanted.verdict.reason === PROGRESSING ? rule.status.phase : "Pending";
+  const wasHeld = isAwaiting ? conditionOf(rule, "Ready")?.reason === AWAITING_OUTPUT : isCurrentlyTrue(rule, "Ready");
+  const isHeld = wasHeld || allHold(classifiers);
+  const isStuck = !isWorking && !isAwaiting && wanted.verdict.reason !== PROGRESSING;
+  const phase = isStuck ? "Pending" : isWorking && isHeld ? "Active" : rule.status.phase;
   const cleared = isHeld || rule.status.spareUntil ? drainSpares(rule, fleet, switches) : {};
   return { change: { ...lifespan, ...cleared, phase }, verdict: isHeld ? wanted.verdict : meanwhile };
 }

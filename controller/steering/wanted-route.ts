@@ -16,7 +16,7 @@ import { bookedPath } from "../state/booked-path.ts";
 import { defineIndex, type Fleet } from "../state/fleet.ts";
 import { same } from "../state/same.ts";
 import { findPath } from "./paths.ts";
-import { PROGRESSING } from "./serving.ts";
+import { AWAITING_OUTPUT, PROGRESSING } from "./serving.ts";
 import { type Plug, type ResolvedPort, resolvePort } from "./sockets.ts";
 
 const pathUsers = defineIndex("FlowRule", ({ status }) =>
@@ -47,7 +47,7 @@ export function wantedRoute(fleet: Fleet, rule: FlowRule, isPatient: boolean): W
     // Traffic stays where it goes now until its new destination can pass it on.
     const old = [...new Map(status.route?.branches.flatMap(({ legs }) => legs.map(({ to }) => [to.uid, to]))).values()];
     const route = { ...(status.route ?? classifier), branches: branchOut(fleet, rule, sources, old).branches };
-    return { route, verdict: fails(PROGRESSING, `waiting for ${output} to start`) };
+    return { route, verdict: fails(AWAITING_OUTPUT, `waiting for ${output} to start`) };
   }
 
   const chosen = choose(destination?.plugs ?? []);

@@ -30,6 +30,6 @@ export function censusOf(fleet: Fleet, set: ReplicaSet): Census {
     kept,
     retiring: all.filter(({ metadata }) => metadata.deletionTimestamp),
     ready,
-    available: new Set(ready.filter((nf) => isServing(fleet, nf) && hasLasted(nf))),
+    available: new Set(ready.filter((nf) => isServing(nf) && hasLasted(nf))),
   };
 }
