@@ -37,7 +37,8 @@ export interface LinkWatch {
   loss(): number;
   /** From when an echo is overdue, so that more PINGs should follow quickly. Infinity if none is awaited. */
   doubtAtMs(): number;
-  sent(sequence: number, nowMs: number): void;
+  /** Only routine PINGs count towards `loss`. The others are sent just when the link is at its worst. */
+  sent(sequence: number, nowMs: number, isRoutine: boolean): void;
   echoed(sequence: number, nowMs: number): void;
   /** Silence up to `untilMs` does not count against the link. */
   excuse(untilMs: number): void;
@@ -52,7 +53,7 @@ export interface LinkWatch {
 export function watchLink(isUp: boolean): LinkWatch {
   const roundTrip = createWorst();
   /** When each unanswered PING was sent, oldest first. */
-  const out = new Map<number, number>();
+  const out = new Map<number, { sentMs: number; isRoutine: boolean }>();
   let results: boolean[] = [];
   let silence: { sinceMs: number; pings: number } | undefined;
   let excusedUntilMs = 0;
@@ -69,27 +70,26 @@ export function watchLink(isUp: boolean): LinkWatch {
       if (!isUp || !silence) return Number.POSITIVE_INFINITY;
       return Math.max(silence.sinceMs, excusedUntilMs) + DOUBT_MS + roundTrip.at(silence.sinceMs);
     },
-    sent(sequence, nowMs) {
-      for (const [old, sentMs] of out) {
-        if (nowMs - sentMs < LOST_AFTER_MS) break;
+    sent(sequence, nowMs, isRoutine) {
+      for (const [old, ping] of out) {
+        if (nowMs - ping.sentMs < LOST_AFTER_MS) break;
         out.delete(old);
-        record(false);
+        if (ping.isRoutine) record(false);
       }
-      out.set(sequence, nowMs);
+      out.set(sequence, { sentMs: nowMs, isRoutine });
       silence ??= { sinceMs: nowMs, pings: 0 };
       if (nowMs > excusedUntilMs) silence.pings++;
     },
     echoed(sequence, nowMs) {
-      const sentMs = out.get(sequence);
+      const { sentMs = nowMs - LOST_AFTER_MS, isRoutine = false } = out.get(sequence) ?? {};
       out.delete(sequence);
-      if ((sentMs ?? nowMs) >= excusedUntilMs)
-        roundTrip.note(sentMs === undefined ? LOST_AFTER_MS : nowMs - sentMs, nowMs);
+      if (sentMs >= excusedUntilMs) roundTrip.note(nowMs - sentMs, nowMs);
       if (!isUp) {
         // What a cut cost says nothing about the mended link.
         for (const old of out.keys()) if (old < sequence) out.delete(old);
         results = [];
       }
-      if (sentMs !== undefined) record(true);
+      if (isRoutine) record(true);
       [isUp, silence] = [true, undefined];
     },
     excuse(untilMs) {

@@ -106,7 +106,7 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
       const isInDoubt = watch.doubtAtMs() <= nowMs;
       if (isPushing && isPingDue) greet(port);
       for (let pings = isInDoubt ? HURRIED_PINGS : Number(isPingDue); pings > 0; pings--) {
-        watch.sent(++sequence, nowMs);
+        watch.sent(++sequence, nowMs, isPingDue && pings === 1);
         send("ping", port, sequence);
       }
       isAnyInDoubt ||= isInDoubt;

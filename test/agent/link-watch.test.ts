@@ -18,7 +18,7 @@ function downAt(
     for (const echo of echoes.get(nowMs) ?? []) watch.echoed(echo, nowMs);
     const isInDoubt = watch.doubtAtMs() <= nowMs && nowMs >= hurryAtMs;
     for (let pings = isInDoubt ? 2 : Number(nowMs % 100 === 0); pings > 0; pings--) {
-      watch.sent(++sequence, nowMs);
+      watch.sent(++sequence, nowMs, nowMs % 100 === 0 && pings === 1);
       const dueMs = nowMs + Math.ceil(delayAt(nowMs) ?? Number.POSITIVE_INFINITY);
       echoes.set(dueMs, [...(echoes.get(dueMs) ?? []), sequence]);
     }
@@ -73,6 +73,5 @@ test("loss is the share of recent PINGs that never came back", () => {
       loss = watch.loss();
     },
   );
-  expect(loss).toBeGreaterThan(0.1);
-  expect(loss).toBeLessThan(0.4);
+  expect(loss).toBeCloseTo(0.2, 1);
 });
