@@ -9,6 +9,8 @@ import type { WorkloadType } from "./workload-types.ts";
 /** Amounts by `allocatable` key. */
 export type Amounts = ReadonlyMap<string, number>;
 
+export const COMMON_RESOURCES = ["slots", "tableEntries", "registerBits", "cpu", "memory"];
+
 /** An NF as the scheduler sees it, whether it is on a target or asks for one. */
 export interface Claim {
   readonly resource: NetworkFunction;
@@ -39,6 +41,8 @@ export interface Host {
   readonly requested: Amounts;
   /** What is left of each resource that has a limit. Slots always have one. */
   readonly free: Amounts;
+  /** The same for each of COMMON_RESOURCES, in a form that is quicker to read. Infinity sets no limit. */
+  readonly commonFree: readonly number[];
   /** The mean, over `allocatable`, of requested over allocatable. */
   readonly load: number;
   /** With those of a graph that is being placed, which the fleet does not show there yet. */

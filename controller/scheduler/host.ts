@@ -3,11 +3,11 @@ import { isTrue } from "../resources/conditions.ts";
 import type { P4Target } from "../resources/p4-target.ts";
 import { parseQuantity } from "../resources/quantity.ts";
 import { hasState } from "./claim.ts";
-import type { Claim, Host } from "./framework.ts";
+import { type Claim, COMMON_RESOURCES, type Host } from "./framework.ts";
 
 const IDLE = { cpu: 0, memory: 0, diskIO: 0 };
 
-type Facts = Omit<Host, "requested" | "free" | "load" | "residents" | "keepsState">;
+type Facts = Omit<Host, "requested" | "free" | "commonFree" | "load" | "residents" | "keepsState">;
 
 /** What a P4Target says of itself. */
 export function factsOf(target: P4Target): Facts {
@@ -39,6 +39,7 @@ export function hostWith(facts: Facts, residents: readonly Claim[]): Host {
   const loads = [...(allocatable.size > 0 ? allocatable : limits)]
     .filter(([, limit]) => limit > 0)
     .map(([key, limit]) => (requested.get(key) ?? 0) / limit);
+  const free = new Map([...limits].map(([key, limit]) => [key, limit - (requested.get(key) ?? 0)]));
   // Spelt out, so that every host has one shape and the filters' loops stay fast.
   return {
     name: facts.name,
@@ -52,7 +53,8 @@ export function hostWith(facts: Facts, residents: readonly Claim[]): Host {
     usage: facts.usage,
     allocatable,
     requested,
-    free: new Map([...limits].map(([key, limit]) => [key, limit - (requested.get(key) ?? 0)])),
+    free,
+    commonFree: COMMON_RESOURCES.map((key) => free.get(key) ?? Number.POSITIVE_INFINITY),
     load: loads.reduce((sum, load) => sum + load, 0) / (loads.length || 1),
     residents,
     keepsState: residents.some((each) => hasState(each) && !each.resource.spec.allowStateReset),

@@ -1,14 +1,19 @@
-import type { Filter } from "../framework.ts";
+import { COMMON_RESOURCES, type Filter } from "../framework.ts";
 
 /** Lets ten requests of 100m fill one cpu, though their sum in floating point may be a little more. */
 export const ROUNDING = 1e-9;
 
 /** Keeps an NF off a target that has too little left of something that it needs. */
 export const resources: Filter = ({ needs }) => {
-  const wanted = [...needs].map(([key, amount]) => ({ key, least: amount - ROUNDING, refusal: `lacks ${key}` }));
+  const wanted = [...needs].map(([key, amount]) => ({
+    key,
+    at: COMMON_RESOURCES.indexOf(key),
+    least: amount - ROUNDING,
+    refusal: `lacks ${key}`,
+  }));
   return (target) => {
-    for (const { key, least, refusal } of wanted) {
-      const free = target.free.get(key);
+    for (const { key, at, least, refusal } of wanted) {
+      const free = at < 0 ? target.free.get(key) : target.commonFree[at];
       if (free !== undefined && free < least) return refusal;
     }
     return undefined;

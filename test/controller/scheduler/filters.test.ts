@@ -195,7 +195,7 @@ test("an explanation gives every reason for a target that is ruled out, and the 
     { target: "s3", scores: [{ weigher: "load", score: 1 }] },
     { target: "s2", scores: [{ weigher: "load", score: 0.75 }] },
   ]);
-  expect(formatExplanation(explanation)).toMatch(/s3 \* +1\.000[^]*s1 +is cordoned; lacks slots/);
+  expect(formatExplanation(explanation)).toMatch(/s3 \* +1\.000.*s1 +is cordoned; lacks slots/s);
 });
 
 test("no history overbooks a target, shares a slot, or leaves an NF Pending that would fit", async () => {
