@@ -7,7 +7,7 @@ export class Part {
 
   constructor(
     private readonly document: Located,
-    readonly value: unknown = document.value,
+    readonly value: unknown,
     readonly path: FieldPath = [],
   ) {}
 

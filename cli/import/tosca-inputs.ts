@@ -13,7 +13,7 @@ export interface Inputs {
 export function inputsOf(declared: Part, parameters: Located | undefined): Inputs {
   const values = new Map(declarations(declared));
   if (parameters) {
-    const root = new Part(parameters);
+    const root = new Part(parameters, parameters.value);
     if (!isMapping(root.value))
       throw root.refusal("a parameter file maps names to values; write it like lease_id: finals");
     const nested = [root.get("topology_template").get("inputs"), root.get("inputs")].find(({ exists }) => exists);

@@ -34,7 +34,7 @@ export const tosca: Importer = {
   convert(input) {
     const [document, ...more] = readDocuments(input.bytes, input.file);
     if (!document || more.length > 0) throw invalid(`${input.file}: a VNFD is one YAML document; give one at a time`);
-    const root = new Part(document);
+    const root = new Part(document, document.value);
     const section = (key: string): Part => firstOf(key, [root.get("topology_template"), root]);
     const reading: Reading = { input, inputs: inputsOf(section("inputs"), input.parameters), warnings: [] };
 

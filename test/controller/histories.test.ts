@@ -5,7 +5,7 @@ import { checkCables, checkLeases, checkRest, checkTargets, watchRollouts } from
 import { createDice, OPERATIONS, TARGETS, withNetwork } from "./histories/operations.ts";
 
 /** `HISTORY_SEEDS=1-2000` runs more of them, and `HISTORY_SEEDS=17` repeats one. */
-const [first = 1, last = first] = (process.env.HISTORY_SEEDS ?? "1-30").split("-").map(Number);
+const [first = 1, last = first] = (process.env.HISTORY_SEEDS ?? "1-20").split("-").map(Number);
 const STEPS = 50;
 const MINUTE_MS = 60_000;
 

@@ -100,48 +100,33 @@ export function checkLeases(fleet: Fleet): void {
  * the surge, but for those that take over from one that moves, and retires none that availability needs.
  */
 export function watchRollouts(rig: Rig): () => void {
-  let known = new Map<string, NetworkFunction>();
+  const previous = new Map<string, NetworkFunction[]>();
+  const uidOf = ({ metadata }: NetworkFunction) => metadata.uid;
+  const setOf = ({ metadata }: NetworkFunction) => metadata.ownerReferences?.[0]?.uid;
+  const isKept = ({ metadata }: NetworkFunction) => !metadata.deletionTimestamp;
   return () => {
     const { fleet } = rig;
     for (const deployment of fleet.list("NetworkFunctionDeployment")) {
       const { metadata, spec } = deployment;
       const [wanted, { maxSurge, maxUnavailable }] = [spec.replicas ?? 1, boundsOf(deployment)];
-      const all = replicasOf(fleet, deployment);
-      const kept = all.filter((nf) => !nf.metadata.deletionTimestamp);
-      const staying = kept.filter((nf) => !hasToMove(fleet, nf));
+      const [before, all] = [previous.get(metadata.uid) ?? [], replicasOf(fleet, deployment)];
+      previous.set(metadata.uid, all);
+      const staying = all.filter((nf) => isKept(nf) && !hasToMove(fleet, nf));
       ok(staying.length <= wanted + maxSurge, `${metadata.name} has ${staying.length} replicas for ${wanted}`);
 
       if (spec.strategy?.type === "Recreate") {
-        const sets = new Set(all.map((nf) => nf.metadata.ownerReferences?.[0]?.uid));
-        const isNewSet = kept.some((nf) =>
-          all.every((other) => !known.has(other.metadata.uid) || !isSibling(nf, other)),
-        );
-        ok(!isNewSet || sets.size === 1, `${metadata.name} has started a version beside another`);
+        const hasStarted = all.some((nf) => !before.map(setOf).includes(setOf(nf)));
+        ok(!hasStarted || new Set(all.map(setOf)).size === 1, `${metadata.name} has started a version beside another`);
         continue;
       }
-      const retired = all.find((nf) => {
-        const before = known.get(nf.metadata.uid);
-        return nf.metadata.deletionTimestamp && before && !before.metadata.deletionTimestamp && isServing(fleet, nf);
-      });
-      const serving = kept.filter((nf) => isServing(fleet, nf)).length;
-      const hasLost = [...known.values()].some(
-        (nf) =>
-          nf.metadata.name.startsWith(`${metadata.name}-`) &&
-          isServing(fleet, nf) &&
-          !nf.metadata.deletionTimestamp &&
-          !all.some((each) => each.metadata.uid === nf.metadata.uid && isServing(fleet, each)),
-      );
-      ok(
-        !retired || hasLost || serving >= wanted - maxUnavailable,
-        `${retired?.metadata.name} was retired with ${serving} serving`,
-      );
+      const serving = all.filter((nf) => isServing(fleet, nf));
+      const served = before.filter((nf) => isKept(nf) && isServing(fleet, nf)).map(uidOf);
+      const unharmed = serving.filter((nf) => served.includes(uidOf(nf))).length;
+      const left = serving.filter(isKept).length;
+      ok(left >= Math.min(unharmed, wanted - maxUnavailable), `${metadata.name} has retired all but ${left} replicas`);
     }
-    known = new Map(fleet.list("NetworkFunction").map((nf) => [nf.metadata.uid, nf]));
   };
 }
-
-const isSibling = (a: NetworkFunction, b: NetworkFunction): boolean =>
-  a.metadata.ownerReferences?.[0]?.uid === b.metadata.ownerReferences?.[0]?.uid;
 
 /** Long after the last fault, everything is done or says why it is not. */
 export function checkRest(fleet: Fleet): void {

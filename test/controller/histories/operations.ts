@@ -5,8 +5,9 @@ import type { Edit } from "../../../controller/resources/edit.ts";
 import { KINDS, type KindName } from "../../../controller/resources/kinds.ts";
 import { formatTime } from "../../../controller/resources/resource.ts";
 import { LOST } from "../../../controller/state/topology.ts";
+import { manifest, nf } from "../../support/manifests.ts";
 import { hosts, slots } from "../leases/manifests.ts";
-import { deployment, manifest, nf, Rig, rolling } from "../workloads/rig.ts";
+import { deployment, Rig, rolling } from "../workloads/rig.ts";
 
 export function createDice(seed: number) {
   let state = seed * 0x9e3779b1;

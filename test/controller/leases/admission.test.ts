@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { at, manifest, nf, Rig } from "../workloads/rig.ts";
+import { manifest, nf } from "../../support/manifests.ts";
+import { at, Rig } from "../workloads/rig.ts";
 import { hosts, lease, slots } from "./manifests.ts";
 
 const booked = (rig: Rig, name: string): string[] =>

@@ -2,7 +2,8 @@ import { describe, expect, test } from "vitest";
 import { leaseEndOf } from "../../../controller/leases/lease-end.ts";
 import { conditionOf } from "../../../controller/resources/conditions.ts";
 import { desiredState } from "../../../controller/steering/assignment.ts";
-import { at, deployment, nf, Rig } from "../workloads/rig.ts";
+import { manifest, nf } from "../../support/manifests.ts";
+import { at, deployment, Rig } from "../workloads/rig.ts";
 import { hosts, lease, slots } from "./manifests.ts";
 
 const phase = (rig: Rig, name: string): string => rig.get("NetworkFunction", name).status.phase;
@@ -43,7 +44,7 @@ describe("a reservation", () => {
     const rig = new Rig({ s1: 8 });
     await rig.apply(
       lease("l", "now-14:00", [hosts("r")]),
-      nf("x", { reservation: "r" }, "other"),
+      manifest("NetworkFunction", "x", nf("x", { reservation: "r" }).spec, { namespace: "other" }),
       nf("y", { targetName: "s1" }),
     );
     expect([reason(rig, "x", "other"), reason(rig, "y")]).toEqual([

@@ -1,4 +1,5 @@
-import { at, manifest } from "../workloads/rig.ts";
+import { manifest } from "../../support/manifests.ts";
+import { at } from "../workloads/rig.ts";
 
 export const hosts = (id: string, more: object = {}) => ({ id, resourceType: "physical_host", min: 1, ...more });
 

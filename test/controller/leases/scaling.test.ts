@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { at, deployment, manifest, Rig } from "../workloads/rig.ts";
+import { manifest } from "../../support/manifests.ts";
+import { at, deployment, Rig } from "../workloads/rig.ts";
 import { lease, slots } from "./manifests.ts";
 
 const HOUR_MS = 3_600_000;

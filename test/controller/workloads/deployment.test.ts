@@ -3,7 +3,8 @@ import { fail } from "../../../controller/health/evict.ts";
 import { conditionOf, isCurrentlyTrue } from "../../../controller/resources/conditions.ts";
 import { revisionOf } from "../../../controller/resources/deployment.ts";
 import { historyOf } from "../../../controller/workloads/revisions.ts";
-import { deployment, manifest, nf, Rig, rolling } from "./rig.ts";
+import { manifest, nf } from "../../support/manifests.ts";
+import { deployment, Rig, rolling } from "./rig.ts";
 
 /** Notes the fewest replicas that were ever available, and the most that there ever were. */
 function watchBounds(rig: Rig, name: string) {

@@ -11,16 +11,10 @@ import { Fleet } from "../../../controller/state/fleet.ts";
 import { replicasOf } from "../../../controller/state/functions.ts";
 import { residents } from "../../../controller/state/indexes.ts";
 import { LOST } from "../../../controller/state/topology.ts";
+import { manifest } from "../../support/manifests.ts";
 
 /** A time of day on the day of the tests. */
 export const at = (time: string): string => `2030-01-10T${time.length === 5 ? `${time}:00` : time}Z`;
-
-export function manifest(kind: string, name: string, spec: object, namespace?: string) {
-  return { apiVersion: "p4fleet/v1", kind, metadata: { name, namespace }, spec };
-}
-
-export const nf = (name: string, spec: object = {}, namespace?: string) =>
-  manifest("NetworkFunction", name, { p4File: "builtin:wire", ...spec }, namespace);
 
 export interface DeploymentOptions {
   /** The switches refuse the version "broken". */
@@ -58,7 +52,7 @@ export class Rig {
 
   addTarget(name: string, options: number | TargetOptions): void {
     const { labels, ...allocatable } = typeof options === "number" ? { slots: options, labels: {} } : options;
-    apply(this.fleet, [{ ...manifest("P4Target", name, {}), metadata: { name, labels } }]);
+    apply(this.fleet, [manifest("P4Target", name, {}, { labels })]);
     const status = { arch: "v1model", mode: "Shared" as const, allocatable: allocatable as Record<string, number> };
     this.fleet.put(withCondition(withStatus(this.get("P4Target", name), status), "Ready", HOLDS, this.fleet.now));
   }

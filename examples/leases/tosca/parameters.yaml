@@ -1,0 +1,1 @@
+{ lease: "finals", reservation: "evening" }
