@@ -41,7 +41,8 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
   const fieldLists = new Map([...program.fieldLists].map(([id, list]) => [id, fields.list(list)]));
 
   // These belong to the frame that `process` was given.
-  const waiting: Pass[] = [];
+  let passes: Pass[] = [];
+  let passesBegun = 0;
   let arrivalPort = 0;
   let mostBytes = 0;
   let nowUs = 0;
@@ -57,8 +58,8 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
   }
 
   function schedule(pass: Pass): void {
-    if (waiting.length >= MOST_PASSES) fault(`it and its copies make more than ${MOST_PASSES} passes`);
-    waiting.push(pass);
+    if (passes.length >= MOST_PASSES) fault(`it and its copies make more than ${MOST_PASSES} passes`);
+    passes.push(pass);
   }
 
   function replicate(replicas: readonly Replica[], { bytes, payloadAt, length, chargedBytes }: Packet): void {
@@ -116,7 +117,8 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
       drop("ingress dropped it");
     } else {
       set.instanceType(NORMAL);
-      if (waiting.length === 0) egress(packet, port);
+      // With no copy ahead of it, the packet keeps the fields, and they need not be saved.
+      if (passesBegun === passes.length) egress(packet, port);
       else schedule({ kind: "egress", packet, snapshot: fields.save(), port, instance: undefined });
     }
   }
@@ -172,14 +174,17 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
       set.ingressPort(port);
       set.ingressUs(nowUs);
       ingress(createPacket(frame, 0, frame.length, frame.length));
-      // Passes that are added meanwhile are reached too.
-      for (const pass of waiting) resume(pass);
+      for (let pass = passes[0]; pass; pass = passes[passesBegun]) {
+        passesBegun++;
+        resume(pass);
+      }
     } catch (error) {
       if (!(error instanceof Fault)) throw error;
       surroundings.fault?.(error.reason);
       drop(error.reason);
     } finally {
-      if (waiting.length > 0) waiting.length = 0;
+      passes = [];
+      passesBegun = 0;
     }
   }
 

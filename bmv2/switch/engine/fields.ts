@@ -11,10 +11,8 @@ export const isNarrow = (range: Range): boolean => fits(range, NARROW);
 export const isWideField = (type: FieldType): boolean => type.varbit || !isNarrow(rangeOf(type));
 
 export interface Snapshot {
-  narrow: Float64Array;
+  memory: Uint8Array;
   wide: bigint[];
-  valid: Uint8Array;
-  filled: Int32Array;
 }
 
 interface Placement {
@@ -45,6 +43,8 @@ export class Fields {
   readonly filled: Int32Array;
   /** Each header's first slot. */
   readonly starts: Int32Array;
+  /** Holds `narrow`, `filled` and `valid`, so that they are cleared and copied at once. */
+  private readonly memory: Uint8Array;
   private readonly placements: Placement[];
   private readonly wideSlots: number[] = [];
 
@@ -61,18 +61,18 @@ export class Fields {
     for (const union of unions) {
       for (const { id } of union) this.at(id).rivals = union.map((rival) => rival.id).filter((other) => other !== id);
     }
-    this.narrow = new Float64Array(end);
+    const [filledAt, validAt] = [8 * end, 8 * end + 4 * stacks.length];
+    this.memory = new Uint8Array(validAt + headers.length);
+    this.narrow = new Float64Array(this.memory.buffer, 0, end);
+    this.filled = new Int32Array(this.memory.buffer, filledAt, stacks.length);
+    this.valid = new Uint8Array(this.memory.buffer, validAt);
     this.wide = Array.from({ length: end }, () => 0n);
-    this.valid = new Uint8Array(headers.length);
-    this.filled = new Int32Array(stacks.length);
     this.starts = Int32Array.from(this.placements, ({ start }) => start);
   }
 
   /** BMv2 leaves an earlier packet's values in invalid headers. P4 calls them undefined, and here they are 0. */
   clear(): void {
-    this.narrow.fill(0);
-    this.valid.fill(0);
-    if (this.filled.length > 0) this.filled.fill(0);
+    this.memory.fill(0);
     for (const slot of this.wideSlots) this.wide[slot] = 0n;
   }
 
@@ -81,14 +81,14 @@ export class Fields {
   }
 
   save(): Snapshot {
-    const { narrow, wide, valid, filled } = this;
-    return { narrow: narrow.slice(), wide: wide.slice(), valid: valid.slice(), filled: filled.slice() };
+    // A Buffer comes from a pool, where a typed array would have an allocation of its own.
+    const memory = Buffer.allocUnsafe(this.memory.length);
+    memory.set(this.memory);
+    return { memory, wide: this.wide.slice() };
   }
 
   restore(snapshot: Snapshot): void {
-    this.narrow.set(snapshot.narrow);
-    this.valid.set(snapshot.valid);
-    this.filled.set(snapshot.filled);
+    this.memory.set(snapshot.memory);
     for (const slot of this.wideSlots) this.wide[slot] = snapshot.wide[slot] ?? 0n;
   }
 
