@@ -22,11 +22,7 @@ export function bind(fleet: Fleet, claim: Claim, host: Host): void {
   fleet.put(withCondition(bound, SCHEDULED, HOLDS, fleet.now));
   if (!stays) recordEvent(fleet, nf, "Normal", SCHEDULED, `placed on ${host.name}, in slot ${slot}`);
   if (stays && earlier?.program === program.digest) return;
-
   warnOfLostState(fleet, nf, stays ? "its program changed" : `it moved to ${host.name}`);
-  for (const { resource } of host.residents.filter(hasState)) {
-    recordEvent(fleet, resource, "Warning", "StateReset", `its registers are cleared, because ${host.name} relinks`);
-  }
 }
 
 /** Says why an NF has no target, and takes it off the one that it had. */
@@ -40,6 +36,7 @@ export function leavePending(fleet: Fleet, nf: NetworkFunction, reason: string):
   }
 }
 
+/** Its neighbours' resets are reported by their agent, when they happen. */
 function warnOfLostState(fleet: Fleet, nf: NetworkFunction, cause: string): void {
   if (!nf.status.placement || !hasState(heldClaimOf(fleet, nf))) return;
   recordEvent(fleet, nf, "Warning", "StateReset", `its registers are cleared, because ${cause}`);

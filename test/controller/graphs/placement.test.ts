@@ -2,8 +2,9 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parseBandwidth } from "../../../controller/resources/quantity.ts";
 import { residents } from "../../../controller/state/indexes.ts";
+import { manifest, nf } from "../../support/manifests.ts";
 import { policy, rule } from "../scheduler/rig.ts";
-import { at, manifest, nf } from "../workloads/rig.ts";
+import { at } from "../workloads/rig.ts";
 import { cable, chain, endpoint, GraphRig, graph } from "./rig.ts";
 
 const direct = (limits: object, [from, to] = ["src", "dst"]) => ({ links: [{ from, to, ...limits }] });

@@ -1,6 +1,6 @@
 import { conditionOf, isCurrentlyTrue } from "../../../controller/resources/conditions.ts";
+import { manifest } from "../../support/manifests.ts";
 import { SchedulerRig } from "../scheduler/rig.ts";
-import { manifest } from "../workloads/rig.ts";
 
 export const wire = (more: object = {}) => ({ p4File: "builtin:wire", ...more });
 export const endpoint = (name: string, port: string) => manifest("Endpoint", name, { port });

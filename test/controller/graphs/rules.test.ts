@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { manifest, nf } from "../workloads/rig.ts";
+import { manifest, nf } from "../../support/manifests.ts";
 import { chain, GraphRig, graph, wire } from "./rig.ts";
 
 const functions = { a: wire(), b: wire() };

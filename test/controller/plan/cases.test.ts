@@ -6,7 +6,7 @@ import type { Plan } from "../../../controller/plan/outcome.ts";
 import { plan } from "../../../controller/plan/plan.ts";
 import { loadPlugins } from "../../../controller/scheduler/plugins.ts";
 import { packagePath } from "../../../p4/package-path.ts";
-import { manifest, nf } from "../workloads/rig.ts";
+import { manifest, nf } from "../../support/manifests.ts";
 
 interface Case {
   file: string;

@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
 import { formatPlan } from "../../../cli/print/plan.ts";
 import { dryRun } from "../../../controller/plan/dry-run.ts";
+import { manifest, nf } from "../../support/manifests.ts";
 import { chain, GraphRig, graph } from "../graphs/rig.ts";
-import { deployment, manifest, nf } from "../workloads/rig.ts";
+import { deployment } from "../workloads/rig.ts";
 
 function acl(actions: Record<number, string>) {
   const entries = Object.entries(actions).map(([port, action]) => ({

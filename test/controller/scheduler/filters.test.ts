@@ -7,7 +7,8 @@ import { fails } from "../../../controller/resources/conditions.ts";
 import { explain } from "../../../controller/scheduler/explain.ts";
 import { residents } from "../../../controller/state/indexes.ts";
 import { MOST_SLOTS } from "../../../p4/fabric/layout.ts";
-import { deployment, manifest, nf } from "../workloads/rig.ts";
+import { manifest, nf } from "../../support/manifests.ts";
+import { deployment } from "../workloads/rig.ts";
 import { SchedulerRig, wanting } from "./rig.ts";
 
 const target = (name: string, spec: object) => manifest("P4Target", name, spec);
@@ -127,13 +128,19 @@ describe("registers", () => {
     expect(rig.why("late")).toMatch(/allowStateReset/);
   });
 
-  test("are reset, with an Event, once their NF allows it", async () => {
+  test("let newcomers in once their NF allows a reset", async () => {
     const rig = new SchedulerRig({ s1: 8 });
     await rig.apply(nf("nat", { p4File: rig.stateful() }));
     await rig.apply(nf("late"));
     await rig.apply(nf("nat", { p4File: rig.stateful(), allowStateReset: true }));
     expect(rig.where("late")).toEqual(["s1"]);
-    expect(rig.events("StateReset").map(({ involvedObject }) => involvedObject.name)).toEqual(["nat"]);
+  });
+
+  test("are lost, with a warning, when their NF moves", async () => {
+    const rig = new SchedulerRig({ s1: 8, s2: 8 });
+    await rig.apply(nf("nat", { p4File: rig.stateful() }));
+    await rig.apply(nf("nat", { p4File: rig.stateful(), targetName: "s2" }));
+    expect(rig.events("StateReset").map(({ message }) => message)).toEqual([expect.stringMatching(/moved to s2/)]);
   });
 
   test("send a neighbour elsewhere when its program changes, and not for another edit", async () => {

@@ -5,7 +5,8 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { explain } from "../../../controller/scheduler/explain.ts";
 import { loadPlugins } from "../../../controller/scheduler/plugins.ts";
 import { windowAt } from "../../../controller/scheduler/policy/time-window.ts";
-import { deployment, nf } from "../workloads/rig.ts";
+import { nf } from "../../support/manifests.ts";
+import { deployment } from "../workloads/rig.ts";
 import { policy, rule, SchedulerRig, typed, wanting } from "./rig.ts";
 
 const NIGHT = { time: "20:00-08:00", timeZone: "America/Los_Angeles" };

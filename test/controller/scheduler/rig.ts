@@ -4,7 +4,8 @@ import type { P4TargetStatus } from "../../../controller/resources/p4-target.ts"
 import { readP4Info } from "../../../p4/p4info/read.ts";
 import { packagePath } from "../../../p4/package-path.ts";
 import { digestOf, packProgram } from "../../../p4/program.ts";
-import { manifest, nf, Rig } from "../workloads/rig.ts";
+import { manifest, nf } from "../../support/manifests.ts";
+import { Rig } from "../workloads/rig.ts";
 
 export const policy = (rules: object[], more: object = {}, name = "rules") =>
   manifest("SchedulingPolicy", name, { rules, ...more });
