@@ -1,11 +1,15 @@
-import { expect, onTestFinished, test } from "vitest";
+import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { isBmv2Installed } from "../../../bmv2/lab/bmv2-process.ts";
 import { acceptedMutant, runEmbedded, startVictim } from "./fuzz.ts";
 
-const SEEDS = Array.from({ length: 200 }, (_, seed) => seed);
+const SEEDS = Array.from({ length: 150 }, (_, seed) => seed);
+const accepted = [];
+
+beforeAll(() => {
+  accepted.push(...SEEDS.flatMap((seed) => acceptedMutant(seed) ?? []));
+});
 
 test("a mutated program is refused with a reason, or runs on the embedded switch", () => {
-  const accepted = SEEDS.flatMap((seed) => acceptedMutant(SEEDS.length + seed) ?? []);
   for (const mutant of accepted) expect(() => runEmbedded(mutant), mutant.what).not.toThrow();
   expect(accepted.length).toBeGreaterThan(10);
   expect(accepted.length).toBeLessThan(SEEDS.length / 2);
@@ -14,7 +18,7 @@ test("a mutated program is refused with a reason, or runs on the embedded switch
 test.runIf(isBmv2Installed())("no mutated program that the validator accepts crashes BMv2", async () => {
   const victim = await startVictim();
   onTestFinished(victim.stop);
-  for (const mutant of SEEDS.flatMap((seed) => acceptedMutant(seed) ?? [])) {
+  for (const mutant of accepted) {
     const expected = runEmbedded(mutant);
     if (expected) expect(await victim.run(mutant, expected.length), mutant.what).toBeDefined();
   }

@@ -29,20 +29,22 @@ const OPERATORS = "+ - * / % << >> & | ^ ~ == != < >= and or not d2b b2d valid ?
 const PRIMITIVES =
   "assign assign_VL assign_header add_header remove_header push pop exit truncate resubmit _jump count";
 
-function placesIn(parent: object, role = "", path = ""): Place[] {
-  return Object.entries(parent).flatMap(([key, value]) => {
+function placesIn(parent: object, role = "", path = "", found: Place[] = []): Place[] {
+  for (const key in parent) {
     const own = { parent, key, role: Array.isArray(parent) ? `${role}[]` : key, path: `${path}/${key}` };
-    return typeof value === "object" && value !== null ? [own, ...placesIn(value, own.role, own.path)] : [own];
-  });
+    found.push(own);
+    if (typeof parent[key] === "object" && parent[key] !== null) placesIn(parent[key], own.role, own.path, found);
+  }
+  return found;
 }
 
 /** Changes one thing in a JSON document, most often into something plausible, and says what. */
 export function mutate(document: object, random: Random): string {
   const everywhere = placesIn(document);
   // Choosing the section first keeps a program's many expressions from crowding out its few tables.
-  const section = random.pick([...new Set(everywhere.map(({ path }) => /^\/[^/]+\//.exec(path)?.[0] ?? "/"))]);
-  const candidates = random.below(2) ? everywhere : everywhere.filter(({ path }) => path.startsWith(section));
-  const { parent, key, role, path } = random.pick(candidates);
+  const section = random.pick(Object.keys(document).filter((name) => typeof document[name] === "object"));
+  const candidates = random.below(2) ? everywhere : placesIn(document[section] ?? {}, section, `/${section}`);
+  const { parent, key, role, path } = random.pick(candidates) ?? random.pick(everywhere);
   const old = parent[key];
   const how = random.below(10);
   if (how === 0) {
