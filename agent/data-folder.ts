@@ -8,6 +8,7 @@ import { digestsOf, FORMAT, firstState, type StoredState, storedState } from "./
 
 const STATE = "state.json";
 const BLOBS = "blobs";
+const WRITES_AT_ONCE = 16;
 
 /** Programs and entries, by digest. */
 export type Blobs = ReadonlyMap<string, Uint8Array>;
@@ -35,7 +36,10 @@ export async function openDataFolder(path: string, name: string): Promise<DataFo
       if (content) kept.set(digest, content);
     }
     const added = [...kept].filter(([digest]) => !blobs.has(digest));
-    for (const [digest, content] of added) await writeDurably(blobFile(digest), content);
+    for (let at = 0; at < added.length; at += WRITES_AT_ONCE) {
+      const some = added.slice(at, at + WRITES_AT_ONCE);
+      await Promise.all(some.map(([digest, content]) => writeDurably(blobFile(digest), content)));
+    }
     if (added.length > 0) await syncFolder(join(path, BLOBS));
     await writeDurably(join(path, `${STATE}.new`), `${JSON.stringify(storedState.encode(next))}\n`);
     await rename(join(path, `${STATE}.new`), join(path, STATE));

@@ -1,20 +1,28 @@
 // Sends 500 packets/s through a chain of two NFs on BMv2 while a third joins 50 times, and counts the lost.
 // The baselines are the same traffic with no relink, and with the usual VERIFY_AND_COMMIT followed by Write.
+//
+// Frames enter as packet-outs, with the CPU port as their Endpoint. One that enters by BMv2's gRPC ports
+// during a COMMIT can deadlock the switch.
 import { setTimeout as sleep } from "node:timers/promises";
 import { openSession } from "../agent/p4runtime/session.ts";
 import { link } from "../bmv2/link/link.ts";
 import { idOf } from "../p4/p4info/lookup.ts";
 import { Update_Type } from "../proto/gen/p4/v1/p4runtime_pb.ts";
 import { chain, denying, FIREWALL, resident, udp, WIRE } from "../test/agent/assignments.ts";
+import { startRelay } from "../test/agent/relay.ts";
 import { prepareAgent, startSwitch } from "../test/agent/site.ts";
 
 const RATE = 500;
 const RELINKS = 50;
 const GAP_MS = 100;
+const CPU_PORT = 510;
 
 const device = await startSwitch("bmv2");
-const site = await prepareAgent(device.address);
+const relay = await startRelay(device.address);
+const site = await prepareAgent(relay.address);
 const plan = chain([resident("wall", 1, FIREWALL, denying(22)), resident("wire", 2, WIRE)]);
+plan.endpointPorts.push(CPU_PORT);
+plan.rules[0].port = CPU_PORT;
 
 /** Runs `change` 50 times under traffic, and prints a row. Returns how many packets were lost. */
 async function measure(name: string, change: (round: number) => Promise<unknown>): Promise<number> {
@@ -22,7 +30,7 @@ async function measure(name: string, change: (round: number) => Promise<unknown>
   let sent = 0;
   const startMs = performance.now();
   const traffic = setInterval(() => {
-    for (; sent < ((performance.now() - startMs) * RATE) / 1000; sent++) device.inject(1, udp(80));
+    for (; sent < ((performance.now() - startMs) * RATE) / 1000; sent++) relay.packetOut(udp(80));
   }, 2);
   const tookMs: number[] = [];
   for (let round = 0; round < RELINKS; round++) {
@@ -42,7 +50,6 @@ async function measure(name: string, change: (round: number) => Promise<unknown>
 try {
   await site.startAgent();
   await site.controller.assign(plan);
-  device.inject(1, udp(80));
   await sleep(500);
   console.log(`simple_switch_grpc, ${RATE} packets/s, ${RELINKS} changes`);
   await measure("no relink", async () => {});
@@ -51,7 +58,7 @@ try {
   );
 
   await site.stopAgent();
-  const session = await openSession({ address: device.address, deviceId: 0n, electionId: 2n });
+  const session = await openSession({ address: relay.address, deviceId: 0n, electionId: 2n });
   const program = link(
     new Map([
       [1, FIREWALL],
@@ -70,5 +77,6 @@ try {
   process.exitCode = lost === 0 ? 0 : 1;
 } finally {
   await site.stop();
+  relay.stop();
   await device.stop();
 }

@@ -15,7 +15,8 @@ import { failureOf, Refused } from "./failure.ts";
 import { openStream, toUint128 } from "./stream.ts";
 import { type Refusal, reasonsOf, type Update, writeInBatches } from "./write.ts";
 
-const WRITE_TIMEOUT_MS = 20_000;
+/** For a write or a COMMIT. */
+const SHORT_TIMEOUT_MS = 20_000;
 /** For pushes and reads, which take as long as the pipeline and its tables are large. */
 const LONG_TIMEOUT_MS = 180_000;
 
@@ -108,19 +109,21 @@ export function openSession(options: SessionOptions): Promise<Session> {
     async function setPipeline(what: string, action: PushAction, program?: Program, cookie?: bigint): Promise<void> {
       const config = program && { p4info: program.p4info, p4DeviceConfig: program.deviceConfig, cookie: { cookie } };
       const request = { ...primary(), action, config };
-      await during("long", call(channel, P4Runtime.method.setForwardingPipelineConfig, request, long)).catch((error) =>
-        fail(what, error),
+      const limits = program ? long : short;
+      await during("long", call(channel, P4Runtime.method.setForwardingPipelineConfig, request, limits)).catch(
+        (error) => fail(what, error),
       );
     }
 
     async function writeBatch(updates: Update[]): Promise<(string | undefined)[]> {
       const request = { ...primary(), updates: updates.map(({ type, entity }) => ({ type, entity })) };
-      return call(channel, P4Runtime.method.write, request, { timeoutMs: WRITE_TIMEOUT_MS, signal: ended }).then(
+      return call(channel, P4Runtime.method.write, request, short).then(
         () => [],
         (error) => reasonsOf(error, updates.length) ?? fail("a write", error),
       );
     }
 
+    const short = { timeoutMs: SHORT_TIMEOUT_MS, signal: ended };
     const long = { timeoutMs: LONG_TIMEOUT_MS, signal: ended };
     const session: Session = {
       address,

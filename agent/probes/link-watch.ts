@@ -40,9 +40,10 @@ export interface LinkWatch {
   /** Only routine PINGs count towards `loss`. The others are sent just when the link is at its worst. */
   sent(sequence: number, nowMs: number, isRoutine: boolean): void;
   echoed(sequence: number, nowMs: number): void;
-  /** Silence up to `untilMs` does not count against the link. */
+  /** Up to `untilMs`, the link needs no PINGs and its silence does not count. */
   excuse(untilMs: number): void;
   endExcuse(nowMs: number): void;
+  isExcused(nowMs: number): boolean;
   /**
    * Takes the link for down if it has been silent too long by `provenMs`: a time at which the agent
    * and its own switch are known to have been passing packets. `localDelayMs` is their worst recent delay.
@@ -78,7 +79,7 @@ export function watchLink(isUp: boolean): LinkWatch {
       }
       out.set(sequence, { sentMs: nowMs, isRoutine });
       silence ??= { sinceMs: nowMs, pings: 0 };
-      if (nowMs > excusedUntilMs) silence.pings++;
+      silence.pings++;
     },
     echoed(sequence, nowMs) {
       const { sentMs = nowMs - LOST_AFTER_MS, isRoutine = false } = out.get(sequence) ?? {};
@@ -98,6 +99,7 @@ export function watchLink(isUp: boolean): LinkWatch {
     endExcuse(nowMs) {
       excusedUntilMs = Math.min(excusedUntilMs, nowMs);
     },
+    isExcused: (nowMs) => nowMs < excusedUntilMs,
     judge(provenMs, localDelayMs) {
       if (!isUp || !silence) return;
       const delayMs = Math.max(localDelayMs, roundTrip.at(provenMs));

@@ -14,7 +14,7 @@ const HURRIED_PINGS = 2;
 /** BMv2's ports start a moment after its first commit, so the first HELLOs are repeated: after these waits, and then steadily. */
 const HELLO_WAITS_MS = [90, 190, 700, 2000];
 const HELLO_MS = 5000;
-/** How long a push may stall the switch, as neighbours are told with every PING while it lasts. */
+/** How long a push may stall the switch, as neighbours are told again and again while it lasts. */
 const STALL_MS = 5000;
 /** On a host this busy, any process may wait this long for a core. */
 const [BUSY_CPU, BUSY_DELAY_MS] = [0.85, 200];
@@ -85,7 +85,7 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
   }
 
   function greetAll(nowMs: number): void {
-    for (const port of probed) greet(port);
+    for (const port of probed) if (!links.get(port)?.watch.isExcused(nowMs)) greet(port);
     if (!hasCpuPort) sendLoopback(nowMs);
     if (!hasCpuPort && hellos.rounds === ROUNDS_TO_DOUBT_CPU_PORT) {
       const message = `no probe comes back through CPU port ${cpuPort}, so links cannot be found; start the switch with --cpu-port ${cpuPort}`;
@@ -96,7 +96,9 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
 
   function tick(dueMs: number): void {
     const nowMs = performance.now();
-    if (!isPushing) localDelay.note(nowMs - dueMs, nowMs);
+    // Links are left quiet during a push: a frame on its way out can deadlock BMv2's COMMIT, if its ports are on gRPC.
+    if (isPushing) return announce(true);
+    localDelay.note(nowMs - dueMs, nowMs);
     if (nowMs >= hellos.dueMs) greetAll(nowMs);
     const isPingDue = nowMs >= pingAtMs;
     if (isPingDue) pingAtMs = nowMs + PING_MS;
@@ -104,7 +106,7 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
     let isAnyInDoubt = false;
     for (const [port, { watch }] of links) {
       const isInDoubt = watch.doubtAtMs() <= nowMs;
-      if (isPushing && isPingDue) greet(port);
+      if (watch.isExcused(nowMs)) continue;
       for (let pings = isInDoubt ? HURRIED_PINGS : Number(isPingDue); pings > 0; pings--) {
         watch.sent(++sequence, nowMs, isPingDue && pings === 1);
         send("ping", port, sequence);
@@ -127,7 +129,7 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
       links.set(port, { heard: token, watch: watchLink(true) });
       log.info(`found a neighbour on port ${port}`);
       changed();
-      schedule(PING_MS);
+      if (!isPushing) schedule(PING_MS);
     }
     if (isNew || heard !== tokens.get(port)) greet(port);
     const watch = links.get(port)?.watch;
@@ -152,6 +154,12 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
     if (watch.isUp() === wasUp) return;
     log[wasUp ? "warn" : "info"](`the link on port ${port} is ${wasUp ? "down" : "up"}`);
     changed();
+  }
+
+  function announce(isStarting: boolean): void {
+    isPushing = isStarting;
+    for (const port of links.keys()) greet(port);
+    if (session) schedule(isPushing ? STALL_MS / 2 : 0);
   }
 
   function excuseAll(): void {
@@ -184,10 +192,6 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
       else if (watch) track(probe.port, watch, () => watch.echoed(probe.number, nowMs));
     },
     async pushing(work) {
-      const announce = (now: boolean): void => {
-        isPushing = now;
-        for (const port of links.keys()) greet(port);
-      };
       announce(true);
       try {
         return await work();

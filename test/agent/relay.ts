@@ -1,3 +1,4 @@
+import type { Writable } from "node:stream";
 import { Client, credentials, Server, ServerCredentials, type ServiceError, status } from "@grpc/grpc-js";
 import { grpcMethod } from "../../p4/grpc-method.ts";
 import { SetForwardingPipelineConfigRequest_Action as Action, P4Runtime } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
@@ -12,12 +13,17 @@ export type Verdict = "hang" | "cut" | Partial<ServiceError> | undefined;
 export async function startRelay(target: string) {
   const client = new Client(target, credentials.createInsecure(), UNBOUNDED);
   const server = new Server(UNBOUNDED);
+  const streamChannel = grpcMethod(P4Runtime.method.streamChannel);
+  let stream: Writable | undefined;
   const relay = {
     /** Method names, and for a push its action. */
     calls: [] as string[],
     intercept: (_call: string): Verdict => undefined,
     count: (...names: string[]) => relay.calls.filter((call) => names.includes(call)).length,
     address: "",
+    /** Sends a packet-out on the latest stream, as if its client had. */
+    packetOut: (payload: Uint8Array) =>
+      stream?.write(streamChannel.requestSerialize({ update: { case: "packet", value: { payload } } })),
     stop() {
       server.forceShutdown();
       client.close();
@@ -36,6 +42,7 @@ export async function startRelay(target: string) {
       if (verdict === "hang") return;
       if (typeof verdict === "object") return call.emit("error", verdict);
       const upstream = client.makeBidiStreamRequest(path, same, same);
+      if (isStream) stream = upstream;
       if (isStream) call.on("data", (bytes) => upstream.write(bytes));
       else upstream.end(call.request);
       const cut = () => call.emit("error", { code: status.UNAVAILABLE, details: "the reply was cut" });
