@@ -1,0 +1,122 @@
+import { describe, expect, test } from "vitest";
+import { apply } from "../../controller/admission/apply.ts";
+import { remove } from "../../controller/admission/remove.ts";
+import { Fleet } from "../../controller/state/fleet.ts";
+import { builtinProgram } from "../../p4/library.ts";
+import { digestOf, packProgram } from "../../p4/program.ts";
+import { config, denyPort, endpoint, link, manifest, nf, rule } from "../support/manifests.ts";
+import { SimulatedFleet } from "./steering/simulated-fleet.ts";
+
+const firewall = nf("fw", { p4File: "builtin:firewall", configRef: "acl" });
+const acl = (entry) => config("acl", { tables: { acl: { entries: [{ priority: 1, action: "deny", ...entry }] } } });
+
+function refusal(fleet, manifests) {
+  const before = fleet.everything();
+  try {
+    apply(fleet, manifests);
+  } catch (error) {
+    expect(fleet.everything()).toEqual(before);
+    return `${error.path.join(".")}: ${error.message}`;
+  }
+}
+
+describe("an apply is refused whole, with the place and the remedy, for", () => {
+  test.each([
+    ["a misspelt field", [nf("a", { targetNmae: "s1" })], /^1.spec.targetNmae: .*did you mean targetName\?/],
+    [
+      "a misspelt required field",
+      [manifest("NetworkFunction", "a", { p4file: "x" })],
+      /p4file: .*did you mean p4File\?/,
+    ],
+    ["a missing field", [manifest("Endpoint", "a", {})], /^1.spec.port: this field is required/],
+    ["a misspelt kind", [manifest("FlowRul", "a", {})], /^1.kind: .*did you mean FlowRule\?/],
+    ["another API's kind", [{ ...nf("a"), apiVersion: "apps/v1" }], /apiVersion: .*write p4fleet\/v1/],
+    ["a name with a slash", [nf("a/b")], /metadata.name: .*use letters/],
+    ["one name given twice", [nf("a"), nf("a")], /^2.metadata.name: .*twice/],
+    ["an unknown builtin", [nf("a", { p4File: "builtin:firewal" })], /p4File: .*did you mean firewall\?/],
+    [
+      "a path, which the controller never reads",
+      [nf("a", { p4File: "/etc/hosts" })],
+      /p4File: the controller does not read/,
+    ],
+    [
+      "a quantity with no number",
+      [nf("a", { resources: { requests: { memory: "lots" } } })],
+      /requests.memory: .*like 2, 500m or 4Gi/,
+    ],
+    [
+      "an unknown table",
+      [firewall, config("acl", { tables: { acls: {} } })],
+      /^2.spec.tables.acls: .*did you mean acl\?/,
+    ],
+    [
+      "a value that is too wide",
+      [firewall, acl({ match: { dstPort: 70_000 } })],
+      /entries.0.match.dstPort: .*too wide/,
+    ],
+    ["a ternary entry with no priority", [firewall, acl({ priority: undefined })], /needs a priority/],
+    ["a port that the NF lacks", [nf("a"), rule("r", "a:inn", "h")], /^2.spec.ingressPort: .*did you mean in\?/],
+    ["an NF named as if it were an Endpoint", [nf("a"), rule("r", "h", "a")], /actions: .*such as a:in/],
+    ["an unknown action", [manifest("FlowRule", "r", { ingressPort: "h", actions: "FLOOD" })], /write OUTPUT=PORT/],
+    ["a match that no packet passes", [rule("r", "h", "h", { etherType: "0x806", tpDst: 80 })], /no packet has both/],
+    ["IPv4 and IPv6 in one match", [rule("r", "h", "h", { nwSrc: "10.0.0.1", nwDst: "::1" })], /no packet has both/],
+    ["a VLAN id that is too wide", [rule("r", "h", "h", { vlanId: 4096 })], /vlanId: .*0 to 4095/],
+    [
+      "two rules that nothing tells apart",
+      [rule("a", "h", "h", { protocol: 6 }), rule("b", "h", undefined, { protocol: "TCP" })],
+      /same packets/,
+    ],
+    ["a second owner of a port", [endpoint("other", "s1:01")], /Endpoint default\/other is on port s1:1/],
+    ["a Link on an Endpoint's port", [link("l", "s1:1", "s2:1")], /is on port s1:1/],
+    ["a bandwidth in bytes", [link("l", "s1:2", "s2:1", { bandwidth: "10MBps" })], /bandwidth: .*in bits/],
+    ["an Event", [manifest("Event", "e", {})], /only the controller/],
+  ])("%s", (_title, manifests, expected) => {
+    expect(refusal(new Fleet(0), [endpoint("h", "s1:1"), ...manifests])).toMatch(expected);
+  });
+
+  test("a program that does not match its P4Info", () => {
+    const fleet = new Fleet(0);
+    const packed = packProgram({
+      ...builtinProgram("builtin:wire"),
+      p4info: builtinProgram("builtin:firewall").p4info,
+    });
+    fleet.programs.add(packed);
+    expect(refusal(fleet, [nf("a", { p4File: `x@${digestOf(packed)}` })])).toMatch(
+      /P4Info does not match the program.*one run of p4c/,
+    );
+  });
+
+  test("a new program that a stored config does not fit", () => {
+    const fleet = new Fleet(0);
+    apply(fleet, [firewall, denyPort("acl", 23)]);
+    expect(refusal(fleet, [nf("fw", { configRef: "acl" })])).toMatch(
+      /^0.spec.configRef: config acl does not fit builtin:wire/,
+    );
+  });
+});
+
+test("a Link whose MTU leaves no room for NSH is taken, with a warning", () => {
+  const { warnings } = apply(new Fleet(0), [link("l", "s1:1", "s2:1", { mtu: 1500 })]);
+  expect(warnings).toContainEqual(expect.stringContaining("needs 1522"));
+});
+
+test("a config cannot be deleted from under its NF, but the two can go together", () => {
+  const fleet = new Fleet(0);
+  const { results } = apply(fleet, [denyPort("acl", 23), firewall]);
+  const references = results.map(({ reference }) => reference);
+  expect(() => remove(fleet, references.slice(0, 1), false)).toThrow(/NetworkFunction fw uses config acl/);
+  expect(fleet.everything()).toHaveLength(2);
+  remove(fleet, references, false);
+  expect(fleet.everything()).toEqual([]);
+});
+
+test("applying a file again, or what get printed, changes nothing and keeps the NF's target", async () => {
+  const simulated = new SimulatedFleet(["s1", "s2"], []);
+  simulated.apply(nf("a"), nf("b"));
+  await simulated.settle();
+  const stored = simulated.fleet.get("NetworkFunction", "b", "default");
+  expect(stored.spec.targetName).toBe("s2");
+  for (const again of [nf("b"), JSON.parse(JSON.stringify(stored))]) {
+    expect(simulated.apply(again).results).toMatchObject([{ outcome: "unchanged" }]);
+  }
+});

@@ -1,0 +1,119 @@
+import { expect, test } from "vitest";
+import { Hearing } from "../../controller/health/links.ts";
+import { Health_State } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { deployment, link, manifest, nf } from "../support/manifests.ts";
+import { SimulatedFleet } from "./steering/simulated-fleet.ts";
+
+async function fleetWith(names, ...manifests) {
+  const simulated = new SimulatedFleet(names, []);
+  simulated.apply(...manifests);
+  await simulated.settle();
+  return Object.assign(simulated, {
+    async pass(seconds) {
+      simulated.fleet.advanceTo(simulated.fleet.now + 1000 * seconds);
+      await simulated.settle();
+    },
+    async tell(state, ...targets) {
+      for (const target of targets) simulated.report(target, state);
+      await simulated.settle();
+    },
+    homes: () =>
+      simulated.fleet
+        .list("NetworkFunction")
+        .map(({ status }) => status.placement?.target ?? status.phase)
+        .sort(),
+  });
+}
+
+const { READY, UNREACHABLE, BLOCKED } = Health_State;
+
+test("a replica moves at once from a dead switch, and an NF on its own waits ten seconds and then fails", async () => {
+  const simulated = await fleetWith(["s1"], nf("alone"), deployment("d", 1));
+  simulated.dispatch.open("s2");
+  await simulated.tell(READY, "s2");
+  await simulated.tell(UNREACHABLE, "s1");
+  expect(simulated.homes()).toEqual(["s1", "s2"]);
+  await simulated.pass(10);
+  expect(simulated.homes()).toEqual(["Failed", "s2"]);
+  await simulated.tell(READY, "s1");
+  expect(simulated.homes()).toEqual(["Failed", "s2"]);
+
+  simulated.apply(nf("alone", { priority: 1 }));
+  await simulated.settle();
+  expect(simulated.homes()).toEqual(["s1", "s2"]);
+});
+
+test("an NF on its own runs again when its switch is back in time", async () => {
+  const simulated = await fleetWith(["s1"], nf("alone"));
+  await simulated.tell(UNREACHABLE, "s1");
+  await simulated.pass(5);
+  await simulated.tell(READY, "s1");
+  await simulated.pass(60);
+  expect(simulated.fleet.get("NetworkFunction", "alone", "default").status.phase).toBe("Running");
+});
+
+test("a switch that answers but cannot be programmed keeps its replicas", async () => {
+  const simulated = await fleetWith(["s1", "s2"], deployment("d", 1));
+  await simulated.tell(BLOCKED, "s1");
+  await simulated.pass(600);
+  expect(simulated.homes()).toEqual(["s1"]);
+});
+
+test("losing half of the fleet at once moves nothing for a minute, and then does", async () => {
+  const simulated = await fleetWith(["s1", "s2", "s3", "s4", "s5", "s6"], deployment("d", 3));
+  await simulated.tell(UNREACHABLE, "s1", "s2", "s3");
+  await simulated.pass(58);
+  expect(simulated.homes()).toEqual(["s1", "s2", "s3"]);
+  await simulated.pass(62);
+  expect(simulated.homes()).toEqual(["s4", "s5", "s6"]);
+});
+
+test("a target that keeps failing takes no new NFs until it has waited", async () => {
+  const simulated = await fleetWith(["s1"]);
+  for (let flap = 0; flap < 5; flap++) {
+    await simulated.tell(UNREACHABLE, "s1");
+    await simulated.tell(READY, "s1");
+  }
+  simulated.apply(nf("a"));
+  await simulated.settle();
+  expect(simulated.homes()).toEqual(["Pending"]);
+  await simulated.pass(8);
+  await simulated.tell(READY, "s1");
+  expect(simulated.homes()).toEqual(["s1"]);
+});
+
+test("a NoExecute taint evicts those that do not tolerate it", async () => {
+  const simulated = await fleetWith(["s1"], nf("a"), nf("b", { tolerations: [{ key: "k", operator: "Exists" }] }));
+  simulated.apply(manifest("P4Target", "s1", { taints: [{ key: "k", effect: "NoExecute" }] }));
+  await simulated.settle();
+  expect(simulated.homes()).toEqual(["Failed", "s1"]);
+});
+
+test("an admin's labels win over an agent's, and outlast its reports", async () => {
+  const simulated = await fleetWith(["s1"], manifest("P4Target", "s1", {}, { labels: { arch: "mine", site: "edge" } }));
+  await simulated.tell(READY, "s1");
+  expect(simulated.fleet.get("P4Target", "s1").metadata.labels).toEqual({ arch: "mine", mode: "Shared", site: "edge" });
+});
+
+const port = (number, token, heard) => ({ number, token, heard, up: true, loss: 0 });
+const phases = (fleet) =>
+  Object.fromEntries(fleet.list("Link").map(({ metadata, status }) => [metadata.name, status.phase]));
+
+test("a Link is discovered only when both ports hear each other, so a host that replays probes makes none", async () => {
+  const { fleet } = await fleetWith(["s1", "s2"]);
+  const hearing = new Hearing();
+  hearing.accept(fleet, "s1", [port(1, "a1", "b1"), port(2, "a2", "b1")]);
+  expect(phases(fleet)).toEqual({});
+  hearing.accept(fleet, "s2", [port(1, "b1", "a1")]);
+  hearing.accept(fleet, "s1", [port(1, "a1", "b1"), port(2, "a2", "b1")]);
+  expect(phases(fleet)).toEqual({ "s1.1-s2.1": "Up" });
+});
+
+test("a declared Link is Unknown until it is probed, and Down when its port is cabled elsewhere", async () => {
+  const { fleet } = await fleetWith(["s1", "s2", "s3"], link("declared", "s1:1", "s2:1"));
+  expect(phases(fleet)).toEqual({ declared: "Unknown" });
+  const hearing = new Hearing();
+  hearing.accept(fleet, "s3", [port(1, "c", "a")]);
+  hearing.accept(fleet, "s1", [port(1, "a", "c")]);
+  expect(phases(fleet)).toEqual({ declared: "Down" });
+});

@@ -1,0 +1,73 @@
+import { pino } from "pino";
+import { expect, onTestFinished, test } from "vitest";
+import { apply } from "../../../controller/admission/apply.ts";
+import { remove } from "../../../controller/admission/remove.ts";
+import { Dispatch } from "../../../controller/agents/dispatch.ts";
+import { Fleet } from "../../../controller/state/fleet.ts";
+import { Ledger } from "../../../controller/store/ledger.ts";
+import { Writer } from "../../../controller/writer.ts";
+import { builtinProgram } from "../../../p4/library.ts";
+import { digestOf, packProgram } from "../../../p4/program.ts";
+import { endpoint, nf } from "../../support/manifests.ts";
+
+function startWriter() {
+  const disk = { records: new Map(), isFull: false, commits: 0 };
+  const store = {
+    id: "store",
+    epoch: 1,
+    async commit(writes) {
+      if (disk.isFull) throw new Error("No space left on device");
+      disk.commits++;
+      for (const [key, value] of writes) disk.records[value ? "set" : "delete"](key, value);
+    },
+  };
+  const [fleet, ledger] = [new Fleet(0, [], 1), new Ledger(store, 1, new Map())];
+  const writer = new Writer(fleet, ledger, new Dispatch(fleet, store), {
+    log: pino({ level: "silent" }),
+    now: Date.now,
+  });
+  onTestFinished(() => writer.stop());
+  const keys = (prefix) => [...disk.records.keys()].filter((key) => key.startsWith(prefix));
+  return { writer, fleet, disk, keys };
+}
+
+test("a write that the disk refuses is undone, says so, and can be made again", async () => {
+  const { writer, fleet, disk, keys } = startWriter();
+  disk.isFull = true;
+  await expect(writer.write((each) => apply(each, [endpoint("h", "s1:1")]))).rejects.toThrow(
+    /No space left.*nothing was changed/,
+  );
+  expect(fleet.list("Endpoint")).toEqual([]);
+
+  disk.isFull = false;
+  const { results } = await writer.write((each) => apply(each, [endpoint("other", "s1:1")]));
+  expect(results).toMatchObject([{ outcome: "created" }]);
+  expect(keys("resource/Endpoint")).toEqual(["resource/Endpoint/default/other"]);
+});
+
+test("writes that come together share one commit", async () => {
+  const { writer, disk, keys } = startWriter();
+  await Promise.all(
+    Array.from({ length: 50 }, (_, at) => writer.write((each) => apply(each, [endpoint(`h${at}`, `s1:${at}`)]))),
+  );
+  expect(keys("resource/Endpoint")).toHaveLength(50);
+  expect(disk.commits).toBe(1);
+});
+
+test("a program is kept for as long as a resource names it", async () => {
+  const { writer, keys } = startWriter();
+  const packed = packProgram(builtinProgram("builtin:wire"));
+  await writer.write((fleet) => {
+    fleet.programs.add(packed);
+    apply(
+      fleet,
+      ["a", "b"].map((name) => nf(name, { p4File: `wire.json@${digestOf(packed)}` })),
+    );
+  });
+  const drop = (name) =>
+    writer.write((fleet) => remove(fleet, [{ kind: "NetworkFunction", name, namespace: "default" }], false));
+  await drop("a");
+  expect(keys("program/")).toEqual([`program/${digestOf(packed)}`]);
+  await drop("b");
+  expect(keys("program/")).toEqual([]);
+});
