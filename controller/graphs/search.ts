@@ -1,3 +1,4 @@
+import { leaseLimits } from "../leases/limits.ts";
 import type { GraphPath } from "../resources/service-graph.ts";
 import type { Host } from "../scheduler/framework.ts";
 import { at } from "../scheduler/solver/indexed.ts";
@@ -5,7 +6,7 @@ import { askSolver, type Mover, type Solved, type Unsolved } from "./ask-solver.
 import { costOf } from "./bookings.ts";
 import { type Errand, isOutdated } from "./errand.ts";
 import { lasting, type Member, type Pair, pairsOf } from "./layout.ts";
-import { choicesOf, firstMisfit, moverFor, placeBlindly } from "./movers.ts";
+import { choicesOf, claimFor, firstMisfit, moverFor, placeBlindly } from "./movers.ts";
 
 /** How often the solver is asked again after an answer has broken a rule that it does not know of. */
 const MOST_TRIES = 24;
@@ -95,9 +96,13 @@ async function propose(
   }
 
   const scene = errand.watch(() => pool.scene());
-  const all = newcomers.map((member) => without(moverFor(errand, member, scene, pairs), lessons.bans));
+  const leased = errand.watch(() => leaseLimits(fleet, scene.hosts));
+  const all = newcomers.map((member) => ({
+    ...without(moverFor(errand, member, scene, pairs), lessons.bans),
+    needs: leased.needsOf(claimFor(errand, member)),
+  }));
   const movers = lessons.usesDedicated ? all : all.map(sharedOnly);
-  const hosts = scene.hosts.map((host) => withSeats(host, lessons.seats.get(host.name)));
+  const hosts = scene.hosts.map((host) => withSeats(leased.limit(host), lessons.seats.get(host.name)));
   const answer = await askSolver(fleet, { uid, hosts, movers, pairs, signal });
   if (isOutdated(errand)) return undefined;
   if (answer.kind === "unsolved") {

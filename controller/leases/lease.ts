@@ -13,8 +13,7 @@ export const runLease: Reconciler<"Lease"> = {
     if (stored.status.phase === "Terminated") return;
     const lease = advance(stored, fleet);
     if (lease.status.phase === "Terminated") {
-      const ended = fails("Ended", `it ended at ${formatTime(timesOf(lease).end)}`);
-      fleet.put(withCondition(lease, "Ready", ended, fleet.now));
+      fleet.put(withStatus(lease, { conditions: [] }));
       return;
     }
     const { allocations, shortage } = heal(fleet, lease);

@@ -1,7 +1,7 @@
 import type { Allocation, Lease } from "../resources/lease.ts";
 import type { NetworkFunction } from "../resources/network-function.ts";
 import { ROUNDING } from "../scheduler/filters/resources.ts";
-import type { Claim, Host } from "../scheduler/framework.ts";
+import type { Amounts, Claim, Host } from "../scheduler/framework.ts";
 import type { Fleet } from "../state/fleet.ts";
 import { residents } from "../state/indexes.ts";
 import { type Hold, isHeldFor, reservedBy } from "./holds.ts";
@@ -27,21 +27,30 @@ export interface Occupancy {
   /** Why the holds leave no room for one more NF, as said of the target. Undefined if they do. */
   obstacle(nf: Claim): string | undefined;
   add(nf: Claim): void;
+  /** What is left in each reservation, and outside them of what they reserve. The keys are worded to follow "lacks". */
+  room(): Amounts;
+  /** What an NF would take of that. */
+  charges(nf: Claim): Amounts;
 }
+
+const instanceIn = ({ reservation, lease }: Hold): string =>
+  `an instance in reservation ${reservation} of lease ${lease}`;
 
 /** An NF takes from its instance what the reservation lists, and anything else from the unreserved room. */
 export function createOccupancy(target: Host, holds: readonly Hold[], present: readonly Claim[] = []): Occupancy {
   const taken = reservedBy(holds);
+  const leasesOf = (key: string): string[] => [
+    ...new Set(holds.flatMap(({ lease, each }) => (each.has(key) ? lease : []))),
+  ];
+  const shared = new Map([...taken.keys()].map((key) => [key, `${key} outside lease ${leasesOf(key).join(" and ")}`]));
   const vacant = new Map(holds.map((hold) => [hold, hold.instances ?? Number.POSITIVE_INFINITY]));
   const holdOf = ({ resource }: Claim): Hold | undefined => holds.find((hold) => isHeldFor(hold, resource));
   const unreservedNeeds = (nf: Claim): [string, number][] =>
     [...nf.needs].filter(([key]) => !holdOf(nf)?.each.has(key));
 
   function insideObstacle({ needs }: Claim, hold: Hold): string | undefined {
-    const where = `reservation ${hold.reservation} of lease ${hold.lease}`;
     const [short] = [...hold.each].find(([key, amount]) => (needs.get(key) ?? 0) > amount + ROUNDING) ?? [];
-    if (short) return `has too little ${short} for each instance in ${where}`;
-    return (vacant.get(hold) ?? 0) > 0 ? undefined : `has no instance left in ${where}`;
+    return short && `has too little ${short} for ${instanceIn(hold)}`;
   }
 
   /** A holder's arrival relinks the switch, which an NF that must keep its registers would forbid. */
@@ -53,14 +62,29 @@ export function createOccupancy(target: Host, holds: readonly Hold[], present: r
     return `is shared with lease ${hold.lease}, whose NFs would clear the registers of one without allowStateReset`;
   }
 
-  function crowding(nf: Claim): string | undefined {
-    for (const [key, amount] of unreservedNeeds(nf)) {
-      const leases = new Set(holds.flatMap(({ lease, each }) => (each.has(key) ? [lease] : [])));
+  function room(): Amounts {
+    const instances = holds.map((hold): [string, number] => [instanceIn(hold), vacant.get(hold) ?? 0]);
+    const rest = [...shared].map(([key, name]): [string, number] => {
       const limit = (target.free.get(key) ?? Number.POSITIVE_INFINITY) + (target.requested.get(key) ?? 0);
-      if (leases.size === 0 || (taken.get(key) ?? 0) + amount <= limit + ROUNDING) continue;
-      return `lacks ${key} outside lease ${[...leases].join(" and ")}`;
+      return [name, limit - (taken.get(key) ?? 0)];
+    });
+    return new Map([...instances, ...rest].map(([name, amount]) => [name, Math.max(0, amount)]));
+  }
+
+  function charges(nf: Claim): Amounts {
+    const hold = holdOf(nf);
+    const charged = new Map(hold && [[instanceIn(hold), 1]]);
+    for (const [key, amount] of unreservedNeeds(nf)) {
+      const name = shared.get(key);
+      if (name) charged.set(name, amount);
     }
-    return undefined;
+    return charged;
+  }
+
+  function crowding(nf: Claim): string | undefined {
+    const left = room();
+    const [lacking] = [...charges(nf)].find(([name, amount]) => amount > (left.get(name) ?? 0) + ROUNDING) ?? [];
+    return lacking && `lacks ${lacking}`;
   }
 
   function add(nf: Claim): void {
@@ -72,6 +96,8 @@ export function createOccupancy(target: Host, holds: readonly Hold[], present: r
   for (const nf of present) add(nf);
   return {
     add,
+    room,
+    charges,
     obstacle(nf) {
       const hold = holdOf(nf);
       return (hold ? insideObstacle(nf, hold) : outsideObstacle(nf)) ?? crowding(nf);

@@ -78,7 +78,7 @@ export interface LeaseStatus {
   readonly allocations: readonly Allocation[];
   /** The end of which the holder has been warned. */
   readonly warnedOf?: string | undefined;
-  /** Ready is False while a reserved target is out of use and none can replace it. */
+  /** Ready is False while a reserved target is out of use and none can replace it. An ended lease has none. */
   readonly conditions: readonly Condition[];
 }
 

@@ -119,8 +119,8 @@ export function watchRollouts(rig: Rig): () => void {
         ok(!hasStarted || new Set(all.map(setOf)).size === 1, `${metadata.name} has started a version beside another`);
         continue;
       }
-      const serving = all.filter((nf) => isServing(fleet, nf));
-      const served = before.filter((nf) => isKept(nf) && isServing(fleet, nf)).map(uidOf);
+      const serving = all.filter((nf) => isServing(nf));
+      const served = before.filter((nf) => isKept(nf) && isServing(nf)).map(uidOf);
       const unharmed = serving.filter((nf) => served.includes(uidOf(nf))).length;
       const left = serving.filter(isKept).length;
       ok(left >= Math.min(unharmed, wanted - maxUnavailable), `${metadata.name} has retired all but ${left} replicas`);

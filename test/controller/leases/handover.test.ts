@@ -35,8 +35,8 @@ describe("a reservation", () => {
       nf("outsider", { resources: { requests: { memory: "5Gi" } } }),
     );
     expect(phase(rig, "first")).toBe("Running");
-    expect(reason(rig, "big")).toMatch(/too little memory for each instance/);
-    expect(reason(rig, "second")).toMatch(/no instance left in reservation r of lease l/);
+    expect(reason(rig, "big")).toMatch(/too little memory for an instance/);
+    expect(reason(rig, "second")).toMatch(/lacks an instance in reservation r of lease l/);
     expect(reason(rig, "outsider")).toMatch(/lacks memory outside lease l/);
   });
 
@@ -58,6 +58,36 @@ describe("a reservation", () => {
     await rig.apply(lease("l", "now-14:00", [hosts("r")]), nf("holder", { reservation: "r" }));
     await rig.delete("Lease", "l");
     expect(phase(rig, "holder")).toBe("Failed");
+  });
+});
+
+describe("a graph beside a lease", () => {
+  const chain = (reserved: string, others: string) => {
+    const wire = (reservation?: string) => ({ p4File: "builtin:wire", reservation });
+    const functions = [...[...others].map((name) => [name, wire()]), ...[...reserved].map((name) => [name, wire("r")])];
+    return manifest("ServiceGraph", "g", {
+      functions: Object.fromEntries(functions),
+      chain: ["h1", ...others, ...reserved, "h2"],
+    });
+  };
+  const site = [
+    manifest("Endpoint", "h1", { port: "s1:1" }),
+    manifest("Endpoint", "h2", { port: "s1:2" }),
+    manifest("Link", "cable", { a: "s1:3", b: "s2:3" }),
+    lease("l", "now-14:00", [slots("r", 2, { targetSelector: { tier: "fast" } })]),
+  ];
+
+  test("is placed at least cost in the room that each function may use", async () => {
+    const rig = new Rig({ s1: { ...FAST, slots: 3 }, s2: 2 });
+    await rig.apply(...site, chain("xy", "abc"));
+    expect([..."abcxy"].flatMap((name) => rig.places(`g-${name}`)).sort()).toEqual(["s1", "s1", "s1", "s2", "s2"]);
+    expect(rig.get("ServiceGraph", "g").status).toMatchObject({ cost: 2, optimal: true });
+  });
+
+  test("names the lease if it would fit only in reserved room", async () => {
+    const rig = new Rig({ s1: { ...FAST, slots: 3 }, s2: 1 });
+    await rig.apply(...site, chain("", "abc"));
+    expect(conditionOf(rig.get("ServiceGraph", "g"), "Scheduled")?.message).toContain("lacks slots outside lease l");
   });
 });
 
