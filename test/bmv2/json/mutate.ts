@@ -41,6 +41,7 @@ function placesIn(parent: object, role = "", path = "", found: Place[] = []): Pl
 /** Changes one thing in a JSON document, most often into something plausible, and says what. */
 export function mutate(document: object, random: Random): string {
   const everywhere = placesIn(document);
+  if (everywhere.length === 0) return "nothing left to change";
   // Choosing the section first keeps a program's many expressions from crowding out its few tables.
   const section = random.pick(Object.keys(document).filter((name) => typeof document[name] === "object"));
   const candidates = random.below(2) ? everywhere : placesIn(document[section] ?? {}, section, `/${section}`);
