@@ -1,6 +1,7 @@
 import { createAlarm } from "./alarm.ts";
 import { openDataFolder } from "./data-folder.ts";
 import { hostUsage } from "./host-usage.ts";
+import { serveMonitoring } from "./monitoring/server.ts";
 import { type AgentOptions, settingsOf } from "./options.ts";
 import { createKeeper } from "./pipeline/keeper.ts";
 import { createProber } from "./probes/prober.ts";
@@ -11,6 +12,8 @@ import { followController } from "./uplink/follow.ts";
 export type { AgentOptions };
 
 export interface Agent {
+  /** `http://HOST:PORT`, if it serves metrics. */
+  readonly metricsAddress: string | undefined;
   /** Leaves the switch forwarding as it is. */
   stop(): Promise<void>;
 }
@@ -28,13 +31,16 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const prober = createProber(settings, folder, status);
   const keeper = createKeeper(settings, folder, { notify: status.notify, pushing: prober.pushing });
   const parts = { settings, folder, status, prober, keeper, assigned: createAlarm() };
+  const monitoring = options.metricsListen && (await serveMonitoring(options.metricsListen, parts));
 
   // The two loops share only the data folder and the status, so neither waits for the other's peer.
   const life = new AbortController();
   const loops = Promise.all([tendSwitch(parts, life.signal), followController(parts, life.signal)]);
   return {
+    metricsAddress: monitoring?.address,
     async stop() {
       life.abort();
+      await monitoring?.close();
       await loops;
       await folder.flushed();
     },

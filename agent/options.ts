@@ -38,9 +38,11 @@ export interface AgentOptions {
   auditMs?: number;
   /** How long the switch may say nothing before it counts as unreachable. Defaults to 5 s. */
   silenceMs?: number;
+  /** Where to serve metrics and health. Port 0 takes a free one. Without it the agent listens on nothing. */
+  metricsListen?: { host: string; port: number };
 }
 
-export interface Settings extends Required<Omit<AgentOptions, "driver">> {
+export interface Settings extends Required<Omit<AgentOptions, "driver" | "metricsListen">> {
   driverName: string;
   driver: Driver;
 }

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../controller/resources/quantity.ts";
-import { FleetError } from "../p4/fleet-error.ts";
+import { FleetError, invalid } from "../p4/fleet-error.ts";
 
 /* The flags that several commands share. */
 
@@ -40,6 +40,13 @@ export const timeoutFlag = (seconds = 30): Option =>
   new Option("--timeout <duration>", "how long to wait, such as 30s or 2m")
     .default(seconds * 1000, `${seconds}s`)
     .argParser(asFlag((text) => Math.min(2 ** 31 - 1, Math.ceil(parseDuration(text, "s")))));
+
+/** A port with no host is on loopback. */
+export function parseListen(text: string): { host: string; port: number } {
+  const [, host, port] = /^(?:\[?([^\s[\]]*?)\]?:)?(\d{1,5})$/.exec(text) ?? [];
+  if (port === undefined || Number(port) > 65535) throw invalid("write HOST:PORT, such as 127.0.0.1:7400");
+  return { host: host || "127.0.0.1", port: Number(port) };
+}
 
 /** Makes a parser's refusals count as bad usage. */
 export function asFlag<T>(parse: (text: string, earlier: T) => T): (text: string, earlier: T) => T {

@@ -11,6 +11,8 @@ import { agentService } from "./api/agent-service.ts";
 import { Credentials, roleFor } from "./api/credentials.ts";
 import { fleetService } from "./api/fleet-service.ts";
 import { type Server, serve } from "./api/server.ts";
+import { dashboardPages } from "./dashboard/pages.ts";
+import { monitoringPages } from "./monitoring/pages.ts";
 import { Fleet } from "./state/fleet.ts";
 import { Programs } from "./state/programs.ts";
 import { Ledger } from "./store/ledger.ts";
@@ -62,7 +64,9 @@ export async function startController({
   });
 
   let server: Server | undefined;
+  let notReady: string | undefined = "the controller is starting";
   const stop = async (): Promise<void> => {
+    notReady = "the controller is stopping";
     rollCall.stop();
     await writer.stop();
     await server?.close();
@@ -73,6 +77,7 @@ export async function startController({
       ...listen,
       log,
       authorize: (path, authorization) => credentials.authorize(authorization, roleFor(path)),
+      pages: new Map([...dashboardPages(), ...monitoringPages({ fleet, dispatch, whyNotReady: () => notReady })]),
       routes: (router) =>
         router
           .service(FleetService, fleetService(writer, ledger, dispatch))
@@ -80,6 +85,7 @@ export async function startController({
     });
     const admin = await grantAccess(join(dataDir, "admin.json"), "admin", server.address, credentials);
     const agent = await grantAccess(join(dataDir, "agent.json"), "join", server.address, credentials);
+    notReady = undefined;
     log.info({ address: server.address, dataDir }, "the controller is listening");
     return { admin, agent, stop };
   } catch (error) {

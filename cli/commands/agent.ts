@@ -8,7 +8,7 @@ import { LAST_PORT, MOST_SLOTS } from "../../p4/fabric/layout.ts";
 import { invalid, messageOf } from "../../p4/fleet-error.ts";
 import { accessPath, defaultPath, findAccess } from "../access.ts";
 import { interrupted } from "../exit.ts";
-import { asFlag } from "../flags.ts";
+import { asFlag, parseListen } from "../flags.ts";
 import { createLog, logLevelFlag } from "../log.ts";
 
 /** A controller that was started just before has yet to write its agent.json. */
@@ -33,6 +33,7 @@ interface Flags {
   switchCa?: string;
   switchCert?: string;
   switchKey?: string;
+  metricsListen?: { host: string; port: number };
   logLevel: string;
 }
 
@@ -71,6 +72,11 @@ export function define(command: Command): void {
     .option("--switch-ca <file>", "use TLS to the switch, and trust this certificate")
     .option("--switch-cert <file>", "the certificate to show the switch")
     .option("--switch-key <file>", "the key of that certificate")
+    .option(
+      "--metrics-listen <host:port>",
+      "serve /metrics, /healthz and /readyz; a bare port is on loopback (default: off)",
+      asFlag(parseListen),
+    )
     .addOption(logLevelFlag())
     .addHelpText(
       "after",
@@ -92,6 +98,7 @@ async function run(flags: Flags): Promise<void> {
     switch: { address: flags.switch, deviceId, electionId, tls: ca || cert || key ? { ca, cert, key } : undefined },
     dataDir: flags.data ?? defaultPath("agents", name),
     labels: flags.label,
+    metricsListen: flags.metricsListen,
     log: createLog("agent", flags.logLevel),
   });
   await stopped;

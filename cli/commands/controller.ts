@@ -1,10 +1,9 @@
 import { type Command, Option } from "commander";
 import { type ControllerOptions, startController } from "../../controller/controller.ts";
 import { loadPlugins } from "../../controller/scheduler/plugins.ts";
-import { invalid } from "../../p4/fleet-error.ts";
 import { defaultControllerFolder } from "../access.ts";
 import { interrupted } from "../exit.ts";
-import { asFlag, repeated } from "../flags.ts";
+import { asFlag, parseListen, repeated } from "../flags.ts";
 import { createLog, logLevelFlag } from "../log.ts";
 
 type Listen = ControllerOptions["listen"];
@@ -40,10 +39,4 @@ export function define(command: Command): void {
       await stopped;
       await controller.stop();
     });
-}
-
-function parseListen(text: string): Listen {
-  const [, host, port] = /^(?:\[?([^\s[\]]*?)\]?:)?(\d{1,5})$/.exec(text) ?? [];
-  if (port === undefined || Number(port) > 65535) throw invalid(`write HOST:PORT, such as ${DEFAULT_LISTEN}`);
-  return { host: host || "127.0.0.1", port: Number(port) };
 }

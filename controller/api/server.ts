@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer, type ServerResponse } from "node:http";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { ConnectError, type ConnectRouter, type Interceptor } from "@connectrpc/connect";
 import { codeToHttpStatus, errorToJsonBytes } from "@connectrpc/connect/protocol-connect";
@@ -16,32 +16,49 @@ export interface Server {
   close(): Promise<void>;
 }
 
+export interface Reply {
+  readonly status: number;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body: string | Uint8Array;
+}
+
+/** What a plain GET of one path answers. */
+export interface Page {
+  /** Whether it is served without a token. */
+  readonly isPublic: boolean;
+  get(query: URLSearchParams): Reply | Promise<Reply>;
+}
+
 export interface ServerOptions {
   readonly host: string;
   readonly port: number;
   readonly log: Logger;
   routes(router: ConnectRouter): void;
+  /** By exact path. */
+  readonly pages?: ReadonlyMap<string, Page>;
   /** Throws unless the headers carry a token that may call the path. It runs before the body is read. */
   authorize(path: string, authorization: string | undefined): void;
 }
 
 /** Serves Connect, as JSON or protobuf, over HTTP/1.1. */
-export async function serve({ host, port, log, routes, authorize }: ServerOptions): Promise<Server> {
+export async function serve({ host, port, log, routes, pages, authorize }: ServerOptions): Promise<Server> {
   const adapter = connectNodeAdapter({
     routes,
     interceptors: [translateErrors(log)],
     readMaxBytes: MOST_REQUEST_BYTES,
   });
   const server = createServer({ keepAliveTimeout: 60_000, noDelay: true }, (request, response) => {
+    const page = pages?.get(request.url?.split("?")[0] ?? "");
     try {
-      authorize(request.url ?? "", request.headers.authorization);
+      if (!page?.isPublic) authorize(request.url ?? "", request.headers.authorization);
     } catch (error) {
       refuse(response, ConnectError.from(error instanceof FleetError ? toConnectError(error) : error));
       // The client may still be sending, and would miss the answer if we hung up on it.
       request.resume();
       return;
     }
-    adapter(request, response);
+    if (page) void show(page, request, response, log);
+    else adapter(request, response);
   });
   try {
     await once(server.listen(port, host), "listening");
@@ -63,6 +80,20 @@ export async function serve({ host, port, log, routes, authorize }: ServerOption
       await closed;
     },
   };
+}
+
+async function show(page: Page, request: IncomingMessage, response: ServerResponse, log: Logger): Promise<void> {
+  if (request.method !== "GET" && request.method !== "HEAD") {
+    response.writeHead(405, { allow: "GET, HEAD" }).end();
+    return;
+  }
+  try {
+    const { status, headers, body } = await page.get(new URLSearchParams(request.url?.split("?")[1]));
+    response.writeHead(status, headers).end(body);
+  } catch (error) {
+    log.error({ err: error }, "a page failed");
+    response.writeHead(500).end("this page failed; the controller's log says more\n");
+  }
 }
 
 function refuse(response: ServerResponse, error: ConnectError): void {

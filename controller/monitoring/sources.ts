@@ -1,0 +1,10 @@
+import type { Dispatch } from "../agents/dispatch.ts";
+import type { Fleet } from "../state/fleet.ts";
+
+/** What monitoring reads. It changes none of it. */
+export interface Sources {
+  readonly fleet: Fleet;
+  readonly dispatch: Pick<Dispatch, "sessionOf">;
+  /** Undefined while the controller takes calls. Anyone may read the reason. */
+  whyNotReady(): string | undefined;
+}
