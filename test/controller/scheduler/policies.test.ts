@@ -13,6 +13,8 @@ const NIGHT = { time: "20:00-08:00", timeZone: "America/Los_Angeles" };
 const DAY = { time: "08:00-20:00", timeZone: "America/Los_Angeles" };
 const BY_TIME = [rule("acme", { availability_zone: "West" }, NIGHT), rule("acme", { availability_zone: "East" }, DAY)];
 
+const ofAcme = (name: string, spec = {}) => ({ ...nf(name, spec), metadata: { name, namespace: "acme" } });
+
 /** It is 04:00 in Los Angeles. */
 const zones = (westSlots = 8) =>
   new SchedulerRig({
@@ -53,15 +55,15 @@ describe("workload types", () => {
 describe("a tenant's zone", () => {
   test("follows the time of day, and leaves placed NFs where they are", async () => {
     const rig = zones();
-    await rig.apply(policy(BY_TIME), nf("night", {}, "acme"));
+    await rig.apply(policy(BY_TIME), ofAcme("night"));
     await rig.until("16:00");
-    await rig.apply(nf("day", {}, "acme"), nf("night", {}, "acme"));
+    await rig.apply(ofAcme("day"), ofAcme("night"));
     expect(rig.where("acme/night", "acme/day")).toEqual(["west", "east"]);
   });
 
   test("lets a Pending NF in at the boundary, with nothing else changing", async () => {
     const rig = zones(0);
-    await rig.apply(policy(BY_TIME), nf("a", {}, "acme"));
+    await rig.apply(policy(BY_TIME), ofAcme("a"));
     await rig.until("15:59:59");
     expect(rig.why("acme/a")).toMatch(/outside availability_zone West/);
     await rig.until("16:00");
@@ -69,8 +71,8 @@ describe("a tenant's zone", () => {
   });
 
   test.each([
-    ["a selector", nf("a", { targetSelector: { availability_zone: "East" } }, "acme")],
-    ["a name", nf("a", { targetName: "east" }, "acme")],
+    ["a selector", ofAcme("a", { targetSelector: { availability_zone: "East" } })],
+    ["a name", ofAcme("a", { targetName: "east" })],
     [
       "a Deployment",
       { ...deployment("a", { nf: { targetName: "east" } }), metadata: { name: "a", namespace: "acme" } },
@@ -84,8 +86,8 @@ describe("a tenant's zone", () => {
   test("is overridden while a flag is raised", async () => {
     const rig = zones();
     const rules = [rule("acme", { availability_zone: "East" }, { flag: "outage" }), ...BY_TIME];
-    await rig.apply(policy(rules, { flags: ["outage"] }), nf("a", {}, "acme"));
-    await rig.apply(policy(rules, { flags: { outage: false } }), nf("b", {}, "acme"));
+    await rig.apply(policy(rules, { flags: ["outage"] }), ofAcme("a"));
+    await rig.apply(policy(rules, { flags: { outage: false } }), ofAcme("b"));
     expect(rig.where("acme/a", "acme/b")).toEqual(["east", "west"]);
   });
 
