@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { FleetError } from "../../p4/fleet-error.ts";
@@ -14,30 +14,38 @@ export interface RecordedProcess {
 const AFTER_A_LINE = 'read -r _ && exec "$@" </dev/null';
 const END_TIMEOUT_MS = 30_000;
 
-/**
- * Starts a command in a session of its own. It runs only once its pid file is written, so no kill
- * leaves a process that nothing knows of. `exited` gives its status, and does not keep this one alive.
- */
-export function startRecorded(
-  { pidFile, logFile }: RecordedProcess,
-  command: readonly string[],
-): { exited: Promise<number | null> } {
+/** It runs only once its pid file is written, so no kill leaves a process that nothing knows of. */
+function spawnRecorded({ pidFile, logFile }: RecordedProcess, command: readonly string[]): ChildProcess {
   const log = openSync(logFile, "a");
   const child = spawn("/bin/sh", ["-c", AFTER_A_LINE, "sh", ...command], {
     detached: true,
     env: toolEnvironment(),
     stdio: ["pipe", log, log],
-  });
+  }).on("error", () => {});
   closeSync(log);
-  const exited = new Promise<number | null>((resolve) =>
-    child.once("exit", resolve).once("error", () => resolve(null)),
-  );
   if (child.pid === undefined) throw new FleetError("unavailable", `cannot start ${command[0]}; free some processes`);
   writeFileSync(`${pidFile}.new`, `${child.pid} ${identityOf(child.pid)}\n`);
   renameSync(`${pidFile}.new`, pidFile);
   child.stdin?.on("error", () => {}).end("\n");
-  child.unref();
-  return { exited };
+  return child;
+}
+
+/** Starts a command in a session of its own, and leaves it running. */
+export function startRecorded(recorded: RecordedProcess, command: readonly string[]): void {
+  spawnRecorded(recorded, command).unref();
+}
+
+/** Gives a command's exit status. Once the signal is aborted it gives null, and the caller must kill the command. */
+export function runRecorded(
+  recorded: RecordedProcess,
+  command: readonly string[],
+  signal: AbortSignal,
+): Promise<number | null> {
+  return new Promise((resolve) => {
+    if (signal.aborted) return resolve(null);
+    signal.addEventListener("abort", () => resolve(null));
+    spawnRecorded(recorded, command).once("exit", resolve);
+  });
 }
 
 /** Undefined when the process has ended, even if another now has its pid. */

@@ -7,7 +7,7 @@ import { killRecorded } from "../../bmv2/lab/recorded-process.ts";
 import { requireRoot } from "../../bmv2/lab/requirements.ts";
 import { formatEnd } from "../../bmv2/lab/topology.ts";
 import { defaultLabFolder } from "../access.ts";
-import { EXIT } from "../exit.ts";
+import { EXIT, interrupted } from "../exit.ts";
 import { outputFlag, timeoutFlag } from "../flags.ts";
 import { takeDown } from "../lab/down.ts";
 import { execOnHost } from "../lab/exec.ts";
@@ -78,11 +78,15 @@ async function up(flags: UpFlags): Promise<void> {
   // Only this verb needs the API client and the parsers, and `exec` should be quick.
   const { DEFAULT_TOPOLOGY, readTopology } = await import("../lab/topology-file.ts");
   const { bringUp } = await import("../lab/up.ts");
+  const topology = await readTopology(flags.topology ?? DEFAULT_TOPOLOGY);
+  const stopping = new AbortController();
+  setTimeout(() => stopping.abort(new DOMException("timed out", "TimeoutError")), flags.timeout).unref();
+  void interrupted().then(() => stopping.abort());
   const lab = await bringUp({
-    topology: await readTopology(flags.topology ?? DEFAULT_TOPOLOGY),
+    topology,
     folder: folderOf(flags),
     switchKind: flags.switch,
-    timeoutMs: flags.timeout,
+    signal: stopping.signal,
     note: console.error,
   });
   console.log(formatWelcome(lab, flags.topology === undefined));
@@ -131,7 +135,7 @@ function restart(name: string, flags: Flags & { timeout: number }): Promise<void
   return changing(flags, async (lab) => {
     const part = findPart(lab, name);
     await killRecorded(part);
-    await startParts([part], Date.now() + flags.timeout);
+    await startParts([part], AbortSignal.timeout(flags.timeout));
     console.log(`${part.name} started`);
   });
 }

@@ -11,15 +11,15 @@ import { waitFor } from "./start-parts.ts";
 const clientOf = (lab: Lab): FleetClient => connectTo(readAccess(adminConfig(lab.folder)));
 
 /** Tells a lab's new controller of its Endpoints and Links. */
-export async function declare(lab: Lab, deadlineMs: number): Promise<void> {
+export async function declare(lab: Lab, signal: AbortSignal): Promise<void> {
   const files = [adminConfig(lab.folder)];
-  await waitFor(async () => files.filter((file) => !existsSync(file)), [controllerPart(lab)], deadlineMs);
+  await waitFor(async () => files.filter((file) => !existsSync(file)), [controllerPart(lab)], signal);
   const resources = declarationsOf(lab.topology).map((manifest) => JSON.stringify(manifest));
   if (resources.length > 0) await clientOf(lab).apply({ resources });
 }
 
 /** Waits until every target is Ready, and every Link that probes can cross is Up. */
-export function waitUntilReady(lab: Lab, deadlineMs: number): Promise<void> {
+export function waitUntilReady(lab: Lab, signal: AbortSignal): Promise<void> {
   const client = clientOf(lab);
   const { switches, cables } = lab.topology;
   const shared = new Set(switches.filter(({ mode }) => mode === "shared").map(({ name }) => name));
@@ -38,5 +38,5 @@ export function waitUntilReady(lab: Lab, deadlineMs: number): Promise<void> {
       ...probed.filter((name) => !up.has(name)).map((name) => `Link ${name} is not Up`),
     ];
   }
-  return waitFor(missing, partsOf(lab), deadlineMs);
+  return waitFor(missing, partsOf(lab), signal);
 }

@@ -6,14 +6,17 @@ import type { Part } from "./parts.ts";
 
 const POLL_MS = 50;
 
+export const stopReason = ({ reason }: AbortSignal): string =>
+  reason?.name === "TimeoutError" ? "--timeout ran out" : "interrupted";
+
 /**
  * Waits until `missing` lists nothing. It fails as soon as one of `parts` has ended, with the end of
- * its log, and at the deadline with what was still missing.
+ * its log, and once the signal is aborted with what was still missing.
  */
 export async function waitFor(
   missing: () => Promise<string[]>,
   parts: readonly Part[],
-  deadlineMs: number,
+  signal: AbortSignal,
 ): Promise<void> {
   for (;;) {
     const ended = parts.find((part) => pidOf(part) === undefined);
@@ -21,22 +24,19 @@ export async function waitFor(
       throw new FleetError("unavailable", `${ended.name} stopped; ${ended.logFile} ends:\n${lastWords(ended)}`);
     const left = await missing();
     if (left.length === 0) return;
-    if (Date.now() > deadlineMs) {
-      throw new FleetError(
-        "deadline_exceeded",
-        `gave up waiting: ${left.join("; ")}; see the logs, or raise --timeout`,
-      );
+    if (signal.aborted) {
+      throw new FleetError("deadline_exceeded", `${stopReason(signal)}: ${left.join("; ")}`);
     }
     await sleep(POLL_MS);
   }
 }
 
 /** Starts parts in the background, and returns once those that listen do. */
-export async function startParts(parts: readonly Part[], deadlineMs: number): Promise<void> {
+export async function startParts(parts: readonly Part[], signal: AbortSignal): Promise<void> {
   for (const part of parts) startRecorded(part, part.command);
   for (const { name, address } of parts) {
     if (address === undefined) continue;
-    await waitFor(async () => ((await accepts(address)) ? [] : [`${name} is not on ${address}`]), parts, deadlineMs);
+    await waitFor(async () => ((await accepts(address)) ? [] : [`${name} is not on ${address}`]), parts, signal);
   }
 }
 

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { connectCable } from "../../bmv2/lab/cable.ts";
 import { availableSwitchKinds, type SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { newNetwork, planOf } from "../../bmv2/lab/network.ts";
-import { lastWords, startRecorded } from "../../bmv2/lab/recorded-process.ts";
+import { lastWords, runRecorded } from "../../bmv2/lab/recorded-process.ts";
 import { BUILDER, requireMininet } from "../../bmv2/lab/requirements.ts";
 import type { Topology } from "../../bmv2/lab/topology.ts";
 import { FleetError } from "../../p4/fleet-error.ts";
@@ -12,7 +12,7 @@ import { takeDown } from "./down.ts";
 import { declare, waitUntilReady } from "./fleet.ts";
 import { claimFolder, exclusively, type Lab, readLab, writeLab } from "./folder.ts";
 import { agentParts, controllerPart, recordedAs, switchParts } from "./parts.ts";
-import { startParts } from "./start-parts.ts";
+import { startParts, stopReason } from "./start-parts.ts";
 import { isWhole } from "./status.ts";
 
 export interface UpOptions {
@@ -20,7 +20,8 @@ export interface UpOptions {
   topology: Topology;
   /** Defaults to BMv2 where it is installed. */
   switchKind?: SwitchKind | undefined;
-  timeoutMs: number;
+  /** Ends the start, which then fails. */
+  signal: AbortSignal;
   /** Gets progress and warnings. */
   note(line: string): void;
 }
@@ -79,14 +80,13 @@ async function clearAway(last: Lab | undefined, note: UpOptions["note"]): Promis
   await takeDown(last);
 }
 
-async function start(lab: Lab, python: string, { timeoutMs, note }: UpOptions): Promise<void> {
-  const deadlineMs = Date.now() + timeoutMs;
+async function start(lab: Lab, python: string, { signal, note }: UpOptions): Promise<void> {
   for (const made of ["logs", "pids"].map((name) => join(lab.folder, name))) {
     rmSync(made, { recursive: true, force: true });
     mkdirSync(made);
   }
   note("building the network");
-  await buildNetwork(lab, python, deadlineMs);
+  await buildNetwork(lab, python, signal);
   const undelayed = [];
   for (const cable of lab.topology.cables) {
     if (cable.bandwidthMbps === undefined && !cable.delayMs) continue;
@@ -95,25 +95,19 @@ async function start(lab: Lab, python: string, { timeoutMs, note }: UpOptions): 
   if (undelayed.length > 0) note("warning: this kernel has no netem, so delays are declared but packets do not wait");
 
   note("starting the controller, switches and agents");
-  await startParts([controllerPart(lab), ...switchParts(lab)], deadlineMs);
+  await startParts([controllerPart(lab), ...switchParts(lab)], signal);
   // Before any agent runs, so that no Link is discovered under another name.
-  await declare(lab, deadlineMs);
-  await startParts(agentParts(lab), deadlineMs);
-  await waitUntilReady(lab, deadlineMs);
+  await declare(lab, signal);
+  await startParts(agentParts(lab), signal);
+  await waitUntilReady(lab, signal);
 }
 
-async function buildNetwork(lab: Lab, python: string, deadlineMs: number): Promise<void> {
+async function buildNetwork(lab: Lab, python: string, signal: AbortSignal): Promise<void> {
   const plan = join(lab.folder, "network.json");
   writeFileSync(plan, planOf(lab));
   const builder = recordedAs(lab, "mininet");
-  const { exited } = startRecorded(builder, [python, BUILDER, plan]);
-  let timer: NodeJS.Timeout | undefined;
-  const late = new Promise<"late">((resolve) => {
-    timer = setTimeout(resolve, Math.min(deadlineMs - Date.now(), 2 ** 31 - 1), "late");
-  });
-  const status = await Promise.race([exited, late]);
-  clearTimeout(timer);
-  if (status === "late") throw new FleetError("deadline_exceeded", "Mininet did not finish in time; raise --timeout");
+  const status = await runRecorded(builder, [python, BUILDER, plan], signal);
+  if (signal.aborted) throw new FleetError("deadline_exceeded", `${stopReason(signal)}: Mininet had not finished`);
   if (status !== 0) throw new FleetError("unavailable", `Mininet could not build the network:\n${lastWords(builder)}`);
 }
 
