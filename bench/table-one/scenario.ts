@@ -39,7 +39,7 @@ export function testbed(fastMbps: number): WrittenTopology {
   const endpoints = read("a", "Endpoint");
   return {
     switches: Object.fromEntries(
-      read("a", "P4Target").map(({ metadata, status }) => [metadata.name, status?.allocatable]),
+      read("a", "P4Target").map(({ metadata, status }) => [metadata.name, status?.allocatable ?? {}]),
     ),
     hosts: Object.fromEntries(endpoints.map(({ metadata }) => [metadata.name, { ip: ADDRESSES[metadata.name] }])),
     links: [

@@ -12,8 +12,12 @@ const clientOf = (lab: Lab): FleetClient => connectTo(readAccess(adminConfig(lab
 
 /** Tells a lab's new controller of its Endpoints and Links. */
 export async function declare(lab: Lab, signal: AbortSignal): Promise<void> {
-  const files = [adminConfig(lab.folder)];
-  await waitFor(async () => files.filter((file) => !existsSync(file)), [controllerPart(lab)], signal);
+  const file = adminConfig(lab.folder);
+  await waitFor(
+    async () => (existsSync(file) ? [] : [`the controller has not written ${file}`]),
+    [controllerPart(lab)],
+    signal,
+  );
   const resources = declarationsOf(lab.topology).map((manifest) => JSON.stringify(manifest));
   if (resources.length > 0) await clientOf(lab).apply({ resources });
 }

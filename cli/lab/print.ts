@@ -40,9 +40,9 @@ export function formatWelcome(lab: Lab, fitsExamples: boolean): string {
 }
 
 export function formatStatus(lab: Lab, { whole, parts, hosts, links }: LabStatus): string {
-  const state = whole ? "is up" : "is not whole; `lab restart PART` or `lab up` mends it. It runs";
   return [
-    `The lab ${state} on ${SWITCH_NAMES[lab.switchKind]}. Its logs are in ${lab.folder}/logs.`,
+    `The lab is ${whole ? "up" : "partly up"} on ${SWITCH_NAMES[lab.switchKind]}. Its logs are in ${lab.folder}/logs.`,
+    ...(whole ? [] : ["Start a stopped part with `p4fleet lab restart PART`, or a new lab with `p4fleet lab up`."]),
     formatTable([
       ["PART", "PID", "ADDRESS"],
       ...parts.map(({ name, pid, address = "" }) => [name, `${pid ?? "stopped"}`, address]),

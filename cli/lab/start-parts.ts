@@ -1,4 +1,5 @@
 import { connect } from "node:net";
+import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { lastWords, pidOf, startRecorded } from "../../bmv2/lab/recorded-process.ts";
 import { FleetError } from "../../p4/fleet-error.ts";
@@ -25,7 +26,10 @@ export async function waitFor(
     const left = await missing();
     if (left.length === 0) return;
     if (signal.aborted) {
-      throw new FleetError("deadline_exceeded", `${stopReason(signal)}: ${left.join("; ")}`);
+      throw new FleetError(
+        "deadline_exceeded",
+        [`${stopReason(signal)}; see the logs in ${dirname(parts[0]?.logFile ?? "")}`, ...left].join("\n  "),
+      );
     }
     await sleep(POLL_MS);
   }
