@@ -2,8 +2,6 @@ import { currentLoad } from "systeminformation/cpu-current-load";
 import { disksIO } from "systeminformation/disks-io";
 import { mem } from "systeminformation/mem";
 
-const FRESH_MS = 1900;
-
 /** Each is from 0 to 1. */
 export interface HostUsage {
   cpu: number;
@@ -11,25 +9,30 @@ export interface HostUsage {
   diskIo: number;
 }
 
-let usage: HostUsage = { cpu: 0, memory: 0, diskIo: 0 };
-let sampledAtMs = Number.NEGATIVE_INFINITY;
-
-/** The latest sample, which the agents of one process share. Asking for a stale one starts the next. */
-export function hostUsage(): HostUsage {
-  if (performance.now() - sampledAtMs > FRESH_MS) {
-    sampledAtMs = performance.now();
-    // A host that will not say keeps its last figures.
-    sample().catch(() => {});
-  }
-  return usage;
+/** The latest sample of a share. Asking for a stale one starts the next, and a host that will not say keeps its last. */
+function gauge(freshMs: number, sample: () => Promise<number>): () => number {
+  let share = 0;
+  let sampledAtMs = Number.NEGATIVE_INFINITY;
+  return () => {
+    if (performance.now() - sampledAtMs > freshMs) {
+      sampledAtMs = performance.now();
+      sample().then(
+        (value) => {
+          share = Math.min(1, Math.max(0, value)) || 0;
+        },
+        () => {},
+      );
+    }
+    return share;
+  };
 }
 
-async function sample(): Promise<void> {
-  const [load, memory, disks] = await Promise.all([currentLoad(), mem(), disksIO()]);
-  const share = (value: number): number => Math.min(1, Math.max(0, value)) || 0;
-  usage = {
-    cpu: share(load.currentLoad / 100),
-    memory: share(1 - memory.available / memory.total),
-    diskIo: share((disks?.busyPercent ?? 0) / 100),
-  };
+// Memory and disks take a dozen files to read, which would be a third of an idle agent's work at the CPU's pace.
+const cpu = gauge(1900, async () => (await currentLoad()).currentLoad / 100);
+const memory = gauge(9900, () => mem().then(({ available, total }) => 1 - available / total));
+const diskIo = gauge(9900, async () => ((await disksIO())?.busyPercent ?? 0) / 100);
+
+/** It never waits, and the agents of one process share its samples. */
+export function hostUsage(): HostUsage {
+  return { cpu: cpu(), memory: memory(), diskIo: diskIo() };
 }

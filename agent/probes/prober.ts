@@ -17,7 +17,7 @@ const HELLO_MS = 5000;
 /** How long a push may stall the switch, as neighbours are told again and again while it lasts. */
 const STALL_MS = 5000;
 /** On a host this busy, any process may wait this long for a core. */
-const [BUSY_CPU, BUSY_DELAY_MS] = [0.85, 200];
+const [BUSY_CPU, BUSY_DELAY_MS] = [0.85, 120];
 /** So many rounds of HELLOs with no sign of the CPU port mean that it is not the switch's. */
 const ROUNDS_TO_DOUBT_CPU_PORT = 6;
 
@@ -96,8 +96,6 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
 
   function tick(dueMs: number): void {
     const nowMs = performance.now();
-    // Links are left quiet during a push: a frame on its way out can deadlock BMv2's COMMIT, if its ports are on gRPC.
-    if (isPushing) return announce(true);
     localDelay.note(nowMs - dueMs, nowMs);
     if (nowMs >= hellos.dueMs) greetAll(nowMs);
     const isPingDue = nowMs >= pingAtMs;
@@ -156,10 +154,13 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
     changed();
   }
 
+  /** Links are left quiet during a push: a frame on its way out can deadlock BMv2's COMMIT, if its ports are on gRPC. */
   function announce(isStarting: boolean): void {
     isPushing = isStarting;
     for (const port of links.keys()) greet(port);
-    if (session) schedule(isPushing ? STALL_MS / 2 : 0);
+    clearTimeout(timer);
+    if (session && isPushing) timer = setTimeout(announce, STALL_MS / 2, true);
+    else if (session) schedule(0);
   }
 
   function excuseAll(): void {
