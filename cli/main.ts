@@ -28,6 +28,7 @@ const COMMANDS: Record<string, () => Promise<{ define: Define }>> = {
   events: () => import("./commands/events.ts"),
   entries: () => import("./commands/entries.ts"),
   counters: () => import("./commands/counters.ts"),
+  dashboard: () => import("./commands/dashboard.ts"),
   controller: () => import("./commands/controller.ts"),
   agent: () => import("./commands/agent.ts"),
   switch: async () => ({ define: defineSwitch }),
