@@ -125,7 +125,7 @@ function listRepairs(section: Section, repairs: readonly Change[]): string {
     return changes.length > 0 ? [`${verb}: ${named.join("; ")}${rest}.`] : [];
   };
   return [
-    "The switch's tables were changed behind p4fleet's back.",
+    "The switch's tables differed from the Assignment.",
     ...list(
       "Removed",
       repairs.filter(({ removes }) => removes),

@@ -19,7 +19,7 @@ const STALL_MS = 5000;
 /** On a host this busy, any process may wait this long for a core. */
 const [BUSY_CPU, BUSY_DELAY_MS] = [0.85, 120];
 /** So many rounds of HELLOs with no sign of the CPU port mean that it is not the switch's. */
-const ROUNDS_TO_DOUBT_CPU_PORT = 6;
+const ROUNDS_TO_DOUBT_CPU_PORT = 5;
 
 export interface PortReport {
   number: number;

@@ -17,7 +17,7 @@ import {
   udp,
   WIRE,
 } from "./assignments.ts";
-import { startRig } from "./rig.ts";
+import { isBlockedBy, startRig } from "./rig.ts";
 
 describe.each(availableSwitchKinds())("steering on %s", (kind) => {
   test("a chain of two NFs delivers what the firewall allows, unchanged, and counts it without the shim", async () => {
@@ -119,6 +119,17 @@ describe.each(availableSwitchKinds())("steering on %s", (kind) => {
     await pass([udp(80), udp(80)]);
     expect(await tally("second")).toMatchObject({ packets: 2n });
     expect(await tally("first")).toBeUndefined();
+  });
+
+  test("more rules than the fabric holds are reported, and not acknowledged", async () => {
+    const { controller, pass } = await startRig(kind);
+    const rules = Array.from({ length: 4097 }, (_, at) => ({ ...rule("many", [0, 1], deliver(2)), match: toPort(at) }));
+    const generation = controller.offer({ endpointPorts: [1, 2], rules });
+    const report = await controller.until(isBlockedBy("RuleRefused"));
+    expect(report.generation).not.toBe(generation);
+    expect(report.health.message).toContain("of table rules");
+    await controller.assign({ endpointPorts: [1, 2], rules: rules.slice(1) });
+    expect(await pass([udp(4096)])).toHaveLength(1);
   });
 
   test("packets and digests that an NF addresses to its own controller are counted", async () => {
