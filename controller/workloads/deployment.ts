@@ -29,8 +29,13 @@ export const rollOut: Reconciler<"NetworkFunctionDeployment"> = {
   },
 };
 
-function sizeOf({ set, kept, retiring, available }: Census): Size {
-  return { wanted: wantedReplicas(set), present: kept.length + retiring.length, available: available.size };
+function sizeOf({ set, kept, retiring, ready, available }: Census): Size {
+  return {
+    wanted: wantedReplicas(set),
+    present: kept.length + retiring.length,
+    ready: ready.length,
+    available: available.size,
+  };
 }
 
 function nextStep(deployment: Deployment, current: Census, old: readonly Census[]): Step {

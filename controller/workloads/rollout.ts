@@ -6,6 +6,7 @@ export interface Size {
   readonly wanted: number;
   /** The NFs that it has, with those that are being retired. */
   readonly present: number;
+  readonly ready: number;
   readonly available: number;
 }
 
@@ -28,23 +29,28 @@ export function recreateStep(wanted: number, current: Size, old: readonly Size[]
  * the surge. A replica that is being retired still holds its slot, so it counts against the surge.
  */
 export function rollingStep(wanted: number, bounds: Bounds, current: Size, old: readonly Size[]): Step {
-  const serving = Math.min(current.available, current.wanted);
-  let needed = Math.max(0, wanted - bounds.maxUnavailable - serving);
-  const take = (most: number): number => {
-    const taken = Math.min(most, needed);
-    needed -= taken;
-    return taken;
-  };
-  // Available replicas are kept before any others, whichever set they are in.
-  const kept = old
-    .map((size) => ({ size, count: take(Math.min(size.available, size.wanted)) }))
-    .map(({ size, count }) => ({ size, count: count + take(size.wanted - count) }));
-
   const most = wanted + bounds.maxSurge;
-  const oldPresent = sum(kept.map(({ size, count }) => Math.max(size.present, count)));
+  const serving = Math.min(current.available, current.wanted);
+  const needed = wanted - bounds.maxUnavailable - serving;
+  // Available replicas are kept first, whichever set they are in. One that does not run displaces none that does.
+  let counts = fill(old, [], "available", needed);
+  counts = fill(old, counts, "ready", needed);
+  counts = fill(old, counts, "wanted", Math.min(needed, most - Math.min(current.ready, current.wanted)));
+
+  const oldPresent = sum(old.map(({ present }, at) => Math.max(present, counts[at] ?? 0)));
   const grown = Math.max(current.wanted, most - oldPresent - Math.max(0, current.present - current.wanted));
-  const counts = kept.map(({ count }) => count);
   return { current: Math.min(wanted, grown, Math.max(serving, most - sum(counts))), old: counts };
+}
+
+/** Raises each set's count towards one of its sizes, until the counts come to `total`. */
+function fill(sets: readonly Size[], counts: readonly number[], upTo: keyof Size, total: number): number[] {
+  let missing = total - sum(counts);
+  return sets.map((size, at) => {
+    const count = counts[at] ?? 0;
+    const added = Math.max(0, Math.min(missing, Math.min(size[upTo], size.wanted) - count));
+    missing -= added;
+    return count + added;
+  });
 }
 
 /** Gives replicas that are added in mid-rollout to the old set that serves best, since the new may be broken. */

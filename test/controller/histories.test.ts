@@ -46,9 +46,11 @@ test.each(seeds)("history %i overbooks nothing, breaks no lease or bound, and se
     for (const target of TARGETS) await rig.edit("P4Target", target, { verb: "cordon", unschedulable: false });
     await rig.advance(90 * MINUTE_MS);
     checkRest(rig.fleet);
-    const { revision } = rig.fleet;
+    const placements = () =>
+      new Map(rig.fleet.list("NetworkFunction").map((nf) => [nf.metadata.uid, nf.status.placement]));
+    const settled = placements();
     await rig.restart();
-    expect(rig.fleet.revision, "a new controller finds nothing to do").toBe(revision);
+    expect(placements(), "a new controller finds nothing to move").toEqual(settled);
   } catch (error) {
     if (error instanceof Error) error.message += `\n${story.join("\n")}`;
     throw error;

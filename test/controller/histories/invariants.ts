@@ -6,6 +6,7 @@ import type { NetworkFunction } from "../../../controller/resources/network-func
 import type { Fleet } from "../../../controller/state/fleet.ts";
 import { replicasOf } from "../../../controller/state/functions.ts";
 import { residents } from "../../../controller/state/indexes.ts";
+import { childrenOf } from "../../../controller/state/owners.ts";
 import { isServing } from "../../../controller/steering/serving.ts";
 import { hasToMove } from "../../../controller/workloads/moves.ts";
 import type { Rig } from "../workloads/rig.ts";
@@ -101,6 +102,7 @@ export function checkLeases(fleet: Fleet): void {
  */
 export function watchRollouts(rig: Rig): () => void {
   const previous = new Map<string, NetworkFunction[]>();
+  let shares = new Map<string, number>();
   const uidOf = ({ metadata }: NetworkFunction) => metadata.uid;
   const setOf = ({ metadata }: NetworkFunction) => metadata.ownerReferences?.[0]?.uid;
   const isKept = ({ metadata }: NetworkFunction) => !metadata.deletionTimestamp;
@@ -121,10 +123,17 @@ export function watchRollouts(rig: Rig): () => void {
       }
       const serving = all.filter((nf) => isServing(nf));
       const served = before.filter((nf) => isKept(nf) && isServing(nf)).map(uidOf);
-      const unharmed = serving.filter((nf) => served.includes(uidOf(nf))).length;
+      // In mid-move a set has more than its share, and may give that up.
+      const unharmed = sum(
+        childrenOf(fleet, deployment, "NetworkFunctionReplicaSet").map(({ metadata: { uid } }) => {
+          const own = serving.filter((nf) => setOf(nf) === uid && served.includes(uidOf(nf)));
+          return Math.min(own.length, shares.get(uid) ?? 0);
+        }),
+      );
       const left = serving.filter(isKept).length;
       ok(left >= Math.min(unharmed, wanted - maxUnavailable), `${metadata.name} has retired all but ${left} replicas`);
     }
+    shares = new Map(fleet.list("NetworkFunctionReplicaSet").map((set) => [set.metadata.uid, set.spec.replicas ?? 0]));
   };
 }
 
