@@ -10,8 +10,8 @@ import type { SwitchTls } from "./p4runtime/channel.ts";
 export interface AgentOptions {
   /** The P4Target that this agent speaks for. */
   name: string;
-  /** `address` is `http://HOST:PORT`, or `https://` with an optional `ca` in PEM. `token` is the join token. */
-  controller: { address: string; token: string; ca?: string | Buffer };
+  /** `address` is `http://HOST:PORT`, or `https://` with an optional `ca` in PEM and the name in its certificate. `token` is the join token. */
+  controller: { address: string; token: string; ca?: string | Buffer; serverName?: string };
   /** `address` is `HOST:PORT`. */
   switch: { address: string; deviceId: bigint; electionId?: bigint; tls?: SwitchTls };
   /** This agent's own folder. It is made if it is missing. */

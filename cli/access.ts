@@ -37,3 +37,9 @@ export function findAccess(flag: string | undefined, file: AccessFile): Access {
   }
   return readAccess(path);
 }
+
+/** A tenant's namespace. A missing file is left for `findAccess` to explain, if the command gets that far. */
+export function homeNamespace(flag: string | undefined): string | undefined {
+  const path = accessPath(flag, "admin.json");
+  return existsSync(path) ? readAccess(path).namespace : undefined;
+}

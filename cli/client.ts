@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { DescService } from "@bufbuild/protobuf";
 import { type Client, Code, ConnectError, createClient, type Interceptor } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import type { Access } from "../controller/api/access-file.ts";
@@ -29,18 +30,21 @@ export function connect({ config }: ClientFlags): FleetClient {
   return connectTo(findAccess(config, "admin.json"));
 }
 
-export function connectTo(access: Access): FleetClient {
+export const connectTo = (access: Access): FleetClient => clientOf(FleetService, access);
+
+export function clientOf<Service extends DescService>(service: Service, access: Access): Client<Service> {
   const transport = createConnectTransport({
     baseUrl: access.address,
     httpVersion: "1.1",
+    nodeOptions: { ca: access.ca, servername: access.serverName },
     interceptors: [calling(access)],
   });
-  const client = createClient(FleetService, transport);
+  const client: Record<string, unknown> = createClient(service, transport);
   const explained = (error: unknown): never => {
     throw explain(ConnectError.from(error), access.address);
   };
-  const calls = FleetService.methods.map(({ localName, methodKind }) => {
-    const call = client[localName as keyof FleetClient] as (request: object, options?: object) => unknown;
+  const calls = service.methods.map(({ localName, methodKind }) => {
+    const call = client[localName] as (request: object, options?: object) => unknown;
     const unary = (request: object, options?: { signal?: AbortSignal }): Promise<unknown> =>
       Promise.resolve(call(request, options?.signal ? options : { timeoutMs: ANSWER_TIMEOUT_MS, ...options })).catch(
         explained,
@@ -54,7 +58,7 @@ export function connectTo(access: Access): FleetClient {
     }
     return [localName, methodKind === "unary" ? unary : stream];
   });
-  return Object.fromEntries(calls);
+  return Object.fromEntries(calls) as Client<Service>;
 }
 
 export async function list<K extends KindName>(
@@ -65,7 +69,7 @@ export async function list<K extends KindName>(
   return resources.map((text) => JSON.parse(text));
 }
 
-/** Sends the token, and repeats a call that was refused a connection, since that one cannot have had an effect. */
+/** Sends the token, and repeats a call that cannot have had an effect: one that was refused a connection, or came too fast. */
 function calling({ token }: Access): Interceptor {
   return (next) => async (request) => {
     request.header.set("authorization", `Bearer ${token}`);
@@ -73,7 +77,8 @@ function calling({ token }: Access): Interceptor {
       try {
         return await next(request);
       } catch (error) {
-        if (!ConnectError.from(error).rawMessage.includes("ECONNREFUSED")) throw error;
+        const { rawMessage, metadata } = ConnectError.from(error);
+        if (!rawMessage.includes("ECONNREFUSED") && !metadata.has("retry-after")) throw error;
         await sleep(delayMs);
       }
     }
@@ -88,6 +93,13 @@ function explain(error: ConnectError, address: string): FleetError {
     return new FleetError(
       "resource_exhausted",
       `this is more than the controller takes at once (${error.rawMessage}); split it`,
+    );
+  }
+  if (/certificate|SSL|TLS/.test(error.rawMessage)) {
+    const remedy = "use a config file that this controller wrote";
+    return new FleetError(
+      "unauthenticated",
+      `cannot trust the controller at ${address} (${error.rawMessage}); ${remedy}`,
     );
   }
   if (error.code === Code.Internal) {

@@ -1,12 +1,16 @@
+import { readFile } from "node:fs/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { parseDuration } from "../controller/resources/quantity.ts";
-import { FleetError, invalid } from "../p4/fleet-error.ts";
+import { FleetError, invalid, messageOf } from "../p4/fleet-error.ts";
+import { homeNamespace } from "./access.ts";
 
 /* The flags that several commands share. */
 
 export interface ClientFlags {
   config?: string;
   namespace?: string;
+  /** The one that a tenant's config file names. */
+  homeNamespace?: string;
 }
 
 export interface SelectionFlags extends ClientFlags {
@@ -14,10 +18,19 @@ export interface SelectionFlags extends ClientFlags {
   allNamespaces?: true;
 }
 
+export function withConfigFlag(command: Command): Command {
+  return command.option(
+    "--config <file>",
+    "admin.json, or a tenant's file (default: $P4FLEET_CONFIG, or the default folder's)",
+  );
+}
+
 export function withClientFlags(command: Command): Command {
-  return command
-    .option("--config <file>", "the controller's admin.json (default: $P4FLEET_CONFIG, or the default folder's)")
-    .option("-n, --namespace <name>", "the namespace (default: default)");
+  return withConfigFlag(command)
+    .option("-n, --namespace <name>", "the namespace (default: the config file's, or default)")
+    .hook("preAction", () => {
+      command.setOptionValue("homeNamespace", homeNamespace(command.getOptionValue("config")));
+    });
 }
 
 export function withSelectionFlags(command: Command): Command {
@@ -57,4 +70,11 @@ export function asFlag<T>(parse: (text: string, earlier: T) => T): (text: string
       throw error instanceof FleetError ? new InvalidArgumentError(error.message) : error;
     }
   };
+}
+
+export async function readPem(path: string | undefined): Promise<Buffer | undefined> {
+  if (path === undefined) return undefined;
+  return readFile(path).catch((error: unknown) => {
+    throw invalid(`cannot read ${path} (${messageOf(error)}); name a PEM file`);
+  });
 }

@@ -29,6 +29,7 @@ const COMMANDS: Record<string, () => Promise<{ define: Define }>> = {
   entries: () => import("./commands/entries.ts"),
   counters: () => import("./commands/counters.ts"),
   dashboard: () => import("./commands/dashboard.ts"),
+  token: () => import("./commands/token.ts"),
   controller: () => import("./commands/controller.ts"),
   agent: () => import("./commands/agent.ts"),
   switch: async () => ({ define: defineSwitch }),

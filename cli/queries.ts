@@ -9,7 +9,9 @@ import type { SelectionFlags } from "./flags.ts";
 export function queriesFor(words: readonly string[], flags: SelectionFlags): Query[] {
   const query = (kind: KindName, name?: string): Query => {
     const namespace =
-      KINDS[kind].namespaced && !flags.allNamespaces ? (flags.namespace ?? DEFAULT_NAMESPACE) : undefined;
+      KINDS[kind].namespaced && !flags.allNamespaces
+        ? (flags.namespace ?? flags.homeNamespace ?? DEFAULT_NAMESPACE)
+        : undefined;
     if (name === "") throw invalid(`a ${kind}'s name cannot be empty`);
     return { kind, name, namespace, selector: flags.selector };
   };

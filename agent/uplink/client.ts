@@ -11,11 +11,11 @@ export const bearing = (token: string): Record<string, string> => ({ authorizati
 
 /** A client that carries `credential` unless a call names another token. Closing it drops its connections. */
 export function dialController(
-  { address, ca }: Settings["controller"],
+  { address, ca, serverName }: Settings["controller"],
   credential: string,
 ): { controller: Controller; close(): void } {
   const agent = address.startsWith("https:")
-    ? new HttpsAgent({ keepAlive: true, ca })
+    ? new HttpsAgent({ keepAlive: true, ca, servername: serverName })
     : new HttpAgent({ keepAlive: true });
   const transport = createConnectTransport({
     httpVersion: "1.1",

@@ -1,14 +1,13 @@
 import { existsSync } from "node:fs";
-import { readFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, Option } from "commander";
 import { startAgent } from "../../agent/agent.ts";
 import { parseQuantity, parseWhole } from "../../controller/resources/quantity.ts";
 import { LAST_PORT, MOST_SLOTS } from "../../p4/fabric/layout.ts";
-import { invalid, messageOf } from "../../p4/fleet-error.ts";
+import { invalid } from "../../p4/fleet-error.ts";
 import { accessPath, defaultPath, findAccess } from "../access.ts";
 import { interrupted } from "../exit.ts";
-import { asFlag, parseListen } from "../flags.ts";
+import { asFlag, parseListen, readPem } from "../flags.ts";
 import { createLog, logLevelFlag } from "../log.ts";
 
 /** A controller that was started just before has yet to write its agent.json. */
@@ -103,13 +102,6 @@ async function run(flags: Flags): Promise<void> {
   });
   await stopped;
   await agent.stop();
-}
-
-async function readPem(path: string | undefined): Promise<Buffer | undefined> {
-  if (path === undefined) return undefined;
-  return readFile(path).catch((error: unknown) => {
-    throw invalid(`cannot read ${path} (${messageOf(error)}); name a PEM file`);
-  });
 }
 
 const parseMode = asFlag<string>((text) => {

@@ -1,9 +1,13 @@
 import { type Command, Option } from "commander";
 import { type ControllerOptions, startController } from "../../controller/controller.ts";
+import { parseQuantity } from "../../controller/resources/quantity.ts";
 import { loadPlugins } from "../../controller/scheduler/plugins.ts";
+import { type Identity, suppliedIdentity } from "../../controller/security/certificate.ts";
+import { DEFAULT_LIMITS } from "../../controller/security/gate.ts";
+import { invalid } from "../../p4/fleet-error.ts";
 import { defaultControllerFolder } from "../access.ts";
 import { interrupted } from "../exit.ts";
-import { asFlag, parseListen, repeated } from "../flags.ts";
+import { asFlag, parseListen, readPem, repeated } from "../flags.ts";
 import { createLog, logLevelFlag } from "../log.ts";
 
 type Listen = ControllerOptions["listen"];
@@ -14,6 +18,13 @@ interface Flags {
   listen: Listen;
   data?: string;
   plugin?: string[];
+  tls?: true;
+  tlsCert?: string;
+  tlsKey?: string;
+  tlsCa?: string;
+  advertise?: string;
+  maxRequest: number;
+  rateLimit: number;
   logLevel: string;
 }
 
@@ -24,19 +35,51 @@ export function define(command: Command): void {
     .addOption(listen.argParser(asFlag<Listen>(parseListen)).default(parseListen(DEFAULT_LISTEN), DEFAULT_LISTEN))
     .option("--data <dir>", "its store, admin.json and agent.json (default: ~/.local/state/p4fleet/controller)")
     .option("--plugin <file>", "a JavaScript module of scheduler filters and weighers; may be repeated", repeated)
+    .option("--advertise <host[:port]>", "the address to write into admin.json and agent.json", asFlag(parseAdvertised))
+    .option("--tls", "use TLS on loopback too; beyond it, TLS is always on")
+    .option("--tls-cert <file>", "a certificate chain in PEM, in place of the one that the controller makes")
+    .option("--tls-key <file>", "its key")
+    .option("--tls-ca <file>", "the root that clients should trust (default: the chain's, or the system's)")
+    .option(
+      "--max-request <bytes>",
+      "the largest request, such as 128Mi",
+      asFlag(parseLimit),
+      DEFAULT_LIMITS.requestBytes,
+    )
+    .option("--rate-limit <n>", "calls a second for each tenant", asFlag(parseLimit), DEFAULT_LIMITS.callsPerSecond)
     .addOption(logLevelFlag())
-    .action(async (flags: Flags) => {
-      const stopped = interrupted();
-      const log = createLog("controller", flags.logLevel);
-      await loadPlugins(flags.plugin ?? []);
-      const controller = await startController({
-        listen: flags.listen,
-        dataDir: flags.data ?? defaultControllerFolder(),
-        log,
-      });
-      if (!/^(127\.|::1$|localhost$)/.test(flags.listen.host))
-        log.warn("the API is not encrypted; keep it on a network that you trust");
-      await stopped;
-      await controller.stop();
-    });
+    .action(run);
+}
+
+async function run(flags: Flags): Promise<void> {
+  const stopped = interrupted();
+  await loadPlugins(flags.plugin ?? []);
+  const controller = await startController({
+    listen: flags.listen,
+    dataDir: flags.data ?? defaultControllerFolder(),
+    log: createLog("controller", flags.logLevel),
+    tls: (await identityFrom(flags)) ?? flags.tls,
+    advertise: flags.advertise,
+    limits: { requestBytes: flags.maxRequest, callsPerSecond: flags.rateLimit },
+  });
+  await stopped;
+  await controller.stop();
+}
+
+async function identityFrom({ tlsCert, tlsKey, tlsCa }: Flags): Promise<Identity | undefined> {
+  const [cert, key, ca] = await Promise.all([tlsCert, tlsKey, tlsCa].map(readPem));
+  if (!cert && !key && !ca) return undefined;
+  if (!cert || !key) throw invalid("a certificate of your own needs both --tls-cert and --tls-key");
+  return suppliedIdentity({ cert: String(cert), key: String(key), ca: ca?.toString() });
+}
+
+function parseLimit(text: string): number {
+  const limit = parseQuantity(text);
+  if (limit < 1 || limit >= 2 ** 32) throw invalid("write a number from 1 to below 4Gi");
+  return Math.floor(limit);
+}
+
+function parseAdvertised(text: string): string {
+  if (/[/@?#]/.test(text) || !URL.canParse(`https://${text}`)) throw invalid("write HOST or HOST:PORT");
+  return text;
 }

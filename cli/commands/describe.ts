@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { AnyResource } from "../../controller/resources/kinds.ts";
-import { DEFAULT_NAMESPACE, referenceTo } from "../../controller/resources/resource.ts";
+import { referenceTo } from "../../controller/resources/resource.ts";
+import { FleetError } from "../../p4/fleet-error.ts";
 import { connect, type FleetClient, list } from "../client.ts";
 import { type SelectionFlags, withSelectionFlags } from "../flags.ts";
 import { inspect } from "../inspect.ts";
@@ -42,6 +43,7 @@ async function describe(client: FleetClient, resource: AnyResource): Promise<str
     Annotations: pairs(metadata.annotations),
     Owner: metadata.ownerReferences?.map((owner) => `${owner.kind} ${owner.name}`).join(),
     Created: metadata.creationTimestamp,
+    "Changed by": metadata.changedBy,
   };
   const conditions = conditionsOf(resource).map((each) => [
     each.type,
@@ -50,7 +52,7 @@ async function describe(client: FleetClient, resource: AnyResource): Promise<str
     each.reason ?? "",
     each.message ?? "",
   ]);
-  const events = await list(client, { kind: "Event", namespace: metadata.namespace ?? DEFAULT_NAMESPACE });
+  const events = await list(client, { kind: "Event", namespace: metadata.namespace });
   const sections = {
     Spec: asYaml(spec ?? {}),
     Status: asYaml(Object.fromEntries(Object.entries(status).filter(([key]) => !HIDDEN_STATUS.includes(key)))),
@@ -73,7 +75,10 @@ async function describe(client: FleetClient, resource: AnyResource): Promise<str
 
 async function particulars(client: FleetClient, resource: AnyResource): Promise<Record<string, string>> {
   const counters = async (): Promise<string> => {
-    const [live] = await inspect(client, referenceTo(resource));
+    const [live] = await inspect(client, referenceTo(resource)).catch((error: unknown) => {
+      if (error instanceof FleetError && error.code === "permission_denied") return [];
+      throw error;
+    });
     return live ? (live.error ?? formatCounters(live)) : "";
   };
   switch (resource.kind) {

@@ -68,6 +68,19 @@ const COLUMNS: { [K in KindName]?: Columns<ResourceOf<K>> } = {
     "+PORTS": ({ spec }) => pairs(spec.ports),
     "+CONFIG": ({ spec }) => spec.configRef?.name,
   },
+  ResourceQuota: {
+    USED: ({ spec, status }) =>
+      Object.entries(status.used ?? {})
+        .map(([key, used]) => `${key} ${used}/${spec.hard[key as keyof typeof spec.hard]}`)
+        .join(", "),
+  },
+  ServiceGraph: {
+    STATUS: ({ status }) => status.phase,
+    FUNCTIONS: ({ spec }) => Object.keys(spec.functions).length,
+    TARGETS: ({ status }) => [...new Set(status.paths.flatMap(({ targets }) => targets))].join(),
+    COST: ({ status }) => status.cost,
+    OPTIMAL: ({ status }) => status.optimal?.toString(),
+  },
   NetworkFunctionDeployment: {
     READY: ({ spec, status }) => `${status.readyReplicas}/${spec.replicas}`,
     "UP-TO-DATE": ({ status }) => status.updatedReplicas,

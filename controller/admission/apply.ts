@@ -1,4 +1,5 @@
 import { invalid, within } from "../../p4/fleet-error.ts";
+import { withinQuotas } from "../quotas/quota.ts";
 import type { AnyResource } from "../resources/kinds.ts";
 import { parseManifest } from "../resources/manifest.ts";
 import { type Draft, keyOf, type Reference, referenceTo } from "../resources/resource.ts";
@@ -23,7 +24,7 @@ export function apply(fleet: Fleet, manifests: readonly unknown[]): Applied {
     return draft;
   });
 
-  return fleet.transact(() => {
+  return withinQuotas(fleet, drafts.map(referenceTo), () => {
     const writes = drafts.map((draft, at) => within([at], () => write(fleet, draft)));
     const warnings = new Set<string>();
     const context: Context = { fleet, warn: (message) => warnings.add(message) };

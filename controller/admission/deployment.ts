@@ -14,7 +14,7 @@ export const admitDeployment: Admission<"NetworkFunctionDeployment"> = {
     return { ...next, spec: { ...next.spec, replicas: written ?? wantedReplicas(previous ?? next) } };
   },
 
-  check(deployment, context) {
+  check(deployment, context, previous) {
     const { metadata, spec } = deployment;
     if (context.fleet.get("NetworkFunction", metadata.name, metadata.namespace)) {
       throw invalid(
@@ -23,7 +23,7 @@ export const admitDeployment: Admission<"NetworkFunctionDeployment"> = {
         ["metadata", "name"],
       );
     }
-    checkReplicated(deployment, context);
+    checkReplicated(deployment, context, previous);
     for (const policy of context.fleet.lookup(policiesScaling, qualified(metadata))) {
       within(["spec", "template", "spec", "rewrites"], () => checkScalable(deployment, policy));
     }

@@ -1,4 +1,5 @@
 import { within } from "../../p4/fleet-error.ts";
+import { withinQuotas } from "../quotas/quota.ts";
 import type { Edit, EditOf } from "../resources/edit.ts";
 import type { AnyResource, KindName } from "../resources/kinds.ts";
 import type { Reference } from "../resources/resource.ts";
@@ -24,7 +25,7 @@ export function applyEdit<Verb extends Edit["verb"]>(
 ): Applied {
   const warnings = new Set<string>();
   const context: Context = { fleet, warn: (message) => warnings.add(message) };
-  const results = fleet.transact(() =>
+  const results = withinQuotas(fleet, references, () =>
     references.map((reference, at) =>
       within([at], (): Applied["results"][number] => {
         const resource = fleet.get(reference.kind, reference.name, reference.namespace);

@@ -2,7 +2,7 @@ import { invalid, within } from "../../p4/fleet-error.ts";
 import type { Deployment } from "../resources/deployment.ts";
 import { type ReplicaSet, wantedReplicas } from "../resources/replica-set.ts";
 import type { Admission, Context } from "./admission.ts";
-import { checkFunction } from "./check-function.ts";
+import { checkAnnotations, checkFunction } from "./check-function.ts";
 
 /** Leaves room for the hash and the ordinal in a replica's name. */
 const LONGEST_NAME = 235;
@@ -16,7 +16,11 @@ export const admitReplicaSet: Admission<"NetworkFunctionReplicaSet"> = {
 };
 
 /** Checks what a ReplicaSet and a Deployment have in common. */
-export function checkReplicated(workload: ReplicaSet | Deployment, context: Context): void {
+export function checkReplicated(
+  workload: ReplicaSet | Deployment,
+  context: Context,
+  previous?: ReplicaSet | Deployment,
+): void {
   const { metadata, spec } = workload;
   if (metadata.name.length > LONGEST_NAME && !metadata.ownerReferences) {
     throw invalid(`replicas' names are made from this one; shorten it to ${LONGEST_NAME} characters`, [
@@ -24,7 +28,10 @@ export function checkReplicated(workload: ReplicaSet | Deployment, context: Cont
       "name",
     ]);
   }
-  within(["spec", "template", "spec"], () => checkFunction(metadata, spec.template.spec, context));
+  within(["spec", "template", "metadata"], () => checkAnnotations(spec.template.metadata?.annotations));
+  within(["spec", "template", "spec"], () =>
+    checkFunction(metadata, spec.template.spec, context, previous?.spec.template.spec),
+  );
   if (spec.template.spec.rewrites && wantedReplicas(workload) > 1) {
     throw invalid(
       `${metadata.name} rewrites addresses or ports, so a reply could not find the replica that saw its request; ` +

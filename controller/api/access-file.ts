@@ -1,15 +1,25 @@
-import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { z } from "zod";
 import { decodeText } from "../../p4/decode-text.ts";
 import { FleetError, messageOf } from "../../p4/fleet-error.ts";
+import type { Trust } from "../security/certificate.ts";
 
 const FORMAT = 1;
-const accessFile = z.object({ format: z.literal(FORMAT), address: z.url(), token: z.string().regex(/^[!-~]+$/) });
+const accessFile = z.object({
+  format: z.literal(FORMAT),
+  address: z.url({ protocol: /^https?$/ }),
+  ca: z.string().optional(),
+  serverName: z.string().optional(),
+  token: z.string().regex(/^[!-~]+$/),
+  namespace: z.string().optional(),
+});
 
 /** How to reach a controller, as admin.json and agent.json hold it. */
-export interface Access {
+export interface Access extends Trust {
   readonly address: string;
   readonly token: string;
+  /** A tenant's, which commands use when they are given none. */
+  readonly namespace?: string | undefined;
 }
 
 export function readAccess(path: string): Access {
@@ -21,15 +31,18 @@ export function readAccess(path: string): Access {
     throw new FleetError("not_found", `cannot read ${path} (${messageOf(error)}); ${remedy}`);
   }
   try {
-    const { address, token } = accessFile.parse(JSON.parse(text));
-    return { address, token };
+    const { format: _, ...access } = accessFile.parse(JSON.parse(text));
+    return access;
   } catch {
     throw new FleetError("invalid_argument", `${path} is not a p4fleet config file of format ${FORMAT}; ${remedy}`);
   }
 }
 
+export const accessText = (access: Access): string =>
+  `${JSON.stringify({ format: FORMAT, ...access }, undefined, 2)}\n`;
+
 export function writeAccess(path: string, access: Access): void {
-  const text = `${JSON.stringify({ format: FORMAT, ...access }, undefined, 2)}\n`;
-  writeFileSync(`${path}.new`, text, { mode: 0o600, flush: true });
+  rmSync(`${path}.new`, { force: true });
+  writeFileSync(`${path}.new`, accessText(access), { mode: 0o600, flag: "wx", flush: true });
   renameSync(`${path}.new`, path);
 }

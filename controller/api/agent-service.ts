@@ -4,31 +4,54 @@ import type { AgentService } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import type { RollCall } from "../agents/roll-call.ts";
 import { parseShape } from "../resources/parse-shape.ts";
-import { name as validName } from "../resources/resource.ts";
-import type { Credentials } from "./credentials.ts";
+import { formatTime, name as validName } from "../resources/resource.ts";
+import type { Audit } from "../security/audit.ts";
+import { agentName, type Credentials } from "../security/credentials.ts";
+import type { Ledger } from "../store/ledger.ts";
 
-export function agentService(
-  credentials: Credentials,
-  rollCall: RollCall,
-  dispatch: Dispatch,
-): ServiceImpl<typeof AgentService> {
-  const targetOf = (headers: Headers): string => credentials.authorize(headers.get("authorization"), "agent").name;
+export interface AgentServiceParts {
+  readonly credentials: Credentials;
+  readonly rollCall: RollCall;
+  readonly dispatch: Dispatch;
+  readonly ledger: Ledger;
+  readonly audit: Audit;
+  now(): number;
+}
+
+export function agentService({
+  credentials,
+  rollCall,
+  dispatch,
+  ledger,
+  audit,
+  now,
+}: AgentServiceParts): ServiceImpl<typeof AgentService> {
+  const targetOf = (headers: Headers): string => credentials.authenticate(headers.get("authorization")).target ?? "";
   return {
-    async join({ name, credential }) {
-      parseShape(validName, name);
-      const known = credentials.callerOf(credential);
-      if (known?.role === "agent" && known.name === name) return {};
+    async join({ name: target, credential }, { requestHeader }) {
+      const by = credentials.authenticate(requestHeader.get("authorization"));
+      const name = agentName(parseShape(validName, target));
+      if (by.target !== undefined && by.target !== target) {
+        throw new FleetError(
+          "permission_denied",
+          `permission denied: token ${by.name} is for target ${by.target}; use that --name`,
+        );
+      }
+      const known = credentials.holderOf(credential);
+      if (known?.name === name) return {};
       if (known || !/^[!-~]{16,256}$/.test(credential)) {
         throw invalid("this credential is another's, or too short; give each agent a data folder of its own");
       }
-      // The name of an agent that is not connected may be taken, so that one which has lost its data can come back.
-      if (dispatch.sessionOf(name)) {
+      // Whoever has the name is sent the programs and entries of the target's NFs.
+      if (credentials.has(name) && (dispatch.sessionOf(target) || ledger.get("P4Target", target, undefined))) {
         throw new FleetError(
           "already_exists",
-          `another agent is connected as ${name}; stop it, or give this one another --name`,
+          `another agent has joined as ${target}; give this one another --name, or if that one is gone for good, ` +
+            `run "p4fleet token revoke ${name}"`,
         );
       }
-      await credentials.issue({ role: "agent", name }, credential);
+      await credentials.issue({ name, role: "agent", target, issuedAt: formatTime(now()) }, credential);
+      audit(by, [{ verb: "issued", kind: "Token", name }]);
       return {};
     },
 

@@ -1,70 +1,120 @@
-import type { ServiceImpl } from "@connectrpc/connect";
+import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
 import { invalid, messageOf, within } from "../../p4/fleet-error.ts";
 import type { FleetService } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
-import { apply } from "../admission/apply.ts";
+import { type Applied, apply } from "../admission/apply.ts";
 import { applyEdit } from "../admission/edit.ts";
 import { notFound, remove } from "../admission/remove.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import { dryRun } from "../plan/dry-run.ts";
 import { edit } from "../resources/edit.ts";
-import type { AnyResource } from "../resources/kinds.ts";
+import type { AnyResource, KindName } from "../resources/kinds.ts";
 import { parseShape } from "../resources/parse-shape.ts";
 import { keyOf, referenceTo } from "../resources/resource.ts";
 import { explain } from "../scheduler/explain.ts";
+import type { Audit } from "../security/audit.ts";
+import type { Credentials } from "../security/credentials.ts";
+import { Scope } from "../security/scope.ts";
+import type { Fleet } from "../state/fleet.ts";
 import type { Ledger } from "../store/ledger.ts";
 import type { Writer } from "../writer.ts";
 import { inspect } from "./inspect.ts";
 import { Mailbox } from "./mailbox.ts";
-import { referenceIn, Selection } from "./selection.ts";
+import { Selection } from "./selection.ts";
 
 /** Each round of Sync follows one more step that waited on the switches. Others' writes must not keep it for ever. */
 const MOST_SYNC_ROUNDS = 12;
 
+export interface FleetServiceParts {
+  readonly writer: Writer;
+  readonly ledger: Ledger;
+  readonly dispatch: Dispatch;
+  readonly credentials: Credentials;
+  readonly audit: Audit;
+}
+
 const toJson = (resource: AnyResource): string => JSON.stringify(resource);
 
-/** The caller has been authorized before any of these runs. */
-export function fleetService(writer: Writer, ledger: Ledger, dispatch: Dispatch): ServiceImpl<typeof FleetService> {
-  return {
-    async apply({ resources, programs, dryRun: isDry }, { signal }) {
-      const manifests = resources.map((text, at) => within([at], () => parseJson(text)));
-      if (isDry) {
-        const { plan, ...applied } = await writer.read((fleet) => dryRun(fleet, manifests, { programs, signal }));
-        return { ...applied, plan: JSON.stringify(plan) };
+export function fleetService({
+  writer,
+  ledger,
+  dispatch,
+  credentials,
+  audit,
+}: FleetServiceParts): ServiceImpl<typeof FleetService> {
+  const scopeOf = ({ requestHeader }: HandlerContext): Scope =>
+    new Scope(credentials.authenticate(requestHeader.get("authorization")));
+
+  /** Makes a change in a caller's name. */
+  async function change({ caller }: Scope, work: (fleet: Fleet) => Applied, verb?: string): Promise<Applied> {
+    const changedBy = (applied: Applied): Applied["results"] =>
+      applied.results.filter(({ outcome }) => outcome !== "unchanged");
+    const applied = await writer.write((fleet) => {
+      const done = work(fleet);
+      for (const { reference } of changedBy(done)) {
+        const resource = fleet.get(reference.kind as KindName, reference.name, reference.namespace);
+        if (resource) fleet.put({ ...resource, metadata: { ...resource.metadata, changedBy: caller.name } });
       }
-      return writer.write((fleet) => {
+      return done;
+    });
+    audit(
+      caller,
+      changedBy(applied).map(({ reference, outcome }) => ({ ...reference, verb: verb ?? outcome })),
+    );
+    return applied;
+  }
+
+  return {
+    async apply({ resources, programs, dryRun: isDry }, context) {
+      const scope = scopeOf(context);
+      const written = resources.map((text, at) => within([at], () => parseJson(text)));
+      const manifests = scope.manifests(written, programs, ledger);
+      if (isDry) {
+        const { signal } = context;
+        const { plan, ...applied } = await writer.read((fleet) => dryRun(fleet, manifests, { programs, signal }));
+        return { ...applied, plan: JSON.stringify(scope.preview(plan)) };
+      }
+      return change(scope, (fleet) => {
         for (const program of programs) fleet.programs.add(program);
         return apply(fleet, manifests);
       });
     },
 
-    async delete({ references, ignoreNotFound }) {
-      return { deleted: await writer.write((fleet) => remove(fleet, references.map(referenceIn), ignoreNotFound)) };
+    async delete({ references, ignoreNotFound }, context) {
+      const scope = scopeOf(context);
+      const allowed = references.map((reference, at) => within([at], () => scope.writing(reference)));
+      const deleted = await writer.write((fleet) => remove(fleet, allowed, ignoreNotFound));
+      audit(
+        scope.caller,
+        deleted.map((reference) => ({ ...reference, verb: "deleted" })),
+      );
+      return { deleted };
     },
 
-    async edit(request) {
-      const change = parseShape(edit, parseJson(request.edit));
-      return writer.write((fleet) => applyEdit(fleet, request.references.map(referenceIn), change));
+    async edit(request, context) {
+      const scope = scopeOf(context);
+      const asked = parseShape(edit, parseJson(request.edit));
+      const allowed = request.references.map((reference) => scope.writing(reference));
+      return change(scope, (fleet) => applyEdit(fleet, allowed, asked), asked.verb);
     },
 
-    list({ reference, selector }) {
-      return {
-        resources: new Selection(reference, selector).in(ledger).map(toJson),
-        revision: BigInt(ledger.revision),
-      };
+    list({ reference, selector }, context) {
+      const selection = new Selection(scopeOf(context), reference, selector);
+      return { resources: selection.in(ledger).map(toJson), revision: BigInt(ledger.revision) };
     },
 
-    async *watch({ reference, selector }, { signal }) {
-      const selection = new Selection(reference, selector);
+    async *watch({ reference, selector }, context) {
+      const selection = new Selection(scopeOf(context), reference, selector);
       const mailbox = new Mailbox<{ resource: AnyResource; isGone: boolean }>();
       const stop = ledger.watch((changes) => {
         for (const { before, after } of changes) {
-          const resource = [after, before].find((each) => each && selection.has(each));
-          if (resource) mailbox.put(keyOf(referenceTo(resource)), { resource, isGone: resource !== after });
+          const present = selection.pick(after);
+          const resource = present ?? selection.pick(before);
+          if (resource) mailbox.put(keyOf(referenceTo(resource)), { resource, isGone: !present });
         }
       });
       try {
         yield { resources: selection.in(ledger).map(toJson), revision: BigInt(ledger.revision) };
-        for await (const news of mailbox.read(signal)) {
+        for await (const news of mailbox.read(context.signal)) {
           yield {
             resources: news.flatMap(({ resource, isGone }) => (isGone ? [] : [toJson(resource)])),
             deleted: news.flatMap(({ resource, isGone }) => (isGone ? [referenceTo(resource)] : [])),
@@ -88,8 +138,12 @@ export function fleetService(writer: Writer, ledger: Ledger, dispatch: Dispatch)
       return { behind: names.filter((name) => !dispatch.sessionOf(name)?.isAble).sort() };
     },
 
-    async inspect({ reference, entries }) {
-      const inspections = await inspect(new Selection(reference).requireIn(ledger), dispatch, writer.fleet.programs);
+    async inspect({ reference, entries }, context) {
+      const scope = scopeOf(context);
+      const selection = new Selection(scope, reference);
+      if (scope.tenant !== undefined && selection.reference.kind === "P4Target")
+        throw scope.denied("only an admin may read a target's counters");
+      const inspections = await inspect(selection.requireIn(ledger), dispatch, writer.fleet.programs);
       // Those with counters are wanted in any case.
       const brief = inspections.map((each) => ({
         ...each,
@@ -98,10 +152,10 @@ export function fleetService(writer: Writer, ledger: Ledger, dispatch: Dispatch)
       return { json: JSON.stringify(entries ? inspections : brief) };
     },
 
-    explain({ reference }) {
-      const { name, namespace } = referenceIn(reference);
-      const nf = writer.fleet.get("NetworkFunction", name, namespace);
-      if (!nf) throw notFound({ kind: "NetworkFunction", name, namespace });
+    explain({ reference }, context) {
+      const wanted = scopeOf(context).writing({ ...reference, kind: "NetworkFunction" });
+      const nf = writer.fleet.get("NetworkFunction", wanted.name, wanted.namespace);
+      if (!nf) throw notFound(wanted);
       return { json: JSON.stringify(writer.read((fleet) => explain(fleet, nf))) };
     },
   };

@@ -1,54 +1,47 @@
-import type { Reference as WireReference } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { notFound } from "../admission/remove.ts";
-import { type AnyResource, findKind, KINDS, type KindName } from "../resources/kinds.ts";
-import { byName, DEFAULT_NAMESPACE, type Reference } from "../resources/resource.ts";
-import { meets, parseSelector } from "../resources/selector.ts";
+import { type AnyResource, KINDS, type KindName } from "../resources/kinds.ts";
+import { byName, type Reference } from "../resources/resource.ts";
+import { meets, parseSelector, type Requirement } from "../resources/selector.ts";
+import type { Scope } from "../security/scope.ts";
 import type { Ledger } from "../store/ledger.ts";
 
-/** The one resource that a call names. */
-export function referenceIn(wire: WireReference | undefined): Reference<KindName> {
-  const kind = findKind(wire?.kind ?? "");
-  return {
-    kind,
-    name: wire?.name ?? "",
-    namespace: KINDS[kind].namespaced ? wire?.namespace || DEFAULT_NAMESPACE : undefined,
-  };
-}
-
-/** The resources that a call names, where an empty name or namespace stands for all. */
+/** The resources that a call names, as its caller sees them. An empty name or namespace stands for all. */
 export class Selection {
-  readonly #reference: Reference<KindName>;
-  readonly #anyNamespace: boolean;
-  readonly #requirements: ReturnType<typeof parseSelector>;
+  readonly reference: Reference<KindName>;
+  readonly #requirements: Requirement[];
 
-  constructor(wire: WireReference | undefined, selector = "") {
-    this.#reference = referenceIn(wire);
-    this.#anyNamespace = !wire?.namespace;
+  constructor(
+    private readonly scope: Scope,
+    written: Partial<Reference> | undefined,
+    selector = "",
+  ) {
+    this.reference = scope.reading(written);
     this.#requirements = parseSelector(selector);
   }
 
-  has({ kind, metadata }: AnyResource): boolean {
-    const wanted = this.#reference;
-    return (
-      kind === wanted.kind &&
-      (!wanted.name || metadata.name === wanted.name) &&
-      (this.#anyNamespace || metadata.namespace === wanted.namespace) &&
-      this.#requirements.every((requirement) => meets(metadata.labels, requirement))
-    );
+  /** Undefined for one that is not selected. */
+  pick(resource: AnyResource | undefined): AnyResource | undefined {
+    const { kind, name, namespace } = this.reference;
+    const isSelected =
+      resource?.kind === kind &&
+      (!name || resource.metadata.name === name) &&
+      (!namespace || resource.metadata.namespace === namespace) &&
+      this.#requirements.every((requirement) => meets(resource.metadata.labels, requirement));
+    return isSelected ? this.scope.view(resource) : undefined;
   }
 
   /** In order of name. */
   in(ledger: Ledger): AnyResource[] {
-    const { kind, name, namespace } = this.#reference;
-    const candidates =
-      name && !this.#anyNamespace ? [ledger.get(kind, name, namespace) ?? []].flat() : ledger.list(kind);
-    return candidates.filter((resource) => this.has(resource)).sort(byName);
+    const { kind, name, namespace } = this.reference;
+    const isOne = name && (namespace || !KINDS[kind].namespaced);
+    const candidates = isOne ? [ledger.get(kind, name, namespace)] : ledger.list(kind);
+    return candidates.flatMap((resource) => this.pick(resource) ?? []).sort(byName);
   }
 
   /** Like `in`, but a name that matches nothing is refused. */
   requireIn(ledger: Ledger): AnyResource[] {
     const found = this.in(ledger);
-    if (found.length === 0 && this.#reference.name) throw notFound(this.#reference);
+    if (found.length === 0 && this.reference.name) throw notFound(this.reference);
     return found;
   }
 }

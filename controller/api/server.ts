@@ -1,17 +1,18 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import { createServer as createSecureServer } from "node:https";
 import type { AddressInfo } from "node:net";
+import { networkInterfaces } from "node:os";
 import { ConnectError, type ConnectRouter, type Interceptor } from "@connectrpc/connect";
 import { codeToHttpStatus, errorToJsonBytes } from "@connectrpc/connect/protocol-connect";
 import { connectNodeAdapter } from "@connectrpc/connect-node";
 import type { Logger } from "pino";
 import { FleetError, messageOf } from "../../p4/fleet-error.ts";
+import type { KeyPair } from "../security/certificate.ts";
 import { toConnectError } from "./errors.ts";
 
-const MOST_REQUEST_BYTES = 256 << 20;
-
 export interface Server {
-  /** The URL that a client on this machine would call. */
+  /** The URL that a client would call. */
   readonly address: string;
   close(): Promise<void>;
 }
@@ -36,21 +37,35 @@ export interface ServerOptions {
   routes(router: ConnectRouter): void;
   /** By exact path. */
   readonly pages?: ReadonlyMap<string, Page>;
-  /** Throws unless the headers carry a token that may call the path. It runs before the body is read. */
-  authorize(path: string, authorization: string | undefined): void;
+  /** With none, it speaks plain HTTP. */
+  readonly tls?: KeyPair | undefined;
+  readonly requestBytes: number;
+  /** Throws unless the request may be made. It runs before the body is read. */
+  admit(request: IncomingMessage, response: ServerResponse): void;
 }
 
 /** Serves Connect, as JSON or protobuf, over HTTP/1.1. */
-export async function serve({ host, port, log, routes, pages, authorize }: ServerOptions): Promise<Server> {
+export async function serve({
+  host,
+  port,
+  log,
+  routes,
+  pages,
+  tls,
+  requestBytes,
+  admit,
+}: ServerOptions): Promise<Server> {
   const adapter = connectNodeAdapter({
     routes,
     interceptors: [translateErrors(log)],
-    readMaxBytes: MOST_REQUEST_BYTES,
+    readMaxBytes: requestBytes,
   });
-  const server = createServer({ keepAliveTimeout: 60_000, noDelay: true }, (request, response) => {
+  const options = { keepAliveTimeout: 60_000, noDelay: true };
+  const server = tls ? createSecureServer({ ...options, cert: tls.cert, key: tls.key }) : createServer(options);
+  server.on("request", (request: IncomingMessage, response: ServerResponse) => {
     const page = pages?.get(request.url?.split("?")[0] ?? "");
     try {
-      if (!page?.isPublic) authorize(request.url ?? "", request.headers.authorization);
+      if (!page?.isPublic) admit(request, response);
     } catch (error) {
       refuse(response, ConnectError.from(error instanceof FleetError ? toConnectError(error) : error));
       // The client may still be sending, and would miss the answer if we hung up on it.
@@ -71,15 +86,21 @@ export async function serve({ host, port, log, routes, pages, authorize }: Serve
     );
   }
   const bound = server.address() as AddressInfo;
-  const reachable = bound.address === "0.0.0.0" || bound.address === "::" ? "127.0.0.1" : bound.address;
+  const reachable = bound.address === "0.0.0.0" || bound.address === "::" ? ownAddress() : host;
   return {
-    address: `http://${reachable.includes(":") ? `[${reachable}]` : reachable}:${bound.port}`,
+    address: `${tls ? "https" : "http"}://${reachable.includes(":") ? `[${reachable}]` : reachable}:${bound.port}`,
     async close() {
       const closed = once(server.close(), "close");
       server.closeAllConnections();
       await closed;
     },
   };
+}
+
+/** The address by which others are most likely to know this machine. */
+function ownAddress(): string {
+  const addresses = Object.values(networkInterfaces()).flat();
+  return addresses.find((each) => each?.family === "IPv4" && !each.internal)?.address ?? "127.0.0.1";
 }
 
 async function show(page: Page, request: IncomingMessage, response: ServerResponse, log: Logger): Promise<void> {

@@ -5,6 +5,7 @@ import { takeActions } from "../leases/actions.ts";
 import { handOver } from "../leases/handover.ts";
 import { runLease } from "../leases/lease.ts";
 import { followScalingPolicy } from "../leases/scaling.ts";
+import { observeQuota } from "../quotas/quota.ts";
 import { markServing } from "../steering/serving.ts";
 import { steer } from "../steering/steer.ts";
 import { rollOut } from "../workloads/deployment.ts";
@@ -17,6 +18,7 @@ import type { Reconciler } from "./reconciler.ts";
 
 export const RECONCILERS: readonly Reconciler[] = [
   expireEvent,
+  observeQuota,
   judgeSilence,
   observeEndpoint,
   evict,

@@ -12,6 +12,7 @@ import { networkFunctionConfig } from "./network-function-config.ts";
 import { p4Target } from "./p4-target.ts";
 import { replicaSet } from "./replica-set.ts";
 import { reservationPolicy } from "./reservation-policy.ts";
+import { resourceQuota } from "./resource-quota.ts";
 import { scalingPolicy } from "./scaling-policy.ts";
 import { schedulingPolicy } from "./scheduling-policy.ts";
 import { serviceGraph } from "./service-graph.ts";
@@ -30,6 +31,7 @@ export const KINDS = {
   Lease: lease,
   ScalingPolicy: scalingPolicy,
   ReservationPolicy: reservationPolicy,
+  ResourceQuota: resourceQuota,
   Event: event,
 };
 

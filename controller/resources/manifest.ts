@@ -22,6 +22,7 @@ const envelope = z.strictObject({
     resourceVersion: ignored,
     creationVersion: ignored,
     creationTimestamp: ignored,
+    changedBy: ignored,
     deletionTimestamp: ignored,
     ownerReferences: ignored,
   }),

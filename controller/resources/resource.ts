@@ -25,6 +25,8 @@ export interface Metadata {
   /** The store's revision at creation, which orders submissions. */
   readonly creationVersion: number;
   readonly creationTimestamp: string;
+  /** The name of the token with which a user last changed it. */
+  readonly changedBy?: string | undefined;
   /** Set on a replica that is being retired: it gets no new routes, and goes when the old ones have. */
   readonly deletionTimestamp?: string | undefined;
   /** The resource that made this one, and that takes it along when it is deleted. */

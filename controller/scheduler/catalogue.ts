@@ -7,6 +7,7 @@ import { held } from "./filters/held.ts";
 import { ioOps } from "./filters/io-ops.ts";
 import { lease } from "./filters/lease.ts";
 import { namedTarget } from "./filters/named-target.ts";
+import { privacy } from "./filters/privacy.ts";
 import { ready } from "./filters/ready.ts";
 import { registers } from "./filters/registers.ts";
 import { resources } from "./filters/resources.ts";
@@ -28,6 +29,7 @@ export const REQUIRED_FILTERS: Readonly<Record<string, Filter>> = {
   tenant,
   ready,
   architecture,
+  privacy,
   cordon,
   taints,
   lease,

@@ -1,4 +1,4 @@
-import { invalid } from "../../p4/fleet-error.ts";
+import { type FleetError, invalid } from "../../p4/fleet-error.ts";
 import { BUILTIN_PREFIX, builtinProgram } from "../../p4/library.ts";
 import { digestOf, isDigest, packProgram, unpackProgram } from "../../p4/program.ts";
 import { examine, type ProgramFacts } from "./examine.ts";
@@ -8,6 +8,9 @@ export interface KnownProgram extends ProgramFacts {
   /** The program as it is stored and sent. */
   readonly packed: Uint8Array;
 }
+
+export const unknownDigest = (digest: string): FleetError =>
+  invalid(`no program has the digest ${digest}; name its file instead`);
 
 const builtins = new Map<string, KnownProgram>();
 
@@ -31,7 +34,7 @@ export class Programs {
       );
     }
     const packed = this.packed.get(digest);
-    if (!packed) throw invalid(`no program has the digest ${digest}; name its file instead`);
+    if (!packed) throw unknownDigest(digest);
     const known = this.#known.get(digest) ?? { digest, packed, ...examine(unpackProgram(packed)) };
     this.#known.set(digest, known);
     return known;

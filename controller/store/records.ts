@@ -6,6 +6,7 @@ import { keyOf, referenceTo } from "../resources/resource.ts";
 export const RESOURCES = "resource/";
 export const PROGRAMS = "program/";
 export const CREDENTIALS = "credential/";
+export const CERTIFICATE = "certificate";
 
 export const recordKey = (resource: AnyResource): string => RESOURCES + keyOf(referenceTo(resource));
 

@@ -1,0 +1,35 @@
+import { z } from "zod";
+import type { Kind } from "./kind.ts";
+import { quantity } from "./quantity.ts";
+import type { Resource } from "./resource.ts";
+
+const limit = quantity.optional();
+
+const spec = z.strictObject({
+  hard: z.strictObject({
+    /* Over all the replicas that the namespace asks for, whether they run or not. */
+    slots: limit,
+    tableEntries: limit,
+    registerBits: limit,
+    cpu: limit,
+    memory: limit,
+    /** The FlowRules that users wrote, and the links of graphs. */
+    flowRules: limit,
+    /** Resources of every kind that users wrote. */
+    objects: limit,
+    programBytes: limit,
+    /* Over the leases that have not ended. */
+    leasedTargets: limit,
+    leasedSlots: limit,
+  }),
+});
+
+export type QuotaKey = keyof z.infer<typeof spec>["hard"];
+
+export type ResourceQuota = Resource<
+  "ResourceQuota",
+  z.infer<typeof spec>,
+  { readonly used?: Readonly<Partial<Record<QuotaKey, number>>> | undefined }
+>;
+
+export const resourceQuota: Kind<ResourceQuota> = { aliases: ["quota"], namespaced: true, spec, status: {} };
