@@ -9,19 +9,21 @@ import { openSession } from "../agent/p4runtime/session.ts";
 import { isBmv2Installed } from "../bmv2/lab/bmv2-process.ts";
 import { builtinProgram } from "../p4/library.ts";
 import type { Program } from "../p4/program.ts";
-import { deliver, handOver, resident, rule, udp } from "../test/agent/assignments.ts";
+import { deliver, handOver, resident, rule, testProgram, udp } from "../test/agent/assignments.ts";
 import { prepareAgent } from "../test/agent/site.ts";
 import { startPipedBmv2 } from "../test/bmv2/link/piped-bmv2.ts";
 import { underShim } from "../test/bmv2/link/shim.ts";
 
-const { values, positionals } = parseArgs({
-  allowPositionals: true,
-  options: { rounds: { type: "string", default: "15" }, residents: { type: "string", default: "4" } },
-});
-const [ROUNDS, RESIDENTS] = [Number(values.rounds), Number(values.residents)];
+const { values } = parseArgs({ options: { rounds: { type: "string", default: "15" } } });
+const ROUNDS = Number(values.rounds);
 const FRAMES_PER_ROUND = 5000;
 const FRAME = udp(53);
 const SHIM = { link: 1, path: 1, slot: 1, port: 1 };
+
+const builtin = (name: string): Program => builtinProgram(`builtin:${name}`);
+const LIBRARY = ["stateful-firewall", "nat", "monitor"].map(builtin);
+/** Programs with headers of their own, which the linker cannot overlay. */
+const STRANGERS = ["matching", "parsing", "copying"].map(testProgram);
 
 const median = (all: number[]): number => all.toSorted((a, b) => a - b)[all.length >> 1];
 
@@ -31,13 +33,13 @@ async function pushAlone(address: string, program: Program): Promise<void> {
   session.close();
 }
 
-/** Every resident is the same program, and the lowest slot, which is tested last, gets the frames. */
-async function pushLinked(address: string, program: Program, from: "link" | "endpoint"): Promise<void> {
+/** The first of `programs` gets the frames. */
+async function pushLinked(address: string, programs: Program[], from: "link" | "endpoint"): Promise<void> {
   const site = await prepareAgent(address);
   // The switch has no port 3, so no probe gets among the frames.
-  await site.startAgent({ ports: [3], slots: RESIDENTS });
+  await site.startAgent({ ports: [3] });
   await site.controller.assign({
-    residents: Array.from({ length: RESIDENTS }, (_, at) => resident(`nf-${at}`, at + 1, program)),
+    residents: programs.map((program, at) => resident(`nf-${at}`, at + 1, program)),
     endpointPorts: from === "link" ? [2] : [1, 2],
     rules: [rule("in", [0, 1], handOver(1, 1)), rule("out", [1, 2], deliver(2))],
     arrivals: from === "link" ? [{ shim: SHIM, hop: handOver(1, 1) }] : [],
@@ -46,22 +48,33 @@ async function pushLinked(address: string, program: Program, from: "link" | "end
 }
 
 async function measure(name: string) {
-  const program = builtinProgram(`builtin:${name}`);
-  const switches = [await startPipedBmv2(), await startPipedBmv2(), await startPipedBmv2()];
+  const program = builtin(name);
+  const linked = (others: Program[], from: "link" | "endpoint") => ({
+    push: (address: string) => pushLinked(address, [program, ...others], from),
+    frame: from === "link" ? underShim(SHIM, FRAME) : FRAME,
+  });
+  const runs = Object.entries({
+    alone: { push: (address: string) => pushAlone(address, program), frame: FRAME },
+    "one pass, beside 3 library NFs": linked(LIBRARY, "link"),
+    "one pass, beside 3 with other headers": linked(STRANGERS, "link"),
+    "from an Endpoint, beside 3 library NFs": linked(LIBRARY, "endpoint"),
+  });
+  const switches: Awaited<ReturnType<typeof startPipedBmv2>>[] = [];
   try {
-    await pushAlone(switches[0].address, program);
-    await pushLinked(switches[1].address, program, "link");
-    await pushLinked(switches[2].address, program, "endpoint");
-    const frames = [FRAME, underShim(SHIM, FRAME), FRAME];
-    // The three take turns, so that each ratio is of figures from the same second. The first round warms up.
+    for (const [at, [, { push }]] of runs.entries()) {
+      switches.push(await startPipedBmv2());
+      await push(switches[at].address);
+    }
+    // The switches take turns, so that each ratio is of figures from the same second. The first round warms up.
     const rounds = [];
     for (let round = 0; round <= ROUNDS; round++) {
       const figures = [];
-      for (const [at, each] of switches.entries())
-        figures.push(await each.pump(frames[at], FRAME.length, FRAMES_PER_ROUND));
+      for (const [at, [, { frame }]] of runs.entries()) {
+        figures.push(await switches[at].pump(frame, FRAME.length, FRAMES_PER_ROUND));
+      }
       if (round > 0) rounds.push(figures);
     }
-    return ["alone", `one pass, ${RESIDENTS} residents`, "from an Endpoint, two passes"].map((run, at) => ({
+    return runs.map(([run], at) => ({
       program: name,
       run,
       "packets/s": Math.round(median(rounds.map((round) => round[at].perSecond))),
@@ -76,9 +89,7 @@ async function measure(name: string) {
 
 if (isBmv2Installed()) {
   console.log(`simple_switch_grpc, medians of ${ROUNDS} rounds, load average ${loadavg()[0]} at the start`);
-  const rows = [];
-  for (const name of positionals.length > 0 ? positionals : ["firewall", "wire"]) rows.push(...(await measure(name)));
-  console.table(rows);
+  console.table([...(await measure("firewall")), ...(await measure("wire"))]);
 } else {
   console.error("simple_switch_grpc is not on PATH, and this bench measures only BMv2");
   process.exitCode = 1;

@@ -1,13 +1,13 @@
-import type { Bmv2Json, Operand, Operation, Primitive } from "../json/schema.ts";
+import type { Bmv2Json, Operand, Primitive } from "../json/schema.ts";
 import { DROP_PORT, type Sockets } from "./sockets.ts";
-import { allNodes, assign, choice, constant, named, operation, parseStates } from "./syntax.ts";
+import { allFieldRefs, assign, constant, parseStates } from "./syntax.ts";
 
 export interface Capture {
   sockets: Sockets;
   /** The resident's private standard metadata. */
   standard: string;
-  /** The linked id of one of the resident's field lists. */
-  fieldList(id: Operand): Operand;
+  /** The linked id of each of the resident's field lists. */
+  listIds: ReadonlyMap<number, number>;
 }
 
 /**
@@ -15,8 +15,11 @@ export interface Capture {
  * acts on the notes when the resident is done, in the switch's own numbers and within its limits.
  */
 export function capturePrimitives(resident: Bmv2Json, capture: Capture): void {
+  // A drop also cancels a multicast, which only a program that can start one needs.
+  const multicasts = allFieldRefs(resident).some(([, name]) => name === "mcast_grp");
+  const replace = (primitive: Primitive): Primitive[] => replacement(primitive, capture, multicasts);
   for (const action of resident.actions) {
-    const replacements = action.primitives.map((primitive) => replace(primitive, capture));
+    const replacements = action.primitives.map(replace);
     for (const { op, parameters } of action.primitives) {
       const target = parameters.at(-1);
       if (op.startsWith("_jump") && target?.type === "hexstr") {
@@ -27,47 +30,36 @@ export function capturePrimitives(resident: Bmv2Json, capture: Capture): void {
   }
   for (const state of parseStates(resident)) {
     state.parser_ops = state.parser_ops.flatMap((op): typeof state.parser_ops =>
-      op.op === "primitive"
-        ? replace(op.parameters[0], capture).map((each) => ({ op: "primitive", parameters: [each] }))
-        : [op],
+      op.op === "primitive" ? replace(op.parameters[0]).map((each) => ({ op: "primitive", parameters: [each] })) : [op],
     );
   }
   resident.learn_lists = [];
 }
 
-function replace(primitive: Primitive, { sockets, standard, fieldList }: Capture): Primitive[] {
+function replacement(primitive: Primitive, { sockets, standard, listIds }: Capture, multicasts: boolean): Primitive[] {
   const [first = constant(0), second = constant(0)] = primitive.parameters;
+  const linked = ({ value }: Operand): Operand => constant(listIds.get(Number(value)) ?? 0);
+  // For all but a clone, list 0 withdraws the request.
+  const linkedOrNone = (list: Operand): Operand => (Number(list.value) === 0 ? list : linked(list));
   switch (primitive.op) {
     case "drop":
     case "mark_to_drop": {
       const header = first.type === "header" ? first.value : standard;
-      return [assign([header, "egress_spec"], constant(DROP_PORT)), assign([header, "mcast_grp"], constant(0))];
+      const cancel = multicasts ? [assign([header, "mcast_grp"], constant(0))] : [];
+      return [assign([header, "egress_spec"], constant(DROP_PORT)), ...cancel];
     }
     case "clone_ingress_pkt_to_egress":
     case "clone_egress_pkt_to_egress":
-      return [assign(sockets.session, first), assign(sockets.clone_list, fieldList(second))];
+      return [assign(sockets.session, first), assign(sockets.clone_list, linked(second))];
     case "resubmit":
-      return [assign(sockets.resubmit_list, fieldList(first))];
+      return [assign(sockets.resubmit_list, linkedOrNone(first))];
     case "recirculate":
-      return [assign(sockets.recirculate_list, fieldList(first))];
+      return [assign(sockets.recirculate_list, linkedOrNone(first))];
     case "generate_digest":
       return [assign(sockets.digested, constant(1))];
     case "exit":
       return [assign(sockets.exited, constant(1))];
     default:
       return [primitive];
-  }
-}
-
-/** BMv2 aborts on a stack index past the end, which P4 leaves undefined. Here it means the last element. */
-export function clampStackIndexes(resident: Bmv2Json): void {
-  const stacks = [...resident.header_stacks, ...resident.header_union_stacks];
-  const isIndexing = (node: Operand | Operation): node is Operation =>
-    "op" in node && node.op.startsWith("dereference_");
-  for (const node of allNodes(resident).filter(isIndexing)) {
-    if (typeof node.left?.value !== "string" || typeof node.right === "number") continue;
-    const last = constant(named(stacks, node.left.value).size - 1);
-    const inside = operation(operation(node.right, ">=", constant(0)), "and", operation(node.right, "<=", last));
-    node.right = choice(inside, node.right, last);
   }
 }

@@ -1,18 +1,21 @@
 import { SHIM_BYTES } from "../../p4/fabric/layout.ts";
 import type { Bmv2Json, FieldRef, ParserOp, Primitive } from "../json/schema.ts";
-import { canGrow, countEmittedBytes } from "./growth.ts";
+import { canGrow, countEmittedBytes, countParsedBytes } from "./growth.ts";
+import { keepFields, looseMetadata, mentionedFields } from "./scratch.ts";
 import { type Sockets, STANDARD_METADATA } from "./sockets.ts";
-import { allFieldRefs, allNodes, assign, choice, constant, equal, field, named, operation, set } from "./syntax.ts";
+import { allFieldRefs, assign, choice, constant, equal, field, named, operation, set } from "./syntax.ts";
 
 /** The assignments that run around a resident's own code. */
 export interface Glue {
   parser: ParserOp[];
   ingress: { before: Primitive[]; after: Primitive[] };
   egress: { before: Primitive[]; after: Primitive[] };
+  /** Takes more bytes than the shim's off the `packet_length` that the resident's egress sees. */
+  hideBytes(bytes: number): void;
 }
 
 const SET_BEFORE_INGRESS = ["parser_error", "checksum_error", "ingress_global_timestamp"];
-const READ_AFTER_INGRESS = ["priority", "egress_rid"];
+const READ_AFTER_INGRESS = ["egress_spec", "priority", "egress_rid"];
 const SET_BEFORE_EGRESS = [
   "instance_type",
   "egress_spec",
@@ -25,12 +28,22 @@ const SET_BEFORE_EGRESS = [
 ];
 
 /**
- * A resident never touches the switch's standard metadata. It has a private copy, called `standard`,
- * which the glue fills with what the resident would see alone, and reads its decisions from. Every
- * field costs time on every packet, so the copy keeps only those that the resident mentions.
+ * The switch's fields that hold just what the resident would see alone, that no later pass inherits,
+ * and that the fabric does not trust. A resident may use them directly, which saves copying.
+ */
+const DIRECT = new Set(
+  [...SET_BEFORE_INGRESS, ...READ_AFTER_INGRESS, ...SET_BEFORE_EGRESS].filter(
+    (name) => name !== "ingress_global_timestamp" && name !== "instance_type",
+  ),
+);
+
+/**
+ * A resident has a private copy of standard metadata, called `standard`, which the glue fills with
+ * what the resident would see alone, and reads its decisions from. Every field costs time on every
+ * packet, so the copy keeps only those that the resident mentions and cannot use directly.
  */
 export function glueFor(resident: Bmv2Json, standard: string, sockets: Sockets): Glue {
-  const used = keepUsedFields(resident, standard);
+  const used = keepPrivateFields(resident, standard, sockets);
   const ifUsed = <T>(name: string, make: (own: FieldRef) => T): T[] => (used.has(name) ? [make([standard, name])] : []);
   const real = (name: string): FieldRef => [STANDARD_METADATA, name];
   const copyIn = (name: string): Primitive[] => ifUsed(name, (own) => assign(own, field(real(name))));
@@ -39,11 +52,14 @@ export function glueFor(resident: Bmv2Json, standard: string, sockets: Sockets):
   const notes = (socket: FieldRef): boolean => allFieldRefs(resident).includes(socket);
 
   const length = operation(field(real("packet_length")), "-", constant(SHIM_BYTES));
+  const hiddenInEgress = constant(SHIM_BYTES);
+  const egressLength = operation(field(real("packet_length")), "-", hiddenInEgress);
   const port = field(sockets.shim_port);
   const loops = notes(sockets.resubmit_list) || notes(sockets.recirculate_list);
   // An ingress clone is parsed with stale metadata, but with a physical port, which our own copies lack.
   const isOwnCopy = operation(equal(sockets.own_copy, 1), "and", equal(real("ingress_port"), 0));
   const grows = canGrow(resident);
+  if (grows) countParsedBytes(resident, sockets);
 
   return {
     parser: [
@@ -58,7 +74,6 @@ export function glueFor(resident: Bmv2Json, standard: string, sockets: Sockets):
     ingress: {
       before: SET_BEFORE_INGRESS.flatMap(copyIn),
       after: [
-        ...copyOut("egress_spec", sockets.out_port),
         ...copyOut("mcast_grp", sockets.group),
         ...READ_AFTER_INGRESS.flatMap((name) => copyOut(name)),
         ...(notes(sockets.exited) ? [assign(sockets.exited, constant(0))] : []),
@@ -68,24 +83,22 @@ export function glueFor(resident: Bmv2Json, standard: string, sockets: Sockets):
       before: [
         ...SET_BEFORE_EGRESS.flatMap(copyIn),
         ...ifUsed("egress_port", (own) => assign(own, field(sockets.out_port))),
-        ...ifUsed("packet_length", (own) => assign(own, length)),
+        ...ifUsed("packet_length", (own) => assign(own, egressLength)),
       ],
       after: [...copyOut("egress_spec"), ...(grows ? [countEmittedBytes(resident, sockets)] : [])],
     },
+    hideBytes: (bytes) => void Object.assign(hiddenInEgress, constant(SHIM_BYTES + bytes)),
   };
 }
 
-function keepUsedFields(resident: Bmv2Json, standard: string): Set<string> {
-  const header = named(resident.headers, standard);
-  const type = named(resident.header_types, header.header_type);
-  const isUsedWhole =
-    allNodes(resident).some((node) => "type" in node && node.type === "header" && node.value === standard) ||
-    resident.headers.some((other) => other !== header && other.header_type === type.name);
-  if (!isUsedWhole) {
-    const used = new Set(allFieldRefs(resident).flatMap(([owner, name]) => (owner === standard ? [name] : [])));
-    type.fields = type.fields.filter(([name]) => used.has(name) && name !== "_padding");
-    const bits = type.fields.reduce((sum, [, width]) => sum + Number(width), 0);
-    if (bits % 8 !== 0) type.fields.push(["_padding", 8 - (bits % 8), false]);
+function keepPrivateFields(resident: Bmv2Json, standard: string, sockets: Sockets): Set<string> {
+  if (looseMetadata(resident).has(standard)) {
+    for (const ref of allFieldRefs(resident).filter(([header]) => header === standard)) {
+      if (ref[1] === "mcast_grp") ref.splice(0, 2, ...sockets.group);
+      else if (DIRECT.has(ref[1])) ref[0] = STANDARD_METADATA;
+    }
+    keepFields(resident, standard, mentionedFields(resident, standard));
   }
-  return new Set(type.fields.map(([name]) => name));
+  const { fields } = named(resident.header_types, named(resident.headers, standard).header_type);
+  return new Set(fields.map(([name]) => name));
 }

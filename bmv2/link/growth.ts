@@ -1,6 +1,6 @@
 import type { Bmv2Json, Operand, ParserOp, Primitive } from "../json/schema.ts";
 import type { Sockets } from "./sockets.ts";
-import { allPrimitives, assign, constant, field, named, operation, parseStates, set } from "./syntax.ts";
+import { allPrimitives, assign, bare, constant, field, named, operation, parseStates, set } from "./syntax.ts";
 
 /*
  * BMv2 aborts when a packet outgrows its buffer, so the fabric drops one that is about to. It needs
@@ -13,20 +13,15 @@ const ADDING = /^(add_header|copy_header|assign_(header|union|VL)|push|pop)/;
 /** Whether a program can emit more bytes than it parsed. Only such a one pays for the measuring. */
 export function canGrow(program: Bmv2Json): boolean {
   const { order } = named(program.deparsers, "deparser");
-  const metadata = new Set(program.headers.filter((header) => header.metadata).map(({ name }) => name));
   const varbits = new Set(
     program.header_types.flatMap(({ fields }) => fields.filter(([, bits]) => bits === "*").map(([name]) => name)),
   );
-  const setsVarbitOrValidity = (op: ParserOp | Primitive): boolean => {
-    const [target] = op.parameters;
-    if (!target || !("type" in target) || target.type !== "field") return false;
-    return target.value[1] === "$valid$" || varbits.has(target.value[1]);
-  };
+  const setsVarbit = (op: ParserOp): boolean =>
+    op.op === "set" && op.parameters[0]?.type === "field" && varbits.has(op.parameters[0].value[1]);
   return (
     new Set(order).size < order.length ||
-    order.some((name) => metadata.has(name)) ||
-    allPrimitives(program).some((primitive) => ADDING.test(primitive.op) || setsVarbitOrValidity(primitive)) ||
-    parseStates(program).some((state) => state.parser_ops.some((op) => op.op === "set" && setsVarbitOrValidity(op)))
+    allPrimitives(program).some(({ op }) => ADDING.test(op)) ||
+    parseStates(program).some((state) => state.parser_ops.some(setsVarbit))
   );
 }
 
@@ -51,13 +46,14 @@ export function varbitBytes(program: Bmv2Json): number {
   return emitted(program).reduce((sum, { most, fixed }) => sum + most - fixed, 0);
 }
 
-/** Makes the parser take what it extracts off `payload_bytes`. */
+/** Makes the parser take what it extracts or skips off `payload_bytes`. */
 export function countParsedBytes(resident: Bmv2Json, { payload_bytes }: Sockets): void {
   for (const state of parseStates(resident)) {
     state.parser_ops = state.parser_ops.flatMap((op) => {
       const type = extractedType(resident, op);
-      if (!type) return [op];
-      return [op, set(payload_bytes, operation(field(payload_bytes), "-", constant(fixedBytes(resident, type))))];
+      const [bits] = op.op === "advance" ? op.parameters : [];
+      const bytes = bits ? operation(bare(bits), ">>", constant(3)) : type && constant(fixedBytes(resident, type));
+      return bytes ? [op, set(payload_bytes, operation(field(payload_bytes), "-", bytes))] : [op];
     });
   }
 }

@@ -29,8 +29,6 @@ export function merge(linked: Bmv2Json, resident: Bmv2Json): void {
   linked.field_lists.push(...resident.field_lists);
 
   append(named(linked.parsers, "parser").parse_states, named(resident.parsers, "parser").parse_states);
-  // Only the running resident's headers are ever valid, so one deparser serves all.
-  named(linked.deparsers, "deparser").order.push(...named(resident.deparsers, "deparser").order);
 
   for (const pipeline of resident.pipelines) {
     for (const table of pipeline.tables) {

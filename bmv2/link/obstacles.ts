@@ -1,10 +1,11 @@
-import type { Bmv2Json, ParserOp, ParseState } from "../json/schema.ts";
+import type { Bmv2Json, Operand, ParserOp, ParseState } from "../json/schema.ts";
+import { crashRisks } from "../json/validate.ts";
+import { excesses } from "./excesses.ts";
 import { canGrow, extractedType, fixedBytes, varbitBytes } from "./growth.ts";
+import { harden } from "./harden.ts";
 import { STANDARD_METADATA } from "./sockets.ts";
-import { allPrimitives, named, nodesOf, parserOperands, parserPrimitives, parseStates } from "./syntax.ts";
+import { allNodes, allPrimitives, named, parserPrimitives, parseStates } from "./syntax.ts";
 
-/** BMv2 spends about 100 bytes on a cell of any width, and makes them all at every relink. */
-const MOST_CELLS = 1 << 22;
 const MOST_VARBIT_BYTES = 256;
 
 const CORE_ERRORS = [
@@ -26,12 +27,14 @@ const FATAL_PRIMITIVES: Record<string, string> = {
 const STATEFUL = new Set(["register_write", "count", "execute_meter"]);
 const TAKES_FIELD_LIST = /^(clone_|resubmit|recirculate)/;
 
+const isListId = (id: Operand | undefined): boolean =>
+  id?.type === "hexstr" && Number(id.value) >= 0 && Number(id.value) <= 0xffff;
+
 type Check = (program: Bmv2Json) => string[];
 const when = (holds: boolean, reason: string): string[] => (holds ? [reason] : []);
 
 const CHECKS: Check[] = [
   (program) => allPrimitives(program).flatMap(({ op }) => FATAL_PRIMITIVES[op] ?? []),
-  (program) => program.extern_instances.map(({ type }) => `it uses the extern ${type}`),
   (program) =>
     program.meter_arrays.flatMap(({ name, type }) =>
       when(type === "bytes", `its meter ${name} counts bytes, and would count the fabric's header too`),
@@ -48,15 +51,18 @@ const CHECKS: Check[] = [
       ) || program.headers.some(({ name }) => /^(intrinsic|queueing)_metadata$/.test(name)),
       "it keeps intrinsic metadata outside standard_metadata (compile it again with p4c)",
     ),
+  // Metadata is always valid, so it would be emitted into the neighbours' packets too.
   (program) =>
     when(
-      program.parsers.length + program.deparsers.length + program.pipelines.length > 4,
-      "it has more than v1model's one parser, two pipelines and one deparser",
+      named(program.deparsers, "deparser").order.some((name) => named(program.headers, name).metadata),
+      "its deparser emits metadata",
     ),
+  // BMv2 checks the packet's length for neither kind, and what lies past it may be a neighbour's. p4c writes neither.
   (program) =>
     when(
-      program.deparsers.some(({ primitives }) => primitives.length > 0),
-      "its deparser does more than emit",
+      allNodes(program).some((node) => "type" in node && node.type === "lookahead" && node.value[0] > 0) ||
+        parseStates(program).some((state) => state.transition_key.some(({ type }) => type === "lookahead")),
+      "its parser can look past the end of a packet (compile it again with p4c)",
     ),
   // A resident's parser runs before the fabric has checked where the packet came from.
   (program) =>
@@ -66,9 +72,7 @@ const CHECKS: Check[] = [
     ),
   (program) =>
     when(
-      allPrimitives(program).some(
-        ({ op, parameters }) => TAKES_FIELD_LIST.test(op) && parameters.at(-1)?.type !== "hexstr",
-      ),
+      allPrimitives(program).some(({ op, parameters }) => TAKES_FIELD_LIST.test(op) && !isListId(parameters.at(-1))),
       "it chooses a field list at run time",
     ),
   (program) =>
@@ -78,21 +82,14 @@ const CHECKS: Check[] = [
         `its action ${name} can loop`,
       ),
     ),
-  (program) => {
-    const arrays = [...program.register_arrays, ...program.counter_arrays, ...program.meter_arrays];
-    const cells = arrays.reduce((sum, { size = 0 }) => sum + size, 0);
-    return when(
-      cells > MOST_CELLS,
-      `its registers, counters and meters have ${cells} cells, and the most is ${MOST_CELLS}`,
-    );
-  },
   (program) =>
     when(
       canGrow(program) && varbitBytes(program) > MOST_VARBIT_BYTES,
       `it adds headers and has over ${MOST_VARBIT_BYTES} bytes of varbits, so its growth cannot be bounded`,
     ),
   idleParserLoops,
-  emptyStackReads,
+  excesses,
+  unguardedRisks,
 ];
 
 /** Why a valid program cannot share a switch safely and exactly. Empty when it can. */
@@ -120,30 +117,8 @@ function idleParserLoops(program: Bmv2Json): string[] {
   return [...idle].slice(-1).map(({ name }) => `its parser can loop at state ${name} without taking a byte`);
 }
 
-/** BMv2 aborts when a parser reads the last element of a stack that is empty. */
-function emptyStackReads(program: Bmv2Json): string[] {
-  const start = named(parseStates(program), named(program.parsers, "parser").init_state);
-  const stackOf = (value: unknown): unknown => (Array.isArray(value) ? value[0] : value);
-  return [...program.header_stacks, ...program.header_union_stacks].flatMap(({ name: stack }) => {
-    const readsLast = (operands: Parameters<typeof nodesOf>[0]): boolean =>
-      [...nodesOf(operands)].some(
-        (node) => "type" in node && node.type.endsWith("stack_field") && stackOf(node.value) === stack,
-      );
-    const popped = parserPrimitives(program).some(
-      ({ op, parameters }) => op === "pop" && parameters[0]?.value === stack,
-    );
-    // The states that can be entered while the stack is still empty.
-    const reached = new Set([start]);
-    for (const state of reached) {
-      const filledAt = state.parser_ops.findIndex(
-        (op) => !popped && op.op.startsWith("extract") && stackOf(parserOperands(op)[0]?.value) === stack,
-      );
-      const whileEmpty = filledAt < 0 ? state.parser_ops : state.parser_ops.slice(0, filledAt + 1);
-      if (readsLast([...whileEmpty.flatMap(parserOperands), ...(filledAt < 0 ? state.transition_key : [])])) {
-        return [`its parser can read ${stack}.last at state ${state.name} while that stack is empty`];
-      }
-      if (filledAt < 0) for (const next of successors(program, state)) reached.add(next);
-    }
-    return [];
-  });
+function unguardedRisks(program: Bmv2Json): string[] {
+  const hardened = structuredClone(program);
+  harden(hardened);
+  return crashRisks(hardened).map((risk) => `its ${risk}, which would stop the whole switch`);
 }

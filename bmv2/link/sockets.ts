@@ -1,38 +1,54 @@
 import type { Bmv2Json, FieldRef } from "../json/schema.ts";
 import { named } from "./syntax.ts";
 
-/** The fields of fabric.p4's metadata through which a resident and the fabric talk. */
-const METADATA = [
-  "running",
-  "entry_port",
-  "own_copy",
-  "payload_bytes",
-  "header_bytes",
-  "out_port",
-  "group",
-  "session",
+/** The fields of fabric.p4's metadata in which a resident asks for something. Zero asks for nothing. */
+export const REQUESTS = [
+  "digested",
   "clone_list",
   "resubmit_list",
+  "group",
+  "header_bytes",
   "recirculate_list",
-  "digested",
-  "exited",
 ] as const;
 
+/** The fields that only serve a request, each with those requests. */
+export const DETAILS = {
+  session: ["clone_list"],
+  clone_doublings: ["clone_list"],
+  clone_bytes: ["clone_list"],
+  entry_port: ["resubmit_list", "recirculate_list"],
+  own_copy: ["resubmit_list", "recirculate_list"],
+  payload_bytes: ["header_bytes"],
+} as const;
+
+const OTHERS = ["running", "out_port", "exited"] as const;
+
+export type Request = (typeof REQUESTS)[number];
+
 /** Where a resident plugs into the compiled fabric. */
-export type Sockets = Record<(typeof METADATA)[number] | "shim_port", FieldRef>;
+export type Sockets = Record<Request | keyof typeof DETAILS | (typeof OTHERS)[number] | "shim_port", FieldRef>;
 
 export const STANDARD_METADATA = "standard_metadata";
+/** The header in which p4c keeps a program's own metadata and its temporaries. */
+export const SCALARS = "scalars";
 export const DROP_PORT = 511;
 
 /** Finds the sockets under the names that p4c gave them, such as `metadata_t._running0`. */
 export function findSockets(fabric: Bmv2Json): Sockets {
-  const scalars = named(fabric.header_types, named(fabric.headers, "scalars").header_type).fields.map(([name]) => name);
+  const scalars = named(fabric.header_types, named(fabric.headers, SCALARS).header_type).fields.map(([name]) => name);
   const headers = fabric.headers.map(({ name }) => name);
   const compiled = (names: string[], name: string): string => {
     const found = names.find((each) => new RegExp(`(^|\\.)_?${name}\\d*$`).test(each));
     if (!found) throw new Error(`the compiled fabric has no ${name}`);
     return found;
   };
-  const metadata = Object.fromEntries(METADATA.map((name) => [name, ["scalars", compiled(scalars, name)]]));
+  const names = [...REQUESTS, ...Object.keys(DETAILS), ...OTHERS];
+  const metadata = Object.fromEntries(names.map((name) => [name, [SCALARS, compiled(scalars, name)]]));
   return { ...metadata, shim_port: [compiled(headers, "shim"), "port"] } as Sockets;
+}
+
+/** The sockets that a resident mentions, once it is adapted. */
+export function socketsIn(refs: readonly FieldRef[], sockets: Sockets): Set<string> {
+  const mentioned = new Set(refs.flatMap(([header, name]) => (header === SCALARS ? [name] : [])));
+  return new Set(Object.entries(sockets).flatMap(([socket, [, name]]) => (mentioned.has(name) ? [socket] : [])));
 }

@@ -16,8 +16,13 @@ export function choice(cond: Operand, left: Operand, right: Operand): Operand {
 export const equal = (ref: FieldRef, value: number): Operand => operation(field(ref), "==", constant(value));
 
 /** An expression as an argument, where it is wrapped once more. */
-function argument(operand: Operand): Operand {
+export function argument(operand: Operand): Operand {
   return operand.type === "expression" && "op" in operand.value ? { type: "expression", value: operand } : operand;
+}
+
+/** The reverse of `argument`. */
+export function bare(operand: Operand): Operand {
+  return operand.type === "expression" && "type" in operand.value ? operand.value : operand;
 }
 
 export function assign(target: FieldRef, value: Operand): Primitive {

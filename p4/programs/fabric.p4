@@ -1,106 +1,15 @@
 // The program that every Shared target runs. The linker splices each resident NF into it, at the
-// parser's `resident` state and at the `resident_ingress` and `resident_egress` tables.
+// parser's `shim` state and at the `resident_ingress` and `resident_egress` tables.
 //
 // A packet makes passes through the switch. A fabric pass classifies or forwards it, and a resident
 // pass runs one NF. From its first pass to its last, the packet wears a shim that says where it goes.
+//
+// Every condition on a resident pass costs time. After each hook come the conditions that start with
+// one of the resident's requests, and the linker takes a resident past those that it never makes.
 #include <core.p4>
 #include <v1model.p4>
 #include "include/flow.p4"
-
-typedef bit<9> port_t;
-// Slot 0 is the fabric itself, and its ports are the switch's own.
-typedef bit<7> slot_t;
-typedef bit<24> path_t;
-typedef bit<16> tally_t;
-
-// The first four bytes of the destination MAC, which tell our frames from everyone else's.
-const bit<32> SHIM_MAGIC = 0x02503446;
-const bit<32> PROBE_MAGIC = 0x02503450;
-
-const port_t DROP_PORT = 511;
-// Nothing is sent on these ports. Each slot recirculates through its own, and so has its own queue.
-const port_t LOOP_PORTS = 384;
-
-// Values of instance_type.
-const bit<32> FROM_WIRE = 0;
-const bit<32> REPLICA = 5;
-
-// The bounds on one packet's work: rules that it may follow, passes on one switch, and passes of all
-// its copies together. `doublings` is the base-2 logarithm of how many copies there may be.
-const bit<8> MOST_RULES = 63;
-const bit<8> MOST_PASSES = 40;
-const bit<8> MOST_DOUBLINGS = 10;
-// BMv2 aborts when a packet grows by more than this while it is in the switch.
-const bit<32> HEADROOM_BYTES = 512;
-const bit<32> SHIM_BYTES = 22;
-
-// Ethernet, then NSH (RFC 8300) with no metadata.
-header shim_t {
-    bit<32> magic;
-    slot_t  slot;
-    port_t  port;
-    bit<40> source;
-    bit<8>  doublings;
-    bit<48> type_and_base;
-    path_t  path;
-    bit<8>  service_index;
-}
-
-// A neighbour's agent gets a HELLO. Its fabric turns a PING around, as a PONG.
-enum bit<7> Probe { HELLO = 0, PING = 1, PONG = 2 }
-
-header probe_t {
-    bit<32> magic;
-    Probe   kind;
-    // From the agent, the port to send on; to the agent, the port it came in on.
-    port_t  port;
-}
-
-struct headers_t {
-    shim_t  shim;
-    probe_t probe;
-    frame_t frame;
-}
-
-// What happens to a packet at the end of egress.
-enum bit<8> Next { DISCARD = 0, SEND = 1, LOOP = 2, DELIVER = 3, CLASSIFY = 4, PROBE = 5 }
-
-// Why a packet was dropped. Each slot has a cell of `tally` for each reason.
-enum bit<3> Loss { NO_RULE = 0, TO_CONTROLLER = 1, DIGEST = 2, LOOPED = 3, TOO_LONG = 4, UNTRUSTED = 5 }
-
-// Field lists. In place of RESIDENTS, the linker puts the resident's own list plus these fields.
-const bit<8> CARRIED = 1;
-const bit<8> RESIDENTS = 2;
-
-struct metadata_t {
-    // These go with the packet from pass to pass, and to its clones.
-    @field_list(CARRIED, RESIDENTS) slot_t  running;
-    @field_list(CARRIED, RESIDENTS) port_t  entry_port;
-    @field_list(CARRIED, RESIDENTS) bit<1>  own_copy;
-    @field_list(CARRIED, RESIDENTS) bit<8>  passes;
-    @field_list(CARRIED, RESIDENTS) bit<8>  clone_doublings;
-    @field_list(CARRIED, RESIDENTS) bit<32> arrival_bytes;
-    @field_list(CARRIED, RESIDENTS) bit<32> payload_bytes;
-
-    // What the resident asks for, in its own numbers. The linker's glue writes these.
-    port_t  out_port;
-    bit<16> group;
-    bit<15> session;
-    bit<16> clone_list;
-    bit<16> resubmit_list;
-    bit<16> recirculate_list;
-    bit<1>  digested;
-    bit<1>  exited;
-    bit<32> header_bytes;
-
-    slot_t  from_slot;
-    port_t  from_port;
-    bit<16> spread;
-    bit<8>  bucket;
-    Next    next;
-    tally_t tally;
-    flow_t  flow;
-}
+#include "include/fabric-types.p4"
 
 parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     state start {
@@ -113,11 +22,10 @@ parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, 
     // Only the packet's bytes choose the resident: an ingress clone is parsed without its metadata.
     state shim {
         packet.extract(hdr.shim);
-        meta.from_slot = meta.running;
         meta.running = hdr.shim.slot;
         transition select(hdr.shim.slot) {
             0: fabric;
-            default: resident;
+            default: accept;
         }
     }
     state fabric {
@@ -125,10 +33,6 @@ parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, 
             FROM_WIRE: accept;
             default: frame;
         }
-    }
-    state resident {
-        meta.payload_bytes = 0;
-        transition accept;
     }
     state probe {
         packet.extract(hdr.probe);
@@ -145,19 +49,28 @@ counter(8192, CounterType.packets_and_bytes) tally;
 #define LOSS(slot, reason) ((tally_t) ((slot) ++ (bit<3>) Loss.reason))
 
 control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
+    // A resident leaves its own port number in egress_spec.
+    action steer(port_t port) {
+        meta.out_port = std.egress_spec;
+        std.egress_spec = port;
+    }
+
     action discard(tally_t cell) {
         meta.next = Next.DISCARD;
         meta.tally = cell;
-        std.egress_spec = LOOP_PORTS;
+        steer(LOOP_PORTS | (port_t) meta.running);
     }
     action no_rule() { discard(LOSS(meta.from_slot, NO_RULE)); }
-    action untrusted() { discard(LOSS(7w0, UNTRUSTED)); }
+    action untrusted() {
+        meta.running = 0;
+        discard(LOSS(7w0, UNTRUSTED));
+    }
 
     // The three ways to follow a rule: to another switch, to an NF here, or out to an Endpoint here.
     action send(tally_t cell, port_t link, path_t path, slot_t slot, port_t port) {
         meta.next = Next.SEND;
         meta.tally = cell;
-        std.egress_spec = link;
+        steer(link);
         hdr.shim.path = path;
         hdr.shim.slot = slot;
         hdr.shim.port = port;
@@ -165,14 +78,14 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
     action hand_over(tally_t cell, slot_t slot, port_t port) {
         meta.next = Next.LOOP;
         meta.tally = cell;
-        std.egress_spec = LOOP_PORTS | (port_t) slot;
+        steer(LOOP_PORTS | (port_t) slot);
         hdr.shim.slot = slot;
         hdr.shim.port = port;
     }
     action deliver(tally_t cell, port_t port) {
         meta.next = Next.DELIVER;
         meta.tally = cell;
-        std.egress_spec = port;
+        steer(port);
     }
 
     // The physical ports that an Endpoint is on. Any other may be a link, and takes probes.
@@ -186,7 +99,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
     }
 
     // A shim from the wire is believed only if a path brings that very shim in on that very port.
-    action enter() {}
+    action enter() { meta.arrival_bytes = std.packet_length; }
     table arrivals {
         key = {
             std.ingress_port : exact @name("link");
@@ -203,7 +116,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
     table rules {
         key = {
             meta.from_slot          : exact   @name("slot");
-            meta.from_port          : exact   @name("port");
+            hdr.shim.port           : exact   @name("port");
             hdr.frame.ethernet.src  : ternary @name("dlSrc");
             hdr.frame.ethernet.dst  : ternary @name("dlDst");
             meta.flow.ether_type    : ternary @name("etherType");
@@ -238,13 +151,13 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
     // Where a resident's port leads, when that does not depend on the packet's headers.
     action classify() {
         meta.next = Next.CLASSIFY;
-        std.egress_spec = LOOP_PORTS;
+        steer(LOOP_PORTS | (port_t) meta.running);
     }
     action unlisted() { discard(LOSS(meta.running, NO_RULE)); }
     table exits {
         key = {
-            meta.running  : exact @name("slot");
-            meta.out_port : exact @name("port");
+            meta.running    : exact @name("slot");
+            std.egress_spec : exact @name("port");
         }
         actions = { send; hand_over; deliver; classify; discard; @defaultonly unlisted; }
         const default_action = unlisted();
@@ -256,7 +169,8 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
         std.mcast_grp = id;
         hdr.shim.doublings = hdr.shim.doublings |+| doublings;
     }
-    action drop() { mark_to_drop(std); }
+    // Not mark_to_drop: BMv2 remembers where that finds its fields, and the linker moves them.
+    action drop() { std.egress_spec = DROP_PORT; }
     table groups {
         key = {
             meta.running : exact @name("slot");
@@ -269,6 +183,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
 
     action mirror(bit<32> id, bit<8> doublings) {
         meta.clone_doublings = doublings;
+        meta.clone_bytes = std.packet_length - SHIM_BYTES;
         clone_preserving_field_list(CloneType.I2E, id, RESIDENTS);
     }
     table ingress_sessions {
@@ -290,13 +205,11 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
         if (std.instance_type != FROM_WIRE) {
             meta.passes = meta.passes + 1;
             if (meta.passes >= MOST_PASSES || ((bit<32>) meta.passes << hdr.shim.doublings) >> MOST_DOUBLINGS != 0) {
-                discard(LOSS(meta.from_slot, LOOPED));
-                meta.running = 0;
+                tally.count(LOSS(meta.from_slot, LOOPED));
+                drop();
                 exit;
             }
-            meta.from_port = hdr.shim.port;
         } else if (hdr.shim.isValid()) {
-            meta.arrival_bytes = std.packet_length;
             switch (arrivals.apply().action_run) {
                 enter: {}
                 default: {
@@ -309,6 +222,11 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
                 endpoint: {
                     if (hdr.probe.isValid()) {
                         untrusted();
+                        exit;
+                    }
+                    // Too short for a frame, or for the shim that it starts like.
+                    if (!hdr.frame.ethernet.isValid()) {
+                        no_rule();
                         exit;
                     }
                 }
@@ -329,15 +247,10 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
                 }
             }
             meta.arrival_bytes = std.packet_length;
-            meta.from_port = std.ingress_port;
-            hdr.shim = {SHIM_MAGIC, 0, 0, 0x0250344600, 0, 0x894f_0fc2_0203, 0, MOST_RULES};
+            hdr.shim = {SHIM_MAGIC, 0, std.ingress_port, 0x0250344600, 0, 0x894f_0fc2_0203, 0, MOST_RULES};
         }
 
         if (meta.running == 0) {
-            if (!hdr.frame.ethernet.isValid()) {
-                no_rule();
-                exit;
-            }
             switch (rules.apply().action_run) {
                 spread: {
                     // Sums, so that both directions of a flow agree. Fragments and ICMP have no ports to go by.
@@ -355,19 +268,18 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
 
         resident_ingress.apply();
 
-        if (meta.digested == 1) tally.count((bit<32>) LOSS(meta.running, DIGEST));
+        if (meta.digested != 0) tally.count(LOSS(meta.running, DIGEST));
         if (meta.clone_list != 0) {
             ingress_sessions.apply();
             meta.clone_list = 0;
         }
         if (meta.resubmit_list != 0) {
             meta.own_copy = 1;
+            meta.from_slot = meta.running;
             resubmit_preserving_field_list(RESIDENTS);
         } else if (meta.group != 0) {
             groups.apply();
-        } else if (meta.out_port == DROP_PORT) {
-            drop();
-        } else {
+        } else if (std.egress_spec != DROP_PORT) {
             // Even a packet for a port with no rule goes on: the resident's egress may yet recirculate it.
             exits.apply();
         }
@@ -376,8 +288,12 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
 
 control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     action lose(tally_t cell) {
-        tally.count((bit<32>) cell);
-        mark_to_drop(std);
+        tally.count(cell);
+        std.egress_spec = DROP_PORT;
+    }
+    action next_pass() {
+        meta.from_slot = meta.running;
+        recirculate_preserving_field_list(CARRIED);
     }
 
     action mirror(bit<32> id, bit<8> doublings) {
@@ -410,6 +326,8 @@ control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_
                     lose(LOSS(meta.running, LOOPED));
                     exit;
                 }
+                // It was parsed anew, and maybe less far than its original.
+                if (std.instance_type == INGRESS_CLONE) meta.payload_bytes = meta.clone_bytes;
                 meta.out_port = std.egress_port;
                 meta.recirculate_list = 0;
                 meta.next = Next.CLASSIFY;
@@ -418,42 +336,47 @@ control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_
             resident_egress.apply();
 
             if (meta.clone_list != 0) egress_sessions.apply();
-            if (std.egress_spec == DROP_PORT) exit;
-            if (meta.payload_bytes + meta.header_bytes + SHIM_BYTES > meta.arrival_bytes + HEADROOM_BYTES) {
+            if (meta.header_bytes != 0 && std.egress_spec != DROP_PORT
+                && meta.payload_bytes + meta.header_bytes + SHIM_BYTES > meta.arrival_bytes + HEADROOM_BYTES) {
                 lose(LOSS(meta.running, TOO_LONG));
                 exit;
             }
             if (meta.recirculate_list != 0) {
                 meta.own_copy = 1;
+                meta.from_slot = meta.running;
                 hdr.shim.slot = meta.running;
                 hdr.shim.port = meta.entry_port;
                 recirculate_preserving_field_list(RESIDENTS);
                 exit;
             }
-            meta.own_copy = 0;
+            if (std.egress_spec == DROP_PORT) exit;
         }
 
-        if (meta.next == Next.CLASSIFY) {
+        // Cell 0 marks a packet in transit, which follows no rule here.
+        if (meta.next == Next.DELIVER) {
+            // Said twice, so that either way is one step.
+            if (meta.tally != 0) {
+                tally.count(meta.tally);
+                hdr.shim.setInvalid();
+            } else {
+                hdr.shim.setInvalid();
+            }
+        } else if (meta.next == Next.CLASSIFY) {
             hdr.shim.slot = 0;
             hdr.shim.port = meta.out_port;
-            recirculate_preserving_field_list(CARRIED);
+            next_pass();
         } else if (meta.next == Next.DISCARD) {
             lose(meta.tally);
-        } else if (meta.next != Next.PROBE) {
-            // Cell 0 marks a packet in transit, which follows no rule here.
+        } else {
             if (meta.tally != 0) {
                 if (hdr.shim.service_index == 0) {
                     lose(LOSS(meta.running, LOOPED));
                     exit;
                 }
                 hdr.shim.service_index = hdr.shim.service_index - 1;
-                tally.count((bit<32>) meta.tally);
+                tally.count(meta.tally);
             }
-            if (meta.next == Next.DELIVER) {
-                hdr.shim.setInvalid();
-            } else if (meta.next == Next.LOOP) {
-                recirculate_preserving_field_list(CARRIED);
-            }
+            if (meta.next == Next.LOOP) next_pass();
         }
     }
 }

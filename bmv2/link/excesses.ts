@@ -1,0 +1,43 @@
+import type { FieldPlace, Program, Statement, Value } from "../json/program.ts";
+import type { Bmv2Json } from "../json/schema.ts";
+import { loadProgram } from "../json/validate.ts";
+import { MOST_VALUE_BITS } from "./harden.ts";
+import { partsOf } from "./resolved-parts.ts";
+
+/** BMv2 allocates every table and array in full, and holds two pipelines during a relink. */
+const MOST_MIB = 512;
+/** What BMv2 spends on one unused entry or cell, rounded up. */
+const BYTES = { entry: 320, counter: 32, meter: 160, register: 128 };
+/** Every packet in the switch has room for the fields of every resident. */
+const MOST_FIELDS = 4096;
+/** The ids of all residents' field lists share 16 bits. */
+const MOST_FIELD_LISTS = 256;
+
+/** The ways in which a valid program is so large that its neighbours would suffer. */
+export function excesses(json: Bmv2Json): string[] {
+  const program = loadProgram(json);
+  const parts = [...partsOf(program)] as (Value | Statement)[];
+  const mib = Math.ceil(allocatedBytes(program) / 2 ** 20);
+  const fields = program.headers.reduce((sum, { shape }) => sum + shape.fields.length, 0);
+  const limit = 1n << BigInt(MOST_VALUE_BITS);
+  const room = ({ header: { shape } }: FieldPlace): number => (shape.maxBytes ?? 0) - shape.fixedBytes;
+  return [
+    mib > MOST_MIB &&
+      `its tables, registers, counters and meters would take about ${mib} MiB, and the most is ${MOST_MIB} (declare smaller sizes)`,
+    fields > MOST_FIELDS && `its headers and metadata have ${fields} fields, and the most is ${MOST_FIELDS}`,
+    program.fieldLists.size > MOST_FIELD_LISTS && `it has more than ${MOST_FIELD_LISTS} field lists`,
+    parts.some((part) => "max" in part && (part.max >= limit || part.min <= -limit)) &&
+      `it computes with values of over ${MOST_VALUE_BITS} bits`,
+    parts.some((part) => part.kind === "copyVarbit" && room(part.source) > room(part.target)) &&
+      "it copies a varbit into a shorter one, so its growth cannot be bounded",
+  ].filter((reason) => reason !== false);
+}
+
+function allocatedBytes({ tables, counters, meters, registers }: Program): number {
+  return [
+    ...tables.map(({ size }) => size * BYTES.entry),
+    ...counters.map(({ size }) => size * BYTES.counter),
+    ...meters.map(({ size }) => size * BYTES.meter),
+    ...registers.map(({ size, width }) => size * (BYTES.register + width / 8)),
+  ].reduce((sum, bytes) => sum + bytes, 0);
+}

@@ -1,0 +1,34 @@
+import type { Bmv2Json } from "../json/schema.ts";
+import { keepFields, mentionedFields, moveToScratch } from "./scratch.ts";
+import { DETAILS, REQUESTS, SCALARS, type Sockets, STANDARD_METADATA } from "./sockets.ts";
+import { named } from "./syntax.ts";
+
+/** What BMv2 itself needs of standard metadata. It fills in each of the other fields only if that exists. */
+const REQUIRED = ["ingress_port", "egress_spec", "egress_port", "instance_type", "packet_length", "egress_rid"];
+/** BMv2 fills in all of these or none. */
+const QUEUEING = ["enq_timestamp", "enq_qdepth", "deq_timedelta", "deq_qdepth"];
+
+/** The fabric's metadata that only classification uses, and p4c's temporaries, which are written before they are read. */
+const NOT_FOR_RESIDENTS = /^(?!metadata_t\.)|^metadata_t\._(flow_|spread|bucket)/;
+
+/** Spares every packet the metadata that a linked pipeline does not need. `used` has the sockets that any resident mentions. */
+export function trimFabric(linked: Bmv2Json, sockets: Sockets, used: ReadonlySet<string>): void {
+  const unused = [
+    ...[...REQUESTS, "exited" as const].filter((socket) => !used.has(socket)),
+    ...Object.entries(DETAILS).flatMap(([socket, requests]) =>
+      requests.some((request) => used.has(request)) ? [] : [socket as keyof Sockets],
+    ),
+  ];
+  const idle = new Set(unused.map((socket) => sockets[socket][1]));
+  const { open } = moveToScratch(
+    linked,
+    "classification",
+    ([header, name]) => header === SCALARS && (idle.has(name) || NOT_FOR_RESIDENTS.test(name)),
+  );
+  named(named(linked.parsers, "parser").parse_states, "frame").parser_ops.unshift(...open);
+
+  const mentioned = mentionedFields(linked, STANDARD_METADATA);
+  const kept = new Set([...REQUIRED, ...mentioned, ...(QUEUEING.some((name) => mentioned.has(name)) ? QUEUEING : [])]);
+  keepFields(linked, STANDARD_METADATA, kept);
+  linked.field_aliases = linked.field_aliases.filter(([, [, name]]) => kept.has(name));
+}

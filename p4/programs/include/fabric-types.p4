@@ -1,0 +1,101 @@
+// The fabric's numbers, headers and metadata.
+
+typedef bit<9> port_t;
+// Slot 0 is the fabric itself, and its ports are the switch's own.
+typedef bit<7> slot_t;
+typedef bit<24> path_t;
+typedef bit<32> tally_t;
+
+// The first four bytes of the destination MAC, which tell our frames from everyone else's.
+const bit<32> SHIM_MAGIC = 0x02503446;
+const bit<32> PROBE_MAGIC = 0x02503450;
+
+const port_t DROP_PORT = 511;
+// Nothing is sent on these ports. Each slot recirculates through its own, and so has its own queue.
+const port_t LOOP_PORTS = 384;
+
+// Values of instance_type.
+const bit<32> FROM_WIRE = 0;
+const bit<32> INGRESS_CLONE = 1;
+const bit<32> REPLICA = 5;
+
+// The bounds on one packet's work: rules that it may follow, passes on one switch, and passes of all
+// its copies together. `doublings` is the base-2 logarithm of how many copies there may be.
+const bit<8> MOST_RULES = 63;
+const bit<8> MOST_PASSES = 40;
+const bit<8> MOST_DOUBLINGS = 10;
+// BMv2 aborts when a packet grows by more than this while it is in the switch.
+const bit<32> HEADROOM_BYTES = 512;
+const bit<32> SHIM_BYTES = 22;
+
+// Ethernet, then NSH (RFC 8300) with no metadata.
+header shim_t {
+    bit<32> magic;
+    slot_t  slot;
+    port_t  port;
+    bit<40> source;
+    bit<8>  doublings;
+    bit<48> type_and_base;
+    path_t  path;
+    bit<8>  service_index;
+}
+
+// A neighbour's agent gets a HELLO. Its fabric turns a PING around, as a PONG.
+enum bit<7> Probe { HELLO = 0, PING = 1, PONG = 2 }
+
+header probe_t {
+    bit<32> magic;
+    Probe   kind;
+    // From the agent, the port to send on; to the agent, the port it came in on.
+    port_t  port;
+}
+
+struct headers_t {
+    shim_t  shim;
+    probe_t probe;
+    frame_t frame;
+}
+
+// What happens to a packet at the end of egress.
+enum bit<8> Next { DISCARD = 0, SEND = 1, LOOP = 2, DELIVER = 3, CLASSIFY = 4, PROBE = 5 }
+
+// Why a packet was dropped. Each slot has a cell of `tally` for each reason.
+enum bit<3> Loss { NO_RULE = 0, TO_CONTROLLER = 1, DIGEST = 2, LOOPED = 3, TOO_LONG = 4, UNTRUSTED = 5 }
+
+// Field lists. In place of RESIDENTS, the linker puts the resident's own list plus these fields.
+const bit<8> CARRIED = 1;
+const bit<8> RESIDENTS = 2;
+
+struct metadata_t {
+    // These go with the packet from pass to pass.
+    @field_list(CARRIED, RESIDENTS) slot_t  from_slot;
+    @field_list(CARRIED, RESIDENTS) bit<8>  passes;
+    @field_list(CARRIED, RESIDENTS) bit<32> arrival_bytes;
+
+    // These go with a resident's clones, and with what it resubmits or recirculates.
+    @field_list(RESIDENTS) slot_t  running;
+    @field_list(RESIDENTS) port_t  entry_port;
+    @field_list(RESIDENTS) bit<1>  own_copy;
+    @field_list(RESIDENTS) bit<8>  clone_doublings;
+    @field_list(RESIDENTS) bit<32> clone_bytes;
+    @field_list(RESIDENTS) bit<32> payload_bytes;
+
+    // What the resident asks for, in its own numbers. The linker's glue writes these.
+    bit<16> group;
+    bit<15> session;
+    bit<16> clone_list;
+    bit<16> resubmit_list;
+    bit<16> recirculate_list;
+    bit<1>  digested;
+    bit<1>  exited;
+    bit<32> header_bytes;
+
+    port_t  out_port;
+    Next    next;
+    tally_t tally;
+
+    // Only for passes that go through the parser's `frame` state. The linker spares the others their zeroing.
+    bit<16> spread;
+    bit<8>  bucket;
+    flow_t  flow;
+}
