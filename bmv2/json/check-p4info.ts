@@ -36,16 +36,14 @@ export function checkP4Info(program: Program, p4info: P4Info): void {
   ): void => {
     const byName = new Map(defined.map((twin) => [twin.name, twin]));
     for (const item of described) {
-      const twin = lookUp(`${kind} in the JSON named`, byName, nameOf(item));
+      const twin = byName.get(nameOf(item));
+      must(twin, `the JSON has no ${kind} ${nameOf(item)} (if the program never uses it, delete it there)`);
       inside(`${kind} ${twin.name}`, () => check(item, twin));
     }
   };
   const sameSize = (item: { size: bigint }, twin: { size: number }): void =>
     must(item.size === BigInt(twin.size), `its size is ${item.size} in the P4Info and ${twin.size} in the JSON`);
 
-  const tableNames = new Set(program.tables.map(({ name }) => name));
-  const absent = p4info.tables.map(nameOf).find((name) => !tableNames.has(name));
-  must(absent === undefined, `the JSON has no table ${absent} (p4c leaves out one that has no effect: delete it)`);
   each("table", p4info.tables, program.tables, (table, twin) => checkTable(table, twin, known));
   each("counter", p4info.counters, program.counters, sameSize);
   const indexedMeters = program.meters.filter((meter) => !meter.target);

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createSecureContext } from "node:tls";
 import { ServerCredentials } from "@grpc/grpc-js";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import { destination, type Logger, pino } from "pino";
@@ -155,9 +156,11 @@ function credentialsFor(flags: Flags): ServerCredentials | undefined {
   if (checksClients && !authority) throw invalid("--grpc-server-with-client-auth needs --grpc-server-cacert");
   try {
     const identity = { cert_chain: readFileSync(cert), private_key: readFileSync(key) };
+    // grpc-js would find a bad file only when it binds, and blame the address.
+    createSecureContext({ cert: identity.cert_chain, key: identity.private_key });
     return ServerCredentials.createSsl(authority ? readFileSync(authority) : null, [identity], checksClients);
   } catch (error) {
-    throw invalid(`cannot read a TLS file: ${messageOf(error)}`);
+    throw invalid(`cannot use the TLS files (${messageOf(error)}); give a PEM certificate and its key`);
   }
 }
 
