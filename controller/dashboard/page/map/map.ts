@@ -1,4 +1,4 @@
-import cytoscape, { type Collection, type ElementDefinition } from "cytoscape";
+import cytoscape, { type ElementDefinition, type NodeCollection } from "cytoscape";
 import type { Choice } from "../address.ts";
 import type { Network } from "../data/network.ts";
 import { elementsOf, type Scene } from "./elements.ts";
@@ -50,7 +50,7 @@ export function createMap(container: HTMLElement, choose: (choice: Choice | unde
     drawn = texts;
   }
 
-  function fit(elements: Collection): void {
+  function zoomTo(elements: NodeCollection): void {
     const { x1, y1, w, h } = elements.boundingBox();
     const zoom = Math.min(MOST_FIT_ZOOM, (cy.width() - 2 * PADDING_PX) / w, (cy.height() - 2 * PADDING_PX) / h);
     const pan = { x: cy.width() / 2 - (x1 + w / 2) * zoom, y: cy.height() / 2 - (y1 + h / 2) * zoom };
@@ -60,9 +60,9 @@ export function createMap(container: HTMLElement, choose: (choice: Choice | unde
   function frame(): void {
     isFollowing = true;
     if (cy.nodes().empty()) return;
-    fit(cy.nodes());
+    zoomTo(cy.nodes());
     // Where the whole fleet can be read, nothing is gained by coming closer.
-    if (cy.zoom() < NEAR_ZOOM && cy.nodes(".lit").nonempty()) fit(cy.nodes(".lit"));
+    if (cy.zoom() < NEAR_ZOOM && cy.nodes(".lit").nonempty()) zoomTo(cy.nodes(".lit"));
     showDetail();
   }
 
