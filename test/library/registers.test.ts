@@ -1,0 +1,49 @@
+import { expect, test } from "vitest";
+import { complaintOf } from "../../cli/waiting.ts";
+import { onEverySwitch } from "../support/live-fleet.ts";
+import { nf } from "../support/manifests.ts";
+import { startExample } from "./example.ts";
+import { ACK, at, H1, H2, SYN, tcp } from "./packets.ts";
+
+const [client, server] = [at(H1, 40_000), at(H2, 80)];
+
+async function connect(firewall) {
+  await firewall.expectPass("h1", tcp(client, server, SYN));
+  await firewall.expectPass("h2", tcp(server, client, SYN | ACK));
+  await firewall.expectPass("h1", tcp(client, server));
+}
+
+const resetsIn = async (fleet) => (await fleet.list("Event")).filter(({ reason }) => reason === "StateReset");
+
+onEverySwitch("The connections of a stateful-firewall", (kind) => {
+  test("outlive a neighbour that is removed, and keep a new NF off their switch", async () => {
+    const firewall = await startExample(kind, "stateful-firewall", { before: [nf("neighbour")] });
+    const { fleet } = firewall;
+    await connect(firewall);
+
+    await fleet.delete("NetworkFunction", "neighbour");
+    await firewall.expectPass("h2", tcp(server, client));
+
+    await fleet.submit(nf("newcomer", { p4File: "builtin:monitor" }));
+    const newcomer = () => fleet.get("NetworkFunction", "newcomer");
+    await expect.poll(async () => complaintOf(await newcomer())).toMatch(/allowStateReset/);
+    await fleet.sync();
+    expect((await newcomer()).status.phase).toBe("Pending");
+    await firewall.expectPass("h2", tcp(server, client));
+    expect(await resetsIn(fleet)).toEqual([]);
+  });
+
+  test("give way to a new NF under allowStateReset, with an Event, and resume when the inside speaks", async () => {
+    const firewall = await startExample(kind, "stateful-firewall", { spec: { allowStateReset: true } });
+    const { fleet } = firewall;
+    await connect(firewall);
+
+    await fleet.apply(nf("newcomer", { p4File: "builtin:monitor" }));
+    await expect
+      .poll(() => resetsIn(fleet))
+      .toMatchObject([{ type: "Warning", involvedObject: { name: firewall.name } }]);
+    await firewall.expectDrop("h2", "denied", tcp(server, client));
+    await firewall.expectPass("h1", tcp(client, server));
+    await firewall.expectPass("h2", tcp(server, client));
+  });
+});
