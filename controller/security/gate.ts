@@ -45,11 +45,6 @@ export class Gate {
         `permission denied: token ${caller.name} does not allow that; use ${wanted}`,
       );
     }
-    const { requestBytes } = this.limits;
-    if (Number(request.headers["content-length"]) > requestBytes) {
-      const remedy = "apply it in parts, or raise the controller's --max-request";
-      throw new FleetError("resource_exhausted", `a request may have at most ${requestBytes} bytes; ${remedy}`);
-    }
 
     const account = this.#accounts.get(caller) ?? { credit: Infinity, creditedMs: 0, open: new Set() };
     this.#accounts.set(caller, account);

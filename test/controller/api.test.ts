@@ -1,29 +1,15 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { open } from "lmdb";
-import { pino } from "pino";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { connectTo, list } from "../../cli/client.ts";
 import { follow } from "../../cli/waiting.ts";
-import { startController } from "../../controller/controller.ts";
 import { builtinProgram } from "../../p4/library.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
 import { p4fleet } from "../support/live-fleet.ts";
+import { startLoneController as start } from "../support/lone-controller.ts";
 import { endpoint, nf } from "../support/manifests.ts";
 import { scratchFolder } from "../support/scratch.ts";
-
-async function start(dataDir = scratchFolder(), port = 0) {
-  const controller = await startController({
-    listen: { host: "127.0.0.1", port },
-    dataDir,
-    log: pino({ level: "silent" }),
-  });
-  onTestFinished(() => controller.stop());
-  const client = connectTo(controller.admin);
-  const submit = (manifests, programs) =>
-    client.apply({ resources: manifests.map((each) => JSON.stringify(each)), programs });
-  return { ...controller, client, submit, dataDir, port: Number(new URL(controller.admin.address).port) };
-}
 
 test("every call needs a token of its own role, and the files that hold tokens are private", async () => {
   const { admin, agent, dataDir } = await start();
@@ -51,12 +37,12 @@ test("a restart keeps every resource, a 20 MB program, the tokens and the revisi
     deviceConfig: Buffer.alloc(20 << 20, 1),
   });
   const big = nf("big", { p4File: `tofino.bin@${digestOf(packed)}` });
-  await first.submit([big, endpoint("h", "s1:1")], [packed]);
+  await first.submit([big, endpoint("h", "s1:1")], { programs: [packed] });
   await first.client.sync({});
   const before = await first.client.list({ reference: { kind: "nf" } });
   await first.stop();
 
-  const second = await start(first.dataDir);
+  const second = await start({ dataDir: first.dataDir });
   expect(second.admin.token).toBe(first.admin.token);
   expect(await second.client.list({ reference: { kind: "nf" } })).toEqual(before);
   expect((await second.submit([{ ...big, metadata: { name: "twin" } }])).results).toMatchObject([
@@ -80,7 +66,7 @@ test("a watch lists, follows changes, and lists again after a restart", async ()
   await expect.poll(() => names).toEqual(["b"]);
 
   await first.stop();
-  await (await start(first.dataDir, first.port)).submit([endpoint("c", "s1:3")]);
+  await (await start({ dataDir: first.dataDir, port: first.port })).submit([endpoint("c", "s1:3")]);
   await expect.poll(() => names).toEqual(["b", "c"]);
   stopping.abort();
   await watching;
@@ -90,9 +76,7 @@ test("a second controller is refused the same folder or the same port", async ()
   const { dataDir, port, client } = await start();
   const sameFolder = await p4fleet(["controller", "--data", dataDir, "--listen", "127.0.0.1:0"]);
   expect(sameFolder).toMatchObject({ status: 1, stderr: expect.stringContaining(`process ${process.pid} is using`) });
-  await expect(start(scratchFolder(), port)).rejects.toThrow(
-    /something else has that port; choose another with --listen/,
-  );
+  await expect(start({ port })).rejects.toThrow(/something else has that port; choose another with --listen/);
   expect(await list(client, { kind: "Link" })).toEqual([]);
 });
 
@@ -101,5 +85,5 @@ test("a store of a later format is refused and left as it is", async () => {
   const later = open({ path: join(dataDir, "store"), encoding: "binary" });
   await later.put("header", Buffer.from(JSON.stringify({ format: 99 })));
   await later.close();
-  await expect(start(dataDir)).rejects.toThrow(/has format 99.*upgrade p4fleet/);
+  await expect(start({ dataDir })).rejects.toThrow(/has format 99.*upgrade p4fleet/);
 });
