@@ -15,6 +15,8 @@ import { prepareAgent, startSwitch } from "../test/agent/site.ts";
 const RATE = 500;
 const RELINKS = 50;
 const GAP_MS = 100;
+/** A sender that has stalled skips what it missed beyond this. A longer burst would overflow BMv2's queues of 64. */
+const MOST_BEHIND_MS = 40;
 const CPU_PORT = 510;
 
 const device = await startSwitch("bmv2");
@@ -29,9 +31,11 @@ async function measure(name: string, change: (round: number) => Promise<unknown>
   device.left.length = 0;
   let sent = 0;
   const startMs = performance.now();
+  let dueMs = startMs;
   const traffic = setInterval(() => {
-    for (; sent < ((performance.now() - startMs) * RATE) / 1000; sent++) relay.packetOut(udp(80));
-  }, 2);
+    dueMs = Math.max(dueMs, performance.now() - MOST_BEHIND_MS);
+    for (; dueMs < performance.now(); dueMs += 1000 / RATE, sent++) relay.packetOut(udp(80));
+  }, 1);
   const tookMs: number[] = [];
   for (let round = 0; round < RELINKS; round++) {
     const beginMs = performance.now();
@@ -40,10 +44,11 @@ async function measure(name: string, change: (round: number) => Promise<unknown>
     await sleep(GAP_MS);
   }
   clearInterval(traffic);
+  const rate = ((1000 * sent) / (performance.now() - startMs)).toFixed(0);
   await sleep(1000);
   const lost = sent - device.left.length;
   const medianMs = tookMs.sort((a, b) => a - b)[RELINKS / 2].toFixed(0);
-  console.log(`${name.padEnd(32)} sent ${sent}, lost ${lost}, median ${medianMs} ms a change`);
+  console.log(`${name.padEnd(32)} sent ${sent} at ${rate}/s, lost ${lost}, median ${medianMs} ms a change`);
   return lost;
 }
 

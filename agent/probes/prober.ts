@@ -7,7 +7,8 @@ import type { Status } from "../status.ts";
 import { decodeProbe, encodeProbe, type Probe, TOKEN_BYTES } from "./frame.ts";
 import { createWorst, type LinkWatch, watchLink } from "./link-watch.ts";
 
-const PING_MS = 100;
+/** PINGs are most of an idle agent's work. */
+const PING_MS = 150;
 /** While a link is in doubt. */
 const HURRIED_MS = 15;
 const HURRIED_PINGS = 2;

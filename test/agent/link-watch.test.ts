@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import { type LinkWatch, watchLink } from "../../agent/probes/link-watch.ts";
 
+const PING_MS = 150;
+
 /**
  * Plays the prober's part on a clock of its own, and returns when the link was first taken for down.
  * `delayAt` gives the round trip of a PING, or undefined if it is lost.
@@ -17,8 +19,8 @@ function downAt(
     each(watch, nowMs);
     for (const echo of echoes.get(nowMs) ?? []) watch.echoed(echo, nowMs);
     const isInDoubt = watch.doubtAtMs() <= nowMs && nowMs >= hurryAtMs;
-    for (let pings = isInDoubt ? 2 : Number(nowMs % 100 === 0); pings > 0; pings--) {
-      watch.sent(++sequence, nowMs, nowMs % 100 === 0 && pings === 1);
+    for (let pings = isInDoubt ? 2 : Number(nowMs % PING_MS === 0); pings > 0; pings--) {
+      watch.sent(++sequence, nowMs, nowMs % PING_MS === 0 && pings === 1);
       const dueMs = nowMs + Math.ceil(delayAt(nowMs) ?? Number.POSITIVE_INFINITY);
       echoes.set(dueMs, [...(echoes.get(dueMs) ?? []), sequence]);
     }
@@ -37,9 +39,9 @@ function seeded(seed: number): () => number {
   };
 }
 
-test("a cut is noticed within about 250 ms, wherever it falls between two PINGs", () => {
-  for (const cutMs of [5000, 5001, 5050, 5099]) {
-    expect(downAt((nowMs) => (nowMs < cutMs ? 1 : undefined)) - cutMs).toBeLessThan(265);
+test("a cut is noticed within 310 ms, wherever it falls between two PINGs", () => {
+  for (const cutMs of [4950, 4951, 5025, 5099]) {
+    expect(downAt((nowMs) => (nowMs < cutMs ? 1 : undefined)) - cutMs).toBeLessThan(310);
   }
 });
 
@@ -68,7 +70,7 @@ test("a stall is excused while the neighbour says that it is pushing, or while t
 test("loss is the share of recent PINGs that never came back", () => {
   let loss = 0;
   downAt(
-    (nowMs) => (Math.floor(nowMs / 100) % 5 === 0 ? undefined : 1),
+    (nowMs) => (Math.floor(nowMs / PING_MS) % 5 === 0 ? undefined : 1),
     (watch) => {
       loss = watch.loss();
     },
