@@ -15,8 +15,12 @@ import { prepareAgent, startSwitch } from "../test/agent/site.ts";
 const RATE = 500;
 const RELINKS = 50;
 const GAP_MS = 100;
-/** A sender that has stalled skips what it missed beyond this. A longer burst would overflow BMv2's queues of 64. */
-const MOST_BEHIND_MS = 40;
+/**
+ * A sender that has stalled catches up with at most this many packets in the switch. More would
+ * overflow BMv2's queues of 64, relink or not. If a whole window is lost, it goes on after a while.
+ */
+const [WINDOW, GIVE_UP_MS] = [48, 1000];
+const SEQUENCE_AT = 56;
 const CPU_PORT = 510;
 
 const device = await startSwitch("bmv2");
@@ -31,10 +35,19 @@ async function measure(name: string, change: (round: number) => Promise<unknown>
   device.left.length = 0;
   let sent = 0;
   const startMs = performance.now();
-  let dueMs = startMs;
+  let sentAtMs = startMs;
+  let givenUp = 0;
   const traffic = setInterval(() => {
-    dueMs = Math.max(dueMs, performance.now() - MOST_BEHIND_MS);
-    for (; dueMs < performance.now(); dueMs += 1000 / RATE, sent++) relay.packetOut(udp(80));
+    const nowMs = performance.now();
+    if (nowMs - sentAtMs > GIVE_UP_MS) givenUp = sent;
+    const last = device.left.at(-1);
+    const through = Math.max(givenUp, last ? last.frame.readUInt32BE(SEQUENCE_AT) + 1 : 0);
+    for (; sent < Math.min(((nowMs - startMs) * RATE) / 1000, through + WINDOW); sent++) {
+      const frame = udp(80);
+      frame.writeUInt32BE(sent, SEQUENCE_AT);
+      relay.packetOut(frame);
+      sentAtMs = nowMs;
+    }
   }, 1);
   const tookMs: number[] = [];
   for (let round = 0; round < RELINKS; round++) {
@@ -45,7 +58,7 @@ async function measure(name: string, change: (round: number) => Promise<unknown>
   }
   clearInterval(traffic);
   const rate = ((1000 * sent) / (performance.now() - startMs)).toFixed(0);
-  await sleep(1000);
+  await sleep(GIVE_UP_MS);
   const lost = sent - device.left.length;
   const medianMs = tookMs.sort((a, b) => a - b)[RELINKS / 2].toFixed(0);
   console.log(`${name.padEnd(32)} sent ${sent} at ${rate}/s, lost ${lost}, median ${medianMs} ms a change`);
