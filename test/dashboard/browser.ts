@@ -39,6 +39,14 @@ async function open(browser, url) {
     await context.close();
     expect(faults).toEqual([]);
   });
+  // The layout starts from random places.
+  await page.addInitScript(() => {
+    let state = 1;
+    Math.random = () => {
+      state = (state * 48_271) % 2_147_483_647;
+      return state / 2_147_483_647;
+    };
+  });
   await page.goto(url);
 
   /** The map is a canvas, so what is on it is asked of Cytoscape. Boxes are in the page's pixels. */

@@ -46,7 +46,7 @@ inChromium("the dashboard", (open) => {
     await expect.poll(measured).toHaveLength(2);
     await shoot("small");
     await page.locator("#graphs").getByRole("link", { name: "web" }).click();
-    await expect.poll(() => text("details")).toMatch(/s1 › s2, 200 Mbps[\s\S]*s2 › s3, 200 Mbps/);
+    await expect.poll(() => text("details")).toMatch(/s1 › s2, 200\sMbps[\s\S]*s2 › s3, 200\sMbps/);
     expect(await names(".link.lit")).toEqual(
       (await fleet.get("ServiceGraph", "web")).status.paths.flatMap(({ cables }) => cables).sort(),
     );
@@ -128,7 +128,7 @@ inChromium("the dashboard", (open) => {
     const { drawn, names, text } = await open(`${url}&kind=ServiceGraph&name=default/mine`);
     await expect.poll(() => text("connection")).toBe("Live");
     expect(await names(".target")).toEqual(["s1", "s2", "s3"]);
-    expect(await drawn(".link.lit")).toMatchObject([{ label: "5 Mbps booked" }, { label: "5 Mbps booked" }]);
+    expect(await drawn(".link.lit")).toMatchObject([{ label: "5\u00a0Mbps booked" }, { label: "5\u00a0Mbps booked" }]);
     expect(await text("leases")).toContain("This token may not see leases.");
     expect(await text("events")).toContain("This token may not see events.");
   });

@@ -11,7 +11,7 @@ export const toneOf = (phase: string): Tone => TONES.get(phase) ?? "idle";
 
 export function formatRate(mbps: number): string {
   const [scale, unit] = mbps >= 1000 ? [1e-3, "Gbps"] : mbps >= 1 || mbps === 0 ? [1, "Mbps"] : [1000, "kbps"];
-  return `${Number((mbps * scale).toPrecision(3))} ${unit}`;
+  return `${Number((mbps * scale).toPrecision(3))}\u00a0${unit}`;
 }
 
 export function formatAge(ms: number): string {

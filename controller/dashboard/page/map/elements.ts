@@ -5,9 +5,10 @@ import { groupBy } from "../data/snapshot.ts";
 import { formatRate, toneOf } from "../format.ts";
 import type { Positions } from "./layout.ts";
 import type { Spotlight } from "./spotlight.ts";
+import { apart } from "./untangle.ts";
 
 const NEAR = { width: 136, head: 28, row: 21, mostRows: 4, mostLetters: 18 };
-const FAR = { width: 156, height: 76, pip: 18, mostPips: 8, mostLetters: 12 };
+const FAR = { width: 146, height: 72, pip: 18, mostPips: 8, mostLetters: 12 };
 const MOST_ENDPOINTS = 4;
 
 /** What the map is drawn from. From far away a target shows its name and a pip for each NF, and links no text. */
@@ -24,6 +25,10 @@ const siteId = (name: string): string => `target ${name}`;
 const clip = (text: string, most: number): string =>
   text.length <= most ? text : `${text.slice(0, most - 6)}…${text.slice(-5)}`;
 
+/** A replica's name, less the hash of its template. */
+const withoutHash = ({ metadata }: Resource): string =>
+  metadata.ownerReferences?.length ? metadata.name.replace(/-[0-9a-f]+(-\d+)$/, "$1") : metadata.name;
+
 /** Nodes come before the edges that need them. `kind` and `name` in an element's data are what a tap chooses. */
 export function elementsOf(scene: Scene): ElementDefinition[] {
   const cables = [...scene.network.cables.values()];
@@ -32,16 +37,18 @@ export function elementsOf(scene: Scene): ElementDefinition[] {
     { from: b.target, to: a.target },
   ]);
   const neighbours = groupBy(ways, ({ from }) => from);
+  const places = [...scene.positions.values()];
   const sites = [...scene.network.sites.values()].flatMap((site) => {
     const at = scene.positions.get(site.name) ?? { x: 0, y: 0 };
     const around = neighbours.get(site.name)?.flatMap(({ to }) => scene.positions.get(to) ?? []) ?? [];
-    return [...card(site, at, scene), ...endpoints(site, at, around, scene)];
+    const close = site.endpoints.length > 0 ? places.filter((other) => other !== at && apart(other, at) < 2) : [];
+    return [...card(site, at, scene), ...endpoints(site, at, [...around, ...close], scene)];
   });
   return [...sites, ...cables.map((cable) => edge(cable, scene))];
 }
 
 function classesOf({ spotlight, isFar }: Scene, isLit: boolean, ...own: string[]): string {
-  const light = isLit ? "lit" : spotlight.targets.size > 0 ? "dim" : "";
+  const light = isLit ? "lit" : spotlight.dims ? "dim" : "";
   return [...own, isFar ? "far" : "near", light].filter(Boolean).join(" ");
 }
 
@@ -58,7 +65,7 @@ function card({ name, resource, functions }: Site, at: Position, scene: Scene): 
   const height = isFar ? FAR.height : NEAR.head + (rows > 0 ? rows * NEAR.row + 5 : 4);
   const place = (row: number): Position =>
     isFar
-      ? { x: at.x + (row - (rows - 1) / 2) * FAR.pip, y: at.y + 23 }
+      ? { x: at.x + (row - (rows - 1) / 2) * FAR.pip, y: at.y + 22 }
       : { x: at.x, y: at.y - height / 2 + NEAR.head + (row + 0.5) * NEAR.row };
   const isOn = spotlight.targets.has(name);
   const state = resource ? stateOf(resource) : "Ready";
@@ -71,7 +78,7 @@ function card({ name, resource, functions }: Site, at: Position, scene: Scene): 
       label,
       width: (isFar ? FAR : NEAR).width,
       height,
-      fontSize: isFar ? Math.min(38, 250 / label.length) : 13,
+      fontSize: isFar ? Math.min(38, 236 / label.length) : 13,
       labelShift: rows === 0 ? 0 : isFar ? -9 : 15 - height / 2,
     },
     position: at,
@@ -82,7 +89,7 @@ function card({ name, resource, functions }: Site, at: Position, scene: Scene): 
       id: `nf ${qualified(nf.metadata)}`,
       kind: isFar ? "P4Target" : nf.kind,
       name: isFar ? name : qualified(nf.metadata),
-      label: clip(nf.metadata.name, NEAR.mostLetters + 2),
+      label: clip(withoutHash(nf), NEAR.mostLetters + 1),
     },
     position: place(row),
     classes: classesOf(scene, isLit(nf, scene), "nf", toneOf(nf.status.phase), isOn ? "inside" : ""),
@@ -95,7 +102,7 @@ function card({ name, resource, functions }: Site, at: Position, scene: Scene): 
   return [box, ...pills, ...(rows > shown.length ? [rest] : [])];
 }
 
-/** They fan out on the side of a target that has the fewest links. */
+/** They fan out on the side of a target that has the fewest links and other targets. */
 function endpoints(site: Site, at: Position, neighbours: Position[], scene: Scene): ElementDefinition[] {
   const shown = litFirst(site.endpoints, scene)
     .filter((each) => !scene.isFar || isLit(each, scene))

@@ -1,13 +1,12 @@
 import cytoscape, { type Position } from "cytoscape";
 import fcose, { type FcoseLayoutOptions } from "cytoscape-fcose";
 import type { Network } from "../data/network.ts";
+import { apart, CELL, untangle } from "./untangle.ts";
 
 cytoscape.use(fcose);
 
-/** The room that each target has to itself, in the map's units. */
-const CELL = { width: 190, height: 125 };
 /** How much of a large map the cells take, and of a small one, whose links carry labels. */
-const FILL = { large: 0.55, small: 0.2 };
+const FILL = { large: 0.52, small: 0.2 };
 const SMALL_SITES = 24;
 /** The map is laid out afresh once this share of its targets and links has come or gone since the last time. */
 const MOST_CHANGE = 0.1;
@@ -60,22 +59,36 @@ function afresh(names: string[], pairs: [string, string][], aspect: number): Pos
   const area = (names.length * CELL.width * CELL.height) / (names.length > SMALL_SITES ? FILL.large : FILL.small);
   // The outermost targets sit on the border, which matters when they are few.
   const inset = 1 - 1 / Math.sqrt(names.length + 5);
-  stretch(points, "x", Math.sqrt(area * aspect) * inset);
-  stretch(points, "y", Math.sqrt(area / aspect) * inset);
-  separate(points);
+  const size = { x: Math.sqrt(area * aspect) * inset, y: Math.sqrt(area / aspect) * inset };
+  stretch(points, "x", size.x);
+  stretch(points, "y", size.y);
+  const isCrowded = points.some((a) => points.some((b) => a !== b && apart(a, b) < 2));
+  if (!isCrowded) return positions;
+  const lines = pairs.flatMap((pair) => {
+    const [a, b] = pair.map((name) => positions.get(name));
+    return a && b ? [[a, b] as const] : [];
+  });
+  untangle(points, lines, size);
   return positions;
 }
 
+/** Each new target takes the nearest free place to a neighbour, or to the corner if it has none. */
 function withNewcomers(old: Positions, names: string[], pairs: [string, string][]): Positions {
-  const positions = names.map((name, at): [string, Position] => {
-    const neighbour = pairs
-      .filter((pair) => pair.includes(name))
-      .flatMap((pair) => pair.flatMap((end) => old.get(end) ?? []));
-    const { x, y } = neighbour[0] ?? { x: 0, y: 0 };
-    return [name, { ...(old.get(name) ?? { x: x + Math.cos(at) * CELL.width, y: y + Math.sin(at) * CELL.height }) }];
-  });
-  separate(positions.map(([, point]) => point));
-  return new Map(positions);
+  const present = new Set(names);
+  const positions = new Map([...old].filter(([name]) => present.has(name)));
+  for (const name of names.filter((each) => !old.has(each))) {
+    const neighbours = pairs.filter((pair) => pair.includes(name)).flat();
+    const { x, y } = neighbours.flatMap((each) => positions.get(each) ?? [])[0] ?? { x: 0, y: 0 };
+    const taken = [...positions.values()];
+    for (let turn = 0; !positions.has(name); turn += 0.3) {
+      const place = {
+        x: x + (Math.cos(turn) * turn * CELL.width) / 12,
+        y: y + (Math.sin(turn) * turn * CELL.height) / 12,
+      };
+      if (taken.every((other) => apart(place, other) >= 1.25)) positions.set(name, place);
+    }
+  }
+  return positions;
 }
 
 /** Turns the points so that their long side lies along the screen's. */
@@ -95,22 +108,4 @@ function stretch(points: Position[], axis: "x" | "y", length: number): void {
   const values = points.map((point) => point[axis]);
   const [least, most] = [Math.min(...values), Math.max(...values)];
   for (const point of points) point[axis] = most - least < 1 ? 0 : ((point[axis] - least) / (most - least)) * length;
-}
-
-/** Pushes points apart until no two cells overlap, or it has tried long enough. */
-function separate(points: Position[]): void {
-  for (let round = 0, hasMoved = true; hasMoved && round < 300; round++) {
-    hasMoved = false;
-    for (const [at, a] of points.entries()) {
-      for (const b of points.slice(0, at)) {
-        const [dx, dy] = [(a.x - b.x || 1) / CELL.width, (a.y - b.y || 1) / CELL.height];
-        const distance = Math.max(Math.abs(dx), Math.abs(dy));
-        if (distance >= 1) continue;
-        const push = (1.02 - distance) / distance / 2;
-        const [x, y] = [dx * push * CELL.width, dy * push * CELL.height];
-        [a.x, a.y, b.x, b.y] = [a.x + x, a.y + y, b.x - x, b.y - y];
-        hasMoved = true;
-      }
-    }
-  }
 }

@@ -11,6 +11,8 @@ export interface Spotlight {
   readonly cables: ReadonlyMap<string, readonly string[]>;
   /** NFs and Endpoints, as NAMESPACE/NAME. */
   readonly members: ReadonlySet<string>;
+  /** Whether the rest fades, as it does around a path or a set of targets. */
+  readonly dims: boolean;
 }
 
 export function spotlightOn(choice: Choice | undefined, snapshot: Snapshot, network: Network): Spotlight {
@@ -39,5 +41,5 @@ export function spotlightOn(choice: Choice | undefined, snapshot: Snapshot, netw
   } else if (kind === "P4Target" && network.sites.has(name)) {
     light.targets.add(name);
   }
-  return light;
+  return { ...light, dims: light.targets.size > 0 && (kind === "ServiceGraph" || kind === "Lease") };
 }

@@ -90,8 +90,13 @@ export function mapStyle(): StylesheetJson {
     { selector: "edge.lit.far", style: { width: 9 } },
     { selector: ".forth", style: { "target-arrow-shape": "triangle" } },
     { selector: ".back", style: { "source-arrow-shape": "triangle" } },
-    { selector: "node.dim", style: { "text-opacity": 0.55, "border-opacity": 0.5 } },
-    { selector: ".nf.dim, .endpoint.dim, edge.dim", style: { opacity: 0.4, "text-opacity": 1 } },
-    { selector: ".nf.inside", style: { opacity: 1 } },
+    { selector: ".dim", style: { color: colour("muted") } },
+    { selector: ".target.dim", style: { "text-opacity": 0.6, "border-opacity": 0.5 } },
+    { selector: ".nf.dim", style: { opacity: 0.45 } },
+    { selector: ".nf.dim.inside", style: { opacity: 1 } },
+    { selector: ".endpoint.dim", style: { "background-color": colour("rule") } },
+    { selector: "edge.dim", style: { "line-opacity": 0.4 } },
+    // A path is drawn over the targets that it only passes.
+    { selector: ".lit, .inside", style: { "z-compound-depth": "top" } },
   ];
 }
