@@ -1,8 +1,10 @@
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { API_VERSION } from "../../controller/resources/resource.ts";
+import { decodeText } from "../../p4/decode-text.ts";
 import { FleetError, invalid } from "../../p4/fleet-error.ts";
 import { isMapping, type Located, located, partOf, readDocuments } from "./documents.ts";
+import { fromIml } from "./iml.ts";
 import { ProgramFiles } from "./program-files.ts";
 import { withRuntimeFile } from "./runtime-file.ts";
 import { isUrl, readSource, STDIN } from "./source.ts";
@@ -26,6 +28,8 @@ export interface LoadOptions {
   readonly namesOnly?: boolean;
 }
 
+const OTHER_TOOLS_KEYS = ["switches", "topology", "table_entries", "tosca_definitions_version"];
+
 /** The one way in for manifests: files, folders, URLs and standard input. */
 export async function loadManifests(sources: readonly string[], options: LoadOptions = {}): Promise<Loaded> {
   const files = new ProgramFiles();
@@ -35,9 +39,8 @@ export async function loadManifests(sources: readonly string[], options: LoadOpt
     const file = source === STDIN ? "standard input" : source;
     const bytes = await readSource(source);
     // A folder of manifests may hold the compiled programs and runtime files that they name.
-    if (isListed && source.endsWith(".json") && !/"(apiVersion|flowrule)"/.test(Buffer.from(bytes).toString()))
-      continue;
-    for (const found of readDocuments(bytes, file).flatMap(manifestsIn)) {
+    if (isListed && /\.json$/i.test(source) && !/"(apiVersion|flowrule)"/i.test(decodeText(bytes))) continue;
+    for (const found of fromIml(readDocuments(bytes, file).flatMap(manifestsIn), warnings)) {
       try {
         const document = inNamespace(found, options.namespace);
         if (!options.namesOnly) await files.resolveIn(document, source, warnings);
@@ -47,7 +50,14 @@ export async function loadManifests(sources: readonly string[], options: LoadOpt
       }
     }
   }
-  if (documents.length === 0) throw invalid(`there are no manifests in ${sources.join(", ")}; check the path`);
+  if (documents.length === 0) {
+    throw invalid([`there are no manifests in ${sources.join(", ")}; check the path`, ...warnings].join("\n  "));
+  }
+  return asLoaded(documents, files, warnings);
+}
+
+/** For manifests whose programs are resolved. */
+export function asLoaded(documents: readonly Located<Manifest>[], files: ProgramFiles, warnings: string[]): Loaded {
   return {
     manifests: documents.map(({ value }) => value),
     programs: files.packed(),
@@ -79,8 +89,11 @@ function manifestsIn(document: Located): Located<Manifest>[] {
   if (Array.isArray(value)) return value.flatMap((item, at) => manifestsIn(partOf(document, [at], item)));
   if (!isMapping(value))
     throw invalid(`${document.locate([])}: this is not a manifest; write a mapping with apiVersion and kind`);
-  if (/^(\w*List)?$/i.test(String(value.kind ?? "")) && Array.isArray(value.items)) {
+  if (/^(\w*List)?$/i.test(typeof value.kind === "string" ? value.kind : "") && Array.isArray(value.items)) {
     return manifestsIn(partOf(document, ["items"], value.items));
+  }
+  if (value.kind === undefined && OTHER_TOOLS_KEYS.some((key) => key in value)) {
+    throw invalid(`${document.locate([])}: this is not a manifest; convert another tool's file with p4fleet import`);
   }
   return [isMapping(value.flowrule) ? fromFlowruleBody(document, value.flowrule) : { ...document, value }];
 }
@@ -98,10 +111,10 @@ function inNamespace(document: Located<Manifest>, namespace: string | undefined)
   const { metadata } = document.value;
   if (namespace === undefined || !isMapping(metadata)) return document;
   if (metadata.namespace !== undefined && metadata.namespace !== namespace) {
-    throw invalid(`this is in namespace ${metadata.namespace}, not ${namespace}; leave out --namespace`, [
-      "metadata",
-      "namespace",
-    ]);
+    throw invalid(
+      `this is in namespace ${JSON.stringify(metadata.namespace)}, not ${namespace}; leave out --namespace`,
+      ["metadata", "namespace"],
+    );
   }
   return { ...document, value: { ...document.value, metadata: { ...metadata, namespace } } };
 }

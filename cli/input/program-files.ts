@@ -3,10 +3,11 @@ import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { compileP4 } from "../../p4/compile.ts";
 import { decodeText } from "../../p4/decode-text.ts";
-import { type FieldPath, FleetError, invalid } from "../../p4/fleet-error.ts";
+import { type FieldPath, invalid, within } from "../../p4/fleet-error.ts";
 import { BUILTIN_PREFIX } from "../../p4/library.ts";
 import { readP4Info } from "../../p4/p4info/read.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
+import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { isMapping, type Located } from "./documents.ts";
 import { isUrl, readIfThere, readSource, relativeTo } from "./source.ts";
 
@@ -25,12 +26,27 @@ interface Content {
   readonly source: string | undefined;
 }
 
+interface LoadedProgram {
+  /** NAME@DIGEST. */
+  readonly p4File: string;
+  readonly p4info: P4Info;
+  readonly packed: Uint8Array;
+}
+
 /** Reads, compiles and packs the programs that manifests name, each once. */
 export class ProgramFiles {
-  readonly #programs = new Map<string, { p4File: string; packed: Uint8Array }>();
+  readonly #programs = new Map<string, LoadedProgram>();
 
   packed(): Uint8Array[] {
     return [...this.#programs.values()].map(({ packed }) => packed);
+  }
+
+  /** A refusal points to `p4File` or `p4Info`. */
+  async load(base: string, p4File: string, p4Info: string | undefined): Promise<LoadedProgram> {
+    const key = JSON.stringify([base, p4File, p4Info]);
+    const program = this.#programs.get(key) ?? (await load(base, p4File, p4Info));
+    this.#programs.set(key, program);
+    return program;
   }
 
   /** Rewrites each `p4File` of a manifest from `base` to NAME@DIGEST. A refusal points into the manifest. */
@@ -46,9 +62,7 @@ export class ProgramFiles {
       if (typeof p4File !== "string" || p4File.startsWith(BUILTIN_PREFIX) || /(^|@)sha256:[0-9a-f]{64}$/.test(p4File))
         continue;
       if (p4Info !== undefined && typeof p4Info !== "string") continue;
-      const key = JSON.stringify([base, p4File, p4Info]);
-      const program = this.#programs.get(key) ?? (await load(base, p4File, p4Info, path));
-      this.#programs.set(key, program);
+      const program = await at(path, this.load(base, p4File, p4Info));
       spec.p4File = program.p4File;
       delete spec.p4Info;
     }
@@ -69,35 +83,35 @@ function functionSpecs({ spec }: Record<string, unknown>): [Record<string, unkno
   return places.flatMap(([each, path]) => (isMapping(each) ? [[each, path]] : []));
 }
 
-async function load(
-  base: string,
-  p4File: string,
-  p4Info: string | undefined,
-  path: FieldPath,
-): Promise<{ p4File: string; packed: Uint8Array }> {
-  const at = <T>(field: string, work: Promise<T>): Promise<T> =>
-    work.catch((error: unknown) => {
-      throw error instanceof FleetError ? new FleetError(error.code, error.message, [...path, field]) : error;
-    });
-  const content = await at("p4File", read(base, p4File));
-  const compiled = isSource(content) ? await at("p4File", compile(content)) : undefined;
+function at<T>(path: FieldPath, work: Promise<T>): Promise<T> {
+  return work.catch((error: unknown) =>
+    within(path, () => {
+      throw error;
+    }),
+  );
+}
+
+async function load(base: string, p4File: string, p4Info: string | undefined): Promise<LoadedProgram> {
+  const content = await at(["p4File"], read(base, p4File));
+  const compiled = isSource(content) ? await at(["p4File"], compile(content)) : undefined;
   const findInfo = async (): Promise<Uint8Array> =>
     p4Info === undefined ? (compiled?.p4info ?? p4infoBeside(content)) : (await read(base, p4Info)).bytes;
-  const p4info = await at(p4Info === undefined ? "p4File" : "p4Info", findInfo().then(readP4Info));
+  const p4info = await at([p4Info === undefined ? "p4File" : "p4Info"], findInfo().then(readP4Info));
   const packed = packProgram({ p4info, deviceConfig: compiled?.json ?? asUtf8(content.bytes) });
   const name = content.source === undefined ? "inline" : basename(withoutQuery(content.source));
-  return { p4File: `${name}@${digestOf(packed)}`, packed };
+  return { p4File: `${name}@${digestOf(packed)}`, p4info, packed };
 }
 
 /** Base64 needs no prefix when it is too long to be anything else. */
 async function read(base: string, written: string): Promise<Content> {
   const [, prefix, data = ""] = /^(base64[:,]|data:[^,]*;base64,)?([\s\S]*)$/.exec(written) ?? [];
-  const isBase64 = /^[A-Za-z0-9+/\s_-]+={0,2}\s*$/.test(data);
+  const isBase64 = /^[A-Za-z0-9+/_-]+={0,2}$/.test(data.replace(/\s+/g, ""));
   const decoded = { bytes: Buffer.from(data, "base64"), source: undefined };
   if (prefix && !isBase64) throw invalid("this is not base64; encode the file again");
   if (prefix || (isBase64 && data.length > 4096)) return decoded;
   const source = relativeTo(base, written);
   const bytes = isBase64 && data.length >= 100 ? await readIfThere(source) : await readSource(source);
+  if (bytes?.length === 0) throw invalid(`${source} is empty; write or compile it again`);
   return bytes ? { bytes, source } : decoded;
 }
 

@@ -1,7 +1,8 @@
 import { z } from "zod";
 import { parseShape } from "../../controller/resources/parse-shape.ts";
 import { type FieldPath, FleetError, invalid } from "../../p4/fleet-error.ts";
-import { isMapping, type Located, located, readDocuments } from "./documents.ts";
+import { isMapping, type Located, located, readDocument } from "./documents.ts";
+import { isCommentKey } from "./json.ts";
 import { readSource, relativeTo } from "./source.ts";
 
 const ignored = z.unknown().optional();
@@ -20,8 +21,8 @@ const tableEntry = z.strictObject({
 /** The P4 tutorials' sN-runtime.json. The values are left for the controller to check against the P4Info. */
 const runtimeFile = z.strictObject({
   target: ignored,
-  p4info: ignored,
-  bmv2_json: ignored,
+  p4info: z.string().optional(),
+  bmv2_json: z.string().optional(),
   table_entries: z.array(tableEntry.optional()).default([]),
   multicast_group_entries: z
     .array(z.strictObject({ multicast_group_id: z.unknown(), replicas }).optional())
@@ -39,7 +40,21 @@ const runtimeFile = z.strictObject({
     .default([]),
 });
 
-const FIELD_NAMES: Record<string, string> = { action: "action_name", parameters: "action_params", port: "egress_port" };
+type Written = z.infer<typeof runtimeFile>;
+
+const FIELD_NAMES = new Map<unknown, string>(
+  Object.entries({ action: "action_name", parameters: "action_params", port: "egress_port" }),
+);
+
+export interface RuntimeFile {
+  /** A config's spec, with its values unchecked. */
+  readonly config: { tables: Record<string, object>; multicastGroups: object[]; cloneSessions: object[] };
+  /** The compiled program that it is meant for. */
+  readonly program: { readonly path: string | undefined; readonly where: string };
+  readonly p4info: string | undefined;
+  /** `FILE:LINE` of a part of `config`. */
+  locate(path: FieldPath): string | undefined;
+}
 
 type Manifest = Located<Record<string, unknown>>;
 
@@ -55,36 +70,47 @@ export async function withRuntimeFile(manifest: Manifest, base: string): Promise
 
   try {
     const source = relativeTo(base, name);
-    const [file] = readDocuments(await readSource(source), source);
-    if (!file) throw invalid(`${source} is empty; fill it, or remove runtimeFile`);
-    const { config, origins } = convert(file);
-    const locate = (path: FieldPath): string => {
-      const depth = [5, 4, 3].find((length) => origins.has(path.slice(0, length).join()));
-      const origin = origins.get(path.slice(0, depth).join());
-      const rest = path.slice(depth).filter((key, at, all) => key !== "action" || all[at + 1] !== "parameters");
-      return origin ? file.locate([...origin, ...rest.map((key) => FIELD_NAMES[key] ?? key)]) : manifest.locate(path);
+    const { config, locate } = readRuntimeFile(await readSource(source), source);
+    return {
+      value: { ...manifest.value, spec: { ...others, ...config } },
+      locate: (path) => (path[0] === "spec" ? locate(path.slice(1)) : undefined) ?? manifest.locate(path),
     };
-    return { value: { ...manifest.value, spec: { ...others, ...config } }, locate };
   } catch (error) {
     throw error instanceof FleetError ? new FleetError(error.code, error.message, here) : error;
   }
 }
 
-/** `origins` leads from a path in the manifest to a path in the file. */
-function convert(file: Located): { config: object; origins: Map<string, FieldPath> } {
-  let written: z.infer<typeof runtimeFile>;
+/** A refusal names the file and line. */
+export function readRuntimeFile(bytes: Uint8Array, name: string): RuntimeFile {
+  const file = readDocument(bytes, name);
+  let written: Written;
   try {
-    written = parseShape(runtimeFile, withoutComments(file.value));
+    written = parseShape(runtimeFile, withoutComments(file.value) ?? {});
   } catch (error) {
     throw located(error, file);
   }
+  const { config, origins } = convert(written);
+  return {
+    config,
+    program: { path: written.bmv2_json, where: file.locate(["bmv2_json"]) },
+    p4info: written.p4info,
+    locate(path) {
+      const depth = [4, 3, 2].find((length) => origins.has(path.slice(0, length).join()));
+      const origin = depth && origins.get(path.slice(0, depth).join());
+      const rest = path.slice(depth).filter((key, at, all) => key !== "action" || all[at + 1] !== "parameters");
+      return origin ? file.locate([...origin, ...rest.map((key) => FIELD_NAMES.get(key) ?? key)]) : undefined;
+    },
+  };
+}
 
+/** `origins` leads from a path in the config to a path in the file. */
+function convert(written: Written): { config: RuntimeFile["config"]; origins: Map<string, FieldPath> } {
   const origins = new Map<string, FieldPath>();
   const tables = new Map<string, { entries: object[]; defaultAction?: object }>();
   for (const [at, entry] of written.table_entries.entries()) {
     if (!entry) continue;
     const table = tables.get(entry.table) ?? { entries: [] };
-    const path = ["spec", "tables", entry.table];
+    const path = ["tables", entry.table];
     if (!tables.has(entry.table)) origins.set(path.join(), ["table_entries", at, "table"]);
     tables.set(entry.table, table);
     const action = { name: entry.action_name, parameters: entry.action_params };
@@ -100,7 +126,7 @@ function convert(file: Located): { config: object; origins: Map<string, FieldPat
     [...written[key].entries()]
       .flatMap(([at, entry]) => (entry ? [{ at, entry }] : []))
       .map(({ at, entry }, index) => {
-        origins.set(["spec", list, index].join(), [key, at]);
+        origins.set([list, index].join(), [key, at]);
         const id = "clone_session_id" in entry ? entry.clone_session_id : entry.multicast_group_id;
         return { id, replicas: entry.replicas.map(({ egress_port: port, instance }) => ({ port, instance })) };
       });
@@ -116,7 +142,7 @@ function convert(file: Located): { config: object; origins: Map<string, FieldPat
 function withoutComments(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutComments);
   if (!isMapping(value)) return value;
-  const kept = Object.entries(value).filter(([key]) => !/^_+comment/i.test(key));
+  const kept = Object.entries(value).filter(([key]) => !isCommentKey(key));
   if (kept.length === 0 && Object.keys(value).length > 0) return undefined;
   return Object.fromEntries(kept.map(([key, each]) => [key, withoutComments(each)]));
 }

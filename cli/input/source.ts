@@ -1,30 +1,36 @@
-import { readFile } from "node:fs/promises";
+import { createReadStream } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
-import { buffer } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
-import { FleetError, messageOf } from "../../p4/fleet-error.ts";
+import { FleetError, invalid, messageOf } from "../../p4/fleet-error.ts";
+import { MOST_FILE_BYTES } from "./limits.ts";
 
 /* A source is a path, an http(s) URL, or `-` for standard input. */
 
 export const STDIN = "-";
-const MOST_BYTES = 200 << 20;
 const FETCH_TIMEOUT_MS = 30_000;
+const CHUNKS = { highWaterMark: 1 << 20 };
 
 export const isUrl = (source: string): boolean => /^https?:\/\//i.test(source);
 
 /** The source that a document at `base` means by `name`. A document from the web cannot name local files. */
 export function relativeTo(base: string, name: string): string {
   if (isUrl(name)) return name;
-  if (isUrl(base)) return new URL(name.replace(/^file:/i, ""), base).href;
-  if (/^file:\/\/\//i.test(name)) return fileURLToPath(name);
-  return isAbsolute(name) ? name : join(dirname(base), name);
+  try {
+    if (isUrl(base)) return new URL(name.replace(/^\s*file:/i, ""), base).href;
+    if (/^file:\/\/\//i.test(name)) return fileURLToPath(name);
+  } catch {
+    throw invalid(`${name.slice(0, 300)} is not a URL; correct it`);
+  }
+  // A file that was written on Windows has its backslashes.
+  const path = name.replaceAll("\\", "/");
+  return isAbsolute(path) ? path : join(dirname(base), path);
 }
 
 /** Fails with the code not_found when there is nothing there. */
 export async function readSource(source: string): Promise<Uint8Array> {
-  if (source === STDIN) return buffer(process.stdin);
   try {
-    return await (isUrl(source) ? download(source) : readFile(source));
+    if (source === STDIN) return await collect(process.stdin, "standard input");
+    return await (isUrl(source) ? download(source) : collect(createReadStream(source, CHUNKS), source));
   } catch (error) {
     if (error instanceof FleetError) throw error;
     const { code, cause } = error as NodeJS.ErrnoException;
@@ -50,12 +56,18 @@ async function download(url: string): Promise<Uint8Array> {
     const code = response.status === 404 || response.status === 403 ? "not_found" : "unavailable";
     throw new FleetError(code, `${url} answered ${response.status} ${response.statusText}; check the URL`);
   }
+  return collect(response.body ?? [], url);
+}
+
+/** Counts as it reads, since a pipe or a download does not say how long it is. */
+async function collect(stream: AsyncIterable<Uint8Array> | Iterable<Uint8Array>, name: string): Promise<Uint8Array> {
   const chunks: Uint8Array[] = [];
   let length = 0;
-  for await (const chunk of response.body ?? []) {
+  for await (const chunk of stream) {
     length += chunk.length;
-    if (length > MOST_BYTES)
-      throw new FleetError("resource_exhausted", `${url} is over ${MOST_BYTES >> 20} MB; check the URL`);
+    if (length > MOST_FILE_BYTES) {
+      throw new FleetError("resource_exhausted", `${name} is over ${MOST_FILE_BYTES >> 20} MB; give a smaller file`);
+    }
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
