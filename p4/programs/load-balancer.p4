@@ -91,7 +91,9 @@ control BalancerIngress(inout headers_t hdr, inout metadata_t meta, inout standa
         meta.dst_addr = hdr.arp.isValid() ? hdr.arp.target : (bit<32>) meta.flow.dst;
 
         bool is_virtual = false;
-        if (is_from_client && (hdr.frame.ipv4.isValid() || IS_ARP_REQUEST(hdr))) is_virtual = virtual_addresses.apply().hit;
+        if (is_from_client && (hdr.frame.ipv4.isValid() || IS_ARP_REQUEST(hdr))) {
+            is_virtual = virtual_addresses.apply().hit;
+        }
         if (is_virtual && (hdr.arp.isValid() || IS_PING(hdr, meta.flow))) {
             Answer.apply(hdr, virtual_mac, std);
             return;
@@ -107,7 +109,8 @@ control BalancerIngress(inout headers_t hdr, inout metadata_t meta, inout standa
         socket_t source = SOCKET(meta.talk.src, meta.talk.src_port);
         socket_t destination = SOCKET(meta.talk.dst, meta.talk.dst_port);
         bit<80> client = meta.talk.vlans ++ meta.talk.protocol ++ (is_from_client ? source : destination);
-        record_t wanted = RECORD(client, destination, (is_from_client ? backend : source), hdr.frame.ethernet.dst ++ backend_mac);
+        if (!is_from_client) backend = source;
+        record_t wanted = RECORD(client, destination, backend, hdr.frame.ethernet.dst ++ backend_mac);
         bit<48> now = std.ingress_global_timestamp;
         connection_t connection = { false, false, 0, 0, 0 };
         if (is_service || (is_candidate && !is_from_client)) {

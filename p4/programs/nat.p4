@@ -159,7 +159,8 @@ control NatIngress(inout headers_t hdr, inout metadata_t meta, inout standard_me
                 if (connection.record[PUBLIC] != destination) DROP(conflicts)
                 connection.record[INSIDE_MAC] = server_mac;
             } else if (!meta.talk.is_error) {
-                bit<16> port = connection.is_found ? connection.record[PUBLIC][15:0] : FIRST_PORT + (bit<16>) connection.cell;
+                bit<16> port = FIRST_PORT + (bit<16>) connection.cell;
+                if (connection.is_found) port = (bit<16>) connection.record[PUBLIC];
                 connection.record = RECORD(peer, inside, public_addr ++ port, hdr.frame.ethernet.src);
             }
         }

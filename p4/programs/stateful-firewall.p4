@@ -116,7 +116,8 @@ control FirewallIngress(inout headers_t hdr, inout metadata_t meta, inout standa
         }
 
         // Any TCP packet but a RST may start a record, so that connections outlive a reset of the registers.
-        bool is_refusal_or_reply = (hdr.tcp.isValid() && hdr.tcp.rst == 1) || (meta.talk.is_echo && !meta.talk.is_request);
+        bool is_refusal_or_reply = (hdr.tcp.isValid() && hdr.tcp.rst == 1)
+            || (meta.talk.is_echo && !meta.talk.is_request);
         if (meta.talk.is_known && !meta.talk.is_error && (connection.is_found || !is_refusal_or_reply)) {
             if (!connection.has_cell) {
                 table_full.count(0);
@@ -127,7 +128,8 @@ control FirewallIngress(inout headers_t hdr, inout metadata_t meta, inout standa
         }
         bool is_cell_taken = connection.has_cell && connection.cell == datagram.cell;
         if (datagram.has_cell && meta.flow.has_ports == 1 && !is_cell_taken) {
-            connections.write(datagram.cell, datagram.record ++ 8w0 ++ (std.ingress_global_timestamp + REASSEMBLY_TIME));
+            bit<48> expiry = std.ingress_global_timestamp + REASSEMBLY_TIME;
+            connections.write(datagram.cell, datagram.record ++ 8w0 ++ expiry);
         }
         passed.count((bit<32>) std.ingress_port);
     }

@@ -4,6 +4,7 @@
 // A record has four cells to choose from, and never takes one from a connection that is alive.
 
 #define CONNECTION_CELLS 8192
+const bit<32> LAST_CELL = CONNECTION_CELLS - 1;
 
 typedef bit<RECORD_BITS> record_t;
 // The record, its progress, and the time in microseconds at which it expires.
@@ -21,6 +22,8 @@ const bit<8> RESET = 0x10;
 #define IS_ESTABLISHED(progress) (progress & HEARD_ON_BOTH == HEARD_ON_BOTH && !IS_CLOSED(progress))
 
 const bit<48> SECOND = 1000000;
+// About four years. Twice as long would not fit in a timestamp beside the switch's own age.
+const bit<32> MOST_SECONDS = 1 << 27;
 
 struct connection_t {
     bool     is_found;
@@ -54,10 +57,10 @@ control Find(in record_t wanted, in record_t hashed, in record_t mask, in bit<48
         hash(first, HashAlgorithm.crc32, 32w0, { wanted & hashed }, 33w0x100000000);
         bit<32> stride = first >> 16 | 1;
         connection = { false, false, 0, wanted, 0 };
-        Probe.apply(first & (CONNECTION_CELLS - 1), wanted, mask, now, connection);
-        if (!connection.is_found) Probe.apply((first + stride) & (CONNECTION_CELLS - 1), wanted, mask, now, connection);
-        if (!connection.is_found) Probe.apply((first + 2 * stride) & (CONNECTION_CELLS - 1), wanted, mask, now, connection);
-        if (!connection.is_found) Probe.apply((first + 3 * stride) & (CONNECTION_CELLS - 1), wanted, mask, now, connection);
+        Probe.apply(first & LAST_CELL, wanted, mask, now, connection);
+        if (!connection.is_found) Probe.apply((first + stride) & LAST_CELL, wanted, mask, now, connection);
+        if (!connection.is_found) Probe.apply((first + 2 * stride) & LAST_CELL, wanted, mask, now, connection);
+        if (!connection.is_found) Probe.apply((first + 3 * stride) & LAST_CELL, wanted, mask, now, connection);
     }
 }
 
@@ -89,7 +92,8 @@ control Remember(in connection_t connection, in tcp_t tcp, in conversation_t tal
         }
         progress = progress | (std.ingress_port == 1 ? news : news << 1);
         timeouts.apply();
-        bit<48> expiry = std.ingress_global_timestamp |+| (bit<48>) (seconds < 1 << 27 ? seconds : 1 << 27) * SECOND;
+        if (seconds > MOST_SECONDS) seconds = MOST_SECONDS;
+        bit<48> expiry = std.ingress_global_timestamp |+| (bit<48>) seconds * SECOND;
         connections.write(connection.cell, connection.record ++ progress ++ expiry);
         if (!connection.is_found) opened.count(0);
     }
