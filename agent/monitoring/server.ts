@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
 import { FleetError, messageOf } from "../../p4/fleet-error.ts";
+import { isLoopback } from "../../p4/loopback.ts";
 import { Health_State } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Watched } from "./watched.ts";
 
@@ -54,7 +55,7 @@ export async function serveMonitoring(
   const bound = server.address() as AddressInfo;
   const address = `http://${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`;
   log.info(`serving metrics at ${address}/metrics`);
-  if (!/^(127\.|::1$)/.test(bound.address)) {
+  if (!isLoopback(bound.address)) {
     log.warn("metrics need no token, and name every tenant's NFs and entries; keep them on a network that you trust");
   }
   return {

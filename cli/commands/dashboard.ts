@@ -27,6 +27,7 @@ export function define(command: Command): void {
       const fragment = new URLSearchParams({ ...(namespace && { namespace }), token: access.token });
       const url = `${access.address.replace(/\/$/, "")}${DASHBOARD_PATH}#${fragment}`;
       console.log(url);
+      if (access.ca) console.error("note: a browser warns of the controller's certificate unless it trusts the signer");
       if (open) await openInBrowser(url);
     });
 }

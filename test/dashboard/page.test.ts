@@ -1,10 +1,13 @@
+import { createClient } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-node";
 import { expect, onTestFinished, test } from "vitest";
 import { recordEvent } from "../../controller/state/events.ts";
+import { TokenService } from "../../proto/gen/p4fleet/v1/token_pb.ts";
 import { Rig } from "../controller/workloads/rig.ts";
 import { frame } from "../support/frames.ts";
 import { startFleet } from "../support/live-fleet.ts";
 import { endpoint, link, manifest, nf } from "../support/manifests.ts";
-import { inChromium } from "./browser.ts";
+import { eventually, inChromium } from "./browser.ts";
 import { chainGraph, largeFleet, stage } from "./staged-fleet.ts";
 
 const inHours = (hours) => new Date(Date.now() + hours * 3_600_000).toISOString();
@@ -16,7 +19,7 @@ inChromium("the dashboard", (open) => {
   test("shows a live fleet: where NFs sit, a graph's path and load, what is Pending and why, and leases", async () => {
     const fleet = await startFleet("embedded");
     const { page, drawn, names, text, shoot, requests } = await open(addressOf(fleet));
-    await expect.poll(() => names(".target")).toEqual(["s1", "s2", "s3"]);
+    await eventually(() => names(".target")).toEqual(["s1", "s2", "s3"]);
 
     const places = { firewall: { targetName: "s1" }, nat: { targetName: "s2" } };
     await fleet.apply(
@@ -31,8 +34,8 @@ inChromium("the dashboard", (open) => {
       lease("finals", inHours(5), inHours(9), { resourceType: "physical_host", min: 2 }),
       lease("nightly", inHours(10), inHours(16), { resourceType: "virtual_instance", amount: 6 }),
     );
-    await expect.poll(() => text("leases")).toMatch(/class\s+2 instances\s+finals\s+2 targets\s+nightly/);
-    await expect.poll(() => text("waiting")).toMatch(/NF dpi\s+Pending\s+0\/3 targets fit/);
+    await eventually(() => text("leases")).toMatch(/class\s+2 instances\s+finals\s+2 targets\s+nightly/);
+    await eventually(() => text("waiting")).toMatch(/NF dpi\s+Pending\s+0\/3 targets fit/);
     const [monitor] = await drawn('.nf[name = "default/monitor"]');
     const [s2] = await drawn('.target[name = "s2"]');
     expect(
@@ -43,10 +46,10 @@ inChromium("the dashboard", (open) => {
     const traffic = setInterval(() => fleet.send("s1:1", frame({ bytes: 1500 })), 10);
     onTestFinished(() => clearInterval(traffic));
     const measured = async () => (await drawn(".link")).filter(({ label }) => /bps now\n20% booked/.test(label));
-    await expect.poll(measured).toHaveLength(2);
+    await eventually(measured).toHaveLength(2);
     await shoot("small");
     await page.locator("#graphs").getByRole("link", { name: "web" }).click();
-    await expect.poll(() => text("details")).toMatch(/s1 › s2, 200\sMbps[\s\S]*s2 › s3, 200\sMbps/);
+    await eventually(() => text("details")).toMatch(/s1 › s2, 200\sMbps[\s\S]*s2 › s3, 200\sMbps/);
     expect(await names(".link.lit")).toEqual(
       (await fleet.get("ServiceGraph", "web")).status.paths.flatMap(({ cables }) => cables).sort(),
     );
@@ -55,11 +58,11 @@ inChromium("the dashboard", (open) => {
     clearInterval(traffic);
 
     await page.locator("#waiting").getByRole("link", { name: "dpi" }).click();
-    await expect.poll(() => text("details")).toMatch(/s1, s2, s3\s+.*(arch|selector)/i);
+    await eventually(() => text("details")).toMatch(/s1, s2, s3\s+.*(arch|selector)/i);
     await shoot("small-pending");
     const [now] = await drawn('.nf[name = "default/monitor"]');
     await page.mouse.click((now.left + now.right) / 2, (now.top + now.bottom) / 2);
-    await expect.poll(() => text("details")).toMatch(/monitor\s+Running[\s\S]*s2, slot/);
+    await eventually(() => text("details")).toMatch(/monitor\s+Running[\s\S]*s2, slot/);
 
     const { address, token } = fleet.controller.admin;
     expect([page.url(), ...requests, ...fleet.logLines].filter((each) => each.includes(token))).toEqual([]);
@@ -69,33 +72,41 @@ inChromium("the dashboard", (open) => {
   test("outlasts a reload and a restart of the controller", async () => {
     const fleet = await startFleet("embedded", { switches: { s1: {} } });
     const { page, names, text } = await open(addressOf(fleet));
-    await expect.poll(() => text("connection")).toBe("Live");
+    await eventually(() => text("connection")).toBe("Live");
     await page.reload();
-    await expect.poll(() => names(".target")).toEqual(["s1"]);
+    await eventually(() => names(".target")).toEqual(["s1"]);
 
     await fleet.controller.stop();
-    await expect.poll(() => text("connection")).toContain("Reconnecting");
+    await eventually(() => text("connection")).toContain("Reconnecting");
     expect(await names(".target")).toEqual(["s1"]);
     await fleet.startController();
     await fleet.submit(nf("later"));
-    await expect.poll(() => names(".nf")).toEqual(["default/later"]);
+    await eventually(() => names(".nf")).toEqual(["default/later"]);
     expect(await text("connection")).toBe("Live");
   });
 
-  test("shows nothing of the fleet until it is given a good token, and says how to get one", async () => {
+  test("shows nothing without a token, a tenant's own NFs with one, and nothing once that is revoked", async () => {
     const fleet = await startFleet("embedded", { switches: { s1: {} } });
-    const { page, names, text } = await open(fleet.controller.admin.address);
-    await expect.poll(() => text("notice")).toMatch(/needs a token.*p4fleet dashboard/);
-    await page.goto(addressOf(fleet, "wrong"));
-    await expect.poll(() => text("notice")).toMatch(/does not know this token.*p4fleet dashboard/);
+    const wire = { p4File: "builtin:wire" };
+    await fleet.apply(nf("theirs"), manifest("NetworkFunction", "mine", wire, { namespace: "red" }));
+    const { address, token } = fleet.controller.admin;
+    const tokens = createClient(TokenService, createConnectTransport({ baseUrl: address, httpVersion: "1.1" }));
+    const asAdmin = { headers: { authorization: `Bearer ${token}` } };
+    const tenant = await tokens.issue({ holder: { name: "alice", role: "tenant", namespace: "red" } }, asAdmin);
+
+    const { page, names, text } = await open(address);
+    await eventually(() => text("notice")).toMatch(/needs a token.*p4fleet dashboard/);
+    await page.goto(addressOf(fleet, tenant.token));
+    await eventually(() => names(".nf")).toEqual(["red/mine"]);
+    await tokens.revoke({ name: "alice" }, asAdmin);
+    await eventually(() => text("notice")).toMatch(/does not know this token.*p4fleet dashboard/);
     expect(await names("node")).toEqual([]);
-    await page.goto(addressOf(fleet));
-    await expect.poll(() => names(".target")).toEqual(["s1"]);
+    expect(await text("events")).toBe("");
   });
 
   test("keeps 200 targets apart and readable, and comes closer for the one that is looked for", async () => {
     const { page, drawn, names, text, shoot } = await open(await stage(await largeFleet()));
-    await expect.poll(() => text("summary")).toContain("199/200 targets ready");
+    await eventually(() => text("summary")).toContain("199/200 targets ready");
     await shoot("large");
     const targets = await drawn(".target");
     const overlap = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
@@ -105,13 +116,11 @@ inChromium("the dashboard", (open) => {
     expect(await names(".link.down")).toEqual(["leaf9-hub9"]);
 
     await page.locator("#graphs").getByRole("link", { name: "video" }).click();
-    await expect
-      .poll(() => names(".target.lit"))
-      .toEqual(["core0", "core1", "core2", "hub0", "hub7", "leaf0", "leaf7"]);
+    await eventually(() => names(".target.lit")).toEqual(["core0", "core1", "core2", "hub0", "hub7", "leaf0", "leaf7"]);
     await shoot("large-path");
     await page.getByLabel("Find").fill("hub7");
     await page.keyboard.press("Enter");
-    await expect.poll(() => names(".target.lit.near")).toEqual(["hub7"]);
+    await eventually(() => names(".target.lit.near")).toEqual(["hub7"]);
     await shoot("large-near");
   });
 
@@ -126,7 +135,7 @@ inChromium("the dashboard", (open) => {
     await rig.apply(chainGraph("mine", ["h1", "fw", "h2"], "5Mbps"));
     const url = await stage(rig.fleet, ["P4Target", "Link", "Lease", "Event", "Inspect"]);
     const { drawn, names, text } = await open(`${url}&kind=ServiceGraph&name=default/mine`);
-    await expect.poll(() => text("connection")).toBe("Live");
+    await eventually(() => text("connection")).toBe("Live");
     expect(await names(".target")).toEqual(["s1", "s2", "s3"]);
     expect(await drawn(".link.lit")).toMatchObject([{ label: "5\u00a0Mbps booked" }, { label: "5\u00a0Mbps booked" }]);
     expect(await text("leases")).toContain("This token may not see leases.");
@@ -139,10 +148,10 @@ inChromium("the dashboard", (open) => {
     recordEvent(rig.fleet, rig.get("P4Target", "s1"), "Warning", markup, markup);
     const url = await stage(rig.fleet);
     const { page, text, faults } = await open(`${url}&kind=P4Target&name=s1`);
-    await expect.poll(() => text("events")).toContain(`${markup} ${markup}`);
+    await eventually(() => text("events")).toContain(`${markup} ${markup}`);
     expect(await text("details")).toContain(`note=${markup}`);
     await page.goto(`${url}&kind=Link&name=${encodeURIComponent(markup)}`);
-    await expect.poll(() => text("details")).toContain(`${markup}\n`);
+    await eventually(() => text("details")).toContain(`${markup}\n`);
     expect(await page.locator("#planted").count()).toBe(0);
 
     expect(faults).toEqual([]);
@@ -150,6 +159,6 @@ inChromium("the dashboard", (open) => {
       .locator("#notice")
       .evaluate((notice, html) => notice.insertAdjacentHTML("beforeend", html), markup);
     await expect(planting).rejects.toThrow(/TrustedHTML/);
-    await expect.poll(() => faults.splice(0)).toEqual([expect.stringContaining("TrustedHTML")]);
+    await eventually(() => faults.splice(0)).toEqual([expect.stringContaining("TrustedHTML")]);
   });
 });

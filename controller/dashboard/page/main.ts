@@ -81,6 +81,7 @@ function lose(error: unknown): void {
   if (code === Code.Unauthenticated) {
     snapshot = {};
     render();
+    for (const panel of ["details", "waiting", "graphs", "leases", "events"]) show(panel, []);
     show("connection", badge("full", "Signed out"));
     show("notice", `The controller does not know this token. ${ASK_AGAIN}`);
   } else {

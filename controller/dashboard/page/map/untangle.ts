@@ -5,10 +5,10 @@ export const CELL = { width: 190, height: 125 };
 /** Half of a card, and a margin, as a share of its cell. */
 const CARD = { x: 0.47, y: 0.38 };
 /** Bounds the work, counted in comparisons of a target with a link, so a huge map is only less tidy. */
-const MOST_WORK = 4e7;
+const MOST_WORK = 6e7;
 const MOST_ROUNDS = 12;
 /** In squared cells of length. A link that runs behind a card looks as if it ended there. */
-const BEHIND_COST = 12;
+const BEHIND_COST = 40;
 const CROSSING_COST = 2.5;
 
 type Line = readonly [Position, Position];
@@ -18,6 +18,8 @@ type Line = readonly [Position, Position];
  * long as that leaves links shorter, crossing less, and behind fewer cards.
  */
 export function untangle(points: Position[], lines: readonly Line[], size: Position): void {
+  spread(points, "x", size.x);
+  spread(points, "y", size.y);
   const cells = bricks(size);
   const holders = new Map<Position, Position | undefined>();
   const cellOf = new Map<Position, Position>();
@@ -66,6 +68,13 @@ export function untangle(points: Position[], lines: readonly Line[], size: Posit
         }
       }
     }
+  }
+}
+
+/** Spaces points evenly along an axis, in their order, so that the corners are used and the middle is not packed. */
+function spread(points: Position[], axis: "x" | "y", length: number): void {
+  for (const [at, point] of points.toSorted((a, b) => a[axis] - b[axis]).entries()) {
+    point[axis] = (at / (points.length - 1)) * length;
   }
 }
 
