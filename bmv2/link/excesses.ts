@@ -1,15 +1,16 @@
 import type { FieldPlace, Program, Statement, Value } from "../json/program.ts";
 import type { Bmv2Json } from "../json/schema.ts";
 import { loadProgram } from "../json/validate.ts";
-import { MOST_VALUE_BITS } from "./harden.ts";
 import { partsOf } from "./resolved-parts.ts";
 
 /** BMv2 allocates every table and array in full, and holds two pipelines during a relink. */
 const MOST_MIB = 512;
-/** What BMv2 spends on one unused entry or cell, rounded up. */
-const BYTES = { entry: 320, counter: 32, meter: 160, register: 128 };
+/** What BMv2 1.15 spends on one unused entry or cell, as measured and rounded up. */
+const BYTES = { entry: 272, counter: 16, meter: 224, register: 128 };
 /** Every packet in the switch has room for the fields of every resident. */
 const MOST_FIELDS = 4096;
+/** One multiplication of far wider values holds up the only ingress thread for milliseconds. */
+const MOST_VALUE_BITS = 1 << 14;
 /** The ids of all residents' field lists share 16 bits. */
 const MOST_FIELD_LISTS = 256;
 

@@ -1,51 +1,41 @@
 import type { Bmv2Json, Operand, ParserOp, Pipeline } from "../json/schema.ts";
 import { crashRisks } from "../json/validate.ts";
-import { allNodes, argument, bare, constant, named, operation, parseStates } from "./syntax.ts";
-
-/** No value of a resident is wider than this; `linkObstacles` sees to it. */
-export const MOST_VALUE_BITS = 1 << 14;
+import { allNodes, constant, named, operation, parseStates } from "./syntax.ts";
 
 /**
  * Gives a meaning, in place, to what would abort BMv2, and changes nothing else that a program does.
- * Each guard is written so that the validator can prove it, so `crashRisks` then lists just what is left.
+ * Each guard is written so that the validator can prove it, so `crashRisks` then lists just what is left:
+ * what p4c never writes, such as a division by a variable or a negative length, and a few rare cases.
  */
 export function harden(program: Bmv2Json): void {
   if (crashRisks(program).length === 0) return;
-  for (const node of allNodes(program)) {
-    if (!("op" in node) || !node.left || typeof node.right === "number") continue;
-    if (node.op === "/" || node.op === "%") {
-      // Dividing by zero is dividing by one.
-      node.left = notNegative(node.left);
-      node.right = operation(notNegative(operation(node.right, "-", constant(1))), "+", constant(1));
-    } else if (node.op.startsWith("dereference_") && typeof node.left.value === "string") {
-      // An index past the end of a stack wraps around.
-      const { header_ids } = named(program.header_stacks, node.left.value);
-      node.right = operation(notNegative(node.right), "%", constant(header_ids.length));
-    }
+  wrapIndexes(program);
+  for (const state of parseStates(program)) {
+    state.parser_ops = state.parser_ops.flatMap((op) => raiseByName(program, op));
   }
-  for (const state of parseStates(program)) state.parser_ops = state.parser_ops.flatMap((op) => hardenOp(program, op));
   for (const pipeline of program.pipelines) shareActions(program, pipeline);
 }
 
-const notNegative = (value: Operand): Operand => operation(value, "usat_cast", constant(MOST_VALUE_BITS));
-
-function hardenOp({ errors }: Bmv2Json, op: ParserOp): ParserOp[] {
-  if (op.op === "primitive") return [op];
-  const [first] = op.parameters;
-  const last = op.parameters.at(-1);
-  if (!first || !last || last.type === "hexstr") return [op];
-  if (op.op === "advance" || op.op === "extract_VL") {
-    // A negative length is zero.
-    return [{ op: op.op, parameters: [...op.parameters.slice(0, -1), argument(notNegative(bare(last)))] }];
+/** P4 leaves a stack index past the end undefined. Here it wraps around, and a negative one is 0. */
+function wrapIndexes(program: Bmv2Json): void {
+  for (const node of allNodes(program)) {
+    if (!("op" in node) || !node.op.startsWith("dereference_")) continue;
+    if (typeof node.left?.value !== "string" || typeof node.right === "number") continue;
+    const { header_ids } = named(program.header_stacks, node.left.value);
+    node.right = operation(operation(node.right, "usat_cast", constant(32)), "%", constant(header_ids.length));
   }
-  if (op.op !== "verify") return [op];
-  // A computed error is raised as the constant that it equals, and as the first error if it has no name.
+}
+
+/** Raises a computed error as the constant that it equals, and as the first error if it has no name. */
+function raiseByName({ errors }: Bmv2Json, op: ParserOp): ParserOp[] {
+  const [test, error] = op.op === "verify" ? op.parameters : [];
+  if (!test || !error || error.type === "hexstr") return [op];
   const raise = (code: number, unless: Operand): ParserOp => ({
     op: "verify",
     parameters: [structuredClone(unless), constant(code)],
   });
-  const each = errors.map(([, code]) => raise(code, operation(first, "or", operation(last, "!=", constant(code)))));
-  return [...each, raise(errors[0]?.[1] ?? 0, first)];
+  const each = errors.map(([, code]) => raise(code, operation(test, "or", operation(error, "!=", constant(code)))));
+  return [...each, raise(errors[0]?.[1] ?? 0, test)];
 }
 
 /**

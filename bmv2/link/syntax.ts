@@ -16,7 +16,7 @@ export function choice(cond: Operand, left: Operand, right: Operand): Operand {
 export const equal = (ref: FieldRef, value: number): Operand => operation(field(ref), "==", constant(value));
 
 /** An expression as an argument, where it is wrapped once more. */
-export function argument(operand: Operand): Operand {
+function argument(operand: Operand): Operand {
   return operand.type === "expression" && "op" in operand.value ? { type: "expression", value: operand } : operand;
 }
 

@@ -104,7 +104,13 @@ function refusalOf({ p4info, deviceConfig }: Program): string {
   }
 }
 
-async function play(stage: Stage, program: Program, script: Script, patienceMs: number): Promise<string | undefined> {
+/** Runs a script on a stage, and describes the first difference from it, if there is one. */
+export async function play(
+  stage: Stage,
+  program: Program,
+  script: Script,
+  patienceMs: number,
+): Promise<string | undefined> {
   const contrast = (what: string, wanted: string[], got: string[]): string =>
     [what, ...wanted.map((line) => `  wanted ${line}`), ...got.map((line) => `  got    ${line}`)].join("\n");
   await stage.load(program, script);

@@ -1,4 +1,4 @@
-import type { ParserState, Program, Test } from "../../bmv2/json/program.ts";
+import type { HeaderPlace, ParserState, Program, Statement, Test } from "../../bmv2/json/program.ts";
 import { maskOf } from "../../bmv2/json/resolve-table.ts";
 import { arithmetic, compare, constant } from "../../bmv2/json/values.ts";
 import { partsOf } from "../../bmv2/link/resolved-parts.ts";
@@ -15,6 +15,9 @@ const MOST_LENGTH_BITS = 320n;
 export function frameMaker(program: Program, random: Random): () => Buffer {
   const states = new Map(program.parser.states.map((state) => [state.name, state]));
   const aims = aimsOf(program);
+  const guards = guardsOf(program);
+  // Controls often compare and index by metadata that they compute. The last assignment to a field stands for them all.
+  const assignments = ([...partsOf(program.actions)] as Statement[]).filter((each) => each.kind === "assign");
   const taken = new Map<unknown, number>();
   /** The rarer of two draws, so that every transition gets its turn. */
   const choose = <T>(options: T[]): T => {
@@ -33,6 +36,10 @@ export function frameMaker(program: Program, random: Random): () => Buffer {
       const match = state.cases.find(({ test }) => draft.truth(test).get());
       state = states.get(match ? match.next : state.otherwise);
     }
+    for (const { target, value } of assignments) {
+      if (target.header.kind === "header" && target.header.header.metadata) draft.assign(target, value);
+    }
+    for (const guard of guards) if (random.below(20) > 0) draft.satisfy(guard);
     for (let left = random.below(4); left > 0 && aims.length > 0; left--) draft.satisfy(choose(aims));
     const parsedBytes = Math.ceil(draft.at / 8);
     return draft.frame(random.below(12) === 0 ? 1 + random.below(parsedBytes) : parsedBytes + 1 + random.below(24));
@@ -62,6 +69,15 @@ function runSteps(draft: Draft, { steps }: ParserState, random: Random): boolean
     const bits = step.varbitBits ? length(step.varbitBits, BigInt(8 * Math.min(maxBytes - fixedBytes, 64))) : 0;
     return bits >= 0 && draft.extract(step.header, bits);
   });
+}
+
+/** That each computed stack index is in range, without which BMv2 aborts. */
+function guardsOf(program: Program): Test[] {
+  return ([...partsOf(program)] as HeaderPlace[]).flatMap((place) =>
+    place.kind === "element" && typeof place.index === "object"
+      ? [compare("<", place.index, constant(place.stack.elements.length))]
+      : [],
+  );
 }
 
 /** The comparisons that the controls make, with each const entry as one. */

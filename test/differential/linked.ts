@@ -97,7 +97,13 @@ export async function startLinked(kind: SwitchKind): Promise<Stage> {
       if (p4info.counters.length + p4info.directCounters.length === 0) return [];
       return countsOf(unpackEntities((await site.controller.ask(`subject-${loads}`)).entities), p4info);
     },
-    strays: () => passMarker().then(() => left.take(0)),
+    async strays() {
+      await passMarker();
+      // A frame for a port that the script never uses is dropped, and shows only here.
+      const { packets } = (await site.controller.ask()).losses.find(({ uid }) => uid === `subject-${loads}`);
+      const losses = Object.entries(packets).filter(([loss, count]) => loss !== "digests" && count > 0);
+      return [...(await left.take(0)), ...losses.map(([loss, count]) => `${count} dropped as ${loss}`)];
+    },
     async stop() {
       await site.stop();
       await device.stop();

@@ -11,7 +11,7 @@ export interface Stage {
   /** Sends a packet and returns what has left, once that is `count` frames or `patienceMs` have passed. */
   exchange(packet: Packet, count: number, patienceMs: number): Promise<string[]>;
   counts(): Promise<string[]>;
-  /** Frames that left after the last exchange. */
+  /** Frames that left after the last exchange, or that the fabric dropped. */
   strays(): Promise<string[]>;
   stop(): Promise<void>;
 }
