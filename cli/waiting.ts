@@ -111,13 +111,13 @@ const isInEffect: Test = (resource) => {
   return isPassive ? undefined : hasCondition("Ready")(resource);
 };
 
-/** Returns when the next packet will be treated as the resources, and all that was stored before, say. */
+/** Returns when the next packet will be treated as the resources, and all that was stored before, say. A number is in ms. */
 export async function waitUntilInEffect(
   client: FleetClient,
   references: readonly Reference[],
-  timeoutMs: number,
+  limit: number | AbortSignal,
 ): Promise<void> {
-  const signal = AbortSignal.timeout(timeoutMs);
+  const signal = typeof limit === "number" ? AbortSignal.timeout(limit) : limit;
   await waitFor(client, references, isInEffect, signal);
   try {
     const { behind } = await client.sync({}, { signal });

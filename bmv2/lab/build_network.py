@@ -6,6 +6,7 @@ what a user wrote only ever becomes an argument. With no plan, it only checks th
 """
 
 import json
+import os
 import subprocess
 import sys
 
@@ -44,6 +45,9 @@ def quiet(name):
 def address(host):
     ip = ["ip", "-netns", host["namespace"]]
     device = ["dev", host["interface"]]
+    if host.get("ipv6") is False and os.path.exists("/proc/sys/net/ipv6"):
+        switch_off = "echo 1 > /proc/sys/net/ipv6/conf/all/disable_ipv6"
+        run("ip", "netns", "exec", host["namespace"], "sh", "-c", switch_off)
     run(*ip, "link", "set", "dev", "lo", "up")
     run(*ip, "link", "set", *device, "address", host["mac"])
     run(*ip, "address", "add", host["ip"], *device, *(["nodad"] if ":" in host["ip"] else []))

@@ -21,6 +21,8 @@ export interface LabHost {
   readonly gateway?: string | undefined;
   /** Static neighbours, from IP address to MAC, for programs that do not carry ARP. */
   readonly arp: Readonly<Record<string, string>>;
+  /** False switches IPv6 off, so that the host sends nothing unasked. */
+  readonly ipv6?: boolean | undefined;
 }
 
 export interface Cable {

@@ -9,6 +9,7 @@ import { formatEnd } from "../../bmv2/lab/topology.ts";
 import { defaultLabFolder } from "../access.ts";
 import { EXIT, interrupted } from "../exit.ts";
 import { outputFlag, timeoutFlag } from "../flags.ts";
+import { type ChoiceFlags, choicesOf, withChoiceFlags } from "../import/flags.ts";
 import { takeDown } from "../lab/down.ts";
 import { execOnHost } from "../lab/exec.ts";
 import { findCables } from "../lab/find-cables.ts";
@@ -22,7 +23,9 @@ interface Flags {
   data?: string;
 }
 
-interface UpFlags extends Flags {
+interface UpFlags extends Flags, ChoiceFlags {
+  shared?: true;
+  runCommands?: true;
   topology?: string;
   switch?: SwitchKind;
   timeout: number;
@@ -31,6 +34,7 @@ interface UpFlags extends Flags {
 const EXAMPLES = `
 Examples:
   p4fleet lab up
+  p4fleet lab up tutorials/exercises/basic --solution
   p4fleet lab exec h1 ping -c 3 10.0.0.2
   p4fleet lab cut s1 s2
   p4fleet lab down`;
@@ -43,7 +47,10 @@ export function define(lab: Command): void {
       .description(description)
       .option("--data <dir>", "the lab's folder (default: ~/.local/state/p4fleet/lab)");
 
-  verb("up", "start a lab in the background, and wait until it is ready")
+  withChoiceFlags(verb("up", "start a lab in the background, and wait until it is ready"))
+    .argument("[exercise]", "a P4 tutorials or p4-utils folder or file, to start with its programs and entries")
+    .option("--shared", "link an exercise's programs into Shared targets, so that other NFs can join them")
+    .option("--run-commands", "run an exercise's shell commands on its hosts, as root")
     .option("--topology <file>", "its switches, hosts and links (default: three switches in a triangle, h1 and h2)")
     .addOption(
       new Option("--switch <kind>", "the switch (default: bmv2 if it is on PATH)").choices(["bmv2", "embedded"]),
@@ -74,22 +81,25 @@ function changing(flags: Flags, change: (lab: Lab) => Promise<void>): Promise<vo
   });
 }
 
-async function up(flags: UpFlags): Promise<void> {
+async function up(exercise: string | undefined, flags: UpFlags, command: Command): Promise<void> {
+  if (exercise && flags.topology) command.error("error: give an exercise or --topology, not both");
   // Only this verb needs the API client and the parsers, and `exec` should be quick.
-  const { DEFAULT_TOPOLOGY, readTopology } = await import("../lab/topology-file.ts");
+  const { planLab } = await import("../import/lab-plan.ts");
+  const { DEFAULT_TOPOLOGY } = await import("../lab/topology-file.ts");
   const { bringUp } = await import("../lab/up.ts");
-  const topology = await readTopology(flags.topology ?? DEFAULT_TOPOLOGY);
+  const source = exercise ?? flags.topology ?? DEFAULT_TOPOLOGY;
+  const plan = await planLab(source, { ...flags, ...choicesOf(flags), note: console.error });
   const stopping = new AbortController();
   setTimeout(() => stopping.abort(new DOMException("timed out", "TimeoutError")), flags.timeout).unref();
   void interrupted().then(() => stopping.abort());
   const lab = await bringUp({
-    topology,
+    ...plan,
     folder: folderOf(flags),
     switchKind: flags.switch,
     signal: stopping.signal,
     note: console.error,
   });
-  console.log(formatWelcome(lab, flags.topology === undefined));
+  console.log(formatWelcome(lab, source === DEFAULT_TOPOLOGY, plan.populate !== undefined));
 }
 
 async function down(flags: Flags): Promise<void> {

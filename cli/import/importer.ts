@@ -1,8 +1,21 @@
+import type { Topology } from "../../bmv2/lab/topology.ts";
 import type { Located } from "../input/documents.ts";
 import type { Manifest } from "../input/manifests.ts";
+import type { ProgramFiles } from "../input/program-files.ts";
+
+/** The key in `programs` of one that was given with no name. */
+export const UNNAMED = "";
+
+/** What the user has said about which programs to run. */
+export interface Choices {
+  /** A `p4File` for each name that the file has in place of a program. */
+  readonly programs: ReadonlyMap<string, string>;
+  /** A file in an exercise's solution folder stands in for the one of the same name. */
+  readonly solution?: boolean | undefined;
+}
 
 /** Another tool's file, with what the user has said about it. */
-export interface Input {
+export interface Input extends Choices {
   /** A path, a URL, or `-`. Names in the file are relative to it. */
   readonly source: string;
   /** What messages call it. */
@@ -10,21 +23,39 @@ export interface Input {
   readonly bytes: Uint8Array;
   /** The parameter file's content, if there is one. */
   readonly parameters: Located | undefined;
-  /** A `p4File` for each name that the file has in place of a program. */
-  readonly programs: ReadonlyMap<string, string>;
+  /** Compiles each program once, for the importer and for whoever applies its manifests. */
+  readonly files: ProgramFiles;
+}
+
+/** A line of a host's setup that is no address, gateway or neighbour. */
+export interface ShellCommand {
+  readonly host: string;
+  readonly text: string;
+  readonly where: string;
+}
+
+/** The network that a file describes. */
+export interface ImportedLab {
+  readonly topology: Topology;
+  /** Where `commands` expect to run. */
+  readonly folder: string;
+  readonly commands: readonly ShellCommand[];
+  /** How an agent reaches each switch when the other tool runs the network. */
+  readonly agents: readonly { readonly name: string; readonly grpcPort: number; readonly deviceId: number }[];
 }
 
 export interface Imported {
-  /** Each knows the lines that it came from. */
+  /** Each knows the lines that it came from. A program's path is absolute. */
   readonly manifests: readonly Located<Manifest>[];
   /** Each starts with FILE:LINE. */
   readonly skipped: readonly string[];
   readonly warnings: readonly string[];
+  readonly lab?: ImportedLab;
 }
 
 /** Turns one format into manifests. A refusal names the file and line. */
 export interface Importer {
   readonly description: string;
   recognizes(text: string): boolean;
-  convert(input: Input): Imported;
+  convert(input: Input): Imported | Promise<Imported>;
 }

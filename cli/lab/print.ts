@@ -11,7 +11,7 @@ const SWITCH_NAMES = { bmv2: "BMv2 (simple_switch_grpc)", embedded: "the embedde
 const quoted = (word: string): string => (/^[\w./:-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 /** What is up, and the commands to try on it. The examples fit only the default topology. */
-export function formatWelcome(lab: Lab, fitsExamples: boolean): string {
+export function formatWelcome(lab: Lab, fitsExamples: boolean, hasFunctions = false): string {
   const { switches, hosts, cables } = lab.topology;
   const p4fleet = process.env.SUDO_USER ? "sudo p4fleet" : "p4fleet";
   const data = lab.folder === defaultLabFolder() ? "" : ` --data ${quoted(lab.folder)}`;
@@ -26,7 +26,7 @@ export function formatWelcome(lab: Lab, fitsExamples: boolean): string {
   const next = [
     ...(isFound || process.env.SUDO_USER ? [] : [`export P4FLEET_CONFIG=${quoted(config)}`]),
     `${client} get targets,links,endpoints`,
-    `${client} apply -f ${manifest} --wait`,
+    hasFunctions ? `${client} entries ${switches[0]?.name}` : `${client} apply -f ${manifest} --wait`,
     ...(first && second ? [`${p4fleet} lab exec${data} ${first.name} ping -c 3 ${second.ip.split("/")[0]}`] : []),
     `${p4fleet} lab down${data}`,
   ];

@@ -2,14 +2,13 @@ import type { Topology } from "../../bmv2/lab/topology.ts";
 import { invalid } from "../../p4/fleet-error.ts";
 import { packagePath } from "../../p4/package-path.ts";
 import { located, readDocuments } from "../input/documents.ts";
-import { readSource } from "../input/source.ts";
 import { parseTopology } from "./topology-schema.ts";
 
 export const DEFAULT_TOPOLOGY = packagePath("examples", "lab", "topologies", "triangle.yaml");
 
 /** A refusal names the file and line. */
-export async function readTopology(source: string): Promise<Topology> {
-  const [document, second] = readDocuments(await readSource(source), source);
+export function topologyIn(bytes: Uint8Array, source: string): Topology {
+  const [document, second] = readDocuments(bytes, source);
   if (!document) throw invalid(`${source} is empty; give it switches, hosts and links, as in ${DEFAULT_TOPOLOGY}`);
   if (second) throw invalid(`${second.locate([])}: a topology is one document; give manifests to \`p4fleet apply\``);
   try {

@@ -49,6 +49,7 @@ const writtenHost = z.strictObject({
   mac: mac.optional(),
   gateway: address.optional(),
   arp: z.record(address, mac).default({}),
+  ipv6: z.boolean().optional(),
 });
 const writtenLink = z.strictObject({
   a: z.string(),
@@ -91,9 +92,9 @@ export function parseTopology(document: unknown): Topology {
 
 function completeHost(name: string, fields: z.output<typeof writtenHost>, number: number): LabHost {
   const bytes = [number >> 8, number & 0xff];
-  const { ip = `10.0.${bytes.join(".")}/16`, gateway, arp } = fields;
+  const { ip = `10.0.${bytes.join(".")}/16`, gateway, arp, ipv6 } = fields;
   const mac = fields.mac ?? `02:00:00:00:${bytes.map((byte) => byte.toString(16).padStart(2, "0")).join(":")}`;
-  return { name, ip, mac, gateway, arp };
+  return { name, ip, mac, gateway, arp, ipv6 };
 }
 
 function cablesOf({ switches, hosts, links }: Parsed): Cable[] {

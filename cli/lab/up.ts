@@ -20,6 +20,8 @@ export interface UpOptions {
   topology: Topology;
   /** Defaults to BMv2 where it is installed. */
   switchKind?: SwitchKind | undefined;
+  /** The last step of the start, once the fleet is ready. */
+  populate?: ((lab: Lab, signal: AbortSignal) => Promise<void>) | undefined;
   /** Ends the start, which then fails. */
   signal: AbortSignal;
   /** Gets progress and warnings. */
@@ -80,7 +82,7 @@ async function clearAway(last: Lab | undefined, note: UpOptions["note"]): Promis
   await takeDown(last);
 }
 
-async function start(lab: Lab, python: string, { signal, note }: UpOptions): Promise<void> {
+async function start(lab: Lab, python: string, { signal, note, populate }: UpOptions): Promise<void> {
   for (const made of ["logs", "pids"].map((name) => join(lab.folder, name))) {
     rmSync(made, { recursive: true, force: true });
     mkdirSync(made);
@@ -100,6 +102,7 @@ async function start(lab: Lab, python: string, { signal, note }: UpOptions): Pro
   await declare(lab, signal);
   await startParts(agentParts(lab), signal);
   await waitUntilReady(lab, signal);
+  await populate?.(lab, signal);
 }
 
 async function buildNetwork(lab: Lab, python: string, signal: AbortSignal): Promise<void> {

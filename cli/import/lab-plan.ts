@@ -1,0 +1,97 @@
+import { namespaceOf } from "../../bmv2/lab/network.ts";
+import { killRecorded, runRecorded } from "../../bmv2/lab/recorded-process.ts";
+import type { Topology } from "../../bmv2/lab/topology.ts";
+import { readAccess } from "../../controller/api/access-file.ts";
+import { FleetError, invalid } from "../../p4/fleet-error.ts";
+import { connectTo } from "../client.ts";
+import { located } from "../input/documents.ts";
+import { asLoaded, type Loaded } from "../input/manifests.ts";
+import { ProgramFiles } from "../input/program-files.ts";
+import { adminConfig, type Lab } from "../lab/folder.ts";
+import { recordedAs } from "../lab/parts.ts";
+import { stopReason } from "../lab/start-parts.ts";
+import { topologyIn } from "../lab/topology-file.ts";
+import { waitUntilInEffect } from "../waiting.ts";
+import { importFile, notesOf, openFile } from "./import-file.ts";
+import type { Choices, ImportedLab } from "./importer.ts";
+import { NO_BASE } from "./p4info-of.ts";
+
+export interface LabOptions extends Choices {
+  readonly shared?: boolean | undefined;
+  readonly runCommands?: boolean | undefined;
+  note(line: string): void;
+}
+
+/** What `lab up` is to start. */
+export interface LabPlan {
+  readonly topology: Topology;
+  /** Puts another tool's programs and entries on the lab, once that is ready. */
+  readonly populate?: (lab: Lab, signal: AbortSignal) => Promise<void>;
+}
+
+/** Reads a topology of ours, or another tool's lab. All is compiled and checked before anything is started. */
+export async function planLab(source: string, options: LabOptions): Promise<LabPlan> {
+  const { shared, runCommands, note } = options;
+  const files = new ProgramFiles();
+  const opened = await openFile(source);
+  const imported = await importFile(opened, { ...options, files });
+  if (!imported) {
+    if (options.solution || options.programs.size > 0 || shared || runCommands) {
+      throw invalid(`${opened.file} names no programs; give an exercise, or leave out the flags that are for one`);
+    }
+    return { topology: topologyIn(opened.bytes, opened.file) };
+  }
+  if (!imported.lab) throw invalid(`${opened.file} has no topology; give the exercise's folder, or use p4fleet import`);
+  const { topology, folder, commands } = imported.lab;
+  for (const line of notesOf(imported, runCommands)) note(line);
+
+  // The lab declares its own.
+  const manifests = imported.manifests.filter(({ value: { kind } }) => kind !== "Link" && kind !== "Endpoint");
+  for (const manifest of manifests) {
+    await files.resolveIn(manifest, NO_BASE, []).catch((error: unknown) => {
+      throw located(error, manifest);
+    });
+  }
+  const switches = topology.switches.map((each) => (shared ? { ...each, mode: "shared" as const } : each));
+  return {
+    topology: { ...topology, switches },
+    async populate(lab, signal) {
+      note("loading the programs and their entries");
+      await load(lab, asLoaded(manifests, files, []), signal, note);
+      if (runCommands) await run(lab, { folder, commands }, signal, note);
+    },
+  };
+}
+
+async function load(lab: Lab, loaded: Loaded, signal: AbortSignal, note: LabOptions["note"]): Promise<void> {
+  const client = connectTo(readAccess(adminConfig(lab.folder)));
+  const resources = loaded.manifests.map((manifest) => JSON.stringify(manifest));
+  const { results, warnings } = await client.apply({ resources, programs: loaded.programs }).catch((error: unknown) => {
+    throw loaded.locate(error);
+  });
+  for (const warning of warnings) note(`warning: ${warning}`);
+  await waitUntilInEffect(
+    client,
+    results.flatMap(({ reference }) => reference ?? []),
+    signal,
+  );
+}
+
+/** As in Mininet, one that fails does not stop the rest, and one that ends in & is left running. */
+async function run(
+  lab: Lab,
+  { folder, commands }: Pick<ImportedLab, "folder" | "commands">,
+  signal: AbortSignal,
+  note: LabOptions["note"],
+): Promise<void> {
+  for (const { host, text, where } of commands) {
+    const shell = recordedAs(lab, `host/${host}`);
+    const inside = ["ip", "netns", "exec", namespaceOf(lab, host), "env", "-C", folder];
+    const status = await runRecorded(shell, [...inside, "sh", "-c", text], signal);
+    if (signal.aborted) {
+      await killRecorded(shell);
+      throw new FleetError("deadline_exceeded", `${stopReason(signal)}: ${where} had not ended; end it with &`);
+    }
+    if (status !== 0) note(`warning: ${where}: the command failed on ${host}; see ${shell.logFile}`);
+  }
+}

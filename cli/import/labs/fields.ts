@@ -1,0 +1,70 @@
+import { z } from "zod";
+import { parseShape } from "../../../controller/resources/parse-shape.ts";
+import { FleetError } from "../../../p4/fleet-error.ts";
+import { isMapping, readDocument } from "../../input/documents.ts";
+import { isCommentKey } from "../../input/json.ts";
+import type { Input } from "../importer.ts";
+import { Part } from "../part.ts";
+import type { Mention } from "./project.ts";
+
+/* Typed reading of a topology file's parts. */
+
+export function rootOf({ bytes, file }: Input): Part {
+  const document = readDocument(bytes, file);
+  return new Part(document, document.value);
+}
+
+function read<T>(part: Part, schema: z.ZodType<T>): T {
+  try {
+    return parseShape(schema, part.value);
+  } catch (error) {
+    throw error instanceof FleetError ? part.refusal(`${part.name}: ${error.message}`) : error;
+  }
+}
+
+const TEXT = z.string();
+const AMOUNT = z.union([z.number(), TEXT]);
+const WHOLE = z.union([z.int().min(0), TEXT.regex(/^\d{1,9}$/, "this must be a whole number").transform(Number)]);
+const optional =
+  <T>(schema: z.ZodType<T>) =>
+  (part: Part): T | undefined =>
+    part.value === undefined || part.value === null ? undefined : read(part, schema);
+
+export const requiredText = (part: Part): string => read(part, TEXT);
+export const text = optional(TEXT);
+export const amount = optional(AMOUNT);
+export const whole = optional(WHOLE);
+export const flag = optional(z.boolean());
+
+export function mention(part: Part): Mention | undefined {
+  const path = text(part);
+  return path ? { path, where: part.where } : undefined;
+}
+
+export function itemsOf(part: Part): Part[] {
+  if (Array.isArray(part.value)) return part.value.map((_, at) => part.get(at));
+  if (part.exists) throw part.refusal(`${part.name} must be a list`);
+  return [];
+}
+
+export function membersOf(part: Part): Part[] {
+  if (part.exists && !isMapping(part.value)) throw part.refusal(`${part.name} must be a mapping of names`);
+  return part.entries().filter(({ name }) => !isCommentKey(name));
+}
+
+/** Lists what nothing has read, but for keys that are switched off, or that `isHarmless`. */
+export function unreadIn(root: Part, isHarmless: (key: string) => boolean = () => false): string[] {
+  return root
+    .unread()
+    .filter(({ name, value }) => value !== false && !isCommentKey(name) && !isHarmless(name))
+    .map(({ where, name }) => `${where}: ${name}${REASONS.has(name) ? ` (${REASONS.get(name)})` : ""}`);
+}
+
+const REASONS = new Map(
+  Object.entries({
+    cpu_port: "an NF has no controller of its own",
+    exec_scripts: "an NF has no controller of its own, so put its entries in a config",
+    tasks_file: "run its commands with p4fleet lab exec",
+    pcap_dump: "run tcpdump on an interface from p4fleet lab status",
+  }),
+);

@@ -1,0 +1,102 @@
+import { suggest } from "../../../p4/suggest.ts";
+import type { Importer, Input } from "../importer.ts";
+import type { Part } from "../part.ts";
+import { exerciseFolderOf } from "./exercise-folder.ts";
+import { flag, itemsOf, membersOf, mention, requiredText, rootOf, text, unreadIn, whole } from "./fields.ts";
+import { checkSize, importProject } from "./import-project.ts";
+import { assignAddresses, assignPorts, STRATEGIES, type Strategy, takeFree } from "./p4app-addresses.ts";
+import { FIRST_GRPC_PORT, gatewayIn, labNetworkOf, type Network, readWire, type Wire } from "./p4utils-network.ts";
+import type { Mention, Project } from "./project.ts";
+
+/** The bridge to which p4-utils cables each switch that has a `cpu_port`. That cable takes a port number. */
+const CPU_BRIDGE = "sw-cpu";
+/** Settings of p4-utils' own console, logs and classes, which change nothing in the network. */
+const HARMLESS = new Set(["cli", "enable_log", "module_name"]);
+
+/** Reads the p4app.json of nsg-ethz/p4-utils. */
+export const p4app: Importer = {
+  description: "a p4-utils p4app.json",
+  recognizes: (text) => /"topology"\s*:\s*\{/.test(text) && /"switches"\s*:/.test(text),
+  convert: (input) => importProject(readProject(input), input),
+};
+
+const programIn = (part: Part): Mention | undefined => mention(part.get("p4_src")) ?? mention(part.get("program"));
+
+function readProject(input: Input): Project {
+  const root = rootOf(input);
+  const topology = root.get("topology");
+  const parts = membersOf(topology.get("switches"));
+  const links = itemsOf(topology.get("links"));
+  checkSize(root.where, parts.length, links.length);
+  const ids = new Set(parts.flatMap((part) => whole(part.get("device_id")) ?? []));
+  const usual = programIn(root);
+  const switches = parts.map((part, at) => ({
+    name: part.name,
+    where: part.where,
+    program: programIn(part) ?? usual,
+    commandFile: mention(part.get("cli_input")),
+    grpcPort: whole(part.get("grpc_port")) ?? FIRST_GRPC_PORT + at,
+    deviceId: whole(part.get("device_id")) ?? takeFree(ids),
+  }));
+
+  const defaults = topology.get("default");
+  const routers = membersOf(topology.get("routers"));
+  const network: Network = {
+    hosts: membersOf(topology.get("hosts")).map((part) => ({
+      name: part.name,
+      where: part.where,
+      gateway: gatewayIn(part.get("defaultRoute")),
+    })),
+    wires: links.map((link) => readLink(link, defaults)),
+    absent: new Set(routers.map(({ name }) => name)),
+    arp: { hosts: flag(defaults.get("auto_arp_tables")) ?? true, gateway: flag(defaults.get("auto_gw_arp")) ?? true },
+  };
+  const cpuWires = parts
+    .filter(({ value }) => Object(value).cpu_port)
+    .map((part) => readWire([part.name, CPU_BRIDGE], part.where, (key) => part.get(key)));
+  assignPorts([...network.wires, ...cpuWires]);
+  const strategy = strategyIn(topology.get("assignment_strategy"));
+  assignAddresses(network, new Map(switches.map(({ name, deviceId }) => [name, deviceId])), strategy);
+  const { skipped, ...lab } = labNetworkOf(network);
+
+  const classOf = (part: Part): string | undefined => text(part.get("switch_node").get("object_name"));
+  const thriftOnly = parts.filter((part) => (classOf(part) ?? classOf(root)) !== "P4RuntimeSwitch");
+  root.get("compiler_module").get("options").get("p4rt");
+  return {
+    folder: exerciseFolderOf(
+      input,
+      switches.flatMap(({ program, commandFile }) => [program, commandFile]),
+    ),
+    switches,
+    ...lab,
+    commands: [],
+    skipped: [
+      ...skipped,
+      ...routers.map(({ where, name }) => `${where}: ${name} (the lab has no routers)`),
+      ...unreadIn(root, (key) => HARMLESS.has(key)),
+    ],
+    warnings: thriftOnly
+      .slice(0, 1)
+      .map(
+        ({ where }) =>
+          `${where}: p4-utils runs ${thriftOnly.map(({ name }) => name).join(", ")} with Thrift only, which no agent can ` +
+          "reach; p4fleet lab up runs P4Runtime switches instead, and so does p4-utils if switch_node is P4RuntimeSwitch",
+      ),
+  };
+}
+
+function readLink(link: Part, defaults: Part): Wire {
+  if (!Array.isArray(link.value) || link.value.length < 2) throw link.refusal('write a link like ["h1", "s1"]');
+  const option = (key: string): Part => {
+    const [own, usual] = [link.get(2).get(key), defaults.get(key)];
+    return own.exists ? own : usual;
+  };
+  return readWire([requiredText(link.get(0)), requiredText(link.get(1))], link.where, option);
+}
+
+function strategyIn(part: Part): Strategy | undefined {
+  const name = text(part)?.toLowerCase();
+  const strategy = STRATEGIES.find((each) => each === name);
+  if (strategy || name === undefined || name === "manual") return strategy;
+  throw part.refusal(`there is no assignment_strategy called ${name}; ${suggest(name, STRATEGIES)}`);
+}

@@ -1,0 +1,44 @@
+import { type CableEnd, formatEnd, joinsSwitches, portsOf, type Topology } from "../../../bmv2/lab/topology.ts";
+import { API_VERSION } from "../../../controller/resources/resource.ts";
+import type { Located } from "../../input/documents.ts";
+import type { Manifest } from "../../input/manifests.ts";
+import { linkName } from "../../lab/declarations.ts";
+import type { NamedProgram } from "../p4info-of.ts";
+
+function manifest(kind: string, name: string, spec: object, where: string): Located<Manifest> {
+  return { value: { apiVersion: API_VERSION, kind, metadata: { name }, spec }, locate: () => where };
+}
+
+/** A switch's program as an NF on that switch, with a port pN for each port N that has a cable. */
+export function functionOn(topology: Topology, name: string, { where, ...program }: NamedProgram): Located<Manifest> {
+  const numbers = portsOf(topology, name).sort((a, b) => a - b);
+  const ports = Object.fromEntries(numbers.map((port) => [`p${port}`, port]));
+  return manifest("NetworkFunction", name, { ...program, targetName: name, ports, configRef: { name } }, where);
+}
+
+/**
+ * An Endpoint or a Link for each cable, and a rule each way along it. Between Dedicated targets the rules only describe
+ * the cables. They are what makes the same manifests work on Shared ones.
+ */
+export function wiringOf(topology: Topology, places: readonly string[]): Located<Manifest>[] {
+  const portOf = ({ node, port }: CableEnd): string => (port === undefined ? node : `${node}:p${port}`);
+  return topology.cables.flatMap((cable, at) => {
+    const { a, b, bandwidthMbps, delayMs } = cable;
+    const where = places[at] ?? "";
+    const rule = (from: string, to: string): Located<Manifest> =>
+      manifest("FlowRule", `from-${from.replace(":", ".")}`, { ingressPort: from, actions: `OUTPUT=${to}` }, where);
+    const link = {
+      a: formatEnd(a),
+      b: formatEnd(b),
+      bandwidth: bandwidthMbps && `${bandwidthMbps}Mbps`,
+      latency: delayMs ? `${delayMs}ms` : undefined,
+    };
+    return [
+      joinsSwitches(cable)
+        ? manifest("Link", linkName(topology, cable), link, where)
+        : manifest("Endpoint", a.node, { port: formatEnd(b) }, where),
+      rule(portOf(a), portOf(b)),
+      rule(portOf(b), portOf(a)),
+    ];
+  });
+}
