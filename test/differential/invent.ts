@@ -43,7 +43,9 @@ export async function inventTrial(program: Program, packetCount: number, random:
     config.tables[nameOf(table)] = { entries: [], defaultAction };
   }
   const keys = new Map(json.pipelines.flatMap(({ tables }) => tables).map(({ name, key }) => [name, key]));
-  const writable = new Map(p4info.tables.filter(isFillable).map((table) => [nameOf(table), table]));
+  const writable = new Map(
+    p4info.tables.filter((table) => isFillable(p4info, table)).map((table) => [nameOf(table), table]),
+  );
   const known = new Set<string>();
   for (let round = 0; round < ROUNDS && writable.size > 0; round++) {
     await rehearse(program, { config, packets }, ({ name }, fields) => {
@@ -58,9 +60,14 @@ export async function inventTrial(program: Program, packetCount: number, random:
   return { config, packets };
 }
 
-/** P4Info gives no width to a key of type `error`, so no client can write one. */
-const isFillable = (table: Table): boolean =>
-  isWritable(table) && table.matchFields.every(({ bitwidth }) => bitwidth > 0);
+/**
+ * P4Info gives no width to a key of type `error`, so no client can write one. And alone, BMv2 aborts
+ * on a hit in a table that shares its action profile.
+ */
+function isFillable(p4info: P4Info, table: Table): boolean {
+  const isShared = byId(p4info.actionProfiles, table.implementationId)?.tableIds.length > 1;
+  return isWritable(table) && !isShared && table.matchFields.every(({ bitwidth }) => bitwidth > 0);
+}
 
 function valuesOf(keys: JsonTable["key"], fields: FieldValues): bigint[] {
   return keys.map(({ target: [header, field], mask }) => {
