@@ -2,6 +2,7 @@ import { createSecureContext } from "node:tls";
 import type { Logger } from "pino";
 import { LAST_PORT, MOST_SLOTS } from "../p4/fabric/layout.ts";
 import { invalid, messageOf } from "../p4/fleet-error.ts";
+import type { Controllers } from "../p4/roster.ts";
 import { suggest } from "../p4/suggest.ts";
 import type { Driver } from "./drivers/driver.ts";
 import { DRIVERS } from "./drivers/registry.ts";
@@ -11,7 +12,7 @@ export interface AgentOptions {
   /** The P4Target that this agent speaks for. */
   name: string;
   /** `address` is `http://HOST:PORT`, or `https://` with an optional `ca` in PEM and the name in its certificate. `token` is the join token. */
-  controller: { address: string; token: string; ca?: string | Buffer; serverName?: string };
+  controller: Controllers & { token: string };
   /** `address` is `HOST:PORT`. */
   switch: { address: string; deviceId: bigint; electionId?: bigint; tls?: SwitchTls };
   /** This agent's own folder. It is made if it is missing. */

@@ -6,12 +6,16 @@ import type { Access } from "../controller/api/access-file.ts";
 import { refusalIn } from "../controller/api/errors.ts";
 import type { KindName, ResourceOf } from "../controller/resources/kinds.ts";
 import { FleetError } from "../p4/fleet-error.ts";
+import { Roster } from "../p4/roster.ts";
 import { FleetService } from "../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { findAccess } from "./access.ts";
 import type { ClientFlags } from "./flags.ts";
 
-/** A controller that is starting or restarting is given this long. */
-const RETRY_DELAYS_MS = [100, 200, 400, 800, 1500];
+/** A controller that is restarting is given this long, and several are given longer to elect a leader. */
+const PATIENCE_MS = { alone: 3000, several: 20_000 };
+const LONGEST_PAUSE_MS = 400;
+/** These may be sent again when it is not known whether they arrived. */
+const REPEATABLE = ["Apply", "List", "Sync", "Inspect", "Explain", "ListTokens"];
 /** For calls that do not wait for anything. */
 const ANSWER_TIMEOUT_MS = 60_000;
 
@@ -33,11 +37,12 @@ export function connect({ config }: ClientFlags): FleetClient {
 export const connectTo = (access: Access): FleetClient => clientOf(FleetService, access);
 
 export function clientOf<Service extends DescService>(service: Service, access: Access): Client<Service> {
+  const roster = new Roster(access);
   const transport = createConnectTransport({
     baseUrl: access.address,
     httpVersion: "1.1",
     nodeOptions: { ca: access.ca, servername: access.serverName },
-    interceptors: [calling(access)],
+    interceptors: [calling(access, roster), roster.interceptor],
   });
   const client: Record<string, unknown> = createClient(service, transport);
   const explained = (error: unknown): never => {
@@ -69,20 +74,25 @@ export async function list<K extends KindName>(
   return resources.map((text) => JSON.parse(text));
 }
 
-/** Sends the token, and repeats a call that cannot have had an effect: one that was refused a connection, or came too fast. */
-function calling({ token }: Access): Interceptor {
+/** Sends the token, and repeats a call that had no effect, or that would have the same one again at another leader. */
+function calling({ token }: Access, roster: Roster): Interceptor {
   return (next) => async (request) => {
     request.header.set("authorization", `Bearer ${token}`);
-    for (const delayMs of request.stream ? [] : RETRY_DELAYS_MS) {
+    const startMs = performance.now();
+    for (let pauseMs = 50; ; pauseMs = Math.min(2 * pauseMs, LONGEST_PAUSE_MS)) {
       try {
         return await next(request);
       } catch (error) {
-        const { rawMessage, metadata } = ConnectError.from(error);
-        if (!rawMessage.includes("ECONNREFUSED") && !metadata.has("retry-after")) throw error;
-        await sleep(delayMs);
+        const { code, rawMessage, metadata } = ConnectError.from(error);
+        const hadNoEffect = rawMessage.includes("ECONNREFUSED") || metadata.has("retry-after");
+        const wasCutOff = roster.hasSeveral && [Code.Unavailable, Code.Aborted, Code.Unknown].includes(code);
+        const isOver =
+          request.signal.aborted || performance.now() - startMs > PATIENCE_MS[roster.hasSeveral ? "several" : "alone"];
+        if (request.stream || isOver || !(hadNoEffect || (wasCutOff && REPEATABLE.includes(request.method.name))))
+          throw error;
+        await sleep(pauseMs);
       }
     }
-    return next(request);
   };
 }
 

@@ -72,9 +72,11 @@ export function asFlag<T>(parse: (text: string, earlier: T) => T): (text: string
   };
 }
 
-export async function readPem(path: string | undefined): Promise<Buffer | undefined> {
-  if (path === undefined) return undefined;
+export function readNamed(path: string): Promise<Buffer> {
   return readFile(path).catch((error: unknown) => {
-    throw invalid(`cannot read ${path} (${messageOf(error)}); name a PEM file`);
+    throw invalid(`cannot read ${path} (${messageOf(error)}); check the path`);
   });
 }
+
+export const readPem = async (path: string | undefined): Promise<Buffer | undefined> =>
+  path === undefined ? undefined : readNamed(path);

@@ -30,6 +30,8 @@ const COMMANDS: Record<string, () => Promise<{ define: Define }>> = {
   counters: () => import("./commands/counters.ts"),
   dashboard: () => import("./commands/dashboard.ts"),
   token: () => import("./commands/token.ts"),
+  backup: () => import("./commands/backup.ts"),
+  restore: () => import("./commands/restore.ts"),
   controller: () => import("./commands/controller.ts"),
   agent: () => import("./commands/agent.ts"),
   switch: async () => ({ define: defineSwitch }),

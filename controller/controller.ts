@@ -1,36 +1,32 @@
-import { existsSync, mkdirSync } from "node:fs";
+import type { RequestListener } from "node:http";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
 import { FleetError, messageOf } from "../p4/fleet-error.ts";
 import { isLoopback } from "../p4/loopback.ts";
-import { AgentService } from "../proto/gen/p4fleet/v1/agent_pb.ts";
-import { FleetService } from "../proto/gen/p4fleet/v1/fleet_pb.ts";
-import { TokenService } from "../proto/gen/p4fleet/v1/token_pb.ts";
-import { Dispatch } from "./agents/dispatch.ts";
-import { RollCall } from "./agents/roll-call.ts";
-import { type Access, readAccess, writeAccess } from "./api/access-file.ts";
-import { agentService } from "./api/agent-service.ts";
-import { fleetService } from "./api/fleet-service.ts";
-import { type Server, serve } from "./api/server.ts";
-import { tokenService } from "./api/token-service.ts";
-import { dashboardPages } from "./dashboard/pages.ts";
-import { monitoringPages } from "./monitoring/pages.ts";
-import { formatTime } from "./resources/resource.ts";
+import { ROSTER_HEADER } from "../p4/roster.ts";
+import type { Access } from "./api/access-file.ts";
+import { createHandler } from "./api/handler.ts";
+import { type Listen, type Listener, listen } from "./api/listener.ts";
+import { healthPages } from "./monitoring/pages.ts";
 import { auditTo } from "./security/audit.ts";
 import { type Identity, ownIdentity } from "./security/certificate.ts";
-import { type Caller, Credentials } from "./security/credentials.ts";
-import { DEFAULT_LIMITS, Gate, type Limits } from "./security/gate.ts";
-import { Fleet } from "./state/fleet.ts";
-import { Programs } from "./state/programs.ts";
-import { Ledger } from "./store/ledger.ts";
-import { openLmdbStore } from "./store/lmdb.ts";
-import { PROGRAMS, under } from "./store/records.ts";
-import { Writer } from "./writer.ts";
+import { FirstTokens } from "./security/first-tokens.ts";
+import { DEFAULT_LIMITS, type Limits } from "./security/gate.ts";
+import type { EtcdAddress } from "./store/etcd/address.ts";
+import { makeDataFolder, openHome } from "./store/open.ts";
+import type { Store } from "./store/store.ts";
+import { startTerm, type Term, type TermOptions } from "./term.ts";
+
+/** How often a standby asks whether it may lead. The leader asks less often who else is there. */
+const STANDBY_POLL_MS = 200;
+const LEADER_POLL_MS = 1000;
 
 export interface ControllerOptions {
-  /** Port 0 takes a free one. */
-  readonly listen: { readonly host: string; readonly port: number };
+  readonly listen: Listen;
   readonly dataDir: string;
+  /** With none, the store is in the data folder. */
+  readonly etcd?: EtcdAddress | undefined;
   readonly log: Logger;
   /** True makes a certificate. Beyond loopback there is always TLS. */
   readonly tls?: Identity | true | undefined;
@@ -42,103 +38,118 @@ export interface ControllerOptions {
 }
 
 export interface Controller {
-  /** The contents of the admin.json and agent.json in its data folder. */
+  /** What it first wrote into the admin.json and agent.json in its data folder. */
   readonly admin: Access;
   readonly agent: Access;
   stop(): Promise<void>;
 }
 
-export async function startController({
-  listen,
-  dataDir,
-  log,
-  now = Date.now,
-  ...options
-}: ControllerOptions): Promise<Controller> {
+/** Resolves once it listens, as the leader if no other controller is. */
+export async function startController(options: ControllerOptions): Promise<Controller> {
+  const { dataDir, log, now = Date.now } = options;
+  makeDataFolder(dataDir);
+  const home = await openHome(dataDir, options.etcd);
+  const audit = auditTo(join(dataDir, "audit.jsonl"), now, log);
+  const office = new Office({ home, limits: { ...DEFAULT_LIMITS, ...options.limits }, audit, log, now });
   try {
-    mkdirSync(dataDir, { recursive: true, mode: 0o700 });
-  } catch (error) {
-    throw new FleetError("failed_precondition", `cannot make ${dataDir} (${messageOf(error)}); give another --data`);
-  }
-  const store = await openLmdbStore(join(dataDir, "store"));
-  const { revision, records } = await store.load();
-  const ledger = new Ledger(store, revision, records);
-  const credentials = new Credentials(records, (writes) => store.commit(writes));
-  const fleet = new Fleet(now(), ledger.everything(), revision, new Programs(under(records, PROGRAMS)));
-  const dispatch = new Dispatch(fleet, store);
-  const writer = new Writer(fleet, ledger, dispatch, { log, now });
-  const rollCall = new RollCall(writer, dispatch);
-  ledger.watch((changes) => {
-    for (const { after } of changes) {
-      if (after?.kind !== "Event") continue;
-      const { uid: _, ...about } = after.involvedObject;
-      log[after.type === "Warning" ? "warn" : "info"]({ about, reason: after.reason }, after.message);
-    }
-  });
-
-  let server: Server | undefined;
-  let notReady: string | undefined = "the controller is starting";
-  const stop = async (): Promise<void> => {
-    notReady = "the controller is stopping";
-    rollCall.stop();
-    await writer.stop();
-    await server?.close();
-    await store.close();
-  };
-  try {
-    const tls = options.tls ?? (isLoopback(listen.host) ? undefined : true);
-    const identity = tls === true ? await ownIdentity(records, store) : tls;
-    const limits = { ...DEFAULT_LIMITS, ...options.limits };
-    const gate = new Gate(credentials, limits);
-    const audit = auditTo(join(dataDir, "audit.jsonl"), now, log);
-    const parts = { writer, ledger, dispatch, rollCall, credentials, audit, now };
-    server = await serve({
-      ...listen,
-      log,
-      tls: identity,
-      requestBytes: limits.requestBytes,
-      admit: (request, response) => gate.admit(request, response),
-      pages: new Map([...dashboardPages(), ...monitoringPages({ fleet, dispatch, whyNotReady: () => notReady })]),
-      routes: (router) =>
-        router
-          .service(FleetService, fleetService(parts))
-          .service(AgentService, agentService(parts))
-          .service(TokenService, tokenService(credentials, audit, now)),
-    });
-    const url = new URL(server.address);
+    const tls = options.tls ?? (isLoopback(options.listen.host) ? undefined : true);
+    const identity = tls === true ? await ownIdentity(home) : tls;
+    const url = new URL(await office.listen(options.listen, identity));
     url.host = options.advertise ?? url.host;
-    const way = { address: url.origin, ...identity?.trust };
-    const issuedAt = formatTime(now());
-    const admin = await grantAccess(
-      join(dataDir, "admin.json"),
-      { name: "admin", role: "admin", issuedAt },
-      way,
-      credentials,
-    );
-    const agent = await grantAccess(
-      join(dataDir, "agent.json"),
-      { name: "agents", role: "join", issuedAt },
-      way,
-      credentials,
-    );
-    notReady = undefined;
-    log.info({ address: server.address, dataDir }, "the controller is listening");
-    return { admin, agent, stop };
+    const tokens = await FirstTokens.grant(home, dataDir, { address: url.origin, ...identity?.trust }, now());
+    await office.run(url.origin, (others) => tokens.write(others));
+    log.info({ address: url.origin, dataDir }, "the controller is listening");
+    return { admin: tokens.admin, agent: tokens.agent, stop: () => office.close() };
   } catch (error) {
-    await stop();
+    await office.close();
     throw error;
   }
 }
 
-/** Keeps the token in a file if it is good, so removing the file and restarting is how a token is replaced. */
-async function grantAccess(
-  path: string,
-  caller: Caller,
-  way: Omit<Access, "token">,
-  credentials: Credentials,
-): Promise<Access> {
-  const kept = existsSync(path) ? readAccess(path).token : undefined;
-  const token = kept && credentials.holderOf(kept)?.role === caller.role ? kept : await credentials.issue(caller);
-  writeAccess(path, { ...way, token });
-  return { ...way, token };
+/** Stands by until it may lead, leads until it may not, and then stands by again. */
+class Office {
+  readonly #closing = new AbortController();
+  readonly #standby: RequestListener;
+  #listener: Listener | undefined;
+  #leading: { store: Store; term: Term } | undefined;
+  #roster = "";
+  #running: Promise<void> | undefined;
+  #ending: Promise<void> | undefined;
+
+  constructor(private readonly options: TermOptions) {
+    const reason = "this controller is not the leader";
+    this.#standby = createHandler({
+      log: options.log,
+      pages: new Map(healthPages(reason)),
+      admit(_request, response) {
+        response.setHeader("retry-after", "1");
+        throw new FleetError("unavailable", `${reason}, and no leader answered; check the other controllers and etcd`);
+      },
+    });
+  }
+
+  async listen(where: Listen, identity: Identity | undefined): Promise<string> {
+    this.#listener = await listen(where, identity, (request, response) => {
+      if (this.#roster.includes(",")) response.setHeader(ROSTER_HEADER, this.#roster);
+      (this.#leading?.term.handle ?? this.#standby)(request, response);
+    });
+    return this.#listener.address;
+  }
+
+  /** Resolves after its first try to lead, and goes on in the background. */
+  async run(address: string, onRoster: (others: string[]) => void): Promise<void> {
+    const { home, log } = this.options;
+    const round = async (): Promise<void> => {
+      const all = await home.announce(address);
+      if (!this.#leading) await this.#tryToLead();
+      if (all.join() !== this.#roster) onRoster(all.filter((each) => each !== address));
+      this.#roster = all.join();
+    };
+    await round();
+    if (!this.#leading) log.info("another controller leads, and this one stands by");
+
+    const { signal } = this.#closing;
+    const pause = (): Promise<boolean> =>
+      sleep(this.#leading ? LEADER_POLL_MS : STANDBY_POLL_MS, true, { signal }).catch(() => false);
+    this.#running = (async () => {
+      let complaint: string | undefined;
+      while (await pause()) {
+        const failure = await round().then(() => undefined, messageOf);
+        if (failure && failure !== complaint && !signal.aborted) log.warn(`${failure}. The controller keeps trying`);
+        complaint = failure;
+      }
+    })();
+  }
+
+  async close(): Promise<void> {
+    if (this.#closing.signal.aborted) return;
+    this.#closing.abort();
+    await this.#stepDown();
+    await this.#listener?.close();
+    await this.options.home.close();
+    await this.#running;
+  }
+
+  async #tryToLead(): Promise<void> {
+    const { home, log } = this.options;
+    await this.#ending;
+    const store = await home.lead();
+    if (!store) return;
+    const term = await startTerm(store, this.options);
+    if (store.lost.aborted || this.#closing.signal.aborted) return term.end();
+    this.#leading = { store, term };
+    log.info({ epoch: store.epoch }, "this controller leads");
+    store.lost.addEventListener("abort", () => {
+      if (this.#leading?.store !== store) return;
+      log.warn(messageOf(store.lost.reason));
+      void this.#stepDown();
+      this.#listener?.hangUp();
+    });
+  }
+
+  #stepDown(): Promise<void> | undefined {
+    this.#ending = this.#leading?.term.end() ?? this.#ending;
+    this.#leading = undefined;
+    return this.#ending;
+  }
 }

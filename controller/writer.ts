@@ -135,7 +135,9 @@ export class Writer {
       this.#changes = [];
       batch.discard();
       this.#pausedUntil = this.options.now() + RETRY_MS;
-      const message = `the store refused a write (${messageOf(error)}), so nothing was changed; check the controller's disk`;
+      const message = ledger.isLost
+        ? `${messageOf(error)}. The change may or may not be stored, as a whole; make it again`
+        : `the store refused a write (${messageOf(error)}), so nothing was changed; check the controller's disk`;
       this.options.log.error(message);
       for (const { reject } of [...waiters, ...this.#waiters.splice(0)]) reject(new FleetError("unavailable", message));
     }

@@ -16,6 +16,6 @@ export function fence(held: Assignment | undefined, offered: Assignment): Blocke
   return new Blocked(
     "StaleAssignment",
     `the controller is behind the agent, which holds generation ${held.generation} of epoch ${held.epoch}; ` +
-      "if its store was restored from a backup, start the agent with --overwrite",
+      "if its store was put back from a copy of its files, start the agent with --overwrite",
   );
 }

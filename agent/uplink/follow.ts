@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { messageOf } from "../../p4/fleet-error.ts";
+import { Roster } from "../../p4/roster.ts";
 import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Alarm } from "../alarm.ts";
 import { backOff } from "../backoff.ts";
@@ -19,6 +20,8 @@ import { keepReporting } from "./report.ts";
 const SILENCE_MS = 15_000;
 const CALL_TIMEOUT_MS = 30_000;
 const MOST_RETRY_MS = 2000;
+/** With several controllers, a new leader is only seconds away. */
+const ELECTION_RETRY_MS = 800;
 /** A stream that ends sooner does not count as a recovery. */
 const STEADY_MS = 5000;
 
@@ -41,6 +44,7 @@ export async function followController(following: Following, signal: AbortSignal
     controller: { address, token },
   } = settings;
   const { credential } = folder.state;
+  const roster = new Roster(settings.controller);
   let mustJoin = !folder.state.assignment;
   let failures = 0;
   let lastLogged = "";
@@ -50,7 +54,7 @@ export async function followController(following: Following, signal: AbortSignal
   };
 
   while (!signal.aborted) {
-    const { controller, close } = dialController(settings.controller, credential);
+    const { controller, close } = dialController(settings.controller, credential, roster);
     const startMs = performance.now();
     try {
       if (mustJoin)
@@ -70,7 +74,7 @@ export async function followController(following: Following, signal: AbortSignal
       close();
     }
     if (lastLogged.startsWith("following") && performance.now() - startMs > STEADY_MS) failures = 0;
-    await backOff(failures++, MOST_RETRY_MS, signal);
+    await backOff(failures++, roster.hasSeveral ? ELECTION_RETRY_MS : MOST_RETRY_MS, signal);
   }
 }
 
@@ -139,10 +143,10 @@ async function follow(
   }
 }
 
-function complaint({ code, rawMessage }: ConnectError, { name, controller: { address } }: Settings): string {
+function complaint({ code, rawMessage }: ConnectError, { controller: { address } }: Settings): string {
   switch (code) {
     case Code.AlreadyExists:
-      return `another agent has joined as ${name}; choose another --name, or delete that P4Target first`;
+      return rawMessage;
     case Code.Unauthenticated:
     case Code.PermissionDenied:
       return `the controller at ${address} refused the agent (${rawMessage}); give it that controller's agent.json`;

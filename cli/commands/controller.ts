@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
-import { type ControllerOptions, startController } from "../../controller/controller.ts";
+import type { Listen } from "../../controller/api/listener.ts";
+import { startController } from "../../controller/controller.ts";
 import { parseQuantity } from "../../controller/resources/quantity.ts";
 import { loadPlugins } from "../../controller/scheduler/plugins.ts";
 import { type Identity, suppliedIdentity } from "../../controller/security/certificate.ts";
@@ -9,14 +10,12 @@ import { defaultControllerFolder } from "../access.ts";
 import { interrupted } from "../exit.ts";
 import { asFlag, parseListen, readPem, repeated } from "../flags.ts";
 import { createLog, logLevelFlag } from "../log.ts";
-
-type Listen = ControllerOptions["listen"];
+import { etcdFrom, type StoreFlags, withStoreFlags } from "../store-flags.ts";
 
 const DEFAULT_LISTEN = "127.0.0.1:7400";
 
-interface Flags {
+interface Flags extends StoreFlags {
   listen: Listen;
-  data?: string;
   plugin?: string[];
   tls?: true;
   tlsCert?: string;
@@ -30,10 +29,9 @@ interface Flags {
 
 export function define(command: Command): void {
   const listen = new Option("--listen <host:port>", "where to serve the API; port 0 takes a free one");
-  command
+  withStoreFlags(command)
     .description("run the controller")
     .addOption(listen.argParser(asFlag<Listen>(parseListen)).default(parseListen(DEFAULT_LISTEN), DEFAULT_LISTEN))
-    .option("--data <dir>", "its store, admin.json and agent.json (default: ~/.local/state/p4fleet/controller)")
     .option("--plugin <file>", "a JavaScript module of scheduler filters and weighers; may be repeated", repeated)
     .option("--advertise <host[:port]>", "the address to write into admin.json and agent.json", asFlag(parseAdvertised))
     .option("--tls", "use TLS on loopback too; beyond it, TLS is always on")
@@ -57,6 +55,7 @@ async function run(flags: Flags): Promise<void> {
   const controller = await startController({
     listen: flags.listen,
     dataDir: flags.data ?? defaultControllerFolder(),
+    etcd: await etcdFrom(flags),
     log: createLog("controller", flags.logLevel),
     tls: (await identityFrom(flags)) ?? flags.tls,
     advertise: flags.advertise,

@@ -26,7 +26,9 @@ export class Session {
   constructor(readonly target: string) {}
 
   get generation(): number {
-    return Number(this.report?.generation ?? 0);
+    const reported = Number(this.report?.generation ?? 0);
+    // After a restore, an agent holds a generation from a history that is no longer ours.
+    return reported <= (this.wanted?.generation ?? 0) ? reported : 0;
   }
 
   get isUpToDate(): boolean {

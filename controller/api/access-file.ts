@@ -8,6 +8,7 @@ const FORMAT = 1;
 const accessFile = z.object({
   format: z.literal(FORMAT),
   address: z.url({ protocol: /^https?$/ }),
+  others: z.array(z.url({ protocol: /^https?$/ })).optional(),
   ca: z.string().optional(),
   serverName: z.string().optional(),
   token: z.string().regex(/^[!-~]+$/),
@@ -17,6 +18,8 @@ const accessFile = z.object({
 /** How to reach a controller, as admin.json and agent.json hold it. */
 export interface Access extends Trust {
   readonly address: string;
+  /** The controllers that share its store. */
+  readonly others?: readonly string[] | undefined;
   readonly token: string;
   /** A tenant's, which commands use when they are given none. */
   readonly namespace?: string | undefined;

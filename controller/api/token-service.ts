@@ -41,7 +41,8 @@ export function tokenService(
       return { token };
     },
 
-    listTokens() {
+    async listTokens() {
+      await credentials.refresh();
       const callers = credentials.all().sort((a, b) => compareText(a.name, b.name));
       return {
         holders: callers.map((caller) => ({ ...caller, role: caller.role === "join" ? "agent" : caller.role })),
@@ -50,6 +51,7 @@ export function tokenService(
 
     async revoke({ name }, { requestHeader }) {
       const by = credentials.authenticate(requestHeader.get("authorization"));
+      await credentials.refresh();
       if (!credentials.has(name)) {
         throw new FleetError(
           "not_found",

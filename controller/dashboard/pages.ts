@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { packagePath } from "../../p4/package-path.ts";
-import type { Page, Reply } from "../api/server.ts";
+import type { Page, Reply } from "../api/handler.ts";
 
 export const DASHBOARD_PATH = "/dashboard/";
 

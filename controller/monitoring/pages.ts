@@ -1,4 +1,4 @@
-import type { Page, Reply } from "../api/server.ts";
+import type { Page, Reply } from "../api/handler.ts";
 import type { Sources } from "./sources.ts";
 
 const text = (status: number, body: string): Reply => ({
@@ -7,21 +7,20 @@ const text = (status: number, body: string): Reply => ({
   body: `${body}\n`,
 });
 
-/** `/healthz` and `/readyz`, which need no token and so say nothing of the fleet, and `/metrics`, which needs one. */
-export function monitoringPages(sources: Sources): [path: string, page: Page][] {
+/** `/healthz` and `/readyz`, which need no token and so say nothing of the fleet. */
+export function healthPages(whyNotReady: string | undefined): [path: string, page: Page][] {
+  return [
+    ["/healthz", { isPublic: true, get: () => text(200, "ok") }],
+    ["/readyz", { isPublic: true, get: () => (whyNotReady ? text(503, whyNotReady) : text(200, "ok")) }],
+  ];
+}
+
+export function metricsPage(sources: Sources): [path: string, page: Page] {
   // prom-client is loaded by the first scrape, so a controller that is never scraped does not pay for it.
   let scraper: Promise<(withCounters: boolean) => Promise<Reply>> | undefined;
-  const metrics: Page["get"] = async (query) => {
+  const get: Page["get"] = async (query) => {
     scraper ??= import("./scrape.ts").then(({ createScraper }) => createScraper(sources));
     return (await scraper)(query.get("counters") !== "false");
   };
-  const readiness: Page["get"] = () => {
-    const reason = sources.whyNotReady();
-    return reason === undefined ? text(200, "ok") : text(503, reason);
-  };
-  return [
-    ["/healthz", { isPublic: true, get: () => text(200, "ok") }],
-    ["/readyz", { isPublic: true, get: readiness }],
-    ["/metrics", { isPublic: false, get: metrics }],
-  ];
+  return ["/metrics", { isPublic: false, get }];
 }

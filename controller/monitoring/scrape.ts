@@ -1,5 +1,5 @@
 import { collectDefaultMetrics, Registry } from "prom-client";
-import type { Reply } from "../api/server.ts";
+import type { Reply } from "../api/handler.ts";
 import { counterMetrics } from "./counter-metrics.ts";
 import { type Reading, readCounters } from "./read-counters.ts";
 import type { Sources } from "./sources.ts";

@@ -5,6 +5,4 @@ import type { Fleet } from "../state/fleet.ts";
 export interface Sources {
   readonly fleet: Fleet;
   readonly dispatch: Pick<Dispatch, "sessionOf">;
-  /** Undefined while the controller takes calls. Anyone may read the reason. */
-  whyNotReady(): string | undefined;
 }

@@ -2,7 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { createSecureContext } from "node:tls";
 import { invalid, messageOf } from "../../p4/fleet-error.ts";
 import { CERTIFICATE, decodeJson, encodeJson } from "../store/records.ts";
-import type { Store } from "../store/store.ts";
+import type { Home } from "../store/store.ts";
 
 /** Clients ask for this name whatever address they dial, so a controller may move or sit behind NAT. */
 const OWN_NAME = "controller.p4fleet.invalid";
@@ -36,13 +36,9 @@ export function suppliedIdentity({ cert, key, ca }: KeyPair & { ca?: string | un
 }
 
 /** The certificate that a store's controllers share, which is made when it is first needed. */
-export async function ownIdentity(
-  records: ReadonlyMap<string, Uint8Array>,
-  store: Pick<Store, "commit">,
-): Promise<Identity> {
-  const record = records.get(CERTIFICATE);
-  const pair = record ? decodeJson<KeyPair>(record) : await makeKeyPair();
-  if (!record) await store.commit(new Map([[CERTIFICATE, encodeJson(pair)]]));
+export async function ownIdentity(home: Home): Promise<Identity> {
+  const stored = (await home.read(CERTIFICATE)).get(CERTIFICATE);
+  const pair = decodeJson<KeyPair>(stored ?? (await home.introduce(CERTIFICATE, encodeJson(await makeKeyPair()))));
   return { ...pair, trust: { ca: pair.cert, serverName: OWN_NAME } };
 }
 

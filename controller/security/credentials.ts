@@ -1,7 +1,8 @@
 import { createHash, randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import { FleetError } from "../../p4/fleet-error.ts";
-import { CREDENTIALS, decodeJson, encodeJson, under } from "../store/records.ts";
-import type { Writes } from "../store/store.ts";
+import { CREDENTIALS, decodeJson, encodeJson } from "../store/records.ts";
+import type { Records, Writes } from "../store/store.ts";
 
 /** Who is calling. A `join` token lets an agent get the `agent` credential of one target. */
 export interface Caller {
@@ -15,21 +16,40 @@ export interface Caller {
 
 export const agentName = (target: string): string => `agent/${target}`;
 
-const hashOf = (token: string): string => createHash("sha256").update(token).digest("hex");
+export const newToken = (): string => randomBytes(32).toString("base64url");
+
+/** The key of a token's record. */
+export const credentialKey = (token: string): string => CREDENTIALS + createHash("sha256").update(token).digest("hex");
+
+/** Unknown tokens can make the store be read at most this often. */
+const REREAD_MS = 100;
+
+const keyIn = (authorization: string | null | undefined): string =>
+  credentialKey(/^Bearer (\S+)$/i.exec(authorization ?? "")?.[1] ?? "");
+
+export interface CredentialStore {
+  save(writes: Writes): Promise<void>;
+  /** Every credential's record. Controllers that stand by add those of their own admin.json and agent.json. */
+  reread(): Promise<Records>;
+}
 
 /** The tokens that the controller accepts. Only their hashes are kept. */
 export class Credentials {
   onRevoke: (caller: Caller) => void = () => {};
 
   readonly #callers = new Map<string, Caller>();
-  readonly #hashes = new Map<string, string>();
+  readonly #keys = new Map<string, string>();
   readonly #changing = new Set<string>();
+  /** So that a read which was under way cannot bring one back. */
+  readonly #revoked = new Set<string>();
+  #reread: Promise<void> | undefined;
+  #rereadMs = -Infinity;
 
   constructor(
-    records: ReadonlyMap<string, Uint8Array>,
-    private readonly save: (writes: Writes) => Promise<void>,
+    records: Records,
+    private readonly store: CredentialStore,
   ) {
-    for (const [hash, record] of under(records, CREDENTIALS)) this.#add(hash, decodeJson(record));
+    this.#adopt(records);
   }
 
   all(): Caller[] {
@@ -37,17 +57,16 @@ export class Credentials {
   }
 
   has(name: string): boolean {
-    return this.#hashes.has(name);
+    return this.#keys.has(name);
   }
 
   holderOf(token: string): Caller | undefined {
-    return this.#callers.get(hashOf(token));
+    return this.#callers.get(credentialKey(token));
   }
 
   /** The caller that an Authorization header stands for. */
   authenticate(authorization: string | null | undefined): Caller {
-    const [, token] = /^Bearer (\S+)$/i.exec(authorization ?? "") ?? [];
-    const caller = token === undefined ? undefined : this.holderOf(token);
+    const caller = this.#callers.get(keyIn(authorization));
     if (caller) return caller;
     throw new FleetError(
       "unauthenticated",
@@ -56,11 +75,26 @@ export class Credentials {
     );
   }
 
+  /** Like `authenticate`, but looks in the store before it refuses. */
+  async meet(authorization: string | undefined): Promise<Caller> {
+    if (authorization && !this.#callers.has(keyIn(authorization))) await this.refresh();
+    return this.authenticate(authorization);
+  }
+
+  refresh(): Promise<void> {
+    this.#reread ??= sleep(Math.max(0, this.#rereadMs + REREAD_MS - performance.now())).then(async () => {
+      [this.#reread, this.#rereadMs] = [undefined, performance.now()];
+      this.#adopt(await this.store.reread());
+    });
+    return this.#reread;
+  }
+
   /** Gives a caller a token, in place of any that its name has, and returns it. */
-  async issue(caller: Caller, token = randomBytes(32).toString("base64url")): Promise<string> {
-    const hash = hashOf(token);
-    await this.#replace(caller.name, new Map([[CREDENTIALS + hash, encodeJson(caller)]]));
-    this.#add(hash, caller);
+  async issue(caller: Caller, token = newToken()): Promise<string> {
+    const record = new Map([[credentialKey(token), encodeJson(caller)]]);
+    await this.#replace(caller.name, record);
+    this.#revoked.delete(credentialKey(token));
+    this.#adopt(record);
     return token;
   }
 
@@ -68,21 +102,27 @@ export class Credentials {
     return this.#replace(name, new Map());
   }
 
-  async #replace(name: string, writes: Map<string, Uint8Array | undefined>): Promise<void> {
+  async #replace(name: string, writes: Writes): Promise<void> {
     if (this.#changing.has(name)) throw new FleetError("unavailable", `token ${name} is being changed; try again`);
-    const old = this.#hashes.get(name);
-    if (old) writes.set(CREDENTIALS + old, undefined);
+    const old = this.#keys.get(name);
     this.#changing.add(name);
-    await this.save(writes).finally(() => this.#changing.delete(name));
+    await this.store
+      .save(old ? new Map([[old, undefined], ...writes]) : writes)
+      .finally(() => this.#changing.delete(name));
     const revoked = old && this.#callers.get(old);
     if (!revoked) return;
+    this.#revoked.add(old);
     this.#callers.delete(old);
-    this.#hashes.delete(name);
+    this.#keys.delete(name);
     this.onRevoke(revoked);
   }
 
-  #add(hash: string, caller: Caller): void {
-    this.#callers.set(hash, caller);
-    this.#hashes.set(caller.name, hash);
+  #adopt(records: Records): void {
+    for (const [key, record] of records) {
+      if (!key.startsWith(CREDENTIALS) || this.#callers.has(key) || this.#revoked.has(key)) continue;
+      const caller = decodeJson<Caller>(record);
+      this.#callers.set(key, caller);
+      this.#keys.set(caller.name, key);
+    }
   }
 }

@@ -35,8 +35,8 @@ export class Gate {
     };
   }
 
-  admit(request: IncomingMessage, response: ServerResponse): void {
-    const caller = this.credentials.authenticate(request.headers.authorization);
+  async admit(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const caller = await this.credentials.meet(request.headers.authorization);
     const roles = rolesFor(request.url ?? "");
     if (!roles.includes(caller.role)) {
       const wanted = roles.includes("admin") ? "an admin's token, as in admin.json" : "the controller's agent.json";

@@ -16,7 +16,7 @@ export class Ledger {
   #uses = new Map<string, number>();
 
   constructor(
-    private readonly store: Store,
+    private readonly store: Pick<Store, "commit" | "lost">,
     public revision: number,
     records: ReadonlyMap<string, Uint8Array>,
   ) {
@@ -27,6 +27,11 @@ export class Ledger {
       if (digests.length > 0) this.#named.set(RESOURCES + key, digests);
       for (const digest of digests) this.#uses.set(digest, (this.#uses.get(digest) ?? 0) + 1);
     }
+  }
+
+  /** Whether the fate of a commit that failed is unknown. */
+  get isLost(): boolean {
+    return this.store.lost.aborted;
   }
 
   everything(): AnyResource[] {
@@ -82,7 +87,7 @@ export class Ledger {
         writes.set(PROGRAMS + digest, count === 0 ? undefined : programs.packed.get(digest));
     }
 
-    await this.store.commit(writes, revision);
+    await this.store.commit(writes, { revision });
 
     this.revision = revision;
     this.#uses = uses;

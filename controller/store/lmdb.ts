@@ -1,68 +1,89 @@
-import { randomUUID } from "node:crypto";
 import { open, type RootDatabase } from "lmdb";
 import { FleetError, messageOf } from "../../p4/fleet-error.ts";
-import { STORE_FORMAT, type Store } from "./store.ts";
+import { decodeJson, encodeJson } from "./records.ts";
+import { type Header, type Home, nextTerm, type Records, requireFormat, type Store } from "./store.ts";
 
 const HEADER = "header";
 
-interface Header {
-  readonly format: number;
-  readonly id: string;
-  readonly epoch: number;
-  readonly revision: number;
-}
-
 type Database = RootDatabase<Uint8Array, string>;
 
-/** Opens the store in a folder, making it if there is none. */
-export async function openLmdbStore(path: string): Promise<Store> {
+/** Opens the store in a folder, making it if there is none. One process at a time may have it open. */
+export async function openLmdb(path: string): Promise<Home> {
   const db = openDatabase(path);
-  const readHeader = (): Header | undefined => {
-    const bytes = db.get(HEADER);
-    return bytes && JSON.parse(Buffer.from(bytes).toString());
-  };
-  const writeHeader = (header: Header): unknown => db.put(HEADER, Buffer.from(JSON.stringify(header)));
-
-  let header: Header;
   try {
-    const stored = readHeader() ?? { format: STORE_FORMAT, id: randomUUID(), epoch: 0, revision: 1 };
-    refuseIfUnusable(db, path, stored);
-    header = { ...stored, epoch: stored.epoch + 1 };
-    await writeHeader(header);
+    const header = headerOf(db);
+    if (header) requireFormat(header.format, `the store in ${path}`);
+    refuseIfInUse(db, path);
   } catch (error) {
     await db.close();
     throw error;
   }
+  return {
+    read: async (prefix) => recordsIn(db, prefix),
+    async introduce(key, value) {
+      await db.ifNoExists(key, () => db.put(key, value));
+      return db.get(key) ?? value;
+    },
+    announce: async (address) => [address],
+    lead: () => lead(db, path),
+    close: () => db.close(),
+  };
+}
 
+async function lead(db: Database, path: string): Promise<Store> {
+  const losing = new AbortController();
+  let header = await db.transaction(() => {
+    const next = nextTerm(headerOf(db));
+    db.put(HEADER, encodeJson(next));
+    return next;
+  });
   return {
     id: header.id,
     epoch: header.epoch,
-    async load() {
-      const entries = db.getRange().filter(({ key }) => key !== HEADER);
-      const records = new Map(entries.map(({ key, value }): [string, Uint8Array] => [key, value]));
-      return { revision: readHeader()?.revision ?? header.revision, records };
+    lost: losing.signal,
+    load: async () => ({ revision: (headerOf(db) ?? header).revision, records: recordsIn(db, "") }),
+    async commit(writes, change) {
+      const written = await db
+        .childTransaction(() => {
+          const stored = headerOf(db);
+          if (stored?.epoch !== header.epoch) return undefined;
+          for (const [key, value] of writes) {
+            if (value) db.put(key, value);
+            else db.remove(key);
+          }
+          const next = { ...stored, ...change };
+          db.put(HEADER, encodeJson(next));
+          return next;
+        })
+        .catch(withItsCause);
+      if (!written)
+        losing.abort(new FleetError("unavailable", `another controller has taken over ${path}; stop this one`));
+      losing.signal.throwIfAborted();
+      header = written ?? header;
     },
-    async commit(writes, revision) {
-      const isOurs = await db.transaction(() => {
-        if (readHeader()?.epoch !== header.epoch) return false;
-        for (const [key, value] of writes) {
-          if (value) db.put(key, value);
-          else db.remove(key);
-        }
-        if (revision !== undefined) writeHeader({ ...header, revision });
-        return true;
-      });
-      if (!isOurs)
-        throw new FleetError("failed_precondition", `another controller has taken over ${path}; stop this one`);
-    },
-    close: () => db.close(),
   };
+}
+
+/** lmdb-js puts the reason for a failed commit in a second promise, which would end the process if it were left. */
+async function withItsCause(error: unknown): Promise<never> {
+  await Object(error).commitError;
+  throw error;
+}
+
+function headerOf(db: Database): Header | undefined {
+  const bytes = db.get(HEADER);
+  return bytes && decodeJson(bytes);
+}
+
+function recordsIn(db: Database, prefix: string): Records {
+  const range = db.getRange(prefix ? { start: prefix, end: `${prefix}\uffff` } : {});
+  return new Map(range.filter(({ key }) => key !== HEADER).map(({ key, value }): [string, Uint8Array] => [key, value]));
 }
 
 function openDatabase(path: string): Database {
   try {
     // Without overlapping syncs, a commit resolves only when it has been flushed.
-    return open({ path, noSubdir: false, encoding: "binary", overlappingSync: false });
+    return open({ path, noSubdir: false, encoding: "binary", overlappingSync: false, eventTurnBatching: false });
   } catch (error) {
     throw new FleetError(
       "failed_precondition",
@@ -71,13 +92,7 @@ function openDatabase(path: string): Database {
   }
 }
 
-function refuseIfUnusable(db: Database, path: string, { format }: Header): void {
-  if (format !== STORE_FORMAT) {
-    throw new FleetError(
-      "failed_precondition",
-      `the store in ${path} has format ${format}, and this p4fleet reads ${STORE_FORMAT}; upgrade p4fleet`,
-    );
-  }
+function refuseIfInUse(db: Database, path: string): void {
   db.readerCheck();
   const readers = [...db.readerList().matchAll(/^\s*(\d+) /gm)].map(([, pid]) => Number(pid));
   const other = readers.find((pid) => pid !== process.pid);

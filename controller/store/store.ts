@@ -1,17 +1,62 @@
+import { randomUUID } from "node:crypto";
+import { FleetError } from "../../p4/fleet-error.ts";
+
 /** The version of all that a store holds. A release that changes it must migrate what earlier ones wrote. */
 export const STORE_FORMAT = 1;
+
+export interface Header {
+  readonly format: number;
+  /** Tells this store from any other, an emptied one in the same place included. */
+  readonly id: string;
+  /** Higher for each writer in turn. */
+  readonly epoch: number;
+  readonly revision: number;
+}
+
+export type Records = Map<string, Uint8Array>;
 
 /** New values by key. Undefined deletes. */
 export type Writes = ReadonlyMap<string, Uint8Array | undefined>;
 
-/** Durable records, with one writer at a time. */
-export interface Store {
-  /** Tells this store from any other, an emptied one in the same place included. */
-  readonly id: string;
-  /** Higher for each writer that opens the store. */
-  readonly epoch: number;
-  load(): Promise<{ revision: number; records: Map<string, Uint8Array> }>;
-  /** Makes all of the writes or none, and resolves once they are on disk. It fails if there is a later writer. */
-  commit(writes: Writes, revision?: number): Promise<void>;
+/** Where a store lives. Any number of controllers may have it open, and one at a time may lead. */
+export interface Home {
+  /** The records whose keys start with `prefix`. */
+  read(prefix: string): Promise<Records>;
+  /** Adds a small record unless its key is taken, and returns what the key then holds. It needs no leader. */
+  introduce(key: string, value: Uint8Array): Promise<Uint8Array>;
+  /** Says that a controller is at `address`, and returns the addresses of all that are alive. */
+  announce(address: string): Promise<string[]>;
+  /** Undefined while another controller leads. */
+  lead(): Promise<Store | undefined>;
   close(): Promise<void>;
+}
+
+/** The leader's hold on the records. */
+export interface Store {
+  readonly id: string;
+  readonly epoch: number;
+  /** Aborts, before anyone else can lead, when this is no longer sure to be the leader. */
+  readonly lost: AbortSignal;
+  /** Everything, as it is between two commits. */
+  load(): Promise<{ revision: number; records: Records }>;
+  /**
+   * Makes all of the writes or none, and resolves once they are on disk. If it rejects and the store is
+   * not `lost`, it was none.
+   */
+  commit(writes: Writes, header?: Partial<Omit<Header, "format">>): Promise<void>;
+}
+
+export function requireFormat(format: unknown, what: string): void {
+  if (format === STORE_FORMAT) return;
+  throw new FleetError(
+    "failed_precondition",
+    `${what} has format ${format}, and this p4fleet reads ${STORE_FORMAT}; upgrade p4fleet`,
+  );
+}
+
+/** The header with which the next leader starts. */
+export function nextTerm(header: Header | undefined): Header {
+  return header
+    ? { ...header, epoch: header.epoch + 1 }
+    : { format: STORE_FORMAT, id: randomUUID(), epoch: 1, revision: 1 };
 }

@@ -15,6 +15,7 @@ function startWriter() {
   const store = {
     id: "store",
     epoch: 1,
+    lost: new AbortController().signal,
     async commit(writes) {
       if (disk.isFull) throw new Error("No space left on device");
       disk.commits++;

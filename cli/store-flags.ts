@@ -1,0 +1,33 @@
+import type { Command } from "commander";
+import { type EtcdAddress, parseEtcdUrl } from "../controller/store/etcd/address.ts";
+import { invalid } from "../p4/fleet-error.ts";
+import { asFlag, readPem } from "./flags.ts";
+
+export interface StoreFlags {
+  data?: string;
+  store?: EtcdAddress;
+  storeCa?: string;
+  storeCert?: string;
+  storeKey?: string;
+}
+
+export function withStoreFlags(command: Command): Command {
+  return command
+    .option("--data <dir>", "the controller's data folder (default: ~/.local/state/p4fleet/controller)")
+    .option(
+      "--store <url>",
+      "keep the store in etcd://HOST:PORT[,HOST:PORT...][/PREFIX], or etcds://",
+      asFlag(parseEtcdUrl),
+    )
+    .option("--store-ca <file>", "the certificate to trust for etcds://")
+    .option("--store-cert <file>", "the certificate to show etcd")
+    .option("--store-key <file>", "its key");
+}
+
+export async function etcdFrom({ store, storeCa, storeCert, storeKey }: StoreFlags): Promise<EtcdAddress | undefined> {
+  const [ca, cert, key] = await Promise.all([storeCa, storeCert, storeKey].map(readPem));
+  if (!ca && !cert && !key) return store;
+  if (!store?.tls) throw invalid("certificates for etcd need a --store that starts with etcds://");
+  if (!cert !== !key) throw invalid("a certificate for etcd needs both --store-cert and --store-key");
+  return { ...store, tls: { ca, cert, key } };
+}

@@ -1,0 +1,22 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { FleetError, messageOf } from "../../p4/fleet-error.ts";
+import type { EtcdAddress } from "./etcd/address.ts";
+import type { Home } from "./store.ts";
+
+export const lmdbFolder = (dataDir: string): string => join(dataDir, "store");
+
+export function makeDataFolder(dataDir: string): void {
+  try {
+    mkdirSync(dataDir, { recursive: true, mode: 0o700 });
+  } catch (error) {
+    throw new FleetError("failed_precondition", `cannot make ${dataDir} (${messageOf(error)}); give another --data`);
+  }
+}
+
+/** Opens the store in etcd if one is given, and else the one in the data folder. Only its own library is loaded. */
+export async function openHome(dataDir: string, etcd: EtcdAddress | undefined): Promise<Home> {
+  if (etcd) return (await import("./etcd/home.ts")).openEtcd(etcd);
+  makeDataFolder(lmdbFolder(dataDir));
+  return (await import("./lmdb.ts")).openLmdb(lmdbFolder(dataDir));
+}
