@@ -14,6 +14,8 @@ const inHours = (hours) => new Date(Date.now() + hours * 3_600_000).toISOString(
 const lease = (name, start, end, reservation) =>
   manifest("Lease", name, { start, end, reservations: [{ id: name, ...reservation }] });
 const addressOf = ({ controller: { admin } }, token = admin.token) => `${admin.address}/dashboard/#token=${token}`;
+const overlap = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+const overlapping = (boxes) => boxes.filter((a) => boxes.some((b) => overlap(a, b)));
 
 inChromium("the dashboard", (open) => {
   test("shows a live fleet: where NFs sit, a graph's path and load, what is Pending and why, and leases", async () => {
@@ -109,8 +111,7 @@ inChromium("the dashboard", (open) => {
     await eventually(() => text("summary")).toContain("199/200 targets ready");
     await shoot("large");
     const targets = await drawn(".target");
-    const overlap = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
-    expect(targets.filter((a) => targets.some((b) => overlap(a, b)))).toEqual([]);
+    expect(overlapping(targets)).toEqual([]);
     expect(Math.min(...targets.map(({ fontPx }) => fontPx))).toBeGreaterThan(7);
     expect(await names(".target.full")).toEqual(["leaf77"]);
     expect(await names(".link.down")).toEqual(["leaf9-hub9"]);
@@ -122,6 +123,28 @@ inChromium("the dashboard", (open) => {
     await page.keyboard.press("Enter");
     await eventually(() => names(".target.lit.near")).toEqual(["hub7"]);
     await shoot("large-near");
+  });
+
+  test("leaves targets where they are when one joins, and gives it room of its own", async () => {
+    const numbered = (prefix, count) => Array.from({ length: count }, (_, at) => `${prefix}${at}`);
+    const [spines, leaves] = [numbered("spine", 2), numbered("leaf", 10)];
+    const rig = new Rig(Object.fromEntries([...spines, ...leaves, "alone"].map((name) => [name, 8])));
+    const cables = spines.flatMap((spine, up) =>
+      leaves.map((leaf, down) => link(`${spine}-${leaf}`, `${spine}:${down}`, `${leaf}:${up}`)),
+    );
+    await rig.apply(...cables, ...numbered("nf", 6).map((name) => nf(name, { targetName: "leaf0" })));
+    const { page, drawn, names, shoot } = await open(await stage(rig.fleet));
+    await eventually(() => names(".target")).toHaveLength(13);
+    const places = () =>
+      page.locator("#map").evaluate((map) => map._cyreg.cy.$(".target").map((each) => each.position()));
+    const before = await places();
+
+    rig.addTarget("late", 8);
+    rig.submit(link("late", "late:1", "spine0:99"));
+    await eventually(() => names(".target")).toContain("late");
+    await shoot("medium");
+    expect(await places()).toEqual(expect.arrayContaining(before));
+    expect(overlapping(await drawn(".target"))).toEqual([]);
   });
 
   test("draws what a token may see when it is refused targets, links, leases, events and counters", async () => {
