@@ -10,43 +10,13 @@
 #include <v1model.p4>
 #include "include/flow.p4"
 #include "include/fabric-types.p4"
-
-parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
-    state start {
-        transition select(packet.lookahead<bit<32>>()) {
-            SHIM_MAGIC: shim;
-            PROBE_MAGIC: probe;
-            default: frame;
-        }
-    }
-    // Only the packet's bytes choose the resident: an ingress clone is parsed without its metadata.
-    state shim {
-        packet.extract(hdr.shim);
-        meta.running = hdr.shim.slot;
-        transition select(hdr.shim.slot) {
-            0: fabric;
-            default: accept;
-        }
-    }
-    state fabric {
-        transition select(std.instance_type) {
-            FROM_WIRE: accept;
-            default: frame;
-        }
-    }
-    state probe {
-        packet.extract(hdr.probe);
-        transition accept;
-    }
-    state frame {
-        FlowParser.apply(packet, hdr.frame, meta.flow);
-        transition accept;
-    }
-}
+#include "include/fabric-parser.p4"
 
 counter(8192, CounterType.packets_and_bytes) tally;
 
 #define LOSS(slot, reason) ((tally_t) ((slot) ++ (bit<3>) Loss.reason))
+// Whether a packet that is one of so many copies may make no further pass. Such copies are not even made.
+#define IS_SPENT(doublings) (meta.passes + 1 >= MOST_PASSES || (bit<16>) meta.passes + 1 >= (MOST_WORK >> (doublings)))
 
 control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     // A resident leaves its own port number in egress_spec.
@@ -181,10 +151,9 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
         size = 1024;
     }
 
-    action mirror(bit<32> id, bit<8> doublings) {
-        meta.clone_doublings = doublings;
-        meta.clone_bytes = std.packet_length - SHIM_BYTES;
-        clone_preserving_field_list(CloneType.I2E, id, RESIDENTS);
+    action mirror(bit<15> id, bit<8> doublings) {
+        meta.session = id;
+        meta.clone_doublings = hdr.shim.doublings |+| doublings;
     }
     table ingress_sessions {
         key = {
@@ -203,12 +172,12 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
 
     apply {
         if (std.instance_type != FROM_WIRE) {
-            meta.passes = meta.passes + 1;
-            if (meta.passes >= MOST_PASSES || ((bit<32>) meta.passes << hdr.shim.doublings) >> MOST_DOUBLINGS != 0) {
+            if (IS_SPENT(hdr.shim.doublings)) {
                 tally.count(LOSS(meta.from_slot, LOOPED));
                 drop();
                 exit;
             }
+            meta.passes = meta.passes + 1;
         } else if (hdr.shim.isValid()) {
             switch (arrivals.apply().action_run) {
                 enter: {}
@@ -270,7 +239,14 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
 
         if (meta.digested != 0) tally.count(LOSS(meta.running, DIGEST));
         if (meta.clone_list != 0) {
-            ingress_sessions.apply();
+            if (ingress_sessions.apply().hit) {
+                if (IS_SPENT(meta.clone_doublings)) {
+                    tally.count(LOSS(meta.running, LOOPED));
+                } else {
+                    meta.clone_bytes = std.packet_length - SHIM_BYTES;
+                    clone_preserving_field_list(CloneType.I2E, (bit<32>) meta.session, RESIDENTS);
+                }
+            }
             meta.clone_list = 0;
         }
         if (meta.resubmit_list != 0) {
@@ -278,7 +254,11 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
             meta.from_slot = meta.running;
             resubmit_preserving_field_list(RESIDENTS);
         } else if (meta.group != 0) {
-            groups.apply();
+            if (groups.apply().hit && IS_SPENT(hdr.shim.doublings)) {
+                tally.count(LOSS(meta.running, LOOPED));
+                std.mcast_grp = 0;
+                drop();
+            }
         } else if (std.egress_spec != DROP_PORT) {
             // Even a packet for a port with no rule goes on: the resident's egress may yet recirculate it.
             exits.apply();
@@ -296,11 +276,9 @@ control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_
         recirculate_preserving_field_list(CARRIED);
     }
 
-    action mirror(bit<32> id, bit<8> doublings) {
-        meta.clone_doublings = doublings;
-        clone_preserving_field_list(CloneType.E2E, id, RESIDENTS);
-        // The clone is made from these headers and needs the shim, so the next pass decides.
-        meta.next = Next.CLASSIFY;
+    action mirror(bit<15> id, bit<8> doublings) {
+        meta.session = id;
+        meta.clone_doublings = hdr.shim.doublings |+| doublings;
     }
     table egress_sessions {
         key = {
@@ -321,11 +299,7 @@ control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_
         if (meta.running != 0) {
             if (std.instance_type != FROM_WIRE) {
                 // A replica or a clone: its port is one of the resident's, and a fabric pass follows its rules.
-                if (std.instance_type != REPLICA) hdr.shim.doublings = hdr.shim.doublings |+| meta.clone_doublings;
-                if (hdr.shim.doublings > MOST_DOUBLINGS) {
-                    lose(LOSS(meta.running, LOOPED));
-                    exit;
-                }
+                if (std.instance_type != REPLICA) hdr.shim.doublings = meta.clone_doublings;
                 // It was parsed anew, and maybe less far than its original.
                 if (std.instance_type == INGRESS_CLONE) meta.payload_bytes = meta.clone_bytes;
                 meta.out_port = std.egress_port;
@@ -335,7 +309,17 @@ control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_
 
             resident_egress.apply();
 
-            if (meta.clone_list != 0) egress_sessions.apply();
+            if (meta.clone_list != 0) {
+                if (egress_sessions.apply().hit) {
+                    if (IS_SPENT(meta.clone_doublings)) {
+                        tally.count(LOSS(meta.running, LOOPED));
+                    } else {
+                        clone_preserving_field_list(CloneType.E2E, (bit<32>) meta.session, RESIDENTS);
+                        // The clone is made from these headers and needs the shim, so the next pass decides.
+                        meta.next = Next.CLASSIFY;
+                    }
+                }
+            }
             if (meta.header_bytes != 0 && std.egress_spec != DROP_PORT
                 && meta.payload_bytes + meta.header_bytes + SHIM_BYTES > meta.arrival_bytes + HEADROOM_BYTES) {
                 lose(LOSS(meta.running, TOO_LONG));

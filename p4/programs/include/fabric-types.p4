@@ -23,7 +23,7 @@ const bit<32> REPLICA = 5;
 // its copies together. `doublings` is the base-2 logarithm of how many copies there may be.
 const bit<8> MOST_RULES = 63;
 const bit<8> MOST_PASSES = 40;
-const bit<8> MOST_DOUBLINGS = 10;
+const bit<16> MOST_WORK = 1024;
 // BMv2 aborts when a packet grows by more than this while it is in the switch.
 const bit<32> HEADROOM_BYTES = 512;
 const bit<32> SHIM_BYTES = 22;

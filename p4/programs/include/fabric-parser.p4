@@ -1,0 +1,34 @@
+// Parses a shim, a probe or a plain frame. The linker adds a transition to `shim` for each resident.
+
+parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
+    state start {
+        transition select(packet.lookahead<bit<32>>()) {
+            SHIM_MAGIC: shim;
+            PROBE_MAGIC: probe;
+            default: frame;
+        }
+    }
+    // Only the packet's bytes choose the resident: an ingress clone is parsed without its metadata.
+    state shim {
+        packet.extract(hdr.shim);
+        meta.running = hdr.shim.slot;
+        transition select(hdr.shim.slot) {
+            0: fabric;
+            default: accept;
+        }
+    }
+    state fabric {
+        transition select(std.instance_type) {
+            FROM_WIRE: accept;
+            default: frame;
+        }
+    }
+    state probe {
+        packet.extract(hdr.probe);
+        transition accept;
+    }
+    state frame {
+        FlowParser.apply(packet, hdr.frame, meta.flow);
+        transition accept;
+    }
+}
