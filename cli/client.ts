@@ -15,7 +15,7 @@ import type { ClientFlags } from "./flags.ts";
 const PATIENCE_MS = { alone: 3000, several: 20_000 };
 const LONGEST_PAUSE_MS = 400;
 /** These may be sent again when it is not known whether they arrived. */
-const REPEATABLE = ["Apply", "List", "Sync", "Inspect", "Explain", "ListTokens"];
+const REPEATABLE = ["Apply", "List", "Sync", "Inspect", "Explain", "Survey", "ListTokens"];
 /** For calls that do not wait for anything. */
 const ANSWER_TIMEOUT_MS = 60_000;
 

@@ -9,13 +9,14 @@ import { dryRun } from "../plan/dry-run.ts";
 import { edit } from "../resources/edit.ts";
 import type { AnyResource, KindName } from "../resources/kinds.ts";
 import { parseShape } from "../resources/parse-shape.ts";
-import { keyOf, referenceTo } from "../resources/resource.ts";
+import { DEFAULT_NAMESPACE, keyOf, referenceTo } from "../resources/resource.ts";
 import { explain } from "../scheduler/explain.ts";
 import type { Audit } from "../security/audit.ts";
 import type { Credentials } from "../security/credentials.ts";
 import { Scope } from "../security/scope.ts";
 import type { Fleet } from "../state/fleet.ts";
 import type { Ledger } from "../store/ledger.ts";
+import { survey } from "../trace/survey.ts";
 import type { Writer } from "../writer.ts";
 import { inspect } from "./inspect.ts";
 import { Mailbox } from "./mailbox.ts";
@@ -157,6 +158,13 @@ export function fleetService({
       const nf = writer.fleet.get("NetworkFunction", wanted.name, wanted.namespace);
       if (!nf) throw notFound(wanted);
       return { json: JSON.stringify(writer.read((fleet) => explain(fleet, nf))) };
+    },
+
+    survey({ target, namespace: asked }, context) {
+      const { namespace = DEFAULT_NAMESPACE } = scopeOf(context).reading({ kind: "NetworkFunction", namespace: asked });
+      const session = dispatch.sessionOf(target);
+      const { assignment, blobs, legend } = writer.read((fleet) => survey(fleet, { target, namespace }, session));
+      return { assignment, blobs: Object.fromEntries(blobs), json: JSON.stringify(legend) };
     },
   };
 }

@@ -61,7 +61,9 @@ export function statementCode(unit: Unit, statement: Statement): string {
     case "count": {
       const { packets, bytes } = unit.state.counters(statement.counter);
       const count = `${unit.bind(packets)}[cell]++; ${unit.bind(bytes)}[cell] += packet.chargedBytes;`;
-      return `{ const cell = ${number(statement.index)}; ${count} }`;
+      const { trace } = unit.surroundings;
+      const report = (index: number): void => trace?.({ kind: "count", counter: statement.counter, index });
+      return `{ const cell = ${number(statement.index)}; ${count} ${trace ? `${unit.bind(report)}(cell);` : ""} }`;
     }
     case "writeRegister": {
       const [cells, index] = [unit.state.register(statement.register), number(statement.index)];

@@ -3,7 +3,7 @@ import { compileProgram } from "../compile/compile.ts";
 import { type FieldList, Fields, type Snapshot } from "./fields.ts";
 import { createPacket, Fault, fault, NO_SESSION, type Packet, type Scalar } from "./packet.ts";
 import { createState, type State } from "./state.ts";
-import type { Replica, Surroundings } from "./surroundings.ts";
+import type { Replica, Surroundings, Waiter } from "./surroundings.ts";
 
 /** The values of v1model's instance_type. */
 const [NORMAL, INGRESS_CLONE, EGRESS_CLONE, RECIRCULATED, REPLICA, RESUBMITTED] = [0, 1, 2, 4, 5, 6];
@@ -57,16 +57,21 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
     set.instanceType(instanceType);
   }
 
-  function schedule(pass: Pass): void {
+  function schedule(as: Waiter, pass: Pass): void {
     if (passes.length >= MOST_PASSES) fault(`it and its copies make more than ${MOST_PASSES} passes`);
+    trace?.({ kind: "wait", pass: passes.length, as });
     passes.push(pass);
   }
 
-  function replicate(replicas: readonly Replica[], { bytes, payloadAt, length, chargedBytes }: Packet): void {
+  function replicate(
+    as: Waiter,
+    replicas: readonly Replica[],
+    { bytes, payloadAt, length, chargedBytes }: Packet,
+  ): void {
     const snapshot = fields.save();
     for (const { port, instance } of replicas) {
       const packet = createPacket(bytes, payloadAt, length, chargedBytes);
-      schedule({ kind: "egress", packet, snapshot, port, instance });
+      schedule(as, { kind: "egress", packet, snapshot, port, instance });
     }
   }
 
@@ -84,7 +89,7 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
     }
     fields.clearMetadata();
     become(unparsed ? INGRESS_CLONE : EGRESS_CLONE, carried);
-    replicate(replicas, unparsed ?? original);
+    replicate("clone", replicas, unparsed ?? original);
     fields.restore(before);
   }
 
@@ -107,19 +112,24 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
     const [group, port] = [get.multicastGroup(), get.egressSpec()];
     if (packet.resubmit !== 0) {
       const copy = createPacket(bytes, 0, length, chargedBytes);
-      schedule({ kind: "ingress", packet: copy, instanceType: RESUBMITTED, carried: carry(packet.resubmit) });
+      schedule("resubmitted", {
+        kind: "ingress",
+        packet: copy,
+        instanceType: RESUBMITTED,
+        carried: carry(packet.resubmit),
+      });
     } else if (group !== 0) {
       const replicas = surroundings.multicastGroup(group);
       if (replicas.length === 0) drop(`multicast group ${group} has no replicas`);
       set.instanceType(REPLICA);
-      replicate(replicas, packet);
+      replicate("replica", replicas, packet);
     } else if (port === dropPort) {
       drop("ingress dropped it");
     } else {
       set.instanceType(NORMAL);
       // With no copy ahead of it, the packet keeps the fields, and they need not be saved.
       if (passesBegun === passes.length) egress(packet, port);
-      else schedule({ kind: "egress", packet, snapshot: fields.save(), port, instance: undefined });
+      else schedule("original", { kind: "egress", packet, snapshot: fields.save(), port, instance: undefined });
     }
   }
 
@@ -145,9 +155,15 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
     }
     const frame = code.deparse(packet);
     if (frame.length > mostBytes) fault(`it grew by more than ${HEADROOM_BYTES} bytes`);
+    trace?.({ kind: "deparse" });
     if (packet.recirculate !== 0) {
       const copy = createPacket(frame, 0, frame.length, frame.length);
-      schedule({ kind: "ingress", packet: copy, instanceType: RECIRCULATED, carried: carry(packet.recirculate) });
+      schedule("recirculated", {
+        kind: "ingress",
+        packet: copy,
+        instanceType: RECIRCULATED,
+        carried: carry(packet.recirculate),
+      });
     } else {
       surroundings.transmit(port, frame.length > packet.truncateTo ? frame.subarray(0, packet.truncateTo) : frame);
     }
@@ -175,6 +191,7 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
       set.ingressUs(nowUs);
       ingress(createPacket(frame, 0, frame.length, frame.length));
       for (let pass = passes[0]; pass; pass = passes[passesBegun]) {
+        trace?.({ kind: "resume", pass: passesBegun });
         passesBegun++;
         resume(pass);
       }

@@ -1,4 +1,4 @@
-import type { LearnList, ResolvedTable } from "../../json/program.ts";
+import type { CounterArray, LearnList, ResolvedTable } from "../../json/program.ts";
 import type { Call, Entry } from "./match-table.ts";
 
 export interface Replica {
@@ -6,12 +6,20 @@ export interface Replica {
   instance: number;
 }
 
+export type Waiter = "original" | "resubmitted" | "recirculated" | "clone" | "replica";
+
 /** What a packet meets on its way, in order. */
 export type TraceEvent =
   /** The parser has run, or a copy has reached egress. `instanceType` is v1model's. */
   | { kind: "ingress" | "egress"; port: number; instanceType: number }
   /** The action is about to run. A miss has no entry, and no call unless the table has a default. */
   | { kind: "table"; table: ResolvedTable; entry: Entry | undefined; call: Call | undefined }
+  | { kind: "count"; counter: CounterArray; index: number }
+  /** The packet waits its turn, or a copy of it does. Its events go on after the `resume` with the same `pass`. */
+  | { kind: "wait"; pass: number; as: Waiter }
+  | { kind: "resume"; pass: number }
+  /** Egress is over, and the checksums are updated. */
+  | { kind: "deparse" }
   | { kind: "drop"; reason: string };
 
 /** The switch around a program. None of these may hand the engine another packet before it returns. */

@@ -14,8 +14,8 @@ test("with no server, a trace shows each stage and table that a frame meets, and
     transmit: (port) => steps.push(`out ${port}`),
     trace(event) {
       const verdict = pipeline.engine.describe().get("query").get("verdict");
-      if (event.kind !== "table") steps.push(`${event.kind} on ${event.port} with verdict ${verdict}`);
-      else if (event.table.name.endsWith(".exacts"))
+      if ("port" in event) steps.push(`${event.kind} on ${event.port} with verdict ${verdict}`);
+      else if (event.table?.name.endsWith(".exacts"))
         steps.push(`${event.table.name} runs ${event.call.action.name}(${event.call.args})`);
     },
   });

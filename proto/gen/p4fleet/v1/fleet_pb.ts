@@ -6,13 +6,15 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { Assignment } from "./agent_pb.ts";
+import { file_p4fleet_v1_agent } from "./agent_pb.ts";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file p4fleet/v1/fleet.proto.
  */
 export const file_p4fleet_v1_fleet: GenFile = /*@__PURE__*/
-  fileDesc("ChZwNGZsZWV0L3YxL2ZsZWV0LnByb3RvEgpwNGZsZWV0LnYxIhkKCUZpZWxkUGF0aBIMCgRrZXlzGAEgAygJIjoKCVJlZmVyZW5jZRIMCgRraW5kGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIMCgRuYW1lGAMgASgJIkQKDEFwcGx5UmVxdWVzdBIRCglyZXNvdXJjZXMYASADKAkSEAoIcHJvZ3JhbXMYAiADKAwSDwoHZHJ5X3J1bhgDIAEoCCJVCg1BcHBseVJlc3BvbnNlEiQKB3Jlc3VsdHMYASADKAsyEy5wNGZsZWV0LnYxLkFwcGxpZWQSEAoId2FybmluZ3MYAiADKAkSDAoEcGxhbhgDIAEoCSJECgdBcHBsaWVkEigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEg8KB291dGNvbWUYAiABKAkiVAoNRGVsZXRlUmVxdWVzdBIpCgpyZWZlcmVuY2VzGAEgAygLMhUucDRmbGVldC52MS5SZWZlcmVuY2USGAoQaWdub3JlX25vdF9mb3VuZBgCIAEoCCI4Cg5EZWxldGVSZXNwb25zZRImCgdkZWxldGVkGAEgAygLMhUucDRmbGVldC52MS5SZWZlcmVuY2UiRgoLRWRpdFJlcXVlc3QSKQoKcmVmZXJlbmNlcxgBIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEgwKBGVkaXQYAiABKAkiRgoMRWRpdFJlc3BvbnNlEiQKB3Jlc3VsdHMYASADKAsyEy5wNGZsZWV0LnYxLkFwcGxpZWQSEAoId2FybmluZ3MYAiADKAkiSQoLTGlzdFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USEAoIc2VsZWN0b3IYAiABKAkiMwoMTGlzdFJlc3BvbnNlEhEKCXJlc291cmNlcxgBIAMoCRIQCghyZXZpc2lvbhgCIAEoBCJKCgxXYXRjaFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USEAoIc2VsZWN0b3IYAiABKAkiXAoNV2F0Y2hSZXNwb25zZRIRCglyZXNvdXJjZXMYASADKAkSJgoHZGVsZXRlZBgCIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEhAKCHJldmlzaW9uGAMgASgEIg0KC1N5bmNSZXF1ZXN0Ih4KDFN5bmNSZXNwb25zZRIOCgZiZWhpbmQYASADKAkiSwoOSW5zcGVjdFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USDwoHZW50cmllcxgCIAEoCCIfCg9JbnNwZWN0UmVzcG9uc2USDAoEanNvbhgBIAEoCSI6Cg5FeHBsYWluUmVxdWVzdBIoCglyZWZlcmVuY2UYASABKAsyFS5wNGZsZWV0LnYxLlJlZmVyZW5jZSIfCg9FeHBsYWluUmVzcG9uc2USDAoEanNvbhgBIAEoCTKGBAoMRmxlZXRTZXJ2aWNlEjwKBUFwcGx5EhgucDRmbGVldC52MS5BcHBseVJlcXVlc3QaGS5wNGZsZWV0LnYxLkFwcGx5UmVzcG9uc2USPwoGRGVsZXRlEhkucDRmbGVldC52MS5EZWxldGVSZXF1ZXN0GhoucDRmbGVldC52MS5EZWxldGVSZXNwb25zZRI5CgRFZGl0EhcucDRmbGVldC52MS5FZGl0UmVxdWVzdBoYLnA0ZmxlZXQudjEuRWRpdFJlc3BvbnNlEjkKBExpc3QSFy5wNGZsZWV0LnYxLkxpc3RSZXF1ZXN0GhgucDRmbGVldC52MS5MaXN0UmVzcG9uc2USPgoFV2F0Y2gSGC5wNGZsZWV0LnYxLldhdGNoUmVxdWVzdBoZLnA0ZmxlZXQudjEuV2F0Y2hSZXNwb25zZTABEjkKBFN5bmMSFy5wNGZsZWV0LnYxLlN5bmNSZXF1ZXN0GhgucDRmbGVldC52MS5TeW5jUmVzcG9uc2USQgoHSW5zcGVjdBIaLnA0ZmxlZXQudjEuSW5zcGVjdFJlcXVlc3QaGy5wNGZsZWV0LnYxLkluc3BlY3RSZXNwb25zZRJCCgdFeHBsYWluEhoucDRmbGVldC52MS5FeHBsYWluUmVxdWVzdBobLnA0ZmxlZXQudjEuRXhwbGFpblJlc3BvbnNlYgZwcm90bzM");
+  fileDesc("ChZwNGZsZWV0L3YxL2ZsZWV0LnByb3RvEgpwNGZsZWV0LnYxIhkKCUZpZWxkUGF0aBIMCgRrZXlzGAEgAygJIjoKCVJlZmVyZW5jZRIMCgRraW5kGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIMCgRuYW1lGAMgASgJIkQKDEFwcGx5UmVxdWVzdBIRCglyZXNvdXJjZXMYASADKAkSEAoIcHJvZ3JhbXMYAiADKAwSDwoHZHJ5X3J1bhgDIAEoCCJVCg1BcHBseVJlc3BvbnNlEiQKB3Jlc3VsdHMYASADKAsyEy5wNGZsZWV0LnYxLkFwcGxpZWQSEAoId2FybmluZ3MYAiADKAkSDAoEcGxhbhgDIAEoCSJECgdBcHBsaWVkEigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEg8KB291dGNvbWUYAiABKAkiVAoNRGVsZXRlUmVxdWVzdBIpCgpyZWZlcmVuY2VzGAEgAygLMhUucDRmbGVldC52MS5SZWZlcmVuY2USGAoQaWdub3JlX25vdF9mb3VuZBgCIAEoCCI4Cg5EZWxldGVSZXNwb25zZRImCgdkZWxldGVkGAEgAygLMhUucDRmbGVldC52MS5SZWZlcmVuY2UiRgoLRWRpdFJlcXVlc3QSKQoKcmVmZXJlbmNlcxgBIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEgwKBGVkaXQYAiABKAkiRgoMRWRpdFJlc3BvbnNlEiQKB3Jlc3VsdHMYASADKAsyEy5wNGZsZWV0LnYxLkFwcGxpZWQSEAoId2FybmluZ3MYAiADKAkiSQoLTGlzdFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USEAoIc2VsZWN0b3IYAiABKAkiMwoMTGlzdFJlc3BvbnNlEhEKCXJlc291cmNlcxgBIAMoCRIQCghyZXZpc2lvbhgCIAEoBCJKCgxXYXRjaFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USEAoIc2VsZWN0b3IYAiABKAkiXAoNV2F0Y2hSZXNwb25zZRIRCglyZXNvdXJjZXMYASADKAkSJgoHZGVsZXRlZBgCIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEhAKCHJldmlzaW9uGAMgASgEIg0KC1N5bmNSZXF1ZXN0Ih4KDFN5bmNSZXNwb25zZRIOCgZiZWhpbmQYASADKAkiSwoOSW5zcGVjdFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USDwoHZW50cmllcxgCIAEoCCIfCg9JbnNwZWN0UmVzcG9uc2USDAoEanNvbhgBIAEoCSI6Cg5FeHBsYWluUmVxdWVzdBIoCglyZWZlcmVuY2UYASABKAsyFS5wNGZsZWV0LnYxLlJlZmVyZW5jZSIfCg9FeHBsYWluUmVzcG9uc2USDAoEanNvbhgBIAEoCSIyCg1TdXJ2ZXlSZXF1ZXN0Eg4KBnRhcmdldBgBIAEoCRIRCgluYW1lc3BhY2UYAiABKAkirgEKDlN1cnZleVJlc3BvbnNlEioKCmFzc2lnbm1lbnQYASABKAsyFi5wNGZsZWV0LnYxLkFzc2lnbm1lbnQSNAoFYmxvYnMYAiADKAsyJS5wNGZsZWV0LnYxLlN1cnZleVJlc3BvbnNlLkJsb2JzRW50cnkSDAoEanNvbhgDIAEoCRosCgpCbG9ic0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDDoCOAEyxwQKDEZsZWV0U2VydmljZRI8CgVBcHBseRIYLnA0ZmxlZXQudjEuQXBwbHlSZXF1ZXN0GhkucDRmbGVldC52MS5BcHBseVJlc3BvbnNlEj8KBkRlbGV0ZRIZLnA0ZmxlZXQudjEuRGVsZXRlUmVxdWVzdBoaLnA0ZmxlZXQudjEuRGVsZXRlUmVzcG9uc2USOQoERWRpdBIXLnA0ZmxlZXQudjEuRWRpdFJlcXVlc3QaGC5wNGZsZWV0LnYxLkVkaXRSZXNwb25zZRI5CgRMaXN0EhcucDRmbGVldC52MS5MaXN0UmVxdWVzdBoYLnA0ZmxlZXQudjEuTGlzdFJlc3BvbnNlEj4KBVdhdGNoEhgucDRmbGVldC52MS5XYXRjaFJlcXVlc3QaGS5wNGZsZWV0LnYxLldhdGNoUmVzcG9uc2UwARI5CgRTeW5jEhcucDRmbGVldC52MS5TeW5jUmVxdWVzdBoYLnA0ZmxlZXQudjEuU3luY1Jlc3BvbnNlEkIKB0luc3BlY3QSGi5wNGZsZWV0LnYxLkluc3BlY3RSZXF1ZXN0GhsucDRmbGVldC52MS5JbnNwZWN0UmVzcG9uc2USQgoHRXhwbGFpbhIaLnA0ZmxlZXQudjEuRXhwbGFpblJlcXVlc3QaGy5wNGZsZWV0LnYxLkV4cGxhaW5SZXNwb25zZRI/CgZTdXJ2ZXkSGS5wNGZsZWV0LnYxLlN1cnZleVJlcXVlc3QaGi5wNGZsZWV0LnYxLlN1cnZleVJlc3BvbnNlYgZwcm90bzM", [file_p4fleet_v1_agent]);
 
 /**
  * The detail of a refusal: the index of the resource in the request, and then the keys down to the value.
@@ -430,6 +432,59 @@ export const ExplainResponseSchema: GenMessage<ExplainResponse> = /*@__PURE__*/
   messageDesc(file_p4fleet_v1_fleet, 18);
 
 /**
+ * @generated from message p4fleet.v1.SurveyRequest
+ */
+export type SurveyRequest = Message<"p4fleet.v1.SurveyRequest"> & {
+  /**
+   * @generated from field: string target = 1;
+   */
+  target: string;
+
+  /**
+   * @generated from field: string namespace = 2;
+   */
+  namespace: string;
+};
+
+/**
+ * Describes the message p4fleet.v1.SurveyRequest.
+ * Use `create(SurveyRequestSchema)` to create a new message.
+ */
+export const SurveyRequestSchema: GenMessage<SurveyRequest> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_fleet, 19);
+
+/**
+ * @generated from message p4fleet.v1.SurveyResponse
+ */
+export type SurveyResponse = Message<"p4fleet.v1.SurveyResponse"> & {
+  /**
+   * @generated from field: p4fleet.v1.Assignment assignment = 1;
+   */
+  assignment?: Assignment | undefined;
+
+  /**
+   * The programs and entries that it names, by digest.
+   *
+   * @generated from field: map<string, bytes> blobs = 2;
+   */
+  blobs: { [key: string]: Uint8Array };
+
+  /**
+   * The target's state, its Links, and the resources that the Assignment stands for.
+   *
+   * @generated from field: string json = 3;
+   */
+  json: string;
+};
+
+/**
+ * Describes the message p4fleet.v1.SurveyResponse.
+ * Use `create(SurveyResponseSchema)` to create a new message.
+ */
+export const SurveyResponseSchema: GenMessage<SurveyResponse> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_fleet, 20);
+
+/**
  * Every call carries `authorization: Bearer TOKEN`.
  *
  * @generated from service p4fleet.v1.FleetService
@@ -512,6 +567,16 @@ export const FleetService: GenService<{
     methodKind: "unary";
     input: typeof ExplainRequestSchema;
     output: typeof ExplainResponseSchema;
+  },
+  /**
+   * One namespace's share of a target, with all that a client needs to run a copy of it. It asks no switch.
+   *
+   * @generated from rpc p4fleet.v1.FleetService.Survey
+   */
+  survey: {
+    methodKind: "unary";
+    input: typeof SurveyRequestSchema;
+    output: typeof SurveyResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_p4fleet_v1_fleet, 0);
