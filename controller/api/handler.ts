@@ -33,13 +33,14 @@ export interface HandlerOptions {
 export function createHandler({ log, routes = () => {}, pages, requestBytes, admit }: HandlerOptions): RequestListener {
   const adapter = connectNodeAdapter({ routes, interceptors: [translateErrors(log)], readMaxBytes: requestBytes });
   return async (request, response) => {
+    // A client that is refused may still be sending. Unless the rest is read, its connection is of no more use.
+    request[Symbol.asyncIterator] = () => request.iterator({ destroyOnReturn: false });
+    response.once("finish", () => request.resume());
     const page = pages.get(request.url?.split("?")[0] ?? "");
     try {
       if (!page?.isPublic) await admit(request, response);
     } catch (error) {
       refuse(response, ConnectError.from(error instanceof FleetError ? toConnectError(error) : error));
-      // The client may still be sending, and would miss the answer if we hung up on it.
-      request.resume();
       return;
     }
     if (page) await show(page, request, response, log);

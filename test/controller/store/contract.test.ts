@@ -1,0 +1,160 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { backUp, readBackup, restore } from "../../../controller/store/backup.ts";
+import { EtcdClient } from "../../../controller/store/etcd/client.ts";
+import { openHome } from "../../../controller/store/open.ts";
+import { digestOf } from "../../../p4/program.ts";
+import { KV } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
+import { ETCD_NOTE, hasEtcd, startEtcd } from "../../support/etcd.ts";
+import { scratchFolder } from "../../support/scratch.ts";
+import { startTcpRelay } from "../../support/tcp-relay.ts";
+
+let etcd = { members: [] };
+beforeAll(async () => {
+  if (hasEtcd) etcd = await startEtcd();
+  return etcd.stop;
+});
+
+/** A place for a store, with a way to become its leader. */
+function placeIn(sort) {
+  const [folder, prefix] = [scratchFolder(), `/${randomUUID()}/`];
+  const open = async (members = etcd.members) => {
+    const home = await openHome(folder, sort === "etcd" ? { members, prefix } : undefined);
+    onTestFinished(() => home.close());
+    return home;
+  };
+  const lead = async (members) => {
+    const home = await open(members);
+    let store = await home.lead();
+    while (!store) store = await home.lead();
+    return { home, store, ...(await store.load()) };
+  };
+  return { open, lead, prefix };
+}
+
+const json = (value) => Buffer.from(JSON.stringify({ value }));
+const many = (count, value) =>
+  new Map(Array.from({ length: count }, (_, at) => [`resource/r${at}`, value && json(value)]));
+const digests = (records) => Object.fromEntries([...records].map(([key, value]) => [key, digestOf(value)]));
+
+for (const sort of ["LMDB", "etcd"]) {
+  describe.skipIf(sort === "etcd" && !hasEtcd)(`a store in ${sort}${sort === "etcd" ? ETCD_NOTE : ""}`, () => {
+    test("keeps its id, revision and records for the next leader, whose epoch is higher", async () => {
+      const place = placeIn(sort);
+      const first = await place.lead();
+      await first.store.commit(
+        new Map([
+          ["a", json(1)],
+          ["b", json(2)],
+        ]),
+        { revision: 7 },
+      );
+      await first.store.commit(new Map([["a", undefined]]));
+      await first.home.close();
+
+      const second = await place.lead();
+      expect(second).toMatchObject({ revision: 7, store: { id: first.store.id, epoch: first.store.epoch + 1 } });
+      expect(digests(second.records)).toEqual(digests(new Map([["b", json(2)]])));
+      expect((await placeIn(sort).lead()).store.id).not.toBe(first.store.id);
+    });
+
+    test("takes thousands of writes and a 20 MB value in one commit, and lets that value shrink and go", async () => {
+      const { store } = await placeIn(sort).lead();
+      const writes = many(2500, "x")
+        .set("program/big", randomBytes(20 << 20))
+        .set("program/big2", randomBytes(1 << 20));
+      await store.commit(writes);
+      expect(digests((await store.load()).records)).toEqual(digests(writes));
+
+      const smaller = new Map([["program/big", randomBytes(600_000)]]);
+      await store.commit(new Map([...many(2500, undefined), ...smaller, ["program/big2", undefined]]));
+      expect(digests((await store.load()).records)).toEqual(digests(smaller));
+    });
+
+    test("gives a key that two introduce to the first", async () => {
+      const home = await placeIn(sort).open();
+      const answers = await Promise.all([1, 2].map((value) => home.introduce("certificate", json(value))));
+      expect(digestOf(answers[0])).toBe(digestOf(answers[1]));
+      expect(digests(await home.read("cert"))).toEqual({ certificate: digestOf(answers[0]) });
+    });
+
+    test("is restored whole from a backup of LMDB, and backs up to the same", async () => {
+      const source = await placeIn("LMDB").lead();
+      const writes = many(300, "é").set("program/p", randomBytes(2 << 20));
+      await source.store.commit(writes, { revision: 42 });
+      const backup = await readBackup(await backUp(source.store), "b");
+
+      const place = placeIn(sort);
+      const { store, home } = await place.lead();
+      await store.commit(new Map([["resource/old", json(0)]]));
+      await expect(restore(store, backup, false, 5000_000)).rejects.toThrow(/--overwrite/);
+      await restore(store, backup, true, 5000_000);
+      await home.close();
+
+      const again = await readBackup(await backUp((await place.lead()).store), "b");
+      expect(again).toMatchObject({ id: source.store.id, revision: 42, epoch: 5001 });
+      expect(digests(again.records)).toEqual(digests(writes));
+    });
+  });
+}
+
+test("a backup that is cut short or is something else is refused", async () => {
+  const { store } = await placeIn("LMDB").lead();
+  await store.commit(many(10, "x"));
+  const bytes = await backUp(store);
+  for (const bad of [bytes.subarray(0, -5), Buffer.from("kind: List"), Buffer.of()]) {
+    await expect(readBackup(bad, "b.gz")).rejects.toThrow(/^b.gz is not a whole backup/);
+  }
+});
+
+describe.skipIf(!hasEtcd)(`a leader in etcd${ETCD_NOTE}`, () => {
+  test.concurrent.for([
+    ["before its journal is whole", "journal/", "old"],
+    ["while it carries out its journal", "records/resource/r200", "new"],
+  ])(
+    "that is cut off %s stops before another leads, who finds all of the commit or none",
+    async ([, mark, outcome], { onTestFinished }) => {
+      const relay = await startTcpRelay(etcd.members[0]);
+      const address = { members: etcd.members, prefix: `/${randomUUID()}/` };
+      const homes = [await openHome("", { ...address, members: [relay.address] }), await openHome("", address)];
+      onTestFinished(() => Promise.all(homes.map((home) => home.close())).then(relay.stop));
+      const first = await homes[0].lead();
+      await first.commit(many(400, "old"));
+      expect(await homes[1].lead()).toBeUndefined();
+
+      // The journal names every key once, so the second time is when it is carried out.
+      let sightings = mark === "journal/" ? 1 : 0;
+      relay.onRequest = (bytes) => {
+        if (bytes.includes(mark) && ++sightings === 2) relay.isCut = true;
+      };
+      const failed = first.commit(many(400, "new")).then(
+        () => "",
+        (error) => error.message,
+      );
+      let second = await homes[1].lead();
+      while (!second) second = await homes[1].lead();
+      expect(first.lost.aborted).toBe(true);
+      expect(await failed).toMatch(/stopped leading/);
+      expect(digests((await second.load()).records)).toEqual(digests(many(400, outcome)));
+
+      relay.mend();
+      await expect(first.commit(many(1, "late"))).rejects.toThrow();
+    },
+  );
+
+  test("is fenced by etcd itself when its key has gone, and is not troubled by compaction", async () => {
+    const place = placeIn("etcd");
+    const { store } = await place.lead();
+    const client = new EtcdClient({ members: etcd.members, prefix: "/" });
+    onTestFinished(() => client.close());
+    await store.commit(many(3, "a"));
+    const { header } = await client.call(KV.method.txn, {});
+    await client.call(KV.method.compact, { revision: header.revision });
+    expect((await store.load()).records.size).toBe(3);
+
+    const key = Buffer.from(`${place.prefix}leader`);
+    await client.call(KV.method.txn, { success: [{ request: { case: "requestDeleteRange", value: { key } } }] });
+    await expect(store.commit(many(3, "b"))).rejects.toThrow(/another controller leads/);
+    expect(digests((await place.lead()).records)).toEqual(digests(many(3, "a")));
+  });
+});
