@@ -31,6 +31,8 @@ export interface AgentOptions {
   arch?: string;
   /** Take over a switch that runs someone else's pipeline, and obey another store or an older Assignment. */
   overwrite?: boolean;
+  /** Wraps the COMMIT of each push, for a caller that feeds the switch its frames and must hold them back. */
+  aroundCommit?: (commit: () => Promise<void>) => Promise<void>;
   /** The ports to probe. Defaults to 1 to 32. */
   ports?: number[];
   /** Defaults to 510. */
@@ -64,6 +66,7 @@ export function settingsOf(options: AgentOptions): Settings {
     labels: options.labels ?? {},
     arch: options.arch ?? driver.arch,
     overwrite: options.overwrite ?? false,
+    aroundCommit: options.aroundCommit ?? ((commit) => commit()),
     ports: options.ports ?? Array.from({ length: 32 }, (_, at) => at + 1),
     cpuPort: options.cpuPort ?? 510,
     auditMs: options.auditMs ?? 10_000,

@@ -63,8 +63,8 @@ export async function push(round: Round, old: Pipeline | undefined): Promise<Pip
     await fill(round, pipeline);
     // The counter of an entry that has gone meanwhile is refused, and rightly.
     await session.write(counters.map((entity) => ({ type: Update_Type.MODIFY, entity })));
-    await session
-      .commit()
+    await settings
+      .aroundCommit(() => session.commit())
       .catch((error) => Promise.reject(error instanceof Refused ? new CommitRefused(error) : error));
   }
   await recordCommit(round, layout);

@@ -14,6 +14,8 @@ interface Request {
 
 export interface PacketStream {
   inject(port: number, frame: Uint8Array): void;
+  /** Runs `work` with no frame in the switch. Those that come meanwhile are sent after it. */
+  whileEmpty<T>(work: () => Promise<T>): Promise<T>;
   close(): void;
 }
 
@@ -32,6 +34,7 @@ export function openPacketStream(
   let held: { request: Request; untilMs: number }[] | undefined = [];
   let retry: NodeJS.Timeout | undefined;
   let closed = false;
+  let waiting: Request[] | undefined;
 
   function dropExpired(): void {
     const nowMs = performance.now();
@@ -52,21 +55,40 @@ export function openPacketStream(
     });
     call.on("error", () => {
       stream = undefined;
-      if (!closed) retry = setTimeout(open, RETRY_MS);
+      if (!closed && !waiting) retry = setTimeout(open, RETRY_MS);
     });
     dropExpired();
     for (const { request } of held ?? []) call.write(request);
   }
 
+  function send(request: Request): void {
+    if (closed) return;
+    dropExpired();
+    held?.push({ request, untilMs: performance.now() + HOLD_MS });
+    if (!stream) open();
+    else stream.write(request);
+  }
+
   open();
   return {
     inject(port, packet) {
-      if (closed) return;
-      const request = { deviceId, port, packet };
-      dropExpired();
-      held?.push({ request, untilMs: performance.now() + HOLD_MS });
-      if (stream) stream.write(request);
-      else open();
+      if (waiting) waiting.push({ deviceId, port, packet });
+      else send({ deviceId, port, packet });
+    },
+    async whileEmpty(work) {
+      const [ending, queue] = [stream, [] as Request[]];
+      waiting = queue;
+      clearTimeout(retry);
+      try {
+        // BMv2 answers the end of the stream when it has finished with every packet.
+        if (ending) await new Promise((resolve) => ending.once("status", resolve).end());
+        stream = undefined;
+        return await work();
+      } finally {
+        waiting = undefined;
+        if (!closed) open();
+        for (const request of queue) send(request);
+      }
     },
     close() {
       closed = true;

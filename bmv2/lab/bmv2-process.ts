@@ -79,6 +79,7 @@ export async function startBmv2Switch(options: Required<LocalSwitchOptions>): Pr
   return {
     address: format(control),
     inject: packets.inject,
+    aroundCommit: packets.whileEmpty,
     alive: () => running,
     stop: () => stop().then(() => closed),
   };

@@ -21,6 +21,11 @@ export interface LocalSwitch {
   address: string;
   /** Hands the switch a frame as if it had arrived on `port`. The frame must not be changed afterwards. */
   inject(port: number, frame: Uint8Array): void;
+  /**
+   * For an agent. BMv2 with its ports on gRPC deadlocks if a frame arrives while a COMMIT waits for another
+   * to leave, so this makes frames wait outside, as they would in an interface's buffer.
+   */
+  aroundCommit?: (commit: () => Promise<void>) => Promise<void>;
   alive(): boolean;
   stop(): Promise<void>;
 }

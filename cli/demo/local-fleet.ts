@@ -91,6 +91,7 @@ export class LocalFleet {
       name,
       controller: this.controller.agent,
       switch: { address: this.#switches.get(name)?.address ?? "", deviceId: 0n },
+      aroundCommit: (commit) => this.#switches.get(name)?.aroundCommit?.(commit) ?? commit(),
       dataDir: join(this.folder, "agents", name),
       log: this.options.log.child({ target: name }),
       ...this.options.switches[name],

@@ -10,11 +10,9 @@ onEverySwitch("a Dedicated target", (kind) => {
       ["d1:2", "s2:5"],
     ];
     const fleet = await startFleet(kind, { switches: { s1: {}, s2: {}, d1: { mode: "dedicated" } }, cables });
-    await fleet.apply(
-      [endpoint("h1", "s1:1"), endpoint("h2", "s2:1"), link("a", ...cables[0]), link("b", ...cables[1])],
-      nf("w", { targetSelector: { mode: "Dedicated" } }),
-      chain("h1", "w", "h2"),
-    );
+    // Until the Links are declared, the neighbours probe those ports, and the NF would count that.
+    await fleet.apply(endpoint("h1", "s1:1"), endpoint("h2", "s2:1"), link("a", ...cables[0]), link("b", ...cables[1]));
+    await fleet.apply(nf("w", { targetSelector: { mode: "Dedicated" } }), chain("h1", "w", "h2"));
     await fleet.expectDelivery("s1:1", frame(), "s2:1");
     expect((await fleet.inspect("NetworkFunction", "w")).counters).toEqual([
       { counter: "received", index: 1, packets: 1, bytes: 100 },
