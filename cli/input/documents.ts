@@ -38,6 +38,8 @@ function parse(places: Places): Parsed[] {
     try {
       return readYaml(places);
     } catch (error) {
+      const fence = /^```/m.exec(places.text);
+      if (fence) throw places.refusal(fence.index, "this is a Markdown code fence; remove the lines of backticks");
       // What was meant as JSON is explained in JSON's terms.
       const isJson = /^\s*(\[\s*)?\{\s*"/.test(places.text) && !/^---/m.test(places.text);
       throw isJson && error instanceof FleetError ? notJson.refusal : error;

@@ -23,8 +23,8 @@ const REMEDIES: Record<string, string> = {
 };
 
 export function readYaml(places: Places): Parsed[] {
-  const pasted = /^ *\u00a0[ \u00a0]*[^\s#]/m.exec(places.text);
-  if (pasted) throw places.refusal(pasted.index, "this is indented with no-break spaces; type plain spaces instead");
+  const pasted = /^[ -]*(?:\w[\w./-]*:)?\u00a0[ \u00a0]*[^\s#]/m.exec(places.text);
+  if (pasted) throw places.refusal(pasted.index, "this line has a no-break space, as web pages do; type a plain one");
   if (places.text.length * TOKENS_PER_CHAR > MOST_YAML_TOKENS) checkTokenCount(places);
   // The library makes an Error for each mistake, and their stacks would take far more memory than the file.
   const { stackTraceLimit } = Error;

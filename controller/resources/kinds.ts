@@ -49,7 +49,7 @@ const plural = (word: string): string => (word.endsWith("y") ? `${word.slice(0, 
 export function findKind(written: string): KindName {
   const spellings = (kind: KindName): string[] =>
     [kind.toLowerCase(), ...KINDS[kind].aliases].flatMap((word) => [word, plural(word)]);
-  const found = KIND_NAMES.find((kind) => spellings(kind).includes(written.toLowerCase()));
+  const found = KIND_NAMES.find((kind) => spellings(kind).includes(written.normalize("NFKC").trim().toLowerCase()));
   if (!found) throw invalid(`there is no kind called ${written}; ${suggest(written, KIND_NAMES)}`);
   return found;
 }

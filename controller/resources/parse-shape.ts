@@ -28,6 +28,12 @@ function shown(value: unknown): string {
   return JSON.stringify(typeof value === "string" ? value.slice(0, 80) : value);
 }
 
+function remedyFor(expected: string, input: unknown): string {
+  if (expected === "string" && typeof input !== "object") return "put it in quotes";
+  const isDigits = expected === "number" && typeof input === "string" && /^-?\d{1,15}$/.test(input);
+  return isDigits ? `write ${Number(input)}, with no quotes or leading zeros` : "correct it";
+}
+
 function explain(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.input === undefined) return "this field is required; add it";
   switch (issue.code) {
@@ -37,7 +43,7 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
       return `there is no field called ${key}; ${known.length > 0 ? suggest(key, known) : "remove it"}`;
     }
     case "invalid_type": {
-      const remedy = issue.expected === "string" && typeof issue.input !== "object" ? "put it in quotes" : "correct it";
+      const remedy = remedyFor(issue.expected, issue.input);
       return `this must be ${NOUNS[issue.expected] ?? issue.expected}, not ${shown(issue.input)}; ${remedy}`;
     }
     case "invalid_value":

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { refuseLeadingZeros } from "../../p4/entries/value.ts";
 import { invalid } from "../../p4/fleet-error.ts";
 import { checked } from "./checked.ts";
 
@@ -68,6 +69,7 @@ export function wholeNumber(most: number): z.ZodType<number> {
 }
 
 export function parseWhole(written: Amount, most: number): number {
+  refuseLeadingZeros(written);
   if (/^\s*(\d+|0x[0-9a-f]+)\s*$/i.test(String(written)) && Number(written) <= most) return Number(written);
   throw invalid(`${JSON.stringify(written)} does not fit here; write a whole number from 0 to ${most}`);
 }

@@ -9,12 +9,20 @@ const FORMS = "write an integer (decimal, 0x or 0b), a MAC, or an IPv4 or IPv6 a
 
 /** Reads a value for a field of `bitwidth` bits. A negative one is taken as two's complement. */
 export function parseValue(written: Written, bitwidth: number, what: string): bigint {
+  refuseLeadingZeros(written);
   const value = parseNumber(written);
   if (value === undefined) throw invalid(`${JSON.stringify(written)} is no value for ${what}; ${FORMS}`);
   if (value > allOnes(bitwidth) || value < -(1n << BigInt(bitwidth - 1))) {
     throw invalid(`${written} is too wide for ${what}, which has ${bitwidth} bits; the most is ${allOnes(bitwidth)}`);
   }
   return BigInt.asUintN(bitwidth, value);
+}
+
+/** 0800 is an EtherType in hex, 010 is octal to YAML 1.1, and 001122334455 is a MAC: decimal would be a wrong guess. */
+export function refuseLeadingZeros(written: Written): void {
+  const [, zeros, digits] = /^\s*(0+)([1-9]\d+)\s*$/.exec(String(written)) ?? [];
+  if (digits === undefined) return;
+  throw invalid(`${written} could be decimal, octal or hex; write ${digits} or 0x${zeros}${digits}`);
 }
 
 function parseNumber(written: Written): bigint | undefined {
