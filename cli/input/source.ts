@@ -15,11 +15,16 @@ export const isUrl = (source: string): boolean => /^https?:\/\//i.test(source);
 /** The source that a document at `base` means by `name`. A document from the web cannot name local files. */
 export function relativeTo(base: string, name: string): string {
   if (isUrl(name)) return name;
+  let url: string | undefined;
   try {
-    if (isUrl(base)) return new URL(name.replace(/^\s*file:/i, ""), base).href;
-    if (/^file:\/\/\//i.test(name)) return fileURLToPath(name);
+    if (isUrl(base)) url = new URL(name, base).href;
+    else if (/^file:\/\/\//i.test(name)) return fileURLToPath(name);
   } catch {
     throw invalid(`${name.slice(0, 300)} is not a URL; correct it`);
+  }
+  if (url !== undefined) {
+    if (isUrl(url)) return url;
+    throw invalid(`${base} is on the web, so it cannot name a local file; download it first`);
   }
   // A file that was written on Windows has its backslashes.
   const path = name.replaceAll("\\", "/");

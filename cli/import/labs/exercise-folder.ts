@@ -65,5 +65,6 @@ export function exerciseFolderOf({ source, file }: Input, paths: readonly (Menti
   const holding = (folder: string): number =>
     paths.filter((each) => each && isFile(inFolder(folder, each.path))).length;
   const best = folders.reduce((best, folder) => (holding(folder) > holding(best) ? folder : best));
-  return holding(best) > 0 ? best : (folders.slice(0, 2).find((folder) => sourcesIn(folder).length > 0) ?? best);
+  const isExercise = (folder: string): boolean => sourcesIn(folder).length > 0 || isFile(join(folder, "Makefile"));
+  return holding(best) > 0 ? best : (folders.slice(0, 2).find(isExercise) ?? best);
 }

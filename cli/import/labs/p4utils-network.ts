@@ -61,6 +61,12 @@ export function labNetworkOf({ hosts, wires, absent, arp }: Network): Pick<Proje
   const built = wires.filter(isBuilt);
   const ends = built.flatMap(({ ends }) => ends);
   const endOf = new Map(ends.map((end) => [end.node, end]));
+  const farOf = new Map(
+    built.flatMap(({ ends: [a, b] }): [End, End][] => [
+      [a, b],
+      [b, a],
+    ]),
+  );
   const bare = ({ ip }: End): string => ip?.split("/")[0] ?? "";
   const macAt = new Map(ends.map((end) => [bare(end), end.mac]));
   const subnets = new Map<string | undefined, End[]>();
@@ -74,9 +80,11 @@ export function labNetworkOf({ hosts, wires, absent, arp }: Network): Pick<Proje
     hosts: hosts.flatMap(({ name, where, gateway }) => {
       const own = endOf.get(name);
       if (!own) return [];
+      const far = farOf.get(own);
       const peers = (subnets.get(subnetOf(own.ip)) ?? []).filter((end) => end !== own).map(bare);
       const known = [...peers, ...(gateway && arp.gateway ? [gateway] : [])].flatMap((ip) => {
-        const mac = macAt.get(ip);
+        // With the mixed strategy, each of a switch's ports has the gateway's address.
+        const mac = far && bare(far) === ip ? far.mac : macAt.get(ip);
         return mac ? [[ip, mac]] : [];
       });
       return [{ name, where, fields: { ip: own.ip, mac: own.mac, gateway, arp: Object.fromEntries(known) } }];

@@ -1,0 +1,121 @@
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { toBinary, toJsonString } from "@bufbuild/protobuf";
+import { expect, onTestFinished, test } from "vitest";
+import { hasCompiler } from "../../../cli/import/labs/choose-files.ts";
+import { loadManifests } from "../../../cli/input/manifests.ts";
+import { readP4Info } from "../../../p4/p4info/read.ts";
+import { packagePath } from "../../../p4/package-path.ts";
+import { digestOf, packProgram } from "../../../p4/program.ts";
+import { P4InfoSchema } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
+import { scratchFolder } from "../../support/scratch.ts";
+import { compiled, planFiles, sourceOf, usePath, useStandInCompiler, yaml } from "./rig.ts";
+
+const { json, p4info } = compiled("wire");
+const message = readP4Info(p4info);
+const DIGEST = digestOf(packProgram({ p4info: message, deviceConfig: json }));
+
+/** What the NF's `p4File` has become, once the NF is placed. */
+async function placed(spec, files = {}) {
+  const { manifests, placements } = await planFiles({ "main.yaml": yaml("nf", "a", JSON.stringify(spec)), ...files });
+  expect(placements).toHaveLength(1);
+  return manifests[0].spec.p4File;
+}
+
+async function serve(files) {
+  const server = createServer(({ url }, response) => {
+    const body = files[url.replace(/\?.*/, "")];
+    response.writeHead(body ? 200 : 404).end(body);
+  });
+  await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
+  onTestFinished(() => void server.close().closeAllConnections());
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+test("a builtin program is named, not uploaded", async () => {
+  expect(await placed({ p4File: "builtin:wire" })).toBe("builtin:wire");
+});
+
+test.each(["w.p4info.txtpb", "w.p4.p4info.txt", "w_p4rt.txt", "p4info.txt"])(
+  "a compiled program finds %s beside it",
+  async (name) => {
+    const files = { "build/w.json": json, [`build/${name}`]: p4info };
+    expect(await placed({ p4File: "build/w.json" }, files)).toBe(`w.json@${DIGEST}`);
+  },
+);
+
+test.each([
+  ["text", p4info],
+  ["UTF-16 text", Buffer.from(`\uFEFF${p4info}`.replaceAll("\n", "\r\n"), "utf16le")],
+  ["JSON", toJsonString(P4InfoSchema, message)],
+  ["binary", toBinary(P4InfoSchema, message)],
+])("p4Info may name a file of %s", async (_, info) => {
+  expect(await placed({ p4File: "w.json", p4Info: "info" }, { "w.json": json, info })).toBe(`w.json@${DIGEST}`);
+});
+
+test("a program with a byte-order mark, at a Windows path, is the same program", async () => {
+  const files = { "build/w.json": `\uFEFF${json}`, "build/w.p4info": p4info };
+  expect(await placed({ p4File: "build\\w.json" }, files)).toBe(`w.json@${DIGEST}`);
+});
+
+test.each(["base64:", "data:application/json;base64,", ""])(
+  "base64 is read after %j, in lines or not",
+  async (prefix) => {
+    const spec = {
+      p4File: prefix + json.toString("base64").replace(/.{76}/g, "$&\n"),
+      p4Info: prefix + p4info.toString("base64"),
+    };
+    expect(await placed(spec)).toBe(`inline@${DIGEST}`);
+  },
+);
+
+test("source is compiled, from a file, from base64 and from a URL", async () => {
+  useStandInCompiler();
+  const source = sourceOf("wire");
+  const base = await serve({ "/w.p4": source });
+  for (const p4File of ["w.p4", `base64:${Buffer.from(source).toString("base64")}`, `${base}/w.p4?raw=1`]) {
+    expect(await placed({ p4File }, { "w.p4": source })).toContain(DIGEST);
+  }
+});
+
+test("a URL's P4Info is fetched from beside it, and a missing program is named", async () => {
+  const base = await serve({ "/w.json": json, "/w.p4info.txt": p4info });
+  expect(await placed({ p4File: `${base}/w.json` })).toBe(`w.json@${DIGEST}`);
+  await expect(placed({ p4File: `${base}/x.json` })).rejects.toThrow(/:4: spec.p4File: .*x.json answered 404/);
+});
+
+test("a manifest from a URL cannot name a local file", async () => {
+  const folder = scratchFolder({ "w.json": json, "w.p4info": p4info });
+  for (const scheme of ["", "file://", "fi\tle://"]) {
+    const base = await serve({ "/m.yaml": yaml("nf", "a", JSON.stringify({ p4File: `${scheme}${folder}/w.json` })) });
+    await expect(loadManifests([`${base}/m.yaml`])).rejects.toThrow(/404|cannot name a local file/);
+  }
+});
+
+test.each([
+  [{ p4File: "builtin:wir" }, {}, /:4: spec.p4File: .*did you mean wire/],
+  [{ p4File: "w.json" }, {}, /:4: spec.p4File: there is no file .*w.json/],
+  [{ p4File: "w.json" }, { "w.json": "" }, /w.json is empty/],
+  [{ p4File: "w.json" }, { "w.json": json }, /there is no P4Info beside .*name it in p4Info/],
+  [{ p4File: "w.json", p4Info: "i" }, { "w.json": json, i: "tables {" }, /spec.p4Info: this is not a P4Info/],
+  [{ p4File: "base64:%%" }, {}, /this is not base64/],
+  [{ p4File: "w.p4" }, { "w.p4": "oops" }, /:4: spec.p4File: .*\n.*w.p4\(2\): syntax error/],
+])("%j is refused with its cause", async (spec, files, cause) => {
+  useStandInCompiler();
+  await expect(placed(spec, files)).rejects.toThrow(cause);
+});
+
+test("source with no compiler says what to install", async () => {
+  usePath(scratchFolder());
+  await expect(placed({ p4File: "w.p4" }, { "w.p4": sourceOf("wire") })).rejects.toThrow(/not on PATH; install p4c/);
+});
+
+test.skipIf(!hasCompiler())(
+  "p4c compiles source, and its errors are passed on (needs p4c-bm2-ss on PATH)",
+  async () => {
+    const source = readFileSync(packagePath("p4", "programs", "wire.p4"), "utf8");
+    expect(await placed({ p4File: "w.p4" }, { "w.p4": source.replaceAll("\n", "\r\n") })).toMatch(/^w.p4@sha256:/);
+    const broken = { "w.p4": source.replace("mark_to_drop", "mark_to_dorp") };
+    await expect(placed({ p4File: "w.p4" }, broken)).rejects.toThrow(/w.p4\(\d+\).*mark_to_dorp/);
+  },
+);
