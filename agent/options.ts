@@ -2,6 +2,7 @@ import { createSecureContext } from "node:tls";
 import type { Logger } from "pino";
 import { LAST_PORT, MOST_SLOTS } from "../p4/fabric/layout.ts";
 import { invalid, messageOf } from "../p4/fleet-error.ts";
+import { isLoopback } from "../p4/loopback.ts";
 import type { Controllers } from "../p4/roster.ts";
 import { suggest } from "../p4/suggest.ts";
 import type { Driver } from "./drivers/driver.ts";
@@ -73,6 +74,10 @@ export function settingsOf(options: AgentOptions): Settings {
     silenceMs: options.silenceMs ?? 5000,
   };
   checkTarget(settings);
+  demand(
+    isLoopback(options.metricsListen?.host ?? "localhost"),
+    "an agent serves metrics with no TLS, and so only on loopback; from elsewhere, scrape the controller's",
+  );
   checkConnections(settings);
   return settings;
 }

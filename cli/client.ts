@@ -7,7 +7,7 @@ import { refusalIn } from "../controller/api/errors.ts";
 import type { KindName, ResourceOf } from "../controller/resources/kinds.ts";
 import { FleetError } from "../p4/fleet-error.ts";
 import { Roster } from "../p4/roster.ts";
-import { FleetService } from "../proto/gen/p4fleet/v1/fleet_pb.ts";
+import { type ApplyResponse, FleetService } from "../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { findAccess } from "./access.ts";
 import type { ClientFlags } from "./flags.ts";
 
@@ -72,6 +72,17 @@ export async function list<K extends KindName>(
 ): Promise<ResourceOf<K>[]> {
   const { resources } = await client.list({ reference, selector });
   return resources.map((text) => JSON.parse(text));
+}
+
+/** What an apply did to each resource, as plain data. */
+export function resultsOf({
+  results,
+}: ApplyResponse): { kind: string; namespace: string | undefined; name: string; outcome: string }[] {
+  return results.flatMap(({ reference, outcome }) =>
+    reference
+      ? [{ kind: reference.kind, namespace: reference.namespace || undefined, name: reference.name, outcome }]
+      : [],
+  );
 }
 
 /** Sends the token, and repeats a call that had no effect, or that would have the same one again at another leader. */

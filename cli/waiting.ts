@@ -5,6 +5,7 @@ import { keyOf, type Reference, referenceTo } from "../controller/resources/reso
 import { FleetError } from "../p4/fleet-error.ts";
 import type { FleetClient, Query } from "./client.ts";
 import { Unfinished } from "./exit.ts";
+import { Progress } from "./print/progress.ts";
 import { label } from "./queries.ts";
 
 const REDIAL_MS = 250;
@@ -64,6 +65,7 @@ export async function waitFor(
     groups.set(key, groups.get(key) ?? []);
     groups.get(key)?.push(each);
   }
+  const progress = new Progress();
   const waits = [...groups.values()].map(async (group) => {
     const [{ kind, namespace, name } = { kind: "", name: "" }] = group;
     let late = group.map((each) => `${label(each)}: the controller did not answer`);
@@ -74,10 +76,11 @@ export async function waitFor(
         return obstacle === undefined ? [] : [`${label(each)}: ${obstacle}`];
       });
       if (late.length === 0) break;
+      progress.show(`waiting for ${late.length > 1 ? `${late.length}, such as ` : ""}${late[0]}`);
     }
     return late;
   });
-  const late = (await Promise.all(waits)).flat();
+  const late = (await Promise.all(waits).finally(() => progress.clear())).flat();
   if (late.length > 0) throw new Unfinished(["timed out waiting for:", ...late].join("\n  "));
 }
 

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { connect } from "../client.ts";
+import { connect, resultsOf } from "../client.ts";
 import { type ClientFlags, filesFlag, outputFlag, timeoutFlag, withClientFlags } from "../flags.ts";
 import { loadManifests } from "../input/manifests.ts";
 import { formatData } from "../print/data.ts";
@@ -36,11 +36,7 @@ async function apply(flags: Flags): Promise<void> {
   });
   for (const warning of [...warnings, ...answer.warnings]) console.error(`warning: ${warning}`);
 
-  const results = answer.results.flatMap(({ reference, outcome }) =>
-    reference
-      ? [{ kind: reference.kind, namespace: reference.namespace || undefined, name: reference.name, outcome }]
-      : [],
-  );
+  const results = resultsOf(answer);
   const plan = flags.dryRun && JSON.parse(answer.plan);
   if (flags.output) {
     console.log(formatData({ results, ...plan }, flags.output));

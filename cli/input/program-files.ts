@@ -8,6 +8,7 @@ import { BUILTIN_PREFIX } from "../../p4/library.ts";
 import { readP4Info } from "../../p4/p4info/read.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
+import { withProgress } from "../print/progress.ts";
 import { isMapping, type Located } from "./documents.ts";
 import { isUrl, readIfThere, readSource, relativeTo } from "./source.ts";
 
@@ -130,7 +131,7 @@ function asUtf8(bytes: Uint8Array): Uint8Array {
 
 /** A file is compiled where it is, so that its includes are found. */
 async function compile({ bytes, source }: Content): ReturnType<typeof compileP4> {
-  if (source !== undefined && !isUrl(source)) return compileP4(source);
+  if (source !== undefined && !isUrl(source)) return withProgress(`compiling ${source}`, compileP4(source));
   const folder = await mkdtemp(join(tmpdir(), "p4fleet-source-"));
   try {
     await writeFile(join(folder, "program.p4"), bytes);

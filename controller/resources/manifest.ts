@@ -4,12 +4,12 @@ import { type AnyResource, findKind, KINDS } from "./kinds.ts";
 import { parseShape } from "./parse-shape.ts";
 import { API_VERSION, DEFAULT_NAMESPACE, type Draft, labels, name } from "./resource.ts";
 
-const IML_VERSIONS = ["core.loom.io/v1alpha1", "scheduling.loom.io/v1alpha1"];
+export const IML_VERSIONS = ["core.loom.io/v1alpha1", "scheduling.loom.io/v1alpha1"];
 
 /** What the controller fills in is ignored, so that the output of `get` can be applied. */
 const ignored = z.unknown().optional();
 
-const envelope = z.strictObject({
+export const envelope = z.strictObject({
   apiVersion: z.string(),
   kind: z.string(),
   metadata: z.strictObject({
