@@ -1,0 +1,63 @@
+/* What a trace is made of. `-o json` prints these as they are, so every name in them is the user's own. */
+
+export type Values = Readonly<Record<string, string>>;
+
+/** How a packet, or one copy of it, ends. */
+export type Outcome =
+  /** `port` is TARGET:NUMBER, and `frame` is in hex. */
+  | { readonly kind: "delivered"; readonly endpoint: string; readonly port: string; readonly frame: string }
+  /** `at` is an NF, a target or a Link. An untraced packet may well go on. */
+  | { readonly kind: "dropped" | "untraced"; readonly at: string; readonly reason: string };
+
+export interface TableStep {
+  readonly kind: "table";
+  readonly table: string;
+  /** What was looked up. */
+  readonly key: Values;
+  /** Absent on a miss. */
+  readonly entry?: { readonly match: Values; readonly priority?: number | undefined } | undefined;
+  readonly action?: { readonly name: string; readonly parameters: Values } | undefined;
+}
+
+export type Step =
+  | Outcome
+  | TableStep
+  | { readonly kind: "enter"; readonly endpoint: string; readonly port: string }
+  | {
+      readonly kind: "rule";
+      readonly name: string;
+      readonly target: string;
+      readonly match: Values;
+      /** Absent for DROP. */
+      readonly output?: string | undefined;
+      /** The one that the flow's hash picks, where there are several. */
+      readonly replica?: string | undefined;
+    }
+  | { readonly kind: "cable"; readonly name: string; readonly from: string; readonly to: string }
+  | { readonly kind: "function"; readonly name: string; readonly port: string; readonly target: string }
+  | { readonly kind: "action"; readonly name: string }
+  | { readonly kind: "count"; readonly counter: string; readonly index: number }
+  | { readonly kind: "change"; readonly field: string; readonly from: string; readonly to: string }
+  | { readonly kind: "add"; readonly header: string; readonly fields: Values }
+  | { readonly kind: "remove"; readonly header: string }
+  | { readonly kind: "leave"; readonly name: string; readonly port: string }
+  | { readonly kind: "remark"; readonly text: string }
+  /** After a clone the original goes on. After its multicast copies it does not. */
+  | { readonly kind: "copy"; readonly cause: "multicast" | "clone"; readonly steps: Step[] };
+
+export interface Trace {
+  readonly verdict: string;
+  readonly outcomes: readonly Outcome[];
+  readonly steps: readonly Step[];
+  /** Where a real packet could fare otherwise. */
+  readonly notes: readonly string[];
+}
+
+export function isOutcome(step: Step): step is Outcome {
+  return step.kind === "delivered" || step.kind === "dropped" || step.kind === "untraced";
+}
+
+/** The steps of a packet and of all its copies, in reading order. */
+export function flatten(steps: readonly Step[]): Step[] {
+  return steps.flatMap((step) => (step.kind === "copy" ? [step, ...flatten(step.steps)] : [step]));
+}

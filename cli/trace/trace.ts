@@ -1,0 +1,131 @@
+import { Refusal } from "../../bmv2/switch/p4runtime/refusal.ts";
+import { formatSwitchPort, parseSwitchPort } from "../../controller/resources/port.ts";
+import type { Legend } from "../../controller/trace/survey.ts";
+import { toHex } from "../../p4/bytes.ts";
+import { FleetError } from "../../p4/fleet-error.ts";
+import { suggest } from "../../p4/suggest.ts";
+import { type FleetClient, list } from "../client.ts";
+import { type Budget, type Flight, Narrator } from "./narrator.ts";
+import { standInFor } from "./stand-in.ts";
+import { flatten, isOutcome, type Outcome, type Step, type Trace } from "./steps.ts";
+import { verdictOn } from "./verdict.ts";
+
+export interface TraceRequest {
+  readonly namespace: string;
+  /** An Endpoint, by its name or as TARGET:NUMBER. */
+  readonly from: string;
+  readonly frame: Uint8Array;
+}
+
+/** A target that the packet has reached. One that cannot be run ends every packet in the same way. */
+interface Site {
+  readonly legend: Legend;
+  readonly runner: Narrator | Outcome;
+}
+
+interface Arrival extends Flight {
+  readonly target: string;
+  /** The port that the target's FlowRules know it to be from. */
+  readonly source: string;
+}
+
+/** Through ingress or egress, by a packet and all of its copies. */
+const MOST_PASSES = 8192;
+const ETHERNET_BYTES = 14;
+
+/** Follows a frame through stand-ins for the targets that it reaches. It sends nothing, and asks no switch. */
+export async function trace(client: FleetClient, { namespace, from, frame }: TraceRequest): Promise<Trace> {
+  const { endpoint, port } = await findEntrance(client, namespace, from);
+  const steps: Step[] = [{ kind: "enter", endpoint, port }];
+  const budget: Budget = { passes: MOST_PASSES };
+  const sites = new Map<string, Site>();
+  const arrivals: Arrival[] = [{ ...parseSwitchPort(port), source: endpoint, frame, steps, depth: 0 }];
+  for (const arrival of arrivals) {
+    const { target } = arrival;
+    const site = sites.get(target) ?? (await openSite(client, namespace, target, budget));
+    sites.set(target, site);
+    if (site.runner instanceof Narrator) {
+      for (const flight of site.runner.run(arrival, arrival.source)) arrivals.push(...carry(target, site, flight));
+    } else {
+      arrival.steps.push(site.runner);
+    }
+  }
+  const outcomes = flatten(steps).filter(isOutcome);
+  return { verdict: verdictOn(outcomes), outcomes, steps, notes: notesOn(sites) };
+}
+
+async function findEntrance(
+  client: FleetClient,
+  namespace: string,
+  from: string,
+): Promise<{ endpoint: string; port: string }> {
+  const endpoints = await list(client, { kind: "Endpoint", namespace });
+  const found = endpoints.find(({ metadata, spec }) => metadata.name === from || spec.port === from);
+  if (found) return { endpoint: found.metadata.name, port: found.spec.port };
+  const names = endpoints.map(({ metadata }) => metadata.name);
+  throw new FleetError(
+    "not_found",
+    `--from: a packet enters at an Endpoint, and namespace ${namespace} has no Endpoint ${from}; ${suggest(from, names)}`,
+  );
+}
+
+async function openSite(client: FleetClient, namespace: string, target: string, budget: Budget): Promise<Site> {
+  const survey = await client.survey({ target, namespace });
+  const legend: Legend = JSON.parse(survey.json);
+  const ending = (kind: "dropped" | "untraced", reason: string): Site => ({
+    legend,
+    runner: { kind, at: target, reason },
+  });
+  if (!legend.mode) return ending("dropped", "its switch is lost, or no agent has registered it");
+  try {
+    const standIn = standInFor(target, legend, survey, Date.now());
+    if (standIn) return { legend, runner: new Narrator(standIn, budget) };
+    return ending("dropped", `it is Dedicated, and runs no NF of namespace ${namespace}`);
+  } catch (error) {
+    if (error instanceof Refusal) return ending("untraced", `the embedded engine refuses an entry (${error.message})`);
+    if (!(error instanceof FleetError) || legend.mode === "Shared") throw error;
+    const name = legend.functions[0]?.metadata.name;
+    return ending("untraced", `the program of ${name} is opaque: only BMv2's JSON for v1model can be traced`);
+  }
+}
+
+/** Takes a frame that leaves a target to what is plugged in there. */
+function carry(target: string, { legend }: Site, flight: Flight): Arrival[] {
+  const { frame, steps } = flight;
+  const port = formatSwitchPort({ target, port: flight.port });
+  const endpoint = legend.endpoints.find(({ spec }) => spec.port === port)?.metadata.name;
+  const link = legend.links.find(({ spec }) => spec.a === port || spec.b === port);
+  const ending = (outcome: Outcome): [] => {
+    steps.push(outcome);
+    return [];
+  };
+  if (endpoint) return ending({ kind: "delivered", endpoint, port, frame: toHex(frame) });
+  if (!link)
+    return ending({ kind: "dropped", at: target, reason: `it leaves by ${port}, which has no Endpoint or Link` });
+
+  const { a, b, mtu = Number.POSITIVE_INFINITY } = link.spec;
+  const [at, to, last] = [link.metadata.name, a === port ? b : a, steps.at(-1)];
+  steps.push({ kind: "cable", name: at, from: port, to });
+  if (link.status.phase === "Down") return ending({ kind: "dropped", at, reason: "the Link is Down" });
+  const needed = frame.length - ETHERNET_BYTES;
+  if (needed > mtu)
+    return ending({ kind: "dropped", at, reason: `it needs an MTU of ${needed}, and the Link has ${mtu}` });
+  return [{ ...flight, ...parseSwitchPort(to), source: last?.kind === "leave" ? `${last.name}:${last.port}` : to }];
+}
+
+function notesOn(sites: ReadonlyMap<string, Site>): string[] {
+  const narrators = [...sites.values()].flatMap(({ runner }) => (runner instanceof Narrator ? [runner] : []));
+  const stateful = narrators
+    .flatMap(({ visited }) => [...visited])
+    .filter(({ p4info }) => p4info.registers.length + p4info.meters.length + p4info.directMeters.length > 0);
+  return [
+    "This ran on the embedded engine, where registers start empty. No packet was sent.",
+    ...stateful.map(({ name }) => `${name} keeps state, so earlier traffic may change what it does on its switch.`),
+    ...narrators
+      .flatMap(({ gamblers }) => [...gamblers])
+      .map(({ name }) => `${name} drew a random number, so another packet may fare otherwise.`),
+    ...[...sites]
+      .filter(([, { legend }]) => legend.mode && !legend.isConfirmed)
+      .map(([target]) => `${target} has not confirmed its latest Assignment, so its switch may still act otherwise.`),
+  ];
+}
