@@ -1,0 +1,60 @@
+import { ok } from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
+import { list } from "../../cli/client.ts";
+import { hasCondition } from "../../cli/waiting.ts";
+import type { Cluster } from "./cluster.ts";
+import { hasForeignEntry } from "./foreign-entries.ts";
+import { FLOWS, type Packet, type Traffic } from "./traffic.ts";
+import { CABLES, SWITCHES } from "./wiring.ts";
+import { SHIFTING_ACL, SHIFTING_PORTS } from "./workload.ts";
+
+const ANSWER_MS = 5000;
+/** Enough to reach every replica, and too few to overflow a queue. */
+const FRAMES_PER_FLOW = 4;
+const isReady = hasCondition("Ready");
+
+/** Throws, saying why, unless the controller holds that every switch and cable is up. */
+export async function requireFleetUp({ client }: Cluster): Promise<void> {
+  const targets = await list(client, { kind: "P4Target" });
+  ok(targets.length === SWITCHES.length, "an agent has not joined");
+  for (const target of targets) ok(!isReady(target), `${target.metadata.name}: ${isReady(target)}`);
+  const links = await list(client, { kind: "Link" });
+  ok(links.filter(({ status }) => status.phase === "Up").length === CABLES.length, "a link is not up");
+}
+
+/** Throws, saying why, unless the controller is at rest and the switches do what the store says. */
+export async function requireConverged(cluster: Cluster, traffic: Traffic): Promise<void> {
+  await requireFleetUp(cluster);
+  await requireAtRest(cluster);
+  const { behind } = await cluster.client.sync({}, { timeoutMs: ANSWER_MS });
+  ok(behind.length === 0, `${behind} cannot take changes`);
+  for (const { address, device } of cluster.switches)
+    ok(!(await hasForeignEntry(address)), `${device.name} still has a foreign entry`);
+  await requireForwarding(cluster, traffic);
+}
+
+async function requireAtRest({ client }: Cluster): Promise<void> {
+  for (const nf of await list(client, { kind: "NetworkFunction" })) {
+    const { name, deletionTimestamp } = nf.metadata;
+    ok(!deletionTimestamp, `${name} is still being retired`);
+    const hasNoRoom = name.startsWith("filler") && nf.status.phase === "Pending" && !nf.status.placement;
+    ok(hasNoRoom || !isReady(nf), `${name}: ${isReady(nf)}`);
+  }
+  for (const kind of ["NetworkFunctionDeployment", "ServiceGraph", "FlowRule"] as const) {
+    for (const each of await list(client, { kind })) {
+      ok(/^(filler|bulk)/.test(each.metadata.name) || !isReady(each), `${each.metadata.name}: ${isReady(each)}`);
+    }
+  }
+}
+
+async function requireForwarding({ client }: Cluster, traffic: Traffic): Promise<void> {
+  const [{ spec }] = await list(client, { kind: "NetworkFunctionConfig", name: SHIFTING_ACL });
+  const closed = spec.tables?.acl?.entries?.map(({ match }) => match?.dstPort) ?? [];
+  const flows = [...SHIFTING_PORTS.map((dstPort) => ({ from: "h1", to: "h2", dstPort }) as const), ...FLOWS];
+  const packets = flows.flatMap((flow) => Array.from({ length: FRAMES_PER_FLOW }, () => traffic.send(flow)));
+  const isOpen = ({ dstPort, isDenied }: Packet): boolean => !isDenied && !closed.includes(dstPort);
+  const isLate = (packet: Packet): boolean => isOpen(packet) && !packet.hasArrived;
+  for (let tries = 0; tries < 100 && packets.some(isLate); tries++) await sleep(20);
+  const wrong = packets.find((packet) => packet.hasArrived !== isOpen(packet));
+  ok(!wrong, `port ${wrong?.dstPort} is ${wrong?.hasArrived ? "open" : "closed"} from ${wrong?.from} to ${wrong?.to}`);
+}

@@ -1,0 +1,75 @@
+import { type Cluster, type ControllerSite, findLeader, type Relay, type StoreKind } from "./cluster.ts";
+import type { Daemon } from "./daemon.ts";
+import type { Disk } from "./disk.ts";
+import { ETCD_ADDRESSES, exhaustQuota, reclaimQuota } from "./etcd-members.ts";
+import { writeForeignEntries } from "./foreign-entries.ts";
+import { CABLES, setCable } from "./wiring.ts";
+
+type Mend = () => unknown;
+
+export interface Fault {
+  /** With none, it suits both stores. */
+  readonly store?: StoreKind;
+  /** `victim` is 0, 1 or 2. It resolves when the fault has begun. */
+  inflict(cluster: Cluster, victim: number): Mend | Promise<Mend>;
+}
+
+async function kill(...daemons: Daemon[]): Promise<Mend> {
+  await Promise.all(daemons.map((daemon) => daemon.kill()));
+  return () => daemons.map((daemon) => daemon.start());
+}
+
+function freeze(daemon: Daemon): Mend {
+  daemon.freeze();
+  return () => daemon.thaw();
+}
+
+function cut(...relays: Relay[]): Mend {
+  for (const relay of relays) relay.isCut = true;
+  return () => relays.map((relay) => relay.mend());
+}
+
+function fill(disk: Disk): Mend {
+  disk.fill();
+  return () => disk.makeRoom();
+}
+
+/** The leader, or any controller while there is none. */
+const leaderOr = async (cluster: Cluster, victim: number): Promise<ControllerSite> =>
+  (await findLeader(cluster)) ?? cluster.controllers[victim % cluster.controllers.length];
+
+export const FAULTS: Readonly<Record<string, Fault>> = {
+  "kill the leader": { inflict: async (cluster, at) => kill((await leaderOr(cluster, at)).daemon) },
+  "kill an agent": { inflict: ({ switches }, at) => kill(switches[at].agent) },
+  "kill a switch": { inflict: ({ switches }, at) => kill(switches[at].device) },
+  "kill an etcd member": { store: "etcd", inflict: ({ etcd }, at) => kill(etcd[at]) },
+  "kill two etcd members": { store: "etcd", inflict: ({ etcd }, at) => kill(...etcd.toSpliced(at, 1)) },
+  "freeze the leader": { inflict: async (cluster, at) => freeze((await leaderOr(cluster, at)).daemon) },
+  "freeze an etcd member": { store: "etcd", inflict: ({ etcd }, at) => freeze(etcd[at]) },
+  "cut the leader from etcd": {
+    store: "etcd",
+    inflict: async (cluster, at) => cut(...(await leaderOr(cluster, at)).toEtcd),
+  },
+  "cut the leader from its clients": { inflict: async (cluster, at) => cut((await leaderOr(cluster, at)).front) },
+  "cut an agent from the controller": { store: "lmdb", inflict: ({ switches }, at) => cut(switches[at].toController) },
+  "cut an agent from its switch": { inflict: ({ switches }, at) => cut(switches[at].toSwitch) },
+  "cut a cable": {
+    inflict(_, at) {
+      setCable(CABLES[at], "cut");
+      return () => setCable(CABLES[at], "whole");
+    },
+  },
+  "fill the controller's disk": { store: "lmdb", inflict: ({ controllers }) => fill(controllers[0].disk) },
+  "fill an agent's disk": { inflict: ({ switches }, at) => fill(switches[at].disk) },
+  "fill etcd's quota": {
+    store: "etcd",
+    async inflict({ journal }, at) {
+      await journal.eventually("etcd is full", () => exhaustQuota(ETCD_ADDRESSES[at]));
+      return () => journal.eventually("etcd has room", () => reclaimQuota(ETCD_ADDRESSES[at]));
+    },
+  },
+  "write foreign entries": {
+    inflict: ({ journal, switches }, at) =>
+      journal.eventually("the switch takes foreign entries", () => writeForeignEntries(switches[at].address)),
+  },
+};

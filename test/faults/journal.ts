@@ -1,0 +1,43 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../../p4/fleet-error.ts";
+
+/** A loaded machine must not fail a run, and a fleet that has lost most of its switches waits two minutes. */
+const PATIENCE_MS = 150_000;
+const POLL_MS = 100;
+const MOST_LINES = 20_000;
+
+/** What every process has logged, and the promises that were broken meanwhile. */
+export class Journal {
+  readonly lines: string[] = [];
+  readonly violations = new Set<string>();
+
+  note(who: string, text: string): void {
+    this.lines.push(`${new Date().toISOString().slice(11, 23)} ${who}: ${text}`);
+    if (this.lines.length > MOST_LINES) this.lines.splice(0, MOST_LINES / 2);
+  }
+
+  violate(text: string): void {
+    if (!this.violations.has(text)) this.note("VIOLATION", text);
+    this.violations.add(text);
+  }
+
+  requireClean(): void {
+    if (this.violations.size > 0) throw new Error([...this.violations].slice(0, 5).join("; "));
+  }
+
+  /** Tries until `attempt` does not throw. A violation ends the wait at once. */
+  async eventually<T>(what: string, attempt: () => T | Promise<T>): Promise<T> {
+    const deadline = performance.now() + PATIENCE_MS;
+    for (let last = ""; ; await sleep(POLL_MS)) {
+      this.requireClean();
+      try {
+        return await attempt();
+      } catch (error) {
+        const obstacle = messageOf(error);
+        if (performance.now() > deadline) throw new Error(`gave up waiting until ${what}: ${obstacle}`);
+        if (obstacle !== last) this.note("suite", `waiting until ${what}: ${obstacle}`);
+        last = obstacle;
+      }
+    }
+  }
+}

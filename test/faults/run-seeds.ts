@@ -1,0 +1,30 @@
+import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
+import { inSandbox } from "./sandbox.ts";
+
+/** Seeds of one store, to be played in turn on one cluster. */
+export interface Batch {
+  readonly seeds: readonly number[];
+  readonly switchKind: SwitchKind;
+}
+
+export interface Outcome {
+  readonly seed: number;
+  readonly counts: Readonly<Record<string, number>>;
+  readonly failure?: string;
+  /** What the suite and every process logged. */
+  readonly log?: readonly string[];
+}
+
+/** Yields an outcome for every seed. After a failure, the rest get a new cluster. */
+export async function* runSeeds({ seeds, switchKind }: Batch): AsyncGenerator<Outcome> {
+  const left = [...seeds];
+  while (left.length > 0) {
+    let hasFailed = false;
+    for await (const outcome of inSandbox<Outcome>("test/faults/play-seeds.ts", { seeds: left, switchKind })) {
+      left.shift();
+      hasFailed = outcome.failure !== undefined;
+      yield outcome;
+    }
+    if (!hasFailed) for (const seed of left.splice(0, 1)) yield { seed, counts: {}, failure: "the suite itself died" };
+  }
+}

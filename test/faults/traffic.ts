@@ -1,0 +1,82 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Interfaces, openInterfaces } from "../../bmv2/switch/linux/interfaces.ts";
+import { frame } from "../support/frames.ts";
+import type { Journal } from "./journal.ts";
+import { HOSTS, type Host } from "./wiring.ts";
+import { CHAINS } from "./workload.ts";
+
+const NAMES = Object.keys(HOSTS) as Host[];
+const MOST_FRAMES = 200_000;
+export const OPEN_PORT = 80;
+
+export interface Flow {
+  readonly from: Host;
+  readonly to: Host;
+  readonly dstPort: number;
+  /** Whether a firewall of its chain always denies it. */
+  readonly isDenied?: boolean;
+}
+
+export interface Packet extends Flow {
+  hasArrived: boolean;
+}
+
+/** Every chain, both ways, to the open port and to each denied one. */
+export const FLOWS: readonly Flow[] = CHAINS.flatMap(({ ends, denied }) =>
+  [ends, ends.toReversed()].flatMap(([from, to]) =>
+    [OPEN_PORT, ...denied].map((dstPort) => ({ from, to, dstPort, isDenied: dstPort !== OPEN_PORT })),
+  ),
+);
+
+/** Plays the hosts. A frame may be lost, but may not come out changed, twice, elsewhere, or past a denial. */
+export class Traffic {
+  readonly #sent = new Map<string, Packet>();
+
+  private constructor(
+    private readonly hosts: Interfaces,
+    private readonly journal: Journal,
+  ) {}
+
+  static async open(journal: Journal): Promise<Traffic> {
+    const onLoss = (port: number, cause: string) => journal.note(NAMES[port], `cannot send: ${cause}`);
+    const traffic = new Traffic(await openInterfaces(new Map(NAMES.entries()), onLoss), journal);
+    void traffic.hosts.run((port, bytes) => traffic.#receive(NAMES[port], bytes), new AbortController().signal);
+    return traffic;
+  }
+
+  send(flow: Flow): Packet {
+    const bytes = frame({ dstPort: flow.dstPort, srcPort: 2000 + (this.#sent.size % 997) });
+    const packet = { ...flow, hasArrived: false };
+    this.#sent.set(bytes.toString("latin1"), packet);
+    this.hosts.transmit(NAMES.indexOf(flow.from), bytes);
+    return packet;
+  }
+
+  /** Sends a frame of each flow in turn while `work` runs, and returns them all. */
+  async during(gapMs: number, work: () => Promise<unknown>): Promise<Packet[]> {
+    const packets: Packet[] = [];
+    let isOver = false;
+    const sending = async () => {
+      while (!isOver && packets.length < MOST_FRAMES) {
+        for (const flow of FLOWS) packets.push(this.send(flow));
+        await sleep(gapMs);
+      }
+    };
+    await Promise.all([sending(), work().finally(() => (isOver = true))]);
+    return packets;
+  }
+
+  #receive(host: Host, bytes: Uint8Array): void {
+    const { journal } = this;
+    const packet = this.#sent.get(Buffer.from(bytes).toString("latin1"));
+    if (!packet) {
+      journal.violate(`${host} got a frame that nobody sent: ${Buffer.from(bytes).toString("hex")}`);
+      return;
+    }
+    const what = `a frame from ${packet.from} to port ${packet.dstPort} of ${packet.to}`;
+    if (packet.isDenied) journal.violate(`${what} skipped its firewall`);
+    if (packet.to !== host) journal.violate(`${what} came out at ${host}`);
+    if (packet.hasArrived) journal.violate(`${what} came out twice`);
+    packet.hasArrived = true;
+  }
+}

@@ -1,0 +1,36 @@
+import { execFileSync } from "node:child_process";
+
+export const SWITCHES = ["s1", "s2", "s3"];
+export const CABLES = [
+  ["s1:11", "s2:11"],
+  ["s2:12", "s3:12"],
+  ["s1:13", "s3:13"],
+];
+export const HOSTS = { h1: "s1:1", h2: "s3:1", h3: "s2:1", h4: "s3:2" };
+export type Host = keyof typeof HOSTS;
+
+const interfaceAt = (port: string): string => port.replace(":", "-");
+
+/** Makes a veth pair for each cable and host. A host's end has the host's name. */
+export function layCables(): void {
+  const pairs = [...CABLES, ...Object.entries(HOSTS)].map((ends) => ends.map(interfaceAt));
+  const commands = [
+    "link set lo up",
+    ...pairs.map(([a, b]) => `link add name ${a} mtu 1600 type veth peer name ${b} mtu 1600`),
+    ...pairs.flat().flatMap((end) => [`link set ${end} addrgenmode none`, `link set ${end} up`]),
+  ];
+  execFileSync("ip", ["-batch", "-"], { input: commands.join("\n") });
+}
+
+export function interfaceFlags(target: string): string[] {
+  return [...CABLES.flat(), ...Object.values(HOSTS)]
+    .filter((port) => port.startsWith(`${target}:`))
+    .flatMap((port) => ["-i", `${port.split(":")[1]}@${interfaceAt(port)}`]);
+}
+
+/** A cut cable drops everything in silence. Its interfaces stay up, so that a restarting switch can open them. */
+export function setCable(ends: readonly string[], state: "cut" | "whole"): void {
+  const queue = `pfifo limit ${state === "cut" ? 0 : 1000}`;
+  const commands = ends.map((end) => `qdisc replace dev ${interfaceAt(end)} root ${queue}\n`);
+  execFileSync("tc", ["-batch", "-"], { input: commands.join("") });
+}

@@ -1,0 +1,79 @@
+import { config, deployment, endpoint, manifest, rule } from "../support/manifests.ts";
+import { HOSTS, type Host } from "./wiring.ts";
+
+export type Manifest = ReturnType<typeof manifest>;
+export type Below = (limit: number) => number;
+
+/** Each firewall alone denies one port, so a packet to that port gets through only by skipping it. */
+export const CHAINS: readonly { ends: readonly [Host, Host]; denied: readonly number[] }[] = [
+  { ends: ["h1", "h2"], denied: [23, 25] },
+  { ends: ["h3", "h4"], denied: [21] },
+];
+/** The ACL of the first chain's second firewall also denies one of these, and applies change which. */
+export const SHIFTING_PORTS = [1000, 1001, 1002];
+export const SHIFTING_ACL = "no-mail";
+
+const firewall = (configRef: string) => ({ p4File: "builtin:firewall", configRef, priority: 10 });
+
+function acl(name: string, ...ports: number[]): Manifest {
+  const entries = ports.map((dstPort) => ({ priority: 1, match: { protocol: 6, dstPort }, action: "deny" }));
+  return config(name, { tables: { acl: { entries } } });
+}
+
+function graph(replicas: number, order: readonly string[]): Manifest {
+  const functions = { a: { ...firewall("no-telnet"), replicas }, b: firewall(SHIFTING_ACL) };
+  return manifest("ServiceGraph", "guarded", { functions, chain: ["h1", ...order, "h2"] });
+}
+
+/** A new `version` starts a rollout. */
+const guard = (replicas: number, version: number): Manifest =>
+  deployment("guard", replicas, { ...firewall("no-ftp"), priority: 10 + version });
+
+/** Each switch has the CPU for two of these. */
+const filler = (replicas: number): Manifest => deployment("filler", replicas, { resources: { requests: { cpu: 2 } } });
+
+/** There are three, and two ways from s1 to s3, so they do not always fit. */
+const bulk = (at: number, mbps: number): Manifest =>
+  manifest("ServiceGraph", `bulk${at}`, {
+    functions: {},
+    links: [{ from: `source${at}`, to: `sink${at}`, bandwidth: `${mbps}Mbps` }],
+  });
+
+/** The two chains, and nothing that only takes up room. */
+export const CHAINS_ALONE: readonly Manifest[] = [
+  ...Object.entries(HOSTS).map(([name, port]) => endpoint(name, port)),
+  ...[acl("no-ftp", 21), acl("no-telnet", 23), acl(SHIFTING_ACL, 25, SHIFTING_PORTS[0])],
+  ...[graph(1, ["a", "b"]), guard(1, 0)],
+  ...[rule("to-guard", "h3", "guard:in"), rule("from-guard", "guard:out", "h4")],
+  ...[rule("back-to-guard", "h4", "guard:out"), rule("back-from-guard", "guard:in", "h3")],
+];
+
+/** What every seed starts from. */
+export const BASELINE: readonly Manifest[] = [
+  ...CHAINS_ALONE,
+  filler(1),
+  ...[0, 1, 2].flatMap((at) => [
+    endpoint(`source${at}`, `s1:${20 + at}`),
+    endpoint(`sink${at}`, `s3:${20 + at}`),
+    bulk(at, 600),
+  ]),
+];
+
+export interface Edit {
+  readonly verb: "apply" | "delete";
+  readonly manifest: Manifest;
+}
+
+const applying = (manifest: Manifest): Edit => ({ verb: "apply", manifest });
+const shiftAcl = (below: Below): Edit => applying(acl(SHIFTING_ACL, 25, SHIFTING_PORTS[below(3)]));
+
+/** None of them opens a port of CHAINS. */
+export const EDITS: readonly ((below: Below) => Edit)[] = [
+  shiftAcl,
+  shiftAcl,
+  (below) => applying(graph(1 + below(2), below(2) ? ["a", "b"] : ["b", "a"])),
+  (below) => applying(guard(1 + below(2), below(2))),
+  (below) => applying(filler(below(9))),
+  (below) => applying(bulk(below(3), 300 + 300 * below(3))),
+  (below) => ({ verb: "delete", manifest: bulk(below(3), 600) }),
+];
