@@ -25,6 +25,7 @@ export function createHeaderReader(own: Bmv2Json, running: Bmv2Json, prefix: str
   // The linker lets programs share headers of one layout, so the two are paired by where they are made valid.
   const twins = validated(running, prefix);
   const aliases = new Map(validated(own, "").map((name, at) => [name, twins[at]]));
+  const written = namesAsWritten(own);
   const read = (engine: Engine, names: readonly string[]): Headers => {
     const all = engine.describe();
     return new Map(
@@ -35,7 +36,7 @@ export function createHeaderReader(own: Bmv2Json, running: Bmv2Json, prefix: str
           field,
           formatField(values[at] ?? 0n, { name: field, bitwidth: Number(width) || 33 }),
         ]);
-        return values.length > 0 ? [[name, Object.fromEntries(texts)]] : [];
+        return values.length > 0 ? [[written(name), Object.fromEntries(texts)]] : [];
       }),
     );
   };
@@ -54,6 +55,19 @@ export function changesBetween(before: Headers, after: Headers): Step[] {
       .map(([name, to]) => ({ kind: "change", field: `${header}.${name}`, from: old[name] ?? "", to }));
   });
   return [...removed.map((header): Step => ({ kind: "remove", header })), ...rest];
+}
+
+/** p4c flattens a struct that holds another, and calls its fourth header, `frame.ipv4`, `_frame_ipv43`. */
+function namesAsWritten({ headers }: Bmv2Json): (name: string) => string {
+  const stemOf = (name: string): string => name.replace(/[[.].*/, "");
+  const stems = [...new Set(headers.map(({ name }) => stemOf(name)))].filter((stem) => /^_.+\d$/.test(stem));
+  const written = new Map<string, string>();
+  for (let at = stems.length - 1; at >= 0; at--) {
+    const stem = stems.findLast((each) => !written.has(each) && each.endsWith(String(at)));
+    if (stem) written.set(stem, stem.slice(1, -String(at).length));
+  }
+  const isFlattened = new Set(written.values()).size === stems.length;
+  return (name) => (isFlattened ? name.replace(stemOf(name), (stem) => written.get(stem) ?? stem) : name);
 }
 
 function extracted(program: Bmv2Json, prefix: string): string[] {
