@@ -1,10 +1,9 @@
 import { residentPrefix } from "../../p4/fabric/layout.ts";
 import type { Bmv2Json } from "../json/schema.ts";
 import { capturePrimitives } from "./capture.ts";
-import { addStep, honourExits, redirect } from "./control-flow.ts";
+import { addStep, honourExits, redirect, startWith } from "./control-flow.ts";
 import { glueFor } from "./glue.ts";
 import { harden } from "./harden.ts";
-import { nextId } from "./merge.ts";
 import { scrub, sharableHeaders } from "./overlay.ts";
 import { rename } from "./rename.ts";
 import { dropUnusedHeaders, moveToScratch, NO_SCRATCH } from "./scratch.ts";
@@ -47,15 +46,7 @@ export function adapt(resident: Bmv2Json, slot: number, sockets: Sockets, firstL
     pipeline.init_table = addStep(resident, pipeline, `${prefix}before ${stage}`, before, pipeline.init_table);
   }
 
-  const parser = named(resident.parsers, "parser");
-  const start = {
-    name: `${prefix}start`,
-    id: nextId(parser.parse_states),
-    parser_ops: glue.parser,
-    transition_key: [],
-    transitions: [{ type: "default" as const, next_state: parser.init_state }],
-  };
-  parser.parse_states.push(start);
+  const start = startWith(resident, `${prefix}start`, glue.parser);
 
   // BMv2 zeroes and restores only true metadata for a copy, so a resident that makes copies keeps it so.
   const used = socketsIn(allFieldRefs(resident), sockets);

@@ -1,6 +1,6 @@
-import type { Bmv2Json, FieldRef, Operand, Pipeline, Primitive, Table } from "../json/schema.ts";
+import type { Bmv2Json, FieldRef, Operand, ParserOp, ParseState, Pipeline, Primitive, Table } from "../json/schema.ts";
 import { nextId } from "./merge.ts";
-import { equal } from "./syntax.ts";
+import { equal, named } from "./syntax.ts";
 
 /** The next table or conditional. Null ends the pipeline. */
 export type Successor = string | null;
@@ -50,6 +50,16 @@ export function addStep(
     default_entry: { action_id: id, action_data: [], action_const: true, action_entry_const: true },
   });
   return name;
+}
+
+/** Gives a program a new first parser state, which runs `ops` once. */
+export function startWith(program: Bmv2Json, name: string, ops: ParserOp[]): ParseState {
+  const parser = named(program.parsers, "parser");
+  const transitions = [{ type: "default" as const, next_state: parser.init_state }];
+  const state = { name, id: nextId(parser.parse_states), parser_ops: ops, transition_key: [], transitions };
+  parser.parse_states.push(state);
+  parser.init_state = name;
+  return state;
 }
 
 /** Replaces every edge of a pipeline's graph, the one into its first node included. */

@@ -8,19 +8,26 @@ import { allPrimitives, assign, bare, constant, field, named, operation, parseSt
  * A varbit counts as empty when parsed and as full when emitted, which errs on the safe side.
  */
 
-const ADDING = /^(add_header|copy_header|assign_(header|union|VL)|push|pop)/;
+const ADDING = /^(add_header|copy_header|assign_(header|union)|push|pop)/;
 
 /** Whether a program can emit more bytes than it parsed. Only such a one pays for the measuring. */
 export function canGrow(program: Bmv2Json): boolean {
   const { order } = named(program.deparsers, "deparser");
+  return (
+    new Set(order).size < order.length ||
+    allPrimitives(program).some(({ op }) => ADDING.test(op)) ||
+    copiesVarbits(program)
+  );
+}
+
+export function copiesVarbits(program: Bmv2Json): boolean {
   const varbits = new Set(
     program.header_types.flatMap(({ fields }) => fields.filter(([, bits]) => bits === "*").map(([name]) => name)),
   );
   const setsVarbit = (op: ParserOp): boolean =>
     op.op === "set" && op.parameters[0]?.type === "field" && varbits.has(op.parameters[0].value[1]);
   return (
-    new Set(order).size < order.length ||
-    allPrimitives(program).some(({ op }) => ADDING.test(op)) ||
+    allPrimitives(program).some(({ op }) => op === "assign_VL") ||
     parseStates(program).some((state) => state.parser_ops.some(setsVarbit))
   );
 }

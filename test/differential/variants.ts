@@ -1,5 +1,7 @@
 import { parseBmv2Json } from "../../bmv2/json/parse.ts";
-import type { Bmv2Json, ParserOp } from "../../bmv2/json/schema.ts";
+import type { Bmv2Json } from "../../bmv2/json/schema.ts";
+import { startWith } from "../../bmv2/link/control-flow.ts";
+import { varbitZeroing } from "../../bmv2/link/harden.ts";
 import { nextId } from "../../bmv2/link/merge.ts";
 import { allFieldRefs, allPrimitives, constant, named, set } from "../../bmv2/link/syntax.ts";
 import type { Program } from "../../p4/program.ts";
@@ -39,19 +41,12 @@ export function withoutLeftovers(program: Program): Program {
   const json = parseBmv2Json(program.deviceConfig);
   const zeroing = json.headers
     .filter(({ metadata }) => !metadata)
-    .flatMap(({ name, header_type }): ParserOp[] => {
-      const { fields, max_length } = named(json.header_types, header_type);
-      if (max_length === undefined) return fields.map(([field]) => set([name, field], constant(0)));
-      // Nothing else can zero a varbit.
-      return ["add_header", "remove_header"].map((op) => ({
-        op: "primitive",
-        parameters: [{ op, parameters: [{ type: "header", value: name }] }],
-      }));
-    });
-  const [parser] = json.parsers;
-  const transitions = [{ type: "default" as const, next_state: parser.init_state }];
-  parser.init_state = "zeroing";
-  const id = nextId(parser.parse_states);
-  parser.parse_states.push({ name: parser.init_state, id, parser_ops: zeroing, transition_key: [], transitions });
+    .flatMap(({ name, header_type }) =>
+      named(json.header_types, header_type).fields.flatMap(([field, width]) =>
+        width === "*" ? [] : [set([name, field], constant(0))],
+      ),
+    );
+  startWith(json, "zero fields", zeroing);
+  startWith(json, "zero all varbits", varbitZeroing(json));
   return withJson(program, json);
 }

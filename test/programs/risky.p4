@@ -10,13 +10,14 @@ header request_t {
     bit<8> key;
 }
 header item_t { bit<8> value; }
+header option_t { varbit<16> bytes; }
 header result_t {
     bit<8> item;
     bit<8> fault;
     bit<8> marks;
 }
 
-struct headers_t { result_t result; request_t request; item_t[3] items; }
+struct headers_t { result_t result; request_t request; item_t[3] items; option_t option; option_t spare; }
 struct metadata_t { error fault; }
 
 parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
@@ -35,6 +36,10 @@ parser Parse(packet_in packet, out headers_t hdr, inout metadata_t meta, inout s
     }
     state check {
         verify(hdr.request.key < 128, meta.fault);
+        transition select(hdr.request.key) { 4: option; default: accept; }
+    }
+    state option {
+        packet.extract(hdr.option, 8);
         transition accept;
     }
 }
@@ -61,6 +66,7 @@ control TestIngress(inout headers_t hdr, inout metadata_t meta, inout standard_m
         hdr.result.item = hdr.items[hdr.request.index].value;
         if (std.parser_error == error.Odd) hdr.result.fault = 1;
         if (std.parser_error == error.Large) hdr.result.fault = 2;
+        hdr.spare.bytes = hdr.option.bytes;
         first.apply();
         second.apply();
     }

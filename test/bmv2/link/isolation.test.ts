@@ -195,19 +195,21 @@ describe.each(availableSwitchKinds())("isolation on %s", (kind) => {
     }
   });
 
-  test("an index past a stack, a computed error and a shared profile's member abort nothing", async () => {
+  test("an index past a stack, a computed error, a shared profile's member and a stale varbit abort nothing", async () => {
     const rig = await startRig(kind);
     const entries = [{ match: { key: 2 }, action: { name: "mark", parameters: { amount: 3 } } }];
     await rig.controller.assign(
       besideNeighbour([resident("risky", 1, RISKY, { tables: { first: { entries }, second: { entries } } })]),
     );
     const result = async (index: string, key: string) => {
-      const [{ frame }] = await rig.pass([hex(`${index} 00 ${key} 0a0b0c ${"00".repeat(10)}`)]);
+      const [{ frame }] = await rig.pass([hex(`${index} 00 ${key} 0a0b0c ${"01".repeat(10)}`)]);
       return frame.toString("hex", 0, 3);
     };
     expect(await result("01", "02")).toBe("0b0006");
     expect(await result("c8", "81")).toBe("0c0100");
     expect(await result("03", "80")).toBe("0a0200");
+    // Key 4 brings a varbit, and the frames after it find its value in a header that they lack.
+    for (const key of ["04", "04", "04", "04", "06", "06", "06", "06"]) expect(await result("00", key)).toBe("0a0000");
     await expectOnlyNeighbour(rig);
   });
 
