@@ -1,6 +1,5 @@
-import { notFound } from "../controller/admission/remove.ts";
 import { type AnyResource, findKind, KIND_NAMES, KINDS, type KindName } from "../controller/resources/kinds.ts";
-import { DEFAULT_NAMESPACE, type Reference } from "../controller/resources/resource.ts";
+import { DEFAULT_NAMESPACE, notFound, type Reference } from "../controller/resources/resource.ts";
 import { invalid } from "../p4/fleet-error.ts";
 import { type FleetClient, list, type Query } from "./client.ts";
 import type { SelectionFlags } from "./flags.ts";

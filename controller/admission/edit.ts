@@ -2,7 +2,7 @@ import { within } from "../../p4/fleet-error.ts";
 import { withinQuotas } from "../quotas/quota.ts";
 import type { Edit, EditOf } from "../resources/edit.ts";
 import type { AnyResource, KindName } from "../resources/kinds.ts";
-import type { Reference } from "../resources/resource.ts";
+import { notFound, type Reference } from "../resources/resource.ts";
 import type { Fleet } from "../state/fleet.ts";
 import type { Context } from "./admission.ts";
 import type { Applied } from "./apply.ts";
@@ -11,7 +11,6 @@ import { label } from "./edits/label.ts";
 import { scale } from "./edits/scale.ts";
 import { cordon, taint } from "./edits/target.ts";
 import { undo } from "./edits/undo.ts";
-import { notFound } from "./remove.ts";
 
 type Editors = { [Verb in Edit["verb"]]: (resource: AnyResource, edit: EditOf<Verb>, context: Context) => void };
 

@@ -1,16 +1,9 @@
-import { FleetError, within } from "../../p4/fleet-error.ts";
+import { within } from "../../p4/fleet-error.ts";
 import type { KindName } from "../resources/kinds.ts";
-import { type Reference, referenceTo } from "../resources/resource.ts";
+import { notFound, type Reference, referenceTo } from "../resources/resource.ts";
 import type { Fleet } from "../state/fleet.ts";
 import { deleteWithChildren } from "../state/owners.ts";
 import { admissionOf } from "./admissions.ts";
-
-export function notFound({ kind, name, namespace }: Reference): FleetError {
-  return new FleetError(
-    "not_found",
-    `there is no ${kind} called ${name}${namespace ? ` in namespace ${namespace}` : ""}`,
-  );
-}
 
 /** Deletes all of the resources and what they own, or none. Returns those that were there. */
 export function remove(fleet: Fleet, references: readonly Reference<KindName>[], ignoreNotFound: boolean): Reference[] {

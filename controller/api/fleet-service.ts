@@ -1,15 +1,14 @@
-import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
 import { invalid, messageOf, within } from "../../p4/fleet-error.ts";
 import type { FleetService } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { type Applied, apply } from "../admission/apply.ts";
 import { applyEdit } from "../admission/edit.ts";
-import { notFound, remove } from "../admission/remove.ts";
+import { remove } from "../admission/remove.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import { dryRun } from "../plan/dry-run.ts";
 import { edit } from "../resources/edit.ts";
 import type { AnyResource, KindName } from "../resources/kinds.ts";
 import { parseShape } from "../resources/parse-shape.ts";
-import { DEFAULT_NAMESPACE, keyOf, referenceTo } from "../resources/resource.ts";
+import { DEFAULT_NAMESPACE, keyOf, notFound, referenceTo } from "../resources/resource.ts";
 import { explain } from "../scheduler/explain.ts";
 import type { Audit } from "../security/audit.ts";
 import type { Credentials } from "../security/credentials.ts";
@@ -21,6 +20,7 @@ import type { Writer } from "../writer.ts";
 import { inspect } from "./inspect.ts";
 import { Mailbox } from "./mailbox.ts";
 import { Selection } from "./selection.ts";
+import type { CallContext, WithShortcut } from "./shortcut.ts";
 
 /** Each round of Sync follows one more step that waited on the switches. Others' writes must not keep it for ever. */
 const MOST_SYNC_ROUNDS = 12;
@@ -41,8 +41,8 @@ export function fleetService({
   dispatch,
   credentials,
   audit,
-}: FleetServiceParts): ServiceImpl<typeof FleetService> {
-  const scopeOf = ({ requestHeader }: HandlerContext): Scope =>
+}: FleetServiceParts): WithShortcut<typeof FleetService, "apply"> {
+  const scopeOf = ({ requestHeader }: CallContext): Scope =>
     new Scope(credentials.authenticate(requestHeader.get("authorization")));
 
   /** Makes a change in a caller's name. */

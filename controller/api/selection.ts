@@ -1,6 +1,5 @@
-import { notFound } from "../admission/remove.ts";
 import { type AnyResource, KINDS, type KindName } from "../resources/kinds.ts";
-import { byName, type Reference } from "../resources/resource.ts";
+import { byName, notFound, type Reference } from "../resources/resource.ts";
 import { meets, parseSelector, type Requirement } from "../resources/selector.ts";
 import type { Scope } from "../security/scope.ts";
 import type { Ledger } from "../store/ledger.ts";

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { FleetError } from "../../p4/fleet-error.ts";
 
 export const API_VERSION = "p4fleet/v1";
 export const DEFAULT_NAMESPACE = "default";
@@ -77,6 +78,13 @@ export function qualified({ name, namespace }: Omit<Reference, "kind">): string 
 /** A name that is unique in the store. */
 export function keyOf(reference: Reference): string {
   return `${reference.kind}/${qualified(reference)}`;
+}
+
+export function notFound({ kind, name, namespace }: Reference): FleetError {
+  return new FleetError(
+    "not_found",
+    `there is no ${kind} called ${name}${namespace ? ` in namespace ${namespace}` : ""}`,
+  );
 }
 
 export function ownedBy({ kind, metadata: { name, uid } }: Resource): Metadata["ownerReferences"] {

@@ -1,5 +1,4 @@
 import { FABRIC_SLOT } from "../../p4/fabric/layout.ts";
-import { notFound } from "../admission/remove.ts";
 import type { Session } from "../agents/session.ts";
 import type { Endpoint } from "../resources/endpoint.ts";
 import { branchesOf, type FlowRule } from "../resources/flow-rule.ts";
@@ -7,7 +6,7 @@ import type { Link } from "../resources/link.ts";
 import type { NetworkFunction } from "../resources/network-function.ts";
 import type { Mode } from "../resources/p4-target.ts";
 import { parseSwitchPort } from "../resources/port.ts";
-import { qualified } from "../resources/resource.ts";
+import { notFound, qualified } from "../resources/resource.ts";
 import type { Fleet } from "../state/fleet.ts";
 import { endpointsAt, linksAt, residents, rulesFrom, rulesOn } from "../state/indexes.ts";
 import { liveMode } from "../state/topology.ts";
