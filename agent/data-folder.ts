@@ -51,10 +51,14 @@ export async function openDataFolder(path: string, name: string): Promise<DataFo
 
   try {
     await mkdir(join(path, BLOBS), { recursive: true, mode: 0o700 });
-    state = (await readState(join(path, STATE))) ?? firstState(name);
+    const kept = await readState(join(path, STATE));
+    state = kept ?? firstState(name);
     if (state.name !== name) throw new Error(`it belongs to the agent of ${state.name}`);
     blobs = await readBlobs(join(path, BLOBS));
-    await store(state, blobs);
+    // On a full disk the agent can still tend its switch with what it has, and tell the controller.
+    await store(state, blobs).catch((error) => {
+      if (!kept || !["ENOSPC", "EDQUOT"].includes(error.code)) throw error;
+    });
   } catch (error) {
     throw new FleetError(
       "failed_precondition",

@@ -73,6 +73,8 @@ class Office {
   #listener: Listener | undefined;
   #leading: { store: Store; term: Term } | undefined;
   #roster = "";
+  /** Why its last try to lead failed. */
+  #complaint: string | undefined;
   #running: Promise<void> | undefined;
   #ending: Promise<void> | undefined;
 
@@ -81,9 +83,12 @@ class Office {
     this.#standby = createHandler({
       log: options.log,
       pages: new Map(healthPages(reason)),
-      admit(_request, response) {
+      admit: (_request, response) => {
         response.setHeader("retry-after", "1");
-        throw new FleetError("unavailable", `${reason}, and no leader answered; check the other controllers and etcd`);
+        const why = this.#complaint
+          ? `and cannot become it: ${this.#complaint}`
+          : "and no leader answered; check the other controllers and etcd";
+        throw new FleetError("unavailable", `${reason}, ${why}`);
       },
     });
   }
@@ -105,19 +110,23 @@ class Office {
       if (all.join() !== this.#roster) onRoster(all.filter((each) => each !== address));
       this.#roster = all.join();
     };
-    await round();
-    if (!this.#leading) log.info("another controller leads, and this one stands by");
-
     const { signal } = this.#closing;
+    const complain = (failure: string | undefined): void => {
+      if (failure && failure !== this.#complaint && !signal.aborted)
+        log.warn(`${failure}. The controller keeps trying`);
+      this.#complaint = failure;
+    };
+    await round().catch((error: unknown) => {
+      // A store that is full now may have room later.
+      if (!(error instanceof FleetError && error.code === "unavailable")) throw error;
+      complain(error.message);
+    });
+    if (!this.#leading && !this.#complaint) log.info("another controller leads, and this one stands by");
+
     const pause = (): Promise<boolean> =>
       sleep(this.#leading ? LEADER_POLL_MS : STANDBY_POLL_MS, true, { signal }).catch(() => false);
     this.#running = (async () => {
-      let complaint: string | undefined;
-      while (await pause()) {
-        const failure = await round().then(() => undefined, messageOf);
-        if (failure && failure !== complaint && !signal.aborted) log.warn(`${failure}. The controller keeps trying`);
-        complaint = failure;
-      }
+      while (await pause()) complain(await round().then(() => undefined, messageOf));
     })();
   }
 

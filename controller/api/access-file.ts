@@ -1,4 +1,4 @@
-import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { z } from "zod";
 import { decodeText } from "../../p4/decode-text.ts";
 import { FleetError, messageOf } from "../../p4/fleet-error.ts";
@@ -44,8 +44,17 @@ export function readAccess(path: string): Access {
 export const accessText = (access: Access): string =>
   `${JSON.stringify({ format: FORMAT, ...access }, undefined, 2)}\n`;
 
+/** A file that is already right is kept, so that a controller can start again on a full disk. */
 export function writeAccess(path: string, access: Access): void {
-  rmSync(`${path}.new`, { force: true });
-  writeFileSync(`${path}.new`, accessText(access), { mode: 0o600, flag: "wx", flush: true });
-  renameSync(`${path}.new`, path);
+  const text = accessText(access);
+  try {
+    if (!existsSync(path) || readFileSync(path, "utf8") !== text) {
+      rmSync(`${path}.new`, { force: true });
+      writeFileSync(`${path}.new`, text, { mode: 0o600, flag: "wx", flush: true });
+      renameSync(`${path}.new`, path);
+    }
+    chmodSync(path, 0o600);
+  } catch (error) {
+    throw new FleetError("failed_precondition", `cannot write ${path} (${messageOf(error)}); check that folder's disk`);
+  }
 }

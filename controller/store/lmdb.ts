@@ -32,11 +32,16 @@ export async function openLmdb(path: string): Promise<Home> {
 
 async function lead(db: Database, path: string): Promise<Store> {
   const losing = new AbortController();
-  let header = await db.transaction(() => {
-    const next = nextTerm(headerOf(db));
-    db.put(HEADER, encodeJson(next));
-    return next;
-  });
+  let header = await db
+    .transaction(() => {
+      const next = nextTerm(headerOf(db));
+      db.put(HEADER, encodeJson(next));
+      return next;
+    })
+    .catch(withItsCause)
+    .catch((error: unknown) => {
+      throw new FleetError("unavailable", `cannot write to ${path} (${messageOf(error)}); make room on its disk`);
+    });
   return {
     id: header.id,
     epoch: header.epoch,

@@ -24,6 +24,11 @@ const REFUSALS = [
 /** etcd has answered that it will not do something. */
 export class EtcdRefusal extends FleetError {}
 
+function refusalOf(details: string): EtcdRefusal {
+  const remedy = details.includes("space exceeded") ? "; compact and defragment etcd, and disarm its alarm" : "";
+  return new EtcdRefusal("unavailable", `etcd refused: ${details}${remedy}`);
+}
+
 type Method<I extends DescMessage, O extends DescMessage> = Omit<DescMethod, "input" | "output"> & {
   input: I;
   output: O;
@@ -68,7 +73,7 @@ export class EtcdClient {
         return await this.#attempt(member, method, request, timeoutMs);
       } catch (error) {
         const { code, details } = error as ServiceError;
-        if (REFUSALS.includes(code)) throw new EtcdRefusal("unavailable", `etcd refused: ${details}`);
+        if (REFUSALS.includes(code)) throw refusalOf(details);
         cause = details;
         this.#preferred = (member + 1) % this.#members.length;
         await sleep(RETRY_MS);
