@@ -16,7 +16,7 @@ const command = new Command("bench/faults.ts")
   .option("--clusters <n>", "how many run at once", Number, 3)
   .option("--batch <n>", "how many seeds one cluster plays", Number, 10)
   .option("--logs <dir>", "where the logs of failed seeds go", join(tmpdir(), "p4fleet-fault-logs"))
-  .option("--all-logs", "keep the logs of seeds that pass too")
+  .option("--verbose", "print what every process logs, as it does")
   .parse();
 const flags = command.opts();
 const [, first, last = first] = /^(\d+)(?:\.\.(\d+))?$/.exec(command.args[0]) ?? [];
@@ -41,13 +41,17 @@ const kindsOf = (seed: number): string[] => scheduleOf(seed).faults.map(({ kind 
 
 async function work(): Promise<void> {
   for (const batch of batches) {
-    for await (const { log = [], ...outcome } of runSeeds({ seeds: batch, switchKind: flags.switch })) {
+    for await (const { log = [], ...outcome } of runSeeds({
+      seeds: batch,
+      switchKind: flags.switch,
+      isEchoed: flags.verbose,
+    })) {
       const { seed, failure } = outcome;
       outcomes.push(outcome);
       console.log(`seed ${seed} ${failure ? "FAILED" : "passed"} on ${storeOf(seed)}: ${kindsOf(seed).join(", ")}`);
       const file = join(flags.logs, `${flags.switch}-${seed}.log`);
-      if (failure) console.log(`  ${failure}\n  Its cluster began with seed ${batch[0]} or later. The log is ${file}`);
-      if (failure || flags.allLogs) {
+      if (failure) {
+        console.log(`  ${failure}\n  Its cluster began with seed ${batch[0]} or later. The log is ${file}`);
         mkdirSync(flags.logs, { recursive: true });
         writeFileSync(file, `${log.join("\n")}\n`);
       }
@@ -60,7 +64,10 @@ function tally(some: readonly Outcome[]) {
   const on = (store: string): number => some.filter(({ seed }) => storeOf(seed) === store).length;
   return { lmdb: on("lmdb"), etcd: on("etcd"), failed: some.filter(({ failure }) => failure).length };
 }
-const rows = Object.keys(FAULTS).map((kind) => [kind, tally(outcomes.filter(({ seed }) => kindsOf(seed).includes(kind)))]);
+const rows = Object.keys(FAULTS).map((kind) => [
+  kind,
+  tally(outcomes.filter(({ seed }) => kindsOf(seed).includes(kind))),
+]);
 console.table(Object.fromEntries([...rows, ["all seeds", tally(outcomes)]]));
 const totals: Record<string, number> = {};
 for (const [name, count] of outcomes.flatMap(({ counts }) => Object.entries(counts)))

@@ -11,8 +11,11 @@ export class Journal {
   readonly lines: string[] = [];
   readonly violations = new Set<string>();
 
+  constructor(private readonly isEchoed = false) {}
+
   note(who: string, text: string): void {
     this.lines.push(`${new Date().toISOString().slice(11, 23)} ${who}: ${text}`);
+    if (this.isEchoed) console.error(this.lines.at(-1));
     if (this.lines.length > MOST_LINES) this.lines.splice(0, MOST_LINES / 2);
   }
 

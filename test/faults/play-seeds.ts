@@ -14,10 +14,11 @@ import { Traffic } from "./traffic.ts";
 import { BASELINE } from "./workload.ts";
 import { Writes } from "./writes.ts";
 
-const FRAME_GAP_MS = 50;
+const FRAME_GAP_MS = 100;
+const [MOST_TRIES, RETRY_MS] = [4, 500];
 
-const { seeds, switchKind, folder } = enterSandbox<Batch>();
-const journal = new Journal();
+const { seeds, switchKind, isEchoed, folder } = enterSandbox<Batch>();
+const journal = new Journal(isEchoed);
 
 async function inflict(cluster: Cluster, { kind, victim, atMs, forMs }: Schedule["faults"][number]): Promise<void> {
   await sleep(atMs);
@@ -32,7 +33,7 @@ async function edit(writes: Writes, edits: Schedule["edits"]): Promise<void> {
   const startMs = performance.now();
   for (const { edit, atMs, receipts } of edits) {
     await sleep(Math.max(0, startMs + atMs - performance.now()));
-    await writes.make(edit, receipts);
+    for (let tries = 0; tries < MOST_TRIES && !(await writes.make(edit, receipts)); tries++) await sleep(RETRY_MS);
   }
 }
 
@@ -69,7 +70,7 @@ try {
   for (current of seeds) {
     const outcome = await play(current, cluster, traffic, writes);
     journal.requireClean();
-    await report({ ...outcome, log: journal.lines.splice(0) });
+    await report(outcome);
   }
 } catch (error) {
   await report({ seed: current, counts: {}, failure: messageOf(error), log: journal.lines });

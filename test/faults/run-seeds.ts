@@ -5,22 +5,24 @@ import { inSandbox } from "./sandbox.ts";
 export interface Batch {
   readonly seeds: readonly number[];
   readonly switchKind: SwitchKind;
+  /** Whether the log goes to standard error as it is written. */
+  readonly isEchoed?: boolean;
 }
 
 export interface Outcome {
   readonly seed: number;
   readonly counts: Readonly<Record<string, number>>;
   readonly failure?: string;
-  /** What the suite and every process logged. */
+  /** What the suite and every process logged before the failure. */
   readonly log?: readonly string[];
 }
 
 /** Yields an outcome for every seed. After a failure, the rest get a new cluster. */
-export async function* runSeeds({ seeds, switchKind }: Batch): AsyncGenerator<Outcome> {
-  const left = [...seeds];
+export async function* runSeeds(batch: Batch): AsyncGenerator<Outcome> {
+  const left = [...batch.seeds];
   while (left.length > 0) {
     let hasFailed = false;
-    for await (const outcome of inSandbox<Outcome>("test/faults/play-seeds.ts", { seeds: left, switchKind })) {
+    for await (const outcome of inSandbox<Outcome>("test/faults/play-seeds.ts", { ...batch, seeds: left })) {
       left.shift();
       hasFailed = outcome.failure !== undefined;
       yield outcome;
