@@ -39,6 +39,7 @@ interface Strand {
   doom?: string | undefined;
   /** The last action that the NF has run, while it is not known whether that marks the packet for dropping. */
   suspect?: string | undefined;
+  /** What has marked it. */
   culprit?: string | undefined;
 }
 
@@ -110,6 +111,7 @@ export class Narrator {
       case "egress":
         if (--this.budget.passes < 0 || this.#strand.depth > MOST_DEPTH) throw new OverBudget();
         this.#strand.stage = event.kind;
+        this.#strand.suspect = this.#strand.culprit = undefined;
         if (event.kind === "ingress") this.#enter(event.port);
         else this.#strand.egressPort = event.port;
         break;
@@ -146,7 +148,7 @@ export class Narrator {
       this.visited.add(occupant);
     }
     strand.visit = occupant && { occupant, before: occupant.headers.parsed(this.#engine) };
-    strand.cell = strand.replica = strand.doom = strand.culprit = undefined;
+    strand.cell = strand.replica = strand.doom = undefined;
   }
 
   #lookUp(event: TableEvent): void {
