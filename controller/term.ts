@@ -10,6 +10,7 @@ import { agentService } from "./api/agent-service.ts";
 import { backupService } from "./api/backup-service.ts";
 import { fleetService } from "./api/fleet-service.ts";
 import { createHandler } from "./api/handler.ts";
+import { streamShortcut, unaryShortcut } from "./api/shortcut.ts";
 import { tokenService } from "./api/token-service.ts";
 import { dashboardPages } from "./dashboard/pages.ts";
 import { healthPages, metricsPage } from "./monitoring/pages.ts";
@@ -53,16 +54,22 @@ export async function startTerm(store: Store, { home, limits, audit, log, now }:
 
   const gate = new Gate(credentials, limits);
   const parts = { writer, ledger, dispatch, rollCall, credentials, audit, now };
+  const [forUsers, forAgents] = [fleetService(parts), agentService(parts)];
   return {
     handle: createHandler({
       log,
       requestBytes: limits.requestBytes,
       admit: (request, response) => gate.admit(request, response),
       pages: new Map([...dashboardPages(), ...healthPages(undefined), metricsPage({ fleet, dispatch })]),
+      shortcuts: [
+        unaryShortcut(FleetService.method.apply, forUsers.apply, limits.requestBytes),
+        streamShortcut(AgentService.method.follow, forAgents.follow, limits.requestBytes),
+        unaryShortcut(AgentService.method.report, forAgents.report, limits.requestBytes),
+      ],
       routes: (router) =>
         router
-          .service(FleetService, fleetService(parts))
-          .service(AgentService, agentService(parts))
+          .service(FleetService, forUsers)
+          .service(AgentService, forAgents)
           .service(TokenService, tokenService(credentials, audit, now))
           .service(BackupService, backupService(store)),
     }),

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
 import type { Listen } from "../../controller/api/listener.ts";
 import { startController } from "../../controller/controller.ts";
@@ -50,6 +51,8 @@ export function define(command: Command): void {
 }
 
 async function run(flags: Flags): Promise<void> {
+  // On a machine with much memory, V8 would let the heap grow to four times what is live before it collects.
+  setFlagsFromString("--heap-growing-percent=50");
   const stopped = interrupted();
   await loadPlugins(flags.plugin ?? []);
   const controller = await startController({

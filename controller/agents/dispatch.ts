@@ -91,8 +91,15 @@ export class Dispatch implements Switches {
 
   /** Resolves when every agent that is able to holds `revision`. */
   async allHold(revision: number, signal: AbortSignal): Promise<void> {
-    const isDone = (): boolean =>
-      signal.aborted || this.sessions().every(({ isAble, target }) => !isAble || this.holds(target, revision));
+    const isBehind = (target: string): boolean =>
+      this.sessionOf(target)?.isAble === true && !this.holds(target, revision);
+    // This is asked at every report, so the whole fleet is looked at only when the known laggards have caught up.
+    let laggards: string[] = [];
+    const isDone = (): boolean => {
+      for (let last = laggards.at(-1); last !== undefined && !isBehind(last); last = laggards.at(-1)) laggards.pop();
+      if (laggards.length === 0) laggards = [...this.#sessions.keys()].filter(isBehind);
+      return signal.aborted || laggards.length === 0;
+    };
     let check = (): void => {};
     await new Promise<void>((resolve) => {
       check = () => {

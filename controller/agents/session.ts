@@ -52,6 +52,7 @@ export class Session {
     });
     clearTimeout(timer);
     this.#asked.delete(id);
+    this.outbox.withdraw(`query ${id}`);
     if (answer && !answer.error) return answer;
     throw new FleetError(
       "unavailable",

@@ -1,4 +1,4 @@
-import { Code, ConnectError, type ServiceImpl } from "@connectrpc/connect";
+import { Code, ConnectError } from "@connectrpc/connect";
 import { FleetError, invalid } from "../../p4/fleet-error.ts";
 import type { AgentService } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
@@ -8,6 +8,7 @@ import { formatTime, name as validName } from "../resources/resource.ts";
 import type { Audit } from "../security/audit.ts";
 import { agentName, type Credentials } from "../security/credentials.ts";
 import type { Ledger } from "../store/ledger.ts";
+import type { CallContext, WithShortcuts } from "./shortcut.ts";
 
 export interface AgentServiceParts {
   readonly credentials: Credentials;
@@ -25,8 +26,9 @@ export function agentService({
   ledger,
   audit,
   now,
-}: AgentServiceParts): ServiceImpl<typeof AgentService> {
-  const targetOf = (headers: Headers): string => credentials.authenticate(headers.get("authorization")).target ?? "";
+}: AgentServiceParts): WithShortcuts<typeof AgentService, "report" | "follow"> {
+  const targetOf = (headers: CallContext["requestHeader"]): string =>
+    credentials.authenticate(headers.get("authorization")).target ?? "";
   return {
     async join({ name: target, credential }, { requestHeader }) {
       const by = credentials.authenticate(requestHeader.get("authorization"));

@@ -20,7 +20,7 @@ import type { Writer } from "../writer.ts";
 import { inspect } from "./inspect.ts";
 import { Mailbox } from "./mailbox.ts";
 import { Selection } from "./selection.ts";
-import type { CallContext, WithShortcut } from "./shortcut.ts";
+import type { CallContext, WithShortcuts } from "./shortcut.ts";
 
 /** Each round of Sync follows one more step that waited on the switches. Others' writes must not keep it for ever. */
 const MOST_SYNC_ROUNDS = 12;
@@ -41,7 +41,7 @@ export function fleetService({
   dispatch,
   credentials,
   audit,
-}: FleetServiceParts): WithShortcut<typeof FleetService, "apply"> {
+}: FleetServiceParts): WithShortcuts<typeof FleetService, "apply"> {
   const scopeOf = ({ requestHeader }: CallContext): Scope =>
     new Scope(credentials.authenticate(requestHeader.get("authorization")));
 
@@ -105,12 +105,18 @@ export function fleetService({
 
     async *watch({ reference, selector }, context) {
       const selection = new Selection(scopeOf(context), reference, selector);
-      const mailbox = new Mailbox<{ resource: AnyResource; isGone: boolean }>();
+      const mailbox = new Mailbox<{ resource: AnyResource; isGone: boolean; isKnown: boolean }>();
       const stop = ledger.watch((changes) => {
         for (const { before, after } of changes) {
           const present = selection.pick(after);
-          const resource = present ?? selection.pick(before);
-          if (resource) mailbox.put(keyOf(referenceTo(resource)), { resource, isGone: !present });
+          const past = selection.pick(before);
+          const resource = present ?? past;
+          if (!resource) continue;
+          const key = keyOf(referenceTo(resource));
+          const isKnown = mailbox.unread(key)?.isKnown ?? past !== undefined;
+          // What came and went unseen is dropped, or a stalled watcher would be owed every name there ever was.
+          if (present || isKnown) mailbox.put(key, { resource, isGone: !present, isKnown });
+          else mailbox.withdraw(key);
         }
       });
       try {

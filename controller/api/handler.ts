@@ -1,10 +1,11 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
-import { ConnectError, type ConnectRouter, type Interceptor } from "@connectrpc/connect";
+import { Code, ConnectError, type ConnectRouter, type Interceptor } from "@connectrpc/connect";
 import { codeToHttpStatus, errorToJsonBytes } from "@connectrpc/connect/protocol-connect";
 import { connectNodeAdapter } from "@connectrpc/connect-node";
 import type { Logger } from "pino";
 import { FleetError } from "../../p4/fleet-error.ts";
 import { toConnectError } from "./errors.ts";
+import type { Shortcut } from "./shortcut.ts";
 
 export interface Reply {
   readonly status: number;
@@ -22,6 +23,8 @@ export interface Page {
 export interface HandlerOptions {
   readonly log: Logger;
   routes?(router: ConnectRouter): void;
+  /** Quicker ways to some of the routes. */
+  readonly shortcuts?: readonly Shortcut[];
   /** By exact path. */
   readonly pages: ReadonlyMap<string, Page>;
   readonly requestBytes?: number;
@@ -30,7 +33,10 @@ export interface HandlerOptions {
 }
 
 /** Serves Connect, as JSON or protobuf, and a few plain pages. */
-export function createHandler({ log, routes = () => {}, pages, requestBytes, admit }: HandlerOptions): RequestListener {
+export function createHandler(options: HandlerOptions): RequestListener {
+  const { log, routes = () => {}, pages, requestBytes, admit } = options;
+  const shortcuts = new Map(options.shortcuts?.map((each) => [each.path, each]));
+  const explain = (error: unknown): ConnectError => translate(error, log);
   const adapter = connectNodeAdapter({ routes, interceptors: [translateErrors(log)], readMaxBytes: requestBytes });
   return async (request, response) => {
     // A client that is refused may still be sending. Unless the rest is read, its connection is of no more use.
@@ -43,7 +49,10 @@ export function createHandler({ log, routes = () => {}, pages, requestBytes, adm
       refuse(response, ConnectError.from(error instanceof FleetError ? toConnectError(error) : error));
       return;
     }
+    const shortcut = shortcuts.get(request.url ?? "");
     if (page) await show(page, request, response, log);
+    else if (shortcut?.takes(request))
+      await shortcut.serve(request, response, explain).catch((error: unknown) => refuse(response, explain(error)));
     else adapter(request, response);
   };
 }
@@ -70,17 +79,19 @@ function refuse(response: ServerResponse, error: ConnectError): void {
   response.end(errorToJsonBytes(error, undefined));
 }
 
+function translate(error: unknown, log: Logger): ConnectError {
+  if (error instanceof FleetError) return toConnectError(error);
+  if (error instanceof ConnectError) return error;
+  log.error({ err: error }, "a call failed");
+  return new ConnectError("internal error", Code.Internal);
+}
+
 function translateErrors(log: Logger): Interceptor {
-  const translate = (error: unknown): unknown => {
-    if (error instanceof FleetError) return toConnectError(error);
-    if (!(error instanceof ConnectError)) log.error({ err: error }, "a call failed");
-    return error;
-  };
   async function* guard<T>(messages: AsyncIterable<T>): AsyncIterable<T> {
     try {
       yield* messages;
     } catch (error) {
-      throw translate(error);
+      throw translate(error, log);
     }
   }
   return (next) => async (request) => {
@@ -88,7 +99,7 @@ function translateErrors(log: Logger): Interceptor {
       const response = await next(request);
       return response.stream ? { ...response, message: guard(response.message) } : response;
     } catch (error) {
-      throw translate(error);
+      throw translate(error, log);
     }
   };
 }

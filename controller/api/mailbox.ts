@@ -9,6 +9,14 @@ export class Mailbox<T> {
     this.#wake?.();
   }
 
+  unread(key: string): T | undefined {
+    return this.#unread.get(key);
+  }
+
+  withdraw(key: string): void {
+    this.#unread.delete(key);
+  }
+
   close(): void {
     this.#isClosed = true;
     this.#wake?.();

@@ -5,7 +5,7 @@ import type { NetworkFunction } from "../resources/network-function.ts";
 import type { P4Target } from "../resources/p4-target.ts";
 import { tolerates } from "../resources/toleration.ts";
 import { recordEvent } from "../state/events.ts";
-import { derive, type Fleet } from "../state/fleet.ts";
+import { defineIndex, derive, type Fleet } from "../state/fleet.ts";
 import { LOST } from "../state/topology.ts";
 
 /** Nothing replaces an NF that has no owner, so it waits this long for its switch to be restarted. */
@@ -51,8 +51,11 @@ const threatTo = derive((fleet, name: string) => {
   );
 });
 
+/** Surveyed, so that a change in usage or labels does not make every target be looked at. */
+const byLoss = defineIndex("P4Target", (target) => [String(lostAt(target))]);
+
 const losses = derive((fleet) => {
-  const targets = fleet.list("P4Target");
+  const targets = fleet.survey(byLoss);
   return { fleetSize: targets.length, times: targets.flatMap((target) => lostAt(target) ?? []) };
 });
 

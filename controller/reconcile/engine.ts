@@ -26,7 +26,7 @@ export function createEngine(fleet: Fleet, switches: Switches, options: EngineOp
   const scheduler = createScheduler(fleet, { ...options, onWork });
   fleet.onStale = onWork;
   fleet.onChange = (change) => {
-    if (change.after && !change.before) queue.adopt(change.after);
+    queue.notice(change);
     scheduler.notice(change);
     onChange?.(change);
     onWork();

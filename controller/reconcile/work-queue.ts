@@ -1,16 +1,27 @@
 import type { AnyResource } from "../resources/kinds.ts";
 import { keyOf, type Reference, referenceTo } from "../resources/resource.ts";
-import type { Fleet } from "../state/fleet.ts";
+import type { Change, Fleet } from "../state/fleet.ts";
 import type { Reader } from "../state/tracker.ts";
 import type { Reconciler, Switches } from "./reconciler.ts";
 
 /** A reconciler that runs this often on one resource in one drain is going round in circles. */
 const MOST_RUNS = 1000;
 
-interface Job extends Reader {
-  readonly reconciler: Reconciler;
-  readonly reference: Reference;
-  readonly key: string;
+/** One reconciler's work on one resource. It is a class so that the many jobs share one `wake`. */
+class Job implements Reader {
+  topics: string[] = [];
+  /** As it is now. Undefined once it is gone. */
+  resource: AnyResource | undefined;
+
+  constructor(
+    readonly reconciler: Reconciler,
+    readonly reference: Reference,
+    private readonly onWake: (job: Job) => void,
+  ) {}
+
+  wake(): void {
+    this.onWake(this);
+  }
 }
 
 export interface WorkQueueHooks {
@@ -19,9 +30,10 @@ export interface WorkQueueHooks {
   onError(error: unknown, reference: Reference): void;
 }
 
-/** Runs each reconciler on each resource of its kind, and again when what it read has changed. */
+/** Runs each reconciler on each resource of its kind, and again when that, or what it read, has changed. */
 export class WorkQueue {
-  readonly #jobs = new Map<string, Job>();
+  /** By the key of their resource. */
+  readonly #jobs = new Map<string, Job[]>();
   readonly #due = new Set<Job>();
 
   constructor(
@@ -30,17 +42,16 @@ export class WorkQueue {
     private readonly reconcilers: readonly Reconciler[],
     private readonly hooks: WorkQueueHooks,
   ) {
-    for (const resource of fleet.everything()) this.adopt(resource);
+    for (const after of fleet.everything()) this.notice({ before: undefined, after });
   }
 
-  /** Starts to look after a new resource. */
-  adopt(resource: AnyResource): void {
+  /** Must be told of every write. A job's own resource is followed here, which is cheaper than tracking it. */
+  notice({ before, after }: Change): void {
+    const resource = after ?? before;
+    if (!resource) return;
     const reference = referenceTo(resource);
-    for (const [at, reconciler] of this.reconcilers.entries()) {
-      const key = `${at} ${keyOf(reference)}`;
-      if (reconciler.kind !== resource.kind || this.#jobs.has(key)) continue;
-      const job: Job = { reconciler, reference, key, topics: [], wake: () => this.#wake(job) };
-      this.#jobs.set(key, job);
+    for (const job of this.#jobs.get(keyOf(reference)) ?? this.#adopt(reference)) {
+      job.resource = after;
       this.#due.add(job);
     }
   }
@@ -66,21 +77,31 @@ export class WorkQueue {
     }
   }
 
-  #wake(job: Job): void {
+  #adopt(reference: Reference): Job[] {
+    const jobs = this.reconcilers
+      .filter(({ kind }) => kind === reference.kind)
+      .map((reconciler) => new Job(reconciler, reference, this.#wake));
+    if (jobs.length > 0) this.#jobs.set(keyOf(reference), jobs);
+    return jobs;
+  }
+
+  readonly #wake = (job: Job): void => {
     this.#due.add(job);
     this.hooks.onWork();
-  }
+  };
 
   #run(job: Job): void {
     const { fleet } = this;
-    const { reconciler, reference } = job;
-    const exists = fleet.tracker.track(job, () => {
-      const resource = fleet.get(reconciler.kind, reference.name, reference.namespace);
-      if (resource) fleet.transact(() => reconciler.reconcile(resource, fleet, this.switches));
-      return resource !== undefined;
-    });
-    if (exists) return;
-    fleet.tracker.forget(job);
-    this.#jobs.delete(job.key);
+    const { reconciler, resource } = job;
+    if (resource) {
+      fleet.tracker.track(job, () => fleet.transact(() => reconciler.reconcile(resource, fleet, this.switches)));
+      return;
+    }
+    const key = keyOf(job.reference);
+    for (const each of this.#jobs.get(key) ?? []) {
+      fleet.tracker.forget(each);
+      this.#due.delete(each);
+    }
+    this.#jobs.delete(key);
   }
 }

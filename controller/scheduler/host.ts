@@ -9,8 +9,16 @@ const IDLE = { cpu: 0, memory: 0, diskIO: 0 };
 
 type Facts = Omit<Host, "requested" | "free" | "commonFree" | "load" | "residents" | "keepsState">;
 
-/** What a P4Target says of itself. */
+const known = new WeakMap<P4Target, Facts>();
+
+/** What a P4Target says of itself. It is asked for again whenever one of its residents changes. */
 export function factsOf(target: P4Target): Facts {
+  const facts = known.get(target) ?? readFacts(target);
+  known.set(target, facts);
+  return facts;
+}
+
+function readFacts(target: P4Target): Facts {
   const { metadata, spec, status } = target;
   const { arch, mode } = status;
   return {

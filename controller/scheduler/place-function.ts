@@ -5,6 +5,7 @@ import { claimOf } from "./claim.ts";
 import { type Claim, type Host, isOn, type Scene } from "./framework.ts";
 import { best, criteriaFor } from "./rank.ts";
 import { checkFor, passing, summarize } from "./screen.ts";
+import type { Standings } from "./standings.ts";
 
 /** Whether an NF has no place, or has been edited since it got one. */
 export function needsPlacing({ metadata, status }: NetworkFunction): boolean {
@@ -14,9 +15,9 @@ export function needsPlacing({ metadata, status }: NetworkFunction): boolean {
 }
 
 /** Binds an NF to the best target, or says why there is none. */
-export function placeFunction(nf: NetworkFunction, scene: Scene): void {
+export function placeFunction(nf: NetworkFunction, scene: Scene, standings: Standings): void {
   const { fleet } = scene;
-  const choice = choose(nf, scene);
+  const choice = choose(nf, scene, standings);
   // What the writes read must not wake the NF again.
   fleet.tracker.track(undefined, () => {
     if (typeof choice === "string") leavePending(fleet, nf, choice);
@@ -24,7 +25,7 @@ export function placeFunction(nf: NetworkFunction, scene: Scene): void {
   });
 }
 
-function choose(nf: NetworkFunction, scene: Scene): { claim: Claim; host: Host } | string {
+function choose(nf: NetworkFunction, scene: Scene, standings: Standings): { claim: Claim; host: Host } | string {
   let claim: Claim;
   try {
     claim = claimOf(scene.fleet, nf);
@@ -33,6 +34,8 @@ function choose(nf: NetworkFunction, scene: Scene): { claim: Claim; host: Host }
     throw error;
   }
   const check = checkFor(claim, scene);
+  const leader = standings.pick(claim, scene, check);
+  if (leader) return { claim, host: leader };
   const candidates = passing(scene.hosts, check);
   const current = nf.status.placement && candidates.find((host) => isOn(claim, host));
   const host =

@@ -9,10 +9,13 @@ import { heldClaimOf, isLoaded } from "./claim.ts";
 import type { Host, Scene } from "./framework.ts";
 import { factsOf, hostWith } from "./host.ts";
 import { activePolicy } from "./policy/active-policy.ts";
+import { Standings } from "./standings.ts";
 
 /** Keeps every target's Host, and builds again only those that a change has touched. */
 export class Pool {
-  #hosts: Host[] | undefined;
+  readonly standings = new Standings();
+  #hosts: Host[] = [];
+  #haveTargetsChanged = true;
   #places = new Map<string, number>();
   readonly #stale = new Set<string>();
 
@@ -25,10 +28,12 @@ export class Pool {
   /** Returns whether the change may let an NF fit that did not, or alter the reason why it does not. */
   notice({ before, after }: Change): boolean {
     if (before?.kind === "P4Target" || after?.kind === "P4Target") {
-      if (!before || !after) this.#hosts = undefined;
-      else this.#stale.add(after.metadata.name);
+      if (!before || !after) this.#haveTargetsChanged = true;
+      if (after) this.#stale.add(after.metadata.name);
       const settled = (target: unknown): unknown => target && { ...factsOf(target as P4Target), usage: undefined };
-      return !same(settled(before), settled(after));
+      const hasChanged = !same(settled(before), settled(after));
+      if (hasChanged) this.standings.clear();
+      return hasChanged;
     }
     const [old, next] = [before, after].map((each) => (each?.kind === "NetworkFunction" ? each : undefined));
     if (next?.status.placement) this.#stale.add(next.status.placement.target);
@@ -51,15 +56,19 @@ export class Pool {
   }
 
   #refresh(): Host[] {
-    if (!this.#hosts) {
+    if (this.#haveTargetsChanged) {
+      this.#haveTargetsChanged = false;
       const targets = this.fleet.list("P4Target").sort(byName);
-      this.#hosts = targets.map((target) => this.#build(target));
+      this.#hosts = targets.map(
+        (target) => this.#hosts[this.#places.get(target.metadata.name) ?? -1] ?? this.#build(target),
+      );
       this.#places = new Map(this.#hosts.map(({ name }, at) => [name, at]));
-      this.#stale.clear();
     }
     for (const name of this.#stale) {
       const [at, target] = [this.#places.get(name), this.fleet.get("P4Target", name)];
-      if (at !== undefined && target) this.#hosts[at] = this.#build(target);
+      if (at === undefined || !target) continue;
+      this.#hosts[at] = this.#build(target);
+      this.standings.touch(at);
     }
     this.#stale.clear();
     return this.#hosts;

@@ -89,6 +89,14 @@ export function criteriaFor(nf: Claim, candidates: readonly Host[], scene: Scene
   return [...first, ...between, ...inside];
 }
 
+/** Whether no target's score depends on another's, as it does under crowding, weighers and the rules of aggregates. */
+export function scoresEachAlone(nf: Claim, { policy }: Scene): boolean {
+  const compares = [...policy].some(([scope, settings]) =>
+    settings.some(({ kind }) => kind === "weigher" || (kind === "strategy" && scope !== ALL)),
+  );
+  return nf.types.length === 0 && !compares;
+}
+
 /** A target with no aggregate is one by itself. */
 function groupByAggregate(hosts: readonly Host[]): Map<string | Host, Host[]> {
   const groups = new Map<string | Host, Host[]>();
@@ -123,18 +131,20 @@ export function best(candidates: readonly Host[], criteria: readonly Criterion[]
   return left[0];
 }
 
+/** Negative if the first target's scores are better, and 0 if they tie. */
+export function compareScores(a: readonly number[], b: readonly number[]): number {
+  const at = a.findIndex((score, index) => Math.abs(score - (b[index] ?? 0)) > TIE);
+  return at < 0 ? 0 : (b[at] ?? 0) - (a[at] ?? 0);
+}
+
 /** All candidates, the best first. Those that tie have one rank, and stay in order of name. */
 export function ranked(candidates: readonly Host[], criteria: readonly Criterion[]): { host: Host; rank: number }[] {
-  const compare = (a: number[], b: number[]): number => {
-    const at = a.findIndex((score, index) => Math.abs(score - (b[index] ?? 0)) > TIE);
-    return (b[at] ?? 0) - (a[at] ?? 0);
-  };
   const rows = candidates
     .map((host) => ({ host, scores: criteria.map(({ score }) => score(host)) }))
-    .sort((a, b) => compare(a.scores, b.scores));
+    .sort((a, b) => compareScores(a.scores, b.scores));
   let rank = 0;
   return rows.map(({ host, scores }, at) => {
-    if (compare(rows[at - 1]?.scores ?? scores, scores) !== 0) rank++;
+    if (compareScores(rows[at - 1]?.scores ?? scores, scores) !== 0) rank++;
     return { host, rank };
   });
 }

@@ -65,7 +65,7 @@ export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerO
 
   function workOnFunction(job: Job): void {
     const nf = fleet.get("NetworkFunction", job.reference.name, job.reference.namespace);
-    if (nf) agenda.watch(job, () => placeFunction(nf, pool.scene(nf)));
+    if (nf) agenda.watch(job, () => placeFunction(nf, pool.scene(nf), pool.standings));
   }
 
   async function workOnGraph(job: Job, signal: AbortSignal | undefined): Promise<void> {

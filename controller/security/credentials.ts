@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { FleetError } from "../../p4/fleet-error.ts";
 import { CREDENTIALS, decodeJson, encodeJson } from "../store/records.ts";
@@ -19,7 +19,7 @@ export const agentName = (target: string): string => `agent/${target}`;
 export const newToken = (): string => randomBytes(32).toString("base64url");
 
 /** The key of a token's record. */
-export const credentialKey = (token: string): string => CREDENTIALS + createHash("sha256").update(token).digest("hex");
+export const credentialKey = (token: string): string => CREDENTIALS + hash("sha256", token);
 
 /** Unknown tokens can make the store be read at most this often. */
 const REREAD_MS = 100;

@@ -37,6 +37,11 @@ export function derive<Keys extends string[], T>(
   return (fleet, ...keys) => fleet.memos.get(`=${id} ${keys.join(" ")}`, () => compute(fleet, ...keys));
 }
 
+function atVersion<R extends AnyResource>(resource: R, resourceVersion: number): R {
+  if (resource.metadata.resourceVersion === resourceVersion) return resource;
+  return { ...resource, metadata: { ...resource.metadata, resourceVersion } };
+}
+
 /** Every resource, in memory, with the time. Reads are tracked, and writes can be undone. It does no I/O. */
 export class Fleet {
   readonly tracker = new Tracker();
@@ -79,6 +84,15 @@ export class Fleet {
     return [...(this.#buckets(index).get(key)?.values() ?? [])] as ResourceOf<K>[];
   }
 
+  /**
+   * The resources that have a key in an index, in no fixed order. The reader is woken only when some resource's
+   * keys change, so it must use nothing of them that their keys do not say.
+   */
+  survey<K extends KindName>(index: Index<K>): ResourceOf<K>[] {
+    this.tracker.read(`#${index.id}`);
+    return [...new Set([...this.#buckets(index).values()].flatMap((table) => [...table.values()]))] as ResourceOf<K>[];
+  }
+
   everything(): AnyResource[] {
     return [...this.#tables.values()].flatMap((table) => [...table.values()]);
   }
@@ -101,12 +115,8 @@ export class Fleet {
   /** Stores a new version of a resource and returns it. One that is no different is not a write. */
   put<R extends AnyResource>(resource: R): R {
     const before = this.#table(resource.kind).get(qualified(resource.metadata));
-    const versioned = (resourceVersion: number): R => ({
-      ...resource,
-      metadata: { ...resource.metadata, resourceVersion },
-    });
-    if (before && same(before, versioned(before.metadata.resourceVersion))) return before as R;
-    const after = versioned(++this.revision);
+    if (before && same(before, atVersion(resource, before.metadata.resourceVersion))) return before as R;
+    const after = atVersion(resource, ++this.revision);
     this.#write({ before, after });
     return after;
   }
@@ -179,11 +189,14 @@ export class Fleet {
     else this.#table(resource.kind).delete(name);
     for (const [index, buckets] of this.#indexes) {
       if (index.kind !== resource.kind) continue;
-      for (const key of before ? index.keysOf(before) : []) {
+      const oldKeys = before ? index.keysOf(before) : [];
+      const newKeys = after ? index.keysOf(after) : [];
+      if (!same(oldKeys, newKeys)) this.tracker.touch(`#${index.id}`);
+      for (const key of oldKeys) {
         if (buckets.get(key)?.delete(name) && buckets.get(key)?.size === 0) buckets.delete(key);
         this.tracker.touch(`#${index.id} ${key}`);
       }
-      for (const key of after ? index.keysOf(after) : []) {
+      for (const key of newKeys) {
         buckets.set(key, (buckets.get(key) ?? new Map()).set(name, after));
         this.tracker.touch(`#${index.id} ${key}`);
       }
@@ -195,8 +208,11 @@ export class Fleet {
   }
 
   #table(kind: KindName): Table {
-    const table = this.#tables.get(kind) ?? new Map();
-    this.#tables.set(kind, table);
+    let table = this.#tables.get(kind);
+    if (!table) {
+      table = new Map();
+      this.#tables.set(kind, table);
+    }
     return table;
   }
 

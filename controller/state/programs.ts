@@ -40,8 +40,9 @@ export class Programs {
     return known;
   }
 
-  /** Forgets every program but these. */
-  keepOnly(digests: ReadonlySet<string>): void {
+  /** Forgets every program but these, which must all be known. */
+  keepOnly(digests: Pick<ReadonlySet<string>, "has" | "size">): void {
+    if (digests.size === this.packed.size) return;
     for (const digest of this.packed.keys()) {
       if (digests.has(digest)) continue;
       this.packed.delete(digest);

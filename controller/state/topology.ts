@@ -3,7 +3,7 @@ import type { Mode } from "../resources/p4-target.ts";
 import { parseSwitchPort, type SwitchPort } from "../resources/port.ts";
 import { parseBandwidth, parseLatency } from "../resources/quantity.ts";
 import { byName } from "../resources/resource.ts";
-import { derive } from "./fleet.ts";
+import { defineIndex, derive } from "./fleet.ts";
 
 /** The reason of a Ready condition that says that a switch is dead, and not merely out of touch. */
 export const LOST = "Lost";
@@ -23,11 +23,15 @@ export interface Cable {
   readonly latencyMs: number;
 }
 
+/** The key is all that a Cable is made from, so a change in a Link's loss wakes no one. */
+const working = defineIndex("Link", ({ metadata, spec, status }) =>
+  status.phase === "Down" ? [] : [[metadata.name, spec.a, spec.b, spec.bandwidth, spec.latency].join(" ")],
+);
+
 /** Every Link that is not Down and joins two live targets, by name. */
 export const cables = derive((fleet): Cable[] =>
   fleet
-    .list("Link")
-    .filter(({ status }) => status.phase !== "Down")
+    .survey(working)
     .sort(byName)
     .map(({ metadata, spec }) => ({
       name: metadata.name,

@@ -6,7 +6,8 @@ export interface Reader {
 
 /** Remembers who has read what. It is why the cost of a change follows the change, and not the fleet. */
 export class Tracker {
-  readonly #readers = new Map<string, Set<Reader>>();
+  /** Most topics have one reader, which is kept without a Set around it. */
+  readonly #readers = new Map<string, Reader | Set<Reader>>();
   #current: Reader | undefined;
 
   /** Runs `work`, whose reads replace those that `reader` made before. With no reader they are not noted. */
@@ -18,20 +19,25 @@ export class Tracker {
       return work();
     } finally {
       this.#current = outer;
+      // An array that has been pushed to keeps room for 16 more, and there is one for every job.
+      if (reader && reader.topics.length > 0) reader.topics = reader.topics.slice();
     }
   }
 
   read(topic: string): void {
     const reader = this.#current;
     if (!reader) return;
-    const readers = this.#readers.get(topic) ?? new Set();
-    if (readers.has(reader)) return;
-    this.#readers.set(topic, readers.add(reader));
+    const readers = this.#readers.get(topic);
+    if (readers instanceof Set ? readers.has(reader) : readers === reader) return;
+    if (readers instanceof Set) readers.add(reader);
+    else this.#readers.set(topic, readers ? new Set([readers, reader]) : reader);
     reader.topics.push(topic);
   }
 
   touch(topic: string): void {
-    for (const reader of this.#readers.get(topic) ?? []) reader.wake();
+    const readers = this.#readers.get(topic);
+    if (readers instanceof Set) for (const reader of readers) reader.wake();
+    else readers?.wake();
   }
 
   isRead(topic: string): boolean {
@@ -41,7 +47,8 @@ export class Tracker {
   forget(reader: Reader): void {
     for (const topic of reader.topics) {
       const readers = this.#readers.get(topic);
-      if (readers?.delete(reader) && readers.size === 0) this.#readers.delete(topic);
+      const wasLast = readers instanceof Set ? readers.delete(reader) && readers.size === 0 : readers === reader;
+      if (wasLast) this.#readers.delete(topic);
     }
     reader.topics = [];
   }

@@ -1,7 +1,7 @@
 import { isTrue } from "../resources/conditions.ts";
 import type { Crossing } from "../resources/flow-rule.ts";
 import { Heap } from "../scheduler/solver/heap.ts";
-import { derive, type Fleet } from "../state/fleet.ts";
+import { defineIndex, derive, type Fleet } from "../state/fleet.ts";
 import { cables, liveMode } from "../state/topology.ts";
 
 interface Arc extends Crossing {
@@ -28,9 +28,14 @@ const arcs = derive((fleet): ReadonlyMap<string, readonly Arc[]> => {
   return from;
 });
 
+/** The same for one target, so that a rule is not woken by a cable that is off its way. */
+const arcsFrom = derive((fleet, target: string) => arcs(fleet).get(target));
+
+const notReady = defineIndex("P4Target", (target) => (isTrue(target, "Ready") ? [] : [target.metadata.name]));
+
 /** The targets that cannot be told of a new path just now. */
 const unready = derive((fleet): ReadonlyMap<string, true> => {
-  const names = fleet.list("P4Target").flatMap((target) => (isTrue(target, "Ready") ? [] : [target.metadata.name]));
+  const names = fleet.survey(notReady).map(({ metadata }) => metadata.name);
   return new Map(names.sort().map((name) => [name, true]));
 });
 
@@ -70,10 +75,9 @@ function walk<Step>(
   steps: readonly Step[],
   fits: (arc: Arc, step: Step) => boolean,
 ): Arc[] | undefined {
-  const network = arcs(fleet);
   const walked: Arc[] = [];
   for (const step of steps) {
-    const arc = network.get(walked.at(-1)?.to ?? from)?.find((each) => fits(each, step));
+    const arc = arcsFrom(fleet, walked.at(-1)?.to ?? from)?.find((each) => fits(each, step));
     if (!arc) return undefined;
     walked.push(arc);
   }

@@ -27,6 +27,7 @@ export const markServing: Reconciler<"NetworkFunction"> = {
   kind: "NetworkFunction",
   reconcile(nf, fleet) {
     if (!isRunning(nf)) {
+      if (!conditionOf(nf, "Serving")) return;
       const conditions = nf.status.conditions.filter(({ type }) => type !== "Serving");
       fleet.put({ ...nf, status: { ...nf.status, conditions } });
     } else if (!isTrue(nf, "Serving")) {

@@ -13,7 +13,7 @@ export class Ledger {
   readonly #watchers = new Set<Watcher>();
   /** The programs that each resource names, and how many resources name each. */
   readonly #named = new Map<string, readonly string[]>();
-  #uses = new Map<string, number>();
+  readonly #uses = new Map<string, number>();
 
   constructor(
     private readonly store: Pick<Store, "commit" | "lost">,
@@ -47,8 +47,8 @@ export class Ledger {
   }
 
   /** The digests of the programs on disk. */
-  programs(): Set<string> {
-    return new Set(this.#uses.keys());
+  programs(): Pick<ReadonlySet<string>, "has" | "size"> {
+    return this.#uses;
   }
 
   /** Calls `watcher` after every commit, until the returned function is called. */
@@ -68,7 +68,10 @@ export class Ledger {
 
     const writes = new Map<string, Uint8Array | undefined>();
     const named = new Map<string, readonly string[]>();
-    const uses = new Map(this.#uses);
+    /** The counts that change. */
+    const uses = new Map<string, number>();
+    const count = (digest: string, by: number): unknown =>
+      uses.set(digest, (uses.get(digest) ?? this.#uses.get(digest) ?? 0) + by);
     for (const [key, { before, after }] of latest) {
       if (before === after) {
         latest.delete(key);
@@ -78,19 +81,21 @@ export class Ledger {
       const digests = record ? digestsIn(record).filter((digest) => programs.packed.has(digest)) : [];
       writes.set(key, record);
       named.set(key, digests);
-      for (const digest of this.#named.get(key) ?? []) uses.set(digest, (uses.get(digest) ?? 0) - 1);
-      for (const digest of digests) uses.set(digest, (uses.get(digest) ?? 0) + 1);
+      for (const digest of this.#named.get(key) ?? []) count(digest, -1);
+      for (const digest of digests) count(digest, 1);
     }
-    for (const [digest, count] of uses) {
-      if (count === 0) uses.delete(digest);
-      if (count === 0 || !this.#uses.has(digest))
-        writes.set(PROGRAMS + digest, count === 0 ? undefined : programs.packed.get(digest));
+    for (const [digest, users] of uses) {
+      if (users === 0 || !this.#uses.has(digest))
+        writes.set(PROGRAMS + digest, users === 0 ? undefined : programs.packed.get(digest));
     }
 
     await this.store.commit(writes, { revision });
 
     this.revision = revision;
-    this.#uses = uses;
+    for (const [digest, users] of uses) {
+      if (users > 0) this.#uses.set(digest, users);
+      else this.#uses.delete(digest);
+    }
     for (const [key, digests] of named) {
       if (digests.length > 0) this.#named.set(key, digests);
       else this.#named.delete(key);

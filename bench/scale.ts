@@ -1,0 +1,65 @@
+// Binds 5,000 NFs to 1,000 targets, beside kube-scheduler binding as many pods to as many nodes. See docs/scale.md.
+//
+//   npx tsx bench/scale.ts [--kubernetes FOLDER] [--only kubernetes|LMDB|etcd] [--targets N] [--runs N] [--profile FOLDER]
+//
+// etcd comes from PATH, and so do kube-apiserver and kube-scheduler unless --kubernetes names their folder.
+import { spawnSync } from "node:child_process";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { buildCommand } from "./scale/build.ts";
+import { type Contender, type Result, submitAll, withContender } from "./scale/contender.ts";
+import { startKubernetes } from "./scale/kubernetes.ts";
+import { startP4fleet } from "./scale/p4fleet.ts";
+import type { Site } from "./scale/processes.ts";
+import { startTable } from "./scale/table.ts";
+
+const { values: flags } = parseArgs({
+  options: {
+    kubernetes: { type: "string", default: "" },
+    only: { type: "string" },
+    targets: { type: "string", default: "1000" },
+    runs: { type: "string", default: "3" },
+    profile: { type: "string" },
+  },
+});
+const [targets, runs] = [Number(flags.targets), Number(flags.runs)];
+const count = 5 * targets;
+const isWanted = (side: string): boolean => (flags.only ?? side) === side;
+
+const version = spawnSync(join(flags.kubernetes, "kube-scheduler"), ["--version"], { encoding: "utf8" }).stdout;
+if (isWanted("kubernetes") && !version) {
+  console.error("kube-scheduler is not on PATH; name its folder with --kubernetes, or leave it out with --only");
+  process.exit(2);
+}
+const command = buildCommand();
+
+/** The run whose time is the median. */
+async function median(start: (site: Site) => Promise<Contender>): Promise<Result> {
+  const results: Result[] = [];
+  while (results.length < runs) results.push(await withContender(start, (site, it) => submitAll(site, it, count)));
+  return results.sort((a, b) => a.seconds - b.seconds)[runs >> 1] as Result;
+}
+
+const row = startTable(
+  "Control plane",
+  "Seconds",
+  "Bindings/s",
+  "Rate ratio",
+  "CPU ms each",
+  "Peak RSS, MB",
+  "RSS ratio",
+);
+let base: Result | undefined;
+function report(name: string, { seconds, cpuSeconds, peakRssMb }: Result): void {
+  const [faster, smaller] = base ? [base.seconds / seconds, peakRssMb / base.peakRssMb] : ["", ""];
+  row(name, seconds, count / seconds, faster, (1000 * cpuSeconds) / count, peakRssMb, smaller);
+}
+
+if (isWanted("kubernetes")) {
+  base = await median((site) => startKubernetes(site, flags.kubernetes, targets));
+  report(`${version.trim()}: scheduler, API server and etcd`, base);
+}
+for (const store of ["LMDB", "etcd"] as const) {
+  const options = { command, store, targets, obeys: false, profile: flags.profile };
+  if (isWanted(store)) report(`p4fleet on ${store}`, await median((site) => startP4fleet(site, options)));
+}

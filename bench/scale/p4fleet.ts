@@ -1,0 +1,124 @@
+import { join } from "node:path";
+import { createSecureContext } from "node:tls";
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { readAccess } from "../../controller/api/access-file.ts";
+import { FleetService, WatchRequestSchema, WatchResponseSchema } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
+import type { Contender } from "./contender.ts";
+import { envelope, STREAM_TYPE, unwrapping } from "./envelopes.ts";
+import { type Call, Line } from "./line.ts";
+import { type Child, freePort, type Site } from "./processes.ts";
+import { SimulatedAgent } from "./simulated-agent.ts";
+
+/** Agents start evenly over one period of their reports, or over longer if the join token's rate limit asks for it. */
+const [SPREAD_MS, JOINS_PER_SECOND] = [2000, 900];
+
+export interface P4fleetOptions {
+  /** The path of the compiled `p4fleet`. */
+  readonly command: string;
+  readonly store: "LMDB" | "etcd";
+  readonly targets: number;
+  /** Whether the agents carry out their Assignments. */
+  readonly obeys: boolean;
+  /** A folder for the controller's CPU profile. */
+  readonly profile?: string | undefined;
+}
+
+export interface P4fleet extends Contender {
+  readonly agents: readonly SimulatedAgent[];
+  readonly controller: Child;
+  /** What the controller took before any agent had joined. */
+  readonly emptyRssMb: number;
+  /** An admin's call to the FleetService. */
+  callOf(method: string, message: object): Call;
+  /** The call that watches every NF. */
+  readonly watchCall: Call;
+  /** Kills the controller, and starts another on its store. */
+  restart(): Promise<void>;
+}
+
+/** The controller as users start it, under TLS, with a simulated agent for each target. */
+export async function startP4fleet(site: Site, options: P4fleetOptions): Promise<P4fleet> {
+  const { command, store, targets, obeys, profile } = options;
+  const [data, port] = [join(site.folder, "controller"), await freePort()];
+  const shared = store === "etcd" ? await site.startEtcd() : undefined;
+  const startController = (): Child =>
+    site.start("controller", process.execPath, [
+      ...(profile ? ["--cpu-prof", `--cpu-prof-dir=${profile}`] : []),
+      ...[command, "controller", `--listen=127.0.0.1:${port}`, `--data=${data}`, "--tls"],
+      ...(shared ? [`--store=etcd://${shared.address}`] : []),
+    ]);
+  let controller = startController();
+  await site.until("the controller to start", () => site.logOf("controller").includes("is listening"));
+  const emptyRssMb = controller.rssMb;
+  const [admin, joining] = [readAccess(join(data, "admin.json")), readAccess(join(data, "agent.json"))];
+  const server = { port, secureContext: createSecureContext({ ca: admin.ca }), name: admin.serverName };
+
+  const agents = Array.from(
+    { length: targets },
+    (_, at) => new SimulatedAgent({ name: `t${at}`, server, joinToken: joining.token, obeys }),
+  );
+  const gapMs = Math.max(SPREAD_MS / targets, 1000 / JOINS_PER_SECOND);
+  const [waiting, startMs] = [agents.entries(), performance.now()];
+  async function startAgents(): Promise<void> {
+    for (const [at, agent] of waiting) {
+      await new Promise((resolve) => setTimeout(resolve, Math.max(0, startMs + at * gapMs - performance.now())));
+      await agent.join();
+      void agent.run();
+    }
+  }
+  await Promise.all(Array.from({ length: 32 }, startAgents));
+  await site.until("every agent to report", () => agents.every(({ isReporting }) => isReporting));
+
+  const callOf = (method: string, message: object): Call => ({
+    path: `/${FleetService.typeName}/${method}`,
+    token: admin.token,
+    body: JSON.stringify(message),
+  });
+  const everyFunction = create(WatchRequestSchema, { reference: { kind: "NetworkFunction" } });
+  const watchCall = {
+    ...callOf("Watch", {}),
+    type: STREAM_TYPE,
+    body: envelope(toBinary(WatchRequestSchema, everyFunction)),
+  };
+  const watcher = new Line(server);
+  return {
+    server,
+    agents,
+    emptyRssMb,
+    callOf,
+    watchCall,
+    get controller() {
+      return controller;
+    },
+    get processes() {
+      return shared ? [controller, shared.etcd] : [controller];
+    },
+    submission: (name) => callOf("Apply", { resources: [JSON.stringify(networkFunction(name))] }),
+    watch: (onBound) =>
+      new Promise((resolve, reject) => {
+        const onData = unwrapping((message) => {
+          for (const text of fromBinary(WatchResponseSchema, message).resources) {
+            const name = text.includes('"placement"') && /"name":"(nf-\d+)"/.exec(text)?.[1];
+            if (name) onBound(name);
+          }
+          resolve();
+        });
+        watcher.call({ ...watchCall, onData }).catch(reject);
+      }),
+    async restart() {
+      await controller.stop();
+      controller = startController();
+    },
+    async stop() {
+      // A profile is written only at a clean exit.
+      await controller.stop(profile ? "SIGTERM" : "SIGKILL");
+      watcher.close();
+      for (const agent of agents) agent.stop();
+    },
+  };
+}
+
+function networkFunction(name: string): object {
+  const spec = { p4File: "builtin:wire", resources: { requests: { cpu: "100m", memory: "128Mi" } } };
+  return { apiVersion: "p4fleet/v1", kind: "NetworkFunction", metadata: { name }, spec };
+}

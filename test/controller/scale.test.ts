@@ -1,0 +1,130 @@
+import fc from "fast-check";
+import { expect, test, vi } from "vitest";
+import { apply } from "../../controller/admission/apply.ts";
+import { remove } from "../../controller/admission/remove.ts";
+import { Dispatch } from "../../controller/agents/dispatch.ts";
+import { fleetService } from "../../controller/api/fleet-service.ts";
+import { withStatus } from "../../controller/resources/conditions.ts";
+import { REQUIRED_FILTERS } from "../../controller/scheduler/catalogue.ts";
+import { Standings } from "../../controller/scheduler/standings.ts";
+import { Fleet } from "../../controller/state/fleet.ts";
+import { cables } from "../../controller/state/topology.ts";
+import { Ledger } from "../../controller/store/ledger.ts";
+import { deployment, link, nf } from "../support/manifests.ts";
+import { policy, rule, SchedulerRig, wanting } from "./scheduler/rig.ts";
+
+const targets = (count, optionsOf = () => 8) =>
+  Object.fromEntries(Array.from({ length: count }, (_, at) => [`t${at}`, optionsOf(at)]));
+
+const target = fc.nat(39).map((at) => `t${at}`);
+const spec = fc.record(
+  {
+    resources: fc.constantFrom("100m", "1", "3").map((cpu) => wanting({ cpu }).resources),
+    targetSelector: fc.constantFrom("0", "1").map((zone) => ({ matchLabels: { zone } })),
+    tolerations: fc.constant([{ key: "old", operator: "Exists" }]),
+  },
+  { requiredKeys: [] },
+);
+const effect = fc.constantFrom({ Consolidation: "Cpu" }, { LoadBalancing: "Slots" }, "FirstFit", {
+  Weighers: ["cpu_weigher"],
+});
+const step = fc.oneof(
+  { weight: 6, arbitrary: spec.map((it) => (rig, name) => rig.apply(nf(name, it))) },
+  { weight: 2, arbitrary: spec.map((it) => (rig, name) => rig.apply(deployment(name, 6, it))) },
+  effect.map((it) => (rig) => rig.apply(policy([rule("all", it)]))),
+  target.map((it) => (rig) => rig.describe(it, { mode: "Dedicated" })),
+  fc.tuple(target, fc.constantFrom("NoSchedule", "PreferNoSchedule")).map(([it, how]) => (rig) => {
+    rig.fleet.put({ ...rig.get("P4Target", it), spec: { taints: [{ key: "old", effect: how }] } });
+  }),
+  fc.constant((rig, name) => rig.addTarget(name, 2)),
+  target.map(
+    (it) => (rig) =>
+      rig.fleet.get("P4Target", it) && rig.fleet.put({ ...rig.get("P4Target", it), spec: { unschedulable: true } }),
+  ),
+  fc.constant((rig) => {
+    const first = rig.fleet.list("NetworkFunction").find(({ metadata }) => !metadata.ownerReferences);
+    if (first) rig.fleet.delete(first);
+  }),
+);
+
+test("the standings choose as a look at every target does, whatever changes between placements", async () => {
+  async function placements(steps) {
+    const rig = new SchedulerRig(
+      targets(40, (at) => ({ slots: 1 + (at % 3), cpu: 1 + (at % 4), labels: { zone: `${at % 2}` } })),
+    );
+    for (const [at, each] of steps.entries()) await each(rig, `n${at}`);
+    await rig.settle();
+    return rig.fleet.list("NetworkFunction").map(({ status }) => status.placement?.target);
+  }
+  const property = fc.asyncProperty(fc.array(step, { minLength: 30, maxLength: 60 }), async (steps) => {
+    const quick = await placements(steps);
+    const pick = vi.spyOn(Standings.prototype, "pick").mockReturnValue(undefined);
+    expect(quick).toEqual(await placements(steps).finally(() => pick.mockRestore()));
+  });
+  await fc.assert(property, { numRuns: 15, endOnFailure: true });
+});
+
+test("placing an NF like the last one checks one target, however many there are", async () => {
+  const rig = new SchedulerRig(targets(300));
+  await rig.apply(nf("first"));
+  const check = vi.fn();
+  const filter = vi.spyOn(REQUIRED_FILTERS, "policy").mockReturnValue(check);
+  await rig.apply(nf("second")).finally(() => filter.mockRestore());
+  expect(rig.where("first", "second")).toEqual(["t0", "t1"]);
+  expect(check).toHaveBeenCalledTimes(1);
+});
+
+test("a change in a link's loss does not make the topology be worked out again, and its failure does", async () => {
+  const rig = new SchedulerRig(targets(2));
+  await rig.apply(link("cable", "t0:1", "t1:1"));
+  const before = cables(rig.fleet);
+  rig.fleet.put(withStatus(rig.get("Link", "cable"), { loss: 0.1 }));
+  expect(cables(rig.fleet)).toBe(before);
+  rig.fleet.put(withStatus(rig.get("Link", "cable"), { phase: "Down" }));
+  expect(cables(rig.fleet)).toEqual([]);
+});
+
+test("a stalled watcher is owed only the difference from what it last saw", async () => {
+  const fleet = new Fleet(0);
+  const ledger = new Ledger({ commit: async () => {} }, 0, new Map());
+  async function commit(work) {
+    const changes = [];
+    fleet.onChange = (change) => changes.push(change);
+    work();
+    await ledger.commit(fleet.revision, changes, fleet.programs);
+  }
+  const add = (name) => commit(() => apply(fleet, [nf(name)]));
+  const drop = (name) => commit(() => remove(fleet, [{ kind: "NetworkFunction", name, namespace: "default" }], false));
+  const service = fleetService({ ledger, credentials: { authenticate: () => ({ role: "admin" }) } });
+  const context = { requestHeader: new Headers(), signal: new AbortController().signal };
+
+  await add("seen");
+  const watch = service.watch({ reference: { kind: "NetworkFunction" } }, context);
+  await watch.next();
+  for (let round = 0; round < 200; round++) await add(`passing-${round}`).then(() => drop(`passing-${round}`));
+  for (const change of [drop, add, drop]) await change("seen");
+  await add("new");
+
+  const { value } = await watch.next();
+  expect(value.resources.map((text) => JSON.parse(text).metadata.name)).toEqual(["new"]);
+  expect(value.deleted.map(({ name }) => name)).toEqual(["seen"]);
+});
+
+test("an agent that reconnects again and again leaves one session, with one Assignment waiting", async () => {
+  const rig = new SchedulerRig({ t0: 16 });
+  const dispatch = new Dispatch(rig.fleet, { id: "store", epoch: 1 });
+  for (let round = 0; round < 200; round++) {
+    dispatch.open("t0");
+    dispatch.prepare().send();
+  }
+  for (let at = 0; at < 10; at++) await rig.apply(nf(`n${at}`)).then(() => dispatch.prepare().send());
+
+  const [session, ...others] = dispatch.sessions();
+  const { value: waiting } = await session.outbox.read(new AbortController().signal).next();
+  expect(others).toEqual([]);
+  expect(waiting.map(({ message }) => message.value.residents.length)).toEqual([10]);
+  dispatch.close(session);
+  dispatch.onWork = vi.fn();
+  await rig.apply(nf("after"));
+  expect(dispatch.onWork).not.toHaveBeenCalled();
+});
