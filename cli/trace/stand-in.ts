@@ -59,12 +59,15 @@ interface Decoded {
   readonly replications: Replication[];
 }
 
+const MOST_REMEMBERED = 16;
+const recent = new Map<string, Program>();
+
 /** Undefined for a Dedicated target with no NF. A program that is not BMv2's is refused. */
 export function standInFor(target: string, legend: Legend, survey: SurveyResponse, nowMs: number): StandIn | undefined {
   const isShared = legend.mode === "Shared";
   const wanted = inForce(survey.assignment, nowMs);
   const nfs = wanted.residents.map((resident) => decode(resident, survey.blobs, isShared));
-  const program = isShared ? link(new Map(nfs.map((nf) => [nf.resident.slot, nf.program]))) : nfs[0]?.program;
+  const program = isShared ? linked(nfs) : nfs[0]?.program;
   if (!program) return undefined;
 
   const running = parseBmv2Json(program.deviceConfig);
@@ -76,6 +79,15 @@ export function standInFor(target: string, legend: Legend, survey: SurveyRespons
   });
   const { fabric, updates = [] } = isShared ? fabricFor(restrictTo(wanted.residents, wanted), nfs) : {};
   return { target, legend, program, occupants, fabric, updates: [...nfs.flatMap((nf) => nf.updates), ...updates] };
+}
+
+/** Linking is most of a trace's time, and the targets that a packet only crosses all run the same pipeline. */
+function linked(nfs: readonly Decoded[]): Program {
+  const key = nfs.map(({ resident: { slot, program } }) => `${slot} ${program}`).join();
+  const program = recent.get(key) ?? link(new Map(nfs.map((nf) => [nf.resident.slot, nf.program])));
+  if (!recent.has(key) && recent.size >= MOST_REMEMBERED) recent.clear();
+  recent.set(key, program);
+  return program;
 }
 
 function decode(resident: Resident, blobs: SurveyResponse["blobs"], isShared: boolean): Decoded {
