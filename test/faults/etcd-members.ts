@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { Daemon } from "./daemon.ts";
 import type { Journal } from "./journal.ts";
 
-const QUOTA_BYTES = 16 << 20;
+export const QUOTA_BYTES = 16 << 20;
 const BALLAST = { key: btoa("/ballast"), value: Buffer.alloc(1 << 20).toString("base64") };
 export const ETCD_ADDRESSES = [0, 1, 2].map((at) => `127.0.0.1:${2370 + at}`);
 
@@ -49,13 +49,13 @@ export async function exhaustQuota(address: string): Promise<void> {
 }
 
 /** What etcd's manual tells an operator to do: delete, compact, defragment, and disarm the alarm. */
-export async function reclaimQuota(address: string): Promise<void> {
+export async function reclaimQuota(members: readonly string[]): Promise<void> {
+  const [address] = members;
   const { header } = await ask(address, "kv/deleterange", { key: BALLAST.key });
   await ask(address, "kv/compaction", { revision: header.revision, physical: true }).catch((error) => {
     if (!String(error).includes("has been compacted")) throw error;
   });
-  await requireEtcdUp();
-  for (const member of ETCD_ADDRESSES) await ask(member, "maintenance/defragment", {});
+  for (const member of members) await ask(member, "maintenance/defragment", {});
   const { alarms = [] } = await ask(address, "maintenance/alarm", { action: "GET" });
   for (const alarm of alarms) await ask(address, "maintenance/alarm", { ...alarm, action: "DEACTIVATE" });
   await ask(address, "kv/put", { key: BALLAST.key });

@@ -65,7 +65,7 @@ export const FAULTS: Readonly<Record<string, Fault>> = {
     store: "etcd",
     async inflict({ journal }, at) {
       await journal.eventually("etcd is full", () => exhaustQuota(ETCD_ADDRESSES[at]));
-      return () => journal.eventually("etcd has room", () => reclaimQuota(ETCD_ADDRESSES[at]));
+      return () => journal.eventually("etcd has room", () => reclaimQuota(ETCD_ADDRESSES));
     },
   },
   "write foreign entries": {

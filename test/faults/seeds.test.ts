@@ -1,0 +1,35 @@
+import { expect, test } from "vitest";
+import { ETCD_NOTE, hasEtcd } from "../support/etcd.ts";
+import { FAULTS } from "./faults.ts";
+import { runSeeds } from "./run-seeds.ts";
+import { sandboxObstacle } from "./sandbox.ts";
+import { scheduleOf } from "./schedule.ts";
+
+const obstacle = sandboxObstacle();
+const note = obstacle ? ` (${obstacle})` : "";
+/** The suite's own waits end sooner, and say what they waited for. */
+const OPTIONS = { timeout: 1_200_000 };
+
+async function expectToPass(...seeds: number[]): Promise<void> {
+  for await (const { seed, failure, log = [], counts } of runSeeds({ seeds, switchKind: "embedded" })) {
+    expect(failure, `seed ${seed}\n${log.slice(-200).join("\n")}\n`).toBeUndefined();
+    expect(counts["frames that must be denied"]).toBeGreaterThan(0);
+  }
+}
+
+test.skipIf(obstacle)(`a fleet on LMDB keeps its promises through two seeds of faults${note}`, OPTIONS, () =>
+  expectToPass(26, 43),
+);
+
+test.skipIf(obstacle || !hasEtcd)(
+  `a fleet on etcd keeps its promises through a seed of faults${note || ETCD_NOTE}`,
+  OPTIONS,
+  () => expectToPass(60),
+);
+
+test("a seed fixes its schedule, and the first hundred have every kind of fault", () => {
+  expect(scheduleOf(7)).toEqual(scheduleOf(7));
+  const schedules = Array.from({ length: 100 }, (_, seed) => scheduleOf(seed));
+  const kinds = schedules.flatMap(({ faults }) => faults.map(({ kind }) => kind));
+  expect(new Set(kinds)).toEqual(new Set(Object.keys(FAULTS)));
+});
