@@ -1,11 +1,13 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
+import type { PacketFlags } from "../../cli/trace/packet.ts";
 import type { Inspection } from "../../controller/api/inspect.ts";
 import type { Link } from "../../controller/resources/link.ts";
 import type { NetworkFunction } from "../../controller/resources/network-function.ts";
 import type { LiveEntry } from "../../p4/entries/live-state.ts";
 import { packagePath } from "../../p4/package-path.ts";
 import { createLabDriver, type LabDriver, type Running } from "./lab-driver.ts";
+import { tracedWay } from "./traced-way.ts";
 import { tracesOf } from "./traces.ts";
 
 const CHAIN = packagePath("examples", "lab", "chain.yaml");
@@ -13,6 +15,7 @@ const WEB_SPLIT = packagePath("examples", "lab", "web-split.yaml");
 const PEER = [process.execPath, packagePath("test", "mininet", "tcp-peer.mjs")];
 const H2 = "10.0.0.2";
 const [TELNET, WEB, OTHER] = ["23", "80", "5001"];
+const BY_WIRE = ["firewall", "s1-s2", "wire", "delivered to h2"];
 const BYTES = 200_000;
 const PATIENT = ["--timeout", "2m"];
 const EVENTUALLY = { timeout: 90_000, interval: 100 };
@@ -28,6 +31,8 @@ export function labScenarios(kind: SwitchKind): void {
   const ping = () => lab.run(...on("h1", "ping", "-c", "1", "-i", "0.2", "-w", "90", "-M", "do", "-s", "1472", H2));
   const echo = (port: string) => lab.run(...on("h1", "timeout", "90", ...PEER, "send", H2, port, `${BYTES}`));
   const live = async (name: string): Promise<Inspection> => JSON.parse(await lab.run("counters", name, "-o", "json"));
+  const wayOut = (flags: PacketFlags = {}) => tracedWay(lab, "h1", { nwDst: H2, ...flags });
+  const wayBack = (flags: PacketFlags = {}) => tracedWay(lab, "h2", { nwSrc: H2, ...flags });
   const linksDown = async () =>
     (await lab.items<Link>("get", "links")).flatMap(({ metadata, status }) =>
       status.phase === "Up" ? [] : metadata.name,
@@ -61,6 +66,10 @@ export function labScenarios(kind: SwitchKind): void {
     const nfs = await lab.items<NetworkFunction>("get", "nf");
     expect(nfs.map(({ status }) => status.placement?.target)).toEqual(["s1", "s2"]);
     expect(await bytesThrough("wire")).toBeGreaterThan(BYTES);
+    await expect.poll(() => wayOut({ length: "1514" }), EVENTUALLY).toEqual(BY_WIRE);
+    await expect
+      .poll(() => wayBack({ tpSrc: OTHER }), EVENTUALLY)
+      .toEqual(["wire", "s1-s2", "firewall", "delivered to h1"]);
   });
 
   test("a denied port stays closed", async () => {
@@ -73,6 +82,10 @@ export function labScenarios(kind: SwitchKind): void {
     await expect.poll(denied, EVENTUALLY).toBeGreaterThan(1);
     expect(client.child.exitCode).toBeNull();
     expect(server.stdout().split("\n")).not.toContain(TELNET);
+    expect(await wayOut({ tpDst: TELNET })).toEqual([
+      "firewall",
+      "dropped at firewall: an entry of table acl ran deny",
+    ]);
   });
 
   test("web traffic takes one NF, and the rest another", async () => {
@@ -90,6 +103,10 @@ export function labScenarios(kind: SwitchKind): void {
     expect(webAfter).toBeGreaterThan(BYTES);
     // ARP, and the last of the first connection, may still take the wire.
     expect(wireAfter - wire).toBeLessThan(BYTES / 2);
+    await expect
+      .poll(() => wayOut({ tpDst: WEB }), EVENTUALLY)
+      .toEqual(["firewall", "s1-s3", "web", "s2-s3", "delivered to h2"]);
+    await expect.poll(() => wayOut({ tpDst: OTHER }), EVENTUALLY).toEqual(BY_WIRE);
   });
 
   test("a restarted switch carries the traffic of a cut link", async () => {
@@ -99,6 +116,7 @@ export function labScenarios(kind: SwitchKind): void {
     await lab.run("lab", "cut", "s1", "s2");
     await expect.poll(linksDown, EVENTUALLY).toEqual(["s1-s2"]);
     await ping();
+    await expect.poll(wayOut, EVENTUALLY).toEqual(["firewall", "s1-s3", "s2-s3", "wire", "delivered to h2"]);
 
     await lab.run("lab", "restore", "s2", "s1");
     await expect.poll(linksDown, EVENTUALLY).toEqual([]);
@@ -114,6 +132,7 @@ export function labScenarios(kind: SwitchKind): void {
     const { stdout } = await lab.attempt(...on("h1", "ping", "-c", "5", "-i", "0.05", "-W", "1", H2));
     expect(stdout).toContain(" 0 received");
     await expect.poll(dropped, EVENTUALLY).toBeGreaterThan(before);
+    expect((await wayOut()).at(-1)).toMatch(/^dropped at s1: FlowRule firewall-to-wire .*no NF called wire/);
   });
 
   test("the lab starts again after it was killed, and leaves nothing of the last one", async () => {
@@ -126,6 +145,7 @@ export function labScenarios(kind: SwitchKind): void {
 
     await start();
     await ping();
+    await expect.poll(wayOut, EVENTUALLY).toEqual(BY_WIRE);
     expect(traces()).toEqual([]);
     expect((await oldServer.ended).status).not.toBe(0);
   });
