@@ -89,7 +89,7 @@ async function keepConverged({ settings, keeper, prober, status, assigned }: Ten
     try {
       const converged = await keeper.converge(session, { audit });
       status.setSwitch(ready, converged);
-      if (settings.mode === "shared") prober.run(session, converged.endpointPorts);
+      if (settings.mode === "shared") prober.run(session, converged.endpointPorts, converged.linksInUse);
       const nowMs = performance.now();
       if (audit) auditAtMs = nowMs + settings.auditMs * (1 + converged.entries / ENTRIES_PER_AUDIT_INTERVAL);
       sleepMs = Math.min(auditAtMs - nowMs, converged.untilMs - Date.now());

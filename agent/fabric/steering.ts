@@ -28,6 +28,12 @@ export function restrictTo(serving: Resident[], { endpointPorts, rules, arrivals
   };
 }
 
+/** The ports on which some path leaves the switch. */
+export function linksInUse({ rules, arrivals }: Steering): number[] {
+  const hops = [...rules.flatMap(({ legs }) => legs), ...arrivals];
+  return [...new Set(hops.flatMap(({ hop }) => (hop?.to.case === "send" ? [hop.to.value.link] : [])))];
+}
+
 export function spreadKeys({ rules }: Steering): string[] {
   return rules.filter(({ legs }) => legs.length > 1).map(spreadKey);
 }

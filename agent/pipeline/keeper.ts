@@ -1,6 +1,7 @@
 import { FleetError } from "../../p4/fleet-error.ts";
 import { Blocked } from "../blocked.ts";
 import type { DataFolder } from "../data-folder.ts";
+import { linksInUse } from "../fabric/steering.ts";
 import { inTurn } from "../in-turn.ts";
 import type { Settings } from "../options.ts";
 import type { Session } from "../p4runtime/session.ts";
@@ -19,6 +20,7 @@ export interface Converged extends Holding {
   /** When the Assignment next changes by itself, in ms since 1970. */
   readonly untilMs: number;
   readonly endpointPorts: readonly number[];
+  readonly linksInUse: readonly number[];
   /** How many entries the switch holds. */
   readonly entries: number;
 }
@@ -119,6 +121,7 @@ export function createKeeper(settings: Settings, folder: DataFolder, events: Kee
         })),
         untilMs: nextExpiryMs(steering),
         endpointPorts: steering.endpointPorts,
+        linksInUse: linksInUse(steering),
         entries: last ? mirrorsOf(last).reduce((sum, mirror) => sum + mirror.size(), 0) : 0,
       };
     }

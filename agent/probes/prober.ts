@@ -9,6 +9,8 @@ import { createWorst, type LinkWatch, watchLink } from "./link-watch.ts";
 
 /** PINGs are most of an idle agent's work. */
 const PING_MS = 150;
+/** On a link that carries a path, the wait for the next PING is part of an outage. */
+const IN_USE_PING_MS = PING_MS / 2;
 /** While a link is in doubt. */
 const HURRIED_MS = 15;
 const HURRIED_PINGS = 2;
@@ -18,7 +20,7 @@ const HELLO_MS = 5000;
 /** How long a push may stall the switch, as neighbours are told again and again while it lasts. */
 const STALL_MS = 5000;
 /** On a host this busy, any process may wait this long for a core. */
-const [BUSY_CPU, BUSY_DELAY_MS] = [0.85, 120];
+const [BUSY_CPU, BUSY_DELAY_MS] = [0.85, 60];
 /** So many rounds of HELLOs with no sign of the CPU port mean that it is not the switch's. */
 const ROUNDS_TO_DOUBT_CPU_PORT = 5;
 
@@ -33,7 +35,7 @@ export interface PortReport {
 /** Finds neighbours, and watches the links to them. */
 export interface Prober {
   /** Probes through `session` on every port but the Endpoints'. Call it whenever the fabric has been filled. */
-  run(session: Session, endpointPorts: readonly number[]): void;
+  run(session: Session, endpointPorts: readonly number[], linksInUse: readonly number[]): void;
   /** Stops probing. The links stay as they were last seen. */
   halt(): void;
   receive(packet: Uint8Array): void;
@@ -59,7 +61,8 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
   let probed = new Set<number>();
   let timer: NodeJS.Timeout | undefined;
   let sequence = 0;
-  let pingAtMs = 0;
+  let inUse: readonly number[] = [];
+  let pingAtMs = { all: 0, inUse: 0 };
   let hellos = { rounds: 0, dueMs: 0 };
   let isPushing = false;
   let hasCpuPort = false;
@@ -99,11 +102,13 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
     const nowMs = performance.now();
     localDelay.note(nowMs - dueMs, nowMs);
     if (nowMs >= hellos.dueMs) greetAll(nowMs);
-    const isPingDue = nowMs >= pingAtMs;
-    if (isPingDue) pingAtMs = nowMs + PING_MS;
-    let nextMs = links.size > 0 ? Math.min(pingAtMs, hellos.dueMs) : hellos.dueMs;
+    const isDue = { all: nowMs >= pingAtMs.all, inUse: nowMs >= pingAtMs.inUse };
+    if (isDue.all) pingAtMs = { all: nowMs + PING_MS, inUse: nowMs + IN_USE_PING_MS };
+    else if (isDue.inUse) pingAtMs.inUse = pingAtMs.all;
+    let nextMs = Math.min(hellos.dueMs, links.size > 0 ? pingAtMs[inUse.length > 0 ? "inUse" : "all"] : Infinity);
     let isAnyInDoubt = false;
     for (const [port, { watch }] of links) {
+      const isPingDue = isDue.all || (isDue.inUse && inUse.includes(port));
       const isInDoubt = watch.doubtAtMs() <= nowMs;
       if (watch.isExcused(nowMs)) continue;
       for (let pings = isInDoubt ? HURRIED_PINGS : Number(isPingDue); pings > 0; pings--) {
@@ -169,11 +174,11 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
   }
 
   return {
-    run(next, endpointPorts) {
+    run(next, endpointPorts, linksInUse) {
       const ports = settings.ports.filter((port) => port !== cpuPort && !endpointPorts.includes(port));
       const isNews = next !== session || ports.some((port) => !probed.has(port));
       if (next !== session) excuseAll();
-      [session, probed] = [next, new Set(ports)];
+      [session, probed, inUse] = [next, new Set(ports), linksInUse];
       for (const port of [...links.keys()]) if (!probed.has(port) && links.delete(port)) changed();
       if (!isNews) return;
       hellos = { rounds: 0, dueMs: 0 };
