@@ -24,7 +24,7 @@ export function openHook(pipeline: Pipeline, sockets: Sockets): Hook {
 
   const skip = (next: Successor, used: ReadonlySet<string>): Successor => {
     const conditional = pipeline.conditionals.find(({ name }) => name === next);
-    const [first] = [...nodesOf([conditional?.expression])].flatMap((node): FieldRef[] =>
+    const [first] = nodesOf([conditional?.expression]).flatMap((node): FieldRef[] =>
       "type" in node && node.type === "field" ? [node.value] : [],
     );
     const request = REQUESTS.find((each) => sockets[each][1] === first?.[1]);

@@ -25,13 +25,21 @@ const LIST_SOCKETS: Record<string, keyof Sockets> = {
   recirculate: "recirculate_list",
 };
 
+/** Read and checked once, because a link is on the way to every recovery. Each link parses its own copy to change. */
+let fabric: { readonly json: string; readonly p4info: Program["p4info"] } | undefined;
+
+function readFabric(): NonNullable<typeof fabric> {
+  const { deviceConfig, p4info } = fabricProgram();
+  return { json: JSON.stringify(parseBmv2Json(deviceConfig)), p4info };
+}
+
 /**
  * Links the fabric and the programs of `residents`, by slot, into one validated pipeline. Each
  * program must be valid, and free of `linkObstacles`.
  */
 export function link(residents: ReadonlyMap<number, Program>): Program {
-  const fabric = fabricProgram();
-  const linked = parseBmv2Json(fabric.deviceConfig);
+  fabric ??= readFabric();
+  const linked: Bmv2Json = JSON.parse(fabric.json);
   const sockets = findSockets(linked);
   const bySlot = [...residents].sort(([a], [b]) => a - b);
   const programs = bySlot.map(([slot, { deviceConfig }]) => ({ slot, json: parseBmv2Json(deviceConfig) }));

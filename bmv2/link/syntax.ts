@@ -49,16 +49,20 @@ export function allPrimitives(program: Bmv2Json): Primitive[] {
 }
 
 /** The operands and operations inside `roots`, at any depth, with the roots. */
-export function* nodesOf(
-  roots: Iterable<Operand | Operation | number | null | undefined>,
-): Generator<Operand | Operation> {
-  for (const node of roots) {
-    if (!node || typeof node === "number") continue;
-    yield node;
-    if ("op" in node) yield* nodesOf([node.cond, node.left, node.right]);
-    else if (node.type === "expression") yield* nodesOf([node.value]);
-    else if (node.type === "parameters_vector") yield* nodesOf(node.value);
+export function nodesOf(roots: Iterable<Operand | Operation | number | null | undefined>): (Operand | Operation)[] {
+  const nodes: (Operand | Operation)[] = [];
+  function visit(node: Operand | Operation | number | null | undefined): void {
+    if (!node || typeof node === "number") return;
+    nodes.push(node);
+    if ("op" in node) {
+      visit(node.cond);
+      visit(node.left);
+      visit(node.right);
+    } else if (node.type === "expression") visit(node.value);
+    else if (node.type === "parameters_vector") node.value.forEach(visit);
   }
+  for (const root of roots) visit(root);
+  return nodes;
 }
 
 export function parserOperands(op: ParserOp): Operand[] {
@@ -78,13 +82,15 @@ export function allNodes(program: Bmv2Json): (Operand | Operation)[] {
       ...pipeline.action_profiles.flatMap((profile) => profile.selector?.input ?? []),
     ]),
   ];
-  return [...nodesOf(roots)];
+  return nodesOf(roots);
 }
 
 /** Every mention of a header's field in a program. */
 export function allFieldRefs(program: Bmv2Json): FieldRef[] {
+  const inOperands: FieldRef[] = [];
+  for (const node of allNodes(program)) if ("type" in node && node.type === "field") inOperands.push(node.value);
   return [
-    ...allNodes(program).flatMap((node) => ("type" in node && node.type === "field" ? [node.value] : [])),
+    ...inOperands,
     ...program.pipelines.flatMap((pipeline) => pipeline.tables.flatMap((table) => table.key.map((key) => key.target))),
     ...program.checksums.map((checksum) => checksum.target),
     ...program.meter_arrays.flatMap((meter) => (meter.result_target ? [meter.result_target] : [])),
