@@ -17,7 +17,7 @@ const VALUE_CHARS = 8;
 const TOKENS_PER_CHAR = 3;
 
 const REMEDIES: Record<string, string> = {
-  TAB_AS_INDENT: "indent with spaces",
+  TAB_AS_INDENT: "indent with spaces, not tabs",
   BLOCK_AS_IMPLICIT_KEY: "check the indentation, and put quotes around text that holds a colon",
   BAD_ALIAS: "put quotes around text that starts with * or &",
 };
@@ -53,7 +53,8 @@ function compose(places: Places): Parsed[] {
   for (const { errors, contents } of new Composer(OPTIONS).compose(tokensOf(places), true)) {
     const [error] = errors;
     if (error) {
-      const remedy = REMEDIES[error.code] ?? "correct the syntax there";
+      const line = places.text.slice(places.text.lastIndexOf("\n", error.pos[0]) + 1);
+      const remedy = REMEDIES[/^ *\t/.test(line) ? "TAB_AS_INDENT" : error.code] ?? "correct the syntax there";
       throw places.refusal(error.pos[0], `${error.message.slice(0, 200)}; ${remedy}`);
     }
     documents.push({ value: read(contents), offset: contents?.range[0] ?? 0 });
