@@ -56,6 +56,7 @@ export async function startAlone(kind: SwitchKind): Promise<Stage> {
     },
     counts: () => countsAlone(session, loaded),
     strays: () => session.cookie().then(() => left.take(0)),
+    isBreached: () => false,
     async stop() {
       session.close();
       await device.stop();

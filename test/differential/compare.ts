@@ -29,6 +29,12 @@ export interface Totals {
   unsafe: number;
 }
 
+/** Nothing excuses a breach, in which a shared switch died. */
+interface Difference {
+  reason: string;
+  isBreach: boolean;
+}
+
 export type Verdict =
   /** `edits` names the variants that it took to make the program repeatable. */
   | { outcome: "agrees"; edits: ("pinned" | "zeroed")[]; totals: Totals }
@@ -47,7 +53,7 @@ export function createComparer({ seed, packets }: { seed: number; packets: numbe
   }
 
   /** The script, or the first difference from it. */
-  async function attempt(program: Program, trial: Trial, patienceMs: number): Promise<Script | string> {
+  async function attempt(program: Program, trial: Trial, patienceMs: number): Promise<Script | Difference> {
     const script = await rehearse(program, trial);
     const kinds = availableSwitchKinds();
     stages ??= await Promise.all([
@@ -61,9 +67,10 @@ export function createComparer({ seed, packets }: { seed: number; packets: numbe
       }),
     );
     if (differences.flat().length === 0) return script;
+    const isBreach = stages.some((stage) => stage.isBreached());
     // A switch may have died, or may yet send frames.
     await stop();
-    return differences.flat().join("\n");
+    return { reason: differences.flat().join("\n"), isBreach };
   }
 
   async function compare({ program: original, stf }: Subject): Promise<Verdict> {
@@ -76,11 +83,11 @@ export function createComparer({ seed, packets }: { seed: number; packets: numbe
     const written = stf === undefined ? [] : [readStf(stf, program.p4info)];
     for (const trial of [...written, await inventTrial(program, packets, createRandom(seed))]) {
       let script = await attempt(program, trial, PATIENCE_MS.first);
-      if (typeof script === "string") {
+      if ("reason" in script && !script.isBreach) {
         edits.add("zeroed");
         script = await attempt(withoutLeftovers(program), trial, PATIENCE_MS.last);
       }
-      if (typeof script === "string") return { outcome: "differs", reason: script };
+      if ("reason" in script) return { outcome: "differs", reason: script.reason };
       totals.packets += script.packets.length;
       totals.outputs += script.outputs.flat().length;
       totals.hits += script.hits;

@@ -104,6 +104,7 @@ export async function startLinked(kind: SwitchKind): Promise<Stage> {
       const losses = Object.entries(packets).filter(([loss, count]) => loss !== "digests" && count > 0);
       return [...(await left.take(0)), ...losses.map(([loss, count]) => `${count} dropped as ${loss}`)];
     },
+    isBreached: () => !device.alive(),
     async stop() {
       await site.stop();
       await device.stop();

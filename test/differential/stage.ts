@@ -13,5 +13,7 @@ export interface Stage {
   counts(): Promise<string[]>;
   /** Frames that left after the last exchange, or that the fabric dropped. */
   strays(): Promise<string[]>;
+  /** Whether a program has killed a switch that it shares. Alone, it may. */
+  isBreached(): boolean;
   stop(): Promise<void>;
 }
