@@ -9,6 +9,7 @@ import { Session } from "./session.ts";
 
 const SENT = "!sent";
 const heardFrom = (target: string): string => `!heard ${target}`;
+const heardOf = (uid: string): string => `!resident ${uid}`;
 
 /** Assignments that have been worked out, and may go only when the state that they rest on is on disk. */
 export interface Batch {
@@ -64,14 +65,16 @@ export class Dispatch implements Switches {
     this.#stale.delete(session);
     this.#sessions.delete(session.target);
     session.outbox.close();
+    this.#announceResidents(session.report?.residents ?? [], []);
     this.#announce(session);
   }
 
   acknowledge(session: Session, report: ReportRequest): void {
     const before = session.report;
     session.report = report;
-    const gist = (each: ReportRequest | undefined): unknown => [each?.generation, each?.residents, each?.health?.state];
-    if (!same(gist(before), gist(report))) this.#announce(session);
+    this.#announceResidents(before?.residents ?? [], report.residents);
+    if (before?.generation !== report.generation || before.health?.state !== report.health?.state)
+      this.#announce(session);
   }
 
   holds(target: string, revision: number): boolean {
@@ -85,7 +88,7 @@ export class Dispatch implements Switches {
   }
 
   resident(target: string, uid: string): ResidentState | undefined {
-    this.fleet.tracker.read(heardFrom(target));
+    this.fleet.tracker.read(heardOf(uid));
     return this.#sessions.get(target)?.report?.residents.find((resident) => resident.uid === uid);
   }
 
@@ -145,6 +148,17 @@ export class Dispatch implements Switches {
   #markStale(session: Session): void {
     if (this.#readers.has(session)) this.#stale.add(session);
     this.onWork();
+  }
+
+  /** Wakes only the NFs of which something new is said, so that one's arrival does not stir its neighbours. */
+  #announceResidents(before: readonly ResidentState[], after: readonly ResidentState[]): void {
+    if (same(before, after)) return;
+    const earlier = new Map(before.map((state) => [state.uid, state]));
+    for (const state of after) {
+      if (!same(earlier.get(state.uid), state)) this.fleet.tracker.touch(heardOf(state.uid));
+      earlier.delete(state.uid);
+    }
+    for (const uid of earlier.keys()) this.fleet.tracker.touch(heardOf(uid));
   }
 
   #announce({ target }: Session): void {

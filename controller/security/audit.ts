@@ -16,16 +16,26 @@ export type Audit = (caller: Caller, deeds: readonly Deed[]) => void;
 
 /** Appends JSON lines to a file. It is opened each time, so it may be rotated by renaming it. */
 export function auditTo(path: string, now: () => number, log: Logger): Audit {
-  return ({ name: by, role }, deeds) => {
-    const time = formatTime(now());
-    const lines = deeds.map(
-      ({ verb, kind, namespace, name }) =>
-        `${JSON.stringify({ format: FORMAT, time, by, role, verb, kind, namespace, name })}\n`,
+  const waiting: { caller: Caller; deeds: readonly Deed[] }[] = [];
+
+  function flush(): void {
+    const [time, calls] = [formatTime(now()), waiting.splice(0)];
+    const lines = calls.flatMap(({ caller: { name: by, role }, deeds }) =>
+      deeds.map(
+        ({ verb, kind, namespace, name }) =>
+          `${JSON.stringify({ format: FORMAT, time, by, role, verb, kind, namespace, name })}\n`,
+      ),
     );
     try {
-      if (lines.length > 0) appendFileSync(path, lines.join(""), { mode: 0o600 });
+      appendFileSync(path, lines.join(""), { mode: 0o600 });
     } catch (error) {
-      log.error({ by, deeds }, `cannot add to ${path} (${messageOf(error)}), so this change is recorded only here`);
+      const message = `cannot add to ${path} (${messageOf(error)}), so this change is recorded only here`;
+      for (const { caller, deeds } of calls) log.error({ by: caller.name, deeds }, message);
     }
+  }
+
+  // The calls that share a commit end in the same turn, so they share one write too, which comes before their answers.
+  return (caller, deeds) => {
+    if (deeds.length > 0 && waiting.push({ caller, deeds }) === 1) queueMicrotask(flush);
   };
 }

@@ -8,12 +8,14 @@ export const PROGRAMS = "program/";
 export const CREDENTIALS = "credential/";
 export const CERTIFICATE = "certificate";
 
+const decoder = new TextDecoder();
+
 export const recordKey = (resource: AnyResource): string => RESOURCES + keyOf(referenceTo(resource));
 
 export const encodeJson = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(value));
 
 export function decodeJson<T>(bytes: Uint8Array): T {
-  return JSON.parse(new TextDecoder().decode(bytes));
+  return JSON.parse(decoder.decode(bytes));
 }
 
 /** The records under a prefix, by the rest of their key. */
@@ -25,5 +27,5 @@ export function under(records: ReadonlyMap<string, Uint8Array>, prefix: string):
 
 /** The digests that a stored resource names. A program is kept for as long as any resource names it. */
 export function digestsIn(record: Uint8Array): string[] {
-  return [...new Set(new TextDecoder().decode(record).match(/sha256:[0-9a-f]{64}/g))];
+  return [...new Set(decoder.decode(record).match(/sha256:[0-9a-f]{64}/g))];
 }
