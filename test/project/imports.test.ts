@@ -37,6 +37,8 @@ test("the source imports only packages that an installation brings", () => {
   const { dependencies, optionalDependencies } = JSON.parse(readFileSync(packagePath("package.json"), "utf8"));
   const imported = Object.keys(MAY_IMPORT)
     .flatMap(importsIn)
+    // The dashboard's page is bundled when the package is built.
+    .filter(({ file }) => !/^controller\/dashboard\/(page\/|bundle.ts)/.test(file))
     .flatMap(({ specifier }) => /^(?!node:)(@[^/]+\/[^/]+|\w[^/]*)/.exec(specifier)?.[0] ?? []);
   expect(Object.keys({ ...dependencies, ...optionalDependencies })).toEqual(
     expect.arrayContaining([...new Set(imported)]),
