@@ -1,5 +1,5 @@
 import type { Reconciler } from "../reconcile/reconciler.ts";
-import { withStatus } from "../resources/conditions.ts";
+import { fails, withCondition, withStatus } from "../resources/conditions.ts";
 import { type Deployment, deployment } from "../resources/deployment.ts";
 import { branchesOf, type FlowRule, flowRule } from "../resources/flow-rule.ts";
 import { parseNamedPort } from "../resources/port.ts";
@@ -9,9 +9,14 @@ import type { Fleet } from "../state/fleet.ts";
 import { replicasOf } from "../state/functions.ts";
 import { childrenOf, deleteWithChildren } from "../state/owners.ts";
 import { same } from "../state/same.ts";
+import { PROGRESSING } from "../steering/serving.ts";
 import { deploymentFor, deploymentSpecOf } from "./deployments.ts";
 import { withReadiness } from "./readiness.ts";
 import { rulesOf, type WantedRule } from "./rules.ts";
+import { opensShortcut } from "./shortcuts.ts";
+
+const CLOSED = "DROP";
+const CLOSING = fails(PROGRESSING, "its old rules must leave the switches first, or packets could skip a function");
 
 /** Keeps a graph's Deployments and FlowRules as its spec says, and reports how far they have got. */
 export const expandGraph: Reconciler<"ServiceGraph"> = {
@@ -31,6 +36,11 @@ export const expandGraph: Reconciler<"ServiceGraph"> = {
     }
 
     const wanted = rulesOf(graph);
+    const isEdited = graph.status.observedGeneration !== generation;
+    if (isEdited && closeOldWays(fleet, graph, wanted)) {
+      fleet.put(withCondition(graph, "Ready", CLOSING, fleet.now));
+      return;
+    }
     const own = new Map(childrenOf(fleet, graph, "FlowRule").map((rule) => [rule.metadata.name, rule]));
     const due = wanted.filter((rule) => hasDestination(fleet, graph, rule));
     for (const { name, annotations, spec } of due) {
@@ -50,6 +60,18 @@ export const expandGraph: Reconciler<"ServiceGraph"> = {
     fleet.put(withReadiness(fleet, withStatus(graph, { observedGeneration: generation })));
   },
 };
+
+/** Breaks before it makes, if old and new rules together would let packets skip a function. True until that is done. */
+function closeOldWays(fleet: Fleet, graph: ServiceGraph, wanted: readonly WantedRule[]): boolean {
+  const actions = new Map(wanted.map(({ name, spec }) => [name, spec.actions]));
+  const rules = childrenOf(fleet, graph, "FlowRule");
+  const outdated = rules.filter(({ metadata, spec }) => spec.actions !== actions.get(metadata.name));
+  const specsOf = (some: readonly Pick<FlowRule, "spec">[]): FlowRule["spec"][] => some.map(({ spec }) => spec);
+  const isClosing = outdated.some(({ spec }) => spec.actions === CLOSED);
+  if (outdated.length === 0 || !(isClosing || opensShortcut(specsOf(rules), specsOf(wanted)))) return false;
+  for (const rule of outdated) fleet.put(withSpec(rule, { ...rule.spec, actions: CLOSED }));
+  return outdated.some(({ status }) => branchesOf(status).some(({ legs }) => legs.length > 0));
+}
 
 /** A rollout would keep the old version's replicas, and a graph is placed only if all of its replicas fit. */
 function startsOver(fleet: Fleet, made: Deployment, spec: Deployment["spec"]): boolean {
