@@ -13,6 +13,7 @@ import { hasEtcd } from "../test/support/etcd.ts";
 const command = new Command("bench/faults.ts")
   .argument("<seeds>", "FIRST..LAST, or one seed")
   .addOption(new Option("--switch <kind>", "the switch to run").choices(availableSwitchKinds()).default("embedded"))
+  .addOption(new Option("--store <kind>", "only the seeds of one store").choices(["lmdb", "etcd"]))
   .option("--clusters <n>", "how many run at once", Number, 3)
   .option("--batch <n>", "how many seeds one cluster plays", Number, 10)
   .option("--logs <dir>", "where the logs of failed seeds go", join(tmpdir(), "p4fleet-fault-logs"))
@@ -29,6 +30,7 @@ if (obstacle) command.error(`the fault suite cannot run here: ${obstacle}`);
 const seeds = Array.from({ length: Number(last) - Number(first) + 1 }, (_, at) => Number(first) + at);
 if (!hasEtcd) console.log("etcd is not on PATH, so every third seed is skipped");
 const batches = (hasEtcd ? ["etcd", "lmdb"] : ["lmdb"])
+  .filter((store) => store === (flags.store ?? store))
   .flatMap((store) => {
     const own = seeds.filter((seed) => storeOf(seed) === store);
     return Array.from({ length: Math.ceil(own.length / flags.batch) }, () => own.splice(0, flags.batch));

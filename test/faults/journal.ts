@@ -3,7 +3,7 @@ import { messageOf } from "../../p4/fleet-error.ts";
 
 /** A loaded machine must not fail a run, and a fleet that has lost most of its switches waits two minutes. */
 const PATIENCE_MS = 150_000;
-const POLL_MS = 100;
+const POLL_MS = 300;
 const MOST_LINES = 20_000;
 
 /** What every process has logged, and the promises that were broken meanwhile. */
