@@ -84,24 +84,31 @@ function walk<Step>(
   return walked;
 }
 
+interface Known {
+  readonly booked?: readonly string[] | undefined;
+  /** The paths that the switches have been given: the one in use, and then the spares. */
+  readonly laid: readonly (readonly Crossing[])[];
+}
+
 /**
  * The cables from one Shared target to another: those that are `booked` if they all work, or else
- * the cheapest. The `current` ones win a tie, so that traffic is not moved for nothing.
+ * the cheapest. Those in use win a tie, so that traffic is not moved for nothing.
  */
-export function findPath(
-  fleet: Fleet,
-  from: string,
-  to: string,
-  known: { booked?: readonly string[] | undefined; current?: readonly Crossing[] | undefined },
-): readonly Crossing[] | undefined {
+export function findPath(fleet: Fleet, from: string, to: string, known: Known): readonly Crossing[] | undefined {
   if (from === to) return [];
+  const retrace = (path: readonly Crossing[]): Arc[] | undefined =>
+    walk(fleet, from, path, (arc, step) => arc.out === step.out && arc.to === step.to && arc.in === step.in);
+  const [inUse, ...spares] = known.laid;
+  const current = inUse && retrace(inUse);
+  // While packets are being lost, a spare that works is taken first, since a better path would be a round later.
+  const canBeTold = (path: readonly Crossing[]): boolean => path.every((step) => !unready(fleet).has(step.to));
+  const rescue = current ? undefined : spares.find((spare) => retrace(spare) && canBeTold(spare));
+  if (rescue) return rescue;
+
   const booked = known.booked && walk(fleet, from, known.booked, (arc, link) => arc.link === link);
   if (booked?.at(-1)?.to === to) return booked.map(toCrossing);
 
   const best = cheapest(fleet, from, to);
-  const current =
-    known.current &&
-    walk(fleet, from, known.current, (arc, step) => arc.out === step.out && arc.to === step.to && arc.in === step.in);
   const cost = current?.reduce((sum, arc) => sum + arc.cost, 0);
-  return cost !== undefined && cost <= (best?.cost ?? Infinity) + TOLERANCE ? known.current : best?.crossings;
+  return cost !== undefined && cost <= (best?.cost ?? Infinity) + TOLERANCE ? inUse : best?.crossings;
 }

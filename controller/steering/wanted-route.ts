@@ -103,7 +103,8 @@ function branchOut(
     const currentLeg = (to: Socket): Leg | undefined => known.find((leg) => same(leg.to, to));
     const legs = destinations.flatMap((to): Leg[] => {
       const booked = rule.metadata.ownerReferences && bookedPath(fleet, rule, from.name, to.name);
-      const crossings = findPath(fleet, from.target, to.target, { booked, current: currentLeg(to)?.crossings });
+      const laid = known.flatMap((leg) => (same(leg.to, to) ? [leg.crossings] : []));
+      const crossings = findPath(fleet, from.target, to.target, { booked, laid });
       if (!crossings) return [];
       const leg = known.find((each) => same(each.to, to) && same(each.crossings, crossings));
       return [leg ?? { to, path: newPathId(fleet, rule, crossings, taken), crossings }];
