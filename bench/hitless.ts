@@ -15,7 +15,6 @@ try {
   await withService(lab, async () => {
     open.set("No change, 3 replicas", await lab.traffic.during(() => lab.traffic.crossing(BASELINE_PACKETS)));
     open.set("Rolling update, `wire` to `firewall`", (await rollOut(lab, "builtin:firewall")).tally);
-    open.set("Rolling update, `firewall` to `monitor`", (await rollOut(lab, "builtin:monitor")).tally);
     for (const target of Object.keys(TRIANGLE.switches)) {
       const { tally, before } = await drain(lab, target);
       open.set(
