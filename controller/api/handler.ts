@@ -82,6 +82,8 @@ function refuse(response: ServerResponse, error: ConnectError): void {
 function translate(error: unknown, log: Logger): ConnectError {
   if (error instanceof FleetError) return toConnectError(error);
   if (error instanceof ConnectError) return error;
+  // Connect throws a failed write into the stream that it was reading.
+  if (Object(error).code === "ERR_STREAM_DESTROYED") return new ConnectError("the caller has gone", Code.Aborted);
   log.error({ err: error }, "a call failed");
   return new ConnectError("internal error", Code.Internal);
 }

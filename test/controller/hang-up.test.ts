@@ -1,0 +1,34 @@
+import { pino } from "pino";
+import { expect, onTestFinished, test } from "vitest";
+import { connectTo } from "../../cli/client.ts";
+import { createHandler } from "../../controller/api/handler.ts";
+import { listen } from "../../controller/api/listener.ts";
+import { FleetService } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
+
+test("a watch whose connection is cut as it sends is not logged as the controller's failure", async () => {
+  const lines: string[] = [];
+  let hasEnded = false;
+  async function* watch() {
+    try {
+      listener.hangUp();
+      await new Promise((resolve) => setImmediate(resolve));
+      await new Promise((resolve) => setImmediate(resolve));
+      yield {};
+    } finally {
+      setImmediate(() => (hasEnded = true));
+    }
+  }
+  const handler = createHandler({
+    log: pino({}, { write: (line) => lines.push(line) }),
+    pages: new Map(),
+    admit() {},
+    routes: (router) => router.rpc(FleetService.method.watch, watch),
+  });
+  const listener = await listen({ host: "127.0.0.1", port: 0 }, undefined, handler);
+  onTestFinished(listener.close);
+
+  const news = connectTo({ address: listener.address, token: "any" }).watch({});
+  await expect(news[Symbol.asyncIterator]().next()).rejects.toThrow();
+  await expect.poll(() => hasEnded).toBe(true);
+  expect(lines).toEqual([]);
+});
