@@ -45,7 +45,7 @@ async function run(site: Site, fleet: P4fleet): Promise<void> {
   await phase("Submit every NF, until all are Running", async () => {
     await submitAll(site, fleet, count);
     await callAll(server, 1, () => fleet.callOf("Sync", {}));
-    await site.until("every NF to run", () => linesWith('"reason":"Started"') === count);
+    await site.until("every NF to run", () => linesWith('"reason":"Started"') > count);
   });
   await phase("Idle", () => sleep(QUIET_MS / 2));
   for (let round = 1; round <= RESTARTS; round++) {

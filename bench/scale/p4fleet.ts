@@ -5,7 +5,7 @@ import { readAccess } from "../../controller/api/access-file.ts";
 import { FleetService, WatchRequestSchema, WatchResponseSchema } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import type { Contender } from "./contender.ts";
 import { envelope, STREAM_TYPE, unwrapping } from "./envelopes.ts";
-import { type Call, Line } from "./line.ts";
+import { type Call, callAll, Line } from "./line.ts";
 import { type Child, freePort, type Site } from "./processes.ts";
 import { SimulatedAgent } from "./simulated-agent.ts";
 
@@ -74,6 +74,11 @@ export async function startP4fleet(site: Site, options: P4fleetOptions): Promise
     token: admin.token,
     body: JSON.stringify(message),
   });
+  const submission = (name: string): Call => callOf("Apply", { resources: [JSON.stringify(networkFunction(name))] });
+  // As on the other side, one is bound before the clock starts. It makes the controller read the program.
+  await callAll(server, 1, () => submission("first"));
+  await site.until("the first binding", () => site.logOf("controller").includes('"reason":"Scheduled"'));
+
   const everyFunction = create(WatchRequestSchema, { reference: { kind: "NetworkFunction" } });
   const watchCall = {
     ...callOf("Watch", {}),
@@ -93,7 +98,7 @@ export async function startP4fleet(site: Site, options: P4fleetOptions): Promise
     get processes() {
       return shared ? [controller, shared.etcd] : [controller];
     },
-    submission: (name) => callOf("Apply", { resources: [JSON.stringify(networkFunction(name))] }),
+    submission,
     watch: (onBound) =>
       new Promise((resolve, reject) => {
         const onData = unwrapping((message) => {

@@ -1,4 +1,9 @@
-import { type Health, Health_State, type ReportRequest } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import {
+  type Description,
+  type Health,
+  Health_State,
+  type ReportRequest,
+} from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Reconciler } from "../reconcile/reconciler.ts";
 import { conditionOf, fails, HOLDS, type Verdict, withCondition, withStatus } from "../resources/conditions.ts";
 import { failedAgain, trustedFrom } from "../resources/failures.ts";
@@ -7,6 +12,7 @@ import { formatTime } from "../resources/resource.ts";
 import { recordEvent } from "../state/events.ts";
 import type { Fleet } from "../state/fleet.ts";
 import { linksAt, residents } from "../state/indexes.ts";
+import { same } from "../state/same.ts";
 import { LOST } from "../state/topology.ts";
 
 /** A smaller change in usage is not worth a write, or another look at the NFs that are Pending. */
@@ -15,31 +21,42 @@ const USAGE_STEP = 0.05;
 const SILENT: Verdict = { status: "Unknown", reason: "AgentSilent", message: "its agent has stopped reporting" };
 const CUT_OFF = fails(LOST, "its agent is silent, and no neighbour's probes come back from it");
 
+/** What each version of a target was last described as. */
+const descriptions = new WeakMap<P4Target, Description>();
+
 /** Registers a target, or brings it up to date with what its agent says. */
 export function acceptReport(fleet: Fleet, name: string, { description, health, usage, notices }: ReportRequest): void {
   if (!description || !health) return;
   const stored =
     fleet.get("P4Target", name) ??
     fleet.create<P4Target>({ kind: "P4Target", metadata: { name }, spec: {}, status: p4Target.status });
-  const { arch, capacity, driver, switchAddress: address } = description;
-  const mode = description.dedicated ? "Dedicated" : "Shared";
-  const described = withStatus(withLabels(stored, { agentLabels: { ...description.labels, arch, mode } }), {
-    arch,
-    mode,
-    capacity,
-    allocatable: capacity,
-    switch: { address, deviceId: String(description.deviceId), driver },
+  const described = withStatus(withDescription(stored, description), {
     usage: usage
       ? smoothed(stored.status.usage, { cpu: usage.cpu, memory: usage.memory, diskIO: usage.diskIo })
       : stored.status.usage,
   });
   const verdict = readiness(stored, health, fleet.now);
   const target = verdict ? setReady(fleet, described, verdict) : fleet.put(described);
+  descriptions.set(target, description);
 
   for (const { uid, warning, reason, message } of notices) {
     const about = fleet.lookup(residents, name).find(({ metadata }) => metadata.uid === uid) ?? target;
     recordEvent(fleet, about, warning ? "Warning" : "Normal", reason, message);
   }
+}
+
+/** Nearly every report repeats the last one's description, and then there is nothing to rebuild. */
+function withDescription(target: P4Target, description: Description): P4Target {
+  if (same(descriptions.get(target), description)) return target;
+  const { arch, capacity, driver, switchAddress: address } = description;
+  const mode = description.dedicated ? "Dedicated" : "Shared";
+  return withStatus(withLabels(target, { agentLabels: { ...description.labels, arch, mode } }), {
+    arch,
+    mode,
+    capacity,
+    allocatable: capacity,
+    switch: { address, deviceId: String(description.deviceId), driver },
+  });
 }
 
 /** Losing an agent moves nothing: its switch goes on forwarding. */

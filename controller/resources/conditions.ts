@@ -37,6 +37,10 @@ export function isCurrentlyTrue(resource: Conditioned, type: string): boolean {
 
 export function withCondition<R extends Conditioned>(resource: R, type: string, verdict: Verdict, nowMs: number): R {
   const before = conditionOf(resource, type);
+  // Most runs of a reconciler change nothing, and then there is nothing to copy or to compare.
+  const isSaid =
+    before?.status === verdict.status && before.reason === verdict.reason && before.message === verdict.message;
+  if (isSaid && before.observedGeneration === resource.metadata.generation) return resource;
   const condition: Condition = {
     type,
     ...verdict,
@@ -50,5 +54,9 @@ export function withCondition<R extends Conditioned>(resource: R, type: string, 
 }
 
 export function withStatus<R extends { readonly status: object }>(resource: R, change: Partial<R["status"]>): R {
-  return { ...resource, status: { ...resource.status, ...change } };
+  const status: Partial<R["status"]> = resource.status;
+  for (const key in change) {
+    if (change[key] !== status[key]) return { ...resource, status: { ...status, ...change } };
+  }
+  return resource;
 }

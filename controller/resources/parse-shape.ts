@@ -6,7 +6,9 @@ type Issue = z.core.$ZodIssue;
 
 /** Parses a value, or refuses it with the one problem that is most likely the cause. */
 export function parseShape<T>(schema: z.ZodType<T>, value: unknown): T {
-  const result = schema.safeParse(value, { error: explain });
+  // Options slow zod down, and matter only to a refusal.
+  const quick = schema.safeParse(value);
+  const result = quick.success ? quick : schema.safeParse(value, { error: explain });
   if (result.success) return result.data;
   const { message, path } = likeliest(result.error.issues);
   throw invalid(message, path);

@@ -101,7 +101,7 @@ export class Fleet {
     const identity = {
       uid: randomUUID(),
       generation: 1,
-      resourceVersion: 0,
+      resourceVersion: this.revision + 1,
       creationVersion: this.revision + 1,
       creationTimestamp: formatTime(this.now),
     };
