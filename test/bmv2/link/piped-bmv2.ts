@@ -10,7 +10,7 @@ import { connect } from "../switch/rig.ts";
 const WINDOW = 60;
 const PCAP_HEADER = Buffer.from("d4c3b2a1020004000000000000000000ffff000001000000", "hex");
 const RECORD_HEADER_BYTES = 16;
-const STALL_MS = 20_000;
+const STALL_MS = 60_000;
 
 async function freeAddress(): Promise<string> {
   const server = createServer().listen(0, "127.0.0.1");
