@@ -113,7 +113,8 @@ export class Credentials {
     if (!revoked) return;
     this.#revoked.add(old);
     this.#callers.delete(old);
-    this.#keys.delete(name);
+    // A read of the store may have found the new token already.
+    if (this.#keys.get(name) === old) this.#keys.delete(name);
     this.onRevoke(revoked);
   }
 
