@@ -112,6 +112,8 @@ export class LeadersStore implements Store {
     const { header: key, leader } = this.#keys;
     const header = { ...this.#header, ...change, step: (this.#header.step ?? 0) + 1 };
     const bytes = encodeJson(header);
+    // A refusal may answer the second try of one that went through, so its number is not used again.
+    this.#header = { ...this.#header, step: header.step };
     const request = {
       compare: [isLeasedTo(leader, this.lease.id), this.#stored ? holds(key, this.#stored) : isAbsent(key)],
       success: [...operations, put(key, bytes)],
