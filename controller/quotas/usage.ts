@@ -1,4 +1,6 @@
+import { deploymentFor } from "../graphs/deployments.ts";
 import { policiesScaling } from "../leases/scaling.ts";
+import type { Deployment } from "../resources/deployment.ts";
 import { type AnyResource, KIND_NAMES, KINDS } from "../resources/kinds.ts";
 import { timesOf } from "../resources/lease.ts";
 import type { NetworkFunctionSpec } from "../resources/network-function.ts";
@@ -7,8 +9,11 @@ import { wantedReplicas } from "../resources/replica-set.ts";
 import { qualified } from "../resources/resource.ts";
 import type { QuotaKey } from "../resources/resource-quota.ts";
 import { defineIndex, type Fleet } from "../state/fleet.ts";
+import { childrenOf } from "../state/owners.ts";
 
 export type Usage = Record<QuotaKey, number>;
+
+const NEEDS = ["slots", "tableEntries", "registerBits", "cpu", "memory"] as const;
 
 /** What the controller makes is counted through what it was made from. */
 const written = KIND_NAMES.filter((kind) => KINDS[kind].namespaced && KINDS[kind].spec && kind !== "ResourceQuota").map(
@@ -32,15 +37,12 @@ export function usageOf(fleet: Fleet, namespace: string): Usage {
   const programs = new Map<string, number>();
   for (const resource of written.flatMap((index) => fleet.lookup(index, namespace))) {
     usage.objects++;
-    for (const [spec, replicas] of functionsOf(fleet, resource)) {
+    for (const [spec, replicas, deployment] of functionsOf(fleet, resource)) {
       const program = fleet.programs.resolve(spec.p4File);
-      const { cpu = 0, memory = 0, slots = 0, tableEntries = 0, registerBits = 0 } = spec.resources?.requests ?? {};
       programs.set(program.digest, program.packed.length);
-      usage.slots += replicas * (1 + parseQuantity(slots));
-      usage.tableEntries += replicas * (program.tableEntries + parseQuantity(tableEntries));
-      usage.registerBits += replicas * (program.registerBits + parseQuantity(registerBits));
-      usage.cpu += replicas * parseQuantity(cpu);
-      usage.memory += replicas * parseQuantity(memory);
+      // A rollout may stall for good, and the old version then keeps its room.
+      const versions = [spec, ...versionsInUse(fleet, deployment)].map((each) => needsOf(fleet, each));
+      for (const key of NEEDS) usage[key] += replicas * Math.max(...versions.map((needs) => needs[key]));
     }
     if (resource.kind === "FlowRule") usage.flowRules++;
     if (resource.kind === "ServiceGraph")
@@ -55,18 +57,41 @@ export function usageOf(fleet: Fleet, namespace: string): Usage {
   return { ...usage, cpu: Math.round(usage.cpu * 1000) / 1000 };
 }
 
-function functionsOf(fleet: Fleet, resource: AnyResource): [spec: NetworkFunctionSpec, replicas: number][] {
+function needsOf(fleet: Fleet, spec: NetworkFunctionSpec): Pick<Usage, (typeof NEEDS)[number]> {
+  const program = fleet.programs.resolve(spec.p4File);
+  const requested = (key: string): number => parseQuantity(spec.resources?.requests?.[key] ?? 0);
+  return {
+    slots: 1 + requested("slots"),
+    tableEntries: program.tableEntries + requested("tableEntries"),
+    registerBits: program.registerBits + requested("registerBits"),
+    cpu: requested("cpu"),
+    memory: requested("memory"),
+  };
+}
+
+function versionsInUse(fleet: Fleet, deployment: Deployment | undefined): NetworkFunctionSpec[] {
+  const sets = deployment ? childrenOf(fleet, deployment, "NetworkFunctionReplicaSet") : [];
+  return sets.filter((set) => wantedReplicas(set) > 0).map(({ spec }) => spec.template.spec);
+}
+
+function functionsOf(
+  fleet: Fleet,
+  resource: AnyResource,
+): [spec: NetworkFunctionSpec, replicas: number, deployment?: Deployment | undefined][] {
   switch (resource.kind) {
     case "NetworkFunction":
       return [[resource.spec, 1]];
     case "NetworkFunctionReplicaSet":
       return [[resource.spec.template.spec, wantedReplicas(resource)]];
     case "NetworkFunctionDeployment":
-      return [[resource.spec.template.spec, mostReplicas(fleet, resource.metadata, wantedReplicas(resource))]];
+      return [
+        [resource.spec.template.spec, mostReplicas(fleet, resource.metadata, wantedReplicas(resource)), resource],
+      ];
     case "ServiceGraph":
       return Object.entries(resource.spec.functions).map(([name, spec]) => [
         spec,
         mostReplicas(fleet, { ...resource.metadata, name: `${resource.metadata.name}-${name}` }, spec.replicas ?? 1),
+        deploymentFor(fleet, resource, name),
       ]);
     default:
       return [];

@@ -11,7 +11,7 @@ import type { Caller } from "./credentials.ts";
 
 /** What tenants may do beyond reading and writing their own namespace's resources. */
 const SHARED_READING: readonly KindName[] = ["P4Target", "Link"];
-const ADMINS_WRITE: readonly KindName[] = ["Endpoint", "ResourceQuota"];
+const ADMINS_WRITE: readonly KindName[] = ["Endpoint", "ResourceQuota", "Event"];
 
 /** A reference as it comes over the wire, where empty text stands for none. */
 type Written = Partial<Reference> | undefined;

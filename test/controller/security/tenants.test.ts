@@ -39,6 +39,7 @@ test("a tenant can neither see nor steer another's NFs, Endpoints or counters", 
     () => inspect(client, { kind: "P4Target", name: "s1" }),
     () => client.explain({ reference: theirs }),
     () => client.delete({ references: [theirs] }),
+    () => client.delete({ references: [{ kind: "Event", name: "s1.of-a-target" }] }),
     () =>
       client.edit({ references: [{ kind: "P4Target", name: "s1" }], edit: '{"verb":"cordon","unschedulable":true}' }),
     () => client.watch({ reference: theirs })[Symbol.asyncIterator]().next(),
@@ -106,6 +107,20 @@ test("a quota counts replicas, graphs and scaling, and a namespace that is over 
   await controller.submit(quota(1));
   await submit([deployment("d", 2)]);
   expect((await list(client, { kind: "ResourceQuota" }))[0].status.used).toEqual({ slots: 3 });
+});
+
+test("a quota counts the old version that a stalled rollout leaves serving", async () => {
+  const simulated = new SimulatedFleet(["s1"], []);
+  const large = { resources: { requests: { memory: "1Gi" } } };
+  simulated.apply(manifest("ResourceQuota", "q", { hard: { memory: "1Gi" } }), deployment("d", 1, large));
+  await simulated.settle();
+  simulated.apply(deployment("d", 1, { targetName: "nowhere" }));
+  await simulated.settle();
+  expect(() => simulated.apply(nf("more", large))).toThrow(/exceeds quota q/);
+
+  simulated.apply(deployment("d", 1));
+  await simulated.settle();
+  simulated.apply(nf("more", large));
 });
 
 test("the file that `token create` writes puts a tenant's commands in its namespace", async () => {
