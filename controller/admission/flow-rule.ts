@@ -21,14 +21,20 @@ export const admitFlowRule: Admission<"FlowRule"> = {
     within(["spec", "ingressPort"], () => checkPort(spec.ingressPort, metadata.namespace, context));
     if (output) within(["spec", "actions"], () => checkPort(output, metadata.namespace, context));
 
+    const { name, port } = parseNamedPort(spec.ingressPort);
+    const ports = functionNamed(context.fleet, name, metadata.namespace)?.ports ?? {};
+    // One port can be written by its name or by its number.
+    const numbered = (written: string | undefined): string | undefined =>
+      written && String(portNumber(ports, written) ?? written);
     const twin = context.fleet
-      .lookup(rulesFrom, `${metadata.namespace}/${spec.ingressPort}`)
+      .lookup(rulesFrom, `${metadata.namespace}/${name}`)
       .find(
         (other) =>
           other.spec.priority === spec.priority &&
           other.metadata.uid !== metadata.uid &&
           !other.metadata.ownerReferences &&
           other.status.phase !== "Expired" &&
+          numbered(parseNamedPort(other.spec.ingressPort).port) === numbered(port) &&
           signatureOf(other.spec) === signatureOf(spec),
       );
     if (twin && !metadata.ownerReferences) {

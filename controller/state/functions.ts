@@ -36,12 +36,23 @@ function configOfTemplate({ kind, metadata: { namespace, ownerReferences }, spec
 
 const deploymentsUsing = defineIndex("NetworkFunctionDeployment", configOfTemplate);
 const replicaSetsUsing = defineIndex("NetworkFunctionReplicaSet", configOfTemplate);
+const graphsUsing = defineIndex("ServiceGraph", ({ metadata: { namespace }, spec }) => [
+  ...new Set(
+    Object.values(spec.functions).flatMap(({ configRef }) => (configRef ? qualified({ ...configRef, namespace }) : [])),
+  ),
+]);
 
-/** Every NF, and every template of one, that names the config NAMESPACE/NAME. */
+/** Every NF, and every template of one or function of a graph, that names the config NAMESPACE/NAME. */
 export function specsUsing(fleet: Fleet, config: string): { kind: string; name: string; spec: NetworkFunctionSpec }[] {
-  return [
+  const inGraphs = fleet.lookup(graphsUsing, config).flatMap(({ kind, metadata: { name, namespace }, spec }) =>
+    Object.values(spec.functions)
+      .filter(({ configRef }) => configRef && qualified({ ...configRef, namespace }) === config)
+      .map((each) => ({ kind, name, spec: each })),
+  );
+  const others = [
     ...fleet.lookup(deploymentsUsing, config),
     ...fleet.lookup(replicaSetsUsing, config),
     ...fleet.lookup(configUsers, config),
   ].map(({ kind, metadata: { name }, spec }) => ({ kind, name, spec: "template" in spec ? spec.template.spec : spec }));
+  return [...inGraphs, ...others];
 }

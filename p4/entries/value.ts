@@ -15,7 +15,19 @@ export function parseValue(written: Written, bitwidth: number, what: string): bi
   if (value > allOnes(bitwidth) || value < -(1n << BigInt(bitwidth - 1))) {
     throw invalid(`${written} is too wide for ${what}, which has ${bitwidth} bits; the most is ${allOnes(bitwidth)}`);
   }
+  if (bitwidth === 32 || bitwidth === 128) refuseOtherFamily(written, bitwidth, what);
   return BigInt.asUintN(bitwidth, value);
+}
+
+/** 10.0.0.1 fits in an IPv6 field, and ::1 in an IPv4 one, but an entry with either would match nothing that was meant. */
+function refuseOtherFamily(written: Written, bitwidth: 32 | 128, what: string): void {
+  if (typeof written !== "string" || !written.includes(bitwidth === 32 ? "::" : ".")) return;
+  const address = parseAddress(written.trim());
+  if (!address || address.bitwidth === bitwidth) return;
+  const [given, wanted] = bitwidth === 32 ? ["IPv6", "IPv4"] : ["IPv4", "IPv6"];
+  throw invalid(
+    `${written} is an ${given} address, and ${what} has ${bitwidth} bits; write an ${wanted} address, or use another field`,
+  );
 }
 
 /** 0800 is an EtherType in hex, 010 is octal to YAML 1.1, and 001122334455 is a MAC: decimal would be a wrong guess. */

@@ -8,6 +8,10 @@ import { config, denyPort, endpoint, link, manifest, nf, rule } from "../support
 import { SimulatedFleet } from "./steering/simulated-fleet.ts";
 
 const firewall = nf("fw", { p4File: "builtin:firewall", configRef: "acl" });
+const graphWithAcl = manifest("ServiceGraph", "g", {
+  functions: { fw: firewall.spec },
+  chain: ["h", "fw", "other"],
+});
 const acl = (entry) => config("acl", { tables: { acl: { entries: [{ priority: 1, action: "deny", ...entry }] } } });
 
 function refusal(fleet, manifests) {
@@ -66,6 +70,18 @@ describe("an apply is refused whole, with the place and the remedy, for", () => 
       [rule("a", "h", "h", { protocol: 6 }), rule("b", "h", undefined, { protocol: "TCP" })],
       /same packets/,
     ],
+    [
+      "two such rules, of which one gives the port's number",
+      [nf("f"), rule("a", "f:out", "h"), rule("b", "f:2", undefined)],
+      /same packets/,
+    ],
+    ["an IPv4 address for an IPv6 field", [firewall, acl({ match: { srcAddr6: "10.0.0.1" } })], /is an IPv4 address/],
+    ["an IPv6 address for an IPv4 field", [firewall, acl({ match: { srcAddr: "::1" } })], /is an IPv6 address/],
+    [
+      "a config that does not fit a graph's function",
+      [graphWithAcl, acl({ match: { dstPort: 70_000 } })],
+      /^2.spec.tables.acl.entries.0.match.dstPort: .*too wide/,
+    ],
     ["a second owner of a port", [endpoint("other", "s1:01")], /Endpoint default\/other is on port s1:1/],
     ["a Link on an Endpoint's port", [link("l", "s1:1", "s2:1")], /is on port s1:1/],
     ["a bandwidth in bytes", [link("l", "s1:2", "s2:1", { bandwidth: "10MBps" })], /bandwidth: .*in bits/],
@@ -98,6 +114,16 @@ describe("an apply is refused whole, with the place and the remedy, for", () => 
 test("a Link whose MTU leaves no room for NSH is taken, with a warning", () => {
   const { warnings } = apply(new Fleet(0), [link("l", "s1:1", "s2:1", { mtu: 1500 })]);
   expect(warnings).toContainEqual(expect.stringContaining("needs 1522"));
+});
+
+test("a config that comes with the graph that uses it draws no warning", () => {
+  const { warnings } = apply(new Fleet(0), [denyPort("acl", 23), graphWithAcl]);
+  expect(warnings).not.toContainEqual(expect.stringContaining("config"));
+});
+
+test("rules from an Endpoint and from an NF of the same name do not clash", () => {
+  const manifests = [endpoint("x", "s1:1"), nf("x"), rule("a", "x", "x:in"), rule("b", "x:out", "x")];
+  expect(refusal(new Fleet(0), manifests)).toBeUndefined();
 });
 
 test("a config cannot be deleted from under its NF, but the two can go together", () => {

@@ -93,7 +93,7 @@ describe("a graph", () => {
   test("keeps its functions' configs from being deleted", async () => {
     const rig = await GraphRig.triangle(1, 0, 0);
     await rig.apply(manifest("NetworkFunctionConfig", "acl", {}), graph("g", chain({ a: { configRef: "acl" } })));
-    await expect(rig.delete("NetworkFunctionConfig", "acl")).rejects.toThrow(/g-a uses config acl/);
+    await expect(rig.delete("NetworkFunctionConfig", "acl")).rejects.toThrow(/ServiceGraph g uses config acl/);
   });
 });
 
