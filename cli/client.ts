@@ -94,9 +94,11 @@ function calling({ token }: Access, roster: Roster): Interceptor {
       try {
         return await next(request);
       } catch (error) {
-        const { code, rawMessage, metadata } = ConnectError.from(error);
+        const failure = ConnectError.from(error);
+        const { code, rawMessage, metadata } = failure;
         const hadNoEffect = rawMessage.includes("ECONNREFUSED") || metadata.has("retry-after");
-        const wasCutOff = roster.hasSeveral && [Code.Unavailable, Code.Aborted, Code.Unknown].includes(code);
+        const wasCutOff =
+          roster.hasSeveral && ([Code.Unavailable, Code.Aborted, Code.Unknown].includes(code) || isBrokenPipe(failure));
         const isOver =
           request.signal.aborted || performance.now() - startMs > PATIENCE_MS[roster.hasSeveral ? "several" : "alone"];
         if (request.stream || isOver || !(hadNoEffect || (wasCutOff && REPEATABLE.includes(request.method.name))))
@@ -106,6 +108,9 @@ function calling({ token }: Access, roster: Roster): Interceptor {
     }
   };
 }
+
+/** Connect calls it an internal error when the other end closes while a request is being sent. */
+const isBrokenPipe = ({ cause }: ConnectError): boolean => Object(cause).code === "EPIPE";
 
 function explain(error: ConnectError, address: string): FleetError {
   const refusal = refusalIn(error);
@@ -123,7 +128,7 @@ function explain(error: ConnectError, address: string): FleetError {
       `cannot trust the controller at ${address} (${error.rawMessage}); ${remedy}`,
     );
   }
-  if (error.code === Code.Internal) {
+  if (error.code === Code.Internal && !isBrokenPipe(error)) {
     return new FleetError(
       "unavailable",
       `the controller at ${address} failed (${error.rawMessage}); its log says more`,

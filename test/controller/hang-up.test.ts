@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { createServer, type Socket } from "node:net";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { connectTo } from "../../cli/client.ts";
@@ -31,4 +33,13 @@ test("a watch whose connection is cut as it sends is not logged as the controlle
   await expect(news[Symbol.asyncIterator]().next()).rejects.toThrow();
   await expect.poll(() => hasEnded).toBe(true);
   expect(lines).toEqual([]);
+});
+
+test("a controller that hangs up while a request is being sent is reported as out of reach", async () => {
+  const server = createServer((socket: Socket) => socket.destroy()).listen(0, "127.0.0.1");
+  onTestFinished(() => void server.close());
+  await once(server, "listening");
+  const client = connectTo({ address: `http://127.0.0.1:${Object(server.address()).port}`, token: "any" });
+  for (let tries = 0; tries < 10; tries++)
+    await expect(client.apply({ programs: [Buffer.alloc(1 << 22)] })).rejects.toThrow(/cannot reach the controller/);
 });
