@@ -1,9 +1,12 @@
+import { config } from "../support/manifests.ts";
 import { type Cluster, type ControllerSite, findLeader, type Relay, type StoreKind } from "./cluster.ts";
 import type { Daemon } from "./daemon.ts";
 import type { Disk } from "./disk.ts";
 import { ETCD_ADDRESSES, exhaustQuota, reclaimQuota } from "./etcd-members.ts";
 import { writeForeignEntries } from "./foreign-entries.ts";
 import { CABLES, setCable } from "./wiring.ts";
+
+const MOST_BALLAST = 300;
 
 type Mend = () => unknown;
 
@@ -34,6 +37,22 @@ function fill(disk: Disk): Mend {
   return () => disk.makeRoom();
 }
 
+/** LMDB writes into the free pages of its file long after the disk is full, so this uses those up too. */
+async function fillStore({ client, controllers: [{ disk }], journal }: Cluster): Promise<Mend> {
+  disk.fill();
+  const references: { kind: string; name: string }[] = [];
+  for (let size = 1000; size >= 10 && references.length < MOST_BALLAST; ) {
+    const entries = Array.from({ length: size }, (_, dstPort) => ({ priority: 1, match: { dstPort }, action: "deny" }));
+    const ballast = config(`ballast${references.length}`, { tables: { acl: { entries } } });
+    references.push({ kind: ballast.kind, name: ballast.metadata.name });
+    await client.apply({ resources: [JSON.stringify(ballast)] }).catch(() => (size /= 10));
+  }
+  return () => {
+    disk.makeRoom();
+    return journal.eventually("the ballast is deleted", () => client.delete({ references, ignoreNotFound: true }));
+  };
+}
+
 /** The leader, or any controller while there is none. */
 const leaderOr = async (cluster: Cluster, victim: number): Promise<ControllerSite> =>
   (await findLeader(cluster)) ?? cluster.controllers[victim % cluster.controllers.length];
@@ -59,7 +78,7 @@ export const FAULTS: Readonly<Record<string, Fault>> = {
       return () => setCable(CABLES[at], "whole");
     },
   },
-  "fill the controller's disk": { store: "lmdb", inflict: ({ controllers }) => fill(controllers[0].disk) },
+  "fill the controller's disk": { store: "lmdb", inflict: fillStore },
   "fill an agent's disk": { inflict: ({ switches }, at) => fill(switches[at].disk) },
   "fill etcd's quota": {
     store: "etcd",
