@@ -1,5 +1,5 @@
-import { parseBmv2Json } from "../../bmv2/json/parse.ts";
 import { validatePipeline } from "../../bmv2/json/validate.ts";
+import { readOnce } from "../../bmv2/link/read-once.ts";
 import { fabricProgram } from "../../p4/library.ts";
 import type { Driver } from "./driver.ts";
 
@@ -12,7 +12,7 @@ export const bmv2: Driver = {
   firstDeviceId: 0n,
   pack(program) {
     // BMv2 accepts a broken pipeline, and then crashes.
-    validatePipeline(parseBmv2Json(program.deviceConfig), program.p4info);
+    validatePipeline(readOnce(program.deviceConfig), program.p4info);
     return program;
   },
   // With empty tables, the fabric drops every frame.

@@ -1,5 +1,5 @@
-import { parseBmv2Json } from "../../bmv2/json/parse.ts";
 import { linkObstacles } from "../../bmv2/link/obstacles.ts";
+import { readOnce } from "../../bmv2/link/read-once.ts";
 import { unpackEntities } from "../../p4/entries/encode.ts";
 import { type Replication, replicationOf } from "../../p4/entries/identity.ts";
 import { MOST_SLOTS } from "../../p4/fabric/layout.ts";
@@ -116,7 +116,7 @@ function slotFault({ slot }: Resident, earlier: Resident[], { mode }: Settings):
 
 function admit(bytes: Uint8Array, { driver, mode }: Settings): Program {
   const program = driver.pack(unpackProgram(bytes));
-  const obstacles = mode === "shared" ? linkObstacles(parseBmv2Json(program.deviceConfig)) : [];
+  const obstacles = mode === "shared" ? linkObstacles(readOnce(program.deviceConfig)) : [];
   if (obstacles.length > 0) throw invalid(`it cannot share a switch: ${obstacles.join("; ")}; use a Dedicated target`);
   return program;
 }

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { createSecureContext } from "node:tls";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { readAccess } from "../../controller/api/access-file.ts";
@@ -10,7 +11,7 @@ import { type Child, freePort, type Site } from "./processes.ts";
 import { SimulatedAgent } from "./simulated-agent.ts";
 
 /** Agents start evenly over one period of their reports, or over longer if the join token's rate limit asks for it. */
-const [SPREAD_MS, JOINS_PER_SECOND] = [2000, 900];
+const [SPREAD_MS, STARTS_PER_SECOND] = [2000, 900];
 
 export interface P4fleetOptions {
   /** The path of the compiled `p4fleet`. */
@@ -57,16 +58,8 @@ export async function startP4fleet(site: Site, options: P4fleetOptions): Promise
     { length: targets },
     (_, at) => new SimulatedAgent({ name: `t${at}`, server, joinToken: joining.token, obeys }),
   );
-  const gapMs = Math.max(SPREAD_MS / targets, 1000 / JOINS_PER_SECOND);
-  const [waiting, startMs] = [agents.entries(), performance.now()];
-  async function startAgents(): Promise<void> {
-    for (const [at, agent] of waiting) {
-      await new Promise((resolve) => setTimeout(resolve, Math.max(0, startMs + at * gapMs - performance.now())));
-      await agent.join();
-      void agent.run();
-    }
-  }
-  await Promise.all(Array.from({ length: 32 }, startAgents));
+  await paced(agents, (agent) => agent.join());
+  await paced(agents, (agent) => void agent.run());
   await site.until("every agent to report", () => agents.every(({ isReporting }) => isReporting));
 
   const callOf = (method: string, message: object): Call => ({
@@ -121,6 +114,18 @@ export async function startP4fleet(site: Site, options: P4fleetOptions): Promise
       for (const agent of agents) agent.stop();
     },
   };
+}
+
+async function paced(agents: readonly SimulatedAgent[], step: (agent: SimulatedAgent) => unknown): Promise<void> {
+  const gapMs = Math.max(SPREAD_MS / agents.length, 1000 / STARTS_PER_SECOND);
+  const [waiting, startMs] = [agents.entries(), performance.now()];
+  async function takeTurns(): Promise<void> {
+    for (const [at, agent] of waiting) {
+      await sleep(Math.max(0, startMs + at * gapMs - performance.now()));
+      await step(agent);
+    }
+  }
+  await Promise.all(Array.from({ length: 32 }, takeTurns));
 }
 
 function networkFunction(name: string): object {

@@ -1,7 +1,6 @@
 import { mergeP4Info } from "../../p4/fabric/merge-p4info.ts";
 import { fabricProgram } from "../../p4/library.ts";
 import type { Program } from "../../p4/program.ts";
-import { parseBmv2Json } from "../json/parse.ts";
 import type { Bmv2Json, Operand } from "../json/schema.ts";
 import { validatePipeline } from "../json/validate.ts";
 import { adapt } from "./adapt.ts";
@@ -9,6 +8,7 @@ import { redirect } from "./control-flow.ts";
 import { openHook, type Start } from "./hooks.ts";
 import { merge, nextId } from "./merge.ts";
 import { overlay, poolOf } from "./overlay.ts";
+import { readOnce } from "./read-once.ts";
 import { findSockets, type Sockets, STANDARD_METADATA } from "./sockets.ts";
 import { allFieldRefs, allPrimitives, field, named } from "./syntax.ts";
 import { trimFabric } from "./trim-fabric.ts";
@@ -25,24 +25,18 @@ const LIST_SOCKETS: Record<string, keyof Sockets> = {
   recirculate: "recirculate_list",
 };
 
-/** Read and checked once, because a link is on the way to every recovery. Each link parses its own copy to change. */
-let fabric: { readonly json: string; readonly p4info: Program["p4info"] } | undefined;
-
-function readFabric(): NonNullable<typeof fabric> {
-  const { deviceConfig, p4info } = fabricProgram();
-  return { json: JSON.stringify(parseBmv2Json(deviceConfig)), p4info };
-}
+let fabric: Program | undefined;
 
 /**
  * Links the fabric and the programs of `residents`, by slot, into one validated pipeline. Each
  * program must be valid, and free of `linkObstacles`.
  */
 export function link(residents: ReadonlyMap<number, Program>): Program {
-  fabric ??= readFabric();
-  const linked: Bmv2Json = JSON.parse(fabric.json);
+  fabric ??= fabricProgram();
+  const linked = readOnce(fabric.deviceConfig);
   const sockets = findSockets(linked);
   const bySlot = [...residents].sort(([a], [b]) => a - b);
-  const programs = bySlot.map(([slot, { deviceConfig }]) => ({ slot, json: parseBmv2Json(deviceConfig) }));
+  const programs = bySlot.map(([slot, { deviceConfig }]) => ({ slot, json: readOnce(deviceConfig) }));
 
   // Recirculation zeroes the time of arrival.
   if (programs.some(({ json }) => allFieldRefs(json).some(([, name]) => name === ARRIVAL_TIME))) {

@@ -56,6 +56,7 @@ function withDescription(target: P4Target, description: Description): P4Target {
     capacity,
     allocatable: capacity,
     switch: { address, deviceId: String(description.deviceId), driver },
+    cpuPort: description.cpuPort || undefined,
   });
 }
 

@@ -27,5 +27,7 @@ export function under(records: ReadonlyMap<string, Uint8Array>, prefix: string):
 
 /** The digests that a stored resource names. A program is kept for as long as any resource names it. */
 export function digestsIn(record: Uint8Array): string[] {
-  return [...new Set(decoder.decode(record).match(/sha256:[0-9a-f]{64}/g))];
+  const digests = new Set(decoder.decode(record).match(/sha256:[0-9a-f]{64}/g));
+  // Copied, because V8 would keep the text of the whole record for as long as a piece of it is kept.
+  return [...digests].map((digest) => Buffer.from(digest).toString());
 }

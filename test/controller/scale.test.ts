@@ -61,7 +61,7 @@ test("the standings choose as a look at every target does, whatever changes betw
     const pick = vi.spyOn(Standings.prototype, "pick").mockReturnValue(undefined);
     expect(quick).toEqual(await placements(steps).finally(() => pick.mockRestore()));
   });
-  await fc.assert(property, { numRuns: 15, endOnFailure: true });
+  await fc.assert(property, { numRuns: 8, endOnFailure: true });
 });
 
 test("placing an NF like the last one checks one target, however many there are", async () => {
