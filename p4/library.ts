@@ -6,6 +6,8 @@ import type { Program } from "./program.ts";
 import { suggest } from "./suggest.ts";
 
 export const BUILTIN_PREFIX = "builtin:";
+/** Those that change addresses or ports. */
+export const REWRITING_BUILTINS = ["builtin:nat", "builtin:load-balancer"];
 const FOLDER = packagePath("p4", "programs", "compiled");
 const FABRIC = "fabric";
 

@@ -20,6 +20,7 @@ export async function keepReporting(
     dedicated: mode === "dedicated",
     driver: driverName,
     switchAddress: settings.switch.address,
+    cpuPort: settings.mode === "shared" ? settings.cpuPort : 0,
     deviceId: settings.switch.deviceId,
     labels,
     capacity: { cpu: availableParallelism(), memory: totalmem(), slots, ...capacity },

@@ -1,8 +1,11 @@
 import { LAST_PORT } from "../../p4/fabric/layout.ts";
 import { FleetError, invalid, within } from "../../p4/fleet-error.ts";
+import { REWRITING_BUILTINS } from "../../p4/library.ts";
+import { suggest } from "../../p4/suggest.ts";
 import type { NetworkFunctionSpec } from "../resources/network-function.ts";
 import type { Labels, Metadata } from "../resources/resource.ts";
 import { formatRequirement, meets, requirementsOf } from "../resources/selector.ts";
+import { COMMON_RESOURCES } from "../scheduler/framework.ts";
 import { activePolicy, settingsFor } from "../scheduler/policy/active-policy.ts";
 import { parseWorkloadType, TYPE_ANNOTATION, writtenTypes } from "../scheduler/workload-types.ts";
 import { entriesFor } from "../state/entries.ts";
@@ -29,6 +32,15 @@ export function checkFunction(
     for (const [port, number] of Object.entries(spec.ports)) {
       if (number > LAST_PORT) throw invalid(`v1model's ports end at ${LAST_PORT}; use a lower number`, ["ports", port]);
     }
+  }
+
+  if (REWRITING_BUILTINS.includes(spec.p4File) && spec.rewrites === undefined) {
+    warn(`${name} runs ${spec.p4File}, whose replies go astray between replicas; set rewrites: true`);
+  }
+  for (const key of Object.keys(spec.resources?.requests ?? {})) {
+    if (COMMON_RESOURCES.includes(key)) continue;
+    if (fleet.list("P4Target").some(({ status }) => Object.hasOwn(status.allocatable ?? {}, key))) continue;
+    warn(`no target lists ${key}, so requesting it limits nothing; ${suggest(key, COMMON_RESOURCES)}`);
   }
 
   if (!spec.configRef) return;

@@ -23,6 +23,9 @@ export const admitNetworkFunction: Admission<"NetworkFunction"> = {
         ["metadata", "name"],
       );
     }
+    if (nf.status.phase === "Failed" && !metadata.ownerReferences) {
+      context.warn(`${metadata.name} is Failed, and the same spec does not restart it; edit it, or delete it first`);
+    }
     within(["metadata"], () => checkAnnotations(metadata.annotations));
     within(["spec"], () => checkFunction(metadata, askedOf(nf), context, previous && askedOf(previous)));
   },

@@ -15,6 +15,9 @@ export function claimPort(owner: Endpoint | Link, text: string, { fleet, warn }:
   if (target?.status.mode === "Shared" && port > LAST_PORT) {
     throw invalid(`${name} has no port ${port}; a v1model switch's ports end at ${LAST_PORT}`);
   }
+  if (port === target?.status.cpuPort) {
+    throw invalid(`port ${port} is the CPU port of ${name}, which carries its probes; use another port`);
+  }
   for (const other of [...fleet.lookup(endpointsAt, text), ...fleet.lookup(linksAt, text)]) {
     if (other.metadata.uid === owner.metadata.uid) continue;
     if (owner.kind === "Link" && other.kind === "Link" && other.status.discovered) fleet.delete(other);

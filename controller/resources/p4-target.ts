@@ -22,6 +22,8 @@ export interface P4TargetStatus {
   readonly allocatable?: Readonly<Record<string, Amount>> | undefined;
   readonly usage?: Usage | undefined;
   readonly switch?: { readonly address: string; readonly deviceId: string; readonly driver: string } | undefined;
+  /** The port of a Shared switch that carries probes, and so cannot be an Endpoint's or a Link's. */
+  readonly cpuPort?: number | undefined;
   /** `metadata.labels` is the agent's labels, overridden by the admin's. */
   readonly agentLabels?: Labels | undefined;
   readonly adminLabels?: Labels | undefined;
@@ -52,6 +54,7 @@ export const writtenStatus = z.strictObject({
   allocatable: amounts.optional(),
   usage: z.strictObject({ cpu: share, memory: share, diskIO: share }).optional(),
   switch: z.object({ address: z.string(), deviceId: z.string(), driver: z.string() }).optional(),
+  cpuPort: z.int().optional(),
   agentLabels: labels.optional(),
   adminLabels: labels.optional(),
   failures: z.object({ count: z.int(), lastAt: z.string() }).optional(),

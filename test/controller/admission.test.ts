@@ -1,9 +1,13 @@
+import { create } from "@bufbuild/protobuf";
 import { describe, expect, test } from "vitest";
 import { apply } from "../../controller/admission/apply.ts";
 import { remove } from "../../controller/admission/remove.ts";
+import { fail } from "../../controller/health/evict.ts";
+import { acceptReport } from "../../controller/health/target.ts";
 import { Fleet } from "../../controller/state/fleet.ts";
 import { builtinProgram } from "../../p4/library.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
+import { ReportRequestSchema } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { config, denyPort, endpoint, link, manifest, nf, rule } from "../support/manifests.ts";
 import { SimulatedFleet } from "./steering/simulated-fleet.ts";
 
@@ -109,6 +113,27 @@ describe("an apply is refused whole, with the place and the remedy, for", () => 
       /^0.spec.configRef: config acl does not fit builtin:wire/,
     );
   });
+});
+
+test("an Endpoint cannot take the CPU port, on which probes would then be dropped", () => {
+  const fleet = new Fleet(0);
+  const description = { arch: "v1model", capacity: {}, labels: {}, cpuPort: 255 };
+  acceptReport(fleet, "s1", create(ReportRequestSchema, { description, health: {} }));
+  expect(refusal(fleet, [endpoint("h", "s1:255")])).toMatch(/^0.spec.port: port 255 is the CPU port of s1/);
+});
+
+test.each([
+  ["a misspelt request", { resources: { requests: { memroy: "1Gi" } } }, "did you mean memory?"],
+  ["a NAT that does not say that it rewrites", { p4File: "builtin:nat" }, "set rewrites: true"],
+])("%s is taken, with a warning", (_title, spec, expected) => {
+  expect(apply(new Fleet(0), [nf("a", spec)]).warnings).toEqual([expect.stringContaining(expected)]);
+});
+
+test("applying a Failed NF again says how to restart it", () => {
+  const fleet = new Fleet(0);
+  apply(fleet, [nf("a")]);
+  fail(fleet, fleet.get("NetworkFunction", "a", "default"), "Evicted", "a taint");
+  expect(apply(fleet, [nf("a")]).warnings).toEqual([expect.stringContaining("delete it first")]);
 });
 
 test("a Link whose MTU leaves no room for NSH is taken, with a warning", () => {
