@@ -2,7 +2,8 @@ import type { Inspection } from "../controller/api/inspect.ts";
 import type { AnyResource } from "../controller/resources/kinds.ts";
 import { qualified } from "../controller/resources/resource.ts";
 import { FleetError } from "../p4/fleet-error.ts";
-import type { FleetClient, Query } from "./client.ts";
+import { suggest } from "../p4/suggest.ts";
+import { type FleetClient, list, type Query } from "./client.ts";
 
 export async function inspect(
   client: FleetClient,
@@ -15,9 +16,19 @@ export async function inspect(
 
 /** The live state of one resource, which must be readable. */
 export async function inspectOne(client: FleetClient, query: Query, entries: boolean): Promise<Inspection> {
-  const [found] = await inspect(client, query, entries);
+  const [found] = await inspect(client, query, entries).catch(async (error: unknown) => {
+    if (!(error instanceof FleetError && error.code === "not_found" && query.kind === "NetworkFunction")) throw error;
+    throw new FleetError("not_found", `${error.message}; ${await suggestFunction(client, query)}`);
+  });
   if (!found || found.error) throw new FleetError("unavailable", found?.error ?? `${query.name} cannot be read`);
   return found;
+}
+
+/** Rules call a Deployment's replicas by its name, but each has tables and counters of its own. */
+async function suggestFunction(client: FleetClient, { name = "", namespace }: Query): Promise<string> {
+  const names = (await list(client, { kind: "NetworkFunction", namespace })).map(({ metadata }) => metadata.name);
+  const replicas = names.filter((each) => each.startsWith(`${name}-`));
+  return suggest(name, replicas.length > 0 ? replicas : names);
 }
 
 /** Adds `status.counters` to the FlowRules whose switches answer. They are not stored, since they change with every packet. */

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { invalid } from "../../p4/fleet-error.ts";
+import { suggest } from "../../p4/suggest.ts";
 import { connect } from "../client.ts";
 import { type ClientFlags, outputFlag, withClientFlags } from "../flags.ts";
 import { inspectOne } from "../inspect.ts";
@@ -21,6 +22,10 @@ export function define(command: Command): void {
       const isWanted = (table: string): boolean =>
         !flags.table || `.${flags.table}`.endsWith(`.${table}`) || table.endsWith(`.${flags.table}`);
       const entries = live.entries?.filter(({ table }) => isWanted(table));
+      if (!flags.output && flags.table && live.entries?.length && !entries?.length) {
+        const tables = live.entries.map(({ table }) => table);
+        throw invalid(`${live.name} has no entries in a table called ${flags.table}; ${suggest(flags.table, tables)}`);
+      }
       console.log(flags.output ? formatData({ items: entries }, flags.output) : formatEntries({ ...live, entries }));
     });
 }

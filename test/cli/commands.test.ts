@@ -69,6 +69,8 @@ test("a user applies files, reads the fleet back, and deletes it again", async (
   expect(described).toMatch(/It is on s1[\s\S]*not delivered[\s\S]*Started/);
   expect(entries).toMatch(/acl\s+1\s+protocol=6 dstPort=23\s+deny\(\)\s+0/);
   expect(counters).toMatch(/forwarded\s+1\s+100/);
+  const misspelt = await Promise.all([fleet.cli(["counters", "f"]), fleet.cli(["entries", "fw", "--table", "acls"])]);
+  expect(misspelt.map(({ stderr }) => stderr).join()).toMatch(/did you mean fw\?[\s\S]*did you mean acl\?/);
 
   expect(await run("delete", "-f", folder)).toContain("networkfunction/fw deleted");
   expect(await fleet.list("FlowRule")).toEqual([]);
