@@ -53,10 +53,16 @@ export class Writer {
   /** Changes the fleet, or leaves it alone if `work` throws. Resolves when the change is on disk. */
   async write<T>(work: (fleet: Fleet) => T): Promise<T> {
     if (this.#stopping.signal.aborted) throw new FleetError("unavailable", "the controller is stopping; try again");
-    const result = this.read((fleet) => fleet.transact(() => work(fleet)));
-    // Even a write that changed nothing may rest on changes that are not on disk yet.
-    if (this.#changes.length > 0 || this.#committing) await this.#nextCommit();
-    return result;
+    try {
+      const result = this.read((fleet) => fleet.transact(() => work(fleet)));
+      // Even a write that changed nothing may rest on changes that are not on disk yet.
+      if (this.#changes.length > 0 || this.#committing) await this.#nextCommit();
+      return result;
+    } finally {
+      // A write that is refused, or changes nothing, may have brought programs that no commit will sweep away.
+      const isIdle = this.#changes.length === 0 && !this.#committing && !this.#scheduling;
+      if (isIdle) this.fleet.programs.keepOnly(this.ledger.programs());
+    }
   }
 
   /** Looks at the fleet as it is now, with what is not on disk yet. */

@@ -72,3 +72,16 @@ test("a program is kept for as long as a resource names it", async () => {
   await drop("b");
   expect(keys("program/")).toEqual([]);
 });
+
+test("a program that comes with a refused or idle write is not kept in memory", async () => {
+  const { writer, fleet } = startWriter();
+  const upload = (manifests) =>
+    writer.write((each) => {
+      each.programs.add(packProgram(builtinProgram("builtin:wire")));
+      apply(each, manifests);
+    });
+  await expect(upload([{ kind: "Nonsense" }])).rejects.toThrow();
+  expect(fleet.programs.packed.size).toBe(0);
+  await upload([]);
+  expect(fleet.programs.packed.size).toBe(0);
+});
