@@ -1,9 +1,9 @@
 import { mkdir, open, readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { FleetError, messageOf } from "../p4/fleet-error.ts";
+import { inTurn } from "../p4/in-turn.ts";
 import { digestOf } from "../p4/program.ts";
 import { Blocked } from "./blocked.ts";
-import { inTurn } from "./in-turn.ts";
 import { digestsOf, FORMAT, firstState, type StoredState, storedState } from "./stored-state.ts";
 
 const STATE = "state.json";

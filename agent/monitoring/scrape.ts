@@ -1,4 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Registry } from "prom-client";
+import { counterSeries } from "../../p4/entries/counter-series.ts";
 import type { Count } from "../../p4/entries/live-state.ts";
 import { Health_State, type Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { createCounterReader, type Reading } from "./read-counters.ts";
@@ -6,8 +7,6 @@ import type { Watched } from "./watched.ts";
 
 /** Well within Prometheus's default timeout of 10 s. */
 const PATIENCE_MS = 3000;
-/** Of one NF's entries, and of its counter cells: a tenant's large table must not flood Prometheus. */
-const MOST_SERIES = 500;
 const OF_NF = ["namespace", "nf"];
 
 type Labels = Record<string, string>;
@@ -107,16 +106,11 @@ function describeCounters({ residents, tallies, functions, isWhole }: Reading, n
   const entry = traffic("nf_entry", "that hit a table entry of an NF", [...OF_NF, "table", "match", "priority"]);
   const cell = traffic("nf_counter", "in a cell of an NF's counter", [...OF_NF, "counter", "index"]);
   const omitted = new Gauge(named("nf_omitted_counters", "Entries and cells of an NF that have no series.", OF_NF));
-  for (const [resident, { entries, counters }] of functions) {
+  for (const [resident, state] of functions) {
     const labels = labelsOf(resident);
-    const counted = entries.filter(({ packets }) => packets !== undefined);
-    for (const { table, match, priority = "", packets = 0, bytes = 0 } of counted.slice(0, MOST_SERIES)) {
-      const key = match ? Object.entries(match).map((field) => field.join("=")) : ["default"];
-      entry({ ...labels, table, match: key.join(" "), priority: String(priority) }, { packets, bytes });
-    }
-    for (const { counter, index, ...count } of counters.slice(0, MOST_SERIES)) {
-      cell({ ...labels, counter, index: String(index) }, count);
-    }
-    omitted.set(labels, Math.max(0, counted.length - MOST_SERIES) + Math.max(0, counters.length - MOST_SERIES));
+    const series = counterSeries(state);
+    for (const [own, count] of series.entries) entry({ ...labels, ...own }, count);
+    for (const [own, count] of series.cells) cell({ ...labels, ...own }, count);
+    omitted.set(labels, series.omitted);
   }
 }

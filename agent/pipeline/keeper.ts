@@ -1,8 +1,8 @@
 import { FleetError } from "../../p4/fleet-error.ts";
+import { inTurn } from "../../p4/in-turn.ts";
 import { Blocked } from "../blocked.ts";
 import type { DataFolder } from "../data-folder.ts";
 import { linksInUse } from "../fabric/steering.ts";
-import { inTurn } from "../in-turn.ts";
 import type { Settings } from "../options.ts";
 import type { Session } from "../p4runtime/session.ts";
 import type { Holding, Notice } from "../status.ts";

@@ -74,7 +74,7 @@ export function checkP4Info(program: Program, p4info: P4Info): void {
 }
 
 /** The widths of a digest's fields. PI takes only bit<W>, alone or in a flat struct. */
-export function digestWidths(p4info: P4Info, type: P4DataTypeSpec | undefined): number[] {
+function digestWidths(p4info: P4Info, type: P4DataTypeSpec | undefined): number[] {
   const spec = type?.typeSpec;
   const members =
     spec?.case === "struct"

@@ -225,7 +225,6 @@ export const bmv2Json = z.object({
 
 export type Bmv2Json = z.infer<typeof bmv2Json>;
 export type Action = z.infer<typeof action>;
-export type Conditional = z.infer<typeof conditional>;
 export type HeaderType = z.infer<typeof headerType>;
 export type ParserOp = z.infer<typeof parserOp>;
 export type ParseState = z.infer<typeof parseState>;

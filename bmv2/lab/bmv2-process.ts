@@ -1,10 +1,11 @@
 import { spawn } from "node:child_process";
 import { accessSync, constants } from "node:fs";
-import { type AddressInfo, connect, createServer } from "node:net";
+import { type AddressInfo, createServer } from "node:net";
 import { delimiter, join } from "node:path";
 import { Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { FleetError, invalid, messageOf } from "../../p4/fleet-error.ts";
+import { accepts } from "./accepts.ts";
 import { openPacketStream } from "./bmv2-packet-stream.ts";
 import type { LocalSwitch, LocalSwitchOptions } from "./local-switch.ts";
 
@@ -102,15 +103,5 @@ function claim(address: string): Promise<Endpoint> {
       const bound = server.address() as AddressInfo;
       server.close(() => resolve({ host, port: bound.port }));
     });
-  });
-}
-
-function accepts(endpoint: Endpoint): Promise<boolean> {
-  return new Promise((resolve) => {
-    const socket = connect(endpoint, () => {
-      socket.destroy();
-      resolve(true);
-    });
-    socket.once("error", () => resolve(false));
   });
 }

@@ -18,7 +18,7 @@ export interface Interface {
   readonly namespace?: string;
 }
 
-export const HOST_MTU = 1500;
+const HOST_MTU = 1500;
 export const FABRIC_MTU = HOST_MTU + SHIM_BYTES;
 /** An interface's name has 15 characters, which leaves three digits for the switch. */
 export const MOST_SWITCHES = 999;

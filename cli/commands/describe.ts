@@ -9,6 +9,7 @@ import { formatResources, pathsOf } from "../print/columns.ts";
 import { formatData } from "../print/data.ts";
 import { formatExplanation } from "../print/explanation.ts";
 import { formatCounters } from "../print/live.ts";
+import { pairs } from "../print/pairs.ts";
 import { age, formatTable } from "../print/table.ts";
 import { find, queriesFor } from "../queries.ts";
 import { conditionsOf } from "../waiting.ts";
@@ -39,8 +40,8 @@ async function describe(client: FleetClient, resource: AnyResource): Promise<str
     Name: metadata.name,
     Namespace: metadata.namespace,
     Kind: kind,
-    Labels: pairs(metadata.labels),
-    Annotations: pairs(metadata.annotations),
+    Labels: pairs(metadata.labels, ", "),
+    Annotations: pairs(metadata.annotations, ", "),
     Owner: metadata.ownerReferences?.map((owner) => `${owner.kind} ${owner.name}`).join(),
     Created: metadata.creationTimestamp,
     "Changed by": metadata.changedBy,
@@ -118,11 +119,6 @@ async function descendantsOf(
   }
   return owned;
 }
-
-const pairs = (record: object = {}): string =>
-  Object.entries(record)
-    .map(([key, value]) => `${key}=${value}`)
-    .join(", ");
 
 function asYaml(value: object): string {
   const lines = Object.keys(value).length === 0 ? [] : formatData(value, "yaml").split("\n");

@@ -1,6 +1,6 @@
-import { connect } from "node:net";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { accepts } from "../../bmv2/lab/accepts.ts";
 import { lastWords, pidOf, startRecorded } from "../../bmv2/lab/recorded-process.ts";
 import { FleetError } from "../../p4/fleet-error.ts";
 import type { Part } from "./parts.ts";
@@ -40,17 +40,8 @@ export async function startParts(parts: readonly Part[], signal: AbortSignal): P
   for (const part of parts) startRecorded(part, part.command);
   for (const { name, address } of parts) {
     if (address === undefined) continue;
-    await waitFor(async () => ((await accepts(address)) ? [] : [`${name} is not on ${address}`]), parts, signal);
+    const [host = "", port] = address.split(":");
+    const endpoint = { host, port: Number(port) };
+    await waitFor(async () => ((await accepts(endpoint)) ? [] : [`${name} is not on ${address}`]), parts, signal);
   }
-}
-
-function accepts(address: string): Promise<boolean> {
-  const [host, port] = address.split(":");
-  return new Promise((resolve) => {
-    const socket = connect({ host, port: Number(port) }, () => {
-      socket.destroy();
-      resolve(true);
-    });
-    socket.once("error", () => resolve(false));
-  });
 }

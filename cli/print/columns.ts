@@ -7,6 +7,7 @@ import type { P4Target } from "../../controller/resources/p4-target.ts";
 import { instancesOf } from "../../controller/resources/scaling-policy.ts";
 import { complaintOf, conditionsOf } from "../waiting.ts";
 import { timelineOf } from "./lease-timeline.ts";
+import { pairs } from "./pairs.ts";
 import { age, formatTable } from "./table.ts";
 
 type Cell = string | number | undefined;
@@ -15,10 +16,6 @@ type Cell = string | number | undefined;
 type Columns<R> = Record<string, (resource: R, all: readonly R[]) => Cell>;
 
 const percent = (share: number | undefined): Cell => (share === undefined ? undefined : `${Math.round(100 * share)}%`);
-const pairs = (record: object = {}): string =>
-  Object.entries(record)
-    .map(([key, value]) => `${key}=${value}`)
-    .join(",");
 const ready = (resource: AnyResource): Cell => conditionsOf(resource).find(({ type }) => type === "Ready")?.status;
 const counters = ({ status }: FlowRule): RuleCounters | undefined => (status as { counters?: RuleCounters }).counters;
 
@@ -48,7 +45,7 @@ const COLUMNS: { [K in KindName]?: Columns<ResourceOf<K>> } = {
     DISK: ({ status }) => percent(status.usage?.diskIO),
     "+SWITCH": ({ status }) => status.switch?.address,
     "+DEVICE": ({ status }) => status.switch?.deviceId,
-    "+LABELS": ({ metadata }) => pairs(metadata.labels),
+    "+LABELS": ({ metadata }) => pairs(metadata.labels, ","),
   },
   Link: {
     A: ({ spec }) => spec.a,
@@ -65,7 +62,7 @@ const COLUMNS: { [K in KindName]?: Columns<ResourceOf<K>> } = {
     TARGET: ({ status }) => status.placement?.target,
     PROGRAM: ({ spec }) => spec.p4File.replace(/@sha256:.*/, ""),
     "+SLOT": ({ status }) => status.placement?.slot,
-    "+PORTS": ({ spec }) => pairs(spec.ports),
+    "+PORTS": ({ spec }) => pairs(spec.ports, ","),
     "+CONFIG": ({ spec }) => spec.configRef?.name,
   },
   ResourceQuota: {
@@ -126,7 +123,7 @@ const COLUMNS: { [K in KindName]?: Columns<ResourceOf<K>> } = {
     STATUS: ({ status }) => status.phase,
     PRIORITY: ({ spec }) => spec.priority,
     FROM: ({ spec }) => spec.ingressPort,
-    MATCH: ({ spec }) => pairs(matchOf(spec)) || "*",
+    MATCH: ({ spec }) => pairs(matchOf(spec), ",") || "*",
     ACTIONS: ({ spec }) => spec.actions,
     PACKETS: (rule) => counters(rule)?.packets,
     DROPPED: (rule) => counters(rule)?.droppedPackets,

@@ -1,6 +1,7 @@
 import type { Inspection } from "../../controller/api/inspect.ts";
 import type { LiveEntry } from "../../p4/entries/live-state.ts";
 import type { Loss } from "../../p4/fabric/layout.ts";
+import { pairs } from "./pairs.ts";
 import { formatTable } from "./table.ts";
 
 const LOSS_MEANINGS: Record<Loss, string> = {
@@ -12,18 +13,14 @@ const LOSS_MEANINGS: Record<Loss, string> = {
   untrusted: "dropped: the fabric's own headers, from where they may not come",
 };
 
-const pairs = (record: object): string[] => Object.entries(record).map(([key, value]) => `${key}=${value}`);
-
 function actionText({ action, actions }: LiveEntry): string {
   const calls = actions ?? (action ? [{ ...action, weight: 1 }] : []);
   return calls
-    .map(
-      ({ name, parameters, weight }) => `${weight > 1 ? `${weight} x ` : ""}${name}(${pairs(parameters).join(", ")})`,
-    )
+    .map(({ name, parameters, weight }) => `${weight > 1 ? `${weight} x ` : ""}${name}(${pairs(parameters, ", ")})`)
     .join(" | ");
 }
 
-const matchText = ({ match }: LiveEntry): string => (match ? pairs(match).join(" ") || "*" : "(default)");
+const matchText = ({ match }: LiveEntry): string => (match ? pairs(match) || "*" : "(default)");
 
 export function formatEntries({ entries = [] }: Inspection): string {
   if (entries.length === 0) return "It has no table entries.";

@@ -1,4 +1,5 @@
-import type { Step, TableStep, Trace, Values } from "./steps.ts";
+import { pairs } from "../print/pairs.ts";
+import type { Step, TableStep, Trace } from "./steps.ts";
 
 /** What happens inside an NF, and is indented under it. */
 const INSIDE: readonly Step["kind"][] = ["table", "action", "count", "change", "add", "remove", "leave", "remark"];
@@ -64,10 +65,4 @@ function describeTable({ table, key, entry, action }: TableStep): string {
   if (!entry) return `${table}${pairs(key) && ` misses ${pairs(key)}`} -> ${call}`;
   const priority = entry.priority === undefined ? "" : ` (priority ${entry.priority})`;
   return `${table} hits ${pairs(entry.match) || "*"}${priority} -> ${call}`;
-}
-
-function pairs(values: Values, separator = " "): string {
-  return Object.entries(values)
-    .map(([name, value]) => `${name}=${value}`)
-    .join(separator);
 }

@@ -2,7 +2,7 @@ import type { Outcome } from "./steps.ts";
 
 const MOST_LISTED = 4;
 
-export function formatOutcome(outcome: Outcome): string {
+function formatOutcome(outcome: Outcome): string {
   if (outcome.kind === "delivered") return `delivered to ${outcome.endpoint}`;
   return `${outcome.kind === "dropped" ? "dropped at" : "not traced past"} ${outcome.at}: ${outcome.reason}`;
 }

@@ -6,7 +6,7 @@ import type { Amounts } from "../scheduler/framework.ts";
 import { defineIndex, derive, type Fleet } from "../state/fleet.ts";
 
 /** How long before a lease starts others begin to move off its room. */
-export const NOTICE_MS = 60_000;
+const NOTICE_MS = 60_000;
 
 /** In ms since 1970. The end is not included. */
 export interface Window {

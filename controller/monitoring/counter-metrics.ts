@@ -1,10 +1,8 @@
 import { Counter, Gauge, Registry } from "prom-client";
+import { counterSeries } from "../../p4/entries/counter-series.ts";
 import type { Count } from "../../p4/entries/live-state.ts";
 import type { Fleet } from "../state/fleet.ts";
 import type { Reading } from "./read-counters.ts";
-
-/** Of one NF's entries, and of its counter cells: a tenant's large table must not flood Prometheus. */
-const MOST_SERIES = 500;
 
 type Labels = Record<string, string>;
 
@@ -60,17 +58,12 @@ export function counterMetrics(fleet: Fleet, readings: readonly Reading[]): Regi
         else if (!uid) targetLost.inc({ target, reason }, Number(count));
       }
     }
-    for (const [{ metadata }, { entries, counters }] of functions) {
+    for (const [{ metadata }, state] of functions) {
       const labels = { namespace: metadata.namespace ?? "", nf: metadata.name, target };
-      const counted = entries.filter(({ packets }) => packets !== undefined);
-      for (const { table, match, priority = "", packets = 0, bytes = 0 } of counted.slice(0, MOST_SERIES)) {
-        const key = match ? Object.entries(match).map((field) => field.join("=")) : ["default"];
-        entry({ ...labels, table, match: key.join(" "), priority: String(priority) }, { packets, bytes });
-      }
-      for (const { counter, index, ...count } of counters.slice(0, MOST_SERIES)) {
-        cell({ ...labels, counter, index: String(index) }, count);
-      }
-      omitted.set(labels, Math.max(0, counted.length - MOST_SERIES) + Math.max(0, counters.length - MOST_SERIES));
+      const series = counterSeries(state);
+      for (const [own, count] of series.entries) entry({ ...labels, ...own }, count);
+      for (const [own, count] of series.cells) cell({ ...labels, ...own }, count);
+      omitted.set(labels, series.omitted);
     }
   }
   return registry;

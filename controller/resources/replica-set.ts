@@ -14,7 +14,6 @@ const template = z.strictObject({
   metadata: z.strictObject({ labels: labels.optional(), annotations: labels.optional() }).optional(),
   spec: networkFunctionSpec,
 });
-export type Template = z.infer<typeof template>;
 
 /** The fields that a ReplicaSet and a Deployment both have. */
 export const replicated = z.strictObject({

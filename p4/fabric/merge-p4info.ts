@@ -19,11 +19,6 @@ export function linkedIds(p4info: P4Info, slot: number): IdMap {
   return (id) => ids.get(id) ?? 0;
 }
 
-/** The slot that an id of a linked pipeline belongs to. */
-export function slotOfId(id: number): number {
-  return (id >>> 17) & 0x7f;
-}
-
 /** One P4Info for a linked pipeline. It leaves out digests, packet headers and registers, which no client can use there. */
 export function mergeP4Info(fabric: P4Info, residents: readonly [slot: number, p4info: P4Info][]): P4Info {
   const parts = [relocate(fabric, FABRIC_SLOT), ...residents.map(([slot, p4info]) => relocate(p4info, slot))];
@@ -32,7 +27,7 @@ export function mergeP4Info(fabric: P4Info, residents: readonly [slot: number, p
 }
 
 /** A copy of a program's P4Info under the names and ids that it has in `slot`. */
-export function relocate(original: P4Info, slot: number): P4Info {
+function relocate(original: P4Info, slot: number): P4Info {
   const p4info = clone(P4InfoSchema, original);
   const linked = linkedIds(original, slot);
   for (const { preamble } of allObjects(p4info)) {

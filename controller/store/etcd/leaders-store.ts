@@ -1,5 +1,6 @@
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { FleetError, messageOf } from "../../../p4/fleet-error.ts";
+import { inTurn } from "../../../p4/in-turn.ts";
 import { KV, TxnRequestSchema } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
 import { decodeJson, encodeJson } from "../records.ts";
 import { type Header, nextTerm, type Records, type Store, type Writes } from "../store.ts";
@@ -35,9 +36,9 @@ export class LeadersStore implements Store {
   readonly #keys: ReturnType<typeof keysUnder>;
   /** Of the records that have more than one piece. */
   readonly #pieces = new Map<string, number>();
+  readonly #inTurn = inTurn();
   #header: EtcdHeader;
   #stored: Uint8Array | undefined;
-  #queue: Promise<unknown> = Promise.resolve();
   #mark = { revision: 0n, atMs: 0 };
 
   private constructor(
@@ -155,11 +156,5 @@ export class LeadersStore implements Store {
       if (piecesIn(value) > 1) this.#pieces.set(key, piecesIn(value));
       else this.#pieces.delete(key);
     }
-  }
-
-  #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.#queue.then(work);
-    this.#queue = result.catch(() => {});
-    return result;
   }
 }

@@ -1,6 +1,5 @@
 import { SHIM_BYTES } from "../../../p4/fabric/layout.ts";
 
-export const SHIM_MAGIC = 0x02503446;
 export const PROBE_MAGIC = 0x02503450;
 
 /** A frame as a neighbouring switch would send it over a link. */

@@ -11,7 +11,7 @@ const DAY_MS = 1440 * MINUTE_MS;
 const STEPS_MS = [1, 2, 5, 15, 30, 60, 120, 180, 360, 720].map((minutes) => minutes * MINUTE_MS);
 
 /** The time that the calendar covers: all that is to come, and enough of the past to show where now is. */
-export function spanOf(windows: readonly { start: number; end: number }[], nowMs: number) {
+function spanOf(windows: readonly { start: number; end: number }[], nowMs: number) {
   const last = Math.max(nowMs + 5 * MINUTE_MS, ...windows.map(({ end }) => end));
   const first = Math.max(nowMs - (last - nowMs) / 4, Math.min(nowMs, ...windows.map(({ start }) => start)));
   const roughMs = (last - first) / MOST_TICKS;
