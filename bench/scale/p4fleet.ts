@@ -8,10 +8,10 @@ import type { Contender } from "./contender.ts";
 import { envelope, STREAM_TYPE, unwrapping } from "./envelopes.ts";
 import { type Call, callAll, Line } from "./line.ts";
 import { type Child, freePort, type Site } from "./processes.ts";
-import { SimulatedAgent } from "./simulated-agent.ts";
+import { REPORT_MS, SimulatedAgent } from "./simulated-agent.ts";
 
-/** Agents start evenly over one period of their reports, or over longer if the join token's rate limit asks for it. */
-const [SPREAD_MS, STARTS_PER_SECOND] = [2000, 900];
+/** Within the join token's rate limit. */
+const STARTS_PER_SECOND = 900;
 
 export interface P4fleetOptions {
   /** The path of the compiled `p4fleet`. */
@@ -20,6 +20,7 @@ export interface P4fleetOptions {
   readonly targets: number;
   /** Whether the agents carry out their Assignments. */
   readonly obeys: boolean;
+  readonly reportMs?: number;
   /** A folder for the controller's CPU profile. */
   readonly profile?: string | undefined;
 }
@@ -39,7 +40,7 @@ export interface P4fleet extends Contender {
 
 /** The controller as users start it, under TLS, with a simulated agent for each target. */
 export async function startP4fleet(site: Site, options: P4fleetOptions): Promise<P4fleet> {
-  const { command, store, targets, obeys, profile } = options;
+  const { command, store, targets, obeys, profile, reportMs = REPORT_MS } = options;
   const [data, port] = [join(site.folder, "controller"), await freePort()];
   const shared = store === "etcd" ? await site.startEtcd() : undefined;
   const startController = (): Child =>
@@ -56,10 +57,11 @@ export async function startP4fleet(site: Site, options: P4fleetOptions): Promise
 
   const agents = Array.from(
     { length: targets },
-    (_, at) => new SimulatedAgent({ name: `t${at}`, server, joinToken: joining.token, obeys }),
+    (_, at) => new SimulatedAgent({ name: `t${at}`, server, joinToken: joining.token, obeys, reportMs }),
   );
-  await paced(agents, (agent) => agent.join());
-  await paced(agents, (agent) => void agent.run());
+  await paced(agents, 0, (agent) => agent.join());
+  // Spread over one period, so that the reports come evenly.
+  await paced(agents, reportMs, (agent) => void agent.run());
   await site.until("every agent to report", () => agents.every(({ isReporting }) => isReporting));
 
   const callOf = (method: string, message: object): Call => ({
@@ -116,8 +118,12 @@ export async function startP4fleet(site: Site, options: P4fleetOptions): Promise
   };
 }
 
-async function paced(agents: readonly SimulatedAgent[], step: (agent: SimulatedAgent) => unknown): Promise<void> {
-  const gapMs = Math.max(SPREAD_MS / agents.length, 1000 / STARTS_PER_SECOND);
+async function paced(
+  agents: readonly SimulatedAgent[],
+  overMs: number,
+  step: (agent: SimulatedAgent) => unknown,
+): Promise<void> {
+  const gapMs = Math.max(overMs / agents.length, 1000 / STARTS_PER_SECOND);
   const [waiting, startMs] = [agents.entries(), performance.now()];
   async function takeTurns(): Promise<void> {
     for (const [at, agent] of waiting) {

@@ -12,7 +12,7 @@ import { envelope, STREAM_TYPE, unwrapping } from "./envelopes.ts";
 import { Line, type Server } from "./line.ts";
 
 /* As in a real agent. */
-const REPORT_MS = 2000;
+export const REPORT_MS = 2000;
 const MOST_RETRY_MS = 2000;
 
 export const SLOTS = 16;
@@ -21,6 +21,7 @@ export interface SimulatedAgentOptions {
   readonly name: string;
   readonly server: Server;
   readonly joinToken: string;
+  readonly reportMs: number;
   /** Whether it fetches the programs of each Assignment and reports its NFs as loaded. If not, it only reports. */
   readonly obeys: boolean;
 }
@@ -96,7 +97,7 @@ export class SimulatedAgent {
       if (this.#offered || !session.isOpen) continue;
       let timer: NodeJS.Timeout | undefined;
       await new Promise<void>((resolve) => {
-        [this.#wake, timer] = [resolve, setTimeout(resolve, REPORT_MS)];
+        [this.#wake, timer] = [resolve, setTimeout(resolve, this.options.reportMs)];
       });
       clearTimeout(timer);
     }
