@@ -1,8 +1,9 @@
 import { createAlarm } from "./alarm.ts";
 import { openDataFolder } from "./data-folder.ts";
+import { lockFolder } from "./folder-lock.ts";
 import { hostUsage } from "./host-usage.ts";
 import { serveMonitoring } from "./monitoring/server.ts";
-import { type AgentOptions, settingsOf } from "./options.ts";
+import { type AgentOptions, type Settings, settingsOf } from "./options.ts";
 import { createKeeper } from "./pipeline/keeper.ts";
 import { createProber } from "./probes/prober.ts";
 import { createStatus } from "./status.ts";
@@ -24,6 +25,17 @@ export interface Agent {
  */
 export async function startAgent(options: AgentOptions): Promise<Agent> {
   const settings = settingsOf(options);
+  const unlock = await lockFolder(settings.dataDir);
+  try {
+    const agent = await run(settings);
+    return { ...agent, stop: () => agent.stop().finally(unlock) };
+  } catch (error) {
+    unlock();
+    throw error;
+  }
+}
+
+async function run(settings: Settings): Promise<Agent> {
   const folder = await openDataFolder(settings.dataDir, settings.name);
   // Starts a sample, so that the first report has one.
   hostUsage();
@@ -31,7 +43,7 @@ export async function startAgent(options: AgentOptions): Promise<Agent> {
   const prober = createProber(settings, folder, status);
   const keeper = createKeeper(settings, folder, { notify: status.notify, pushing: prober.pushing });
   const parts = { settings, folder, status, prober, keeper, assigned: createAlarm() };
-  const monitoring = options.metricsListen && (await serveMonitoring(options.metricsListen, parts));
+  const monitoring = settings.metricsListen && (await serveMonitoring(settings.metricsListen, parts));
 
   // The two loops share only the data folder and the status, so neither waits for the other's peer.
   const life = new AbortController();

@@ -46,7 +46,9 @@ export interface AgentOptions {
   metricsListen?: { host: string; port: number };
 }
 
-export interface Settings extends Required<Omit<AgentOptions, "driver" | "metricsListen">> {
+export interface Settings
+  extends Required<Omit<AgentOptions, "driver" | "metricsListen">>,
+    Pick<AgentOptions, "metricsListen"> {
   driverName: string;
   driver: Driver;
 }

@@ -1,14 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Condition, isCurrentlyTrue } from "../controller/resources/conditions.ts";
+import { type Condition, isCurrentlyTrue, isTrue } from "../controller/resources/conditions.ts";
 import type { AnyResource, KindName } from "../controller/resources/kinds.ts";
 import { keyOf, type Reference, referenceTo } from "../controller/resources/resource.ts";
 import { FleetError } from "../p4/fleet-error.ts";
-import type { FleetClient, Query } from "./client.ts";
+import { type FleetClient, list, type Query } from "./client.ts";
 import { Unfinished } from "./exit.ts";
 import { Progress } from "./print/progress.ts";
 import { label } from "./queries.ts";
 
 const REDIAL_MS = 250;
+const MOST_TARGETS_NAMED = 5;
 
 /** The resources that a query matches, by `keyOf`, and those of them that have just changed. */
 export interface Sight {
@@ -66,11 +67,13 @@ export async function waitFor(
     groups.get(key)?.push(each);
   }
   const progress = new Progress();
+  // When one wait throws, the others must not keep the process alive.
+  const over = new AbortController();
   const waits = [...groups.values()].map(async (group) => {
     const [{ kind, namespace, name } = { kind: "", name: "" }] = group;
     let late = group.map((each) => `${label(each)}: the controller did not answer`);
     const query = { kind: kind as KindName, namespace, name: group.length === 1 ? name : undefined };
-    for await (const { resources } of follow(client, query, signal)) {
+    for await (const { resources } of follow(client, query, AbortSignal.any([signal, over.signal]))) {
       late = group.flatMap((each) => {
         const obstacle = test(resources.get(keyOf(each)));
         return obstacle === undefined ? [] : [`${label(each)}: ${obstacle}`];
@@ -80,7 +83,12 @@ export async function waitFor(
     }
     return late;
   });
-  const late = (await Promise.all(waits).finally(() => progress.clear())).flat();
+  const late = (
+    await Promise.all(waits).finally(() => {
+      over.abort();
+      progress.clear();
+    })
+  ).flat();
   if (late.length > 0) throw new Unfinished(["timed out waiting for:", ...late].join("\n  "));
 }
 
@@ -108,6 +116,11 @@ export function hasCondition(type: string): Test {
 
 /** Whether the switches carry out a resource. Kinds that put nothing on a switch pass at once. */
 const isInEffect: Test = (resource) => {
+  if (resource?.kind === "NetworkFunction" && resource.status.phase === "Failed") {
+    throw new Unfinished(
+      `${label(referenceTo(resource))} has Failed: ${complaintOf(resource)}; edit it, or delete and apply it`,
+    );
+  }
   if (resource?.kind === "FlowRule" && resource.status.phase === "Expired") return undefined;
   const isPassive =
     resource && (resource.kind === "P4Target" || !conditionsOf(resource).some(({ type }) => type === "Ready"));
@@ -121,7 +134,9 @@ export async function waitUntilInEffect(
   limit: number | AbortSignal,
 ): Promise<void> {
   const signal = typeof limit === "number" ? AbortSignal.timeout(limit) : limit;
-  await waitFor(client, references, isInEffect, signal);
+  await waitFor(client, references, isInEffect, signal).catch(async (error: unknown) => {
+    throw error instanceof Unfinished ? new Unfinished(error.message + (await troubledTargets(client))) : error;
+  });
   try {
     const { behind } = await client.sync({}, { signal });
     if (behind.length > 0)
@@ -129,4 +144,13 @@ export async function waitUntilInEffect(
   } catch (error) {
     throw signal.aborted ? new Unfinished("timed out waiting for the switches to take the change") : error;
   }
+}
+
+/** The likely cause of a wait that has failed, as further lines of its message. */
+async function troubledTargets(client: FleetClient): Promise<string> {
+  const targets = await list(client, { kind: "P4Target" }).catch(() => []);
+  const lines = targets
+    .filter((target) => !isTrue(target, "Ready"))
+    .map((target) => `\n${target.metadata.name} is not Ready: ${complaintOf(target) ?? "ask an admin why"}`);
+  return lines.slice(0, MOST_TARGETS_NAMED).join("");
 }

@@ -4,8 +4,8 @@ import { signatureOf } from "../resources/flow-match.ts";
 import { outputOf } from "../resources/flow-rule.ts";
 import { parseNamedPort, portNumber } from "../resources/port.ts";
 import { functionNamed } from "../state/functions.ts";
-import { rulesFrom } from "../state/indexes.ts";
 import { same } from "../state/same.ts";
+import { siblingsOf } from "../state/siblings.ts";
 import type { Admission, Context } from "./admission.ts";
 
 export const admitFlowRule: Admission<"FlowRule"> = {
@@ -16,27 +16,19 @@ export const admitFlowRule: Admission<"FlowRule"> = {
     return { ...next, status: { ...next.status, phase, expiresAt: undefined } };
   },
 
-  check({ metadata, spec }, context) {
+  check(rule, context) {
+    const { metadata, spec } = rule;
     const output = outputOf(spec.actions);
     within(["spec", "ingressPort"], () => checkPort(spec.ingressPort, metadata.namespace, context));
     if (output) within(["spec", "actions"], () => checkPort(output, metadata.namespace, context));
 
-    const { name, port } = parseNamedPort(spec.ingressPort);
-    const ports = functionNamed(context.fleet, name, metadata.namespace)?.ports ?? {};
-    // One port can be written by its name or by its number.
-    const numbered = (written: string | undefined): string | undefined =>
-      written && String(portNumber(ports, written) ?? written);
-    const twin = context.fleet
-      .lookup(rulesFrom, `${metadata.namespace}/${name}`)
-      .find(
-        (other) =>
-          other.spec.priority === spec.priority &&
-          other.metadata.uid !== metadata.uid &&
-          !other.metadata.ownerReferences &&
-          other.status.phase !== "Expired" &&
-          numbered(parseNamedPort(other.spec.ingressPort).port) === numbered(port) &&
-          signatureOf(other.spec) === signatureOf(spec),
-      );
+    const twin = siblingsOf(context.fleet, rule).find(
+      (other) =>
+        other.spec.priority === spec.priority &&
+        !other.metadata.ownerReferences &&
+        other.status.phase !== "Expired" &&
+        signatureOf(other.spec) === signatureOf(spec),
+    );
     if (twin && !metadata.ownerReferences) {
       throw invalid(
         `FlowRule ${twin.metadata.name} takes the same packets from ${spec.ingressPort} at the same priority; ` +

@@ -2,8 +2,9 @@ import { crc32 } from "node:zlib";
 import type { Reconciler } from "../reconcile/reconciler.ts";
 import { conditionOf, fails, withCondition, withStatus } from "../resources/conditions.ts";
 import type { NetworkFunction } from "../resources/network-function.ts";
-import type { P4Target } from "../resources/p4-target.ts";
+import type { Mode, P4Target } from "../resources/p4-target.ts";
 import { tolerates } from "../resources/toleration.ts";
+import { heldClaimOf } from "../scheduler/claim.ts";
 import { recordEvent } from "../state/events.ts";
 import { defineIndex, derive, type Fleet } from "../state/fleet.ts";
 import { LOST } from "../state/topology.ts";
@@ -14,7 +15,7 @@ const LONE_GRACE_MS = 10_000;
 /** Many losses at once point to the network between us and them, and moving their NFs would not help. */
 const STORM = { withinMs: 30_000, leastTargets: 3, leastShare: 1 / 3, graceMs: 60_000 };
 
-/** Takes an NF off a target that is gone, lost or tainted against it, and leaves it Failed. */
+/** Takes an NF off a target that is gone, lost, or no longer fit for it, and leaves it Failed. */
 export const evict: Reconciler<"NetworkFunction"> = {
   kind: "NetworkFunction",
   reconcile(nf, fleet) {
@@ -24,6 +25,7 @@ export const evict: Reconciler<"NetworkFunction"> = {
     const taint = threat?.taints.find((each) => !tolerates(nf.spec.tolerations, each));
     if (!threat) fail(fleet, nf, "TargetLost", `P4Target ${name} was deleted`);
     else if (taint) fail(fleet, nf, "Evicted", `${name} has the NoExecute taint ${taint.key}`);
+    else if (!suits(fleet, nf, threat.mode)) fail(fleet, nf, "Evicted", `${name} has become ${threat.mode}`);
     else if (threat.lostAt !== undefined && fleet.hasReached(threat.lostAt + graceMs(fleet, nf, name, threat.lostAt))) {
       fail(fleet, nf, "TargetLost", `the switch of ${name} was lost`);
     }
@@ -36,6 +38,11 @@ export function fail(fleet: Fleet, nf: NetworkFunction, reason: string, message:
   recordEvent(fleet, nf, "Warning", reason, message);
 }
 
+/** An agent may be started again in the other mode. */
+function suits(fleet: Fleet, nf: NetworkFunction, mode: Mode | undefined): boolean {
+  return mode === "Dedicated" ? nf.status.placement?.slot === 1 : heldClaimOf(fleet, nf).program.obstacles.length === 0;
+}
+
 function lostAt(target: P4Target): number | undefined {
   const { reason, lastTransitionTime } = conditionOf(target, "Ready") ?? {};
   return reason === LOST ? Date.parse(target.status.failures?.lastAt ?? lastTransitionTime ?? "") || 0 : undefined;
@@ -45,6 +52,7 @@ const threatTo = derive((fleet, name: string) => {
   const target = fleet.get("P4Target", name);
   return (
     target && {
+      mode: target.status.mode,
       lostAt: lostAt(target),
       taints: target.spec.taints?.filter(({ effect }) => effect === "NoExecute") ?? [],
     }

@@ -23,10 +23,10 @@ export const linksAt = defineIndex("Link", ({ spec }) =>
   [spec.a, spec.b].flatMap((end) => [end, parseSwitchPort(end).target]),
 );
 
-/** By NAMESPACE/PORT of their `ingressPort`, and by NAMESPACE/NAME of what has that port. */
-export const rulesFrom = defineIndex("FlowRule", ({ metadata: { namespace }, spec: { ingressPort } }) =>
-  [ingressPort, parseNamedPort(ingressPort).name].map((name) => qualified({ name, namespace })),
-);
+/** By NAMESPACE/NAME of what has their `ingressPort`. */
+export const rulesFrom = defineIndex("FlowRule", ({ metadata: { namespace }, spec: { ingressPort } }) => [
+  qualified({ name: parseNamedPort(ingressPort).name, namespace }),
+]);
 
 /** By each target on which they have a route or spare legs. */
 export const rulesOn = defineIndex("FlowRule", ({ status }) =>

@@ -9,11 +9,11 @@ import {
 } from "../resources/conditions.ts";
 import type { Branch, FlowRule, FlowRuleStatus, Route } from "../resources/flow-rule.ts";
 import { parseDuration } from "../resources/quantity.ts";
-import { formatTime, qualified } from "../resources/resource.ts";
+import { formatTime } from "../resources/resource.ts";
 import { recordEvent } from "../state/events.ts";
 import type { Fleet } from "../state/fleet.ts";
-import { rulesFrom } from "../state/indexes.ts";
 import { same } from "../state/same.ts";
+import { siblingsOf } from "../state/siblings.ts";
 import { AWAITING_OUTPUT, PROGRESSING } from "./serving.ts";
 import { isOccupied } from "./sockets.ts";
 import { wantedRoute } from "./wanted-route.ts";
@@ -50,7 +50,7 @@ function nextStep(rule: FlowRule, fleet: Fleet, switches: Switches): Step {
     targets.every((target) => switches.holds(target, rule.metadata.resourceVersion));
 
   // A rule drops its packets while a port is missing. Only a new one beside live traffic keeps out of the way.
-  const isAside = !route && hasActiveSibling(rule, fleet);
+  const isAside = !route && siblingsOf(fleet, rule).some(({ status }) => status.phase === "Active");
   const wanted = wantedRoute(fleet, rule, isAside || legsOf(route?.branches).length > 0);
   const isWorking = wanted.verdict.status === "True";
   if (isAside && !isWorking) return { change: { spareLegs: undefined }, verdict: wanted.verdict };
@@ -92,12 +92,6 @@ function guarding(current: Route | undefined, wanted: Route): Route {
   const { branches, ...classifier } = current ?? { ...wanted, branches: [] };
   const added = wanted.branches.filter(({ from }) => !branches.some((branch) => same(branch.from, from)));
   return { ...classifier, branches: [...branches, ...added.map(({ from }) => ({ from, legs: [] }))] };
-}
-
-function hasActiveSibling({ metadata: { namespace }, spec }: FlowRule, fleet: Fleet): boolean {
-  return fleet
-    .lookup(rulesFrom, qualified({ name: spec.ingressPort, namespace }))
-    .some(({ status }) => status.phase === "Active");
 }
 
 function endOfLife({ spec }: FlowRule, nowMs: number): string | undefined {

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { waitUntilInEffect } from "../../cli/waiting.ts";
 import { packagePath } from "../../p4/package-path.ts";
 import { frame } from "../support/frames.ts";
 import { onEverySwitch, p4fleet, startFleet } from "../support/live-fleet.ts";
@@ -122,4 +123,15 @@ test("mistakes get a message and an exit status, and no stack trace", async () =
     status: 1,
     stderr: expect.stringMatching(/^error: cannot reach the controller at .*\n$/),
   });
+});
+
+test("a second agent is refused the data folder of the first, and a wait names the target whose agent is gone", async () => {
+  const fleet = await startFleet("embedded", ONE_SWITCH);
+  if (process.platform === "linux") await expect(fleet.startAgent("s1")).rejects.toThrow(/another agent is using/);
+  await fleet.stopAgent("s1");
+  await expect.poll(async () => (await fleet.get("P4Target", "s1")).status.conditions[0].status).toBe("Unknown");
+  const { results } = await fleet.submit(endpoint("h", "s1:1"));
+  await expect(waitUntilInEffect(fleet.client, [results[0].reference], 200)).rejects.toThrow(
+    /s1 is not Ready: its agent/,
+  );
 });

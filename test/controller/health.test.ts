@@ -117,3 +117,11 @@ test("a declared Link is Unknown until it is probed, and Down when its port is c
   hearing.accept(fleet, "s1", [port(1, "a", "c")]);
   expect(phases(fleet)).toEqual({ declared: "Down" });
 });
+
+test("a target that comes back as Dedicated keeps one NF", async () => {
+  const simulated = await fleetWith(["s1"], nf("a"), nf("b"));
+  const target = simulated.fleet.get("P4Target", "s1");
+  simulated.fleet.put({ ...target, status: { ...target.status, mode: "Dedicated" } });
+  await simulated.settle();
+  expect(simulated.homes()).toEqual(["Failed", "s1"]);
+});
