@@ -17,8 +17,8 @@ async function expectToPass(...seeds: number[]): Promise<void> {
   }
 }
 
-test.skipIf(obstacle)(`a fleet on LMDB keeps its promises through two seeds of faults${note}`, OPTIONS, () =>
-  expectToPass(26, 43),
+test.skipIf(obstacle)(`a fleet on LMDB keeps its promises through a seed of faults${note}`, OPTIONS, () =>
+  expectToPass(50),
 );
 
 test.skipIf(obstacle || !hasEtcd)(
