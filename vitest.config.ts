@@ -3,6 +3,8 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
+    // Most tests wait on processes and timers, so more run at once than there may be cores.
+    maxWorkers: 3,
     // Generous, because tests wait for conditions and a loaded machine must not fail them.
     testTimeout: 60_000,
     hookTimeout: 60_000,

@@ -10,6 +10,7 @@ import { qualified } from "../resources/resource.ts";
 import type { QuotaKey } from "../resources/resource-quota.ts";
 import { defineIndex, type Fleet } from "../state/fleet.ts";
 import { childrenOf } from "../state/owners.ts";
+import { digestsIn, encodeJson } from "../store/records.ts";
 
 export type Usage = Record<QuotaKey, number>;
 
@@ -30,16 +31,16 @@ export function usageOf(fleet: Fleet, namespace: string): Usage {
     memory: 0,
     flowRules: 0,
     objects: 0,
-    programBytes: 0,
+    storedBytes: 0,
     leasedTargets: 0,
     leasedSlots: 0,
   };
-  const programs = new Map<string, number>();
+  const kept: AnyResource[] = [];
   for (const resource of written.flatMap((index) => fleet.lookup(index, namespace))) {
     usage.objects++;
+    kept.push(resource);
     for (const [spec, replicas, deployment] of functionsOf(fleet, resource)) {
-      const program = fleet.programs.resolve(spec.p4File);
-      programs.set(program.digest, program.packed.length);
+      if (deployment) kept.push(...childrenOf(fleet, deployment, "NetworkFunctionReplicaSet"));
       // A rollout may stall for good, and the old version then keeps its room.
       const versions = [spec, ...versionsInUse(fleet, deployment)].map((each) => needsOf(fleet, each));
       for (const key of NEEDS) usage[key] += replicas * Math.max(...versions.map((needs) => needs[key]));
@@ -53,8 +54,25 @@ export function usageOf(fleet: Fleet, namespace: string): Usage {
       else usage.leasedSlots += each.amount;
     }
   }
-  for (const bytes of programs.values()) usage.programBytes += bytes;
-  return { ...usage, cpu: Math.round(usage.cpu * 1000) / 1000 };
+  return { ...usage, storedBytes: bytesOf(fleet, kept), cpu: Math.round(usage.cpu * 1000) / 1000 };
+}
+
+const footprints = new WeakMap<AnyResource, { bytes: number; digests: string[] }>();
+
+/** What users wrote in some resources, and each program that the store keeps for them. */
+function bytesOf(fleet: Fleet, resources: readonly AnyResource[]): number {
+  const all = resources.map((resource) => {
+    const known = footprints.get(resource);
+    if (known) return known;
+    const text = encodeJson([resource.spec, resource.metadata.labels, resource.metadata.annotations]);
+    const footprint = { bytes: text.length, digests: digestsIn(text) };
+    footprints.set(resource, footprint);
+    return footprint;
+  });
+  const programs = [...new Set(all.flatMap(({ digests }) => digests))].map(
+    (digest) => fleet.programs.packed.get(digest)?.length ?? 0,
+  );
+  return [...all.map(({ bytes }) => bytes), ...programs].reduce((sum, bytes) => sum + bytes, 0);
 }
 
 function needsOf(fleet: Fleet, spec: NetworkFunctionSpec): Pick<Usage, (typeof NEEDS)[number]> {

@@ -17,7 +17,8 @@ const spec = z.strictObject({
     flowRules: limit,
     /** Resources of every kind that users wrote. */
     objects: limit,
-    programBytes: limit,
+    /** Those resources and their programs, with the history of rollouts. */
+    storedBytes: limit,
     /* Over the leases that have not ended. */
     leasedTargets: limit,
     leasedSlots: limit,

@@ -39,7 +39,8 @@ export async function startFakeController(keepaliveMs = KEEPALIVE_MS) {
         router.service(AgentService, {
           join(request, context) {
             demand(context, JOIN_TOKEN);
-            if (credential && credential !== request.credential) throw new ConnectError("taken", Code.AlreadyExists);
+            if (credential && credential !== request.credential)
+              throw new ConnectError(`another agent has joined as ${request.name}`, Code.AlreadyExists);
             credential = request.credential;
             return {};
           },

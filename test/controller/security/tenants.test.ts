@@ -144,3 +144,14 @@ test("the file that `token create` writes puts a tenant's commands in its namesp
     { metadata: { namespace: "red", changedBy: "alice" } },
   ]);
 });
+
+test("a quota on stored bytes counts annotations, and a program wherever its digest is named", async () => {
+  const controller = await startLoneController();
+  await controller.submit(inside("red", manifest("ResourceQuota", "q", { hard: { storedBytes: "10k" } })));
+  const { submit } = await tenant(controller, "red");
+  const junk = Buffer.alloc(20_000);
+  const noting = (note) => [manifest("NetworkFunctionConfig", "c", {}, { annotations: { note } })];
+  await expect(submit(noting(digestOf(junk)), { programs: [junk] })).rejects.toThrow(/storedBytes/);
+  await expect(submit(noting("x".repeat(20_000)))).rejects.toThrow(/storedBytes/);
+  await submit(noting("short"));
+});
