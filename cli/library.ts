@@ -62,8 +62,9 @@ export function connect(options: { config?: string; namespace?: string } = {}): 
   ): Promise<ApplyResult> {
     const answer = await client.apply({ resources: manifests.map((manifest) => JSON.stringify(manifest)), programs });
     const results = resultsOf(answer);
-    if (waitMs !== undefined) await waitUntilInEffect(client, results, waitMs);
-    return { results, warnings: answer.warnings };
+    const { warnings } = answer;
+    if (waitMs !== undefined) await waitUntilInEffect(client, results, waitMs, (message) => warnings.push(message));
+    return { results, warnings };
   }
 
   return {

@@ -132,6 +132,7 @@ export async function waitUntilInEffect(
   client: FleetClient,
   references: readonly Reference[],
   limit: number | AbortSignal,
+  warn = (message: string): void => console.error(`warning: ${message}`),
 ): Promise<void> {
   const signal = typeof limit === "number" ? AbortSignal.timeout(limit) : limit;
   await waitFor(client, references, isInEffect, signal).catch(async (error: unknown) => {
@@ -139,8 +140,7 @@ export async function waitUntilInEffect(
   });
   try {
     const { behind } = await client.sync({}, { signal });
-    if (behind.length > 0)
-      console.error(`warning: ${behind.join(", ")} cannot take changes now, and will catch up later`);
+    if (behind.length > 0) warn(`${behind.join(", ")} cannot take changes now, and will catch up later`);
   } catch (error) {
     throw signal.aborted ? new Unfinished("timed out waiting for the switches to take the change") : error;
   }

@@ -86,7 +86,8 @@ async function tellStory(fleet: LocalFleet, traffic: Traffic): Promise<void> {
     const rules = await list(client, { kind: "FlowRule" });
     return rules.every((rule) => rule.status.phase === "Active" && !pathsOf(rule).join().includes(VICTIM));
   });
-  await waitUntilInEffect(client, applied, TIMEOUT_MS);
+  // That the dead switch is behind is no news here.
+  await waitUntilInEffect(client, applied, TIMEOUT_MS, () => {});
   await showPlacement(fleet, `Killed switch ${VICTIM}. The chain has recovered over the spare cable.`);
   await sendPackets(fleet, traffic);
 }

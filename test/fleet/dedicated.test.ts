@@ -10,13 +10,16 @@ onEverySwitch("a Dedicated target", (kind) => {
       ["d1:2", "s2:5"],
     ];
     const fleet = await startFleet(kind, { switches: { s1: {}, s2: {}, d1: { mode: "dedicated" } }, cables });
-    // Until the Links are declared, the neighbours probe those ports, and the NF would count that.
     await fleet.apply(endpoint("h1", "s1:1"), endpoint("h2", "s2:1"), link("a", ...cables[0]), link("b", ...cables[1]));
     await fleet.apply(nf("w", { targetSelector: { mode: "Dedicated" } }), chain("h1", "w", "h2"));
     await fleet.expectDelivery("s1:1", frame(), "s2:1");
-    expect((await fleet.inspect("NetworkFunction", "w")).counters).toEqual([
-      { counter: "received", index: 1, packets: 1, bytes: 100 },
-    ]);
+
+    // By now it has counted any probes that its neighbours sent before the Links were declared.
+    const bytesIn = async () =>
+      (await fleet.inspect("NetworkFunction", "w")).counters.find(({ index }) => index === 1).bytes;
+    const before = await bytesIn();
+    await fleet.expectDelivery("s1:1", frame({ bytes: 100 }), "s2:1");
+    expect(await bytesIn()).toBe(before + 100);
   });
 
   test("serves Endpoints on its own ports, and says why it cannot match headers there", async () => {
