@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
 import { startAgent } from "../../agent/agent.ts";
 import { parseQuantity, parseWhole } from "../../controller/resources/quantity.ts";
@@ -85,6 +86,9 @@ export function define(command: Command): void {
 }
 
 async function run(flags: Flags): Promise<void> {
+  // Linking makes much garbage in a moment. V8 would grow its heap for that, and keep it for the idle hours after.
+  setFlagsFromString("--semi-space-growth-factor=1");
+  setFlagsFromString("--heap-growing-percent=50");
   const { name, slots, capacity, mode, driver, arch, overwrite, ports, cpuPort, electionId, deviceId = 0n } = flags;
   const [ca, cert, key] = await Promise.all([flags.switchCa, flags.switchCert, flags.switchKey].map(readPem));
   const configPath = accessPath(flags.config, "agent.json");
