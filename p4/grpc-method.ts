@@ -9,9 +9,15 @@ import {
 } from "@bufbuild/protobuf";
 import type { MethodDefinition } from "@grpc/grpc-js";
 
+/** A generated method of any streaming kind. */
+export type Method<I extends DescMessage, O extends DescMessage> = Omit<DescMethod, "input" | "output"> & {
+  input: I;
+  output: O;
+};
+
 /** Describes a generated method to grpc-js, for a client or a server: messages go out as plain objects. */
 export function grpcMethod<I extends DescMessage, O extends DescMessage>(
-  method: Omit<DescMethod, "input" | "output"> & { input: I; output: O },
+  method: Method<I, O>,
 ): Omit<MethodDefinition<MessageShape<I>, MessageShape<O>>, "requestSerialize" | "responseSerialize"> & {
   requestSerialize(request: MessageInitShape<I>): Buffer;
   responseSerialize(response: MessageInitShape<O>): Buffer;

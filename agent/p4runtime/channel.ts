@@ -1,6 +1,6 @@
-import type { DescMessage, DescMethod, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { Client, credentials } from "@grpc/grpc-js";
-import { grpcMethod } from "../../p4/grpc-method.ts";
+import { grpcMethod, type Method } from "../../p4/grpc-method.ts";
 
 /** PEM. With no `ca` the system's roots are trusted; `cert` and `key` are for a switch that checks its clients. */
 export interface SwitchTls {
@@ -8,11 +8,6 @@ export interface SwitchTls {
   cert?: Buffer;
   key?: Buffer;
 }
-
-type Method<I extends DescMessage, O extends DescMessage> = Omit<DescMethod, "input" | "output"> & {
-  input: I;
-  output: O;
-};
 
 /** One connection to a switch. It sends no HTTP/2 pings, which a default gRPC server answers with GOAWAY. */
 export function openChannel(address: string, tls: SwitchTls | undefined): Client {

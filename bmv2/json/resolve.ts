@@ -10,7 +10,8 @@ import type { Bmv2Json, FieldRef } from "./schema.ts";
 import { noteRisk, type Scope } from "./scope.ts";
 import { lowBits, MAX_WIDTH, parseHex, spanning, unsigned } from "./values.ts";
 
-const CORE_ERRORS = [
+/** The parser errors of core.p4, in the order in which p4c numbers them. */
+export const CORE_ERRORS = [
   "NoError",
   "PacketTooShort",
   "NoMatch",

@@ -1,3 +1,4 @@
+import { CORE_ERRORS } from "../json/resolve.ts";
 import type { Bmv2Json, Operand, ParserOp, ParseState } from "../json/schema.ts";
 import { crashRisks } from "../json/validate.ts";
 import { excesses } from "./excesses.ts";
@@ -7,16 +8,6 @@ import { STANDARD_METADATA } from "./sockets.ts";
 import { allFieldRefs, allNodes, allPrimitives, named, parserPrimitives, parseStates } from "./syntax.ts";
 
 const MOST_VARBIT_BYTES = 256;
-
-const CORE_ERRORS = [
-  "NoError",
-  "PacketTooShort",
-  "NoMatch",
-  "StackOutOfBounds",
-  "HeaderTooShort",
-  "ParserTimeout",
-  "ParserInvalidArgument",
-];
 
 const FATAL_PRIMITIVES: Record<string, string> = {
   truncate: "it calls truncate, which recirculation would undo",

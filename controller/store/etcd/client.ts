@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { DescMessage, DescMethod, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { Client, credentials, Metadata, type ServiceError, status } from "@grpc/grpc-js";
 import { FleetError } from "../../../p4/fleet-error.ts";
-import { grpcMethod } from "../../../p4/grpc-method.ts";
+import { grpcMethod, type Method } from "../../../p4/grpc-method.ts";
 import { type KeyValue, KV } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
 import type { EtcdAddress } from "./address.ts";
 import { endOf } from "./operations.ts";
@@ -28,11 +28,6 @@ function refusalOf(details: string): EtcdRefusal {
   const remedy = details.includes("space exceeded") ? "; compact and defragment etcd, and disarm its alarm" : "";
   return new EtcdRefusal("unavailable", `etcd refused: ${details}${remedy}`);
 }
-
-type Method<I extends DescMessage, O extends DescMessage> = Omit<DescMethod, "input" | "output"> & {
-  input: I;
-  output: O;
-};
 
 export interface CallOptions {
   /** For each member that is tried. */
