@@ -3,6 +3,7 @@ import { type Condition, isCurrentlyTrue, isTrue } from "../controller/resources
 import type { AnyResource, KindName } from "../controller/resources/kinds.ts";
 import { keyOf, type Reference, referenceTo } from "../controller/resources/resource.ts";
 import { FleetError } from "../p4/fleet-error.ts";
+import type { WatchResponse } from "../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { type FleetClient, list, type Query } from "./client.ts";
 import { Unfinished } from "./exit.ts";
 import { Progress } from "./print/progress.ts";
@@ -27,6 +28,7 @@ export async function* follow(
   let hasConnected = false;
   while (!signal.aborted) {
     const resources = new Map<string, AnyResource>();
+    const pages: WatchResponse[] = [];
     const connection = new AbortController();
     try {
       // A unary call is retried while the controller starts, and fails plainly if it does not.
@@ -36,10 +38,13 @@ export async function* follow(
         { reference, selector },
         { signal: AbortSignal.any([signal, connection.signal]) },
       )) {
-        const changed = news.resources.map((text): AnyResource => JSON.parse(text));
+        pages.push(news);
+        if (news.more) continue;
+        const changed = pages.flatMap((page) => page.resources.map((text): AnyResource => JSON.parse(text)));
+        const deleted = pages.splice(0).flatMap((page) => page.deleted);
         for (const resource of changed) resources.set(keyOf(referenceTo(resource)), resource);
-        for (const gone of news.deleted) resources.delete(keyOf(gone));
-        yield { resources, changed, deleted: news.deleted };
+        for (const gone of deleted) resources.delete(keyOf(gone));
+        yield { resources, changed, deleted };
       }
     } catch (error) {
       if (!hasConnected || !(error instanceof FleetError && error.code === "unavailable")) throw error;

@@ -8,7 +8,7 @@ import { dryRun } from "../plan/dry-run.ts";
 import { edit } from "../resources/edit.ts";
 import type { AnyResource, KindName } from "../resources/kinds.ts";
 import { parseShape } from "../resources/parse-shape.ts";
-import { DEFAULT_NAMESPACE, keyOf, notFound, referenceTo } from "../resources/resource.ts";
+import { DEFAULT_NAMESPACE, notFound } from "../resources/resource.ts";
 import { explain } from "../scheduler/explain.ts";
 import type { Audit } from "../security/audit.ts";
 import type { Credentials } from "../security/credentials.ts";
@@ -18,9 +18,9 @@ import type { Ledger } from "../store/ledger.ts";
 import { survey } from "../trace/survey.ts";
 import type { Writer } from "../writer.ts";
 import { inspect } from "./inspect.ts";
-import { Mailbox } from "./mailbox.ts";
 import { Selection } from "./selection.ts";
 import type { CallContext, WithShortcuts } from "./shortcut.ts";
+import { watch } from "./watch.ts";
 
 /** Each round of Sync follows one more step that waited on the switches. Others' writes must not keep it for ever. */
 const MOST_SYNC_ROUNDS = 12;
@@ -104,33 +104,7 @@ export function fleetService({
     },
 
     async *watch({ reference, selector }, context) {
-      const selection = new Selection(scopeOf(context), reference, selector);
-      const mailbox = new Mailbox<{ resource: AnyResource; isGone: boolean; isKnown: boolean }>();
-      const stop = ledger.watch((changes) => {
-        for (const { before, after } of changes) {
-          const present = selection.pick(after);
-          const past = selection.pick(before);
-          const resource = present ?? past;
-          if (!resource) continue;
-          const key = keyOf(referenceTo(resource));
-          const isKnown = mailbox.unread(key)?.isKnown ?? past !== undefined;
-          // What came and went unseen is dropped, or a stalled watcher would be owed every name there ever was.
-          if (present || isKnown) mailbox.put(key, { resource, isGone: !present, isKnown });
-          else mailbox.withdraw(key);
-        }
-      });
-      try {
-        yield { resources: selection.in(ledger).map(toJson), revision: BigInt(ledger.revision) };
-        for await (const news of mailbox.read(context.signal)) {
-          yield {
-            resources: news.flatMap(({ resource, isGone }) => (isGone ? [] : [toJson(resource)])),
-            deleted: news.flatMap(({ resource, isGone }) => (isGone ? [referenceTo(resource)] : [])),
-            revision: BigInt(ledger.revision),
-          };
-        }
-      } finally {
-        stop();
-      }
+      yield* watch(ledger, new Selection(scopeOf(context), reference, selector), context.signal);
     },
 
     async sync(_request, { signal }) {

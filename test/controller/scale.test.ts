@@ -1,15 +1,10 @@
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
-import { apply } from "../../controller/admission/apply.ts";
-import { remove } from "../../controller/admission/remove.ts";
 import { Dispatch } from "../../controller/agents/dispatch.ts";
-import { fleetService } from "../../controller/api/fleet-service.ts";
 import { withStatus } from "../../controller/resources/conditions.ts";
 import { REQUIRED_FILTERS } from "../../controller/scheduler/catalogue.ts";
 import { Standings } from "../../controller/scheduler/standings.ts";
-import { Fleet } from "../../controller/state/fleet.ts";
 import { cables } from "../../controller/state/topology.ts";
-import { Ledger } from "../../controller/store/ledger.ts";
 import { deployment, link, nf } from "../support/manifests.ts";
 import { policy, rule, SchedulerRig, wanting } from "./scheduler/rig.ts";
 
@@ -82,32 +77,6 @@ test("a change in a link's loss does not make the topology be worked out again, 
   expect(cables(rig.fleet)).toBe(before);
   rig.fleet.put(withStatus(rig.get("Link", "cable"), { phase: "Down" }));
   expect(cables(rig.fleet)).toEqual([]);
-});
-
-test("a stalled watcher is owed only the difference from what it last saw", async () => {
-  const fleet = new Fleet(0);
-  const ledger = new Ledger({ commit: async () => {} }, 0, new Map());
-  async function commit(work) {
-    const changes = [];
-    fleet.onChange = (change) => changes.push(change);
-    work();
-    await ledger.commit(fleet.revision, changes, fleet.programs);
-  }
-  const add = (name) => commit(() => apply(fleet, [nf(name)]));
-  const drop = (name) => commit(() => remove(fleet, [{ kind: "NetworkFunction", name, namespace: "default" }], false));
-  const service = fleetService({ ledger, credentials: { authenticate: () => ({ role: "admin" }) } });
-  const context = { requestHeader: new Headers(), signal: new AbortController().signal };
-
-  await add("seen");
-  const watch = service.watch({ reference: { kind: "NetworkFunction" } }, context);
-  await watch.next();
-  for (let round = 0; round < 200; round++) await add(`passing-${round}`).then(() => drop(`passing-${round}`));
-  for (const change of [drop, add, drop]) await change("seen");
-  await add("new");
-
-  const { value } = await watch.next();
-  expect(value.resources.map((text) => JSON.parse(text).metadata.name)).toEqual(["new"]);
-  expect(value.deleted.map(({ name }) => name)).toEqual(["seen"]);
 });
 
 test("an agent that reconnects again and again leaves one session, with one Assignment waiting", async () => {

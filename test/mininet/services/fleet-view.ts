@@ -29,6 +29,7 @@ export async function watchFleet(client: FleetClient): Promise<FleetView> {
         const resource: AnyResource = JSON.parse(text);
         byName.set(resource.metadata.name, resource);
       }
+      if (batch.more) continue;
       heard.add(kind);
       news.emit("change");
     }
