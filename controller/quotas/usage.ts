@@ -1,20 +1,32 @@
 import { deploymentFor } from "../graphs/deployments.ts";
+import { instanceOf } from "../leases/holds.ts";
 import { policiesScaling } from "../leases/scaling.ts";
 import type { Deployment } from "../resources/deployment.ts";
 import { type AnyResource, KIND_NAMES, KINDS } from "../resources/kinds.ts";
 import { timesOf } from "../resources/lease.ts";
 import type { NetworkFunctionSpec } from "../resources/network-function.ts";
-import { parseQuantity } from "../resources/quantity.ts";
+import { parseBandwidth, parseQuantity } from "../resources/quantity.ts";
 import { wantedReplicas } from "../resources/replica-set.ts";
 import { qualified } from "../resources/resource.ts";
 import type { QuotaKey } from "../resources/resource-quota.ts";
+import { linksOf } from "../resources/service-graph.ts";
 import { defineIndex, type Fleet } from "../state/fleet.ts";
 import { childrenOf } from "../state/owners.ts";
 import { digestsIn, encodeJson } from "../store/records.ts";
 
-export type Usage = Record<QuotaKey, number>;
+/** The keys whose use adds up. */
+export type SummedKey = Exclude<QuotaKey, "priority">;
+export type Usage = Record<SummedKey, number>;
 
 const NEEDS = ["slots", "tableEntries", "registerBits", "cpu", "memory"] as const;
+
+const LEASED: Record<(typeof NEEDS)[number], SummedKey> = {
+  slots: "leasedSlots",
+  tableEntries: "leasedTableEntries",
+  registerBits: "leasedRegisterBits",
+  cpu: "leasedCpu",
+  memory: "leasedMemory",
+};
 
 /** What the controller makes is counted through what it was made from. */
 const written = KIND_NAMES.filter((kind) => KINDS[kind].namespaced && KINDS[kind].spec && kind !== "ResourceQuota").map(
@@ -29,11 +41,16 @@ export function usageOf(fleet: Fleet, namespace: string): Usage {
     registerBits: 0,
     cpu: 0,
     memory: 0,
+    bandwidth: 0,
     flowRules: 0,
     objects: 0,
     storedBytes: 0,
     leasedTargets: 0,
     leasedSlots: 0,
+    leasedTableEntries: 0,
+    leasedRegisterBits: 0,
+    leasedCpu: 0,
+    leasedMemory: 0,
   };
   const kept: AnyResource[] = [];
   for (const resource of written.flatMap((index) => fleet.lookup(index, namespace))) {
@@ -46,16 +63,22 @@ export function usageOf(fleet: Fleet, namespace: string): Usage {
       for (const key of NEEDS) usage[key] += replicas * Math.max(...versions.map((needs) => needs[key]));
     }
     if (resource.kind === "FlowRule") usage.flowRules++;
-    if (resource.kind === "ServiceGraph")
-      usage.flowRules += resource.spec.links?.length ?? (resource.spec.chain?.length ?? 1) - 1;
+    for (const { bandwidth } of resource.kind === "ServiceGraph" ? linksOf(resource.spec) : []) {
+      usage.flowRules++;
+      if (bandwidth !== undefined) usage.bandwidth += parseBandwidth(bandwidth);
+    }
     if (resource.kind !== "Lease" || fleet.hasReached(timesOf(resource).end)) continue;
     for (const each of resource.spec.reservations) {
       if (each.resourceType === "physical_host") usage.leasedTargets += each.max ?? each.min;
-      else usage.leasedSlots += each.amount;
+      else for (const key of NEEDS) usage[LEASED[key]] += each.amount * (instanceOf(each).get(key) ?? 0);
     }
   }
-  return { ...usage, storedBytes: bytesOf(fleet, kept), cpu: Math.round(usage.cpu * 1000) / 1000 };
+  for (const key of ["cpu", "leasedCpu", "bandwidth"] as const) usage[key] = rounded(usage[key]);
+  return { ...usage, storedBytes: bytesOf(fleet, kept) };
 }
+
+/** Lets three of 100m fill 300m, though their sum in floating point is a little more. */
+export const rounded = (amount: number): number => Math.round(amount * 1e6) / 1e6;
 
 const footprints = new WeakMap<AnyResource, { bytes: number; digests: string[] }>();
 

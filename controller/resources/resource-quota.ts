@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Kind } from "./kind.ts";
-import { quantity } from "./quantity.ts";
+import { bandwidth, quantity } from "./quantity.ts";
 import type { Resource } from "./resource.ts";
 
 const limit = quantity.optional();
@@ -13,6 +13,10 @@ const spec = z.strictObject({
     registerBits: limit,
     cpu: limit,
     memory: limit,
+    /** The highest that an NF or a graph's function may have. It is a ceiling, and nothing adds up to it. */
+    priority: z.int().optional(),
+    /** Over the links of graphs, each counted once, however many cables it crosses. Its use is given in Mbps. */
+    bandwidth: bandwidth.optional(),
     /** The FlowRules that users wrote, and the links of graphs. */
     flowRules: limit,
     /** Resources of every kind that users wrote. */
@@ -22,6 +26,10 @@ const spec = z.strictObject({
     /* Over the leases that have not ended. */
     leasedTargets: limit,
     leasedSlots: limit,
+    leasedTableEntries: limit,
+    leasedRegisterBits: limit,
+    leasedCpu: limit,
+    leasedMemory: limit,
   }),
 });
 

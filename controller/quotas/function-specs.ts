@@ -1,0 +1,17 @@
+import type { AnyResource } from "../resources/kinds.ts";
+import type { NetworkFunctionSpec } from "../resources/network-function.ts";
+
+/** The NFs that a resource describes: itself, its template, or its functions. */
+export function functionSpecsOf(resource: AnyResource): NetworkFunctionSpec[] {
+  switch (resource.kind) {
+    case "NetworkFunction":
+      return [resource.spec];
+    case "NetworkFunctionReplicaSet":
+    case "NetworkFunctionDeployment":
+      return [resource.spec.template.spec];
+    case "ServiceGraph":
+      return Object.values(resource.spec.functions);
+    default:
+      return [];
+  }
+}
