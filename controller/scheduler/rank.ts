@@ -2,7 +2,7 @@ import { ALL } from "../resources/scheduling-policy.ts";
 import { WEIGHERS } from "./catalogue.ts";
 import type { Claim, Host, Scene, Score, Weigher } from "./framework.ts";
 import { loadOf } from "./host.ts";
-import { settingsFor } from "./policy/active-policy.ts";
+import { type Policy, settingsFor } from "./policy/active-policy.ts";
 import { balanced } from "./weighers/balanced.ts";
 import { leastLoad } from "./weighers/least-load.ts";
 import { sharedFirst } from "./weighers/shared-first.ts";
@@ -89,12 +89,11 @@ export function criteriaFor(nf: Claim, candidates: readonly Host[], scene: Scene
   return [...first, ...between, ...inside];
 }
 
-/** Whether no target's score depends on another's, as it does under crowding, weighers and the rules of aggregates. */
-export function scoresEachAlone(nf: Claim, { policy }: Scene): boolean {
-  const compares = [...policy].some(([scope, settings]) =>
+/** Whether a policy makes one target's score depend on another's, as weighers and the rules of aggregates do. */
+export function comparesTargets(policy: Policy): boolean {
+  return [...policy].some(([scope, settings]) =>
     settings.some(({ kind }) => kind === "weigher" || (kind === "strategy" && scope !== ALL)),
   );
-  return nf.types.length === 0 && !compares;
 }
 
 /** A target with no aggregate is one by itself. */

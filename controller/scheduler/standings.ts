@@ -1,16 +1,16 @@
 import { cordon } from "./filters/cordon.ts";
 import { ready } from "./filters/ready.ts";
+import { resources } from "./filters/resources.ts";
 import { selector } from "./filters/selector.ts";
 import { taints } from "./filters/taints.ts";
 import { tenant } from "./filters/tenant.ts";
-import type { Check, Claim, Host, Scene } from "./framework.ts";
+import type { Check, Claim, Filter, Host, Scene, Score } from "./framework.ts";
 import type { Policy } from "./policy/active-policy.ts";
-import { compareScores, criteriaFor, scoresEachAlone } from "./rank.ts";
-import { Tournament } from "./tournament.ts";
+import { comparesTargets, criteriaFor } from "./rank.ts";
+import { Ranking } from "./ranking.ts";
+import { countOfType } from "./weighers/balanced.ts";
 
-const MOST_TABLES = 16;
-/** Beyond this, a look at every target is cheaper than asking for the next best. */
-const MOST_REFUSALS = 32;
+const MOST_RANKINGS = 32;
 
 /** The filters that read only the target, the policy and what `likenessOf` holds. */
 const LASTING_FILTERS = [selector, tenant, ready, cordon, taints];
@@ -20,72 +20,64 @@ function likenessOf({ group, resource: { metadata, spec } }: Claim): string {
   return JSON.stringify([metadata.namespace, group, spec.targetSelector, spec.tolerations]);
 }
 
-interface Entrant {
-  readonly at: number;
-  readonly host: Host;
-  readonly scores: readonly number[];
-}
-
-interface Table {
-  readonly policy: Policy;
-  readonly tournament: Tournament<Entrant>;
-  /** The places of the hosts that have changed since it was used. */
-  readonly stale: Set<number>;
-  enter(host: Host | undefined, at: number): Entrant | undefined;
-}
-
 /**
  * Keeps the targets in order of merit from one NF to the next like it. A placement changes one target,
  * so only that is scored again, and the choice is the one that a look at every target would make.
  */
 export class Standings {
   /** The least recently used comes first. */
-  readonly #tables = new Map<string, Table>();
+  readonly #rankings = new Map<string, Ranking>();
+  #policy: Policy | undefined;
 
   /** The residents or the usage of the host at this place have changed. */
   touch(at: number): void {
-    for (const { stale } of this.#tables.values()) stale.add(at);
+    for (const ranking of this.#rankings.values()) ranking.touch(at);
   }
 
   /** Something else about the targets has. */
   clear(): void {
-    this.#tables.clear();
+    this.#rankings.clear();
   }
 
   /** The best target that passes `check`. Undefined says only that every target has to be looked at. */
   pick(nf: Claim, scene: Scene, check: Check): Host | undefined {
-    if (nf.resource.status.placement || nf.pinnedTo !== undefined || !scoresEachAlone(nf, scene)) return undefined;
-    const { tournament, stale, enter } = this.#tableFor(nf, scene);
-    for (const at of stale) tournament.set(at, enter(scene.hosts[at], at));
-    stale.clear();
-    for (let next = tournament.winner; next && stale.size < MOST_REFUSALS; next = tournament.winner) {
-      if (check(next.host) === undefined) return next.host;
-      // It steps aside for this NF only.
-      tournament.set(next.at, undefined);
-      stale.add(next.at);
-    }
-    return undefined;
-  }
+    if (nf.resource.status.placement || nf.pinnedTo !== undefined || comparesTargets(scene.policy)) return undefined;
+    if (scene.policy !== this.#policy) this.clear();
+    this.#policy = scene.policy;
 
-  #tableFor(nf: Claim, scene: Scene): Table {
+    const { hosts } = scene;
     const likeness = likenessOf(nf);
-    const kept = this.#tables.get(likeness);
-    const table = kept?.policy === scene.policy ? kept : tableOf(nf, scene);
-    this.#tables.delete(likeness);
-    const [oldest] = this.#tables.keys();
-    if (oldest !== undefined && this.#tables.size >= MOST_TABLES) this.#tables.delete(oldest);
-    this.#tables.set(likeness, table);
-    return table;
-  }
-}
+    const bestBy = (order: string, scoresOf: () => Score[]): Host | undefined => {
+      const among = (key: string, filters: readonly Filter[]): Host | undefined => {
+        const checksOf = (): Check[] => filters.flatMap((filter) => filter(nf, scene) ?? []);
+        return this.#ranking(key, () => new Ranking(hosts, checksOf(), scoresOf())).best(hosts, check);
+      };
+      // NFs of every size share a ranking, until its top is taken by targets that are too full for this one.
+      const key = `${likeness} ${order}`;
+      return among(key, LASTING_FILTERS) ?? among(`${key} ${[...nf.needs]}`, [...LASTING_FILTERS, resources]);
+    };
 
-function tableOf(nf: Claim, scene: Scene): Table {
-  const checks = LASTING_FILTERS.flatMap((filter) => filter(nf, scene) ?? []);
-  const criteria = criteriaFor(nf, scene.hosts, scene);
-  const enter: Table["enter"] = (host, at) =>
-    host && host.free.get("slots") !== 0 && checks.every((check) => check(host) === undefined)
-      ? { at, host, scores: criteria.map(({ score }) => score(host)) }
-      : undefined;
-  const tournament = new Tournament(scene.hosts.map(enter), (a, b) => compareScores(a.scores, b.scores) < 0);
-  return { policy: scene.policy, tournament, stale: new Set(), enter };
+    // Crowding is relative to the most crowded candidate, so an order of merit holds for as long as that count does.
+    const mostCrowded = nf.types.map((type) => {
+      const host = bestBy(`count of ${type}`, () => [(each) => countOfType(each, type)]);
+      return { type, most: host && countOfType(host, type) };
+    });
+    if (mostCrowded.some(({ most }) => most === undefined)) return undefined;
+    return bestBy(JSON.stringify(mostCrowded), () => {
+      const isWithin = (host: Host): boolean =>
+        mostCrowded.every(({ type, most = 0 }) => countOfType(host, type) <= most);
+      // One that is more crowded is no candidate now, and must not count. It may become one as it empties.
+      const peers = hosts.map((host) => (isWithin(host) ? host : { ...host, residents: [] }));
+      return criteriaFor(nf, peers, scene).map(({ score }) => score);
+    });
+  }
+
+  #ranking(key: string, make: () => Ranking): Ranking {
+    const ranking = this.#rankings.get(key) ?? make();
+    this.#rankings.delete(key);
+    const [oldest] = this.#rankings.keys();
+    if (oldest !== undefined && this.#rankings.size >= MOST_RANKINGS) this.#rankings.delete(oldest);
+    this.#rankings.set(key, ranking);
+    return ranking;
+  }
 }

@@ -6,7 +6,7 @@ import { REQUIRED_FILTERS } from "../../controller/scheduler/catalogue.ts";
 import { Standings } from "../../controller/scheduler/standings.ts";
 import { cables } from "../../controller/state/topology.ts";
 import { deployment, link, nf } from "../support/manifests.ts";
-import { policy, rule, SchedulerRig, wanting } from "./scheduler/rig.ts";
+import { policy, rule, SchedulerRig, typed, wanting } from "./scheduler/rig.ts";
 
 const targets = (count, optionsOf = () => 8) =>
   Object.fromEntries(Array.from({ length: count }, (_, at) => [`t${at}`, optionsOf(at)]));
@@ -23,8 +23,10 @@ const spec = fc.record(
 const effect = fc.constantFrom({ Consolidation: "Cpu" }, { LoadBalancing: "Slots" }, "FirstFit", {
   Weighers: ["cpu_weigher"],
 });
+const types = fc.constantFrom("io-intensive", "compute-intensive", "io-intensive, compute-intensive");
 const step = fc.oneof(
   { weight: 6, arbitrary: spec.map((it) => (rig, name) => rig.apply(nf(name, it))) },
+  { weight: 8, arbitrary: fc.tuple(types, spec).map((it) => (rig, name) => rig.apply(typed(name, ...it))) },
   { weight: 2, arbitrary: spec.map((it) => (rig, name) => rig.apply(deployment(name, 6, it))) },
   effect.map((it) => (rig) => rig.apply(policy([rule("all", it)]))),
   target.map((it) => (rig) => rig.describe(it, { mode: "Dedicated" })),
@@ -43,30 +45,49 @@ const step = fc.oneof(
 );
 
 test("the standings choose as a look at every target does, whatever changes between placements", async () => {
-  async function placements(steps) {
+  async function placements(count, steps) {
     const rig = new SchedulerRig(
-      targets(40, (at) => ({ slots: 1 + (at % 3), cpu: 1 + (at % 4), labels: { zone: `${at % 2}` } })),
+      targets(40, (at) => ({ slots: at < count ? 2 + (at % 5) : 0, cpu: 1 + (at % 4), labels: { zone: `${at % 2}` } })),
     );
     for (const [at, each] of steps.entries()) await each(rig, `n${at}`);
     await rig.settle();
     return rig.fleet.list("NetworkFunction").map(({ status }) => status.placement?.target);
   }
-  const property = fc.asyncProperty(fc.array(step, { minLength: 30, maxLength: 60 }), async (steps) => {
-    const quick = await placements(steps);
+  // With few targets that have slots, NFs of one type must crowd each other.
+  const usable = fc.constantFrom(6, 40);
+  const property = fc.asyncProperty(usable, fc.array(step, { minLength: 30, maxLength: 60 }), async (count, steps) => {
+    const quick = await placements(count, steps);
     const pick = vi.spyOn(Standings.prototype, "pick").mockReturnValue(undefined);
-    expect(quick).toEqual(await placements(steps).finally(() => pick.mockRestore()));
+    expect(quick).toEqual(await placements(count, steps).finally(() => pick.mockRestore()));
   });
-  await fc.assert(property, { numRuns: 8, endOnFailure: true });
+  await fc.assert(property, { numRuns: 12, endOnFailure: true });
 });
+
+async function checksToPlace(rig, manifest) {
+  const check = vi.fn();
+  const filter = vi.spyOn(REQUIRED_FILTERS, "policy").mockReturnValue(check);
+  await rig.apply(manifest).finally(() => filter.mockRestore());
+  return check.mock.calls.length;
+}
 
 test("placing an NF like the last one checks one target, however many there are", async () => {
   const rig = new SchedulerRig(targets(300));
   await rig.apply(nf("first"));
-  const check = vi.fn();
-  const filter = vi.spyOn(REQUIRED_FILTERS, "policy").mockReturnValue(check);
-  await rig.apply(nf("second")).finally(() => filter.mockRestore());
+  expect(await checksToPlace(rig, nf("second"))).toBe(1);
   expect(rig.where("first", "second")).toEqual(["t0", "t1"]);
-  expect(check).toHaveBeenCalledTimes(1);
+});
+
+test("an NF with a workload type checks one more, to see how crowded the most crowded is", async () => {
+  const rig = new SchedulerRig(targets(300));
+  await rig.apply(typed("first", "io-intensive"));
+  expect(await checksToPlace(rig, typed("second", "io-intensive"))).toBe(2);
+  expect(rig.where("first", "second")).toEqual(["t0", "t1"]);
+});
+
+test("consolidation does not look at every target when the fullest are too full", async () => {
+  const rig = new SchedulerRig(targets(300, () => ({ slots: 8, cpu: 1 })));
+  await rig.apply(policy([rule("all", { Consolidation: "Cpu" })]), deployment("many", 50, wanting({ cpu: 1 })));
+  expect(await checksToPlace(rig, nf("last", wanting({ cpu: 1 })))).toBe(1);
 });
 
 test("a change in a link's loss does not make the topology be worked out again, and its failure does", async () => {

@@ -26,6 +26,6 @@ function typeScore(target: Host, type: WorkloadType): number {
   return 0.4 * idle(WORKLOAD_TYPES[type]) + 0.2 * (idle("cpu") + idle("memory") + idle("diskIO"));
 }
 
-function countOfType({ residents }: Host, type: WorkloadType): number {
+export function countOfType({ residents }: Host, type: WorkloadType): number {
   return residents.reduce((count, { types }) => count + Number(types.includes(type)), 0);
 }
