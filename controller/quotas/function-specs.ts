@@ -1,5 +1,13 @@
-import type { AnyResource } from "../resources/kinds.ts";
+import type { AnyResource, KindName } from "../resources/kinds.ts";
 import type { NetworkFunctionSpec } from "../resources/network-function.ts";
+
+/** The kinds that describe NFs. */
+export const WITH_PROGRAMS: readonly KindName[] = [
+  "NetworkFunction",
+  "NetworkFunctionReplicaSet",
+  "NetworkFunctionDeployment",
+  "ServiceGraph",
+];
 
 /** The NFs that a resource describes: itself, its template, or its functions. */
 export function functionSpecsOf(resource: AnyResource): NetworkFunctionSpec[] {

@@ -1,3 +1,5 @@
+import { crc32 } from "node:zlib";
+import { FleetError } from "../../p4/fleet-error.ts";
 import { deploymentFor } from "../graphs/deployments.ts";
 import { instanceOf } from "../leases/holds.ts";
 import { policiesScaling } from "../leases/scaling.ts";
@@ -10,7 +12,7 @@ import { wantedReplicas } from "../resources/replica-set.ts";
 import { qualified } from "../resources/resource.ts";
 import type { QuotaKey } from "../resources/resource-quota.ts";
 import { linksOf } from "../resources/service-graph.ts";
-import { defineIndex, type Fleet } from "../state/fleet.ts";
+import { defineIndex, derive, type Fleet } from "../state/fleet.ts";
 import { childrenOf } from "../state/owners.ts";
 import { digestsIn, encodeJson } from "../store/records.ts";
 
@@ -28,32 +30,53 @@ const LEASED: Record<(typeof NEEDS)[number], SummedKey> = {
   memory: "leasedMemory",
 };
 
-/** What the controller makes is counted through what it was made from. */
+const NOTHING: Readonly<Usage> = {
+  slots: 0,
+  tableEntries: 0,
+  registerBits: 0,
+  cpu: 0,
+  memory: 0,
+  bandwidth: 0,
+  flowRules: 0,
+  objects: 0,
+  storedBytes: 0,
+  leasedTargets: 0,
+  leasedSlots: 0,
+  leasedTableEntries: 0,
+  leasedRegisterBits: 0,
+  leasedCpu: 0,
+  leasedMemory: 0,
+};
+
+/** A namespace is added up in this many parts, so that a write has only its own part counted again. */
+const PARTS = Array.from({ length: 64 }, (_, at) => String(at));
+
+/** By NAMESPACE and part. What the controller makes is counted through what it was made from. */
 const written = KIND_NAMES.filter((kind) => KINDS[kind].namespaced && KINDS[kind].spec && kind !== "ResourceQuota").map(
-  (kind) => defineIndex(kind, ({ metadata }) => (metadata.ownerReferences ? [] : [metadata.namespace ?? ""])),
+  (kind) =>
+    defineIndex(kind, ({ metadata: { name, namespace, ownerReferences } }) =>
+      ownerReferences ? [] : [`${namespace} ${crc32(name) % PARTS.length}`],
+    ),
 );
 
 /** The most that a namespace's resources can come to, apart from the surge of a rollout. */
 export function usageOf(fleet: Fleet, namespace: string): Usage {
-  const usage: Usage = {
-    slots: 0,
-    tableEntries: 0,
-    registerBits: 0,
-    cpu: 0,
-    memory: 0,
-    bandwidth: 0,
-    flowRules: 0,
-    objects: 0,
-    storedBytes: 0,
-    leasedTargets: 0,
-    leasedSlots: 0,
-    leasedTableEntries: 0,
-    leasedRegisterBits: 0,
-    leasedCpu: 0,
-    leasedMemory: 0,
-  };
+  const parts = PARTS.map((part) => usageOfPart(fleet, namespace, part));
+  const total = { ...NOTHING };
+  for (const key of Object.keys(total) as SummedKey[]) {
+    total[key] = rounded(parts.reduce((sum, { usage }) => sum + usage[key], 0));
+  }
+  for (const digest of new Set(parts.flatMap(({ digests }) => digests))) {
+    total.storedBytes += fleet.programs.packed.get(digest)?.length ?? 0;
+  }
+  return total;
+}
+
+/** Its `storedBytes` leave out the programs, which another part may name too. */
+const usageOfPart = derive((fleet, namespace: string, part: string): { usage: Usage; digests: string[] } => {
+  const usage = { ...NOTHING };
   const kept: AnyResource[] = [];
-  for (const resource of written.flatMap((index) => fleet.lookup(index, namespace))) {
+  for (const resource of written.flatMap((index) => fleet.lookup(index, `${namespace} ${part}`))) {
     usage.objects++;
     kept.push(resource);
     for (const [spec, replicas, deployment] of functionsOf(fleet, resource)) {
@@ -73,33 +96,43 @@ export function usageOf(fleet: Fleet, namespace: string): Usage {
       else for (const key of NEEDS) usage[LEASED[key]] += each.amount * (instanceOf(each).get(key) ?? 0);
     }
   }
-  for (const key of ["cpu", "leasedCpu", "bandwidth"] as const) usage[key] = rounded(usage[key]);
-  return { ...usage, storedBytes: bytesOf(fleet, kept) };
-}
+  const stored = kept.map(footprintOf);
+  for (const { bytes } of stored) usage.storedBytes += bytes;
+  return { usage, digests: [...new Set(stored.flatMap(({ digests }) => digests))].sort() };
+});
 
 /** Lets three of 100m fill 300m, though their sum in floating point is a little more. */
 export const rounded = (amount: number): number => Math.round(amount * 1e6) / 1e6;
 
-const footprints = new WeakMap<AnyResource, { bytes: number; digests: string[] }>();
+interface Footprint {
+  readonly bytes: number;
+  readonly digests: readonly string[];
+}
 
-/** What users wrote in some resources, and each program that the store keeps for them. */
-function bytesOf(fleet: Fleet, resources: readonly AnyResource[]): number {
-  const all = resources.map((resource) => {
-    const known = footprints.get(resource);
-    if (known) return known;
-    const text = encodeJson([resource.spec, resource.metadata.labels, resource.metadata.annotations]);
-    const footprint = { bytes: text.length, digests: digestsIn(text) };
-    footprints.set(resource, footprint);
-    return footprint;
-  });
-  const programs = [...new Set(all.flatMap(({ digests }) => digests))].map(
-    (digest) => fleet.programs.packed.get(digest)?.length ?? 0,
-  );
-  return [...all.map(({ bytes }) => bytes), ...programs].reduce((sum, bytes) => sum + bytes, 0);
+const footprints = new WeakMap<AnyResource, Footprint>();
+
+/** What users wrote in a resource, and the programs that the store keeps for it. */
+function footprintOf(resource: AnyResource): Footprint {
+  const known = footprints.get(resource);
+  if (known) return known;
+  const text = encodeJson([resource.spec, resource.metadata.labels, resource.metadata.annotations]);
+  const footprint = { bytes: text.length, digests: digestsIn(text) };
+  footprints.set(resource, footprint);
+  return footprint;
+}
+
+/** A part may be counted halfway through an apply, before admission has refused a bad program at its own line. */
+function sizeOf(fleet: Fleet, p4File: string): Pick<Usage, "tableEntries" | "registerBits"> {
+  try {
+    return fleet.programs.resolve(p4File);
+  } catch (error) {
+    if (error instanceof FleetError) return NOTHING;
+    throw error;
+  }
 }
 
 function needsOf(fleet: Fleet, spec: NetworkFunctionSpec): Pick<Usage, (typeof NEEDS)[number]> {
-  const program = fleet.programs.resolve(spec.p4File);
+  const program = sizeOf(fleet, spec.p4File);
   const requested = (key: string): number => parseQuantity(spec.resources?.requests?.[key] ?? 0);
   return {
     slots: 1 + requested("slots"),

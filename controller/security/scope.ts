@@ -1,7 +1,8 @@
 import { type FieldPath, FleetError, within } from "../../p4/fleet-error.ts";
 import { digestOf } from "../../p4/program.ts";
 import type { Preview } from "../plan/dry-run.ts";
-import { type AnyResource, findKind, KIND_NAMES, KINDS, type KindName } from "../resources/kinds.ts";
+import { functionSpecsOf, WITH_PROGRAMS } from "../quotas/function-specs.ts";
+import { type AnyResource, findKind, KINDS, type KindName } from "../resources/kinds.ts";
 import type { P4TargetStatus } from "../resources/p4-target.ts";
 import { DEFAULT_NAMESPACE, type Reference } from "../resources/resource.ts";
 import { unknownDigest } from "../state/programs.ts";
@@ -108,10 +109,10 @@ export class Scope {
 
   /** Knowing a digest must not be enough to run, and so to read, another tenant's program. */
   #storedDigests(ledger: Ledger): Set<string> {
-    const resources = KIND_NAMES.flatMap((kind) => ledger.list(kind)).filter(
-      ({ metadata }) => metadata.namespace === this.tenant,
+    const resources = WITH_PROGRAMS.flatMap((kind) =>
+      ledger.list(kind).filter(({ metadata }) => metadata.namespace === this.tenant),
     );
-    return new Set(resources.flatMap(({ spec }) => digestsIn(encodeJson(spec ?? {}))));
+    return new Set(resources.flatMap(functionSpecsOf).map(({ p4File }) => p4File.slice(p4File.lastIndexOf("@") + 1)));
   }
 }
 

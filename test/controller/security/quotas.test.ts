@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { deployment, manifest, nf } from "../../support/manifests.ts";
 import { SimulatedFleet } from "../steering/simulated-fleet.ts";
 
@@ -65,4 +65,22 @@ test("a quota counts what leased instances reserve, until their lease ends", asy
   expect(await red.used()).toEqual({ leasedCpu: 0.3, leasedMemory: 3 * 2 ** 30, leasedSlots: 3 });
   red.fleet.advanceTo(Date.parse("2030-01-02T00:00:00Z"));
   expect(await red.used()).toEqual({ leasedCpu: 0, leasedMemory: 0, leasedSlots: 0 });
+});
+
+test("a write to a large namespace counts only a small part of it again", async () => {
+  const red = await limitedTo({ objects: 1000, slots: 1000 });
+  red.apply(Array.from({ length: 640 }, (_, at) => nf(`n${at}`)));
+  await red.settle();
+  const counted = vi.spyOn(red.fleet.programs, "resolve");
+  red.apply(nf("last"));
+  expect(counted.mock.calls.length).toBeLessThan(40);
+  expect(await red.used()).toEqual({ objects: 641, slots: 641 });
+});
+
+test("under a quota, a bad program is refused at its own manifest, and leaves no use behind", async () => {
+  const red = await limitedTo({ slots: 5 });
+  expect(() => red.apply(nf("good"), nf("bad", { p4File: "builtin:nothing" }))).toThrow(
+    expect.objectContaining({ path: [1, "spec", "p4File"] }),
+  );
+  expect(await red.used()).toEqual({ slots: 0 });
 });
