@@ -17,6 +17,7 @@ import { healthPages, metricsPage } from "./monitoring/pages.ts";
 import type { Audit } from "./security/audit.ts";
 import { Credentials } from "./security/credentials.ts";
 import { Gate, type Limits } from "./security/gate.ts";
+import { Pacer } from "./security/pacer.ts";
 import { type Change, Fleet } from "./state/fleet.ts";
 import { Programs } from "./state/programs.ts";
 import { Ledger } from "./store/ledger.ts";
@@ -53,7 +54,7 @@ export async function startTerm(store: Store, { home, limits, audit, log, now }:
   ledger.watch((changes) => logEvents(changes, log));
 
   const gate = new Gate(credentials, limits);
-  const parts = { writer, ledger, dispatch, rollCall, credentials, audit, now };
+  const parts = { writer, ledger, dispatch, rollCall, credentials, audit, now, pacer: new Pacer(limits.timeShare) };
   const [forUsers, forAgents] = [fleetService(parts), agentService(parts)];
   return {
     handle: createHandler({

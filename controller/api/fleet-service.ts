@@ -12,6 +12,7 @@ import { DEFAULT_NAMESPACE, notFound } from "../resources/resource.ts";
 import { explain } from "../scheduler/explain.ts";
 import type { Audit } from "../security/audit.ts";
 import type { Credentials } from "../security/credentials.ts";
+import type { Call, Pacer } from "../security/pacer.ts";
 import { Scope } from "../security/scope.ts";
 import type { Fleet } from "../state/fleet.ts";
 import type { Ledger } from "../store/ledger.ts";
@@ -31,6 +32,7 @@ export interface FleetServiceParts {
   readonly dispatch: Dispatch;
   readonly credentials: Credentials;
   readonly audit: Audit;
+  readonly pacer: Pacer;
 }
 
 const toJson = (resource: AnyResource): string => JSON.stringify(resource);
@@ -41,9 +43,19 @@ export function fleetService({
   dispatch,
   credentials,
   audit,
+  pacer,
 }: FleetServiceParts): WithShortcuts<typeof FleetService, "apply"> {
   const scopeOf = ({ requestHeader }: CallContext): Scope =>
     new Scope(credentials.authenticate(requestHeader.get("authorization")));
+
+  /** A method that runs when its caller has time to spend. */
+  const paced =
+    <I, O>(handle: (request: I, scope: Scope, call: Call) => Promise<O>) =>
+    (request: I, context: CallContext): Promise<O> => {
+      const scope = scopeOf(context);
+      const call = { caller: scope.caller, context };
+      return pacer.run(call, () => handle(request, scope, call));
+    };
 
   /** Makes a change in a caller's name. */
   async function change({ caller }: Scope, work: (fleet: Fleet) => Applied, verb?: string): Promise<Applied> {
@@ -65,23 +77,22 @@ export function fleetService({
   }
 
   return {
-    async apply({ resources, programs, dryRun: isDry }, context) {
-      const scope = scopeOf(context);
+    apply: paced(async ({ resources, programs, dryRun: isDry }, scope, call) => {
       const written = resources.map((text, at) => within([at], () => parseJson(text)));
       const manifests = scope.manifests(written, programs, ledger);
       if (isDry) {
-        const { signal } = context;
-        const { plan, ...applied } = await writer.read((fleet) => dryRun(fleet, manifests, { programs, signal }));
+        const { plan, ...applied } = await pacer.dryRun(call, (signal) =>
+          writer.read((fleet) => dryRun(fleet, manifests, { programs, signal })),
+        );
         return { ...applied, plan: JSON.stringify(scope.preview(plan)) };
       }
       return change(scope, (fleet) => {
         for (const program of programs) fleet.programs.add(program);
         return apply(fleet, manifests);
       });
-    },
+    }),
 
-    async delete({ references, ignoreNotFound }, context) {
-      const scope = scopeOf(context);
+    delete: paced(async ({ references, ignoreNotFound }, scope) => {
       const allowed = references.map((reference, at) => within([at], () => scope.writing(reference)));
       const deleted = await writer.write((fleet) => remove(fleet, allowed, ignoreNotFound));
       audit(
@@ -89,22 +100,23 @@ export function fleetService({
         deleted.map((reference) => ({ ...reference, verb: "deleted" })),
       );
       return { deleted };
-    },
+    }),
 
-    async edit(request, context) {
-      const scope = scopeOf(context);
+    edit: paced(async (request, scope) => {
       const asked = parseShape(edit, parseJson(request.edit));
       const allowed = request.references.map((reference) => scope.writing(reference));
       return change(scope, (fleet) => applyEdit(fleet, allowed, asked), asked.verb);
-    },
+    }),
 
-    list({ reference, selector }, context) {
-      const selection = new Selection(scopeOf(context), reference, selector);
+    list: paced(async ({ reference, selector }, scope) => {
+      const selection = new Selection(scope, reference, selector);
       return { resources: selection.in(ledger).map(toJson), revision: BigInt(ledger.revision) };
-    },
+    }),
 
     async *watch({ reference, selector }, context) {
-      yield* watch(ledger, new Selection(scopeOf(context), reference, selector), context.signal);
+      const scope = scopeOf(context);
+      const pages = watch(ledger, new Selection(scope, reference, selector), context.signal);
+      yield* pacer.stream({ caller: scope.caller, context }, pages);
     },
 
     async sync(_request, { signal }) {
@@ -119,33 +131,33 @@ export function fleetService({
       return { behind: names.filter((name) => !dispatch.sessionOf(name)?.isAble).sort() };
     },
 
-    async inspect({ reference, entries }, context) {
-      const scope = scopeOf(context);
+    inspect: paced(async ({ reference, entries }, scope, call) => {
       const selection = new Selection(scope, reference);
       if (scope.tenant !== undefined && selection.reference.kind === "P4Target")
         throw scope.denied("only an admin may read a target's counters");
-      const inspections = await inspect(selection.requireIn(ledger), dispatch, writer.fleet.programs);
+      const pace = <T>(work: () => T): Promise<T> => pacer.run(call, async () => work());
+      const inspections = await inspect(selection.requireIn(ledger), dispatch, writer.fleet.programs, pace);
       // Those with counters are wanted in any case.
       const brief = inspections.map((each) => ({
         ...each,
         entries: each.entries?.filter(({ packets }) => packets !== undefined),
       }));
-      return { json: JSON.stringify(entries ? inspections : brief) };
-    },
+      return { json: await pace(() => JSON.stringify(entries ? inspections : brief)) };
+    }),
 
-    explain({ reference }, context) {
-      const wanted = scopeOf(context).writing({ ...reference, kind: "NetworkFunction" });
+    explain: paced(async ({ reference }, scope) => {
+      const wanted = scope.writing({ ...reference, kind: "NetworkFunction" });
       const nf = writer.fleet.get("NetworkFunction", wanted.name, wanted.namespace);
       if (!nf) throw notFound(wanted);
       return { json: JSON.stringify(writer.read((fleet) => explain(fleet, nf))) };
-    },
+    }),
 
-    survey({ target, namespace: asked }, context) {
-      const { namespace = DEFAULT_NAMESPACE } = scopeOf(context).reading({ kind: "NetworkFunction", namespace: asked });
+    survey: paced(async ({ target, namespace: asked }, scope) => {
+      const { namespace = DEFAULT_NAMESPACE } = scope.reading({ kind: "NetworkFunction", namespace: asked });
       const session = dispatch.sessionOf(target);
       const { assignment, blobs, legend } = writer.read((fleet) => survey(fleet, { target, namespace }, session));
       return { assignment, blobs: Object.fromEntries(blobs), json: JSON.stringify(legend) };
-    },
+    }),
   };
 }
 

@@ -30,11 +30,15 @@ export interface Inspection extends Partial<LiveState> {
 
 type Ask = (target: string, uid?: string) => Promise<AnswerRequest>;
 
+/** An NF's entries are costly to decode, so that is left for when the caller has time to spend. */
+type Undecoded = () => Partial<Inspection>;
+
 /** Reads live counters and entries, asking each target as seldom as it can. */
-export function inspect(
+export async function inspect(
   resources: readonly AnyResource[],
   dispatch: Dispatch,
   programs: Programs,
+  pace: <T>(work: () => T) => Promise<T>,
 ): Promise<Inspection[]> {
   const asked = new Map<string, Promise<AnswerRequest>>();
   const ask: Ask = (target, uid = "") => {
@@ -45,21 +49,26 @@ export function inspect(
     asked.set(`${target} ${uid}`, answer);
     return answer;
   };
-  const read = async (resource: AnyResource): Promise<Partial<Inspection>> => {
+  const read = async (resource: AnyResource): Promise<Partial<Inspection> | Undecoded> => {
     if (resource.kind === "FlowRule") return { traffic: await ruleCounters(resource, ask) };
     if (resource.kind === "NetworkFunction") return functionState(resource, ask, programs);
     if (resource.kind === "P4Target") return { losses: lossesOf(await ask(resource.metadata.name), "") };
     throw invalid(`a ${resource.kind} has no counters; name a NetworkFunction, a FlowRule or a P4Target`);
   };
-  return Promise.all(
-    resources.map(async (resource) => {
-      const live = await read(resource).catch((error: unknown) => {
+  const readings = await Promise.all(
+    resources.map(async (resource) => ({
+      about: { kind: resource.kind, namespace: resource.metadata.namespace, name: resource.metadata.name },
+      live: await read(resource).catch((error: unknown) => {
         if (error instanceof FleetError && error.code === "unavailable") return { error: error.message };
         throw error;
-      });
-      return { kind: resource.kind, namespace: resource.metadata.namespace, name: resource.metadata.name, ...live };
-    }),
+      }),
+    })),
   );
+  const inspections: Inspection[] = [];
+  for (const { about, live } of readings) {
+    inspections.push({ ...about, ...(typeof live === "function" ? await pace(live) : live) });
+  }
+  return inspections;
 }
 
 async function ruleCounters({ metadata, status }: FlowRule, ask: Ask): Promise<RuleCounters> {
@@ -79,11 +88,11 @@ async function functionState(
   { metadata, status }: NetworkFunction,
   ask: Ask,
   programs: Programs,
-): Promise<Partial<Inspection>> {
+): Promise<Partial<Inspection> | Undecoded> {
   if (!status.loaded) return { error: `${metadata.name} is ${status.phase}, and on no switch` };
   const { p4info } = programs.resolve(status.loaded.program);
   const answer = await ask(status.loaded.target, metadata.uid);
-  return { ...liveState(p4info, unpackEntities(answer.entities)), losses: lossesOf(answer, metadata.uid) };
+  return () => ({ ...liveState(p4info, unpackEntities(answer.entities)), losses: lossesOf(answer, metadata.uid) });
 }
 
 function lossesOf({ losses }: AnswerRequest, uid: string): Record<string, number> {

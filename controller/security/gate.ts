@@ -8,9 +8,11 @@ export interface Limits {
   readonly requestBytes: number;
   /** For each tenant's or agent's token. Twice as many may come in a burst. */
   readonly callsPerSecond: number;
+  /** How much of the controller's time the calls of each tenant's token may take, from 0 to 1. */
+  readonly timeShare: number;
 }
 
-export const DEFAULT_LIMITS: Limits = { requestBytes: 128 << 20, callsPerSecond: 100 };
+export const DEFAULT_LIMITS: Limits = { requestBytes: 128 << 20, callsPerSecond: 100, timeShare: 0.25 };
 
 const MOST_OPEN_CALLS = 128;
 /** An agent fetches a large config in many calls, and a whole fleet may join with one token at once. */

@@ -1,0 +1,68 @@
+import { setImmediate } from "node:timers/promises";
+import { expect, test } from "vitest";
+import { connectTo, list } from "../../../cli/client.ts";
+import { Pacer } from "../../../controller/security/pacer.ts";
+import { issue, startLoneController, submitting } from "../../support/lone-controller.ts";
+import { nf } from "../../support/manifests.ts";
+
+const callBy = (role, signal = new AbortController().signal) => ({ caller: { role }, context: { signal } });
+
+const busyFor = (ms) => async () => {
+  for (const endMs = performance.now() + ms; performance.now() < endMs; );
+};
+
+/** Its burst is 40 ms, and each ms of debt takes 100 to pay. */
+const SMALL_SHARE = 0.01;
+
+test("calls that come together take no more than their token's share, and none is refused", async () => {
+  const [pacer, call, startMs] = [new Pacer(0.05), callBy("tenant"), performance.now()];
+  await Promise.all(Array.from({ length: 6 }, () => pacer.run(call, busyFor(50))));
+  // Of the 250 ms before the last one starts, 200 are the burst.
+  expect(performance.now() - startMs).toBeGreaterThan(50 / 0.05);
+});
+
+test("a token in debt holds up nobody else, and its call is dropped when it hangs up", async () => {
+  const [pacer, hangUp] = [new Pacer(SMALL_SHARE), new AbortController()];
+  const [red, admin] = [callBy("tenant", hangUp.signal), callBy("admin")];
+  for (const call of [red, admin]) await pacer.run(call, busyFor(200));
+  const ran = [];
+  const waiting = pacer.run(red, async () => ran.push("red"));
+  await pacer.run(callBy("tenant"), async () => ran.push("blue"));
+  await pacer.run(admin, async () => ran.push("admin"));
+  hangUp.abort();
+  await expect(waiting).rejects.toMatchObject({ code: "deadline_exceeded" });
+  expect(ran).toEqual(["blue", "admin"]);
+});
+
+test("tenants' dry runs go one at a time and in turns, and an admin's does not wait for them", async () => {
+  const [pacer, red, blue] = [new Pacer(1), callBy("tenant"), callBy("tenant")];
+  const log = [];
+  const logging = (name) => async () => {
+    log.push(`${name} starts`);
+    await setImmediate();
+    log.push(`${name} ends`);
+    if (name === "red") throw new Error("refused");
+  };
+  const runs = [red, red, blue].map((call) => pacer.dryRun(call, logging(call === red ? "red" : "blue")));
+  await pacer.dryRun(callBy("admin"), async () => expect(log).not.toContain("red ends"));
+  await Promise.allSettled(runs);
+  expect(log).toEqual(["red", "blue", "red"].flatMap((name) => [`${name} starts`, `${name} ends`]));
+});
+
+test("a costly dry run makes its tenant wait for every kind of call, and no other", async () => {
+  const { admin, logLines } = await startLoneController({ limits: { timeShare: 1e-5 } });
+  const [red, blue] = await Promise.all(
+    ["red", "blue"].map(async (name) => connectTo(await issue(admin, { name, role: "tenant", namespace: name }))),
+  );
+  await submitting(red)([nf("a")], { dryRun: true });
+  const [reference, soon] = [{ kind: "nf", name: "a" }, { timeoutMs: 300 }];
+  const calls = [
+    red.apply({ dryRun: true }, soon),
+    red.apply({}, soon),
+    ...["list", "explain", "inspect", "survey", "delete", "edit"].map((method) => red[method]({ reference }, soon)),
+    red.watch({ reference }, soon)[Symbol.asyncIterator]().next(),
+  ];
+  for (const { reason } of await Promise.allSettled(calls)) expect(reason?.message).toMatch(/timed out|out of time/);
+  expect(await list(blue, { kind: "nf" })).toEqual([]);
+  expect(logLines.join()).not.toContain("a call failed");
+});
