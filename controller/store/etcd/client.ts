@@ -11,7 +11,7 @@ const PAGE_KEYS = 2000n;
 const RETRY_MS = 50;
 const GIVE_UP_MS = 15_000;
 
-/** After any other, a call may or may not have had its effect. */
+/** Another try would get the same answer, or add to the load. */
 const REFUSALS = [
   status.INVALID_ARGUMENT,
   status.NOT_FOUND,
@@ -21,12 +21,15 @@ const REFUSALS = [
   status.UNAUTHENTICATED,
 ];
 
-/** etcd has answered that it will not do something. */
+/** A call that is sure to have had no effect. After any other error, it may or may not have had one. */
 export class EtcdRefusal extends FleetError {}
 
-function refusalOf(details: string): EtcdRefusal {
-  const remedy = details.includes("space exceeded") ? "; compact and defragment etcd, and disarm its alarm" : "";
-  return new EtcdRefusal("unavailable", `etcd refused: ${details}${remedy}`);
+function refusalOf(details: string, isFirstTry: boolean): FleetError {
+  const message = `etcd refused: ${details}`;
+  // etcd says that it is out of space for the very transaction that fills it, and yet keeps that one.
+  if (details.includes("space exceeded"))
+    return new FleetError("unavailable", `${message}; compact and defragment etcd, and disarm its alarm`);
+  return isFirstTry ? new EtcdRefusal("unavailable", message) : new FleetError("unavailable", message);
 }
 
 export interface CallOptions {
@@ -62,13 +65,13 @@ export class EtcdClient {
     { timeoutMs = 5000, signal = AbortSignal.timeout(GIVE_UP_MS) }: CallOptions = {},
   ): Promise<MessageShape<O>> {
     let cause = "it was too slow";
-    while (!signal.aborted && !this.#closing.signal.aborted) {
+    for (let tries = 0; !signal.aborted && !this.#closing.signal.aborted; tries++) {
       const member = this.#preferred;
       try {
         return await this.#attempt(member, method, request, timeoutMs);
       } catch (error) {
         const { code, details } = error as ServiceError;
-        if (REFUSALS.includes(code)) throw refusalOf(details);
+        if (REFUSALS.includes(code)) throw refusalOf(details, tries === 0);
         cause = details;
         this.#preferred = (member + 1) % this.#members.length;
         await sleep(RETRY_MS);

@@ -1,10 +1,9 @@
 import { FleetError } from "../../../p4/fleet-error.ts";
 import { KV } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
-import { decodeJson } from "../records.ts";
-import { type Header, type Home, requireFormat } from "../store.ts";
+import type { Home } from "../store.ts";
 import type { EtcdAddress } from "./address.ts";
 import { EtcdClient } from "./client.ts";
-import { keysUnder, LeadersStore } from "./leaders-store.ts";
+import { keysUnder, LeadersStore, readHeader } from "./leaders-store.ts";
 import { type Lease, takeLease } from "./lease.ts";
 import { get, isAbsent, put } from "./operations.ts";
 import { joinPieces } from "./pieces.ts";
@@ -17,8 +16,7 @@ export async function openEtcd(address: EtcdAddress): Promise<Home> {
   const client = new EtcdClient(address);
   const keys = keysUnder(address.prefix);
   try {
-    const [header] = await client.range(keys.header, QUICK);
-    if (header) requireFormat(decodeJson<Header>(header.value).format, `the store in etcd under ${address.prefix}`);
+    await readHeader(client, QUICK);
   } catch (error) {
     client.close();
     throw error;
@@ -55,7 +53,12 @@ export async function openEtcd(address: EtcdAddress): Promise<Home> {
       const held = await liveLease();
       const [leader] = await client.range(keys.leader, QUICK);
       const winner = leader ?? (await putIfAbsent(keys.leader, Buffer.of(), held.id));
-      return winner.lease === held.id ? LeadersStore.open(client, held) : undefined;
+      if (winner.lease !== held.id) return undefined;
+      return LeadersStore.open(client, held).catch(async (error: unknown) => {
+        // Holding on to the leader's key would keep out a controller that can open the store.
+        await held.end(new FleetError("unavailable", "this controller cannot open the store"));
+        throw error;
+      });
     },
 
     async close() {

@@ -3,8 +3,8 @@ import { FleetError, messageOf } from "../../../p4/fleet-error.ts";
 import { inTurn } from "../../../p4/in-turn.ts";
 import { KV, TxnRequestSchema } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
 import { decodeJson, encodeJson } from "../records.ts";
-import { type Header, nextTerm, type Records, type Store, type Writes } from "../store.ts";
-import { type EtcdClient, EtcdRefusal } from "./client.ts";
+import { type Header, nextTerm, type Records, requireFormat, type Store, type Writes } from "../store.ts";
+import { type CallOptions, type EtcdClient, EtcdRefusal } from "./client.ts";
 import type { Lease } from "./lease.ts";
 import { endOf, get, holds, inTransactions, isAbsent, isLeasedTo, type Operation, put, remove } from "./operations.ts";
 import { joinPieces, operationsFor, piecesIn } from "./pieces.ts";
@@ -18,6 +18,14 @@ export const keysUnder = (prefix: string): Record<"header" | "leader" | "members
   journal: `${prefix}journal/`,
   records: `${prefix}records/`,
 });
+
+/** The stored header, if there is one. A format that this release does not read is refused. */
+export async function readHeader(client: EtcdClient, options: CallOptions): Promise<Uint8Array | undefined> {
+  const { prefix } = client.address;
+  const [header] = await client.range(keysUnder(prefix).header, options);
+  if (header) requireFormat(decodeJson<Header>(header.value).format, `the store in etcd under ${prefix}`);
+  return header?.value;
+}
 
 interface EtcdHeader extends Header {
   /** Rises with every transaction, so that none can take effect twice or out of turn. */
@@ -53,11 +61,9 @@ export class LeadersStore implements Store {
   }
 
   static async open(client: EtcdClient, lease: Lease): Promise<Store> {
-    const keys = keysUnder(client.address.prefix);
     const options = { signal: lease.lost };
-    const [header] = await client.range(keys.header, options);
-    const store = new LeadersStore(client, lease, header?.value);
-    const journal = (await client.range(keys.journal, options)).slice(0, store.#header.journal ?? 0);
+    const store = new LeadersStore(client, lease, await readHeader(client, options));
+    const journal = (await client.range(store.#keys.journal, options)).slice(0, store.#header.journal ?? 0);
     await store.#carryOut(journal.map(({ value }) => fromBinary(TxnRequestSchema, value).success));
     return store;
   }
@@ -76,6 +82,8 @@ export class LeadersStore implements Store {
         this.#keys.records,
         await this.client.range(this.#keys.records, { signal: this.lost, timeoutMs: 30_000 }),
       );
+      // Another leader may have written between two pages.
+      this.lost.throwIfAborted();
       this.#countPieces(records);
       return { revision: this.#header.revision, records };
     });
@@ -113,8 +121,6 @@ export class LeadersStore implements Store {
     const { header: key, leader } = this.#keys;
     const header = { ...this.#header, ...change, step: (this.#header.step ?? 0) + 1 };
     const bytes = encodeJson(header);
-    // A refusal may answer the second try of one that went through, so its number is not used again.
-    this.#header = { ...this.#header, step: header.step };
     const request = {
       compare: [isLeasedTo(leader, this.lease.id), this.#stored ? holds(key, this.#stored) : isAbsent(key)],
       success: [...operations, put(key, bytes)],
@@ -123,8 +129,7 @@ export class LeadersStore implements Store {
     const answer = await this.client
       .call(KV.method.txn, request, { signal: this.lost, timeoutMs: 2000 })
       .catch((error: unknown) => {
-        // etcd says that it is out of space for the very transaction that fills it, and yet keeps that one.
-        if (error instanceof EtcdRefusal && !error.message.includes("space exceeded")) throw error;
+        if (error instanceof EtcdRefusal) throw error;
         return this.#giveUp(error);
       });
     // A try whose answer was lost may have succeeded.

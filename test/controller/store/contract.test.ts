@@ -2,6 +2,7 @@ import { randomBytes, randomUUID } from "node:crypto";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { backUp, readBackup, restore } from "../../../controller/store/backup.ts";
 import { EtcdClient } from "../../../controller/store/etcd/client.ts";
+import { put } from "../../../controller/store/etcd/operations.ts";
 import { openHome } from "../../../controller/store/open.ts";
 import { digestOf } from "../../../p4/program.ts";
 import { KV } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
@@ -141,6 +142,18 @@ describe.skipIf(!hasEtcd)(`a leader in etcd${ETCD_NOTE}`, () => {
       await expect(first.commit(many(1, "late"))).rejects.toThrow();
     },
   );
+
+  test("does not take over a store that a newer release has migrated, and leaves the lead to one that can", async () => {
+    const place = placeIn("etcd");
+    const standby = await place.open();
+    const client = new EtcdClient({ members: etcd.members, prefix: "/" });
+    onTestFinished(() => client.close());
+    const header = Buffer.from(JSON.stringify({ format: 2, id: "newer", epoch: 5, revision: 9 }));
+    await client.call(KV.method.txn, { success: [put(`${place.prefix}header`, header)] });
+
+    await expect(standby.lead()).rejects.toThrow(/has format 2.*upgrade p4fleet/);
+    expect((await client.range(place.prefix)).map(({ value }) => `${Buffer.from(value)}`)).toEqual([`${header}`]);
+  });
 
   test("is fenced by etcd itself when its key has gone, and is not troubled by compaction", async () => {
     const place = placeIn("etcd");
