@@ -1,5 +1,6 @@
 import type { Allocation, Lease } from "../resources/lease.ts";
 import type { NetworkFunction } from "../resources/network-function.ts";
+import { DEFAULT_NAMESPACE } from "../resources/resource.ts";
 import { ROUNDING } from "../scheduler/filters/resources.ts";
 import type { Amounts, Claim, Host } from "../scheduler/framework.ts";
 import type { Fleet } from "../state/fleet.ts";
@@ -33,8 +34,9 @@ export interface Occupancy {
   charges(nf: Claim): Amounts;
 }
 
-const instanceIn = ({ reservation, lease }: Hold): string =>
-  `an instance in reservation ${reservation} of lease ${lease}`;
+/** It is a key too, so it must differ for namesakes in two namespaces. */
+const instanceIn = ({ reservation, lease, namespace }: Hold): string =>
+  `an instance in reservation ${reservation} of lease ${lease}${namespace === DEFAULT_NAMESPACE ? "" : ` in ${namespace}`}`;
 
 /** An NF takes from its instance what the reservation lists, and anything else from the unreserved room. */
 export function createOccupancy(target: Host, holds: readonly Hold[], present: readonly Claim[] = []): Occupancy {

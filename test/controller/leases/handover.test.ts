@@ -53,6 +53,20 @@ describe("a reservation", () => {
     ]);
   });
 
+  test("keeps its own instances beside a namesake of another namespace on the same target", async () => {
+    const rig = new Rig({ s1: 8 });
+    const inOther = (each) => ({ ...each, metadata: { ...each.metadata, namespace: "other" } });
+    const booked = lease("l", "now-14:00", [slots("r", 1)]);
+    await rig.apply(booked, inOther(booked));
+    const holders = ["a", "b"].map((name) => nf(name, { reservation: "r" }));
+    await rig.apply(...holders);
+    await rig.apply(...holders.map(inOther));
+    const phasesIn = (namespace: string) =>
+      ["a", "b"].map((name) => rig.get("NetworkFunction", name, namespace).status.phase);
+    expect(phasesIn("default")).toEqual(["Running", "Pending"]);
+    expect(phasesIn("other")).toEqual(["Running", "Pending"]);
+  });
+
   test("evicts its NFs when its lease is deleted", async () => {
     const rig = new Rig({ s1: 8 });
     await rig.apply(lease("l", "now-14:00", [hosts("r")]), nf("holder", { reservation: "r" }));
