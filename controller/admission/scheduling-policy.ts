@@ -1,4 +1,4 @@
-import { invalid } from "../../p4/fleet-error.ts";
+import { invalid, within } from "../../p4/fleet-error.ts";
 import { suggest } from "../../p4/suggest.ts";
 import { ALL, type Rule, raisedFlags, type SchedulingPolicy } from "../resources/scheduling-policy.ts";
 import { FILTERS, WEIGHERS } from "../scheduler/catalogue.ts";
@@ -7,6 +7,11 @@ import { type Setting, settingsOf } from "../scheduler/policy/settings.ts";
 import { windowsOverlap } from "../scheduler/policy/time-window.ts";
 import { same } from "../state/same.ts";
 import type { Admission, Context } from "./admission.ts";
+
+const LISTS = {
+  filter: { field: "Filters", catalogue: FILTERS, shortcoming: "scores nothing" },
+  weigher: { field: "Weighers", catalogue: WEIGHERS, shortcoming: "rules nothing out" },
+};
 
 /** A setting, with where it is written. */
 interface Clause {
@@ -21,7 +26,7 @@ export const admitSchedulingPolicy: Admission<"SchedulingPolicy"> = {
     const { fleet } = context;
     const own = clausesOf(policy);
     for (const clause of own) checkClause(clause, context);
-    checkFlags(policy);
+    checkFlags(policy, context);
 
     const others = fleet.list("SchedulingPolicy").filter(({ metadata }) => metadata.uid !== policy.metadata.uid);
     const earlier = new Map<string, Clause[]>();
@@ -57,18 +62,30 @@ function checkClause({ at, rule: { target }, setting }: Clause, { fleet, warn }:
   } else if (target !== ALL && !isLabelled("aggregate", target)) {
     warn(`no target has the label aggregate=${target} yet`);
   }
-  if (setting.kind !== "filter" && setting.kind !== "weigher") return;
-  const [catalogue, name] = setting.kind === "filter" ? [FILTERS, setting.value] : [WEIGHERS, setting.name];
-  if (catalogue.find(name)) return;
-  throw invalid(
-    `there is no ${setting.kind} called ${name}, built in or from --plugin; ${suggest(name, catalogue.names())}`,
-    [...path, "effect"],
-  );
+  if (setting.kind === "filter") within([...path, "effect"], () => checkName("filter", setting.value, warn));
+  if (setting.kind === "weigher") within([...path, "effect"], () => checkName("weigher", setting.name, warn));
+}
+
+/** The catalogue ignores suffixes, so under Filters `ram_weigher` is taken for `ram_filter`. */
+function checkName(kind: keyof typeof LISTS, name: string, warn: Context["warn"]): void {
+  const otherKind = kind === "filter" ? "weigher" : "filter";
+  const [own, other] = [LISTS[kind], LISTS[otherKind]];
+  const move = other.catalogue.find(name) && `move it to ${other.field}`;
+  if (!own.catalogue.find(name)) {
+    const remedy = move ?? suggest(name, own.catalogue.names());
+    throw invalid(`there is no ${kind} called ${name}, built in or from --plugin; ${remedy}`);
+  }
+  if (move && name.toLowerCase().endsWith(otherKind))
+    warn(`${name} is under ${own.field}, so it is taken for a ${kind} and ${own.shortcoming}; ${move}`);
 }
 
 /** A misspelt flag would raise nothing, in silence. */
-function checkFlags(policy: SchedulingPolicy): void {
-  const used = policy.spec.rules.flatMap((rule) => flagOf(rule) ?? []);
+function checkFlags(policy: SchedulingPolicy, { warn }: Context): void {
+  const { rules, flags = {} } = policy.spec;
+  const used = [...new Set(rules.flatMap((rule) => flagOf(rule) ?? []))];
+  // A list names only the flags that are raised, so it says nothing of the others.
+  for (const flag of Array.isArray(flags) ? [] : used.filter((each) => !Object.hasOwn(flags, each)))
+    warn(`the flag ${flag} is not in spec.flags, so its rules are off; set it there to true or false`);
   const idle = raisedFlags(policy).find((flag) => !used.includes(flag));
   if (idle === undefined) return;
   const remedy = used.length > 0 ? suggest(idle, used) : "remove it";

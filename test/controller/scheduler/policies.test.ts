@@ -170,6 +170,32 @@ describe("admission", () => {
     expect(() => zones().submit(policy(rules))).toThrow(message);
   });
 
+  test.each([
+    [{ Filters: ["ram_weigher"] }, [/^ram_weigher is under Filters.*scores nothing; move it to Weighers$/]],
+    [{ Weighers: ["DiskFilter"] }, [/^DiskFilter is under Weighers.*rules nothing out; move it to Filters$/]],
+    [{ Filters: ["ram", "ram_filter"], Weighers: ["ram", "RAMWeigher"] }, []],
+  ])("warns of a name in %j only if its suffix belongs in the other list", async (effect, warnings) => {
+    expect(await zones().apply(policy([rule("all", effect)]))).toEqual(
+      warnings.map((each) => expect.stringMatching(each)),
+    );
+  });
+
+  test("says which list a name belongs in, when only the other has it", () => {
+    expect(() => zones().submit(policy([rule("all", { Filters: ["load_weigher"] })]))).toThrow(/move it to Weighers/);
+  });
+
+  test.each([
+    [undefined, 1],
+    [{ strom: false }, 1],
+    [{ storm: false }, 0],
+    [[], 0],
+  ])("with the flags %j, gives %i warnings of rules that wait for the flag storm", async (flags, count) => {
+    const rules = ["FirstFit", { Weighers: ["ram"] }].map((effect) => rule("all", effect, { flag: "storm" }));
+    expect(await zones().apply(policy(rules, { flags }))).toEqual(
+      Array(count).fill(expect.stringMatching(/flag storm is not in spec.flags/)),
+    );
+  });
+
   test("refuses a rule that contradicts another policy's, and a flag that no rule has", async () => {
     const rig = zones();
     await rig.apply(policy([rule("all", "FirstFit")], {}, "old"));
