@@ -28,8 +28,9 @@ export function withConfigFlag(command: Command): Command {
 export function withClientFlags(command: Command): Command {
   return withConfigFlag(command)
     .option("-n, --namespace <name>", "the namespace (default: the config file's, or default)")
-    .hook("preAction", () => {
-      command.setOptionValue("homeNamespace", homeNamespace(command.getOptionValue("config")));
+    .hook("preAction", (_, acting) => {
+      // `rollout` takes --config on either side of its own verb.
+      command.setOptionValue("homeNamespace", homeNamespace(acting.optsWithGlobals().config));
     });
 }
 

@@ -9,6 +9,8 @@ import { Unfinished } from "./exit.ts";
 import { Progress } from "./print/progress.ts";
 import { label } from "./queries.ts";
 
+/** Even `--timeout 0` must leave time to look once. */
+export const LEAST_WAIT_MS = 1000;
 const REDIAL_MS = 250;
 const MOST_TARGETS_NAMED = 5;
 

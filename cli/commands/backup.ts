@@ -22,6 +22,8 @@ export function define(command: Command): void {
     .action(async (file: string, flags: ClientFlags & StoreFlags) => {
       const bytes = await (flags.data || flags.store ? fromStore(flags) : fromController(flags));
       const { records, revision } = await readBackup(bytes, file);
+      if (flags.store && records.size === 0)
+        throw new FleetError("not_found", `there is no store in etcd under ${flags.store.prefix}; check --store`);
       await save(file, bytes);
       const count = [...records.keys()].filter((key) => key.startsWith(RESOURCES)).length;
       console.log(`saved ${count} resources, at revision ${revision}, to ${file}`);

@@ -24,7 +24,7 @@ export function define(command: Command): void {
   withSelectionFlags(command)
     .description("delete resources and what they own, all of them or none")
     .argument("[kind...]", "KIND NAME..., or KIND/NAME...")
-    .addOption(filesFlag())
+    .addOption(filesFlag().conflicts("selector"))
     .option("--all", "every resource of the kind")
     .option("--ignore-not-found", "take it for done if one does not exist")
     .option("--wait", "return when the switches have let go of them", true)

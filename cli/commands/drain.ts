@@ -7,7 +7,7 @@ import { chosenTargets, type EditFlags, sendEdit, withEditFlags } from "../edit.
 import { Unfinished } from "../exit.ts";
 import { timeoutFlag } from "../flags.ts";
 import { label } from "../queries.ts";
-import { follow, waitUntilInEffect } from "../waiting.ts";
+import { follow, LEAST_WAIT_MS, waitUntilInEffect } from "../waiting.ts";
 
 interface Flags extends EditFlags {
   force?: true;
@@ -37,12 +37,13 @@ export function define(command: Command): void {
 
 /** Gives up early when nothing that is left can move. The controller goes on trying either way. */
 async function waitUntilEmpty(client: FleetClient, targets: ReadonlySet<string>, timeoutMs: number): Promise<void> {
-  const stuck = new AbortController();
-  const signal = AbortSignal.any([stuck.signal, AbortSignal.timeout(Math.max(timeoutMs, 1000))]);
+  const givingUp = new AbortController();
+  // Node 20 may collect an AbortSignal.timeout that only AbortSignal.any refers to, and then it never fires.
+  const deadline = setTimeout(() => givingUp.abort(), Math.max(timeoutMs, LEAST_WAIT_MS));
   let left: Map<string, string | undefined> | undefined;
   let timer: NodeJS.Timeout | undefined;
   try {
-    for await (const { resources } of follow(client, { kind: "NetworkFunction" }, signal)) {
+    for await (const { resources } of follow(client, { kind: "NetworkFunction" }, givingUp.signal)) {
       const all = [...resources.values()].filter((resource) => resource.kind === "NetworkFunction");
       const here = all.filter(({ status }) => status.placement && targets.has(status.placement.target));
       const earlier = left?.keys() ?? [];
@@ -50,13 +51,14 @@ async function waitUntilEmpty(client: FleetClient, targets: ReadonlySet<string>,
       for (const name of earlier) if (!left.has(name)) console.log(`${name} moved`);
       if (left.size === 0) return;
       if ([...left.values()].every(Boolean)) {
-        timer ??= setTimeout(() => stuck.abort(), STUCK_MS);
+        timer ??= setTimeout(() => givingUp.abort(), STUCK_MS);
       } else {
         clearTimeout(timer);
         timer = undefined;
       }
     }
   } finally {
+    clearTimeout(deadline);
     clearTimeout(timer);
   }
   const lines = [...(left ?? [])].map(([name, obstacle]) => `  ${name}: ${obstacle ?? "it is still being moved"}`);

@@ -11,7 +11,7 @@ import { asFlag, type ClientFlags, timeoutFlag, withClientFlags } from "../flags
 import { formatData } from "../print/data.ts";
 import { age, formatTable, printable } from "../print/table.ts";
 import { find, label, queriesFor } from "../queries.ts";
-import { follow, waitUntilInEffect } from "../waiting.ts";
+import { follow, LEAST_WAIT_MS, waitUntilInEffect } from "../waiting.ts";
 
 const KIND = "NetworkFunctionDeployment";
 const revision = asFlag<number>((text) => parseWhole(text, Number.MAX_SAFE_INTEGER));
@@ -54,12 +54,13 @@ async function named(client: FleetClient, words: readonly string[], flags: Clien
 
 async function status(client: FleetClient, deployment: Deployment, flags: { timeout: number }): Promise<void> {
   const reference = referenceTo(deployment);
+  const timeoutMs = Math.max(flags.timeout, LEAST_WAIT_MS);
   let said = "the controller did not answer";
-  for await (const { resources } of follow(client, reference, AbortSignal.timeout(Math.max(flags.timeout, 1000)))) {
+  for await (const { resources } of follow(client, reference, AbortSignal.timeout(timeoutMs))) {
     const [latest] = resources.values();
     if (latest?.kind !== KIND) throw new FleetError("not_found", `${label(reference)} has been deleted`);
     if (isCurrentlyTrue(latest, "Ready")) {
-      await waitUntilInEffect(client, [], Math.max(flags.timeout, 1000));
+      await waitUntilInEffect(client, [], timeoutMs);
       console.log(`${label(reference)} successfully rolled out`);
       return;
     }

@@ -1,0 +1,65 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { list } from "../../cli/client.ts";
+import { createProgram } from "../../cli/program.ts";
+import { writeAccess } from "../../controller/api/access-file.ts";
+import { ETCD_NOTE, hasEtcd, startEtcd } from "../support/etcd.ts";
+import { startFleet } from "../support/live-fleet.ts";
+import { issue, startLoneController } from "../support/lone-controller.ts";
+import { deployment, nf } from "../support/manifests.ts";
+import { scratchFolder } from "../support/scratch.ts";
+
+/** Runs a command in this process, and returns what it printed. */
+async function run(...args) {
+  const log = vi.spyOn(console, "log").mockImplementation(() => {});
+  try {
+    await (await createProgram(args[0])).parseAsync(args, { from: "user" });
+    return log.mock.calls.join("\n");
+  } finally {
+    log.mockRestore();
+  }
+}
+
+test("a drain ends at its timeout, even after a garbage collection", { timeout: 15_000 }, async () => {
+  const fleet = await startFleet("embedded", { switches: { s1: {}, s2: {} } });
+  await fleet.submit(deployment("fw", 1, {}, { minReadySeconds: 600 }));
+  await expect.poll(async () => (await fleet.list("NetworkFunction"))[0]?.status.placement?.target).toBe("s1");
+  setFlagsFromString("--expose-gc");
+  const collecting = setInterval(runInNewContext("gc"), 300);
+  onTestFinished(() => clearInterval(collecting));
+
+  const config = join(fleet.folder, "controller", "admin.json");
+  await expect(run("drain", "s1", "--timeout", "1s", "--config", config)).rejects.toThrow(/still being moved/);
+});
+
+test("rollout works in a tenant's own namespace, wherever --config stands", async () => {
+  const { admin, submit } = await startLoneController();
+  await submit([{ ...deployment("fw", 1), metadata: { name: "fw", namespace: "team" } }]);
+  const config = join(scratchFolder(), "tenant.json");
+  const access = await issue(admin, { name: "alice", role: "tenant", namespace: "team" });
+  writeAccess(config, { ...access, namespace: "team" });
+
+  expect(await run("rollout", "--config", config, "history", "fw")).toContain("REVISION");
+  expect(await run("rollout", "history", "fw", "--config", config)).toContain("REVISION");
+});
+
+test("delete refuses a selector beside files, and deletes nothing", async () => {
+  const { client, dataDir, submit } = await startLoneController();
+  await submit([nf("fw")]);
+  const folder = scratchFolder({ "fw.json": JSON.stringify(nf("fw")) });
+
+  const args = ["-f", folder, "-l", "app=other", "--config", join(dataDir, "admin.json")];
+  await expect(run("delete", ...args)).rejects.toThrow(/--filename.*cannot be used with.*--selector/);
+  expect(await list(client, { kind: "NetworkFunction" })).toHaveLength(1);
+});
+
+test.skipIf(!hasEtcd)(`a mistyped etcd prefix gives no empty backup${ETCD_NOTE}`, async () => {
+  const etcd = await startEtcd();
+  onTestFinished(etcd.stop);
+  const file = join(scratchFolder(), "fleet.gz");
+  await expect(run("backup", file, "--store", `etcd://${etcd.members}/typo`)).rejects.toThrow(/no store.*\/typo\//);
+  expect(existsSync(file)).toBe(false);
+});
