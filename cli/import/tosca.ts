@@ -93,7 +93,7 @@ function programOf(vdu: Part, { input, inputs, warnings }: Reading): string {
   const artifact = artifacts.find((each) => /Image/.test(String(each.get("type").value)));
   const part = artifact?.get("file") ?? property;
   const given = input.programs.get(vdu.name) ?? input.programs.get(String(inputs.valueIfGiven(part)));
-  if (given !== undefined) return given;
+  if (given !== undefined) return given.startsWith(BUILTIN_PREFIX) ? given : absolute(given);
 
   const image = inputs.valueOf(part);
   const remedy = `name its P4 program with --program ${vdu.name}=P4FILE`;
@@ -104,10 +104,11 @@ function programOf(vdu: Part, { input, inputs, warnings }: Reading): string {
     warnings.push(`${part.where}: the image ${image} does not look like a P4 program; ${remedy}`);
     return image;
   }
-  // The manifests may be saved anywhere.
-  const source = relativeTo(input.source, image);
-  return isUrl(source) ? source : resolve(source);
+  return absolute(relativeTo(input.source, image));
 }
+
+/** The manifests may be saved anywhere. */
+const absolute = (source: string): string => (isUrl(source) ? source : resolve(source));
 
 function reservationOf(vdu: Part, { inputs }: Reading): string | undefined {
   // The second spelling is in the specification's own example.

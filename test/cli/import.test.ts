@@ -76,6 +76,11 @@ describe("the TOSCA importer", () => {
     }
   });
 
+  test("gives a --program by its whole path, since the manifests may be saved anywhere", () => {
+    const [{ template }] = convert(SPECIFIED, PARAMETERS, { VDU_RSV: "mine.p4" }).specs;
+    expect(template.spec.p4File).toBe(`${process.cwd()}/mine.p4`);
+  });
+
   test("lists a misspelt key as skipped", () => {
     expect(convert(SPECIFIED.replace("default_instances", "default_instance")).skipped).toEqual([
       "vnfd.yaml:27: default_instance",
