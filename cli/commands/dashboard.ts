@@ -8,14 +8,13 @@ import { DASHBOARD_PATH } from "../../controller/dashboard/pages.ts";
 import { FleetError, messageOf } from "../../p4/fleet-error.ts";
 import { defaultPath, findAccess } from "../access.ts";
 import { connectTo } from "../client.ts";
-import type { ClientFlags } from "../flags.ts";
+import { type ClientFlags, withConfigFlag } from "../flags.ts";
 
 const OPENERS: Partial<Record<NodeJS.Platform, string>> = { darwin: "open", win32: "explorer" };
 
 export function define(command: Command): void {
-  command
+  withConfigFlag(command)
     .description("print the address of the live map, with your token in it")
-    .option("--config <file>", "the controller's admin.json (default: $P4FLEET_CONFIG, or the default folder's)")
     .option("-n, --namespace <name>", "show only this namespace (default: all that the token may see)")
     .option("--open", "also open it, with $BROWSER or the desktop's browser")
     .addHelpText("after", "\nExample:\n  p4fleet dashboard --open")

@@ -8,6 +8,7 @@ import { startEmbeddedSwitch } from "../../bmv2/switch/embedded-switch.ts";
 import { openInterfaces } from "../../bmv2/switch/linux/interfaces.ts";
 import { DEFAULT_DROP_PORT } from "../../bmv2/switch/p4runtime/pipeline.ts";
 import { invalid, messageOf } from "../../p4/fleet-error.ts";
+import { EXIT } from "../exit.ts";
 
 interface Flags {
   interface?: Map<number, string>;
@@ -25,7 +26,6 @@ interface Flags {
   priorityQueues: number;
 }
 
-const BAD_USAGE = 2;
 const LAST_PORT = 511;
 /** One kind of loss is logged at most this often. */
 const QUIET_MS = 10_000;
@@ -122,7 +122,7 @@ function parseFlags(args: string[]): Flags | undefined {
     return command.opts<Flags>();
   } catch (error) {
     if (!(error instanceof CommanderError)) throw error;
-    if (error.exitCode !== 0) process.exitCode = BAD_USAGE;
+    if (error.exitCode !== 0) process.exitCode = EXIT.usage;
     return undefined;
   }
 }

@@ -1,7 +1,8 @@
-import { availableSwitchKinds, type SwitchKind } from "../../bmv2/lab/local-switch.ts";
+import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { isRunning } from "../../controller/resources/network-function.ts";
 import { FleetError } from "../../p4/fleet-error.ts";
 import { packagePath } from "../../p4/package-path.ts";
+import { chooseSwitch } from "../choose-switch.ts";
 import { list } from "../client.ts";
 import { interrupted } from "../exit.ts";
 import { loadManifests } from "../input/manifests.ts";
@@ -41,13 +42,7 @@ const DESCRIPTIONS: Record<SwitchKind, string> = {
 };
 
 export async function runDemo(wanted: SwitchKind | undefined): Promise<void> {
-  const kind = wanted ?? availableSwitchKinds().at(-1) ?? "embedded";
-  if (!availableSwitchKinds().includes(kind)) {
-    throw new FleetError(
-      "failed_precondition",
-      "simple_switch_grpc is not on PATH; install BMv2, or use --switch embedded",
-    );
-  }
+  const kind = chooseSwitch(wanted);
   console.log(`Starting a controller, and three agents and switches.\nSwitch: ${DESCRIPTIONS[kind]}.`);
   const traffic = new Traffic();
   const onFrame = traffic.receive.bind(traffic);

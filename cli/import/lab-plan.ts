@@ -1,13 +1,12 @@
 import { namespaceOf } from "../../bmv2/lab/network.ts";
 import { killRecorded, runRecorded } from "../../bmv2/lab/recorded-process.ts";
 import type { Topology } from "../../bmv2/lab/topology.ts";
-import { readAccess } from "../../controller/api/access-file.ts";
 import { FleetError, invalid } from "../../p4/fleet-error.ts";
-import { connectTo } from "../client.ts";
 import { located } from "../input/documents.ts";
 import { asLoaded, type Loaded } from "../input/manifests.ts";
 import { ProgramFiles } from "../input/program-files.ts";
-import { adminConfig, type Lab } from "../lab/folder.ts";
+import { connectToLab } from "../lab/fleet.ts";
+import type { Lab } from "../lab/folder.ts";
 import { recordedAs } from "../lab/parts.ts";
 import { stopReason } from "../lab/start-parts.ts";
 import { topologyIn } from "../lab/topology-file.ts";
@@ -64,7 +63,7 @@ export async function planLab(source: string, options: LabOptions): Promise<LabP
 }
 
 async function load(lab: Lab, loaded: Loaded, signal: AbortSignal, note: LabOptions["note"]): Promise<void> {
-  const client = connectTo(readAccess(adminConfig(lab.folder)));
+  const client = connectToLab(lab);
   const resources = loaded.manifests.map((manifest) => JSON.stringify(manifest));
   const { results, warnings } = await client.apply({ resources, programs: loaded.programs }).catch((error: unknown) => {
     throw loaded.locate(error);

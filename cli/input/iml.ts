@@ -1,6 +1,5 @@
 import { isMapping, type Located } from "./documents.ts";
-
-type Manifest = Located<Record<string, unknown>>;
+import type { Manifest } from "./manifests.ts";
 
 const IML_GROUP = /^\w+\.loom\.io\//;
 /** IML's kinds that p4fleet lacks, and what does their job here. */
@@ -18,7 +17,7 @@ const textIn = (value: unknown): string => (typeof value === "string" ? value : 
  * Takes from one file what p4fleet has a use for. IML's files mix NFs with its other kinds and with plain Kubernetes
  * ones, which are listed in `warnings`. A file with nothing of IML's is left alone, so its mistakes are still refused.
  */
-export function fromIml(manifests: readonly Manifest[], warnings: string[]): readonly Manifest[] {
+export function fromIml(manifests: readonly Located<Manifest>[], warnings: string[]): readonly Located<Manifest>[] {
   if (!manifests.some(({ value }) => IML_GROUP.test(textIn(value.apiVersion)))) return manifests;
   return manifests.flatMap((manifest) => {
     const [apiVersion, kind] = [textIn(manifest.value.apiVersion), textIn(manifest.value.kind)];
@@ -33,7 +32,7 @@ export function fromIml(manifests: readonly Manifest[], warnings: string[]): rea
 }
 
 /** A replica is named after its owner, in IML as here. */
-function withoutTemplateName(manifest: Manifest): Manifest {
+function withoutTemplateName(manifest: Located<Manifest>): Located<Manifest> {
   const { spec } = manifest.value;
   if (!isMapping(spec) || !isMapping(spec.template) || !isMapping(spec.template.metadata)) return manifest;
   const { name: _name, namespace: _namespace, ...metadata } = spec.template.metadata;
@@ -41,7 +40,7 @@ function withoutTemplateName(manifest: Manifest): Manifest {
 }
 
 /** IML's entries have no priority, which P4Runtime needs for these matches. The earlier entry wins. */
-function withPriorities(manifest: Manifest, warnings: string[]): Manifest {
+function withPriorities(manifest: Located<Manifest>, warnings: string[]): Located<Manifest> {
   const { spec } = manifest.value;
   if (!isMapping(spec) || !isMapping(spec.tables)) return manifest;
   const isRanked = (field: unknown): boolean => /^(ternary|range|optional)$/i.test(textIn(Object(field).type));

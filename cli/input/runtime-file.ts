@@ -3,6 +3,7 @@ import { parseShape } from "../../controller/resources/parse-shape.ts";
 import { type FieldPath, FleetError, invalid } from "../../p4/fleet-error.ts";
 import { isMapping, type Located, located, readDocument } from "./documents.ts";
 import { isCommentKey } from "./json.ts";
+import type { Manifest } from "./manifests.ts";
 import { readSource, relativeTo } from "./source.ts";
 
 const ignored = z.unknown().optional();
@@ -56,10 +57,8 @@ export interface RuntimeFile {
   locate(path: FieldPath): string | undefined;
 }
 
-type Manifest = Located<Record<string, unknown>>;
-
 /** Replaces a config's `runtimeFile` with what it holds. Refusals of that go on pointing into the file. */
-export async function withRuntimeFile(manifest: Manifest, base: string): Promise<Manifest> {
+export async function withRuntimeFile(manifest: Located<Manifest>, base: string): Promise<Located<Manifest>> {
   const { spec } = manifest.value;
   if (!isMapping(spec) || spec.runtimeFile === undefined) return manifest;
   const { runtimeFile: name, ...others } = spec;

@@ -6,25 +6,25 @@ import { hasCondition } from "../waiting.ts";
 import { declarationsOf, linkName } from "./declarations.ts";
 import { adminConfig, type Lab } from "./folder.ts";
 import { controllerPart, partsOf } from "./parts.ts";
-import { waitFor } from "./start-parts.ts";
+import { waitWhileRunning } from "./start-parts.ts";
 
-const clientOf = (lab: Lab): FleetClient => connectTo(readAccess(adminConfig(lab.folder)));
+export const connectToLab = (lab: Lab): FleetClient => connectTo(readAccess(adminConfig(lab.folder)));
 
 /** Tells a lab's new controller of its Endpoints and Links. */
 export async function declare(lab: Lab, signal: AbortSignal): Promise<void> {
   const file = adminConfig(lab.folder);
-  await waitFor(
+  await waitWhileRunning(
     async () => (existsSync(file) ? [] : [`the controller has not written ${file}`]),
     [controllerPart(lab)],
     signal,
   );
   const resources = declarationsOf(lab.topology).map((manifest) => JSON.stringify(manifest));
-  if (resources.length > 0) await clientOf(lab).apply({ resources });
+  if (resources.length > 0) await connectToLab(lab).apply({ resources });
 }
 
 /** Waits until every target is Ready, and every Link that probes can cross is Up. */
 export function waitUntilReady(lab: Lab, signal: AbortSignal): Promise<void> {
-  const client = clientOf(lab);
+  const client = connectToLab(lab);
   const { switches, cables } = lab.topology;
   const shared = new Set(switches.filter(({ mode }) => mode === "shared").map(({ name }) => name));
   const probed = cables
@@ -42,5 +42,5 @@ export function waitUntilReady(lab: Lab, signal: AbortSignal): Promise<void> {
       ...probed.filter((name) => !up.has(name)).map((name) => `Link ${name} is not Up`),
     ];
   }
-  return waitFor(missing, partsOf(lab), signal);
+  return waitWhileRunning(missing, partsOf(lab), signal);
 }

@@ -14,7 +14,7 @@ export const stopReason = ({ reason }: AbortSignal): string =>
  * Waits until `missing` lists nothing. It fails as soon as one of `parts` has ended, with the end of
  * its log, and once the signal is aborted with what was still missing.
  */
-export async function waitFor(
+export async function waitWhileRunning(
   missing: () => Promise<string[]>,
   parts: readonly Part[],
   signal: AbortSignal,
@@ -42,6 +42,10 @@ export async function startParts(parts: readonly Part[], signal: AbortSignal): P
     if (address === undefined) continue;
     const [host = "", port] = address.split(":");
     const endpoint = { host, port: Number(port) };
-    await waitFor(async () => ((await accepts(endpoint)) ? [] : [`${name} is not on ${address}`]), parts, signal);
+    await waitWhileRunning(
+      async () => ((await accepts(endpoint)) ? [] : [`${name} is not on ${address}`]),
+      parts,
+      signal,
+    );
   }
 }

@@ -2,12 +2,13 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { connectCable } from "../../bmv2/lab/cable.ts";
-import { availableSwitchKinds, type SwitchKind } from "../../bmv2/lab/local-switch.ts";
+import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { newNetwork, planOf } from "../../bmv2/lab/network.ts";
 import { lastWords, runRecorded } from "../../bmv2/lab/recorded-process.ts";
 import { BUILDER, requireMininet } from "../../bmv2/lab/requirements.ts";
 import type { Topology } from "../../bmv2/lab/topology.ts";
 import { FleetError } from "../../p4/fleet-error.ts";
+import { chooseSwitch } from "../choose-switch.ts";
 import { takeDown } from "./down.ts";
 import { declare, waitUntilReady } from "./fleet.ts";
 import { claimFolder, exclusively, type Lab, readLab, writeLab } from "./folder.ts";
@@ -59,15 +60,6 @@ export async function bringUp(options: UpOptions): Promise<Lab> {
     writeLab(started);
     return started;
   });
-}
-
-function chooseSwitch(wanted: SwitchKind | undefined): SwitchKind {
-  const hasBmv2 = availableSwitchKinds().includes("bmv2");
-  if (wanted !== "bmv2" || hasBmv2) return wanted ?? (hasBmv2 ? "bmv2" : "embedded");
-  throw new FleetError(
-    "failed_precondition",
-    "simple_switch_grpc is not on PATH; install BMv2, or use --switch embedded",
-  );
 }
 
 async function clearAway(last: Lab | undefined, note: UpOptions["note"]): Promise<void> {

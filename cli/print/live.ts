@@ -32,7 +32,7 @@ export function formatEntries({ entries = [] }: Inspection): string {
   return formatTable([["TABLE", "PRIORITY", "MATCH", "ACTION", "PACKETS", "BYTES"], ...rows]);
 }
 
-export function formatCounters({ counters = [], entries = [], losses = {}, traffic }: Inspection, indent = ""): string {
+export function formatCounters({ counters = [], entries = [], losses = {}, traffic }: Inspection): string {
   const rows = [
     ...(traffic
       ? [
@@ -48,6 +48,6 @@ export function formatCounters({ counters = [], entries = [], losses = {}, traff
       packets > 0 ? [[LOSS_MEANINGS[loss as Loss] ?? loss, packets, "-"]] : [],
     ),
   ];
-  if (rows.length === 0) return `${indent}Nothing has been counted.`;
-  return formatTable([["COUNTER", "PACKETS", "BYTES"], ...rows.map((row) => row.map(String))], indent);
+  if (rows.length === 0) return "Nothing has been counted.";
+  return formatTable([["COUNTER", "PACKETS", "BYTES"], ...rows.map((row) => row.map(String))]);
 }

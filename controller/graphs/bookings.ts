@@ -61,8 +61,8 @@ export function costOf(
       const left = room.get(cable) ?? leftOn(fleet, cable, uid);
       room.set(cable, left);
       subtract(left, cable, path);
-      const used = path.oneWay ? left[Number(hop[0] !== cable.a.target)] : Math.min(...left);
-      if ((used ?? 0) < -SLACK) return undefined;
+      const leftMbps = path.oneWay ? left[Number(hop[0] !== cable.a.target)] : Math.min(...left);
+      if ((leftMbps ?? 0) < -SLACK) return undefined;
     }
     if (latencyMs > (pair.maxLatencyMs ?? Number.POSITIVE_INFINITY) + SLACK) return undefined;
   }

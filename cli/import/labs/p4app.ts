@@ -61,6 +61,7 @@ function readProject(input: Input): Project {
 
   const classOf = (part: Part): string | undefined => text(part.get("switch_node").get("object_name"));
   const thriftOnly = parts.filter((part) => (classOf(part) ?? classOf(root)) !== "P4RuntimeSwitch");
+  // The P4Info that it asks for is always made, so it is marked as read, and not listed as skipped.
   root.get("compiler_module").get("options").get("p4rt");
   return {
     folder: exerciseFolderOf(

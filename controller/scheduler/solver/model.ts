@@ -37,7 +37,7 @@ export interface Flow {
 export interface Tie {
   readonly flow: Flow;
   readonly other: Piece;
-  readonly outward: Metric;
+  /** Measures from the target of `other`. */
   readonly inward: Metric;
 }
 
@@ -85,8 +85,8 @@ export function* createModel(problem: Problem, meter: Meter): Pausable<Model> {
     flows.push(flow);
     if (meter.pauseIsDue()) yield;
     if (from === to) continue;
-    from.ties.push({ flow, other: to, outward: forward, inward: backward });
-    to.ties.push({ flow, other: from, outward: backward, inward: forward });
+    from.ties.push({ flow, other: to, inward: backward });
+    to.ties.push({ flow, other: from, inward: forward });
   }
   return { problem, meter, network, room, pieces, movable: pieces.filter((piece) => piece.domain.size > 1), flows };
 }

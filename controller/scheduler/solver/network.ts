@@ -4,7 +4,6 @@ import type { Problem } from "./problem.ts";
 /** One direction of a cable. Cable `c` has arcs `2c` and `2c + 1`, so `id ^ 1` is the way back. */
 export interface Arc {
   readonly id: number;
-  readonly tail: number;
   readonly head: number;
   /** The cost of crossing, per unit of weight. */
   readonly price: number;
@@ -25,7 +24,7 @@ export function createNetwork({ targets, cables }: Problem): Network {
   const exits = targets.map((): Arc[] => []);
   for (const { a, b, capacityMbps, freeMbps, latency } of cables) {
     const add = (tail: number, head: number, free: number) => {
-      const arc = { id: arcs.length, tail, head, price: 1000 / capacityMbps, latency, freeMbps: Math.max(free, 0) };
+      const arc = { id: arcs.length, head, price: 1000 / capacityMbps, latency, freeMbps: Math.max(free, 0) };
       arcs.push(arc);
       if (tail !== head && capacityMbps > 0) at(exits, tail).push(arc);
     };

@@ -34,7 +34,7 @@ export async function solveAsync(
   }
 }
 
-/** The search behind `solve` and `solveAsync`, for a caller that is itself a generator. */
+/** The search behind `solve` and `solveAsync`, which yields after each slice of steps. */
 export function* solveInSlices(problem: Problem, options: SolveOptions = {}): Pausable<Answer> {
   const { maxSteps = DEFAULT_MAX_STEPS } = options;
   const homeless = problem.nodes.findIndex((node) => node.candidates.length === 0);
