@@ -15,12 +15,14 @@ interface CreateFlags extends ClientFlags {
 }
 
 export function define(command: Command): void {
-  command.description("issue, list and revoke the tokens of admins, tenants and agents");
+  command.description("issue, list and revoke the tokens of admins, viewers, tenants and agents");
 
   withConfigFlag(command.command("create").alias("issue"))
     .description("issue a token, and print a config file that holds it; it is never shown again")
     .argument("<name>", "what the audit log will call its holder")
-    .addOption(new Option("--role <role>", "what it allows").choices(["admin", "tenant", "agent"]).default("tenant"))
+    .addOption(
+      new Option("--role <role>", "what it allows").choices(["admin", "viewer", "tenant", "agent"]).default("tenant"),
+    )
     .option("-n, --namespace <name>", "a tenant's namespace (default: the token's name)")
     .option("--target <name>", "the only target that an agent may join as")
     .option("--file <path>", "write the config file there, readable only by you")

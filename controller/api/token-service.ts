@@ -11,7 +11,7 @@ import type { Credentials } from "../security/credentials.ts";
 const optionalName = z.union([name, z.literal("").transform(() => undefined)]);
 const holder = z.object({
   name,
-  role: z.enum(["admin", "tenant", "agent"]),
+  role: z.enum(["admin", "viewer", "tenant", "agent"]),
   namespace: optionalName,
   target: optionalName,
 });

@@ -8,7 +8,7 @@ import type { Records, Writes } from "../store/store.ts";
 export interface Caller {
   /** Unique. An agent's is `agent/TARGET`. */
   readonly name: string;
-  readonly role: "admin" | "tenant" | "join" | "agent";
+  readonly role: "admin" | "viewer" | "tenant" | "join" | "agent";
   readonly namespace?: string | undefined;
   readonly target?: string | undefined;
   readonly issuedAt: string;

@@ -6,9 +6,9 @@ import type { Caller, Credentials } from "./credentials.ts";
 
 export interface Limits {
   readonly requestBytes: number;
-  /** For each tenant's or agent's token. Twice as many may come in a burst. */
+  /** For each token but an admin's. Twice as many may come in a burst. */
   readonly callsPerSecond: number;
-  /** How much of the controller's time the calls of each tenant's token may take, from 0 to 1. */
+  /** How much of the controller's time the calls of each tenant's or viewer's token may take, from 0 to 1. */
   readonly timeShare: number;
 }
 
@@ -16,7 +16,7 @@ export const DEFAULT_LIMITS: Limits = { requestBytes: 128 << 20, callsPerSecond:
 
 const MOST_OPEN_CALLS = 128;
 /** An agent fetches a large config in many calls, and a whole fleet may join with one token at once. */
-const RATE_FACTORS: Record<Caller["role"], number> = { admin: Infinity, tenant: 1, agent: 10, join: 10 };
+const RATE_FACTORS: Record<Caller["role"], number> = { admin: Infinity, viewer: 1, tenant: 1, agent: 10, join: 10 };
 
 interface Account {
   credit: number;
@@ -73,9 +73,15 @@ export class Gate {
   }
 }
 
+const { list, watch, sync, inspect, explain, survey } = FleetService.method;
+/** A method that is added later is closed to viewers until it is listed here. */
+const READING = new Set([list, watch, sync, inspect, explain, survey].map(({ name }) => name));
+
 /** Any route that is not listed here is for admins. */
 function rolesFor(url: string): Caller["role"][] {
-  const [, service, method] = url.split(/[/?]/);
+  const [, service, method = ""] = url.split(/[/?]/);
   if (service === AgentService.typeName) return [method === AgentService.method.join.name ? "join" : "agent"];
-  return service === FleetService.typeName ? ["admin", "tenant"] : ["admin"];
+  if (service === FleetService.typeName)
+    return READING.has(method) ? ["admin", "tenant", "viewer"] : ["admin", "tenant"];
+  return service === "metrics" ? ["admin", "viewer"] : ["admin"];
 }

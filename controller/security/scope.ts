@@ -17,13 +17,13 @@ const ADMINS_WRITE: readonly KindName[] = ["Endpoint", "ResourceQuota", "Event"]
 /** A reference as it comes over the wire, where empty text stands for none. */
 type Written = Partial<Reference> | undefined;
 
-/** What one caller may see and change. An admin's scope is everything. */
+/** What one caller may see and change. An admin's is everything. So is a viewer's, whom the Gate lets only read. */
 export class Scope {
-  /** Undefined for an admin. */
+  /** Undefined for an admin or a viewer. */
   readonly tenant: string | undefined;
 
   constructor(readonly caller: Caller) {
-    this.tenant = caller.role === "admin" ? undefined : (caller.namespace ?? "");
+    this.tenant = caller.role === "admin" || caller.role === "viewer" ? undefined : (caller.namespace ?? "");
   }
 
   /** What a call to read names. No name stands for all, and no namespace for all that the caller may see. */

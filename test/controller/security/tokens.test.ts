@@ -9,6 +9,8 @@ import { clientOf, connectTo, list } from "../../../cli/client.ts";
 import { suppliedIdentity } from "../../../controller/security/certificate.ts";
 import { isLoopback } from "../../../p4/loopback.ts";
 import { AgentService } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { BackupService } from "../../../proto/gen/p4fleet/v1/backup_pb.ts";
+import { FleetService } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { TokenService } from "../../../proto/gen/p4fleet/v1/token_pb.ts";
 import { issue, startLoneController, submitting } from "../../support/lone-controller.ts";
 import { manifest, nf } from "../../support/manifests.ts";
@@ -82,6 +84,33 @@ test("only an admin handles tokens, and no token is stored or logged", async () 
   const written = [...files.map((file) => readFileSync(join(dataDir, file), "latin1")), ...logLines].join();
   expect(written).toContain("alice");
   for (const { token } of [admin, alice]) expect(written).not.toContain(token);
+});
+
+test("a viewer reads every namespace and the metrics, and can change nothing", async () => {
+  const { admin, submit } = await startLoneController();
+  await submit([manifest("P4Target", "s1", {}), { ...nf("a"), metadata: { name: "a", namespace: "red" } }]);
+  const viewer = await issue(admin, { name: "prometheus", role: "viewer" });
+  const reference = { kind: "NetworkFunction", namespace: "red", name: "a" };
+  const client = connectTo(viewer);
+  expect(await list(client, { kind: "nf" })).toMatchObject([{ metadata: { namespace: "red" } }]);
+  await list(client, { kind: "SchedulingPolicy" });
+  await client.explain({ reference });
+  await client.inspect({ reference: { kind: "P4Target" } });
+  await client.survey({ target: "s1", namespace: "red" });
+
+  const statusOf = async ({ address, token }, path, method = "POST") => {
+    const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
+    return (await fetch(address + path, { method, headers, body: method === "POST" ? "{}" : undefined })).status;
+  };
+  expect(await statusOf(viewer, "/metrics?counters=false", "GET")).toBe(200);
+  expect(await statusOf(await issue(admin, RED), "/metrics", "GET")).toBe(403);
+  const allowed = [];
+  for (const { parent, name } of [FleetService, TokenService, BackupService, AgentService].flatMap(
+    (it) => it.methods,
+  )) {
+    if ((await statusOf(viewer, `/${parent.typeName}/${name}`)) !== 403) allowed.push(name);
+  }
+  expect(allowed).toEqual(["List", "Watch", "Sync", "Inspect", "Explain", "Survey"]);
 });
 
 test("an agent's name is its own until an admin revokes its credential", async () => {

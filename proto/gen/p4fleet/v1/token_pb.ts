@@ -24,7 +24,7 @@ export type Holder = Message<"p4fleet.v1.Holder"> & {
   name: string;
 
   /**
-   * admin, tenant, or agent for a token that lets agents join.
+   * admin, viewer, tenant, or agent for a token that lets agents join.
    *
    * @generated from field: string role = 2;
    */
