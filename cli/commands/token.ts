@@ -34,31 +34,44 @@ export function define(command: Command): void {
     .addOption(outputFlag("json", "yaml"))
     .action(async (flags: ClientFlags & { output?: "json" | "yaml" }) => {
       const { holders } = await clientOf(TokenService, findAccess(flags.config, "admin.json")).listTokens({});
-      const items = holders.map(({ name, role, namespace, target, issuedAt }) => ({
+      const items = holders.map(({ name, role, namespace, target, issuedAt, joinedWith }) => ({
         name,
         role,
         namespace,
         target,
         issuedAt,
+        joinedWith,
       }));
       const rows = items.map((each) => [
         each.name,
         each.role,
         each.namespace || each.target || "-",
         age(each.issuedAt),
+        each.joinedWith || "-",
       ]);
       console.log(
-        flags.output ? formatData({ items }, flags.output) : formatTable([["NAME", "ROLE", "FOR", "AGE"], ...rows]),
+        flags.output
+          ? formatData({ items }, flags.output)
+          : formatTable([["NAME", "ROLE", "FOR", "AGE", "JOINED-WITH"], ...rows]),
       );
     });
 
   withConfigFlag(command.command("revoke"))
     .description("revoke a token, and end the calls that it has open")
     .argument("<name>", "its name; the credential of an agent that has joined is agent/TARGET")
-    .action(async (name: string, flags: ClientFlags) => {
-      await clientOf(TokenService, findAccess(flags.config, "admin.json")).revoke({ name });
-      console.log(`token/${name} revoked`);
-    });
+    .option("--keep-out", "also revoke the token that the agent joined with; others that have joined go on")
+    .addHelpText("after", "\nExample:\n  p4fleet token revoke agent/s7 --keep-out")
+    .action(revoke);
+}
+
+async function revoke(name: string, { config, keepOut }: ClientFlags & { keepOut?: true }): Promise<void> {
+  const { revoked, waysIn } = await clientOf(TokenService, findAccess(config, "admin.json")).revoke({ name, keepOut });
+  for (const each of new Set([...revoked, name])) console.log(`token/${each} revoked`);
+  if (waysIn.length === 0) return;
+  console.error(
+    `note: a machine that has token ${waysIn.join(" or ")} can still join under that name` +
+      (keepOut ? "" : "; to stop one that does, revoke it again with --keep-out"),
+  );
 }
 
 async function create(name: string, { config, role, target, file, ...flags }: CreateFlags): Promise<void> {

@@ -52,7 +52,10 @@ export function agentService({
             `run "p4fleet token revoke ${name}"`,
         );
       }
-      await credentials.issue({ name, role: "agent", target, issuedAt: formatTime(now()) }, credential);
+      await credentials.issue(
+        { name, role: "agent", target, issuedAt: formatTime(now()), joinedWith: by.name },
+        credential,
+      );
       audit(by, [{ verb: "issued", kind: "Token", name }]);
       return {};
     },

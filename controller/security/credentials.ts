@@ -12,6 +12,8 @@ export interface Caller {
   readonly namespace?: string | undefined;
   readonly target?: string | undefined;
   readonly issuedAt: string;
+  /** For an agent, the name of its `join` token. Early credentials have none. */
+  readonly joinedWith?: string | undefined;
 }
 
 export const agentName = (target: string): string => `agent/${target}`;

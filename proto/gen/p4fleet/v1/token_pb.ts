@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file p4fleet/v1/token.proto.
  */
 export const file_p4fleet_v1_token: GenFile = /*@__PURE__*/
-  fileDesc("ChZwNGZsZWV0L3YxL3Rva2VuLnByb3RvEgpwNGZsZWV0LnYxIloKBkhvbGRlchIMCgRuYW1lGAEgASgJEgwKBHJvbGUYAiABKAkSEQoJbmFtZXNwYWNlGAMgASgJEg4KBnRhcmdldBgEIAEoCRIRCglpc3N1ZWRfYXQYBSABKAkiMgoMSXNzdWVSZXF1ZXN0EiIKBmhvbGRlchgBIAEoCzISLnA0ZmxlZXQudjEuSG9sZGVyIh4KDUlzc3VlUmVzcG9uc2USDQoFdG9rZW4YASABKAkiEwoRTGlzdFRva2Vuc1JlcXVlc3QiOQoSTGlzdFRva2Vuc1Jlc3BvbnNlEiMKB2hvbGRlcnMYASADKAsyEi5wNGZsZWV0LnYxLkhvbGRlciIdCg1SZXZva2VSZXF1ZXN0EgwKBG5hbWUYASABKAkiEAoOUmV2b2tlUmVzcG9uc2Uy2gEKDFRva2VuU2VydmljZRI8CgVJc3N1ZRIYLnA0ZmxlZXQudjEuSXNzdWVSZXF1ZXN0GhkucDRmbGVldC52MS5Jc3N1ZVJlc3BvbnNlEksKCkxpc3RUb2tlbnMSHS5wNGZsZWV0LnYxLkxpc3RUb2tlbnNSZXF1ZXN0Gh4ucDRmbGVldC52MS5MaXN0VG9rZW5zUmVzcG9uc2USPwoGUmV2b2tlEhkucDRmbGVldC52MS5SZXZva2VSZXF1ZXN0GhoucDRmbGVldC52MS5SZXZva2VSZXNwb25zZWIGcHJvdG8z");
+  fileDesc("ChZwNGZsZWV0L3YxL3Rva2VuLnByb3RvEgpwNGZsZWV0LnYxIm8KBkhvbGRlchIMCgRuYW1lGAEgASgJEgwKBHJvbGUYAiABKAkSEQoJbmFtZXNwYWNlGAMgASgJEg4KBnRhcmdldBgEIAEoCRIRCglpc3N1ZWRfYXQYBSABKAkSEwoLam9pbmVkX3dpdGgYBiABKAkiMgoMSXNzdWVSZXF1ZXN0EiIKBmhvbGRlchgBIAEoCzISLnA0ZmxlZXQudjEuSG9sZGVyIh4KDUlzc3VlUmVzcG9uc2USDQoFdG9rZW4YASABKAkiEwoRTGlzdFRva2Vuc1JlcXVlc3QiOQoSTGlzdFRva2Vuc1Jlc3BvbnNlEiMKB2hvbGRlcnMYASADKAsyEi5wNGZsZWV0LnYxLkhvbGRlciIvCg1SZXZva2VSZXF1ZXN0EgwKBG5hbWUYASABKAkSEAoIa2VlcF9vdXQYAiABKAgiMgoOUmV2b2tlUmVzcG9uc2USDwoHcmV2b2tlZBgBIAMoCRIPCgd3YXlzX2luGAIgAygJMtoBCgxUb2tlblNlcnZpY2USPAoFSXNzdWUSGC5wNGZsZWV0LnYxLklzc3VlUmVxdWVzdBoZLnA0ZmxlZXQudjEuSXNzdWVSZXNwb25zZRJLCgpMaXN0VG9rZW5zEh0ucDRmbGVldC52MS5MaXN0VG9rZW5zUmVxdWVzdBoeLnA0ZmxlZXQudjEuTGlzdFRva2Vuc1Jlc3BvbnNlEj8KBlJldm9rZRIZLnA0ZmxlZXQudjEuUmV2b2tlUmVxdWVzdBoaLnA0ZmxlZXQudjEuUmV2b2tlUmVzcG9uc2ViBnByb3RvMw");
 
 /**
  * @generated from message p4fleet.v1.Holder
@@ -48,6 +48,13 @@ export type Holder = Message<"p4fleet.v1.Holder"> & {
    * @generated from field: string issued_at = 5;
    */
   issuedAt: string;
+
+  /**
+   * For agent/TARGET, the name of the token that it joined with, if that was recorded.
+   *
+   * @generated from field: string joined_with = 6;
+   */
+  joinedWith: string;
 };
 
 /**
@@ -129,6 +136,13 @@ export type RevokeRequest = Message<"p4fleet.v1.RevokeRequest"> & {
    * @generated from field: string name = 1;
    */
   name: string;
+
+  /**
+   * For agent/TARGET: first revoke the token that it joined with, so that it cannot join again.
+   *
+   * @generated from field: bool keep_out = 2;
+   */
+  keepOut: boolean;
 };
 
 /**
@@ -142,6 +156,19 @@ export const RevokeRequestSchema: GenMessage<RevokeRequest> = /*@__PURE__*/
  * @generated from message p4fleet.v1.RevokeResponse
  */
 export type RevokeResponse = Message<"p4fleet.v1.RevokeResponse"> & {
+  /**
+   * The names of all that were revoked.
+   *
+   * @generated from field: repeated string revoked = 1;
+   */
+  revoked: string[];
+
+  /**
+   * For agent/TARGET, the names of the tokens that still let a machine join as that target.
+   *
+   * @generated from field: repeated string ways_in = 2;
+   */
+  waysIn: string[];
 };
 
 /**
