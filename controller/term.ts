@@ -14,7 +14,7 @@ import { streamShortcut, unaryShortcut } from "./api/shortcut.ts";
 import { tokenService } from "./api/token-service.ts";
 import { dashboardPages } from "./dashboard/pages.ts";
 import { healthPages, metricsPage } from "./monitoring/pages.ts";
-import type { Audit } from "./security/audit.ts";
+import { type Audit, auditCommits } from "./security/audit.ts";
 import { Credentials } from "./security/credentials.ts";
 import { Gate, type Limits } from "./security/gate.ts";
 import { Pacer } from "./security/pacer.ts";
@@ -54,7 +54,8 @@ export async function startTerm(store: Store, { home, limits, audit, log, now }:
   ledger.watch((changes) => logEvents(changes, log));
 
   const gate = new Gate(credentials, limits);
-  const parts = { writer, ledger, dispatch, rollCall, credentials, audit, now, pacer: new Pacer(limits.timeShare) };
+  const audited = auditCommits(audit, store.lost);
+  const parts = { writer, ledger, dispatch, rollCall, credentials, audited, now, pacer: new Pacer(limits.timeShare) };
   const [forUsers, forAgents] = [fleetService(parts), agentService(parts)];
   return {
     handle: createHandler({
@@ -71,7 +72,7 @@ export async function startTerm(store: Store, { home, limits, audit, log, now }:
         router
           .service(FleetService, forUsers)
           .service(AgentService, forAgents)
-          .service(TokenService, tokenService(credentials, audit, now))
+          .service(TokenService, tokenService(credentials, audited, now))
           .service(BackupService, backupService(store)),
     }),
     async end() {

@@ -5,8 +5,8 @@ import type { Dispatch } from "../agents/dispatch.ts";
 import type { RollCall } from "../agents/roll-call.ts";
 import { parseShape } from "../resources/parse-shape.ts";
 import { formatTime, name as validName } from "../resources/resource.ts";
-import type { Audit } from "../security/audit.ts";
-import { agentName, type Credentials } from "../security/credentials.ts";
+import type { Audited } from "../security/audit.ts";
+import { agentName, type Caller, type Credentials } from "../security/credentials.ts";
 import type { Ledger } from "../store/ledger.ts";
 import type { CallContext, WithShortcuts } from "./shortcut.ts";
 
@@ -15,7 +15,7 @@ export interface AgentServiceParts {
   readonly rollCall: RollCall;
   readonly dispatch: Dispatch;
   readonly ledger: Ledger;
-  readonly audit: Audit;
+  readonly audited: Audited;
   now(): number;
 }
 
@@ -24,7 +24,7 @@ export function agentService({
   rollCall,
   dispatch,
   ledger,
-  audit,
+  audited,
   now,
 }: AgentServiceParts): WithShortcuts<typeof AgentService, "report" | "follow"> {
   const targetOf = (headers: CallContext["requestHeader"]): string =>
@@ -52,11 +52,8 @@ export function agentService({
             `run "p4fleet token revoke ${name}"`,
         );
       }
-      await credentials.issue(
-        { name, role: "agent", target, issuedAt: formatTime(now()), joinedWith: by.name },
-        credential,
-      );
-      audit(by, [{ verb: "issued", kind: "Token", name }]);
+      const agent: Caller = { name, role: "agent", target, issuedAt: formatTime(now()), joinedWith: by.name };
+      await audited(by, credentials.issue(agent, credential), () => [{ verb: "issued", kind: "Token", name }]);
       return {};
     },
 

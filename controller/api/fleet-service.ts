@@ -8,9 +8,9 @@ import { dryRun } from "../plan/dry-run.ts";
 import { edit } from "../resources/edit.ts";
 import type { AnyResource, KindName } from "../resources/kinds.ts";
 import { parseShape } from "../resources/parse-shape.ts";
-import { DEFAULT_NAMESPACE, notFound } from "../resources/resource.ts";
+import { DEFAULT_NAMESPACE, notFound, type Reference } from "../resources/resource.ts";
 import { explain } from "../scheduler/explain.ts";
-import type { Audit } from "../security/audit.ts";
+import type { Audited, Deed } from "../security/audit.ts";
 import type { Credentials } from "../security/credentials.ts";
 import type { Call, Pacer } from "../security/pacer.ts";
 import { Scope } from "../security/scope.ts";
@@ -31,7 +31,7 @@ export interface FleetServiceParts {
   readonly ledger: Ledger;
   readonly dispatch: Dispatch;
   readonly credentials: Credentials;
-  readonly audit: Audit;
+  readonly audited: Audited;
   readonly pacer: Pacer;
 }
 
@@ -42,7 +42,7 @@ export function fleetService({
   ledger,
   dispatch,
   credentials,
-  audit,
+  audited,
   pacer,
 }: FleetServiceParts): WithShortcuts<typeof FleetService, "apply"> {
   const scopeOf = ({ requestHeader }: CallContext): Scope =>
@@ -58,22 +58,19 @@ export function fleetService({
     };
 
   /** Makes a change in a caller's name. */
-  async function change({ caller }: Scope, work: (fleet: Fleet) => Applied, verb?: string): Promise<Applied> {
-    const changedBy = (applied: Applied): Applied["results"] =>
-      applied.results.filter(({ outcome }) => outcome !== "unchanged");
-    const applied = await writer.write((fleet) => {
-      const done = work(fleet);
-      for (const { reference } of changedBy(done)) {
+  function change({ caller }: Scope, work: (fleet: Fleet) => Applied, verb?: string): Promise<Applied> {
+    const deeds: Deed[] = [];
+    const writing = writer.write((fleet) => {
+      const applied = work(fleet);
+      for (const { reference, outcome } of applied.results) {
+        if (outcome === "unchanged") continue;
         const resource = fleet.get(reference.kind as KindName, reference.name, reference.namespace);
         if (resource) fleet.put({ ...resource, metadata: { ...resource.metadata, changedBy: caller.name } });
+        deeds.push({ ...reference, verb: verb ?? outcome });
       }
-      return done;
+      return applied;
     });
-    audit(
-      caller,
-      changedBy(applied).map(({ reference, outcome }) => ({ ...reference, verb: verb ?? outcome })),
-    );
-    return applied;
+    return audited(caller, writing, () => deeds);
   }
 
   return {
@@ -94,11 +91,11 @@ export function fleetService({
 
     delete: paced(async ({ references, ignoreNotFound }, scope) => {
       const allowed = references.map((reference, at) => within([at], () => scope.writing(reference)));
-      const deleted = await writer.write((fleet) => remove(fleet, allowed, ignoreNotFound));
-      audit(
-        scope.caller,
-        deleted.map((reference) => ({ ...reference, verb: "deleted" })),
-      );
+      let deleted: Reference[] = [];
+      const writing = writer.write((fleet) => {
+        deleted = remove(fleet, allowed, ignoreNotFound);
+      });
+      await audited(scope.caller, writing, () => deleted.map((reference) => ({ ...reference, verb: "deleted" })));
       return { deleted };
     }),
 

@@ -5,7 +5,7 @@ import { suggest } from "../../p4/suggest.ts";
 import type { TokenService } from "../../proto/gen/p4fleet/v1/token_pb.ts";
 import { parseShape } from "../resources/parse-shape.ts";
 import { compareText, formatTime, name } from "../resources/resource.ts";
-import type { Audit } from "../security/audit.ts";
+import type { Audited } from "../security/audit.ts";
 import type { Caller, Credentials } from "../security/credentials.ts";
 
 const optionalName = z.union([name, z.literal("").transform(() => undefined)]);
@@ -18,7 +18,7 @@ const holder = z.object({
 
 export function tokenService(
   credentials: Credentials,
-  audit: Audit,
+  audited: Audited,
   now: () => number,
 ): ServiceImpl<typeof TokenService> {
   return {
@@ -30,15 +30,14 @@ export function tokenService(
       if (role !== "agent" && target) throw invalid("only an agent's token takes a target");
       if (credentials.has(name))
         throw new FleetError("already_exists", `there is a token called ${name}; revoke it, or choose another name`);
-      const token = await credentials.issue({
+      const issuing = credentials.issue({
         name,
         role: role === "agent" ? "join" : role,
         namespace,
         target,
         issuedAt: formatTime(now()),
       });
-      audit(by, [{ verb: "issued", kind: "Token", name, namespace }]);
-      return { token };
+      return { token: await audited(by, issuing, () => [{ verb: "issued", kind: "Token", name, namespace }]) };
     },
 
     async listTokens() {
@@ -65,8 +64,7 @@ export function tokenService(
       // An agent joins again the moment that it is refused, so its way in goes first.
       const revoked = [...(keepOut ? joinTokenOf(held, credentials) : []), name];
       for (const each of revoked) {
-        await credentials.revoke(each);
-        audit(by, [{ verb: "revoked", kind: "Token", name: each }]);
+        await audited(by, credentials.revoke(each), () => [{ verb: "revoked", kind: "Token", name: each }]);
       }
       return { revoked, waysIn: held.role === "agent" ? waysIn(held, credentials) : [] };
     },
