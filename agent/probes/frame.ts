@@ -37,9 +37,9 @@ export function decodeProbe(bytes: Uint8Array): Probe | undefined {
   const frame = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   if (frame.length < FRAME_BYTES || frame.readUInt32BE() !== MAGIC) return undefined;
   const kind = KINDS[frame.readUInt16BE(4) >> 9];
+  if (!kind) return undefined;
   const tokenAt = (at: number): string => frame.toString("hex", at, at + TOKEN_BYTES);
   const port = frame.readUInt16BE(4) & 0x1ff;
-  return (
-    kind && { kind, port, token: tokenAt(TOKEN_AT), heard: tokenAt(HEARD_AT), number: frame.readUInt32BE(NUMBER_AT) }
-  );
+  const heard = kind === "hello" ? tokenAt(HEARD_AT) : undefined;
+  return { kind, port, token: tokenAt(TOKEN_AT), heard, number: frame.readUInt32BE(NUMBER_AT) };
 }

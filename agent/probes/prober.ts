@@ -11,6 +11,8 @@ import { createWorst, type LinkWatch, watchLink } from "./link-watch.ts";
 const PING_MS = 150;
 /** On a link that carries a path, the wait for the next PING is part of an outage. */
 const IN_USE_PING_MS = PING_MS / 2;
+/** A timer may fire this early, which is not worth sleeping again for. */
+const EARLY_MS = 1;
 /** While a link is in doubt. */
 const HURRIED_MS = 15;
 const HURRIED_PINGS = 2;
@@ -98,14 +100,20 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
     hellos = { rounds: hellos.rounds + 1, dueMs: nowMs + (HELLO_WAITS_MS[hellos.rounds] ?? HELLO_MS) };
   }
 
+  /** When the next HELLO or PING is due, if no link is in doubt. */
+  function routineAtMs(): number {
+    return Math.min(hellos.dueMs, links.size > 0 ? pingAtMs[inUse.length > 0 ? "inUse" : "all"] : Infinity);
+  }
+
   function tick(dueMs: number): void {
     const nowMs = performance.now();
     localDelay.note(nowMs - dueMs, nowMs);
-    if (nowMs >= hellos.dueMs) greetAll(nowMs);
-    const isDue = { all: nowMs >= pingAtMs.all, inUse: nowMs >= pingAtMs.inUse };
+    const hasCome = (atMs: number): boolean => nowMs + EARLY_MS >= atMs;
+    if (hasCome(hellos.dueMs)) greetAll(nowMs);
+    const isDue = { all: hasCome(pingAtMs.all), inUse: hasCome(pingAtMs.inUse) };
     if (isDue.all) pingAtMs = { all: nowMs + PING_MS, inUse: nowMs + IN_USE_PING_MS };
     else if (isDue.inUse) pingAtMs.inUse = pingAtMs.all;
-    let nextMs = Math.min(hellos.dueMs, links.size > 0 ? pingAtMs[inUse.length > 0 ? "inUse" : "all"] : Infinity);
+    let nextMs = routineAtMs();
     let isAnyInDoubt = false;
     for (const [port, { watch }] of links) {
       const isPingDue = isDue.all || (isDue.inUse && inUse.includes(port));
@@ -133,12 +141,21 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
       links.set(port, { heard: token, watch: watchLink(true) });
       log.info(`found a neighbour on port ${port}`);
       changed();
-      if (!isPushing) schedule(PING_MS);
+      if (!isPushing) schedule(0);
     }
     if (isNew || heard !== tokens.get(port)) greet(port);
     const watch = links.get(port)?.watch;
     if (stallMs > 0) watch?.excuse(nowMs + Math.min(stallMs, STALL_MS));
     else watch?.endExcuse(nowMs);
+  }
+
+  function onEcho({ port, number }: Probe, nowMs: number): void {
+    const watch = links.get(port)?.watch;
+    if (!watch) return;
+    track(port, watch, () => watch.echoed(number, nowMs));
+    // With every echo in, there is no need to wake and see whether one is overdue.
+    const isAwaiting = [...links.values()].some((link) => link.watch.doubtAtMs() < Infinity);
+    if (!isAwaiting && !isPushing) schedule(Math.max(0, routineAtMs() - nowMs));
   }
 
   function onLoopback({ number }: Probe, nowMs: number): void {
@@ -192,11 +209,10 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
       const probe = session && decodeProbe(packet);
       if (!probe) return;
       const nowMs = performance.now();
-      const watch = links.get(probe.port)?.watch;
       if (probe.kind === "hello" && probed.has(probe.port)) onHello(probe, nowMs);
       if (probe.kind !== "pong" || probe.token !== tokens.get(probe.port)) return;
       if (probe.port === cpuPort) onLoopback(probe, nowMs);
-      else if (watch) track(probe.port, watch, () => watch.echoed(probe.number, nowMs));
+      else onEcho(probe, nowMs);
     },
     async pushing(work) {
       announce(true);
