@@ -55,12 +55,16 @@ export async function followController(following: Following, signal: AbortSignal
 
   while (!signal.aborted) {
     const { controller, close } = dialController(settings.controller, credential, roster);
-    const startMs = performance.now();
+    let openedMs = Number.POSITIVE_INFINITY;
+    const onOpen = (): void => {
+      openedMs = performance.now();
+      say("info", `following the controller at ${address}`);
+    };
     try {
       if (mustJoin)
         await controller.join({ name, credential }, { headers: bearing(token), signal, timeoutMs: CALL_TIMEOUT_MS });
       mustJoin = false;
-      await follow(controller, following, signal, () => say("info", `following the controller at ${address}`));
+      await follow(controller, following, signal, onOpen);
     } catch (error) {
       if (signal.aborted) return;
       const isUnknown: boolean = !mustJoin && ConnectError.from(error).code === Code.Unauthenticated;
@@ -73,7 +77,7 @@ export async function followController(following: Following, signal: AbortSignal
     } finally {
       close();
     }
-    if (lastLogged.startsWith("following") && performance.now() - startMs > STEADY_MS) failures = 0;
+    if (performance.now() - openedMs > STEADY_MS) failures = 0;
     await backOff(failures++, roster.hasSeveral ? ELECTION_RETRY_MS : MOST_RETRY_MS, signal);
   }
 }
