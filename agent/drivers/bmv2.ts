@@ -1,5 +1,6 @@
+import { parseBmv2Json } from "../../bmv2/json/parse.ts";
 import { validatePipeline } from "../../bmv2/json/validate.ts";
-import { readOnce } from "../../bmv2/link/read-once.ts";
+import { guardVarbitCopies } from "../../bmv2/link/varbits.ts";
 import { fabricProgram } from "../../p4/library.ts";
 import type { Driver } from "./driver.ts";
 
@@ -10,10 +11,12 @@ export const bmv2: Driver = {
   stages: true,
   leaksReplication: true,
   firstDeviceId: 0n,
-  pack(program) {
+  pack({ p4info, deviceConfig }) {
+    const json = parseBmv2Json(deviceConfig);
     // BMv2 accepts a broken pipeline, and then crashes.
-    validatePipeline(readOnce(program.deviceConfig), program.p4info);
-    return program;
+    validatePipeline(json, p4info);
+    guardVarbitCopies(json);
+    return { p4info, deviceConfig: Buffer.from(JSON.stringify(json)) };
   },
   // With empty tables, the fabric drops every frame.
   idle: fabricProgram,

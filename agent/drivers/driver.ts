@@ -15,7 +15,7 @@ export interface Driver {
   readonly leaksReplication: boolean;
   /** The lowest device id that it takes. */
   readonly firstDeviceId: bigint;
-  /** A program as this server wants it. Refuses one that is for another target, or packed for another server. */
+  /** A program as this server wants it, to run alone. Refuses one for another target, or packed for another server. */
   pack(program: Program): Program;
   /** A program that forwards nothing, to push when an NF leaves a Dedicated target. */
   idle?(): Program;

@@ -1,3 +1,4 @@
+import { validatePipeline } from "../../bmv2/json/validate.ts";
 import { linkObstacles } from "../../bmv2/link/obstacles.ts";
 import { readOnce } from "../../bmv2/link/read-once.ts";
 import { unpackEntities } from "../../p4/entries/encode.ts";
@@ -115,8 +116,11 @@ function slotFault({ slot }: Resident, earlier: Resident[], { mode }: Settings):
 }
 
 function admit(bytes: Uint8Array, { driver, mode }: Settings): Program {
-  const program = driver.pack(unpackProgram(bytes));
-  const obstacles = mode === "shared" ? linkObstacles(readOnce(program.deviceConfig)) : [];
+  const program = unpackProgram(bytes);
+  if (mode === "dedicated") return driver.pack(program);
+  const json = readOnce(program.deviceConfig);
+  validatePipeline(json, program.p4info);
+  const obstacles = linkObstacles(json);
   if (obstacles.length > 0) throw invalid(`it cannot share a switch: ${obstacles.join("; ")}; use a Dedicated target`);
   return program;
 }

@@ -7,7 +7,8 @@ import type { Bmv2Json } from "./schema.ts";
 
 /**
  * Refuses a pipeline that would crash BMv2, which checks almost nothing itself. It lets through what
- * depends on the packet: `assert`, `assume`, loops, packet growth, and what `crashRisks` lists.
+ * depends on the packet: `assert`, `assume`, loops, packet growth, what `crashRisks` lists, and the
+ * varbit copies that `guardVarbitCopies` makes safe.
  */
 export function validatePipeline(json: Bmv2Json, p4info: P4Info): void {
   requireMatchingP4Info(loadProgram(json), p4info);

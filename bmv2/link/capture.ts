@@ -1,4 +1,5 @@
 import type { Bmv2Json, Operand, Primitive } from "../json/schema.ts";
+import { replacePrimitives } from "./control-flow.ts";
 import { DROP_PORT, type Sockets } from "./sockets.ts";
 import { allFieldRefs, assign, constant, parseStates } from "./syntax.ts";
 
@@ -18,16 +19,7 @@ export function capturePrimitives(resident: Bmv2Json, capture: Capture): void {
   // A drop also cancels a multicast, which only a program that can start one needs.
   const multicasts = allFieldRefs(resident).some(([, name]) => name === "mcast_grp");
   const replace = (primitive: Primitive): Primitive[] => replacement(primitive, capture, multicasts);
-  for (const action of resident.actions) {
-    const replacements = action.primitives.map(replace);
-    for (const { op, parameters } of action.primitives) {
-      const target = parameters.at(-1);
-      if (op.startsWith("_jump") && target?.type === "hexstr") {
-        parameters[parameters.length - 1] = constant(replacements.slice(0, Number(target.value)).flat().length);
-      }
-    }
-    action.primitives = replacements.flat();
-  }
+  for (const action of resident.actions) replacePrimitives(action, replace);
   for (const state of parseStates(resident)) {
     state.parser_ops = state.parser_ops.flatMap((op): typeof state.parser_ops =>
       op.op === "primitive" ? replace(op.parameters[0]).map((each) => ({ op: "primitive", parameters: [each] })) : [op],

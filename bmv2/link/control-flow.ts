@@ -1,6 +1,16 @@
-import type { Bmv2Json, FieldRef, Operand, ParserOp, ParseState, Pipeline, Primitive, Table } from "../json/schema.ts";
+import type {
+  Action,
+  Bmv2Json,
+  FieldRef,
+  Operand,
+  ParserOp,
+  ParseState,
+  Pipeline,
+  Primitive,
+  Table,
+} from "../json/schema.ts";
 import { nextId } from "./merge.ts";
-import { equal, named } from "./syntax.ts";
+import { constant, equal, named } from "./syntax.ts";
 
 /** The next table or conditional. Null ends the pipeline. */
 export type Successor = string | null;
@@ -60,6 +70,18 @@ export function startWith(program: Bmv2Json, name: string, ops: ParserOp[]): Par
   parser.parse_states.push(state);
   parser.init_state = name;
   return state;
+}
+
+/** Replaces each primitive of an action with any number. Jumps, the new ones too, name their targets by the old positions. */
+export function replacePrimitives(action: Action, replace: (primitive: Primitive, at: number) => Primitive[]): void {
+  const replacements = action.primitives.map(replace);
+  action.primitives = replacements.flat();
+  for (const { op, parameters } of action.primitives) {
+    const target = parameters.at(-1);
+    if (op.startsWith("_jump") && target?.type === "hexstr") {
+      parameters[parameters.length - 1] = constant(replacements.slice(0, Number(target.value)).flat().length);
+    }
+  }
 }
 
 /** Replaces every edge of a pipeline's graph, the one into its first node included. */

@@ -1,6 +1,7 @@
 import type { Bmv2Json, Operand, ParserOp, Primitive } from "../json/schema.ts";
 import type { Sockets } from "./sockets.ts";
 import { allPrimitives, assign, bare, constant, field, named, operation, parseStates, set } from "./syntax.ts";
+import { copiesVarbits } from "./varbits.ts";
 
 /*
  * BMv2 aborts when a packet outgrows its buffer, so the fabric drops one that is about to. It needs
@@ -17,18 +18,6 @@ export function canGrow(program: Bmv2Json): boolean {
     new Set(order).size < order.length ||
     allPrimitives(program).some(({ op }) => ADDING.test(op)) ||
     copiesVarbits(program)
-  );
-}
-
-export function copiesVarbits(program: Bmv2Json): boolean {
-  const varbits = new Set(
-    program.header_types.flatMap(({ fields }) => fields.filter(([, bits]) => bits === "*").map(([name]) => name)),
-  );
-  const setsVarbit = (op: ParserOp): boolean =>
-    op.op === "set" && op.parameters[0]?.type === "field" && varbits.has(op.parameters[0].value[1]);
-  return (
-    allPrimitives(program).some(({ op }) => op === "assign_VL") ||
-    parseStates(program).some((state) => state.parser_ops.some(setsVarbit))
   );
 }
 

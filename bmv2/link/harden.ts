@@ -1,8 +1,7 @@
 import type { Bmv2Json, Operand, ParserOp, Pipeline } from "../json/schema.ts";
 import { crashRisks } from "../json/validate.ts";
-import { startWith } from "./control-flow.ts";
-import { copiesVarbits } from "./growth.ts";
 import { allNodes, constant, named, operation, parseStates } from "./syntax.ts";
+import { guardVarbitCopies } from "./varbits.ts";
 
 /**
  * Gives a meaning, in place, to what would abort BMv2, and changes nothing else that a program does.
@@ -10,27 +9,13 @@ import { allNodes, constant, named, operation, parseStates } from "./syntax.ts";
  * what p4c never writes, such as a division by a variable or a negative length, and a few rare cases.
  */
 export function harden(program: Bmv2Json): void {
-  if (copiesVarbits(program)) startWith(program, "zero varbits", varbitZeroing(program));
+  guardVarbitCopies(program);
   if (crashRisks(program).length === 0) return;
   wrapIndexes(program);
   for (const state of parseStates(program)) {
     state.parser_ops = state.parser_ops.flatMap((op) => raiseByName(program, op));
   }
   for (const pipeline of program.pipelines) shareActions(program, pipeline);
-}
-
-/**
- * BMv2 aborts when it copies the varbit of an invalid header, if an earlier packet left an odd value
- * there. Only making a header valid can zero that.
- */
-export function varbitZeroing(program: Bmv2Json): ParserOp[] {
-  return program.headers
-    .filter(({ metadata, header_type }) => !metadata && named(program.header_types, header_type).max_length)
-    .flatMap(({ name }) =>
-      ["add_header", "remove_header"].map(
-        (op): ParserOp => ({ op: "primitive", parameters: [{ op, parameters: [{ type: "header", value: name }] }] }),
-      ),
-    );
 }
 
 /** P4 leaves a stack index past the end undefined. Here it wraps around, and a negative one is 0. */

@@ -5,7 +5,7 @@ import { excesses } from "./excesses.ts";
 import { canGrow, extractedType, fixedBytes, varbitBytes } from "./growth.ts";
 import { harden } from "./harden.ts";
 import { STANDARD_METADATA } from "./sockets.ts";
-import { allFieldRefs, allNodes, allPrimitives, named, parserPrimitives, parseStates } from "./syntax.ts";
+import { allNodes, allPrimitives, named, parserPrimitives, parseStates } from "./syntax.ts";
 
 const MOST_VARBIT_BYTES = 256;
 
@@ -78,7 +78,6 @@ const CHECKS: Check[] = [
       canGrow(program) && varbitBytes(program) > MOST_VARBIT_BYTES,
       `it adds headers and has over ${MOST_VARBIT_BYTES} bytes of varbits, so its growth cannot be bounded`,
     ),
-  staleVarbitCopies,
   idleParserLoops,
   excesses,
   unguardedRisks,
@@ -107,19 +106,6 @@ function idleParserLoops(program: Bmv2Json): string[] {
     for (const state of idle) if (!successors(program, state).some((next) => idle.has(next))) idle.delete(state);
   }
   return [...idle].slice(-1).map(({ name }) => `its parser can loop at state ${name} without taking a byte`);
-}
-
-/** Replicas and clones reach egress without being parsed, so `varbitZeroing` does not help them. */
-function staleVarbitCopies(program: Bmv2Json): string[] {
-  const inEgress = new Set(named(program.pipelines, "egress").tables.flatMap(({ action_ids }) => action_ids));
-  const replicates =
-    allFieldRefs(program).some(([, name]) => name === "mcast_grp") ||
-    allPrimitives(program).some(({ op }) => op.startsWith("clone_"));
-  return when(
-    replicates &&
-      program.actions.some(({ id, primitives }) => inEgress.has(id) && primitives.some(({ op }) => op === "assign_VL")),
-    "it replicates packets and copies a varbit in egress, which stops the whole switch if that header is invalid",
-  );
 }
 
 function unguardedRisks(program: Bmv2Json): string[] {

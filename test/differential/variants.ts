@@ -1,9 +1,9 @@
 import { parseBmv2Json } from "../../bmv2/json/parse.ts";
 import type { Bmv2Json } from "../../bmv2/json/schema.ts";
 import { startWith } from "../../bmv2/link/control-flow.ts";
-import { varbitZeroing } from "../../bmv2/link/harden.ts";
 import { nextId } from "../../bmv2/link/merge.ts";
 import { allFieldRefs, allPrimitives, constant, named, set } from "../../bmv2/link/syntax.ts";
+import { varbitZeroing } from "../../bmv2/link/varbits.ts";
 import type { Program } from "../../p4/program.ts";
 
 /* Some programs give no two runs alike, even alone. These edits make them repeatable, and all runs get the same one. */

@@ -2,7 +2,6 @@ import { expect, test } from "vitest";
 import { parseBmv2Json } from "../../../bmv2/json/parse.ts";
 import type { Bmv2Json, Operand } from "../../../bmv2/json/schema.ts";
 import { crashRisks } from "../../../bmv2/json/validate.ts";
-import { addStep } from "../../../bmv2/link/control-flow.ts";
 import { link } from "../../../bmv2/link/link.ts";
 import { linkObstacles } from "../../../bmv2/link/obstacles.ts";
 import { assign, constant, field, named, operation, set } from "../../../bmv2/link/syntax.ts";
@@ -72,16 +71,6 @@ test.each<[string, string, (json: Bmv2Json) => unknown, string]>([
     "risky",
     (json) => start(json).parser_ops.push(set(KEY, { type: "lookahead", value: [8000, 8] })),
     "can look past the end of a packet",
-  ],
-  [
-    "multicasts and copies a varbit in egress",
-    "risky",
-    (json) => {
-      const copying = json.actions.find(({ primitives }) => primitives.some(({ op }) => op === "assign_VL"));
-      const multicast = assign(["standard_metadata", "mcast_grp"], constant(1));
-      json.pipelines[1].init_table = addStep(json, json.pipelines[1], "late", [multicast, ...copying.primitives], null);
-    },
-    "copies a varbit in egress",
   ],
   ["emits metadata", "risky", (json) => json.deparsers[0].order.push("scalars"), "its deparser emits metadata"],
   [
