@@ -21,15 +21,28 @@ type EntityInit = NonNullable<Exclude<MessageInitShape<typeof EntitySchema>, Ent
 interface Sink {
   /** False if one with the same identity is there already. */
   add(entity: EntityInit): boolean;
+  /** An id for a profile's member or group, which is the same for the same content and for no other. */
+  idFor(kind: "member" | "group", profileId: number, content: Uint8Array | string): number;
 }
 
 /** Checks a config against a program's P4Info, and encodes it. A refusal points into the config. */
 export function encodeEntries(p4info: P4Info, config: EntriesConfig): Entity[] {
   const entities = new Map<string, Entity>();
+  const hashesById = new Map<string, Buffer>();
   const sink: Sink = {
     add(init) {
       const entity = create(EntitySchema, { entity: init });
       return entities.size < entities.set(identityOf(entity), entity).size;
+    },
+    idFor(kind, profileId, content) {
+      const hash = createHash("sha256").update(content).digest();
+      // An id has only 32 bits of the hash, so in a large profile another may have taken it.
+      for (let id = hash.readUInt32BE() || 1; ; id = (id + 1) >>> 0 || 1) {
+        const key = `${kind} ${profileId} ${id}`;
+        if (hashesById.get(key)?.equals(hash) === false) continue;
+        hashesById.set(key, hash);
+        return id;
+      }
     },
   };
   for (const [name, table] of Object.entries(config.tables ?? {})) {
@@ -90,7 +103,7 @@ function entryAction(
   const actionProfileId = table.implementationId;
   const addMember = (call: NonNullable<typeof action>): number => {
     const encoded = encodeAction(p4info, table, call, "entry");
-    const memberId = contentId(toBinary(ActionSchema, encoded));
+    const memberId = sink.idFor("member", actionProfileId, toBinary(ActionSchema, encoded));
     sink.add({ case: "actionProfileMember", value: { actionProfileId, memberId, action: encoded } });
     return memberId;
   };
@@ -112,13 +125,9 @@ function entryAction(
     weights.set(memberId, weight + (weights.get(memberId) ?? 0));
   }
   const members = [...weights].map(([memberId, weight]) => ({ memberId, weight }));
-  const groupId = contentId(JSON.stringify(members));
+  const groupId = sink.idFor("group", actionProfileId, JSON.stringify(members));
   sink.add({ case: "actionProfileGroup", value: { actionProfileId, groupId, members } });
   return { type: { case: "actionProfileGroupId", value: groupId } };
-}
-
-function contentId(content: Uint8Array | string): number {
-  return createHash("sha256").update(content).digest().readUInt32BE() || 1;
 }
 
 function addReplication(sink: Sink, config: EntriesConfig): void {

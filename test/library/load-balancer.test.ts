@@ -1,4 +1,7 @@
 import { expect, test } from "vitest";
+import { encodeEntries } from "../../p4/entries/encode.ts";
+import { liveState } from "../../p4/entries/live-state.ts";
+import { builtinProgram } from "../../p4/library.ts";
 import { onEverySwitch } from "../support/live-fleet.ts";
 import { startExample } from "./example.ts";
 import {
@@ -90,4 +93,14 @@ onEverySwitch("load-balancer", (kind) => {
     await balancer.configure({});
     await balancer.expectPass("h1", tcp(client, web, SYN));
   });
+});
+
+test("two backends whose member ids collide both stay in their service", () => {
+  const { p4info } = builtinProgram("builtin:load-balancer");
+  // The SHA-256 hashes of their actions start with the same 32 bits.
+  const addresses = ["10.0.41.60", "10.1.255.183"];
+  const actions = addresses.map((addr) => ({ name: "forward_to", parameters: { addr, port: 80, mac: 1 } }));
+  const entries = [{ match: { dstAddr: "10.0.0.100", protocol: 6, dstPort: 80 }, actions }];
+  const [service] = liveState(p4info, encodeEntries(p4info, { tables: { services: { entries } } })).entries;
+  expect(service.actions.map(({ parameters }) => parameters.addr)).toEqual(addresses);
 });
