@@ -6,13 +6,11 @@
 #include <core.p4>
 #include <v1model.p4>
 #include "include/flow.p4"
+#include "include/match.p4"
 
 struct metadata_t {
-    flow_t  flow;
-    bit<32> src4;
-    bit<32> dst4;
-    bit<128> src6;
-    bit<128> dst6;
+    flow_t      flow;
+    addresses_t addresses;
 }
 
 parser FirewallParser(packet_in packet, out frame_t frame, inout metadata_t meta, inout standard_metadata_t std) {
@@ -32,17 +30,7 @@ control FirewallIngress(inout frame_t frame, inout metadata_t meta, inout standa
     }
 
     table acl {
-        key = {
-            std.ingress_port     : optional @name("inPort");
-            meta.flow.ether_type : optional @name("etherType");
-            meta.src4            : ternary  @name("srcAddr");
-            meta.dst4            : ternary  @name("dstAddr");
-            meta.src6            : ternary  @name("srcAddr6");
-            meta.dst6            : ternary  @name("dstAddr6");
-            meta.flow.protocol   : optional @name("protocol");
-            meta.flow.src_port   : range    @name("srcPort");
-            meta.flow.dst_port   : range    @name("dstPort");
-        }
+        key = { MATCH_FIELDS(std, meta.flow, meta.addresses) }
         actions = { allow; deny; }
         default_action = allow();
         counters = hits;
@@ -50,19 +38,11 @@ control FirewallIngress(inout frame_t frame, inout metadata_t meta, inout standa
     }
 
     apply {
-        bool is_discovery = frame.ipv6.isValid() && frame.icmp.isValid() && meta.flow.protocol == IP_ICMPV6
-            && frame.icmp.type >= 133 && frame.icmp.type <= 137;
         std.egress_spec = 3 - std.ingress_port;
         if (std.ingress_port == 0 || std.ingress_port > 2 || std.parser_error != error.NoError) {
             mark_to_drop(std);
-        } else if (meta.flow.is_ip == 1 && !is_discovery) {
-            if (frame.ipv4.isValid()) {
-                meta.src4 = frame.ipv4.src;
-                meta.dst4 = frame.ipv4.dst;
-            } else {
-                meta.src6 = frame.ipv6.src;
-                meta.dst6 = frame.ipv6.dst;
-            }
+        } else if (meta.flow.is_ip == 1 && !IS_DISCOVERY(frame, meta.flow)) {
+            SplitAddresses.apply(meta.flow, meta.addresses);
             acl.apply();
         }
     }

@@ -4,7 +4,7 @@ import { linkObstacles } from "../../bmv2/link/obstacles.ts";
 import { builtinNames, builtinProgram } from "../../p4/library.ts";
 import { onEverySwitch } from "../support/live-fleet.ts";
 import { startExample } from "./example.ts";
-import { ACK, at, FIN, H1, H1_V6, H2, H2_V6, ping, RST, SYN, tcp, udp } from "./packets.ts";
+import { ACK, at, FIN, H1, H1_V6, H2, H2_V6, ping, RST, SYN, solicitation, tcp, udp } from "./packets.ts";
 
 const [client, server] = [at(H1, 40_000), at(H2, 80)];
 
@@ -27,6 +27,14 @@ onEverySwitch("The stateless NFs of the library", (kind) => {
     await firewall.expectPass("h2", tcp(at(H2, 40_000), at(H1, 22), SYN));
     await firewall.expectPass("h1", tcp(client, server, SYN));
     await firewall.expectPass("h2", tcp(server, client, SYN | ACK));
+    await firewall.expectDiscovery();
+  });
+
+  test("a firewall that denies all lets neighbour discovery through, unless a router has forwarded it", async () => {
+    const firewall = await startExample(kind, "firewall");
+    await firewall.configure({ acl: { entries: [{ priority: 1, action: "deny" }] } });
+    firewall.send("h2", solicitation(H2_V6, H1_V6, 254));
+    await expect.poll(() => firewall.entries("acl")).toMatchObject([{ packets: 1 }]);
     await firewall.expectDiscovery();
   });
 
