@@ -1,8 +1,8 @@
+import { idOf, nameOf, type P4Object } from "../../p4/p4info/lookup.ts";
 import {
   type Action,
   MatchField_MatchType as MatchType,
   type P4Info,
-  type Preamble,
   P4Ids_Prefix as Prefix,
   type Table,
 } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
@@ -19,16 +19,12 @@ const KEY_KINDS = new Map([
   [MatchType.RANGE, "range"],
 ]);
 
-type Described = { preamble?: Preamble | undefined };
 type Catalogue = ReturnType<typeof catalogue>;
-
-const idOf = (item: Described): number => item.preamble?.id ?? 0;
-const nameOf = (item: Described): string => item.preamble?.name ?? "";
 
 /** BMv2 joins a P4Info to its JSON by names, positions and widths, and trusts them all to agree. */
 export function checkP4Info(program: Program, p4info: P4Info): void {
   const known = catalogue(p4info);
-  const each = <I extends Described, T extends { name: string }>(
+  const each = <I extends P4Object, T extends { name: string }>(
     kind: string,
     described: I[],
     defined: T[],
@@ -91,7 +87,7 @@ function digestWidths(p4info: P4Info, type: P4DataTypeSpec | undefined): number[
 }
 
 function catalogue(p4info: P4Info) {
-  const index = <T extends Described>(kind: string, prefix: Prefix, items: T[]): Map<number, T> => {
+  const index = <T extends P4Object>(kind: string, prefix: Prefix, items: T[]): Map<number, T> => {
     requireUnique(`${kind} id`, items, idOf);
     // PI looks names and aliases up in one map, where the first wins.
     const taken = new Set<string>();

@@ -1,6 +1,7 @@
 import { allOnes } from "../../p4/bytes.ts";
 import { invalid } from "../../p4/fleet-error.ts";
 import { define, inside, must, type Names } from "./names.ts";
+import { onEveryPath } from "./on-every-path.ts";
 import type { HeaderPlace, ParserState, ParserStep, Program, Test, Value } from "./program.ts";
 import { expect, lastOf, resolveExpression } from "./resolve-expression.ts";
 import { elementOf, fieldOf, placeOf } from "./resolve-headers.ts";
@@ -29,7 +30,9 @@ export function resolveParser(outer: Scope, json: Bmv2Json, errors: Map<string, 
   const sources = define("parser state", parser.parse_states, (state) => state);
   const valueSets = define("value set", json.parse_vsets, (set) => set.compressed_bitwidth);
   const errorCodes = new Set(errors.values());
-  const filled = filledOnEntry(sources, parser.init_state);
+  const filled = onEveryPath(sources.all, sources.get(parser.init_state), (stacks, state) => {
+    for (const op of state.parser_ops) trackStacks(stacks, op);
+  });
   const states = sources.all.map((state) => {
     const place = `parser state ${state.name}`;
     const filledStacks = new Set(filled.get(state) ?? []);
@@ -49,32 +52,12 @@ export function resolveParser(outer: Scope, json: Bmv2Json, errors: Map<string, 
   return { first: parser.init_state, states };
 }
 
+/** Keeps `filled` to the stacks that are sure to have an element after this operation. */
 function trackStacks(filled: Set<string>, { op, parameters: [first] }: ParserOp): void {
   if (op === "primitive" && first && "op" in first && /^pop$|_stack$/.test(first.op)) filled.clear();
   if (!op.startsWith("extract") || !first || "op" in first) return;
   if (first.type === "stack") filled.add(first.value);
   if (first.type === "union_stack") filled.add(first.value[0]);
-}
-
-/** For each state that can be reached, the stacks that every path to it extracts into. */
-function filledOnEntry(states: Names<ParseState>, first: string): Map<ParseState, string[]> {
-  const filled = new Map<ParseState, string[]>([[states.get(first), []]]);
-  const pending = new Set(filled.keys());
-  for (const state of pending) {
-    pending.delete(state);
-    const after = new Set(filled.get(state));
-    for (const op of state.parser_ops) trackStacks(after, op);
-    for (const { next_state } of state.transitions) {
-      if (next_state === null || !states.has(next_state)) continue;
-      const next = states.get(next_state);
-      const before = filled.get(next);
-      const common = before ? before.filter((stack) => after.has(stack)) : [...after];
-      if (common.length === before?.length) continue;
-      filled.set(next, common);
-      pending.add(next);
-    }
-  }
-  return filled;
 }
 
 function resolveOp(scope: ParserScope, op: ParserOp): ParserStep[] {

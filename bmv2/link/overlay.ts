@@ -1,4 +1,5 @@
-import type { Bmv2Json, FieldRef, Operand, ParserOp, ParseState } from "../json/schema.ts";
+import { onEveryPath } from "../json/on-every-path.ts";
+import type { Bmv2Json, FieldRef, Operand, ParserOp } from "../json/schema.ts";
 import {
   allFieldRefs,
   allNodes,
@@ -114,19 +115,9 @@ function refsAfterExtraction(program: Bmv2Json): Set<FieldRef> {
   const states = parseStates(program);
   const extracted = ({ op, parameters: [first] }: ParserOp): string[] =>
     op.startsWith("extract") && first && "type" in first && first.type === "regular" ? [first.value] : [];
-  const onEntry = new Map<ParseState, string[]>([[named(states, named(program.parsers, "parser").init_state), []]]);
-  const pending = new Set(onEntry.keys());
-  for (const state of pending) {
-    pending.delete(state);
-    const onExit = [...new Set([...(onEntry.get(state) ?? []), ...state.parser_ops.flatMap(extracted)])];
-    for (const next of state.transitions.flatMap(({ next_state }) => (next_state ? [named(states, next_state)] : []))) {
-      const before = onEntry.get(next);
-      const common = before?.filter((header) => onExit.includes(header)) ?? onExit;
-      if (common.length === before?.length) continue;
-      onEntry.set(next, common);
-      pending.add(next);
-    }
-  }
+  const onEntry = onEveryPath(states, named(states, named(program.parsers, "parser").init_state), (known, state) => {
+    for (const header of state.parser_ops.flatMap(extracted)) known.add(header);
+  });
 
   const safe = new Set<FieldRef>();
   for (const [state, entered] of onEntry) {
