@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { FrameReader } from "./frame-reader.ts";
 import { loadLibc } from "./libc.ts";
-import { FrameReader, openPacketSocket } from "./packet-socket.ts";
+import { openPacketSocket } from "./packet-socket.ts";
 
 const POLLIN = 1;
 const POLLFD_BYTES = 8;
