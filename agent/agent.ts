@@ -45,7 +45,7 @@ async function run(settings: Settings): Promise<Agent> {
   const parts = { settings, folder, status, prober, keeper, assigned: createAlarm() };
   const monitoring = settings.metricsListen && (await serveMonitoring(settings.metricsListen, parts));
 
-  // The two loops share only the data folder and the status, so neither waits for the other's peer.
+  // Assignments pass between the two loops through the data folder, so neither waits for the other's peer.
   const life = new AbortController();
   const loops = Promise.all([tendSwitch(parts, life.signal), followController(parts, life.signal)]);
   return {

@@ -45,7 +45,7 @@ function rankOf({ tableId, match }: TableEntry): number {
   return startsPath ? TABLES.length : rank;
 }
 
-export const FABRIC_SECTION = createSection(FABRIC_SLOT, p4info, toSwitch, { replicates: true, rankOf });
+export const FABRIC_SECTION = createSection(p4info, toSwitch, { replicates: true, rankOf });
 
 /** An action's name and its arguments, in the order of fabric.p4. */
 export type Call = readonly [name: string, ...args: number[]];

@@ -2,7 +2,6 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
 import { FleetError, messageOf } from "../../p4/fleet-error.ts";
-import { isLoopback } from "../../p4/loopback.ts";
 import { Health_State } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Watched } from "./watched.ts";
 
@@ -14,7 +13,7 @@ export interface Monitoring {
 
 type Reply = readonly [status: number, body: string, contentType?: string];
 
-/** Serves `/healthz`, `/readyz` and `/metrics`. None of them asks for a token. */
+/** Serves `/healthz`, `/readyz` and `/metrics`. None of them asks for a token, so the options allow only loopback. */
 export async function serveMonitoring(
   { host, port }: { host: string; port: number },
   watched: Watched,
@@ -55,9 +54,6 @@ export async function serveMonitoring(
   const bound = server.address() as AddressInfo;
   const address = `http://${bound.family === "IPv6" ? `[${bound.address}]` : bound.address}:${bound.port}`;
   log.info(`serving metrics at ${address}/metrics`);
-  if (!isLoopback(bound.address)) {
-    log.warn("metrics need no token, and name every tenant's NFs and entries; keep them on a network that you trust");
-  }
   return {
     address,
     async close() {

@@ -32,6 +32,6 @@ export function holds(layout: Layout | undefined, { uid, slot, program }: Occupa
 /** A Dedicated target's resident keeps its own ids, and has the switch's groups and sessions to itself. */
 export function sectionOf(slot: number, p4info: P4Info, { mode }: Mode): Section {
   return mode === "shared"
-    ? createSection(slot, p4info, linkedIds(p4info, slot))
-    : createSection(slot, p4info, (id) => id, { replicates: true });
+    ? createSection(p4info, linkedIds(p4info, slot))
+    : createSection(p4info, (id) => id, { replicates: true });
 }

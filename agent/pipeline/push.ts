@@ -89,7 +89,8 @@ function build({ nfs, settings, blame }: Round, newcomers: Nf[]): Program | unde
     link(new Map(some.flatMap(({ resident, program }) => (program ? [[resident.slot, program]] : []))));
   const failsAlone = (nf: Nf): boolean => {
     try {
-      return !linkAll([nf]);
+      linkAll([nf]);
+      return false;
     } catch {
       return true;
     }

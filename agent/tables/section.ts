@@ -5,7 +5,6 @@ import type { Action, Entity, TableEntry } from "../../proto/gen/p4/v1/p4runtime
 
 /** The part of a pipeline that one program owns. */
 export interface Section {
-  readonly slot: number;
   /** Under the program's own ids. */
   readonly p4info: P4Info;
   readonly toSwitch: IdMap;
@@ -17,13 +16,12 @@ export interface Section {
 }
 
 export function createSection(
-  slot: number,
   p4info: P4Info,
   toSwitch: IdMap,
   { replicates = false, rankOf = () => 0 }: Partial<Pick<Section, "replicates" | "rankOf">> = {},
 ): Section {
   const own = new Map(allObjects(p4info).map((object) => [toSwitch(idOf(object)), idOf(object)]));
-  return { slot, p4info, toSwitch, toProgram: (id) => own.get(id) ?? 0, replicates, rankOf };
+  return { p4info, toSwitch, toProgram: (id) => own.get(id) ?? 0, replicates, rankOf };
 }
 
 /** Changes the P4Info ids in an entity, in place: there may be a hundred thousand to do. */

@@ -70,7 +70,7 @@ export function replicationOf({ type }: PacketReplicationEngineEntry): Replicati
   return { kind: "multicast group", id: type.value?.multicastGroupId ?? 0, replicas: type.value?.replicas ?? [] };
 }
 
-export function portOf({ portKind }: Replica): number {
+function portOf({ portKind }: Replica): number {
   return portKind.case === "port" ? Number(fromBytes(portKind.value)) : (portKind.value ?? 0);
 }
 
