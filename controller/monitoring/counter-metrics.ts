@@ -22,14 +22,12 @@ export function counterMetrics(fleet: Fleet, readings: readonly Reading[]): Regi
     nf: ["namespace", "nf", "target"],
   });
 
-  const rules = new Map(fleet.list("FlowRule").map((rule) => [rule.metadata.uid, rule]));
+  const rules = new Map(fleet.list("FlowRule").map(({ metadata }) => [metadata.uid, metadata]));
   for (const { target, residents, tallies, functions, isWhole } of readings) {
     read.set({ target }, Number(isWhole));
     for (const tally of tallies?.rules ?? []) {
       const rule = rules.get(tally.uid);
-      // An agent speaks only for the rules that start on its own target.
-      if (!rule?.status.route?.branches.some(({ from }) => from.target === target)) continue;
-      traffic.addRule({ namespace: rule.metadata.namespace ?? "", rule: rule.metadata.name, target }, tally);
+      if (rule) traffic.addRule({ namespace: rule.namespace ?? "", rule: rule.name, target }, tally);
     }
     for (const { uid, packets } of tallies?.losses ?? []) {
       const nf = residents.find(({ metadata }) => metadata.uid === uid)?.metadata;

@@ -1,10 +1,12 @@
 import { once } from "node:events";
 import { unpackEntities } from "../../p4/entries/encode.ts";
 import { type LiveState, liveState } from "../../p4/entries/live-state.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
+import { FleetError, invalid, messageOf } from "../../p4/fleet-error.ts";
+import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { AnswerRequest } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { NetworkFunction } from "../resources/network-function.ts";
 import { defineIndex } from "../state/fleet.ts";
+import { rulesOn } from "../state/indexes.ts";
 import type { Sources } from "./sources.ts";
 
 const loadedOn = defineIndex("NetworkFunction", ({ status }) => (status.loaded ? [status.loaded.target] : []));
@@ -36,8 +38,11 @@ export async function readCounters(sources: Sources, deadline: AbortSignal): Pro
 /** One question at a time, so that a slow switch is left with no queue of them. */
 async function fill(reading: Reading, { fleet, dispatch }: Sources, deadline: AbortSignal): Promise<void> {
   const session = dispatch.sessionOf(reading.target);
-  reading.tallies = await session?.ask("").catch(unlessBug);
-  if (!session || !reading.tallies) return;
+  const tallies = await session?.ask("").catch(unlessBug);
+  if (!session || !tallies) return;
+  // An agent speaks only for the rules that are on its own target.
+  const own = new Set(fleet.lookup(rulesOn, reading.target).map(({ metadata }) => metadata.uid));
+  reading.tallies = { rules: tallies.rules.filter(({ uid }) => own.has(uid)), losses: tallies.losses };
   let isWhole = true;
   for (const nf of reading.residents) {
     if (deadline.aborted) return;
@@ -45,13 +50,22 @@ async function fill(reading: Reading, { fleet, dispatch }: Sources, deadline: Ab
       const { p4info } = fleet.programs.resolve(nf.status.loaded?.program ?? "");
       if (p4info.counters.length + p4info.directCounters.length === 0) continue;
       const { entities } = await session.ask(nf.metadata.uid);
-      reading.functions.set(nf, liveState(p4info, unpackEntities(entities)));
+      reading.functions.set(nf, decode(p4info, entities));
     } catch (error) {
       unlessBug(error);
       isWhole = false;
     }
   }
   reading.isWhole = isWhole;
+}
+
+/** One agent's bad answer must not fail the scrape of the whole fleet. */
+function decode(p4info: P4Info, entities: Uint8Array): LiveState {
+  try {
+    return liveState(p4info, unpackEntities(entities));
+  } catch (error) {
+    throw invalid(`an agent's answer cannot be decoded (${messageOf(error)})`);
+  }
 }
 
 function unlessBug(error: unknown): undefined {
