@@ -7,6 +7,7 @@ import { parseShape } from "../resources/parse-shape.ts";
 import { formatTime, name as validName } from "../resources/resource.ts";
 import type { Audited } from "../security/audit.ts";
 import { agentName, type Caller, type Credentials } from "../security/credentials.ts";
+import { screenReport } from "../security/screen-report.ts";
 import type { Ledger } from "../store/ledger.ts";
 import type { CallContext, WithShortcuts } from "./shortcut.ts";
 
@@ -71,7 +72,10 @@ export function agentService({
     },
 
     async report(report, { requestHeader }) {
-      await rollCall.report(targetOf(requestHeader), report);
+      const target = targetOf(requestHeader);
+      const session = dispatch.sessionOf(target);
+      if (session) screenReport(report, session);
+      await rollCall.report(target, report);
       return {};
     },
 

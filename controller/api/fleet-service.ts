@@ -130,10 +130,14 @@ export function fleetService({
 
     inspect: paced(async ({ reference, entries }, scope, call) => {
       const selection = new Selection(scope, reference);
-      if (scope.tenant !== undefined && selection.reference.kind === "P4Target")
+      const isTenant = scope.tenant !== undefined;
+      if (isTenant && selection.reference.kind === "P4Target")
         throw scope.denied("only an admin may read a target's counters");
       const pace = <T>(work: () => T): Promise<T> => pacer.run(call, async () => work());
-      const inspections = await inspect(selection.requireIn(ledger), dispatch, writer.fleet.programs, pace);
+      const inspections = await inspect(selection.requireIn(ledger), dispatch, writer.fleet.programs, {
+        isTenant,
+        pace,
+      });
       // Those with counters are wanted in any case.
       const brief = inspections.map((each) => ({
         ...each,

@@ -28,6 +28,13 @@ export interface Inspection extends Partial<LiveState> {
   readonly error?: string;
 }
 
+export interface Inspector {
+  /** A tenant is not told why an agent failed, which may name its switch's address. */
+  readonly isTenant: boolean;
+  /** Runs work whose time the caller pays for. */
+  pace<T>(work: () => T): Promise<T>;
+}
+
 type Ask = (target: string, uid?: string) => Promise<AnswerRequest>;
 
 /** An NF's entries are costly to decode, so that is left for when the caller has time to spend. */
@@ -38,13 +45,19 @@ export async function inspect(
   resources: readonly AnyResource[],
   dispatch: Dispatch,
   programs: Programs,
-  pace: <T>(work: () => T) => Promise<T>,
+  { isTenant, pace }: Inspector,
 ): Promise<Inspection[]> {
   const asked = new Map<string, Promise<AnswerRequest>>();
+  const failed = (target: string, error: unknown): never => {
+    throw isTenant ? new FleetError("unavailable", `${target} cannot be read; try again, or ask an admin why`) : error;
+  };
   const ask: Ask = (target, uid = "") => {
     const answer =
       asked.get(`${target} ${uid}`) ??
-      dispatch.sessionOf(target)?.ask(uid) ??
+      dispatch
+        .sessionOf(target)
+        ?.ask(uid)
+        .catch((error: unknown) => failed(target, error)) ??
       Promise.reject(new FleetError("unavailable", `${target} cannot be read: its agent is not connected`));
     asked.set(`${target} ${uid}`, answer);
     return answer;
