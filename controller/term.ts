@@ -85,7 +85,10 @@ export async function startTerm(store: Store, { home, limits, audit, log, now }:
 function logEvents(changes: readonly Change[], log: Logger): void {
   for (const { after } of changes) {
     if (after?.kind !== "Event") continue;
-    const { uid: _, ...about } = after.involvedObject;
-    log[after.type === "Warning" ? "warn" : "info"]({ about, reason: after.reason }, after.message);
+    const { kind, name, namespace } = after.involvedObject;
+    log[after.type === "Warning" ? "warn" : "info"](
+      { about: { kind, name, namespace }, reason: after.reason },
+      after.message,
+    );
   }
 }

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import type { P4Info } from "../proto/gen/p4/config/v1/p4info_pb.ts";
 import { ForwardingPipelineConfigSchema } from "../proto/gen/p4/v1/p4runtime_pb.ts";
@@ -29,7 +29,7 @@ export function unpackProgram(bytes: Uint8Array): Program {
 
 /** The name by which stored bytes are known. */
 export function digestOf(bytes: Uint8Array | string): string {
-  return `sha256:${createHash("sha256").update(bytes).digest("hex")}`;
+  return `sha256:${hash("sha256", bytes)}`;
 }
 
 export function isDigest(text: string): boolean {

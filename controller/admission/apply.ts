@@ -14,7 +14,7 @@ export interface Applied {
 }
 
 /** Writes all of the manifests to the fleet, or none. A refusal's path starts with the index of its manifest. */
-export function apply(fleet: Fleet, manifests: readonly unknown[]): Applied {
+export function apply(fleet: Fleet, manifests: readonly unknown[], changedBy?: string): Applied {
   const seen = new Set<string>();
   const drafts = manifests.map((manifest, at) => {
     const draft = within([at], () => parseManifest(manifest));
@@ -25,7 +25,7 @@ export function apply(fleet: Fleet, manifests: readonly unknown[]): Applied {
   });
 
   return withinQuotas(fleet, drafts.map(referenceTo), () => {
-    const writes = drafts.map((draft, at) => within([at], () => write(fleet, draft)));
+    const writes = drafts.map((draft, at) => within([at], () => write(fleet, draft, changedBy)));
     const warnings = new Set<string>();
     const context: Context = { fleet, warn: (message) => warnings.add(message) };
     // Configs go first: when one does not fit its NF, the line to show is the config's.
@@ -46,12 +46,12 @@ interface Write {
   readonly previous: AnyResource | undefined;
 }
 
-function write(fleet: Fleet, draft: Draft<AnyResource>): Write {
+function write(fleet: Fleet, draft: Draft<AnyResource>, changedBy: string | undefined): Write {
   const { name, namespace, labels, annotations } = draft.metadata;
   const previous = fleet.get(draft.kind, name, namespace);
   const written = previous
     ? ({ ...previous, metadata: { ...previous.metadata, labels, annotations }, spec: draft.spec } as AnyResource)
-    : fleet.create<AnyResource>(draft);
+    : fleet.identify<AnyResource>({ ...draft, metadata: { name, namespace, labels, annotations, changedBy } });
   const merged = admissionOf(written.kind).merge?.(written, previous) ?? written;
   if (!previous || same(merged.spec, previous.spec)) return { resource: fleet.put(merged), previous };
 

@@ -1,5 +1,6 @@
 import { invalid, within } from "../../p4/fleet-error.ts";
 import { withStatus } from "../resources/conditions.ts";
+import { merged } from "../resources/merged.ts";
 import type { NetworkFunction } from "../resources/network-function.ts";
 import { same } from "../state/same.ts";
 import type { Admission } from "./admission.ts";
@@ -8,8 +9,8 @@ import { checkAnnotations, checkFunction } from "./check-function.ts";
 export const admitNetworkFunction: Admission<"NetworkFunction"> = {
   /** An edit gives a Failed NF a fresh start. */
   merge(next, previous) {
-    const merged = keepBinding(next, previous);
-    if (previous?.status.phase !== "Failed" || same(merged.spec, previous.spec)) return merged;
+    const kept = keepBinding(next, previous);
+    if (previous?.status.phase !== "Failed" || same(kept.spec, previous.spec)) return kept;
     const { targetName } = next.spec;
     return { ...next, status: { phase: "Pending", pinned: targetName ? true : undefined, conditions: [] } };
   },
@@ -41,5 +42,5 @@ function keepBinding(next: NetworkFunction, previous: NetworkFunction | undefine
   const current = previous?.spec.targetName;
   if (targetName !== undefined) return targetName === current ? next : withStatus(next, { pinned: true });
   const kept = previous?.status.placement || !previous?.status.pinned ? current : undefined;
-  return withStatus({ ...next, spec: { ...next.spec, targetName: kept } }, { pinned: undefined });
+  return withStatus({ ...next, spec: merged(next.spec, { targetName: kept }) }, { pinned: undefined });
 }

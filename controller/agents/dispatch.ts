@@ -1,5 +1,6 @@
 import type { ReportRequest, ResidentState } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Switches } from "../reconcile/reconciler.ts";
+import { merged } from "../resources/merged.ts";
 import type { Fleet } from "../state/fleet.ts";
 import { same } from "../state/same.ts";
 import type { Reader } from "../state/tracker.ts";
@@ -128,10 +129,10 @@ export class Dispatch implements Switches {
     return {
       send: () => {
         for (const { session, desired } of changed) {
-          session.wanted = { ...desired, generation };
+          session.wanted = { generation, ...desired };
           const identity = { storeId: this.store.id, epoch: BigInt(this.store.epoch), generation: BigInt(generation) };
           session.outbox.put("assignment", {
-            message: { case: "assignment", value: { ...identity, ...desired.assignment } },
+            message: { case: "assignment", value: merged(identity, desired.assignment) },
           });
           this.#announce(session);
         }

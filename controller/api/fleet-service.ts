@@ -65,8 +65,9 @@ export function fleetService({
       for (const { reference, outcome } of applied.results) {
         if (outcome === "unchanged") continue;
         const resource = fleet.get(reference.kind as KindName, reference.name, reference.namespace);
-        if (resource) fleet.put({ ...resource, metadata: { ...resource.metadata, changedBy: caller.name } });
-        deeds.push({ ...reference, verb: verb ?? outcome });
+        if (resource && resource.metadata.changedBy !== caller.name)
+          fleet.put({ ...resource, metadata: { ...resource.metadata, changedBy: caller.name } });
+        deeds.push({ verb: verb ?? outcome, ...reference });
       }
       return applied;
     });
@@ -85,7 +86,7 @@ export function fleetService({
       }
       return change(scope, (fleet) => {
         for (const program of programs) fleet.programs.add(program);
-        return apply(fleet, manifests);
+        return apply(fleet, manifests, scope.caller.name);
       });
     }),
 

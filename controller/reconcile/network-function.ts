@@ -1,4 +1,5 @@
 import { fails, HOLDS, type Verdict, withCondition, withStatus } from "../resources/conditions.ts";
+import { merged } from "../resources/merged.ts";
 import { isRunning, type NetworkFunction, type Placement } from "../resources/network-function.ts";
 import type { NetworkFunctionConfig } from "../resources/network-function-config.ts";
 import { recordEvent } from "../state/events.ts";
@@ -35,7 +36,7 @@ function observed(nf: NetworkFunction, fleet: Fleet, switches: Switches): Networ
 
   const { configRef } = nf.spec;
   const config = configRef && fleet.get("NetworkFunctionConfig", configRef.name, nf.metadata.namespace);
-  const loaded = { ...placement, config: config && configVersion(config) };
+  const loaded = merged(placement, { config: config && configVersion(config) });
   const resident = switches.resident(target, nf.metadata.uid);
   if (resident?.error) {
     const refused = report(stopped, fails("Refused", resident.error), resident.loaded ? HOLDS : undefined);

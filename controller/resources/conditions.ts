@@ -1,3 +1,4 @@
+import { merged } from "./merged.ts";
 import { formatTime } from "./resource.ts";
 
 export interface Condition {
@@ -43,7 +44,9 @@ export function withCondition<R extends Conditioned>(resource: R, type: string, 
   if (isSaid && before.observedGeneration === resource.metadata.generation) return resource;
   const condition: Condition = {
     type,
-    ...verdict,
+    status: verdict.status,
+    reason: verdict.reason,
+    message: verdict.message,
     lastTransitionTime: before?.status === verdict.status ? before.lastTransitionTime : formatTime(nowMs),
     observedGeneration: resource.metadata.generation,
   };
@@ -56,7 +59,7 @@ export function withCondition<R extends Conditioned>(resource: R, type: string, 
 export function withStatus<R extends { readonly status: object }>(resource: R, change: Partial<R["status"]>): R {
   const status: Partial<R["status"]> = resource.status;
   for (const key in change) {
-    if (change[key] !== status[key]) return { ...resource, status: { ...status, ...change } };
+    if (change[key] !== status[key]) return { ...resource, status: merged(status, change) };
   }
   return resource;
 }

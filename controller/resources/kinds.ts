@@ -45,11 +45,15 @@ export const KIND_NAMES = Object.keys(KINDS) as KindName[];
 
 const plural = (word: string): string => (word.endsWith("y") ? `${word.slice(0, -1)}ies` : `${word}s`);
 
+const SPELLINGS = new Map(
+  KIND_NAMES.flatMap((kind) =>
+    [kind.toLowerCase(), ...KINDS[kind].aliases].flatMap((word) => [word, plural(word)]).map((word) => [word, kind]),
+  ),
+);
+
 /** Finds a kind by its name or an alias, singular or plural, in any case. */
 export function findKind(written: string): KindName {
-  const spellings = (kind: KindName): string[] =>
-    [kind.toLowerCase(), ...KINDS[kind].aliases].flatMap((word) => [word, plural(word)]);
-  const found = KIND_NAMES.find((kind) => spellings(kind).includes(written.normalize("NFKC").trim().toLowerCase()));
+  const found = SPELLINGS.get(written.normalize("NFKC").trim().toLowerCase());
   if (!found) throw invalid(`there is no kind called ${written}; ${suggest(written, KIND_NAMES)}`);
   return found;
 }

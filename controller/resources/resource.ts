@@ -46,7 +46,10 @@ export interface Resource<Kind extends string = string, Spec = unknown, Status =
 /** A resource that has yet to be given its identity. */
 export type Draft<R extends Resource> = R extends unknown
   ? Omit<R, "apiVersion" | "metadata"> & {
-      readonly metadata: Pick<Metadata, "name" | "namespace" | "labels" | "annotations" | "ownerReferences">;
+      readonly metadata: Pick<
+        Metadata,
+        "name" | "namespace" | "labels" | "annotations" | "ownerReferences" | "changedBy"
+      >;
     }
   : never;
 
@@ -98,7 +101,11 @@ export function compareText(a: string, b: string): number {
 
 export const byName = (a: Resource, b: Resource): number => compareText(qualified(a.metadata), qualified(b.metadata));
 
+/** All that one step of the controller writes bears the same time, and shares its text. */
+let lastTime = { ms: Number.NaN, text: "" };
+
 /** RFC 3339 in UTC, with milliseconds only when there are some. */
 export function formatTime(ms: number): string {
-  return new Date(ms).toISOString().replace(".000Z", "Z");
+  if (ms !== lastTime.ms) lastTime = { ms, text: new Date(ms).toISOString().replace(".000Z", "Z") };
+  return lastTime.text;
 }

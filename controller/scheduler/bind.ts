@@ -1,4 +1,5 @@
 import { conditionOf, fails, HOLDS, withCondition, withStatus } from "../resources/conditions.ts";
+import { merged } from "../resources/merged.ts";
 import type { NetworkFunction } from "../resources/network-function.ts";
 import { recordEvent } from "../state/events.ts";
 import type { Fleet } from "../state/fleet.ts";
@@ -18,7 +19,7 @@ export function bind(fleet: Fleet, claim: Claim, host: Host): void {
   while (taken.has(slot)) slot++;
 
   const placement = { target: host.name, slot, program: program.digest, generation: nf.metadata.generation };
-  const bound = withStatus({ ...nf, spec: { ...nf.spec, targetName: host.name } }, { placement });
+  const bound = withStatus({ ...nf, spec: merged(nf.spec, { targetName: host.name }) }, { placement });
   fleet.put(withCondition(bound, SCHEDULED, HOLDS, fleet.now));
   if (!stays) recordEvent(fleet, nf, "Normal", SCHEDULED, `placed on ${host.name}, in slot ${slot}`);
   if (stays && earlier?.program === program.digest) return;
@@ -28,7 +29,7 @@ export function bind(fleet: Fleet, claim: Claim, host: Host): void {
 /** Says why an NF has no target, and takes it off the one that it had. */
 export function leavePending(fleet: Fleet, nf: NetworkFunction, reason: string): void {
   const targetName = nf.status.pinned ? nf.spec.targetName : undefined;
-  const unbound = withStatus({ ...nf, spec: { ...nf.spec, targetName } }, { placement: undefined });
+  const unbound = withStatus({ ...nf, spec: merged(nf.spec, { targetName }) }, { placement: undefined });
   fleet.put(withCondition(unbound, SCHEDULED, fails(UNSCHEDULABLE, reason), fleet.now));
   warnOfLostState(fleet, nf, "it no longer fits its target");
   if (conditionOf(nf, SCHEDULED)?.reason !== UNSCHEDULABLE) {

@@ -33,9 +33,10 @@ function choose(nf: NetworkFunction, scene: Scene, standings: Standings): { clai
     if (error instanceof FleetError) return error.message;
     throw error;
   }
-  const check = checkFor(claim, scene);
-  const leader = standings.pick(claim, scene, check);
+  // Only an NF that stays Pending has to be woken by what its filters read.
+  const leader = scene.fleet.tracker.track(undefined, () => standings.pick(claim, scene, checkFor(claim, scene)));
   if (leader) return { claim, host: leader };
+  const check = checkFor(claim, scene);
   const candidates = passing(scene.hosts, check);
   const current = nf.status.placement && candidates.find((host) => isOn(claim, host));
   const host =

@@ -79,7 +79,9 @@ export class Credentials {
 
   /** Like `authenticate`, but looks in the store before it refuses. */
   async meet(authorization: string | undefined): Promise<Caller> {
-    if (authorization && !this.#callers.has(keyIn(authorization))) await this.refresh();
+    const known = this.#callers.get(keyIn(authorization));
+    if (known) return known;
+    if (authorization) await this.refresh();
     return this.authenticate(authorization);
   }
 

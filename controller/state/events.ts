@@ -1,5 +1,6 @@
 import { digestOf } from "../../p4/program.ts";
 import type { Event } from "../resources/event.ts";
+import { merged } from "../resources/merged.ts";
 import { DEFAULT_NAMESPACE, formatTime, type Resource, referenceTo } from "../resources/resource.ts";
 import type { Fleet } from "./fleet.ts";
 
@@ -18,7 +19,7 @@ export function recordEvent(fleet: Fleet, about: Resource, type: Event["type"], 
     metadata: { name, namespace },
     spec: undefined,
     status: undefined,
-    involvedObject: { ...referenceTo(about), uid },
+    involvedObject: merged(referenceTo(about), { uid }),
     type,
     reason,
     message,

@@ -1,6 +1,14 @@
 import { randomUUID } from "node:crypto";
 import type { AnyResource, KindName, ResourceOf } from "../resources/kinds.ts";
-import { API_VERSION, type Draft, formatTime, keyOf, qualified, referenceTo } from "../resources/resource.ts";
+import {
+  API_VERSION,
+  type Draft,
+  formatTime,
+  keyOf,
+  type Metadata,
+  qualified,
+  referenceTo,
+} from "../resources/resource.ts";
 import { Memos } from "./memos.ts";
 import { Programs } from "./programs.ts";
 import { same } from "./same.ts";
@@ -98,23 +106,34 @@ export class Fleet {
   }
 
   create<R extends AnyResource>(draft: Draft<R>): R {
-    const identity = {
+    return this.put(this.identify(draft));
+  }
+
+  /** Gives a draft the identity that it has if it is the next to be put. */
+  identify<R extends AnyResource>(draft: Draft<R>): R {
+    const { name, namespace, labels, annotations, ownerReferences, changedBy } = draft.metadata;
+    // Every field is there from the start, so that all metadata has one shape.
+    const metadata: Metadata = {
+      name,
+      namespace,
+      labels,
+      annotations,
+      ownerReferences,
       uid: randomUUID(),
       generation: 1,
       resourceVersion: this.revision + 1,
       creationVersion: this.revision + 1,
       creationTimestamp: formatTime(this.now),
+      changedBy,
+      deletionTimestamp: undefined,
     };
-    return this.put({
-      apiVersion: API_VERSION,
-      ...draft,
-      metadata: { ...draft.metadata, ...identity },
-    } as unknown as R);
+    return { apiVersion: API_VERSION, ...draft, metadata } as unknown as R;
   }
 
   /** Stores a new version of a resource and returns it. One that is no different is not a write. */
   put<R extends AnyResource>(resource: R): R {
     const before = this.#table(resource.kind).get(qualified(resource.metadata));
+    if (before === resource) return resource;
     if (before && same(before, atVersion(resource, before.metadata.resourceVersion))) return before as R;
     const after = atVersion(resource, ++this.revision);
     this.#write({ before, after });
