@@ -33,16 +33,29 @@ if (isWanted("kubernetes") && !version) {
 }
 const command = buildCommand();
 
-/** The run whose time is the median. */
-async function median(start: (site: Site) => Promise<Contender>): Promise<Result> {
-  const results: Result[] = [];
-  while (results.length < runs) results.push(await withContender(start, (site, it) => submitAll(site, it, count)));
-  return results.sort((a, b) => a.seconds - b.seconds)[runs >> 1] as Result;
+const sides = new Map<string, (site: Site) => Promise<Contender>>();
+if (isWanted("kubernetes")) {
+  const name = `${version.trim()}: scheduler, API server and etcd`;
+  sides.set(name, (site) => startKubernetes(site, flags.kubernetes, targets));
+}
+for (const store of ["LMDB", "etcd"] as const) {
+  const options = { command, store, targets, obeys: false, profile: flags.profile };
+  if (isWanted(store)) sides.set(`p4fleet on ${store}`, (site) => startP4fleet(site, options));
+}
+
+// The sides take turns, so that a machine whose speed drifts favours none of them.
+const results = new Map([...sides.keys()].map((name): [string, Result[]] => [name, []]));
+for (let run = 0; run < runs; run++) {
+  for (const [name, start] of sides) {
+    results.get(name)?.push(await withContender(start, (site, it) => submitAll(site, it, count)));
+  }
 }
 
 const row = startTable(
   "Control plane",
   "Seconds",
+  "Fastest",
+  "Slowest",
   "Bindings/s",
   "Rate ratio",
   "CPU ms each",
@@ -50,16 +63,12 @@ const row = startTable(
   "RSS ratio",
 );
 let base: Result | undefined;
-function report(name: string, { seconds, cpuSeconds, peakRssMb }: Result): void {
+for (const [name, all] of results) {
+  const times = all.sort((a, b) => a.seconds - b.seconds).map(({ seconds }) => seconds);
+  const median = all[runs >> 1] as Result;
+  if (isWanted("kubernetes")) base ??= median;
+  const { seconds, cpuSeconds, peakRssMb } = median;
   const [faster, smaller] = base ? [base.seconds / seconds, peakRssMb / base.peakRssMb] : ["", ""];
-  row(name, seconds, count / seconds, faster, (1000 * cpuSeconds) / count, peakRssMb, smaller);
-}
-
-if (isWanted("kubernetes")) {
-  base = await median((site) => startKubernetes(site, flags.kubernetes, targets));
-  report(`${version.trim()}: scheduler, API server and etcd`, base);
-}
-for (const store of ["LMDB", "etcd"] as const) {
-  const options = { command, store, targets, obeys: false, profile: flags.profile };
-  if (isWanted(store)) report(`p4fleet on ${store}`, await median((site) => startP4fleet(site, options)));
+  const spread = [Math.min(...times), Math.max(...times)];
+  row(name, seconds, ...spread, count / seconds, faster, (1000 * cpuSeconds) / count, peakRssMb, smaller);
 }

@@ -6,7 +6,14 @@ export const logLevelFlag = (): Option =>
     .choices(["debug", "info", "warn", "error", "silent"])
     .default("info");
 
-/** Logs JSON lines to standard error. */
+/** Logs JSON lines to standard error. Those of one turn share a write, since one commit may log thousands. */
 export function createLog(name: string, level: string): Logger {
-  return pino({ name, level, base: { pid: process.pid } }, destination({ dest: 2, sync: true }));
+  const output = destination({ dest: 2, sync: true });
+  const lines: string[] = [];
+  const flush = (): unknown => lines.length > 0 && output.write(lines.splice(0).join(""));
+  const write = (line: string): void => {
+    if (lines.push(line) === 1) queueMicrotask(flush);
+  };
+  process.once("exit", flush);
+  return pino({ name, level, base: { pid: process.pid } }, { write });
 }

@@ -20,6 +20,9 @@ export interface Call {
   onData?(data: Buffer): void;
 }
 
+/** Every connection reads into this, which spares them a stream each. */
+const INBOX = Buffer.alloc(64 << 10);
+
 interface Exchange {
   readonly call: Call;
   readonly kept: Buffer[];
@@ -68,17 +71,15 @@ export class Line {
 
   #dial(): Socket {
     const { port, secureContext, name: servername } = this.server;
-    const where = { host: "127.0.0.1", port };
+    const callback = (size: number): true => {
+      this.#unread = Buffer.concat([this.#unread, INBOX.subarray(0, size)]);
+      while (this.#exchange && this.#advance(this.#exchange));
+      return true;
+    };
+    const where = { host: "127.0.0.1", port, onread: { buffer: INBOX, callback } };
     const socket = secureContext ? connectTls({ ...where, secureContext, servername }) : connect(where);
     const end = (): unknown => this.#socket === socket && this.close();
-    return socket
-      .setNoDelay()
-      .on("error", end)
-      .on("close", end)
-      .on("data", (data: Buffer) => {
-        this.#unread = this.#unread.length > 0 ? Buffer.concat([this.#unread, data]) : data;
-        while (this.#exchange && this.#advance(this.#exchange));
-      });
+    return socket.setNoDelay().on("error", end).on("close", end);
   }
 
   /** Takes the next piece of an answer. False if it has not come yet. */

@@ -14,7 +14,7 @@ import type { QuotaKey } from "../resources/resource-quota.ts";
 import { linksOf } from "../resources/service-graph.ts";
 import { defineIndex, derive, type Fleet } from "../state/fleet.ts";
 import { childrenOf } from "../state/owners.ts";
-import { digestsIn, encodeJson } from "../store/records.ts";
+import { digestsIn } from "../store/records.ts";
 
 /** The keys whose use adds up. */
 export type SummedKey = Exclude<QuotaKey, "priority">;
@@ -115,8 +115,8 @@ const footprints = new WeakMap<AnyResource, Footprint>();
 function footprintOf(resource: AnyResource): Footprint {
   const known = footprints.get(resource);
   if (known) return known;
-  const text = encodeJson([resource.spec, resource.metadata.labels, resource.metadata.annotations]);
-  const footprint = { bytes: text.length, digests: digestsIn(text) };
+  const text = JSON.stringify([resource.spec, resource.metadata.labels, resource.metadata.annotations]);
+  const footprint = { bytes: Buffer.byteLength(text), digests: digestsIn(text) };
   footprints.set(resource, footprint);
   return footprint;
 }

@@ -43,11 +43,14 @@ export function hostWith(facts: Facts, residents: readonly Claim[]): Host {
   }
   const { allocatable } = facts;
   const slots = Math.min(allocatable.get("slots") ?? MOST_SLOTS, facts.mode === "Dedicated" ? 1 : MOST_SLOTS);
-  const limits = new Map(allocatable).set("slots", slots);
-  const loads = [...(allocatable.size > 0 ? allocatable : limits)]
-    .filter(([, limit]) => limit > 0)
-    .map(([key, limit]) => (requested.get(key) ?? 0) / limit);
-  const free = new Map([...limits].map(([key, limit]) => [key, limit - (requested.get(key) ?? 0)]));
+  const free = new Map<string, number>();
+  const loads: number[] = [];
+  for (const [key, limit] of allocatable.size > 0 ? allocatable : new Map([["slots", slots]])) {
+    const amount = requested.get(key) ?? 0;
+    free.set(key, limit - amount);
+    if (limit > 0) loads.push(amount / limit);
+  }
+  free.set("slots", slots - (requested.get("slots") ?? 0));
   // Spelt out, so that every host has one shape and the filters' loops stay fast.
   return {
     name: facts.name,

@@ -7,7 +7,7 @@ import type { P4TargetStatus } from "../resources/p4-target.ts";
 import { DEFAULT_NAMESPACE, type Reference } from "../resources/resource.ts";
 import { unknownDigest } from "../state/programs.ts";
 import type { Ledger } from "../store/ledger.ts";
-import { digestsIn, encodeJson } from "../store/records.ts";
+import { digestsIn } from "../store/records.ts";
 import type { Caller } from "./credentials.ts";
 
 /** What tenants may do beyond reading and writing their own namespace's resources. */
@@ -65,7 +65,7 @@ export class Scope {
         const { kind, metadata, spec } = Object(manifest);
         if (typeof kind !== "string" || typeof metadata !== "object" || metadata === null) return manifest;
         const { namespace } = within(["kind"], () => this.writing({ kind, namespace: metadata.namespace }));
-        for (const digest of digestsIn(encodeJson(spec ?? {})).filter((each) => !own.has(each))) {
+        for (const digest of digestsIn(JSON.stringify(spec ?? {})).filter((each) => !own.has(each))) {
           stored ??= this.#storedDigests(ledger);
           if (!stored.has(digest)) throw unknownDigest(digest);
         }

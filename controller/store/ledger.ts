@@ -2,7 +2,7 @@ import type { AnyResource, KindName } from "../resources/kinds.ts";
 import { qualified } from "../resources/resource.ts";
 import type { Change } from "../state/fleet.ts";
 import type { Programs } from "../state/programs.ts";
-import { decodeJson, digestsIn, encodeJson, PROGRAMS, RESOURCES, recordKey, under } from "./records.ts";
+import { decodeText, digestsIn, PROGRAMS, RESOURCES, recordKey, under } from "./records.ts";
 import type { Store } from "./store.ts";
 
 export type Watcher = (changes: readonly Change[]) => void;
@@ -21,8 +21,9 @@ export class Ledger {
     records: ReadonlyMap<string, Uint8Array>,
   ) {
     for (const [key, record] of under(records, RESOURCES)) {
-      const resource = decodeJson<AnyResource>(record);
-      const digests = digestsIn(record).filter((digest) => records.has(PROGRAMS + digest));
+      const json = decodeText(record);
+      const resource: AnyResource = JSON.parse(json);
+      const digests = digestsIn(json).filter((digest) => records.has(PROGRAMS + digest));
       this.#table(resource.kind).set(qualified(resource.metadata), resource);
       if (digests.length > 0) this.#named.set(RESOURCES + key, digests);
       for (const digest of digests) this.#uses.set(digest, (this.#uses.get(digest) ?? 0) + 1);
@@ -77,9 +78,9 @@ export class Ledger {
         latest.delete(key);
         continue;
       }
-      const record = after && encodeJson(after);
-      const digests = record ? digestsIn(record).filter((digest) => programs.packed.has(digest)) : [];
-      writes.set(key, record);
+      const json = after && JSON.stringify(after);
+      const digests = json ? digestsIn(json).filter((digest) => programs.packed.has(digest)) : [];
+      writes.set(key, json ? Buffer.from(json) : undefined);
       named.set(key, digests);
       for (const digest of this.#named.get(key) ?? []) count(digest, -1);
       for (const digest of digests) count(digest, 1);
@@ -104,7 +105,8 @@ export class Ledger {
       if (after) this.#table(after.kind).set(qualified(after.metadata), after);
       else if (before) this.#table(before.kind).delete(qualified(before.metadata));
     }
-    for (const watcher of this.#watchers) watcher([...latest.values()]);
+    const committed = [...latest.values()];
+    for (const watcher of this.#watchers) watcher(committed);
   }
 
   #table(kind: KindName): Map<string, AnyResource> {

@@ -1,9 +1,13 @@
-import { open, type RootDatabase } from "lmdb";
+import { randomUUID } from "node:crypto";
+import { IF_EXISTS, open, type RangeOptions, type RootDatabase } from "lmdb";
 import { FleetError, messageOf } from "../../p4/fleet-error.ts";
 import { decodeJson, encodeJson } from "./records.ts";
 import { type Header, type Home, nextTerm, type Records, requireFormat, type Store } from "./store.ts";
 
 const HEADER = "header";
+/** The leader has the one key under this, and writes only while it is there. */
+const FENCES = "leader/";
+const MOST_KEY_BYTES = 1900;
 
 type Database = RootDatabase<Uint8Array, string>;
 
@@ -32,9 +36,12 @@ export async function openLmdb(path: string): Promise<Home> {
 
 async function lead(db: Database, path: string): Promise<Store> {
   const losing = new AbortController();
+  const fence = FENCES + randomUUID();
   let header = await db
     .transaction(() => {
       const next = nextTerm(headerOf(db));
+      for (const key of [...db.getKeys(rangeOf(FENCES))]) db.remove(key);
+      db.put(fence, new Uint8Array(1));
       db.put(HEADER, encodeJson(next));
       return next;
     })
@@ -48,23 +55,25 @@ async function lead(db: Database, path: string): Promise<Store> {
     lost: losing.signal,
     load: async () => ({ revision: (headerOf(db) ?? header).revision, records: recordsIn(db, "") }),
     async commit(writes, change) {
-      const written = await db
-        .childTransaction(() => {
-          const stored = headerOf(db);
-          if (stored?.epoch !== header.epoch) return undefined;
+      // A put that throws would leave those before it in the batch.
+      for (const key of writes.keys()) {
+        if (Buffer.byteLength(key) > MOST_KEY_BYTES) throw new Error(`the key ${key.slice(0, 80)}... is too long`);
+      }
+      const next = { ...header, ...change };
+      // A conditional batch runs wholly on LMDB's thread. A transaction would wait for this one to be free.
+      const isWritten = await db
+        .ifVersion(fence, IF_EXISTS, () => {
           for (const [key, value] of writes) {
             if (value) db.put(key, value);
             else db.remove(key);
           }
-          const next = { ...stored, ...change };
-          db.put(HEADER, encodeJson(next));
-          return next;
+          if (change) db.put(HEADER, encodeJson(next));
         })
         .catch(withItsCause);
-      if (!written)
+      if (!isWritten)
         losing.abort(new FleetError("unavailable", `another controller has taken over ${path}; stop this one`));
       losing.signal.throwIfAborted();
-      header = written ?? header;
+      if (change) header = next;
     },
   };
 }
@@ -80,9 +89,11 @@ function headerOf(db: Database): Header | undefined {
   return bytes && decodeJson(bytes);
 }
 
+const rangeOf = (prefix: string): RangeOptions => (prefix ? { start: prefix, end: `${prefix}\uffff` } : {});
+
 function recordsIn(db: Database, prefix: string): Records {
-  const range = db.getRange(prefix ? { start: prefix, end: `${prefix}\uffff` } : {});
-  return new Map(range.filter(({ key }) => key !== HEADER).map(({ key, value }): [string, Uint8Array] => [key, value]));
+  const range = db.getRange(rangeOf(prefix)).filter(({ key }) => key !== HEADER && !key.startsWith(FENCES));
+  return new Map(range.map(({ key, value }): [string, Uint8Array] => [key, value]));
 }
 
 function openDatabase(path: string): Database {

@@ -14,8 +14,10 @@ export const recordKey = (resource: AnyResource): string => RESOURCES + keyOf(re
 
 export const encodeJson = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(value));
 
+export const decodeText = (bytes: Uint8Array): string => decoder.decode(bytes);
+
 export function decodeJson<T>(bytes: Uint8Array): T {
-  return JSON.parse(decoder.decode(bytes));
+  return JSON.parse(decodeText(bytes));
 }
 
 /** The records under a prefix, by the rest of their key. */
@@ -25,9 +27,9 @@ export function under(records: ReadonlyMap<string, Uint8Array>, prefix: string):
   );
 }
 
-/** The digests that a stored resource names. A program is kept for as long as any resource names it. */
-export function digestsIn(record: Uint8Array): string[] {
-  const digests = new Set(decoder.decode(record).match(/sha256:[0-9a-f]{64}/g));
+/** The digests that some JSON names. A program is kept for as long as any resource names it. */
+export function digestsIn(json: string): string[] {
+  const digests = new Set(json.match(/sha256:[0-9a-f]{64}/g));
   // Copied, because V8 would keep the text of the whole record for as long as a piece of it is kept.
   return [...digests].map((digest) => Buffer.from(digest).toString());
 }

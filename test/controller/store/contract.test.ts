@@ -99,6 +99,16 @@ for (const sort of ["LMDB", "etcd"]) {
   });
 }
 
+test("LMDB refuses a leader that another has followed, and all of a commit with a key that it cannot hold", async () => {
+  const { home, store: first } = await placeIn("LMDB").lead();
+  const second = await home.lead();
+  await expect(first.commit(many(1, "x"), { revision: 9 })).rejects.toThrow(/another controller has taken over/);
+  expect(first.lost.aborted).toBe(true);
+  await expect(second.commit(many(1, "x").set("k".repeat(3000), json(1)))).rejects.toThrow(/too long/);
+  await second.commit(new Map());
+  expect(await second.load()).toEqual({ revision: 1, records: new Map() });
+});
+
 test("a backup that is cut short or is something else is refused", async () => {
   const { store } = await placeIn("LMDB").lead();
   await store.commit(many(10, "x"));
