@@ -1,7 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { WatchResponseSchema } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import type { AnyResource } from "../resources/kinds.ts";
-import { qualified, type Reference, referenceTo } from "../resources/resource.ts";
+import { type Reference, referenceTo } from "../resources/resource.ts";
 import type { Ledger } from "../store/ledger.ts";
 import { Mailbox } from "./mailbox.ts";
 import type { Selection } from "./selection.ts";
@@ -23,11 +23,10 @@ interface News {
 export async function* watch(ledger: Ledger, selection: Selection, signal: AbortSignal): AsyncGenerator<Page> {
   const mailbox = new Mailbox<News>();
   const stop = ledger.watch((changes) => {
-    for (const { before, after } of changes) {
+    for (const { key, before, after } of changes) {
       const [past, present] = [selection.pick(before), selection.pick(after)];
       const resource = present ?? past;
       if (!resource) continue;
-      const key = qualified(resource.metadata);
       const isKnown = mailbox.unread(key)?.isKnown ?? past !== undefined;
       // What came and went unseen is dropped, or a stalled watcher would be owed every name there ever was.
       if (present || isKnown) mailbox.put(key, { resource, isGone: !present, isKnown });

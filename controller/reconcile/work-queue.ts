@@ -42,15 +42,12 @@ export class WorkQueue {
     private readonly reconcilers: readonly Reconciler[],
     private readonly hooks: WorkQueueHooks,
   ) {
-    for (const after of fleet.everything()) this.notice({ before: undefined, after });
+    for (const after of fleet.everything()) this.notice({ key: keyOf(referenceTo(after)), before: undefined, after });
   }
 
   /** Must be told of every write. A job's own resource is followed here, which is cheaper than tracking it. */
-  notice({ before, after }: Change): void {
-    const resource = after ?? before;
-    if (!resource) return;
-    const reference = referenceTo(resource);
-    for (const job of this.#jobs.get(keyOf(reference)) ?? this.#adopt(reference)) {
+  notice({ key, after }: Change): void {
+    for (const job of this.#jobs.get(key) ?? (after ? this.#adopt(key, referenceTo(after)) : [])) {
       job.resource = after;
       this.#due.add(job);
     }
@@ -77,11 +74,11 @@ export class WorkQueue {
     }
   }
 
-  #adopt(reference: Reference): Job[] {
+  #adopt(key: string, reference: Reference): Job[] {
     const jobs = this.reconcilers
       .filter(({ kind }) => kind === reference.kind)
       .map((reconciler) => new Job(reconciler, reference, this.#wake));
-    if (jobs.length > 0) this.#jobs.set(keyOf(reference), jobs);
+    if (jobs.length > 0) this.#jobs.set(key, jobs);
     return jobs;
   }
 

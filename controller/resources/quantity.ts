@@ -24,7 +24,7 @@ const SUFFIXES = new Map([
 /** Reads a Kubernetes quantity, such as 500m or 4Gi. */
 export function parseQuantity(written: Amount): number {
   const [value, unit] = split(written);
-  const quantity = value * (SUFFIXES.get(unit.replace(/(?<=[kKMGTPi])B$/, "")) ?? Number.NaN);
+  const quantity = value * (SUFFIXES.get(unit) ?? SUFFIXES.get(unit.replace(/(?<=[kKMGTPi])B$/, "")) ?? Number.NaN);
   if (Number.isFinite(quantity)) return quantity;
   throw invalid(`${JSON.stringify(written)} is not a quantity; write one like 2, 500m or 4Gi`);
 }

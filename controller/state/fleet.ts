@@ -1,14 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { AnyResource, KindName, ResourceOf } from "../resources/kinds.ts";
-import {
-  API_VERSION,
-  type Draft,
-  formatTime,
-  keyOf,
-  type Metadata,
-  qualified,
-  referenceTo,
-} from "../resources/resource.ts";
+import { API_VERSION, type Draft, formatTime, keyOf, type Metadata, qualified } from "../resources/resource.ts";
 import { Memos } from "./memos.ts";
 import { Programs } from "./programs.ts";
 import { same } from "./same.ts";
@@ -18,15 +10,19 @@ import { Tracker } from "./tracker.ts";
 export interface Index<K extends KindName> {
   readonly id: number;
   readonly kind: K;
-  keysOf(resource: ResourceOf<K>): Iterable<string>;
+  keysOf(resource: ResourceOf<K>): readonly string[];
 }
 
 export interface Change {
+  /** The resource's `keyOf`. */
+  readonly key: string;
   readonly before: AnyResource | undefined;
   readonly after: AnyResource | undefined;
 }
 
+/** By `qualified` name. */
 type Table = Map<string, AnyResource>;
+type Buckets = Map<string, Table>;
 
 let lastId = 0;
 
@@ -59,7 +55,7 @@ export class Fleet {
   onStale: () => void = () => {};
 
   readonly #tables = new Map<KindName, Table>();
-  readonly #indexes = new Map<Index<KindName>, Map<string, Table>>();
+  readonly #indexes = new Map<KindName, Map<Index<KindName>, Buckets>>();
   readonly #alarms = new Set<number>();
   #nextAlarm = Number.POSITIVE_INFINITY;
   #undo: Change[] | undefined;
@@ -132,19 +128,21 @@ export class Fleet {
 
   /** Stores a new version of a resource and returns it. One that is no different is not a write. */
   put<R extends AnyResource>(resource: R): R {
-    const before = this.#table(resource.kind).get(qualified(resource.metadata));
+    const name = qualified(resource.metadata);
+    const before = this.#table(resource.kind).get(name);
     if (before === resource) return resource;
     if (before && same(before, atVersion(resource, before.metadata.resourceVersion))) return before as R;
     const after = atVersion(resource, ++this.revision);
-    this.#write({ before, after });
+    this.#write(resource.kind, name, before, after);
     return after;
   }
 
   delete(resource: AnyResource): void {
-    const before = this.#table(resource.kind).get(qualified(resource.metadata));
+    const name = qualified(resource.metadata);
+    const before = this.#table(resource.kind).get(name);
     if (!before) return;
     this.revision++;
-    this.#write({ before, after: undefined });
+    this.#write(resource.kind, name, before, undefined);
   }
 
   /** Runs `work`, and undoes its writes if it throws. */
@@ -166,7 +164,10 @@ export class Fleet {
 
   /** Undoes the latest changes, which are given in the order in which they were made. */
   revert(changes: readonly Change[]): void {
-    for (const { before, after } of changes.toReversed()) this.#write({ before: after, after: before });
+    for (const { before, after } of changes.toReversed()) {
+      const resource = after ?? before;
+      if (resource) this.#write(resource.kind, qualified(resource.metadata), after, before);
+    }
   }
 
   /** A copy to try things on. */
@@ -199,29 +200,27 @@ export class Fleet {
     }
   }
 
-  #write(change: Change): void {
-    const { before, after } = change;
-    const resource = after ?? before;
-    if (!resource) return;
-    const name = qualified(resource.metadata);
-    if (after) this.#table(resource.kind).set(name, after);
-    else this.#table(resource.kind).delete(name);
-    for (const [index, buckets] of this.#indexes) {
-      if (index.kind !== resource.kind) continue;
+  #write(kind: KindName, name: string, before: AnyResource | undefined, after: AnyResource | undefined): void {
+    if (after) this.#table(kind).set(name, after);
+    else this.#table(kind).delete(name);
+    this.#indexes.get(kind)?.forEach((buckets, index) => {
       const oldKeys = before ? index.keysOf(before) : [];
       const newKeys = after ? index.keysOf(after) : [];
-      if (!same(oldKeys, newKeys)) this.tracker.touch(`#${index.id}`);
-      for (const key of oldKeys) {
-        if (buckets.get(key)?.delete(name) && buckets.get(key)?.size === 0) buckets.delete(key);
-        this.tracker.touch(`#${index.id} ${key}`);
+      if (!same(oldKeys, newKeys)) {
+        this.tracker.touch(`#${index.id}`);
+        for (const key of oldKeys) {
+          if (buckets.get(key)?.delete(name) && buckets.get(key)?.size === 0) buckets.delete(key);
+          this.tracker.touch(`#${index.id} ${key}`);
+        }
       }
       for (const key of newKeys) {
         buckets.set(key, (buckets.get(key) ?? new Map()).set(name, after));
         this.tracker.touch(`#${index.id} ${key}`);
       }
-    }
-    this.tracker.touch(resource.kind);
-    this.tracker.touch(keyOf(referenceTo(resource)));
+    });
+    const change = { key: keyOf({ kind, name }), before, after };
+    this.tracker.touch(kind);
+    this.tracker.touch(change.key);
     this.#undo?.push(change);
     this.onChange(change);
   }
@@ -236,14 +235,14 @@ export class Fleet {
   }
 
   /** An index is built when it is first used. */
-  #buckets(index: Index<KindName>): Map<string, Table> {
-    const built = this.#indexes.get(index);
+  #buckets(index: Index<KindName>): Buckets {
+    const built = this.#indexes.get(index.kind)?.get(index);
     if (built) return built;
-    const buckets = new Map<string, Table>();
+    const buckets: Buckets = new Map();
     for (const [name, resource] of this.#table(index.kind)) {
       for (const key of index.keysOf(resource)) buckets.set(key, (buckets.get(key) ?? new Map()).set(name, resource));
     }
-    this.#indexes.set(index, buckets);
+    this.#indexes.set(index.kind, new Map(this.#indexes.get(index.kind)).set(index, buckets));
     return buckets;
   }
 }

@@ -2,7 +2,7 @@ import type { AnyResource, KindName } from "../resources/kinds.ts";
 import { qualified } from "../resources/resource.ts";
 import type { Change } from "../state/fleet.ts";
 import type { Programs } from "../state/programs.ts";
-import { decodeText, digestsIn, PROGRAMS, RESOURCES, recordKey, under } from "./records.ts";
+import { decodeText, digestsIn, PROGRAMS, RESOURCES, under } from "./records.ts";
 import type { Store } from "./store.ts";
 
 export type Watcher = (changes: readonly Change[]) => void;
@@ -25,7 +25,7 @@ export class Ledger {
       const resource: AnyResource = JSON.parse(json);
       const digests = digestsIn(json).filter((digest) => records.has(PROGRAMS + digest));
       this.#table(resource.kind).set(qualified(resource.metadata), resource);
-      if (digests.length > 0) this.#named.set(RESOURCES + key, digests);
+      if (digests.length > 0) this.#named.set(key, digests);
       for (const digest of digests) this.#uses.set(digest, (this.#uses.get(digest) ?? 0) + 1);
     }
   }
@@ -61,11 +61,10 @@ export class Ledger {
   /** Writes the outcome of some changes, with the programs that they bring in and without those that they let go. */
   async commit(revision: number, changes: readonly Change[], programs: Programs): Promise<void> {
     const latest = new Map<string, Change>();
-    for (const { before, after } of changes) {
-      const resource = after ?? before;
-      const stored = resource && this.get(resource.kind, resource.metadata.name, resource.metadata.namespace);
-      if (resource) latest.set(recordKey(resource), { before: stored, after });
-    }
+    for (const change of changes) latest.set(change.key, change);
+    const committed = [...latest.values()]
+      .map(({ key, before, after }) => ({ key, before: this.#stored(after ?? before), after }))
+      .filter(({ before, after }) => before !== after);
 
     const writes = new Map<string, Uint8Array | undefined>();
     const named = new Map<string, readonly string[]>();
@@ -73,14 +72,10 @@ export class Ledger {
     const uses = new Map<string, number>();
     const count = (digest: string, by: number): unknown =>
       uses.set(digest, (uses.get(digest) ?? this.#uses.get(digest) ?? 0) + by);
-    for (const [key, { before, after }] of latest) {
-      if (before === after) {
-        latest.delete(key);
-        continue;
-      }
+    for (const { key, after } of committed) {
       const json = after && JSON.stringify(after);
       const digests = json ? digestsIn(json).filter((digest) => programs.packed.has(digest)) : [];
-      writes.set(key, json ? Buffer.from(json) : undefined);
+      writes.set(RESOURCES + key, json ? Buffer.from(json) : undefined);
       named.set(key, digests);
       for (const digest of this.#named.get(key) ?? []) count(digest, -1);
       for (const digest of digests) count(digest, 1);
@@ -101,12 +96,15 @@ export class Ledger {
       if (digests.length > 0) this.#named.set(key, digests);
       else this.#named.delete(key);
     }
-    for (const { before, after } of latest.values()) {
+    for (const { before, after } of committed) {
       if (after) this.#table(after.kind).set(qualified(after.metadata), after);
       else if (before) this.#table(before.kind).delete(qualified(before.metadata));
     }
-    const committed = [...latest.values()];
     for (const watcher of this.#watchers) watcher(committed);
+  }
+
+  #stored(resource: AnyResource | undefined): AnyResource | undefined {
+    return resource && this.get(resource.kind, resource.metadata.name, resource.metadata.namespace);
   }
 
   #table(kind: KindName): Map<string, AnyResource> {

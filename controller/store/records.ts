@@ -1,16 +1,12 @@
-import type { AnyResource } from "../resources/kinds.ts";
-import { keyOf, referenceTo } from "../resources/resource.ts";
-
 /* How resources, programs and credentials are laid out as a store's records. */
 
+/** Followed by a resource's `keyOf`. */
 export const RESOURCES = "resource/";
 export const PROGRAMS = "program/";
 export const CREDENTIALS = "credential/";
 export const CERTIFICATE = "certificate";
 
 const decoder = new TextDecoder();
-
-export const recordKey = (resource: AnyResource): string => RESOURCES + keyOf(referenceTo(resource));
 
 export const encodeJson = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(value));
 
