@@ -2,8 +2,9 @@ import type { KindName, ResourceOf } from "../controller/resources/kinds.ts";
 import { DEFAULT_NAMESPACE, type Labels } from "../controller/resources/resource.ts";
 import { findAccess } from "./access.ts";
 import { connectTo, list, resultsOf } from "./client.ts";
+import { follow } from "./follow.ts";
 import { loadManifests } from "./input/manifests.ts";
-import { follow, waitUntilInEffect } from "./waiting.ts";
+import { waitUntilInEffect } from "./waiting.ts";
 
 /* The package's one export. All that is here must keep working in every later release. */
 

@@ -1,62 +1,17 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { type Condition, isCurrentlyTrue, isTrue } from "../controller/resources/conditions.ts";
 import type { AnyResource, KindName } from "../controller/resources/kinds.ts";
 import { keyOf, type Reference, referenceTo } from "../controller/resources/resource.ts";
-import { FleetError } from "../p4/fleet-error.ts";
-import type { WatchResponse } from "../proto/gen/p4fleet/v1/fleet_pb.ts";
-import { type FleetClient, list, type Query } from "./client.ts";
+import { type FleetClient, list } from "./client.ts";
 import { Unfinished } from "./exit.ts";
+import { follow } from "./follow.ts";
 import { Progress } from "./print/progress.ts";
 import { label } from "./queries.ts";
 
 /** Even `--timeout 0` must leave time to look once. */
 export const LEAST_WAIT_MS = 1000;
-const REDIAL_MS = 250;
 const MOST_TARGETS_NAMED = 5;
 
 /** The resources that a query matches, by `keyOf`, and those of them that have just changed. */
-export interface Sight {
-  readonly resources: ReadonlyMap<string, AnyResource>;
-  readonly changed: readonly AnyResource[];
-  readonly deleted: readonly Reference[];
-}
-
-/** Follows a query until the signal is aborted, through restarts of the controller. */
-export async function* follow(
-  client: FleetClient,
-  { selector, ...reference }: Query,
-  signal: AbortSignal,
-): AsyncGenerator<Sight> {
-  let hasConnected = false;
-  while (!signal.aborted) {
-    const resources = new Map<string, AnyResource>();
-    const pages: WatchResponse[] = [];
-    const connection = new AbortController();
-    try {
-      // A unary call is retried while the controller starts, and fails plainly if it does not.
-      if (!hasConnected) await client.list({ reference: { ...reference, name: "-" } });
-      hasConnected = true;
-      for await (const news of client.watch(
-        { reference, selector },
-        { signal: AbortSignal.any([signal, connection.signal]) },
-      )) {
-        pages.push(news);
-        if (news.more) continue;
-        const changed = pages.flatMap((page) => page.resources.map((text): AnyResource => JSON.parse(text)));
-        const deleted = pages.splice(0).flatMap((page) => page.deleted);
-        for (const resource of changed) resources.set(keyOf(referenceTo(resource)), resource);
-        for (const gone of deleted) resources.delete(keyOf(gone));
-        yield { resources, changed, deleted };
-      }
-    } catch (error) {
-      if (!hasConnected || !(error instanceof FleetError && error.code === "unavailable")) throw error;
-    } finally {
-      connection.abort();
-    }
-    if (!signal.aborted) await sleep(REDIAL_MS);
-  }
-}
-
 /** Says what is still in the way, or nothing once the wait is over. It gets undefined for what does not exist. */
 export type Test = (resource: AnyResource | undefined) => string | undefined;
 

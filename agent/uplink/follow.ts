@@ -67,13 +67,12 @@ export async function followController(following: Following, signal: AbortSignal
       await follow(controller, following, signal, onOpen);
     } catch (error) {
       if (signal.aborted) return;
-      const isUnknown: boolean = !mustJoin && ConnectError.from(error).code === Code.Unauthenticated;
-      if (isUnknown) mustJoin = true;
-      else
-        say(
-          "warn",
-          `${complaint(ConnectError.from(error), settings)}. The switch keeps what it has, and the agent keeps trying`,
-        );
+      const refusal = ConnectError.from(error);
+      const isUnknown = refusal.code === Code.Unauthenticated;
+      if (mustJoin || !isUnknown)
+        say("warn", `${complaint(refusal, settings)}. The switch keeps what it has, and the agent keeps trying`);
+      // Its own credential may be good though the join token is not, and the other way round.
+      if (isUnknown) mustJoin = !mustJoin;
     } finally {
       close();
     }

@@ -6,8 +6,9 @@ import { connect, type FleetClient } from "../client.ts";
 import { chosenTargets, type EditFlags, sendEdit, withEditFlags } from "../edit.ts";
 import { Unfinished } from "../exit.ts";
 import { timeoutFlag } from "../flags.ts";
+import { follow } from "../follow.ts";
 import { label } from "../queries.ts";
-import { follow, LEAST_WAIT_MS, waitUntilInEffect } from "../waiting.ts";
+import { LEAST_WAIT_MS, waitUntilInEffect } from "../waiting.ts";
 
 interface Flags extends EditFlags {
   force?: true;

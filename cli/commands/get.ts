@@ -4,11 +4,11 @@ import { API_VERSION, referenceTo } from "../../controller/resources/resource.ts
 import { connect, type FleetClient, type Query } from "../client.ts";
 import { interrupted } from "../exit.ts";
 import { outputFlag, type SelectionFlags, withSelectionFlags } from "../flags.ts";
+import { follow } from "../follow.ts";
 import { withRuleCounters } from "../inspect.ts";
 import { formatResources } from "../print/columns.ts";
 import { formatData } from "../print/data.ts";
 import { find, label, queriesFor } from "../queries.ts";
-import { follow } from "../waiting.ts";
 
 export interface GetFlags extends SelectionFlags {
   output?: "json" | "yaml" | "wide" | "name";

@@ -8,10 +8,11 @@ import { connect, type FleetClient, list } from "../client.ts";
 import { sendEdit } from "../edit.ts";
 import { Unfinished } from "../exit.ts";
 import { asFlag, type ClientFlags, timeoutFlag, withClientFlags } from "../flags.ts";
+import { follow } from "../follow.ts";
 import { formatData } from "../print/data.ts";
 import { age, formatTable, printable } from "../print/table.ts";
 import { find, label, queriesFor } from "../queries.ts";
-import { follow, LEAST_WAIT_MS, waitUntilInEffect } from "../waiting.ts";
+import { LEAST_WAIT_MS, waitUntilInEffect } from "../waiting.ts";
 
 const KIND = "NetworkFunctionDeployment";
 const revision = asFlag<number>((text) => parseWhole(text, Number.MAX_SAFE_INTEGER));

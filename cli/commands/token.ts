@@ -16,6 +16,10 @@ interface CreateFlags extends ClientFlags {
 
 export function define(command: Command): void {
   command.description("issue, list and revoke the tokens of admins, viewers, tenants and agents");
+  // As with every other command, --config may come before the verb.
+  withConfigFlag(command)
+    .enablePositionalOptions()
+    .hook("preSubcommand", (_, verb) => void verb.setOptionValue("config", command.opts().config));
 
   withConfigFlag(command.command("create").alias("issue"))
     .description("issue a token, and print a config file that holds it; it is never shown again")

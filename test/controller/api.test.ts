@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { open } from "lmdb";
 import { expect, test } from "vitest";
 import { connectTo, list } from "../../cli/client.ts";
-import { follow } from "../../cli/waiting.ts";
+import { follow } from "../../cli/follow.ts";
 import { builtinProgram } from "../../p4/library.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
 import { p4fleet } from "../support/live-fleet.ts";

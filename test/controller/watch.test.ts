@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { follow } from "../../cli/waiting.ts";
+import { follow } from "../../cli/follow.ts";
 import { apply } from "../../controller/admission/apply.ts";
 import { remove } from "../../controller/admission/remove.ts";
 import { Selection } from "../../controller/api/selection.ts";
@@ -72,4 +72,18 @@ test("a client shows no state between two pages", async () => {
   expect((await sights.next()).value.changed).toHaveLength(many.length);
   await drop(...many);
   expect((await sights.next()).value.deleted).toHaveLength(many.length);
+});
+
+test("a client that has been cut off is told what was deleted meanwhile", async () => {
+  const { add, drop, open } = storedFleet();
+  await add("kept", "lost");
+  async function* oneMessage() {
+    for await (const page of open()) return yield page;
+  }
+  const sights = follow({ list: async () => {}, watch: oneMessage }, { kind }, new AbortController().signal);
+  await sights.next();
+  await drop("lost");
+  const { resources, deleted } = (await sights.next()).value;
+  expect(deleted.map(({ name }) => name)).toEqual(["lost"]);
+  expect(resources.size).toBe(1);
 });

@@ -1,4 +1,4 @@
-import { follow } from "../../cli/waiting.ts";
+import { follow } from "../../cli/follow.ts";
 import type { ResourceOf } from "../../controller/resources/kinds.ts";
 import { CAPACITY, type Cluster } from "./cluster.ts";
 import { SWITCHES } from "./wiring.ts";

@@ -126,18 +126,10 @@ test("a quota counts the old version that a stalled rollout leaves serving", asy
 test("the file that `token create` writes puts a tenant's commands in its namespace", async () => {
   const { dataDir, client } = await startLoneController();
   const file = `${scratchFolder()}/alice.json`;
-  const made = await p4fleet([
-    "token",
-    "create",
-    "alice",
-    "-n",
-    "red",
-    "--file",
-    file,
-    "--config",
-    `${dataDir}/admin.json`,
-  ]);
+  const asAdmin = ["--config", `${dataDir}/admin.json`];
+  const made = await p4fleet(["token", "create", "alice", "-n", "red", "--file", file, ...asAdmin]);
   expect(made).toMatchObject({ status: 0, stderr: "" });
+  expect((await p4fleet([...asAdmin, "token", "list"])).stdout).toMatch(/^alice +tenant +red/m);
   await p4fleet(["apply", "-f", "-", "--config", file], { input: JSON.stringify(nf("a")) });
   expect((await p4fleet(["get", "nf", "-o", "name", "--config", file])).stdout).toBe("networkfunction/a\n");
   expect(await list(client, { kind: "NetworkFunction" })).toMatchObject([
