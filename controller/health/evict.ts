@@ -4,7 +4,7 @@ import { conditionOf, fails, withCondition, withStatus } from "../resources/cond
 import type { NetworkFunction } from "../resources/network-function.ts";
 import type { Mode, P4Target } from "../resources/p4-target.ts";
 import { tolerates } from "../resources/toleration.ts";
-import { heldClaimOf } from "../scheduler/claim.ts";
+import { heldProgramOf } from "../scheduler/claim.ts";
 import { recordEvent } from "../state/events.ts";
 import { defineIndex, derive, type Fleet } from "../state/fleet.ts";
 import { LOST } from "../state/topology.ts";
@@ -40,7 +40,7 @@ export function fail(fleet: Fleet, nf: NetworkFunction, reason: string, message:
 
 /** An agent may be started again in the other mode. */
 function suits(fleet: Fleet, nf: NetworkFunction, mode: Mode | undefined): boolean {
-  return mode === "Dedicated" ? nf.status.placement?.slot === 1 : heldClaimOf(fleet, nf).program.obstacles.length === 0;
+  return mode === "Dedicated" ? nf.status.placement?.slot === 1 : heldProgramOf(fleet, nf).obstacles.length === 0;
 }
 
 function lostAt(target: P4Target): number | undefined {

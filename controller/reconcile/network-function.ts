@@ -18,9 +18,13 @@ export const observeFunction: Reconciler<"NetworkFunction"> = {
   kind: "NetworkFunction",
   reconcile(nf, fleet, switches) {
     if (nf.metadata.deletionTimestamp && fleet.lookup(rulesTo, nf.metadata.uid).length === 0) fleet.delete(nf);
-    else if (nf.status.phase !== "Failed") fleet.put(observed(nf, fleet, switches));
+    else if (nf.status.phase !== "Failed" && !isUnseen(nf)) fleet.put(observed(nf, fleet, switches));
   },
 };
+
+/** The scheduler is about to write it, so anything said of it now would be said again. */
+const isUnseen = ({ metadata, status }: NetworkFunction): boolean =>
+  status.conditions.length === 0 && !status.placement && !metadata.ownerReferences;
 
 function observed(nf: NetworkFunction, fleet: Fleet, switches: Switches): NetworkFunction {
   const { placement } = nf.status;

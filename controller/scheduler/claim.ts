@@ -15,15 +15,20 @@ export function claimOf(fleet: Fleet, nf: NetworkFunction): Claim {
 
 const held = new WeakMap<NetworkFunction, Claim>();
 
-/** What a placed NF holds. After an edit, its program there is still the old one. */
+/** What a placed NF holds. */
 export function heldClaimOf(fleet: Fleet, nf: NetworkFunction): Claim {
   let claim = held.get(nf);
   if (!claim) {
-    const digest = nf.status.placement?.program ?? "";
-    claim = describe(fleet, nf, fleet.programs.resolve(fleet.programs.packed.has(digest) ? digest : nf.spec.p4File));
+    claim = describe(fleet, nf, heldProgramOf(fleet, nf));
     held.set(nf, claim);
   }
   return claim;
+}
+
+/** After an edit, a placed NF's program is still the old one. */
+export function heldProgramOf({ programs }: Fleet, { spec, status }: NetworkFunction): KnownProgram {
+  const digest = status.placement?.program ?? "";
+  return programs.resolve(programs.packed.has(digest) ? digest : spec.p4File);
 }
 
 function describe(fleet: Fleet, resource: NetworkFunction, program: KnownProgram): Claim {

@@ -45,7 +45,7 @@ export interface Host {
   readonly commonFree: readonly number[];
   /** The mean, over `allocatable`, of requested over allocatable. */
   readonly load: number;
-  /** With those of a graph that is being placed, which the fleet does not show there yet. */
+  /** With those of a graph that is being placed, which the fleet does not show there yet. Their conditions may be old. */
   readonly residents: readonly Claim[];
   /** Whether a relink would clear registers that a resident wants kept. */
   readonly keepsState: boolean;

@@ -36,6 +36,7 @@ export class Pool {
       return hasChanged;
     }
     const [old, next] = [before, after].map((each) => (each?.kind === "NetworkFunction" ? each : undefined));
+    if (old && next && differOnlyInConditions(old, next)) return false;
     if (next?.status.placement) this.#stale.add(next.status.placement.target);
     if (!old?.status.placement) return false;
     this.#stale.add(old.status.placement.target);
@@ -83,4 +84,15 @@ export class Pool {
       );
     return hostWith(factsOf(target), claims);
   }
+}
+
+/** An NF is written several times on its way to Running, and a Host shows little of that. */
+function differOnlyInConditions(old: NetworkFunction, next: NetworkFunction): boolean {
+  return (
+    old.spec === next.spec &&
+    old.status.placement === next.status.placement &&
+    old.status.pinned === next.status.pinned &&
+    isLoaded(old) === isLoaded(next) &&
+    same({ ...old.metadata, resourceVersion: next.metadata.resourceVersion }, next.metadata)
+  );
 }

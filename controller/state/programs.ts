@@ -26,6 +26,8 @@ export class Programs {
 
   /** The program that a `p4File` or a digest names. One that is not valid is refused. */
   resolve(p4File: string): KnownProgram {
+    const byDigest = this.#known.get(p4File);
+    if (byDigest) return byDigest;
     if (p4File.startsWith(BUILTIN_PREFIX)) return this.#builtin(p4File);
     const digest = p4File.slice(p4File.lastIndexOf("@") + 1);
     if (!isDigest(digest)) {
