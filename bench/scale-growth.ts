@@ -1,6 +1,6 @@
 // Shows how time per NF and memory per object grow with the fleet, on LMDB. See docs/scale.md.
 //
-//   npx tsx bench/scale-growth.ts [--report-ms MS] [TARGETS...]
+//   npx tsx bench/scale-growth.ts [--report-ms MS] [--typed] [TARGETS...]
 //
 // Each target takes two open files, here and in the controller.
 import { setTimeout as sleep } from "node:timers/promises";
@@ -12,7 +12,7 @@ import { REPORT_MS } from "./scale/simulated-agent.ts";
 import { startTable } from "./scale/table.ts";
 
 const { values: flags, positionals } = parseArgs({
-  options: { "report-ms": { type: "string" } },
+  options: { "report-ms": { type: "string" }, typed: { type: "boolean" } },
   allowPositionals: true,
 });
 const reportMs = Number(flags["report-ms"] ?? REPORT_MS);
@@ -32,7 +32,7 @@ const row = startTable(
 for (const targets of sizes) {
   const count = 5 * targets;
   await withContender(
-    (site) => startP4fleet(site, { command, store: "LMDB", targets, obeys: false, reportMs }),
+    (site) => startP4fleet(site, { command, store: "LMDB", targets, obeys: false, reportMs, typed: flags.typed }),
     async (site, fleet) => {
       const startCpu = fleet.controller.cpuSeconds;
       await sleep(reportMs);

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { createSecureContext } from "node:tls";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { readAccess } from "../../controller/api/access-file.ts";
+import { TYPE_ANNOTATION, WORKLOAD_TYPES } from "../../controller/scheduler/workload-types.ts";
 import { FleetService, WatchRequestSchema, WatchResponseSchema } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import type { Contender } from "./contender.ts";
 import { envelope, STREAM_TYPE, unwrapping } from "./envelopes.ts";
@@ -12,6 +13,7 @@ import { REPORT_MS, SimulatedAgent } from "./simulated-agent.ts";
 
 /** Within the join token's rate limit. */
 const STARTS_PER_SECOND = 900;
+const TYPES = Object.keys(WORKLOAD_TYPES);
 
 export interface P4fleetOptions {
   /** The path of the compiled `p4fleet`. */
@@ -21,6 +23,8 @@ export interface P4fleetOptions {
   /** Whether the agents carry out their Assignments. */
   readonly obeys: boolean;
   readonly reportMs?: number;
+  /** Whether the NFs have workload types, each of the three in turn. */
+  readonly typed?: boolean | undefined;
   /** A folder for the controller's CPU profile. */
   readonly profile?: string | undefined;
 }
@@ -69,7 +73,11 @@ export async function startP4fleet(site: Site, options: P4fleetOptions): Promise
     token: admin.token,
     body: JSON.stringify(message),
   });
-  const submission = (name: string): Call => callOf("Apply", { resources: [JSON.stringify(networkFunction(name))] });
+  let submitted = 0;
+  function submission(name: string): Call {
+    const type = options.typed ? TYPES[submitted++ % TYPES.length] : undefined;
+    return callOf("Apply", { resources: [JSON.stringify(networkFunction(name, type))] });
+  }
   // As on the other side, one is bound before the clock starts. It makes the controller read the program.
   await callAll(server, 1, () => submission("first"));
   await site.until("the first binding", () => site.logOf("controller").includes('"reason":"Scheduled"'));
@@ -134,7 +142,8 @@ async function paced(
   await Promise.all(Array.from({ length: 32 }, takeTurns));
 }
 
-function networkFunction(name: string): object {
+function networkFunction(name: string, type: string | undefined): object {
   const spec = { p4File: "builtin:wire", resources: { requests: { cpu: "100m", memory: "128Mi" } } };
-  return { apiVersion: "p4fleet/v1", kind: "NetworkFunction", metadata: { name }, spec };
+  const annotations = type && { [TYPE_ANNOTATION]: type };
+  return { apiVersion: "p4fleet/v1", kind: "NetworkFunction", metadata: { name, annotations }, spec };
 }
