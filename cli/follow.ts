@@ -7,6 +7,7 @@ import type { FleetClient, Query } from "./client.ts";
 
 const REDIAL_MS = 250;
 
+/** The resources that a query matches, by `keyOf`, and those of them that have just changed. */
 export interface Sight {
   readonly resources: ReadonlyMap<string, AnyResource>;
   readonly changed: readonly AnyResource[];

@@ -1,5 +1,5 @@
 import { Option } from "commander";
-import { destination, type Logger, pino } from "pino";
+import { type DestinationStream, destination, type Logger, pino } from "pino";
 
 export const logLevelFlag = (): Option =>
   new Option("--log-level <level>", "the least severe level to log")
@@ -8,7 +8,12 @@ export const logLevelFlag = (): Option =>
 
 /** Logs JSON lines to standard error. Those of one turn share a write, since one commit may log thousands. */
 export function createLog(name: string, level: string): Logger {
-  const output = destination({ dest: 2, sync: true });
+  // Lines that a full disk refuses are dropped, with the stream that would hold on to them.
+  const open = (): DestinationStream =>
+    destination({ dest: 2, sync: true }).on("error", () => {
+      output = open();
+    });
+  let output = open();
   const lines: string[] = [];
   const flush = (): unknown => lines.length > 0 && output.write(lines.splice(0).join(""));
   const write = (line: string): void => {

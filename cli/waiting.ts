@@ -11,7 +11,6 @@ import { label } from "./queries.ts";
 export const LEAST_WAIT_MS = 1000;
 const MOST_TARGETS_NAMED = 5;
 
-/** The resources that a query matches, by `keyOf`, and those of them that have just changed. */
 /** Says what is still in the way, or nothing once the wait is over. It gets undefined for what does not exist. */
 export type Test = (resource: AnyResource | undefined) => string | undefined;
 
@@ -84,10 +83,14 @@ const isInEffect: Test = (resource) => {
     );
   }
   if (resource?.kind === "FlowRule" && resource.status.phase === "Expired") return undefined;
-  const isPassive =
-    resource && (resource.kind === "P4Target" || !conditionsOf(resource).some(({ type }) => type === "Ready"));
-  return isPassive ? undefined : hasCondition("Ready")(resource);
+  return resource && isPassive(resource) ? undefined : hasCondition("Ready")(resource);
 };
+
+/** An NF has no conditions until the scheduler has reached it. */
+function isPassive(resource: AnyResource): boolean {
+  if (resource.kind === "NetworkFunction") return false;
+  return resource.kind === "P4Target" || !conditionsOf(resource).some(({ type }) => type === "Ready");
+}
 
 /** Returns when the next packet will be treated as the resources, and all that was stored before, say. A number is in ms. */
 export async function waitUntilInEffect(

@@ -7,6 +7,7 @@ import type { Fleet } from "../state/fleet.ts";
 import { same } from "../state/same.ts";
 import type { Context } from "./admission.ts";
 import { admissionOf } from "./admissions.ts";
+import { refuseIfOwned } from "./owned.ts";
 
 export interface Applied {
   readonly results: { reference: Reference; outcome: "created" | "configured" | "unchanged" }[];
@@ -53,15 +54,16 @@ function write(fleet: Fleet, draft: Draft<AnyResource>, changedBy: string | unde
     ? ({ ...previous, metadata: { ...previous.metadata, labels, annotations }, spec: draft.spec } as AnyResource)
     : fleet.identify<AnyResource>({ ...draft, metadata: { name, namespace, labels, annotations, changedBy } });
   const merged = admissionOf(written.kind).merge?.(written, previous) ?? written;
+  if (previous && !same(writtenPartOf(merged), writtenPartOf(previous)))
+    refuseIfOwned(previous, "edit that, or choose another name", ["metadata", "name"]);
   if (!previous || same(merged.spec, previous.spec)) return { resource: fleet.put(merged), previous };
 
-  const [owner] = previous.metadata.ownerReferences ?? [];
-  if (owner) {
-    throw invalid(`${draft.kind} ${name} belongs to ${owner.kind} ${owner.name}; edit that, or choose another name`, [
-      "metadata",
-      "name",
-    ]);
-  }
   const metadata = { ...merged.metadata, generation: previous.metadata.generation + 1 };
   return { resource: fleet.put({ ...merged, metadata }), previous };
 }
+
+const writtenPartOf = ({ spec, metadata: { labels = {}, annotations = {} } }: AnyResource): unknown => [
+  spec,
+  labels,
+  annotations,
+];

@@ -28,7 +28,7 @@ export function withinQuotas<T>(fleet: Fleet, resources: readonly Reference<Kind
     used: usageOf(fleet, namespace),
     claims: resources
       .filter((each) => each.namespace === namespace)
-      .map((reference) => ({ reference, had: priorityOf(fleet, reference) })),
+      .map((reference) => ({ reference, had: priorityClaimedBy(fleet, reference) })),
   }));
   return fleet.transact(() => {
     const result = work();
@@ -36,7 +36,8 @@ export function withinQuotas<T>(fleet: Fleet, resources: readonly Reference<Kind
       const wanted = usageOf(fleet, namespace);
       for (const quota of fleet.lookup(quotasOf, namespace)) {
         checkSums(quota, used, wanted);
-        for (const { reference, had } of claims) checkPriority(quota, reference, had, priorityOf(fleet, reference));
+        for (const { reference, had } of claims)
+          checkPriority(quota, reference, had, priorityClaimedBy(fleet, reference));
       }
     }
     return result;
@@ -70,7 +71,7 @@ function checkPriority({ metadata, spec }: ResourceQuota, { kind, name }: Refere
 }
 
 /** The highest among a resource's functions. It is below every ceiling if there are none. */
-function priorityOf(fleet: Fleet, { kind, name, namespace }: Reference<KindName>): number {
+function priorityClaimedBy(fleet: Fleet, { kind, name, namespace }: Reference<KindName>): number {
   const resource = fleet.get(kind, name, namespace);
   return Math.max(...(resource ? functionSpecsOf(resource) : []).map(({ priority = 0 }) => priority));
 }

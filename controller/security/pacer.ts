@@ -65,9 +65,13 @@ export class Pacer {
     const charged = async (): Promise<T> => {
       const startMs = performance.now();
       this.#credit(account);
+      // Node 20 collects an AbortSignal.timeout that only AbortSignal.any refers to.
+      const late = new AbortController();
+      const timer = setTimeout(() => late.abort(), LONGEST_DRY_RUN_MS);
       try {
-        return await until(AbortSignal.any([signal, AbortSignal.timeout(LONGEST_DRY_RUN_MS)]), work);
+        return await until(AbortSignal.any([signal, late.signal]), work);
       } finally {
+        clearTimeout(timer);
         account.creditMs -= performance.now() - startMs;
       }
     };

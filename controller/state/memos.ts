@@ -7,11 +7,14 @@ interface Cell extends Reader {
   compute(): unknown;
 }
 
+const LEAST_SWEEP = 1000;
+
 /** Values that are computed from tracked reads. Their own readers wake only when a value comes out different. */
 export class Memos {
   readonly #cells = new Map<string, Cell>();
   readonly #stale = new Set<Cell>();
   #refreshing = false;
+  #sweepAt = LEAST_SWEEP;
 
   constructor(
     private readonly tracker: Tracker,
@@ -35,7 +38,9 @@ export class Memos {
 
   /** Brings up to date each value that someone has read, and drops the other stale ones. */
   refresh(): void {
-    if (this.#refreshing || this.#stale.size === 0) return;
+    if (this.#refreshing) return;
+    if (this.#cells.size >= this.#sweepAt) this.#sweep();
+    if (this.#stale.size === 0) return;
     this.#refreshing = true;
     try {
       for (const cell of this.#stale) {
@@ -45,6 +50,12 @@ export class Memos {
     } finally {
       this.#refreshing = false;
     }
+  }
+
+  /** A value that is about something gone never goes stale. The newest go first, since they read the older. */
+  #sweep(): void {
+    for (const cell of [...this.#cells.values()].reverse()) if (!this.tracker.isRead(cell.topic)) this.#drop(cell);
+    this.#sweepAt = Math.max(LEAST_SWEEP, 2 * this.#cells.size);
   }
 
   #markStale(cell: Cell): void {

@@ -25,7 +25,7 @@ export async function openLmdb(path: string): Promise<Home> {
   return {
     read: async (prefix) => recordsIn(db, prefix),
     async introduce(key, value) {
-      await db.ifNoExists(key, () => db.put(key, value));
+      await db.ifNoExists(key, () => db.put(key, value)).catch(failureIn(path));
       return db.get(key) ?? value;
     },
     announce: async (address) => [address],
@@ -45,10 +45,7 @@ async function lead(db: Database, path: string): Promise<Store> {
       db.put(HEADER, encodeJson(next));
       return next;
     })
-    .catch(withItsCause)
-    .catch((error: unknown) => {
-      throw new FleetError("unavailable", `cannot write to ${path} (${messageOf(error)}); make room on its disk`);
-    });
+    .catch(failureIn(path));
   return {
     id: header.id,
     epoch: header.epoch,
@@ -83,6 +80,13 @@ async function withItsCause(error: unknown): Promise<never> {
   await Object(error).commitError;
   throw error;
 }
+
+const failureIn =
+  (path: string) =>
+  (error: unknown): Promise<never> =>
+    withItsCause(error).catch((cause: unknown) => {
+      throw new FleetError("unavailable", `cannot write to ${path} (${messageOf(cause)}); make room on its disk`);
+    });
 
 function headerOf(db: Database): Header | undefined {
   const bytes = db.get(HEADER);

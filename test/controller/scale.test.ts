@@ -4,6 +4,7 @@ import { Dispatch } from "../../controller/agents/dispatch.ts";
 import { withStatus } from "../../controller/resources/conditions.ts";
 import { REQUIRED_FILTERS } from "../../controller/scheduler/catalogue.ts";
 import { Standings } from "../../controller/scheduler/standings.ts";
+import { derive, Fleet } from "../../controller/state/fleet.ts";
 import { cables } from "../../controller/state/topology.ts";
 import { deployment, link, nf } from "../support/manifests.ts";
 import { policy, rule, SchedulerRig, typed, wanting } from "./scheduler/rig.ts";
@@ -117,4 +118,17 @@ test("an agent that reconnects again and again leaves one session, with one Assi
   dispatch.onWork = vi.fn();
   await rig.apply(nf("after"));
   expect(dispatch.onWork).not.toHaveBeenCalled();
+});
+
+test("what was worked out for a name that no one reads any more is forgotten, and the rest is kept", () => {
+  const fleet = new Fleet(0);
+  const compute = vi.fn((_, name) => fleet.get("Link", name));
+  const linkCalled = derive(compute);
+  fleet.tracker.track({ topics: [], wake() {} }, () => linkCalled(fleet, "kept"));
+  for (let at = 0; at < 5000; at++) linkCalled(fleet, `passing-${at}`);
+
+  expect(fleet.tracker.isRead("Link/passing-0")).toBe(false);
+  compute.mockClear();
+  linkCalled(fleet, "kept");
+  expect(compute).not.toHaveBeenCalled();
 });

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { follow } from "../../cli/follow.ts";
+import { waitUntilInEffect } from "../../cli/waiting.ts";
 import { apply } from "../../controller/admission/apply.ts";
 import { remove } from "../../controller/admission/remove.ts";
 import { Selection } from "../../controller/api/selection.ts";
@@ -31,7 +32,8 @@ function storedFleet() {
         ),
       ),
     drop: (...names) => commit(() => remove(fleet, names.map(referenceTo), false)),
-    open: () => watch(ledger, new Selection(new Scope({ role: "admin" }), { kind }), new AbortController().signal),
+    open: (signal = new AbortController().signal) =>
+      watch(ledger, new Selection(new Scope({ role: "admin" }), { kind }), signal),
   };
 }
 
@@ -68,7 +70,7 @@ test("a long list comes in small pages, which show one state even if the fleet c
 test("a client shows no state between two pages", async () => {
   const { add, drop, open } = storedFleet();
   await add(...many);
-  const sights = follow({ list: async () => {}, watch: open }, { kind }, new AbortController().signal);
+  const sights = follow({ list: async () => {}, watch: () => open() }, { kind }, new AbortController().signal);
   expect((await sights.next()).value.changed).toHaveLength(many.length);
   await drop(...many);
   expect((await sights.next()).value.deleted).toHaveLength(many.length);
@@ -86,4 +88,12 @@ test("a client that has been cut off is told what was deleted meanwhile", async 
   const { resources, deleted } = (await sights.next()).value;
   expect(deleted.map(({ name }) => name)).toEqual(["lost"]);
   expect(resources.size).toBe(1);
+});
+
+test("a wait does not pass an NF that the scheduler has yet to reach", async () => {
+  const { add, open } = storedFleet();
+  await add("new");
+  const client = { list: async () => ({ resources: [] }), watch: (_, { signal }) => open(signal) };
+  const waiting = waitUntilInEffect(client, [{ kind, name: "new", namespace: "default" }], 200);
+  await expect(waiting).rejects.toThrow(/is not Ready/);
 });

@@ -4,9 +4,11 @@ import type { AnyResource } from "../../resources/kinds.ts";
 import { withLabels } from "../../resources/p4-target.ts";
 import type { Labels } from "../../resources/resource.ts";
 import type { Context } from "../admission.ts";
+import { refuseIfOwned } from "../owned.ts";
 
 /** On a target it changes the admin's labels, which win over the agent's. */
 export function label(resource: AnyResource, edit: EditOf<"label">, { fleet, warn }: Context): void {
+  refuseIfOwned(resource, "change the labels there");
   const { name, labels } = resource.metadata;
   const current = new Map(Object.entries(labels ?? {}));
   for (const [key, value] of Object.entries(edit.set)) {

@@ -1,4 +1,7 @@
 import { expect, test, vi } from "vitest";
+import { apply } from "../../../controller/admission/apply.ts";
+import { applyEdit } from "../../../controller/admission/edit.ts";
+import { referenceTo } from "../../../controller/resources/resource.ts";
 import { deployment, manifest, nf } from "../../support/manifests.ts";
 import { SimulatedFleet } from "../steering/simulated-fleet.ts";
 
@@ -83,4 +86,17 @@ test("under a quota, a bad program is refused at its own manifest, and leaves no
     expect.objectContaining({ path: [1, "spec", "p4File"] }),
   );
   expect(await red.used()).toEqual({ slots: 0 });
+});
+
+test("a replica cannot be given labels or annotations, which no quota would count", async () => {
+  const simulated = await limitedTo({ storedBytes: "1Mi" });
+  simulated.apply(deployment("d", 1));
+  await simulated.settle();
+  const [replica] = JSON.parse(JSON.stringify(simulated.fleet.list("NetworkFunction")));
+  const padded = { ...replica, metadata: { ...replica.metadata, annotations: { padding: "x" } } };
+  const labelling = { verb: "label", set: { padding: "x" }, remove: [] };
+
+  expect(apply(simulated.fleet, [replica]).results).toMatchObject([{ outcome: "unchanged" }]);
+  expect(() => apply(simulated.fleet, [padded])).toThrow(/belongs to NetworkFunctionReplicaSet/);
+  expect(() => applyEdit(simulated.fleet, [referenceTo(replica)], labelling)).toThrow(/change the labels there/);
 });
