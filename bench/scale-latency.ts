@@ -4,13 +4,13 @@
 //   npx tsx bench/scale-latency.ts [TRIALS]
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { startLocalSwitch } from "../bmv2/lab/local-switch.ts";
-import { connectTo } from "../cli/client.ts";
+import { type LocalSwitch, startLocalSwitch } from "../bmv2/lab/local-switch.ts";
+import { connectTo, list } from "../cli/client.ts";
 import { payloadOf, tcpFrame } from "../cli/demo/tcp-frame.ts";
 import { readAccess } from "../controller/api/access-file.ts";
 import { chain, endpoint, nf } from "../test/support/manifests.ts";
 import { buildCommand } from "./scale/build.ts";
-import { Site } from "./scale/processes.ts";
+import { type Child, Site } from "./scale/processes.ts";
 import { startTable } from "./scale/table.ts";
 
 const TRIALS = Number(process.argv[2] ?? 15);
@@ -22,18 +22,23 @@ const PROGRAMS = ["builtin:wire", "builtin:firewall", "builtin:monitor"];
 const command = buildCommand();
 const site = new Site();
 const arrivals = new Map<string, number>();
+/** By the port of s1 to which each is cabled. */
+const neighbours = new Map<number, LocalSwitch>();
 const device = await startLocalSwitch("bmv2", {
   onTransmit(port, frame) {
+    neighbours.get(port)?.inject(1, frame);
     if (port === 2 && !arrivals.has(payloadOf(frame))) arrivals.set(payloadOf(frame), performance.now());
   },
 });
 const data = join(site.folder, "controller");
 site.start("controller", process.execPath, [command, "controller", "--listen=127.0.0.1:0", `--data=${data}`, "--tls"]);
 await site.until("the controller to start", () => site.logOf("controller").includes("is listening"));
-const agent = site.start("agent", process.execPath, [
-  ...[command, "agent", "--name=s1", `--switch=${device.address}`],
-  ...[`--config=${join(data, "agent.json")}`, `--data=${join(site.folder, "agent")}`],
-]);
+const startAgent = (name: string, { address }: LocalSwitch): Child =>
+  site.start(name, process.execPath, [
+    ...[command, "agent", `--name=${name}`, `--switch=${address}`],
+    ...[`--config=${join(data, "agent.json")}`, `--data=${join(site.folder, name)}`],
+  ]);
+const agent = startAgent("s1", device);
 await site.until("the agent to join", () => site.logOf("controller").includes("it is ready"));
 
 const client = connectTo(readAccess(join(data, "admin.json")));
@@ -63,11 +68,24 @@ timesMs.sort((a, b) => a - b);
 row(`API's answer to first packet, median of ${TRIALS}, ms`, timesMs[TRIALS >> 1] ?? Number.NaN);
 row("The same, slowest, ms", timesMs.at(-1) ?? Number.NaN);
 
-await sleep(SETTLE_MS);
-const startCpu = agent.cpuSeconds;
-await sleep(IDLE_MS);
-row("Idle agent, CPU, % of a core", (100_000 * (agent.cpuSeconds - startCpu)) / IDLE_MS);
-row("Idle agent, RSS, MB", agent.rssMb);
+async function watchIdle(what: string): Promise<void> {
+  await sleep(SETTLE_MS);
+  const startCpu = agent.cpuSeconds;
+  await sleep(IDLE_MS);
+  row(`${what}, CPU, % of a core`, (100_000 * (agent.cpuSeconds - startCpu)) / IDLE_MS);
+  row(`${what}, RSS, MB`, agent.rssMb);
+}
+
+await watchIdle("Idle agent");
+for (const port of [3, 4, 5]) {
+  const neighbour = await startLocalSwitch("embedded", {
+    onTransmit: (out, frame) => void (out === 1 && device.inject(port, frame)),
+  });
+  neighbours.set(port, neighbour);
+  startAgent(`s${port}`, neighbour);
+}
+await site.until("the links", async () => (await list(client, { kind: "Link" })).length === neighbours.size);
+await watchIdle("With three links");
 row("The agent's peak RSS, MB", agent.peakRssMb);
 await site.close();
-await device.stop();
+await Promise.all([device, ...neighbours.values()].map((each) => each.stop()));
