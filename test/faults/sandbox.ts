@@ -25,6 +25,8 @@ export async function* inSandbox<Report>(script: string, order: object): AsyncGe
   const node = [process.execPath, "--import", "tsx", packagePath(script), JSON.stringify({ ...order, folder })];
   const child = spawn("unshare", [...NAMESPACES, ...node], {
     cwd: packagePath("test"),
+    // In the caller's process group, all would get SIGHUP if its shell ended while one of them was frozen.
+    detached: true,
     stdio: ["pipe", "pipe", "inherit"],
   });
   const closed = once(child, "close");
