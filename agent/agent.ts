@@ -4,7 +4,7 @@ import { lockFolder } from "./folder-lock.ts";
 import { hostUsage } from "./host-usage.ts";
 import { serveMonitoring } from "./monitoring/server.ts";
 import { type AgentOptions, type Settings, settingsOf } from "./options.ts";
-import { createKeeper } from "./pipeline/keeper.ts";
+import { createPipelineReconciler } from "./pipeline/reconciler.ts";
 import { createProber } from "./probes/prober.ts";
 import { createStatus } from "./status.ts";
 import { tendSwitch } from "./tend-switch.ts";
@@ -41,8 +41,8 @@ async function run(settings: Settings): Promise<Agent> {
   hostUsage();
   const status = createStatus(settings.log);
   const prober = createProber(settings, folder, status);
-  const keeper = createKeeper(settings, folder, { notify: status.notify, pushing: prober.pushing });
-  const parts = { settings, folder, status, prober, keeper, assigned: createAlarm() };
+  const reconciler = createPipelineReconciler(settings, folder, { notify: status.notify, pushing: prober.pushing });
+  const parts = { settings, folder, status, prober, reconciler, assigned: createAlarm() };
   const monitoring = settings.metricsListen && (await serveMonitoring(settings.metricsListen, parts));
 
   // Assignments pass between the two loops through the data folder, so neither waits for the other's peer.

@@ -1,4 +1,4 @@
-import { FleetError } from "../p4/fleet-error.ts";
+import { FleetError } from "../base/fleet-error.ts";
 
 /** Why the agent may not or cannot program a switch that answers. It becomes the target's health. */
 export class Blocked extends FleetError {

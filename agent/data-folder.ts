@@ -1,7 +1,7 @@
 import { mkdir, open, readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { FleetError, messageOf } from "../p4/fleet-error.ts";
-import { inTurn } from "../p4/in-turn.ts";
+import { FleetError, messageOf } from "../base/fleet-error.ts";
+import { inTurn } from "../base/in-turn.ts";
 import { digestOf } from "../p4/program.ts";
 import { Blocked } from "./blocked.ts";
 import { digestsOf, FORMAT, firstState, type StoredState, storedState } from "./stored-state.ts";

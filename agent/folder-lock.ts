@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { resolve } from "node:path";
-import { FleetError } from "../p4/fleet-error.ts";
+import { FleetError } from "../base/fleet-error.ts";
 import { digestOf } from "../p4/program.ts";
 
 /**

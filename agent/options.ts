@@ -1,10 +1,10 @@
 import { createSecureContext } from "node:tls";
 import type { Logger } from "pino";
-import { LAST_PORT, MOST_SLOTS } from "../p4/fabric/layout.ts";
-import { invalid, messageOf } from "../p4/fleet-error.ts";
-import { isLoopback } from "../p4/loopback.ts";
-import type { Controllers } from "../p4/roster.ts";
-import { suggest } from "../p4/suggest.ts";
+import { invalid, messageOf } from "../base/fleet-error.ts";
+import { isLoopback } from "../base/loopback.ts";
+import { suggest } from "../base/suggest.ts";
+import type { Controllers } from "../client/leader-resolver.ts";
+import { LAST_PORT, MAX_SLOTS } from "../p4/fabric/layout.ts";
 import type { Driver } from "./drivers/driver.ts";
 import { DRIVERS } from "./drivers/registry.ts";
 import type { SwitchTls } from "./p4runtime/channel.ts";
@@ -96,7 +96,7 @@ function checkTarget({ name, mode, driver, driverName, arch, slots, capacity, po
   demand(mode === "shared" || mode === "dedicated", `the mode is shared or dedicated, not ${mode}`);
   demand(mode === "dedicated" || driver.shares, `the ${driverName} driver cannot share a switch; use --mode dedicated`);
   demand(mode === "dedicated" || arch === "v1model", `only v1model can be shared, not ${arch}; use --mode dedicated`);
-  demand(isWithin(slots, 1, MOST_SLOTS), `a switch has 1 to ${MOST_SLOTS} slots, not ${slots}`);
+  demand(isWithin(slots, 1, MAX_SLOTS), `a switch has 1 to ${MAX_SLOTS} slots, not ${slots}`);
   demand(isWithin(cpuPort, 1, LAST_PORT), `the CPU port is from 1 to ${LAST_PORT}, not ${cpuPort}`);
   for (const port of ports) demand(isWithin(port, 0, LAST_PORT), `ports are from 0 to ${LAST_PORT}, not ${port}`);
   for (const [key, amount] of Object.entries(capacity)) {

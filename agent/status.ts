@@ -3,7 +3,7 @@ import { Health_State } from "../proto/gen/p4fleet/v1/agent_pb.ts";
 import { type Alarm, createAlarm } from "./alarm.ts";
 
 /** While the controller is away, older notices give way. They are all in the log. */
-const MOST_NOTICES = 100;
+const MAX_NOTICES = 100;
 
 export interface Health {
   readonly state: Health_State;
@@ -86,7 +86,7 @@ export function createStatus(log: Logger): Status {
     },
     notify(notice) {
       log[notice.warning ? "warn" : "info"](notice.message);
-      notices = [...notices, notice].slice(-MOST_NOTICES);
+      notices = [...notices, notice].slice(-MAX_NOTICES);
       changed.ring();
     },
     delivered(sent) {

@@ -1,4 +1,4 @@
-import { FleetError, messageOf } from "../p4/fleet-error.ts";
+import { FleetError, messageOf } from "../base/fleet-error.ts";
 import { Health_State } from "../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Alarm } from "./alarm.ts";
 import { backOff } from "./backoff.ts";
@@ -6,11 +6,11 @@ import { Blocked } from "./blocked.ts";
 import type { Settings } from "./options.ts";
 import { Refused } from "./p4runtime/failure.ts";
 import { openSession, type Session } from "./p4runtime/session.ts";
-import type { Keeper } from "./pipeline/keeper.ts";
+import type { PipelineReconciler } from "./pipeline/reconciler.ts";
 import type { Prober } from "./probes/prober.ts";
 import { blockedBy, type Health, HOLDING_NOTHING, type Status } from "./status.ts";
 
-const MOST_RECONNECT_MS = 1000;
+const MAX_RECONNECT_MS = 1000;
 const FIRST_RETRY_MS = 250;
 /** A check for drift reads every entry, so it comes less often for more: each this many add one `auditMs`. */
 const ENTRIES_PER_AUDIT_INTERVAL = 2000;
@@ -21,7 +21,7 @@ const STEADY_MS = 2000;
 
 export interface Tending {
   settings: Settings;
-  keeper: Keeper;
+  reconciler: PipelineReconciler;
   prober: Prober;
   status: Status;
   /** Rung when an Assignment has been stored. */
@@ -60,7 +60,7 @@ export async function tendSwitch(tending: Tending, signal: AbortSignal): Promise
       } else if (clashes > CLASHES_FORGIVEN) {
         status.setSwitch(rivalled(error.message));
       }
-      await backOff(failures++, MOST_RECONNECT_MS, signal);
+      await backOff(failures++, MAX_RECONNECT_MS, signal);
       continue;
     }
 
@@ -74,12 +74,15 @@ export async function tendSwitch(tending: Tending, signal: AbortSignal): Promise
     // A cut stream is no news unless the next one fails too.
     if (reason.code === "deadline_exceeded") status.setSwitch(healthAfter(reason), HOLDING_NOTHING);
     if (performance.now() - openedMs > STEADY_MS) failures = 0;
-    else await backOff(failures++, MOST_RECONNECT_MS, signal);
+    else await backOff(failures++, MAX_RECONNECT_MS, signal);
   }
 }
 
 /** Returns when the session has ended. */
-async function keepConverged({ settings, keeper, prober, status, assigned }: Tending, session: Session): Promise<void> {
+async function keepConverged(
+  { settings, reconciler, prober, status, assigned }: Tending,
+  session: Session,
+): Promise<void> {
   const ready = { state: Health_State.READY, reason: "Ready", message: `switch ${session.address} is programmed` };
   let auditAtMs = 0;
   let retryMs = FIRST_RETRY_MS;
@@ -87,7 +90,7 @@ async function keepConverged({ settings, keeper, prober, status, assigned }: Ten
     const audit = performance.now() >= auditAtMs;
     let sleepMs: number;
     try {
-      const converged = await keeper.converge(session, { audit });
+      const converged = await reconciler.converge(session, { audit });
       status.setSwitch(ready, converged);
       if (settings.mode === "shared") prober.run(session, converged.endpointPorts, converged.linksInUse);
       const nowMs = performance.now();

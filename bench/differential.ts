@@ -1,7 +1,7 @@
 // Compares every compiled program in a folder, alone and linked, packet by packet. See docs/sharing.md.
 import { parseArgs } from "node:util";
+import { messageOf } from "../base/fleet-error.ts";
 import { availableSwitchKinds } from "../bmv2/lab/local-switch.ts";
-import { messageOf } from "../p4/fleet-error.ts";
 import { createComparer, type Totals, type Verdict } from "../test/differential/compare.ts";
 import { namesIn, readSubject } from "../test/differential/folder.ts";
 

@@ -2,8 +2,8 @@
 // P4Runtime session, and through a whole agent, from an Assignment's arrival to its acknowledgement.
 import { Client, credentials } from "@grpc/grpc-js";
 import { openSession } from "../agent/p4runtime/session.ts";
+import { grpcMethod } from "../base/grpc-method.ts";
 import { encodeEntries, packEntities } from "../p4/entries/encode.ts";
-import { grpcMethod } from "../p4/grpc-method.ts";
 import { P4Runtime, Update_Type } from "../proto/gen/p4/v1/p4runtime_pb.ts";
 import { blob, resident, testProgram } from "../test/agent/assignments.ts";
 import { prepareAgent, startSwitch } from "../test/agent/site.ts";

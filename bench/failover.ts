@@ -8,7 +8,7 @@ import { inSandbox, sandboxObstacle } from "../test/faults/sandbox.ts";
 import { hasEtcd } from "../test/support/etcd.ts";
 
 const TRIALS = 5;
-const LONGEST_OUTAGE_MS = 5000;
+const MAX_OUTAGE_MS = 5000;
 
 const kinds = availableSwitchKinds();
 const command = new Command("bench/failover.ts")
@@ -38,5 +38,5 @@ async function measure(title: string, store: StoreKind, longestMs: number): Prom
 }
 
 await measure("The controller and all agents are killed, and started again", "lmdb", Number.POSITIVE_INFINITY);
-if (hasEtcd) await measure("The leader of three controllers is killed", "etcd", LONGEST_OUTAGE_MS);
+if (hasEtcd) await measure("The leader of three controllers is killed", "etcd", MAX_OUTAGE_MS);
 else console.log("etcd is not on PATH, so no leader is killed");

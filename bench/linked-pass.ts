@@ -7,7 +7,7 @@ import { loadavg } from "node:os";
 import { parseArgs } from "node:util";
 import { openSession } from "../agent/p4runtime/session.ts";
 import { isBmv2Installed } from "../bmv2/lab/bmv2-process.ts";
-import { builtinProgram } from "../p4/library.ts";
+import { builtinProgram } from "../p4/builtins.ts";
 import type { Program } from "../p4/program.ts";
 import { deliver, handOver, resident, rule, testProgram, udp } from "../test/agent/assignments.ts";
 import { prepareAgent } from "../test/agent/site.ts";

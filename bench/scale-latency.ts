@@ -5,9 +5,9 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type LocalSwitch, startLocalSwitch } from "../bmv2/lab/local-switch.ts";
-import { connectTo, list } from "../cli/client.ts";
 import { payloadOf, tcpFrame } from "../cli/demo/tcp-frame.ts";
-import { readAccess } from "../controller/api/access-file.ts";
+import { readAccess } from "../client/access-file.ts";
+import { connectTo, list } from "../client/rpc.ts";
 import { chain, endpoint, nf } from "../test/support/manifests.ts";
 import { buildCommand } from "./scale/build.ts";
 import { type Child, Site } from "./scale/processes.ts";

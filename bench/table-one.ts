@@ -5,14 +5,14 @@ import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { cpus, loadavg } from "node:os";
 import { join } from "node:path";
-import { messageOf } from "../p4/fleet-error.ts";
-import { packagePath } from "../p4/package-path.ts";
+import { messageOf } from "../base/fleet-error.ts";
+import { packagePath } from "../base/package-path.ts";
 import { createLabDriver } from "../test/mininet/lab-driver.ts";
 import { measure, type Result } from "./table-one/measure.ts";
 import { gainOver, HEADING, plot, rowOf } from "./table-one/report.ts";
 import { CHAINS, STRATEGIES, testbed } from "./table-one/scenario.ts";
 
-const LEAST_GAIN = 5;
+const MIN_GAIN = 5;
 
 const fastMbps = Number(process.argv[2] ?? 10);
 if (!(fastMbps > 0)) {
@@ -55,8 +55,7 @@ try {
   console.log(
     `\nOn chains b to f, network-aware placement gains ${least.toFixed(1)} to ${most.toFixed(1)} times; ${load()}.`,
   );
-  if (!(least >= LEAST_GAIN))
-    throw new Error(`that is under ${LEAST_GAIN}; if the switch is the limit, give fewer Mbps`);
+  if (!(least >= MIN_GAIN)) throw new Error(`that is under ${MIN_GAIN}; if the switch is the limit, give fewer Mbps`);
 } catch (error) {
   console.error(messageOf(error));
   process.exitCode = 1;

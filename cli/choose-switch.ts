@@ -1,5 +1,5 @@
+import { FleetError } from "../base/fleet-error.ts";
 import { availableSwitchKinds, type SwitchKind } from "../bmv2/lab/local-switch.ts";
-import { FleetError } from "../p4/fleet-error.ts";
 
 /** The switch that `--switch` asks for, or else BMv2 where it is installed. */
 export function chooseSwitch(wanted: SwitchKind | undefined): SwitchKind {

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { KindName } from "../controller/resources/kinds.ts";
+import type { KindName } from "../resources/kinds.ts";
 import { COMMAND_NAMES, createProgram } from "./program.ts";
 
 /** A controller that is slow or away must not hold up a shell. */
@@ -37,12 +37,15 @@ async function candidates(typed: readonly string[], last: string): Promise<reado
   const kind = argument.name() === "kind" ? operands[0] : argument.variadic ? NAMING[argument.name()] : undefined;
   if (kind) return liveNames(kind, values).catch(() => []);
   if (argument.name() !== "kind") return [];
-  const { KIND_NAMES, KINDS } = await import("../controller/resources/kinds.ts");
+  const { KIND_NAMES, KINDS } = await import("../resources/kinds.ts");
   return [...new Set(KIND_NAMES.flatMap((each) => [each.toLowerCase(), ...KINDS[each].aliases.slice(0, 1)]))];
 }
 
 async function liveNames(kind: string, { config, namespace }: Record<string, string>): Promise<string[]> {
-  const [{ connect }, { homeNamespace }] = await Promise.all([import("./client.ts"), import("./access.ts")]);
+  const [{ connect }, { homeNamespace }] = await Promise.all([
+    import("../client/rpc.ts"),
+    import("../client/find-access.ts"),
+  ]);
   const reference = { kind, namespace: namespace ?? homeNamespace(config) ?? "default" };
   const { resources } = await connect({ config }).list({ reference }, { timeoutMs: PATIENCE_MS });
   return resources.map((text) => JSON.parse(text).metadata.name);

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import type { Edit } from "../controller/resources/edit.ts";
-import { KINDS } from "../controller/resources/kinds.ts";
-import { type Reference, referenceTo } from "../controller/resources/resource.ts";
-import { FleetError, invalid } from "../p4/fleet-error.ts";
-import type { FleetClient } from "./client.ts";
+import { FleetError, invalid } from "../base/fleet-error.ts";
+import type { FleetClient } from "../client/rpc.ts";
+import type { Edit } from "../resources/edit.ts";
+import { KINDS } from "../resources/kinds.ts";
+import { label, type Reference, referenceTo } from "../resources/resource.ts";
 import { type SelectionFlags, withClientFlags } from "./flags.ts";
-import { find, label, queriesFor } from "./queries.ts";
+import { find, queriesFor } from "./queries.ts";
 
 /* What the commands that edit stored resources have in common. */
 

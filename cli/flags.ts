@@ -1,8 +1,8 @@
 import { readFile } from "node:fs/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { parseDuration } from "../controller/resources/quantity.ts";
-import { FleetError, invalid, messageOf } from "../p4/fleet-error.ts";
-import { homeNamespace } from "./access.ts";
+import { FleetError, invalid, messageOf } from "../base/fleet-error.ts";
+import { homeNamespace } from "../client/find-access.ts";
+import { parseDuration } from "../resources/quantity.ts";
 
 /* The flags that several commands share. */
 

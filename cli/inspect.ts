@@ -1,9 +1,9 @@
-import type { Inspection } from "../controller/api/inspect.ts";
-import type { AnyResource } from "../controller/resources/kinds.ts";
-import { qualified } from "../controller/resources/resource.ts";
-import { FleetError } from "../p4/fleet-error.ts";
-import { suggest } from "../p4/suggest.ts";
-import { type FleetClient, list, type Query } from "./client.ts";
+import { FleetError } from "../base/fleet-error.ts";
+import { suggest } from "../base/suggest.ts";
+import { type FleetClient, list, type Query } from "../client/rpc.ts";
+import type { Inspection } from "../controller/server/api/inspect.ts";
+import type { AnyResource } from "../resources/kinds.ts";
+import { qualified } from "../resources/resource.ts";
 
 export async function inspect(
   client: FleetClient,

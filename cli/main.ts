@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
-import { FleetError } from "../p4/fleet-error.ts";
-import { EXIT, Unfinished } from "./exit.ts";
+import { FleetError, Unfinished } from "../base/fleet-error.ts";
+import { EXIT } from "./exit.ts";
 import { createProgram } from "./program.ts";
 
 /** As with kubectl, `--config` and `--namespace` may come before the verb. */

@@ -1,14 +1,14 @@
-import { openHome } from "../controller/store/open.ts";
+import { FleetError } from "../base/fleet-error.ts";
+import { defaultControllerFolder } from "../client/find-access.ts";
+import { openBackend } from "../controller/store/open.ts";
 import type { Store } from "../controller/store/store.ts";
-import { FleetError } from "../p4/fleet-error.ts";
-import { defaultControllerFolder } from "./access.ts";
 import { etcdFrom, type StoreFlags } from "./store-flags.ts";
 
 /** Works on a store that no controller is leading. */
 export async function withOfflineStore<T>(flags: StoreFlags, work: (store: Store) => Promise<T>): Promise<T> {
-  const home = await openHome(flags.data ?? defaultControllerFolder(), await etcdFrom(flags));
+  const backend = await openBackend(flags.data ?? defaultControllerFolder(), await etcdFrom(flags));
   try {
-    const store = await home.lead();
+    const store = await backend.lead();
     if (!store)
       throw new FleetError(
         "failed_precondition",
@@ -16,6 +16,6 @@ export async function withOfflineStore<T>(flags: StoreFlags, work: (store: Store
       );
     return await work(store);
   } finally {
-    await home.close();
+    await backend.close();
   }
 }

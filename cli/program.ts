@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { Command } from "commander";
-import { packagePath } from "../p4/package-path.ts";
+import { packagePath } from "../base/package-path.ts";
 
 type Define = (command: Command) => void;
 

@@ -1,7 +1,7 @@
-import { type AnyResource, findKind, KIND_NAMES, KINDS, type KindName } from "../controller/resources/kinds.ts";
-import { DEFAULT_NAMESPACE, notFound, type Reference } from "../controller/resources/resource.ts";
-import { invalid } from "../p4/fleet-error.ts";
-import { type FleetClient, list, type Query } from "./client.ts";
+import { invalid } from "../base/fleet-error.ts";
+import { type FleetClient, list, type Query } from "../client/rpc.ts";
+import { type AnyResource, findKind, KIND_NAMES, KINDS, type KindName } from "../resources/kinds.ts";
+import { DEFAULT_NAMESPACE, notFound } from "../resources/resource.ts";
 import type { SelectionFlags } from "./flags.ts";
 
 /** Reads kubectl's ways to name resources: `KIND[,KIND] [NAME...]`, `KIND/NAME...`, or `all`. */
@@ -33,9 +33,6 @@ export async function find(client: FleetClient, queries: readonly Query[]): Prom
   if (name && "kind" in missing) throw notFound({ ...missing, name });
   return lists.flat();
 }
-
-/** How output names a resource, in a form that commands take back. */
-export const label = ({ kind, name }: Reference): string => `${kind.toLowerCase()}/${name}`;
 
 /** Reads `KIND NAME`, `KIND/NAME`, or the bare name of an NF. */
 export function queryForOne(words: readonly string[], flags: SelectionFlags): Query {

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
+import { invalid } from "../base/fleet-error.ts";
 import { type EtcdAddress, parseEtcdUrl } from "../controller/store/etcd/address.ts";
-import { invalid } from "../p4/fleet-error.ts";
 import { asFlag, readPem } from "./flags.ts";
 
 export interface StoreFlags {

@@ -2,21 +2,21 @@ import type { RequestListener } from "node:http";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "pino";
-import { FleetError, messageOf } from "../p4/fleet-error.ts";
-import { isLoopback } from "../p4/loopback.ts";
-import { ROSTER_HEADER } from "../p4/roster.ts";
-import type { Access } from "./api/access-file.ts";
-import { createHandler } from "./api/handler.ts";
-import { type Listen, type Listener, listen } from "./api/listener.ts";
-import { healthPages } from "./monitoring/pages.ts";
-import { auditTo } from "./security/audit.ts";
-import { type Identity, ownIdentity } from "./security/certificate.ts";
-import { FirstTokens } from "./security/first-tokens.ts";
-import { DEFAULT_LIMITS, type Limits } from "./security/gate.ts";
+import { FleetError, messageOf } from "../base/fleet-error.ts";
+import { isLoopback } from "../base/loopback.ts";
+import type { Access } from "../client/access-file.ts";
+import { CONTROLLERS_HEADER } from "../client/leader-resolver.ts";
+import { createHandler } from "./server/http/handler.ts";
+import { type Listen, type Listener, listen } from "./server/http/listener.ts";
+import { healthPages } from "./server/monitoring/pages.ts";
+import { auditTo } from "./server/security/audit.ts";
+import { DEFAULT_LIMITS, type Limits } from "./server/security/authorizer.ts";
+import { type Identity, ownIdentity } from "./server/security/certificate.ts";
+import { FirstTokens } from "./server/security/first-tokens.ts";
+import { startTerm, type Term, type TermOptions } from "./server/term.ts";
 import type { EtcdAddress } from "./store/etcd/address.ts";
-import { makeDataFolder, openHome } from "./store/open.ts";
+import { makeDataFolder, openBackend } from "./store/open.ts";
 import type { Store } from "./store/store.ts";
-import { startTerm, type Term, type TermOptions } from "./term.ts";
 
 /** How often a standby asks whether it may lead. The leader asks less often who else is there. */
 const STANDBY_POLL_MS = 200;
@@ -48,31 +48,31 @@ export interface Controller {
 export async function startController(options: ControllerOptions): Promise<Controller> {
   const { dataDir, log, now = Date.now } = options;
   makeDataFolder(dataDir);
-  const home = await openHome(dataDir, options.etcd);
+  const backend = await openBackend(dataDir, options.etcd);
   const audit = auditTo(join(dataDir, "audit.jsonl"), now, log);
-  const office = new Office({ home, limits: { ...DEFAULT_LIMITS, ...options.limits }, audit, log, now });
+  const elector = new LeaderElector({ backend, limits: { ...DEFAULT_LIMITS, ...options.limits }, audit, log, now });
   try {
     const tls = options.tls ?? (isLoopback(options.listen.host) ? undefined : true);
-    const identity = tls === true ? await ownIdentity(home) : tls;
-    const url = new URL(await office.listen(options.listen, identity));
+    const identity = tls === true ? await ownIdentity(backend) : tls;
+    const url = new URL(await elector.listen(options.listen, identity));
     url.host = options.advertise ?? url.host;
-    const tokens = await FirstTokens.grant(home, dataDir, { address: url.origin, ...identity?.trust }, now());
-    await office.run(url.origin, (others) => tokens.write(others));
+    const tokens = await FirstTokens.grant(backend, dataDir, { address: url.origin, ...identity?.trust }, now());
+    await elector.run(url.origin, (others) => tokens.write(others));
     log.info({ address: url.origin, dataDir }, "the controller is listening");
-    return { admin: tokens.admin, agent: tokens.agent, stop: () => office.close() };
+    return { admin: tokens.admin, agent: tokens.agent, stop: () => elector.close() };
   } catch (error) {
-    await office.close();
+    await elector.close();
     throw error;
   }
 }
 
 /** Stands by until it may lead, leads until it may not, and then stands by again. */
-class Office {
+class LeaderElector {
   readonly #closing = new AbortController();
   readonly #standby: RequestListener;
   #listener: Listener | undefined;
   #leading: { store: Store; term: Term } | undefined;
-  #roster = "";
+  #peers = "";
   /** Why its last try to lead failed. */
   #complaint: string | undefined;
   #running: Promise<void> | undefined;
@@ -95,20 +95,20 @@ class Office {
 
   async listen(where: Listen, identity: Identity | undefined): Promise<string> {
     this.#listener = await listen(where, identity, (request, response) => {
-      if (this.#roster.includes(",")) response.setHeader(ROSTER_HEADER, this.#roster);
+      if (this.#peers.includes(",")) response.setHeader(CONTROLLERS_HEADER, this.#peers);
       (this.#leading?.term.handle ?? this.#standby)(request, response);
     });
     return this.#listener.address;
   }
 
   /** Resolves after its first try to lead, and goes on in the background. */
-  async run(address: string, onRoster: (others: string[]) => void): Promise<void> {
-    const { home, log } = this.options;
+  async run(address: string, onPeers: (others: string[]) => void): Promise<void> {
+    const { backend, log } = this.options;
     const round = async (): Promise<void> => {
-      const all = await home.announce(address);
+      const all = await backend.announce(address);
       if (!this.#leading) await this.#tryToLead();
-      if (all.join() !== this.#roster) onRoster(all.filter((each) => each !== address));
-      this.#roster = all.join();
+      if (all.join() !== this.#peers) onPeers(all.filter((each) => each !== address));
+      this.#peers = all.join();
     };
     const { signal } = this.#closing;
     const complain = (failure: string | undefined): void => {
@@ -135,14 +135,14 @@ class Office {
     this.#closing.abort();
     await this.#stepDown();
     await this.#listener?.close();
-    await this.options.home.close();
+    await this.options.backend.close();
     await this.#running;
   }
 
   async #tryToLead(): Promise<void> {
-    const { home, log } = this.options;
+    const { backend, log } = this.options;
     await this.#ending;
-    const store = await home.lead();
+    const store = await backend.lead();
     if (!store) return;
     const term = await startTerm(store, this.options);
     if (store.lost.aborted || this.#closing.signal.aborted) return term.end();

@@ -3,7 +3,7 @@ import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { FleetError, invalid } from "./fleet-error.ts";
+import { FleetError, invalid } from "../base/fleet-error.ts";
 
 export const COMPILER = "p4c-bm2-ss";
 

@@ -1,8 +1,8 @@
 import { hash } from "node:crypto";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { invalid } from "../base/fleet-error.ts";
 import type { P4Info } from "../proto/gen/p4/config/v1/p4info_pb.ts";
 import { ForwardingPipelineConfigSchema } from "../proto/gen/p4/v1/p4runtime_pb.ts";
-import { invalid } from "./fleet-error.ts";
 
 /** A compiled P4 program, for any target. */
 export interface Program {

@@ -1,9 +1,9 @@
 import { create } from "@bufbuild/protobuf";
+import { invalid } from "../../base/fleet-error.ts";
+import { fabricProgram } from "../../p4/builtins.ts";
 import { allOnes, fromBytes, toBytes } from "../../p4/bytes.ts";
 import { FABRIC_SLOT } from "../../p4/fabric/layout.ts";
 import { linkedIds } from "../../p4/fabric/merge-p4info.ts";
-import { invalid } from "../../p4/fleet-error.ts";
-import { fabricProgram } from "../../p4/library.ts";
 import { byId, findMember, findObject, idOf } from "../../p4/p4info/lookup.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
 import { type Entity, EntitySchema, type TableEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";

@@ -1,7 +1,7 @@
 import { once } from "node:events";
+import { messageOf } from "../../base/fleet-error.ts";
 import { unpackEntities } from "../../p4/entries/encode.ts";
 import { type LiveState, liveState } from "../../p4/entries/live-state.ts";
-import { messageOf } from "../../p4/fleet-error.ts";
 import { unpackProgram } from "../../p4/program.ts";
 import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Answer } from "../pipeline/answer.ts";
@@ -39,14 +39,14 @@ export function createCounterReader(watched: Watched): (deadline: AbortSignal) =
   };
 }
 
-async function fill(reading: Reading, { keeper, folder }: Watched, deadline: AbortSignal): Promise<void> {
-  reading.tallies = await keeper.answer("");
+async function fill(reading: Reading, { reconciler, folder }: Watched, deadline: AbortSignal): Promise<void> {
+  reading.tallies = await reconciler.answer("");
   for (const resident of reading.residents) {
     const program = folder.blobs.get(resident.program);
     if (!program || deadline.aborted) return;
     const { p4info } = unpackProgram(program);
     if (p4info.counters.length + p4info.directCounters.length === 0) continue;
-    const { entities = new Uint8Array() } = await keeper.answer(resident.uid);
+    const { entities = new Uint8Array() } = await reconciler.answer(resident.uid);
     reading.functions.set(resident, liveState(p4info, unpackEntities(entities)));
   }
   reading.isWhole = true;

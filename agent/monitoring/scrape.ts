@@ -1,5 +1,5 @@
 import { collectDefaultMetrics, Gauge, Registry } from "prom-client";
-import { createTrafficMetrics, type Named } from "../../p4/traffic-metrics.ts";
+import { createTrafficMetrics, type Named } from "../../metrics/traffic.ts";
 import { Health_State, type Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { createCounterReader, type Reading } from "./read-counters.ts";
 import type { Watched } from "./watched.ts";

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
-import { FleetError, messageOf } from "../../p4/fleet-error.ts";
+import { FleetError, messageOf } from "../../base/fleet-error.ts";
 import { Health_State } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Watched } from "./watched.ts";
 

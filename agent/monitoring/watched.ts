@@ -1,6 +1,6 @@
 import type { DataFolder } from "../data-folder.ts";
 import type { Settings } from "../options.ts";
-import type { Keeper } from "../pipeline/keeper.ts";
+import type { PipelineReconciler } from "../pipeline/reconciler.ts";
 import type { Prober } from "../probes/prober.ts";
 import type { Status } from "../status.ts";
 
@@ -10,5 +10,5 @@ export interface Watched {
   readonly folder: Pick<DataFolder, "state" | "blobs">;
   readonly status: Pick<Status, "current">;
   readonly prober: Pick<Prober, "ports">;
-  readonly keeper: Pick<Keeper, "answer">;
+  readonly reconciler: Pick<PipelineReconciler, "answer">;
 }

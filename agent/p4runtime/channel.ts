@@ -1,6 +1,6 @@
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { Client, credentials } from "@grpc/grpc-js";
-import { grpcMethod, type Method } from "../../p4/grpc-method.ts";
+import { grpcMethod, type Method } from "../../base/grpc-method.ts";
 
 /** PEM. With no `ca` the system's roots are trusted; `cert` and `key` are for a switch that checks its clients. */
 export interface SwitchTls {

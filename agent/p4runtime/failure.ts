@@ -1,5 +1,5 @@
 import { type ServiceError, status } from "@grpc/grpc-js";
-import { FleetError } from "../../p4/fleet-error.ts";
+import { FleetError } from "../../base/fleet-error.ts";
 
 /** grpc-js reports a cut stream, or a reply cut short, as INTERNAL, which a switch may also mean. */
 const CUT = /RST_STREAM|parsing error|internal client error/i;

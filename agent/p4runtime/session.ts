@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type ServiceError, status } from "@grpc/grpc-js";
-import { FleetError } from "../../p4/fleet-error.ts";
+import { FleetError } from "../../base/fleet-error.ts";
 import type { Program } from "../../p4/program.ts";
 import {
   type Entity,

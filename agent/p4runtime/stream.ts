@@ -1,6 +1,6 @@
 import { type Client, type ServiceError, status } from "@grpc/grpc-js";
-import { FleetError } from "../../p4/fleet-error.ts";
-import { grpcMethod } from "../../p4/grpc-method.ts";
+import { FleetError } from "../../base/fleet-error.ts";
+import { grpcMethod } from "../../base/grpc-method.ts";
 import {
   type MasterArbitrationUpdate,
   P4Runtime,
@@ -9,7 +9,7 @@ import {
 import { failureOf } from "./failure.ts";
 
 /** Packets for a switch that has stopped reading are dropped, once this many wait. */
-const MOST_QUEUED = 1024;
+const MAX_QUEUED = 1024;
 
 export interface StreamOptions {
   address: string;
@@ -79,7 +79,7 @@ export function openStream(
 
   return {
     sendPacket(payload) {
-      if (stream.writable && stream.writableLength < MOST_QUEUED) {
+      if (stream.writable && stream.writableLength < MAX_QUEUED) {
         stream.write({ update: { case: "packet", value: { payload } } });
       }
     },

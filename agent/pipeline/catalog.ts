@@ -1,10 +1,10 @@
+import { invalid, messageOf } from "../../base/fleet-error.ts";
 import { validatePipeline } from "../../bmv2/json/validate.ts";
 import { linkObstacles } from "../../bmv2/link/obstacles.ts";
 import { readOnce } from "../../bmv2/link/read-once.ts";
 import { unpackEntities } from "../../p4/entries/encode.ts";
 import { type Replication, replicationOf } from "../../p4/entries/identity.ts";
-import { MOST_SLOTS } from "../../p4/fabric/layout.ts";
-import { invalid, messageOf } from "../../p4/fleet-error.ts";
+import { MAX_SLOTS } from "../../p4/fabric/layout.ts";
 import { type Program, unpackProgram } from "../../p4/program.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
@@ -112,7 +112,7 @@ export function createCatalog(settings: Settings): (residents: Resident[], blobs
 function slotFault({ slot }: Resident, earlier: Resident[], { mode }: Settings): string | undefined {
   const holder = earlier.find((other) => mode === "dedicated" || other.slot === slot);
   if (holder) return `its slot is taken by ${holder.name}`;
-  return mode === "shared" && (slot < 1 || slot > MOST_SLOTS) ? `there is no slot ${slot}` : undefined;
+  return mode === "shared" && (slot < 1 || slot > MAX_SLOTS) ? `there is no slot ${slot}` : undefined;
 }
 
 function admit(bytes: Uint8Array, { driver, mode }: Settings): Program {

@@ -16,7 +16,7 @@ import type { Pipeline } from "./pipeline.ts";
 import type { Round } from "./round.ts";
 
 const NOTHING: Items = new Map();
-const MOST_LISTED = 10;
+const MAX_LISTED = 10;
 
 /**
  * Makes a pipeline's tables equal to the Assignment, and blames the residents whose entries are
@@ -119,9 +119,9 @@ function explain({ session }: Round, section: Section, refusals: readonly Refusa
 function listRepairs(section: Section, repairs: readonly Change[]): string {
   const list = (verb: string, changes: Change[]): string[] => {
     const named = changes
-      .slice(0, MOST_LISTED)
+      .slice(0, MAX_LISTED)
       .map(({ item }) => describeEntity(section.p4info, underOwnIds(item.entity, section)));
-    const rest = changes.length > MOST_LISTED ? `; and ${changes.length - MOST_LISTED} more` : "";
+    const rest = changes.length > MAX_LISTED ? `; and ${changes.length - MAX_LISTED} more` : "";
     return changes.length > 0 ? [`${verb}: ${named.join("; ")}${rest}.`] : [];
   };
   return [

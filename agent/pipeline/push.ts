@@ -1,5 +1,5 @@
+import { messageOf } from "../../base/fleet-error.ts";
 import { link } from "../../bmv2/link/link.ts";
-import { messageOf } from "../../p4/fleet-error.ts";
 import type { Program } from "../../p4/program.ts";
 import { type Entity, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { Blocked } from "../blocked.ts";

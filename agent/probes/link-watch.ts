@@ -2,14 +2,14 @@
 
 /** How long a quiet link on a quiet host may go without an echo. */
 const PATIENCE_MS = 140;
-const MOST_PATIENCE_MS = 5000;
+const MAX_PATIENCE_MS = 5000;
 /** An echo is overdue when it takes this much longer than the slowest recent one. */
 const DOUBT_MS = 20;
 /** Patience grows by this many times the worst recent delay. */
 const DELAY_FACTOR = 3;
 const DELAY_HALF_LIFE_MS = 3000;
 /** A link is not given up before this many PINGs in a row are lost, or more if it loses some anyway. */
-const FEWEST_LOST = 8;
+const MIN_LOST = 8;
 /** A PING that is still out after this long counts towards `loss`. */
 const LOST_AFTER_MS = 1500;
 const LOSS_WINDOW = 50;
@@ -103,9 +103,9 @@ export function watchLink(isUp: boolean): LinkWatch {
     judge(provenMs, localDelayMs) {
       if (!isUp || !silence) return;
       const delayMs = Math.max(localDelayMs, roundTrip.at(provenMs));
-      const patienceMs = Math.min(MOST_PATIENCE_MS, PATIENCE_MS + DELAY_FACTOR * delayMs);
+      const patienceMs = Math.min(MAX_PATIENCE_MS, PATIENCE_MS + DELAY_FACTOR * delayMs);
       const isLongEnough = provenMs - Math.max(silence.sinceMs, excusedUntilMs) >= patienceMs;
-      if (isLongEnough && silence.pings >= FEWEST_LOST * (1 + 20 * loss())) isUp = false;
+      if (isLongEnough && silence.pings >= MIN_LOST * (1 + 20 * loss())) isUp = false;
     },
   };
 }

@@ -2,7 +2,7 @@ import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { type Client, createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
-import type { Roster } from "../../p4/roster.ts";
+import type { LeaderResolver } from "../../client/leader-resolver.ts";
 import { AgentService } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Settings } from "../options.ts";
 
@@ -14,7 +14,7 @@ export const bearing = (token: string): Record<string, string> => ({ authorizati
 export function dialController(
   { address, ca, serverName }: Settings["controller"],
   credential: string,
-  roster: Roster,
+  leaders: LeaderResolver,
 ): { controller: Controller; close(): void } {
   const agent = address.startsWith("https:")
     ? new HttpsAgent({ keepAlive: true, ca, servername: serverName })
@@ -28,7 +28,7 @@ export function dialController(
         if (!request.header.has("authorization")) request.header.set("authorization", `Bearer ${credential}`);
         return next(request);
       },
-      roster.interceptor,
+      leaders.interceptor,
     ],
   });
   return { controller: createClient(AgentService, transport), close: () => agent.destroy() };

@@ -1,14 +1,14 @@
 import { setMaxListeners } from "node:events";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { messageOf } from "../../p4/fleet-error.ts";
-import { Roster } from "../../p4/roster.ts";
+import { messageOf } from "../../base/fleet-error.ts";
+import { LeaderResolver } from "../../client/leader-resolver.ts";
 import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Alarm } from "../alarm.ts";
 import { backOff } from "../backoff.ts";
 import { Blocked } from "../blocked.ts";
 import type { DataFolder } from "../data-folder.ts";
 import type { Settings } from "../options.ts";
-import type { Keeper } from "../pipeline/keeper.ts";
+import type { PipelineReconciler } from "../pipeline/reconciler.ts";
 import type { Prober } from "../probes/prober.ts";
 import type { Status } from "../status.ts";
 import { accept } from "./accept.ts";
@@ -19,7 +19,7 @@ import { keepReporting } from "./report.ts";
 /** Three of the controller's keepalives. */
 const SILENCE_MS = 15_000;
 const CALL_TIMEOUT_MS = 30_000;
-const MOST_RETRY_MS = 2000;
+const MAX_RETRY_MS = 2000;
 /** With several controllers, a new leader is only seconds away. */
 const ELECTION_RETRY_MS = 800;
 /** A stream that ends sooner does not count as a recovery. */
@@ -28,7 +28,7 @@ const STEADY_MS = 5000;
 export interface Following {
   settings: Settings;
   folder: DataFolder;
-  keeper: Keeper;
+  reconciler: PipelineReconciler;
   prober: Prober;
   status: Status;
   /** Rung when an Assignment has been stored. */
@@ -44,7 +44,7 @@ export async function followController(following: Following, signal: AbortSignal
     controller: { address, token },
   } = settings;
   const { credential } = folder.state;
-  const roster = new Roster(settings.controller);
+  const leaders = new LeaderResolver(settings.controller);
   let mustJoin = !folder.state.assignment;
   let failures = 0;
   let lastLogged = "";
@@ -54,7 +54,7 @@ export async function followController(following: Following, signal: AbortSignal
   };
 
   while (!signal.aborted) {
-    const { controller, close } = dialController(settings.controller, credential, roster);
+    const { controller, close } = dialController(settings.controller, credential, leaders);
     let openedMs = Number.POSITIVE_INFINITY;
     const onOpen = (): void => {
       openedMs = performance.now();
@@ -77,7 +77,7 @@ export async function followController(following: Following, signal: AbortSignal
       close();
     }
     if (performance.now() - openedMs > STEADY_MS) failures = 0;
-    await backOff(failures++, roster.hasSeveral ? ELECTION_RETRY_MS : MOST_RETRY_MS, signal);
+    await backOff(failures++, leaders.hasSeveral ? ELECTION_RETRY_MS : MAX_RETRY_MS, signal);
   }
 }
 
@@ -88,7 +88,7 @@ async function follow(
   stop: AbortSignal,
   onOpen: () => void,
 ): Promise<void> {
-  const { settings, folder, keeper, status, assigned } = following;
+  const { settings, folder, reconciler, status, assigned } = following;
   const life = new AbortController();
   const { signal } = life;
   setMaxListeners(0, signal);
@@ -117,7 +117,7 @@ async function follow(
   }
 
   async function reply({ id, uid }: Query): Promise<void> {
-    const answer = await keeper.answer(uid).catch((error) => ({ error: messageOf(error) }));
+    const answer = await reconciler.answer(uid).catch((error) => ({ error: messageOf(error) }));
     // Whoever asked has a deadline of their own.
     await controller.answer({ id, ...answer }, { signal, timeoutMs: CALL_TIMEOUT_MS }).catch(() => {});
   }

@@ -1,8 +1,8 @@
 import { dirname } from "node:path";
 import type { Lab } from "../../cli/lab/folder.ts";
 import { requireLab } from "../../cli/lab/folder.ts";
-import { isCurrentlyTrue, isTrue } from "../../controller/resources/conditions.ts";
-import { isServing } from "../../controller/steering/serving.ts";
+import { isServing } from "../../controller/reconcilers/steering/serving.ts";
+import { isCurrentlyTrue, isTrue } from "../../resources/conditions.ts";
 import { startTrafficLab, type TrafficLab } from "../../test/mininet/services/traffic-lab.ts";
 
 /** The switches that may hold the chain's function. Each has a link to both edges. */

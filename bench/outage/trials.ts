@@ -8,8 +8,8 @@ import { killRecorded } from "../../bmv2/lab/recorded-process.ts";
 import { findCables } from "../../cli/lab/find-cables.ts";
 import { findPart } from "../../cli/lab/parts.ts";
 import { startParts } from "../../cli/lab/start-parts.ts";
-import { isTrue } from "../../controller/resources/conditions.ts";
-import { isRunning, type NetworkFunction } from "../../controller/resources/network-function.ts";
+import { isTrue } from "../../resources/conditions.ts";
+import { isRunning, type NetworkFunction } from "../../resources/network-function.ts";
 import { EDGES, MIDDLES, type Site } from "./site.ts";
 
 export const STAGES = ["Detection", "Decision", "Relink", "Steering"] as const;
@@ -28,7 +28,7 @@ type Milestones = Partial<Record<(typeof STAGES)[number], Promise<number>>>;
 /** Traffic counts as flowing once this many packets in a row have come back. */
 const STEADY = 50;
 /** A wait of up to one probe interval keeps faults from falling in step with the probes. */
-const MOST_DELAY_MS = 150;
+const MAX_DELAY_MS = 150;
 const BASELINE_PACKETS = 250;
 
 const middle = (turn: number): string => MIDDLES[turn % MIDDLES.length] ?? "";
@@ -37,7 +37,7 @@ async function measure({ traffic }: Site, fault: () => Promise<unknown>, watch: 
   const endedAtMs = new Map<string, number>();
   const { sent, lostAtMs } = await traffic.during(async () => {
     await traffic.crossing(STEADY);
-    await sleep(Math.random() * MOST_DELAY_MS);
+    await sleep(Math.random() * MAX_DELAY_MS);
     const seen = Object.entries(watch()).map(async ([stage, atMs]) => endedAtMs.set(stage, await atMs));
     await Promise.all([fault(), ...seen]);
     await traffic.crossing(STEADY);

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
-import { packagePath } from "../../p4/package-path.ts";
+import { packagePath } from "../../base/package-path.ts";
 
 /** Compiles the package into a folder of the benches' own, and returns its `p4fleet`. Under tsx it would use more memory. */
 export function buildCommand(): string {

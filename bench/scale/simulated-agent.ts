@@ -13,7 +13,7 @@ import { Line, type Server } from "./line.ts";
 
 /* As in a real agent. */
 export const REPORT_MS = 2000;
-const MOST_RETRY_MS = 2000;
+const MAX_RETRY_MS = 2000;
 
 export const SLOTS = 16;
 
@@ -54,7 +54,7 @@ export class SimulatedAgent {
 
   async run(): Promise<void> {
     const { signal } = this.#stopping;
-    for (let failures = 0; !signal.aborted; await backOff(failures++, MOST_RETRY_MS, signal)) {
+    for (let failures = 0; !signal.aborted; await backOff(failures++, MAX_RETRY_MS, signal)) {
       const before = this.sessions;
       await this.#follow();
       if (this.sessions > before) failures = 0;

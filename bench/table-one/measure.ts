@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { NetworkFunction } from "../../controller/resources/network-function.ts";
+import type { NetworkFunction } from "../../resources/network-function.ts";
 import type { LabDriver } from "../../test/mininet/lab-driver.ts";
 import { type Chain, graphFor, RECEIVER, type Strategy } from "./scenario.ts";
 

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { parseAllDocuments } from "yaml";
+import { packagePath } from "../../base/package-path.ts";
 import type { WrittenTopology } from "../../cli/lab/topology-schema.ts";
-import { parseBandwidth } from "../../controller/resources/quantity.ts";
-import { packagePath } from "../../p4/package-path.ts";
+import { parseBandwidth } from "../../resources/quantity.ts";
 
 export const CHAINS = ["a", "b", "c", "d", "e", "f"] as const;
 export const STRATEGIES = ["consolidate", "distribute", "network-aware"] as const;

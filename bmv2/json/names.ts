@@ -1,5 +1,5 @@
-import { FleetError, invalid } from "../../p4/fleet-error.ts";
-import { suggest } from "../../p4/suggest.ts";
+import { FleetError, invalid } from "../../base/fleet-error.ts";
+import { suggest } from "../../base/suggest.ts";
 
 /** The objects of one kind, in the order of their definition. */
 export interface Names<T> {

@@ -1,5 +1,5 @@
 import type { z } from "zod";
-import { invalid, messageOf } from "../../p4/fleet-error.ts";
+import { invalid, messageOf } from "../../base/fleet-error.ts";
 import { type Bmv2Json, bmv2Json } from "./schema.ts";
 
 /** Every reader of the JSON recurses, BMv2's included, so this bounds the stack of them all. */

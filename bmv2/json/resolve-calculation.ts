@@ -1,4 +1,4 @@
-import { invalid } from "../../p4/fleet-error.ts";
+import { invalid } from "../../base/fleet-error.ts";
 import { lookUp, must } from "./names.ts";
 import type { Calculation, HashAlgorithm, Value } from "./program.ts";
 import { fieldOf, type Headers, placeOf } from "./resolve-headers.ts";

@@ -1,4 +1,4 @@
-import { invalid } from "../../p4/fleet-error.ts";
+import { invalid } from "../../base/fleet-error.ts";
 import { must } from "./names.ts";
 import type { Arithmetic, Comparison, HeaderPlace, Stack, Test, Union, Value } from "./program.ts";
 import { elementOf, fieldOf, placeOf } from "./resolve-headers.ts";

@@ -1,5 +1,5 @@
+import { invalid } from "../../base/fleet-error.ts";
 import { allOnes } from "../../p4/bytes.ts";
-import { invalid } from "../../p4/fleet-error.ts";
 import { define, inside, must, type Names } from "./names.ts";
 import { onEveryPath } from "./on-every-path.ts";
 import type { HeaderPlace, ParserState, ParserStep, Program, Test, Value } from "./program.ts";

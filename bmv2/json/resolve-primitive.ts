@@ -1,4 +1,4 @@
-import { invalid } from "../../p4/fleet-error.ts";
+import { invalid } from "../../base/fleet-error.ts";
 import { inside, lookUp, must } from "./names.ts";
 import type { Arithmetic, FieldPlace, HeaderPlace, Stack, Statement, Union, Value } from "./program.ts";
 import { expect, parameter, resolveExpression, type Term } from "./resolve-expression.ts";

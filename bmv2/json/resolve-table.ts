@@ -1,5 +1,5 @@
+import { invalid } from "../../base/fleet-error.ts";
 import { allOnes } from "../../p4/bytes.ts";
-import { invalid } from "../../p4/fleet-error.ts";
 import { inside, lookUp, must, type Names, requireUnique } from "./names.ts";
 import type { ActionCall, ActionProfile, KeyMatch, ResolvedAction, ResolvedTable, TableKey } from "./program.ts";
 import type { Table } from "./schema.ts";

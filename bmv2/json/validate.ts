@@ -1,4 +1,4 @@
-import { FleetError, invalid } from "../../p4/fleet-error.ts";
+import { FleetError, invalid } from "../../base/fleet-error.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { checkP4Info } from "./check-p4info.ts";
 import type { Program } from "./program.ts";

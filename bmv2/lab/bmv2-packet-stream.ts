@@ -1,5 +1,5 @@
 import { Client, type ClientDuplexStream, credentials } from "@grpc/grpc-js";
-import { grpcMethod } from "../../p4/grpc-method.ts";
+import { grpcMethod } from "../../base/grpc-method.ts";
 import { DataplaneInterface, type PacketStreamResponse } from "../../proto/gen/p4/bm/dataplane_pb.ts";
 
 const RETRY_MS = 10;

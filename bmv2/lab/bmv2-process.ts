@@ -4,7 +4,7 @@ import { type AddressInfo, createServer } from "node:net";
 import { delimiter, join } from "node:path";
 import { Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { FleetError, invalid, messageOf } from "../../p4/fleet-error.ts";
+import { FleetError, invalid, messageOf } from "../../base/fleet-error.ts";
 import { accepts } from "./accepts.ts";
 import { openPacketStream } from "./bmv2-packet-stream.ts";
 import type { LocalSwitch, LocalSwitchOptions } from "./local-switch.ts";

@@ -1,19 +1,19 @@
-import { messageOf } from "../../p4/fleet-error.ts";
+import { messageOf } from "../../base/fleet-error.ts";
 import { FABRIC_MTU, type Interface, interfaceAt, type Network } from "./network.ts";
 import { runTool } from "./run-tool.ts";
 import type { Cable } from "./topology.ts";
 
 const FRAME_BYTES = FABRIC_MTU + 14;
 const QUEUE_MS = 20;
-const FEWEST_QUEUED = 10;
+const MIN_QUEUED = 10;
 /** Queued frames count against the sender's socket buffer, and a full one would block all of BMv2's ports. */
-const MOST_QUEUED = 64;
+const MAX_QUEUED = 64;
 
 /** The cable drops everything in silence. An interface that is down could not be opened by a restarting switch. */
 const CUT = ["pfifo", "limit", "0"];
 
 const framesIn = (ms: number, mbps: number): number => Math.ceil((mbps * 125 * ms) / FRAME_BYTES);
-const queuedFrames = (mbps: number): number => Math.min(MOST_QUEUED, Math.max(FEWEST_QUEUED, framesIn(QUEUE_MS, mbps)));
+const queuedFrames = (mbps: number): number => Math.min(MAX_QUEUED, Math.max(MIN_QUEUED, framesIn(QUEUE_MS, mbps)));
 const rate = (mbps: number): string[] => ["rate", `${Math.max(8, Math.round(mbps * 1e6))}bit`];
 
 function limited(mbps: number | undefined): string[] {

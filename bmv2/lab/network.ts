@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync } from "node:fs";
+import { FleetError } from "../../base/fleet-error.ts";
 import { SHIM_BYTES } from "../../p4/fabric/layout.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
 import { kill } from "./recorded-process.ts";
 import { runTool } from "./run-tool.ts";
 import { type CableEnd, joinsSwitches, type Topology } from "./topology.ts";
@@ -21,7 +21,7 @@ export interface Interface {
 const HOST_MTU = 1500;
 export const FABRIC_MTU = HOST_MTU + SHIM_BYTES;
 /** An interface's name has 15 characters, which leaves three digits for the switch. */
-export const MOST_SWITCHES = 999;
+export const MAX_SWITCHES = 999;
 
 const INTERFACES = "/sys/class/net";
 const NAMESPACES = "/var/run/netns";

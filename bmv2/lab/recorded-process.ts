@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, openSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { FleetError } from "../../p4/fleet-error.ts";
+import { FleetError } from "../../base/fleet-error.ts";
 import { toolEnvironment } from "./run-tool.ts";
 
 /** A process that outlives the command that started it, and that a later command can find by its pid file. */

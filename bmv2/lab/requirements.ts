@@ -1,5 +1,5 @@
-import { FleetError } from "../../p4/fleet-error.ts";
-import { packagePath } from "../../p4/package-path.ts";
+import { FleetError } from "../../base/fleet-error.ts";
+import { packagePath } from "../../base/package-path.ts";
 import { succeeds } from "./run-tool.ts";
 
 export const BUILDER = packagePath("bmv2", "lab", "build_network.py");

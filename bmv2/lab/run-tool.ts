@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { FleetError } from "../../p4/fleet-error.ts";
+import { FleetError } from "../../base/fleet-error.ts";
 
 /** Debian keeps `tc`, `ethtool` and `ifconfig` off the PATH that `su` and cron give to root. */
 export const toolEnvironment = (): NodeJS.ProcessEnv => ({

@@ -4,7 +4,7 @@ import { REQUESTS, type Sockets } from "./sockets.ts";
 import { constant, equal, field, nodesOf, operation } from "./syntax.ts";
 
 /** Up to this many residents are tested one by one, and more by halves. */
-const LONGEST_CHAIN = 3;
+const MAX_CHAIN = 3;
 
 /** The place in one of the fabric's pipelines where the running resident's own goes. */
 export interface Hook {
@@ -34,7 +34,7 @@ export function openHook(pipeline: Pipeline, sockets: Sockets): Hook {
   const otherwise = after(new Set());
 
   const dispatch = (starts: readonly Start[]): Successor => {
-    const half = starts.length > LONGEST_CHAIN ? starts.length >> 1 : 0;
+    const half = starts.length > MAX_CHAIN ? starts.length >> 1 : 0;
     const pivot = starts[half];
     if (!pivot) return otherwise;
     const [slot, first] = pivot;

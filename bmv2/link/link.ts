@@ -1,5 +1,5 @@
+import { fabricProgram } from "../../p4/builtins.ts";
 import { mergeP4Info } from "../../p4/fabric/merge-p4info.ts";
-import { fabricProgram } from "../../p4/library.ts";
 import type { Program } from "../../p4/program.ts";
 import type { Bmv2Json, Operand } from "../json/schema.ts";
 import { validatePipeline } from "../json/validate.ts";

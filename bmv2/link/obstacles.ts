@@ -7,7 +7,7 @@ import { harden } from "./harden.ts";
 import { STANDARD_METADATA } from "./sockets.ts";
 import { allNodes, allPrimitives, named, parserPrimitives, parseStates } from "./syntax.ts";
 
-const MOST_VARBIT_BYTES = 256;
+const MAX_VARBIT_BYTES = 256;
 
 const FATAL_PRIMITIVES: Record<string, string> = {
   truncate: "it calls truncate, which recirculation would undo",
@@ -75,8 +75,8 @@ const CHECKS: Check[] = [
     ),
   (program) =>
     when(
-      canGrow(program) && varbitBytes(program) > MOST_VARBIT_BYTES,
-      `it adds headers and has over ${MOST_VARBIT_BYTES} bytes of varbits, so its growth cannot be bounded`,
+      canGrow(program) && varbitBytes(program) > MAX_VARBIT_BYTES,
+      `it adds headers and has over ${MAX_VARBIT_BYTES} bytes of varbits, so its growth cannot be bounded`,
     ),
   idleParserLoops,
   excesses,

@@ -1,10 +1,10 @@
 import { Server, ServerCredentials } from "@grpc/grpc-js";
-import { FleetError, invalid, messageOf } from "../../p4/fleet-error.ts";
+import { FleetError, invalid, messageOf } from "../../base/fleet-error.ts";
 import { Device, type DeviceOptions } from "./p4runtime/device.ts";
 import { addP4RuntimeService } from "./p4runtime/service.ts";
 
 /** The same as BMv2's. */
-const MOST_MESSAGE_BYTES = 256 << 20;
+const MAX_MESSAGE_BYTES = 256 << 20;
 
 export interface EmbeddedSwitchOptions extends DeviceOptions {
   /** `HOST:PORT`. Port 0 takes a free one. */
@@ -28,7 +28,7 @@ export async function startEmbeddedSwitch(options: EmbeddedSwitchOptions): Promi
   if (host === undefined || Number(port) > 65535) throw invalid(`${address} is not an address; write it as HOST:PORT`);
   const device = new Device(options);
   // Channelz must stay on: without it, grpc-js does not know its connections, and cannot close them.
-  const server = new Server({ "grpc.max_receive_message_length": MOST_MESSAGE_BYTES });
+  const server = new Server({ "grpc.max_receive_message_length": MAX_MESSAGE_BYTES });
   addP4RuntimeService(server, device);
   const boundPort = await new Promise<number>((resolve, reject) => {
     server.bindAsync(address, credentials, (error, bound) => {

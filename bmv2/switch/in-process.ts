@@ -3,7 +3,7 @@ import { type EmbeddedSwitchOptions, startEmbeddedSwitch } from "./embedded-swit
 /** How many frames are run before P4Runtime and the rest of the process get a turn. */
 const FRAMES_PER_TURN = 512;
 /** Past this, frames are dropped, so that a storm between switches cannot fill the heap. */
-const MOST_WAITING = 1 << 18;
+const MAX_WAITING = 1 << 18;
 
 export interface InProcessSwitch {
   address: string;
@@ -33,7 +33,7 @@ export async function startInProcessSwitch(options: EmbeddedSwitchOptions): Prom
       if (!running) return;
       const last = turns.at(-1);
       if (last && last.length < FRAMES_PER_TURN) last.push({ port, frame });
-      else if (turns.length < MOST_WAITING / FRAMES_PER_TURN) turns.push([{ port, frame }]);
+      else if (turns.length < MAX_WAITING / FRAMES_PER_TURN) turns.push([{ port, frame }]);
       if (!scheduled) setImmediate(runTurn);
       scheduled = true;
     },

@@ -3,10 +3,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
 import { startAgent } from "../../agent/agent.ts";
-import { parseQuantity, parseWhole } from "../../controller/resources/quantity.ts";
-import { LAST_PORT, MOST_SLOTS } from "../../p4/fabric/layout.ts";
-import { invalid } from "../../p4/fleet-error.ts";
-import { accessPath, defaultPath, findAccess } from "../access.ts";
+import { invalid } from "../../base/fleet-error.ts";
+import { accessPath, defaultPath, findAccess } from "../../client/find-access.ts";
+import { LAST_PORT, MAX_SLOTS } from "../../p4/fabric/layout.ts";
+import { parseQuantity, parseWhole } from "../../resources/quantity.ts";
 import { interrupted } from "../exit.ts";
 import { asFlag, parseListen, readPem } from "../flags.ts";
 import { createLog, logLevelFlag } from "../log.ts";
@@ -48,7 +48,7 @@ export function define(command: Command): void {
     .option(
       "--slots <n>",
       "how many NFs may share the switch (default: 8)",
-      asFlag((text) => parseWhole(text, MOST_SLOTS)),
+      asFlag((text) => parseWhole(text, MAX_SLOTS)),
     )
     .option(
       "--capacity <key=amount>",

@@ -1,11 +1,11 @@
 import { type Command, Option } from "commander";
-import { connect, resultsOf } from "../client.ts";
+import { connect, resultsOf } from "../../client/rpc.ts";
+import { waitUntilInEffect } from "../../client/waiting.ts";
+import { loadManifests } from "../../input/manifests.ts";
+import { label } from "../../resources/resource.ts";
 import { type ClientFlags, filesFlag, outputFlag, timeoutFlag, withClientFlags } from "../flags.ts";
-import { loadManifests } from "../input/manifests.ts";
 import { formatData } from "../print/data.ts";
 import { formatPlan } from "../print/plan.ts";
-import { label } from "../queries.ts";
-import { waitUntilInEffect } from "../waiting.ts";
 
 interface Flags extends ClientFlags {
   filename: string[];

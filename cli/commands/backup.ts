@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import { rename, rm, writeFile } from "node:fs/promises";
 import type { Command } from "commander";
+import { FleetError, invalid, messageOf } from "../../base/fleet-error.ts";
+import { findAccess } from "../../client/find-access.ts";
+import { clientOf } from "../../client/rpc.ts";
 import { backUp, readBackup } from "../../controller/store/backup.ts";
 import { lmdbFolder } from "../../controller/store/open.ts";
 import { RESOURCES } from "../../controller/store/records.ts";
-import { FleetError, invalid, messageOf } from "../../p4/fleet-error.ts";
 import { BackupService } from "../../proto/gen/p4fleet/v1/backup_pb.ts";
-import { findAccess } from "../access.ts";
-import { clientOf } from "../client.ts";
 import { type ClientFlags, withConfigFlag } from "../flags.ts";
 import { withOfflineStore } from "../offline-store.ts";
 import { type StoreFlags, withStoreFlags } from "../store-flags.ts";

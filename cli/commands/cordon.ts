@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { connect } from "../client.ts";
+import { connect } from "../../client/rpc.ts";
 import { chosenTargets, type EditFlags, sendEdit, withEditFlags } from "../edit.ts";
 
 /** Defines `cordon` or `uncordon`, whichever the command is called. */

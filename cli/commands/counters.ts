@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { connect } from "../client.ts";
+import { connect } from "../../client/rpc.ts";
 import { type ClientFlags, outputFlag, withClientFlags } from "../flags.ts";
 import { inspectOne } from "../inspect.ts";
 import { formatData } from "../print/data.ts";

@@ -4,10 +4,10 @@ import { mkdir, rm, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { Command } from "commander";
-import { DASHBOARD_PATH } from "../../controller/dashboard/pages.ts";
-import { FleetError, messageOf } from "../../p4/fleet-error.ts";
-import { defaultPath, findAccess } from "../access.ts";
-import { connectTo } from "../client.ts";
+import { FleetError, messageOf } from "../../base/fleet-error.ts";
+import { defaultPath, findAccess } from "../../client/find-access.ts";
+import { connectTo } from "../../client/rpc.ts";
+import { DASHBOARD_PATH } from "../../controller/server/dashboard/pages.ts";
 import { type ClientFlags, withConfigFlag } from "../flags.ts";
 
 const OPENERS: Partial<Record<NodeJS.Platform, string>> = { darwin: "open", win32: "explorer" };

@@ -1,14 +1,14 @@
 import type { Command } from "commander";
 import { z } from "zod";
-import { findKind } from "../../controller/resources/kinds.ts";
-import { parseShape } from "../../controller/resources/parse-shape.ts";
-import { name, type Reference, referenceTo } from "../../controller/resources/resource.ts";
-import { within } from "../../p4/fleet-error.ts";
-import { connect, type FleetClient } from "../client.ts";
+import { within } from "../../base/fleet-error.ts";
+import { connect, type FleetClient } from "../../client/rpc.ts";
+import { waitUntilInEffect } from "../../client/waiting.ts";
+import { loadManifests } from "../../input/manifests.ts";
+import { findKind } from "../../resources/kinds.ts";
+import { parseShape } from "../../resources/parse-shape.ts";
+import { label, name, type Reference, referenceTo } from "../../resources/resource.ts";
 import { filesFlag, type SelectionFlags, timeoutFlag, withSelectionFlags } from "../flags.ts";
-import { loadManifests } from "../input/manifests.ts";
-import { find, label, queriesFor } from "../queries.ts";
-import { waitUntilInEffect } from "../waiting.ts";
+import { find, queriesFor } from "../queries.ts";
 
 interface Flags extends SelectionFlags {
   filename?: string[];

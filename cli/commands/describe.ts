@@ -1,8 +1,9 @@
 import type { Command } from "commander";
-import type { AnyResource } from "../../controller/resources/kinds.ts";
-import { referenceTo } from "../../controller/resources/resource.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
-import { connect, type FleetClient, list } from "../client.ts";
+import { FleetError } from "../../base/fleet-error.ts";
+import { connect, type FleetClient, list } from "../../client/rpc.ts";
+import { conditionsOf } from "../../client/waiting.ts";
+import type { AnyResource } from "../../resources/kinds.ts";
+import { referenceTo } from "../../resources/resource.ts";
 import { type SelectionFlags, withSelectionFlags } from "../flags.ts";
 import { inspect } from "../inspect.ts";
 import { formatResources, pathsOf } from "../print/columns.ts";
@@ -12,10 +13,9 @@ import { formatCounters } from "../print/live.ts";
 import { pairs } from "../print/pairs.ts";
 import { age, formatTable } from "../print/table.ts";
 import { find, queriesFor } from "../queries.ts";
-import { conditionsOf } from "../waiting.ts";
 
 /** A config's entries can run to many thousands of lines. */
-const MOST_LINES = 60;
+const MAX_LINES = 60;
 /** Bookkeeping that `get -o yaml` shows, and fields that have a section of their own. */
 const HIDDEN_STATUS = ["conditions", "route", "spareLegs", "spareUntil", "loaded", "agentLabels", "adminLabels"];
 
@@ -123,6 +123,6 @@ async function descendantsOf(
 function asYaml(value: object): string {
   const lines = Object.keys(value).length === 0 ? [] : formatData(value, "yaml").split("\n");
   const more =
-    lines.length > MOST_LINES ? [`... and ${lines.length - MOST_LINES} more lines, which get -o yaml shows`] : [];
-  return [...lines.slice(0, MOST_LINES), ...more].join("\n");
+    lines.length > MAX_LINES ? [`... and ${lines.length - MAX_LINES} more lines, which get -o yaml shows`] : [];
+  return [...lines.slice(0, MAX_LINES), ...more].join("\n");
 }

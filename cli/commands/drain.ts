@@ -1,14 +1,13 @@
 import type { Command } from "commander";
-import { conditionOf } from "../../controller/resources/conditions.ts";
-import type { NetworkFunction } from "../../controller/resources/network-function.ts";
-import { qualified } from "../../controller/resources/resource.ts";
-import { connect, type FleetClient } from "../client.ts";
+import { Unfinished } from "../../base/fleet-error.ts";
+import { follow } from "../../client/follow.ts";
+import { connect, type FleetClient } from "../../client/rpc.ts";
+import { MIN_WAIT_MS, waitUntilInEffect } from "../../client/waiting.ts";
+import { conditionOf } from "../../resources/conditions.ts";
+import type { NetworkFunction } from "../../resources/network-function.ts";
+import { label, qualified } from "../../resources/resource.ts";
 import { chosenTargets, type EditFlags, sendEdit, withEditFlags } from "../edit.ts";
-import { Unfinished } from "../exit.ts";
 import { timeoutFlag } from "../flags.ts";
-import { follow } from "../follow.ts";
-import { label } from "../queries.ts";
-import { LEAST_WAIT_MS, waitUntilInEffect } from "../waiting.ts";
 
 interface Flags extends EditFlags {
   force?: true;
@@ -40,7 +39,7 @@ export function define(command: Command): void {
 async function waitUntilEmpty(client: FleetClient, targets: ReadonlySet<string>, timeoutMs: number): Promise<void> {
   const givingUp = new AbortController();
   // Node 20 may collect an AbortSignal.timeout that only AbortSignal.any refers to, and then it never fires.
-  const deadline = setTimeout(() => givingUp.abort(), Math.max(timeoutMs, LEAST_WAIT_MS));
+  const deadline = setTimeout(() => givingUp.abort(), Math.max(timeoutMs, MIN_WAIT_MS));
   let left: Map<string, string | undefined> | undefined;
   let timer: NodeJS.Timeout | undefined;
   try {

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { invalid } from "../../p4/fleet-error.ts";
-import { suggest } from "../../p4/suggest.ts";
-import { connect } from "../client.ts";
+import { invalid } from "../../base/fleet-error.ts";
+import { suggest } from "../../base/suggest.ts";
+import { connect } from "../../client/rpc.ts";
 import { type ClientFlags, outputFlag, withClientFlags } from "../flags.ts";
 import { inspectOne } from "../inspect.ts";
 import { formatData } from "../print/data.ts";

@@ -1,14 +1,14 @@
 import type { Command } from "commander";
-import type { AnyResource } from "../../controller/resources/kinds.ts";
-import { API_VERSION, referenceTo } from "../../controller/resources/resource.ts";
-import { connect, type FleetClient, type Query } from "../client.ts";
+import { follow } from "../../client/follow.ts";
+import { connect, type FleetClient, type Query } from "../../client/rpc.ts";
+import type { AnyResource } from "../../resources/kinds.ts";
+import { API_VERSION, label, referenceTo } from "../../resources/resource.ts";
 import { interrupted } from "../exit.ts";
 import { outputFlag, type SelectionFlags, withSelectionFlags } from "../flags.ts";
-import { follow } from "../follow.ts";
 import { withRuleCounters } from "../inspect.ts";
 import { formatResources } from "../print/columns.ts";
 import { formatData } from "../print/data.ts";
-import { find, label, queriesFor } from "../queries.ts";
+import { find, queriesFor } from "../queries.ts";
 
 export interface GetFlags extends SelectionFlags {
   output?: "json" | "yaml" | "wide" | "name";

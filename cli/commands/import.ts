@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import { API_VERSION } from "../../controller/resources/resource.ts";
-import { invalid } from "../../p4/fleet-error.ts";
+import { invalid } from "../../base/fleet-error.ts";
+import { API_VERSION } from "../../resources/resource.ts";
 import { outputFlag } from "../flags.ts";
 import { type ChoiceFlags, choicesOf, withChoiceFlags } from "../import/flags.ts";
 import { importFile, notesOf, openFile } from "../import/import-file.ts";

@@ -6,7 +6,7 @@ import { requireOutside } from "../../bmv2/lab/network.ts";
 import { killRecorded } from "../../bmv2/lab/recorded-process.ts";
 import { requireRoot } from "../../bmv2/lab/requirements.ts";
 import { formatEnd } from "../../bmv2/lab/topology.ts";
-import { defaultLabFolder } from "../access.ts";
+import { defaultLabFolder } from "../../client/find-access.ts";
 import { EXIT, interrupted } from "../exit.ts";
 import { outputFlag, timeoutFlag } from "../flags.ts";
 import { type ChoiceFlags, choicesOf, withChoiceFlags } from "../import/flags.ts";

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { EditOf } from "../../controller/resources/edit.ts";
-import { invalid } from "../../p4/fleet-error.ts";
-import { connect } from "../client.ts";
+import { invalid } from "../../base/fleet-error.ts";
+import { connect } from "../../client/rpc.ts";
+import type { EditOf } from "../../resources/edit.ts";
 import { chosen, type EditFlags, sendEdit, withEditFlags } from "../edit.ts";
 
 interface Flags extends EditFlags {

@@ -1,10 +1,10 @@
 import type { Command } from "commander";
-import { plan } from "../../controller/plan/plan.ts";
-import { parseTime } from "../../controller/resources/time.ts";
+import { plan } from "../../controller/engine/plan/plan.ts";
 import { loadPlugins } from "../../controller/scheduler/plugins.ts";
+import { loadManifests } from "../../input/manifests.ts";
+import { parseTime } from "../../resources/time.ts";
 import { EXIT } from "../exit.ts";
 import { asFlag, filesFlag, outputFlag, repeated } from "../flags.ts";
-import { loadManifests } from "../input/manifests.ts";
 import { formatData } from "../print/data.ts";
 import { formatPlan } from "../print/plan.ts";
 

@@ -1,18 +1,18 @@
 import type { Command } from "commander";
-import { conditionOf, isCurrentlyTrue } from "../../controller/resources/conditions.ts";
-import { CHANGE_CAUSE, type Deployment, revisionOf } from "../../controller/resources/deployment.ts";
-import { parseWhole } from "../../controller/resources/quantity.ts";
-import { referenceTo } from "../../controller/resources/resource.ts";
-import { FleetError, invalid } from "../../p4/fleet-error.ts";
-import { connect, type FleetClient, list } from "../client.ts";
+import { FleetError, invalid, Unfinished } from "../../base/fleet-error.ts";
+import { printable } from "../../base/printable.ts";
+import { follow } from "../../client/follow.ts";
+import { connect, type FleetClient, list } from "../../client/rpc.ts";
+import { MIN_WAIT_MS, waitUntilInEffect } from "../../client/waiting.ts";
+import { conditionOf, isCurrentlyTrue } from "../../resources/conditions.ts";
+import { CHANGE_CAUSE, type Deployment, revisionOf } from "../../resources/deployment.ts";
+import { parseWhole } from "../../resources/quantity.ts";
+import { label, referenceTo } from "../../resources/resource.ts";
 import { sendEdit } from "../edit.ts";
-import { Unfinished } from "../exit.ts";
 import { asFlag, type ClientFlags, timeoutFlag, withClientFlags } from "../flags.ts";
-import { follow } from "../follow.ts";
 import { formatData } from "../print/data.ts";
-import { age, formatTable, printable } from "../print/table.ts";
-import { find, label, queriesFor } from "../queries.ts";
-import { LEAST_WAIT_MS, waitUntilInEffect } from "../waiting.ts";
+import { age, formatTable } from "../print/table.ts";
+import { find, queriesFor } from "../queries.ts";
 
 const KIND = "NetworkFunctionDeployment";
 const revision = asFlag<number>((text) => parseWhole(text, Number.MAX_SAFE_INTEGER));
@@ -55,7 +55,7 @@ async function named(client: FleetClient, words: readonly string[], flags: Clien
 
 async function status(client: FleetClient, deployment: Deployment, flags: { timeout: number }): Promise<void> {
   const reference = referenceTo(deployment);
-  const timeoutMs = Math.max(flags.timeout, LEAST_WAIT_MS);
+  const timeoutMs = Math.max(flags.timeout, MIN_WAIT_MS);
   let said = "the controller did not answer";
   for await (const { resources } of follow(client, reference, AbortSignal.timeout(timeoutMs))) {
     const [latest] = resources.values();

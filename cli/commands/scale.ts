@@ -1,11 +1,11 @@
 import { type Command, Option } from "commander";
-import { parseWhole } from "../../controller/resources/quantity.ts";
-import { MOST_REPLICAS } from "../../controller/resources/replica-set.ts";
-import { type Reference, referenceTo } from "../../controller/resources/resource.ts";
-import { connect, type FleetClient, list } from "../client.ts";
+import { connect, type FleetClient, list } from "../../client/rpc.ts";
+import { waitUntilInEffect } from "../../client/waiting.ts";
+import { parseWhole } from "../../resources/quantity.ts";
+import { MAX_REPLICAS } from "../../resources/replica-set.ts";
+import { type Reference, referenceTo } from "../../resources/resource.ts";
 import { chosen, type EditFlags, sendEdit, withEditFlags } from "../edit.ts";
 import { asFlag, timeoutFlag } from "../flags.ts";
-import { waitUntilInEffect } from "../waiting.ts";
 
 interface Flags extends EditFlags {
   replicas?: number;
@@ -16,7 +16,7 @@ interface Flags extends EditFlags {
   timeout: number;
 }
 
-const count = asFlag<number>((text) => parseWhole(text, MOST_REPLICAS));
+const count = asFlag<number>((text) => parseWhole(text, MAX_REPLICAS));
 
 export function define(command: Command): void {
   withEditFlags(command)

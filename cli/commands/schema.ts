@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { jsonSchemaOf } from "../../controller/resources/json-schema.ts";
-import { findKind, KIND_NAMES, KINDS } from "../../controller/resources/kinds.ts";
+import { jsonSchemaOf } from "../../resources/json-schema.ts";
+import { findKind, KIND_NAMES, KINDS } from "../../resources/kinds.ts";
 import { formatData } from "../print/data.ts";
 
 export function define(command: Command): void {

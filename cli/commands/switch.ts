@@ -4,10 +4,10 @@ import { createSecureContext } from "node:tls";
 import { ServerCredentials } from "@grpc/grpc-js";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import { destination, type Logger, pino } from "pino";
+import { invalid, messageOf } from "../../base/fleet-error.ts";
 import { startEmbeddedSwitch } from "../../bmv2/switch/embedded-switch.ts";
 import { openInterfaces } from "../../bmv2/switch/linux/interfaces.ts";
 import { DEFAULT_DROP_PORT } from "../../bmv2/switch/p4runtime/pipeline.ts";
-import { invalid, messageOf } from "../../p4/fleet-error.ts";
 import { EXIT } from "../exit.ts";
 
 interface Flags {

@@ -1,9 +1,9 @@
 import type { Command } from "commander";
-import type { EditOf } from "../../controller/resources/edit.ts";
-import { taintEffect } from "../../controller/resources/p4-target.ts";
-import { invalid } from "../../p4/fleet-error.ts";
-import { suggest } from "../../p4/suggest.ts";
-import { connect } from "../client.ts";
+import { invalid } from "../../base/fleet-error.ts";
+import { suggest } from "../../base/suggest.ts";
+import { connect } from "../../client/rpc.ts";
+import type { EditOf } from "../../resources/edit.ts";
+import { taintEffect } from "../../resources/p4-target.ts";
 import { chosenTargets, type EditFlags, sendEdit, withEditFlags } from "../edit.ts";
 
 interface Flags extends EditFlags {

@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
-import { accessText, writeAccess } from "../../controller/api/access-file.ts";
-import { invalid, messageOf } from "../../p4/fleet-error.ts";
+import { invalid, messageOf } from "../../base/fleet-error.ts";
+import { accessText, writeAccess } from "../../client/access-file.ts";
+import { findAccess } from "../../client/find-access.ts";
+import { clientOf } from "../../client/rpc.ts";
 import { TokenService } from "../../proto/gen/p4fleet/v1/token_pb.ts";
-import { findAccess } from "../access.ts";
-import { clientOf } from "../client.ts";
 import { type ClientFlags, outputFlag, withConfigFlag } from "../flags.ts";
 import { formatData } from "../print/data.ts";
 import { age, formatTable } from "../print/table.ts";

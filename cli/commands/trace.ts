@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
-import { DEFAULT_NAMESPACE } from "../../controller/resources/resource.ts";
+import { connect } from "../../client/rpc.ts";
 import { toHex } from "../../p4/bytes.ts";
-import { connect } from "../client.ts";
+import { DEFAULT_NAMESPACE } from "../../resources/resource.ts";
 import { type ClientFlags, outputFlag, withClientFlags } from "../flags.ts";
 import { formatData } from "../print/data.ts";
 import { describePacket, type PacketFlags } from "../trace/packet.ts";

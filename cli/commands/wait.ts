@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
-import { type Reference, referenceTo } from "../../controller/resources/resource.ts";
-import { FleetError, invalid } from "../../p4/fleet-error.ts";
-import { connect, list } from "../client.ts";
+import { FleetError, invalid } from "../../base/fleet-error.ts";
+import { connect, list } from "../../client/rpc.ts";
+import { complaintOf, conditionsOf, hasCondition, MIN_WAIT_MS, type Test, waitFor } from "../../client/waiting.ts";
+import { label, type Reference, referenceTo } from "../../resources/resource.ts";
 import { asFlag, type SelectionFlags, timeoutFlag, withSelectionFlags } from "../flags.ts";
-import { label, queriesFor } from "../queries.ts";
-import { complaintOf, conditionsOf, hasCondition, LEAST_WAIT_MS, type Test, waitFor } from "../waiting.ts";
+import { queriesFor } from "../queries.ts";
 
 interface Flags extends SelectionFlags {
   for: Test;
@@ -36,7 +36,7 @@ async function wait(words: string[], flags: Flags): Promise<void> {
   const references = (await Promise.all(found)).flat();
   if (references.length === 0 && flags.for(undefined))
     throw new FleetError("not_found", "no resources match; give their names to wait for them to appear");
-  await waitFor(client, references, flags.for, AbortSignal.timeout(Math.max(flags.timeout, LEAST_WAIT_MS)));
+  await waitFor(client, references, flags.for, AbortSignal.timeout(Math.max(flags.timeout, MIN_WAIT_MS)));
   for (const reference of references) console.log(`${label(reference)} condition met`);
 }
 

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import type { Logger } from "pino";
 import { type Agent, type AgentOptions, startAgent } from "../../agent/agent.ts";
 import { type LocalSwitch, type SwitchKind, startLocalSwitch } from "../../bmv2/lab/local-switch.ts";
+import { connectTo, type FleetClient } from "../../client/rpc.ts";
 import { type Controller, startController } from "../../controller/controller.ts";
-import { parseSwitchPort } from "../../controller/resources/port.ts";
-import { connectTo, type FleetClient } from "../client.ts";
+import { parseSwitchPort } from "../../resources/port.ts";
 
 export interface LocalFleetOptions {
   readonly kind: SwitchKind;

@@ -1,16 +1,16 @@
+import { FleetError } from "../../base/fleet-error.ts";
+import { packagePath } from "../../base/package-path.ts";
 import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
-import { isRunning } from "../../controller/resources/network-function.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
-import { packagePath } from "../../p4/package-path.ts";
+import { list } from "../../client/rpc.ts";
+import { hasCondition, waitFor, waitUntilInEffect } from "../../client/waiting.ts";
+import { loadManifests } from "../../input/manifests.ts";
+import { isRunning } from "../../resources/network-function.ts";
 import { chooseSwitch } from "../choose-switch.ts";
-import { list } from "../client.ts";
 import { interrupted } from "../exit.ts";
-import { loadManifests } from "../input/manifests.ts";
 import { inspect, withRuleCounters } from "../inspect.ts";
 import { createLog } from "../log.ts";
 import { formatResources, pathsOf } from "../print/columns.ts";
 import { formatTable } from "../print/table.ts";
-import { hasCondition, waitFor, waitUntilInEffect } from "../waiting.ts";
 import { LocalFleet } from "./local-fleet.ts";
 import { type Burst, Traffic } from "./traffic.ts";
 

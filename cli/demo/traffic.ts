@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { FleetError } from "../../p4/fleet-error.ts";
+import { FleetError } from "../../base/fleet-error.ts";
 import { payloadOf, type TcpFlow, tcpFrame } from "./tcp-frame.ts";
 
 const PATIENCE_MS = 5000;

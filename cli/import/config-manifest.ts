@@ -1,11 +1,11 @@
-import { parseShape } from "../../controller/resources/parse-shape.ts";
-import { API_VERSION } from "../../controller/resources/resource.ts";
+import { type FieldPath, FleetError } from "../../base/fleet-error.ts";
+import type { Located } from "../../input/documents.ts";
+import type { Manifest } from "../../input/manifests.ts";
 import { entriesConfig } from "../../p4/entries/config.ts";
 import { encodeEntries } from "../../p4/entries/encode.ts";
-import { type FieldPath, FleetError } from "../../p4/fleet-error.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
-import type { Located } from "../input/documents.ts";
-import type { Manifest } from "../input/manifests.ts";
+import { parseShape } from "../../resources/parse-shape.ts";
+import { API_VERSION } from "../../resources/resource.ts";
 
 /** What one file puts on a switch. */
 export interface Entries {

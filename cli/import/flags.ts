@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { invalid } from "../../p4/fleet-error.ts";
+import { invalid } from "../../base/fleet-error.ts";
 import { asFlag } from "../flags.ts";
 import { type Choices, UNNAMED } from "./importer.ts";
 

@@ -1,10 +1,10 @@
-import { parseManifest } from "../../controller/resources/manifest.ts";
-import { invalid } from "../../p4/fleet-error.ts";
-import { located, readDocuments } from "../input/documents.ts";
-import { ProgramFiles } from "../input/program-files.ts";
-import { readSource, STDIN } from "../input/source.ts";
-import { readText } from "../input/text.ts";
-import { printable } from "../print/table.ts";
+import { invalid } from "../../base/fleet-error.ts";
+import { printable } from "../../base/printable.ts";
+import { located, readDocuments } from "../../input/documents.ts";
+import { ProgramFiles } from "../../input/program-files.ts";
+import { readSource, STDIN } from "../../input/source.ts";
+import { readText } from "../../input/text.ts";
+import { parseManifest } from "../../resources/manifest.ts";
 import { type Choices, type Imported, type Input, UNNAMED } from "./importer.ts";
 import { IMPORTERS } from "./importers.ts";
 import { topologyFileOf } from "./labs/exercise-folder.ts";

@@ -1,8 +1,8 @@
 import { basename } from "node:path";
-import { invalid } from "../../p4/fleet-error.ts";
-import { readRuntimeFile } from "../input/runtime-file.ts";
-import { STDIN } from "../input/source.ts";
-import { readText } from "../input/text.ts";
+import { invalid } from "../../base/fleet-error.ts";
+import { readRuntimeFile } from "../../input/runtime-file.ts";
+import { STDIN } from "../../input/source.ts";
+import { readText } from "../../input/text.ts";
 import { readCommands } from "./commands/read-commands.ts";
 import { configManifest } from "./config-manifest.ts";
 import { type Importer, type Input, UNNAMED } from "./importer.ts";

@@ -1,7 +1,7 @@
-import { FleetError } from "../../p4/fleet-error.ts";
-import { BUILTIN_PREFIX, builtinProgram } from "../../p4/library.ts";
+import { FleetError } from "../../base/fleet-error.ts";
+import type { ProgramFiles } from "../../input/program-files.ts";
+import { BUILTIN_PREFIX, builtinProgram } from "../../p4/builtins.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
-import type { ProgramFiles } from "../input/program-files.ts";
 
 /** Importers' paths are absolute, or relative to the working folder. */
 export const NO_BASE = ".";

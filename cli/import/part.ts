@@ -1,5 +1,5 @@
-import { type FieldPath, type FleetError, invalid } from "../../p4/fleet-error.ts";
-import { isMapping, type Located } from "../input/documents.ts";
+import { type FieldPath, type FleetError, invalid } from "../../base/fleet-error.ts";
+import { isMapping, type Located } from "../../input/documents.ts";
 
 /** A place in another tool's document. It notes which keys are read, so that the rest can be listed as skipped. */
 export class Part {

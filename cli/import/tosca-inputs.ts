@@ -1,4 +1,4 @@
-import { isMapping, type Located } from "../input/documents.ts";
+import { isMapping, type Located } from "../../input/documents.ts";
 import { Part } from "./part.ts";
 
 /** The values that a VNFD's `get_input`s stand for. */

@@ -1,6 +1,6 @@
 import { FABRIC_MTU } from "../../bmv2/lab/network.ts";
 import { type Cable, formatEnd, joinsSwitches, type Topology } from "../../bmv2/lab/topology.ts";
-import { API_VERSION } from "../../controller/resources/resource.ts";
+import { API_VERSION } from "../../resources/resource.ts";
 
 /** Named after its switches, and after its ports too where that would not tell two Links apart. */
 export function linkName(topology: Topology, cable: Cable): string {

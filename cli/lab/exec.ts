@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
 import { constants } from "node:os";
+import { FleetError } from "../../base/fleet-error.ts";
+import { suggest } from "../../base/suggest.ts";
 import { namespaceOf } from "../../bmv2/lab/network.ts";
 import { toolEnvironment } from "../../bmv2/lab/run-tool.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
-import { suggest } from "../../p4/suggest.ts";
 import type { Lab } from "./folder.ts";
 
 /** Runs a command on a host, on this terminal, and gives the status that a shell would. */

@@ -1,5 +1,5 @@
+import { FleetError } from "../../base/fleet-error.ts";
 import { type Cable, type CableEnd, formatEnd, type Topology } from "../../bmv2/lab/topology.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
 
 /** The cables between two ends, in either order. An end is a host, a switch or `SWITCH:PORT`. */
 export function findCables({ cables }: Topology, one: string, other: string): Cable[] {

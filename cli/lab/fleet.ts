@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { joinsSwitches } from "../../bmv2/lab/topology.ts";
-import { readAccess } from "../../controller/api/access-file.ts";
-import { connectTo, type FleetClient, list } from "../client.ts";
-import { hasCondition } from "../waiting.ts";
+import { readAccess } from "../../client/access-file.ts";
+import { connectTo, type FleetClient, list } from "../../client/rpc.ts";
+import { hasCondition } from "../../client/waiting.ts";
 import { declarationsOf, linkName } from "./declarations.ts";
 import { adminConfig, type Lab } from "./folder.ts";
 import { controllerPart, partsOf } from "./parts.ts";

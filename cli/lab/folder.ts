@@ -2,9 +2,9 @@ import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
+import { FleetError } from "../../base/fleet-error.ts";
 import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import type { Network } from "../../bmv2/lab/network.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
 
 /** What a lab's folder says of it. It is written before anything that it names is made. */
 export interface Lab extends Network {

@@ -1,10 +1,10 @@
 import { join } from "node:path";
+import { FleetError } from "../../base/fleet-error.ts";
+import { packagePath } from "../../base/package-path.ts";
+import { suggest } from "../../base/suggest.ts";
 import { interfaceAt } from "../../bmv2/lab/network.ts";
 import type { RecordedProcess } from "../../bmv2/lab/recorded-process.ts";
 import { CPU_PORT, type LabSwitch, portsOf } from "../../bmv2/lab/topology.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
-import { packagePath } from "../../p4/package-path.ts";
-import { suggest } from "../../p4/suggest.ts";
 import { controllerFolder, type Lab } from "./folder.ts";
 
 /** One of a lab's processes: `controller`, `switch/NAME` or `agent/NAME`. */

@@ -1,7 +1,7 @@
 import { relative } from "node:path";
+import { packagePath } from "../../base/package-path.ts";
 import { formatEnd } from "../../bmv2/lab/topology.ts";
-import { packagePath } from "../../p4/package-path.ts";
-import { accessPath, defaultLabFolder } from "../access.ts";
+import { accessPath, defaultLabFolder } from "../../client/find-access.ts";
 import { formatTable } from "../print/table.ts";
 import { adminConfig, type Lab } from "./folder.ts";
 import type { LabStatus } from "./status.ts";

@@ -1,8 +1,8 @@
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { FleetError } from "../../base/fleet-error.ts";
 import { accepts } from "../../bmv2/lab/accepts.ts";
 import { lastWords, pidOf, startRecorded } from "../../bmv2/lab/recorded-process.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
 import type { Part } from "./parts.ts";
 
 const POLL_MS = 50;

@@ -1,7 +1,7 @@
+import { invalid } from "../../base/fleet-error.ts";
+import { packagePath } from "../../base/package-path.ts";
 import type { Topology } from "../../bmv2/lab/topology.ts";
-import { invalid } from "../../p4/fleet-error.ts";
-import { packagePath } from "../../p4/package-path.ts";
-import { located, readDocuments } from "../input/documents.ts";
+import { located, readDocuments } from "../../input/documents.ts";
 import { parseTopology } from "./topology-schema.ts";
 
 export const DEFAULT_TOPOLOGY = packagePath("examples", "lab", "topologies", "triangle.yaml");

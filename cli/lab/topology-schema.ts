@@ -1,14 +1,14 @@
 import { isIP } from "node:net";
 import { z } from "zod";
-import { MOST_SWITCHES } from "../../bmv2/lab/network.ts";
+import { invalid, within } from "../../base/fleet-error.ts";
+import { suggest } from "../../base/suggest.ts";
+import { MAX_SWITCHES } from "../../bmv2/lab/network.ts";
 import { type Cable, type CableEnd, CPU_PORT, type LabHost, type Topology } from "../../bmv2/lab/topology.ts";
-import { checked } from "../../controller/resources/checked.ts";
-import { parseShape } from "../../controller/resources/parse-shape.ts";
-import { bandwidth, latency, parseBandwidth, parseLatency } from "../../controller/resources/quantity.ts";
-import { labels, name } from "../../controller/resources/resource.ts";
-import { MOST_SLOTS } from "../../p4/fabric/layout.ts";
-import { invalid, within } from "../../p4/fleet-error.ts";
-import { suggest } from "../../p4/suggest.ts";
+import { MAX_SLOTS } from "../../p4/fabric/layout.ts";
+import { checked } from "../../resources/checked.ts";
+import { parseShape } from "../../resources/parse-shape.ts";
+import { bandwidth, latency, parseBandwidth, parseLatency } from "../../resources/quantity.ts";
+import { labels, name } from "../../resources/resource.ts";
 
 /** Names become file names, with a prefix and a suffix. */
 const nodeName = name.max(63, "a host's or switch's name has at most 63 characters; shorten it");
@@ -36,7 +36,7 @@ const agentLabels = checked(labels, (pairs) => {
 const BARE_NAMES = "one with no fields is written NAME: {}";
 
 const writtenSwitch = z.strictObject({
-  slots: z.int().min(1).max(MOST_SLOTS).optional(),
+  slots: z.int().min(1).max(MAX_SLOTS).optional(),
   labels: agentLabels.default({}),
   mode: z
     .string()
@@ -71,8 +71,8 @@ type Parsed = z.output<typeof written>;
 export function parseTopology(document: unknown): Topology {
   const parsed = parseShape(written, document);
   const switches = Object.entries(parsed.switches).map(([name, fields]) => ({ name, ...fields }));
-  if (switches.length === 0 || switches.length > MOST_SWITCHES) {
-    throw invalid(`a lab has 1 to ${MOST_SWITCHES} switches, and this has ${switches.length} (${BARE_NAMES})`, [
+  if (switches.length === 0 || switches.length > MAX_SWITCHES) {
+    throw invalid(`a lab has 1 to ${MAX_SWITCHES} switches, and this has ${switches.length} (${BARE_NAMES})`, [
       "switches",
     ]);
   }

@@ -1,13 +1,13 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
+import { FleetError } from "../../base/fleet-error.ts";
 import { connectCable } from "../../bmv2/lab/cable.ts";
 import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { newNetwork, planOf } from "../../bmv2/lab/network.ts";
 import { lastWords, runRecorded } from "../../bmv2/lab/recorded-process.ts";
 import { BUILDER, requireMininet } from "../../bmv2/lab/requirements.ts";
 import type { Topology } from "../../bmv2/lab/topology.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
 import { chooseSwitch } from "../choose-switch.ts";
 import { takeDown } from "./down.ts";
 import { declare, waitUntilReady } from "./fleet.ts";

@@ -1,8 +1,9 @@
+import { printable } from "../../base/printable.ts";
 import type { Explanation } from "../../controller/scheduler/explain.ts";
-import { formatTable, printable } from "./table.ts";
+import { formatTable } from "./table.ts";
 
-const MOST_CANDIDATES = 20;
-const MOST_NAMES = 8;
+const MAX_CANDIDATES = 20;
+const MAX_NAMES = 8;
 
 /** Prints how the scheduler sees each target for an NF, in a length that does not grow with the fleet. */
 export function formatExplanation(explanation: Explanation): string {
@@ -17,7 +18,7 @@ function headline({ target, pending, pinned, graph }: Explanation): string[] {
 }
 
 function scoreTable({ target, candidates }: Explanation): string[] {
-  const shown = candidates.filter((each, at) => at < MOST_CANDIDATES || each.target === target);
+  const shown = candidates.filter((each, at) => at < MAX_CANDIDATES || each.target === target);
   if (shown.length === 0) return [];
   const weighers = [...new Set(shown.flatMap(({ scores }) => scores.map(({ weigher }) => weigher)))];
   const rows = shown.map((each) => [
@@ -36,8 +37,8 @@ function refusalTable({ ruledOut }: Explanation): string[] {
     groups.set(why, [...(groups.get(why) ?? []), target]);
   }
   const rows = [...groups].map(([why, targets]) => {
-    const more = targets.length > MOST_NAMES ? ` and ${targets.length - MOST_NAMES} more` : "";
-    return [targets.slice(0, MOST_NAMES).join(", ") + more, why];
+    const more = targets.length > MAX_NAMES ? ` and ${targets.length - MAX_NAMES} more` : "";
+    return [targets.slice(0, MAX_NAMES).join(", ") + more, why];
   });
   return rows.length === 0 ? [] : [formatTable([["RULED OUT", "WHY"], ...rows])];
 }

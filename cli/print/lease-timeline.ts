@@ -1,4 +1,4 @@
-import { type Lease, timesOf } from "../../controller/resources/lease.ts";
+import { type Lease, timesOf } from "../../resources/lease.ts";
 
 const WIDTH = 32;
 

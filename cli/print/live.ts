@@ -1,4 +1,4 @@
-import type { Inspection } from "../../controller/api/inspect.ts";
+import type { Inspection } from "../../controller/server/api/inspect.ts";
 import type { LiveEntry } from "../../p4/entries/live-state.ts";
 import type { Loss } from "../../p4/fabric/layout.ts";
 import { pairs } from "./pairs.ts";

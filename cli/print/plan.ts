@@ -1,6 +1,6 @@
-import type { Preview } from "../../controller/plan/dry-run.ts";
-import type { Placed, Plan } from "../../controller/plan/outcome.ts";
-import { DEFAULT_NAMESPACE } from "../../controller/resources/resource.ts";
+import type { Preview } from "../../controller/engine/plan/dry-run.ts";
+import type { Placed, Plan } from "../../controller/engine/plan/outcome.ts";
+import { DEFAULT_NAMESPACE } from "../../resources/resource.ts";
 import { formatTable } from "./table.ts";
 
 const within = (namespace: string, name: string): string =>

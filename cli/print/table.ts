@@ -1,5 +1,4 @@
-/** Users' text may hold anything, and a terminal must show it and not obey it. */
-export const printable = (text: string): string => text.replace(/\p{Cc}/gu, (char) => (char === "\n" ? " " : "?"));
+import { printable } from "../../base/printable.ts";
 
 /** Aligns cells in columns. */
 export function formatTable(rows: readonly (readonly string[])[], indent = ""): string {

@@ -1,9 +1,9 @@
 import { idIn, ruleCells } from "../../agent/fabric/numbering.ts";
 import { legsByBucket, spreadKey } from "../../agent/fabric/spread.ts";
-import { conditionOf } from "../../controller/resources/conditions.ts";
-import { matchOf } from "../../controller/resources/flow-match.ts";
-import { type FlowRule, outputOf } from "../../controller/resources/flow-rule.ts";
 import { FIRST_RULE_CELL, LOSSES, type Loss } from "../../p4/fabric/layout.ts";
+import { conditionOf } from "../../resources/conditions.ts";
+import { matchOf } from "../../resources/flow-match.ts";
+import { type FlowRule, outputOf } from "../../resources/flow-rule.ts";
 import type { Fabric, StandIn } from "./stand-in.ts";
 import type { Step } from "./steps.ts";
 

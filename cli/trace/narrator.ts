@@ -43,7 +43,7 @@ interface Strand {
   culprit?: string | undefined;
 }
 
-const MOST_DEPTH = 32;
+const MAX_DEPTH = 32;
 
 class OverBudget extends Error {}
 
@@ -109,7 +109,7 @@ export class Narrator {
     switch (event.kind) {
       case "ingress":
       case "egress":
-        if (--this.budget.passes < 0 || this.#strand.depth > MOST_DEPTH) throw new OverBudget();
+        if (--this.budget.passes < 0 || this.#strand.depth > MAX_DEPTH) throw new OverBudget();
         this.#strand.stage = event.kind;
         this.#strand.suspect = this.#strand.culprit = undefined;
         if (event.kind === "ingress") this.#enter(event.port);

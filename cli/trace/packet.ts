@@ -1,9 +1,9 @@
-import { type FlowMatch, testsOf } from "../../controller/resources/flow-match.ts";
-import { parseWhole } from "../../controller/resources/quantity.ts";
+import { FleetError, invalid, within } from "../../base/fleet-error.ts";
+import { suggest } from "../../base/suggest.ts";
 import { allOnes } from "../../p4/bytes.ts";
 import { formatValue, parseAddress } from "../../p4/entries/value.ts";
-import { FleetError, invalid, within } from "../../p4/fleet-error.ts";
-import { suggest } from "../../p4/suggest.ts";
+import { type FlowMatch, testsOf } from "../../resources/flow-match.ts";
+import { parseWhole } from "../../resources/quantity.ts";
 import { ARP, buildFrame, ICMP, ICMPV6, IPV4, IPV6, macFor, type Packet, SCTP, TCP, UDP } from "./frame.ts";
 
 /** A packet as a user describes it: by some of its fields, or whole in `hex`. */
@@ -36,8 +36,8 @@ const ECHO_REQUEST = new Map([
   [ICMPV6, 128],
 ]);
 /** Ethernet's shortest frame, without its checksum. */
-const LEAST_BYTES = 60;
-const MOST_BYTES = 0xffff;
+const MIN_BYTES = 60;
+const MAX_BYTES = 0xffff;
 
 const isIcmp = (protocol: number): boolean => protocol === ICMP || protocol === ICMPV6;
 
@@ -57,7 +57,7 @@ export function describePacket(flags: PacketFlags): Described {
 
 function fromHex(text: string): Described {
   const digits = text.replace(/^\s*0x/i, "").replace(/[\s:]/g, "");
-  if (digits.length > 2 * MOST_BYTES) throw invalid(`a frame has at most ${MOST_BYTES} bytes; shorten it`, ["hex"]);
+  if (digits.length > 2 * MAX_BYTES) throw invalid(`a frame has at most ${MAX_BYTES} bytes; shorten it`, ["hex"]);
   if (digits.length === 0 || digits.length % 2 !== 0 || /[^0-9a-f]/i.test(digits)) {
     throw invalid("write the whole frame, from its destination MAC on, with two hex digits for each byte", ["hex"]);
   }
@@ -132,7 +132,7 @@ function parseTcpFlags(text: string): number {
 
 function padded(packet: Packet, length: string | undefined): Packet {
   const headerBytes = buildFrame(packet).length;
-  const bytes = within(["length"], () => parseWhole(length ?? Math.max(LEAST_BYTES, headerBytes), MOST_BYTES));
+  const bytes = within(["length"], () => parseWhole(length ?? Math.max(MIN_BYTES, headerBytes), MAX_BYTES));
   if (bytes < headerBytes) throw invalid(`its headers take ${headerBytes} bytes; give at least that`, ["length"]);
   return { ...packet, payload: new Uint8Array(bytes - headerBytes) };
 }

@@ -12,11 +12,11 @@ import { renumber, type Section } from "../../agent/tables/section.ts";
 import { parseBmv2Json } from "../../bmv2/json/parse.ts";
 import { link } from "../../bmv2/link/link.ts";
 import { findSockets, type Sockets } from "../../bmv2/link/sockets.ts";
-import type { Legend } from "../../controller/trace/survey.ts";
+import type { Legend } from "../../controller/server/api/survey.ts";
+import { fabricProgram } from "../../p4/builtins.ts";
 import { unpackEntities } from "../../p4/entries/encode.ts";
 import { type Replication, replicationOf } from "../../p4/entries/identity.ts";
 import { LAST_PORT, residentPrefix } from "../../p4/fabric/layout.ts";
-import { fabricProgram } from "../../p4/library.ts";
 import { type Program, unpackProgram } from "../../p4/program.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
@@ -59,7 +59,7 @@ interface Decoded {
   readonly replications: Replication[];
 }
 
-const MOST_REMEMBERED = 16;
+const MAX_REMEMBERED = 16;
 const recent = new Map<string, Program>();
 
 /** Undefined for a Dedicated target with no NF. A program that is not BMv2's is refused. */
@@ -85,7 +85,7 @@ export function standInFor(target: string, legend: Legend, survey: SurveyRespons
 function linked(nfs: readonly Decoded[]): Program {
   const key = nfs.map(({ resident: { slot, program } }) => `${slot} ${program}`).join();
   const program = recent.get(key) ?? link(new Map(nfs.map((nf) => [nf.resident.slot, nf.program])));
-  if (!recent.has(key) && recent.size >= MOST_REMEMBERED) recent.clear();
+  if (!recent.has(key) && recent.size >= MAX_REMEMBERED) recent.clear();
   recent.set(key, program);
   return program;
 }

@@ -1,10 +1,10 @@
+import { FleetError } from "../../base/fleet-error.ts";
+import { suggest } from "../../base/suggest.ts";
 import { Refusal } from "../../bmv2/switch/p4runtime/refusal.ts";
-import { formatSwitchPort, parseSwitchPort } from "../../controller/resources/port.ts";
-import type { Legend } from "../../controller/trace/survey.ts";
+import { type FleetClient, list } from "../../client/rpc.ts";
+import type { Legend } from "../../controller/server/api/survey.ts";
 import { toHex } from "../../p4/bytes.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
-import { suggest } from "../../p4/suggest.ts";
-import { type FleetClient, list } from "../client.ts";
+import { formatSwitchPort, parseSwitchPort } from "../../resources/port.ts";
 import { type Budget, type Flight, Narrator } from "./narrator.ts";
 import { standInFor } from "./stand-in.ts";
 import { flatten, isOutcome, type Outcome, type Step, type Trace } from "./steps.ts";
@@ -30,14 +30,14 @@ interface Arrival extends Flight {
 }
 
 /** Through ingress or egress, by a packet and all of its copies. */
-const MOST_PASSES = 8192;
+const MAX_PASSES = 8192;
 const ETHERNET_BYTES = 14;
 
 /** Follows a frame through stand-ins for the targets that it reaches. It sends nothing, and asks no switch. */
 export async function trace(client: FleetClient, { namespace, from, frame }: TraceRequest): Promise<Trace> {
   const { endpoint, port } = await findEntrance(client, namespace, from);
   const steps: Step[] = [{ kind: "enter", endpoint, port }];
-  const budget: Budget = { passes: MOST_PASSES };
+  const budget: Budget = { passes: MAX_PASSES };
   const sites = new Map<string, Site>();
   const arrivals: Arrival[] = [{ ...parseSwitchPort(port), source: endpoint, frame, steps, depth: 0 }];
   for (const arrival of arrivals) {

@@ -1,6 +1,6 @@
 import type { Outcome } from "./steps.ts";
 
-const MOST_LISTED = 4;
+const MAX_LISTED = 4;
 
 function formatOutcome(outcome: Outcome): string {
   if (outcome.kind === "delivered") return `delivered to ${outcome.endpoint}`;
@@ -15,6 +15,6 @@ export function verdictOn(outcomes: readonly Outcome[]): string {
     counts.set(text, (counts.get(text) ?? 0) + 1);
   if (outcomes.length === 1) return [...counts.keys()].join();
   const parts = [...counts].map(([text, count]) => `${count} ${text}`);
-  const rest = parts.length > MOST_LISTED ? "; ..." : "";
-  return `${outcomes.length} copies: ${parts.slice(0, MOST_LISTED).join("; ")}${rest}`;
+  const rest = parts.length > MAX_LISTED ? "; ..." : "";
+  return `${outcomes.length} copies: ${parts.slice(0, MAX_LISTED).join("; ")}${rest}`;
 }

@@ -1,29 +1,28 @@
-import { conditionOf, fails, HOLDS, withCondition, withStatus } from "../resources/conditions.ts";
-import { merged } from "../resources/merged.ts";
-import type { NetworkFunction } from "../resources/network-function.ts";
+import { conditionOf, fails, HOLDS, SCHEDULED, withCondition, withStatus } from "../../resources/conditions.ts";
+import { merged } from "../../resources/merged.ts";
+import type { NetworkFunction } from "../../resources/network-function.ts";
 import { recordEvent } from "../state/events.ts";
 import type { Fleet } from "../state/fleet.ts";
-import { hasState, heldClaimOf } from "./claim.ts";
-import { type Claim, type Host, isOn } from "./framework.ts";
+import { isOn, type NfInfo, type TargetInfo } from "./framework.ts";
+import { hasState, placedInfoOf } from "./nf-info.ts";
 
-export const SCHEDULED = "Scheduled";
 export const UNSCHEDULABLE = "Unschedulable";
 
 /** Puts an NF on a target: in the slot that it has there, or else in the lowest free one. */
-export function bind(fleet: Fleet, claim: Claim, host: Host): void {
-  const { resource: nf, program } = claim;
+export function bind(fleet: Fleet, nfInfo: NfInfo, target: TargetInfo): void {
+  const { resource: nf, program } = nfInfo;
   const earlier = nf.status.placement;
-  const stays = isOn(claim, host);
-  const taken = new Set(host.residents.map(({ resource }) => resource.status.placement?.slot));
+  const stays = isOn(nfInfo, target);
+  const taken = new Set(target.residents.map(({ resource }) => resource.status.placement?.slot));
   let slot = earlier && stays ? earlier.slot : 1;
   while (taken.has(slot)) slot++;
 
-  const placement = { target: host.name, slot, program: program.digest, generation: nf.metadata.generation };
-  const bound = withStatus({ ...nf, spec: merged(nf.spec, { targetName: host.name }) }, { placement });
+  const placement = { target: target.name, slot, program: program.digest, generation: nf.metadata.generation };
+  const bound = withStatus({ ...nf, spec: merged(nf.spec, { targetName: target.name }) }, { placement });
   fleet.put(withCondition(bound, SCHEDULED, HOLDS, fleet.now));
-  if (!stays) recordEvent(fleet, nf, "Normal", SCHEDULED, `placed on ${host.name}, in slot ${slot}`);
+  if (!stays) recordEvent(fleet, nf, "Normal", SCHEDULED, `placed on ${target.name}, in slot ${slot}`);
   if (stays && earlier?.program === program.digest) return;
-  warnOfLostState(fleet, nf, stays ? "its program changed" : `it moved to ${host.name}`);
+  warnOfLostState(fleet, nf, stays ? "its program changed" : `it moved to ${target.name}`);
 }
 
 /** Says why an NF has no target, and takes it off the one that it had. */
@@ -39,6 +38,6 @@ export function leavePending(fleet: Fleet, nf: NetworkFunction, reason: string):
 
 /** Its neighbours' resets are reported by their agent, when they happen. */
 function warnOfLostState(fleet: Fleet, nf: NetworkFunction, cause: string): void {
-  if (!nf.status.placement || !hasState(heldClaimOf(fleet, nf))) return;
+  if (!nf.status.placement || !hasState(placedInfoOf(fleet, nf))) return;
   recordEvent(fleet, nf, "Warning", "StateReset", `its registers are cleared, because ${cause}`);
 }

@@ -1,4 +1,4 @@
-import { invalid } from "../../p4/fleet-error.ts";
+import { invalid } from "../../base/fleet-error.ts";
 import { antiAffinity } from "./filters/anti-affinity.ts";
 import { architecture } from "./filters/architecture.ts";
 import { chosenFrom } from "./filters/chosen.ts";

@@ -1,12 +1,11 @@
-import { conditionOf } from "../resources/conditions.ts";
-import type { NetworkFunction } from "../resources/network-function.ts";
+import { conditionOf, SCHEDULED } from "../../resources/conditions.ts";
+import type { NetworkFunction } from "../../resources/network-function.ts";
 import type { Fleet } from "../state/fleet.ts";
-import { SCHEDULED } from "./bind.ts";
 import { REQUIRED_FILTERS } from "./catalogue.ts";
-import { claimOf } from "./claim.ts";
 import { lineageOf } from "./lineage.ts";
-import { Pool } from "./pool.ts";
+import { nfInfoOf } from "./nf-info.ts";
 import { criteriaFor, ranked } from "./rank.ts";
+import { TargetCache } from "./target-cache.ts";
 
 /** How every target stands for one NF. It is plain data. */
 export interface Explanation {
@@ -31,33 +30,33 @@ export interface Explanation {
 
 /** Judges the targets as they are now. A placed NF is taken off its own first, and may since have a better one. */
 export function explain(fleet: Fleet, nf: NetworkFunction): Explanation {
-  const scene = new Pool(fleet).scene(nf);
-  const claim = claimOf(fleet, nf);
+  const snapshot = new TargetCache(fleet).snapshot(nf);
+  const nfInfo = nfInfoOf(fleet, nf);
   const checks = Object.entries(REQUIRED_FILTERS).map(([filter, prepare]) => ({
     filter,
-    check: prepare(claim, scene),
+    check: prepare(nfInfo, snapshot),
   }));
-  const verdicts = scene.hosts.map((host) => ({
-    host,
+  const verdicts = snapshot.targets.map((target) => ({
+    target,
     reasons: checks.flatMap(({ filter, check }) => {
-      const reason = check?.(host);
+      const reason = check?.(target);
       return reason === undefined ? [] : [{ filter, reason }];
     }),
   }));
-  const fitting = verdicts.filter(({ reasons }) => reasons.length === 0).map(({ host }) => host);
-  const criteria = fitting.length > 0 ? criteriaFor(claim, fitting, scene) : [];
+  const fitting = verdicts.filter(({ reasons }) => reasons.length === 0).map(({ target }) => target);
+  const criteria = fitting.length > 0 ? criteriaFor(nfInfo, fitting, snapshot) : [];
   return {
     target: nf.status.placement?.target,
     pending: nf.status.placement ? undefined : conditionOf(nf, SCHEDULED)?.message,
-    pinned: claim.pinnedTo !== undefined,
+    pinned: nfInfo.pinnedTo !== undefined,
     graph: lineageOf(fleet, nf)[3]?.metadata.name,
-    candidates: ranked(fitting, criteria).map(({ host }) => ({
-      target: host.name,
+    candidates: ranked(fitting, criteria).map(({ target }) => ({
+      target: target.name,
       scores: criteria
-        .filter(({ within }) => within?.has(host) ?? true)
+        .filter(({ within }) => within?.has(target) ?? true)
         .flatMap((criterion) => [criterion, ...(criterion.parts ?? [])])
-        .map(({ name, score }) => ({ weigher: name, score: Math.round(score(host) * 1e6) / 1e6 || 0 })),
+        .map(({ name, score }) => ({ weigher: name, score: Math.round(score(target) * 1e6) / 1e6 || 0 })),
     })),
-    ruledOut: verdicts.flatMap(({ host, reasons }) => (reasons.length > 0 ? [{ target: host.name, reasons }] : [])),
+    ruledOut: verdicts.flatMap(({ target, reasons }) => (reasons.length > 0 ? [{ target: target.name, reasons }] : [])),
   };
 }

@@ -1,18 +1,16 @@
-import type { NetworkFunction } from "../resources/network-function.ts";
-import type { Mode, Taint, Usage } from "../resources/p4-target.ts";
-import type { Labels } from "../resources/resource.ts";
+import type { NetworkFunction } from "../../resources/network-function.ts";
+import type { Mode, Taint, Usage } from "../../resources/p4-target.ts";
+import type { Amounts } from "../../resources/quantity.ts";
+import type { Labels } from "../../resources/resource.ts";
+import type { WorkloadType } from "../../resources/workload-types.ts";
 import type { Fleet } from "../state/fleet.ts";
 import type { KnownProgram } from "../state/programs.ts";
 import type { Policy } from "./policy/active-policy.ts";
-import type { WorkloadType } from "./workload-types.ts";
-
-/** Amounts by `allocatable` key. */
-export type Amounts = ReadonlyMap<string, number>;
 
 export const COMMON_RESOURCES = ["slots", "tableEntries", "registerBits", "cpu", "memory"];
 
 /** An NF as the scheduler sees it, whether it is on a target or asks for one. */
-export interface Claim {
+export interface NfInfo {
   readonly resource: NetworkFunction;
   readonly program: KnownProgram;
   /** Its slot, its program's tables and registers, and its requests. None is zero. */
@@ -26,7 +24,7 @@ export interface Claim {
 }
 
 /** A P4Target and what is on it, less the NF that is being placed. */
-export interface Host {
+export interface TargetInfo {
   readonly name: string;
   readonly labels: Labels;
   readonly aggregate: string | undefined;
@@ -46,31 +44,31 @@ export interface Host {
   /** The mean, over `allocatable`, of requested over allocatable. */
   readonly load: number;
   /** With those of a graph that is being placed, which the fleet does not show there yet. Their conditions may be old. */
-  readonly residents: readonly Claim[];
+  readonly residents: readonly NfInfo[];
   /** Whether a relink would clear registers that a resident wants kept. */
   readonly keepsState: boolean;
 }
 
 /** All that one decision is made from. */
-export interface Scene {
+export interface Snapshot {
   /** An NF that stays Pending is tried again when something that its filters read here changes. */
   readonly fleet: Fleet;
   /** Every target, by name. */
-  readonly hosts: readonly Host[];
+  readonly targets: readonly TargetInfo[];
   readonly policy: Policy;
 }
 
 /** Why a target is ruled out, worded to follow its name: "lacks memory". Undefined if it is not. */
-export type Check = (target: Host) => string | undefined;
+export type Check = (target: TargetInfo) => string | undefined;
 
 /** Called once for an NF. Its check is then called for each target; with none, the filter does not concern the NF. */
-export type Filter = (nf: Claim, scene: Scene) => Check | undefined;
+export type Filter = (nf: NfInfo, snapshot: Snapshot) => Check | undefined;
 
 /** Higher is better. */
-export type Score = (target: Host) => number;
+export type Score = (target: TargetInfo) => number;
 
 /** Called once for an NF, with the targets that passed the filters. With no score, it has no preference. */
-export type Weigher = (nf: Claim, candidates: readonly Host[], scene: Scene) => Score | undefined;
+export type Weigher = (nf: NfInfo, candidates: readonly TargetInfo[], snapshot: Snapshot) => Score | undefined;
 
 /** Whether the question is if an NF may stay where it is, and not if it may come. */
-export const isOn = (nf: Claim, target: Host): boolean => nf.resource.status.placement?.target === target.name;
+export const isOn = (nf: NfInfo, target: TargetInfo): boolean => nf.resource.status.placement?.target === target.name;

@@ -1,4 +1,4 @@
-import type { AnyResource, KindName } from "../resources/kinds.ts";
+import type { AnyResource, KindName } from "../../resources/kinds.ts";
 import type { Fleet } from "../state/fleet.ts";
 
 /** A resource, then its owner, and so on up to the one that a user wrote. The reads are not tracked. */

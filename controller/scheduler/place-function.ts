@@ -1,11 +1,11 @@
-import { FleetError } from "../../p4/fleet-error.ts";
-import type { NetworkFunction } from "../resources/network-function.ts";
+import { FleetError } from "../../base/fleet-error.ts";
+import type { NetworkFunction } from "../../resources/network-function.ts";
 import { bind, leavePending } from "./bind.ts";
-import { claimOf } from "./claim.ts";
-import { type Claim, type Host, isOn, type Scene } from "./framework.ts";
+import { isOn, type NfInfo, type Snapshot, type TargetInfo } from "./framework.ts";
+import { nfInfoOf } from "./nf-info.ts";
 import { best, criteriaFor } from "./rank.ts";
+import type { ScoreCache } from "./score-cache.ts";
 import { checkFor, passing, summarize } from "./screen.ts";
-import type { Standings } from "./standings.ts";
 
 /** Whether an NF has no place, or has been edited since it got one. */
 export function needsPlacing({ metadata, status }: NetworkFunction): boolean {
@@ -15,31 +15,37 @@ export function needsPlacing({ metadata, status }: NetworkFunction): boolean {
 }
 
 /** Binds an NF to the best target, or says why there is none. */
-export function placeFunction(nf: NetworkFunction, scene: Scene, standings: Standings): void {
-  const { fleet } = scene;
-  const choice = choose(nf, scene, standings);
+export function placeFunction(nf: NetworkFunction, snapshot: Snapshot, scoreCache: ScoreCache): void {
+  const { fleet } = snapshot;
+  const choice = choose(nf, snapshot, scoreCache);
   // What the writes read must not wake the NF again.
   fleet.tracker.track(undefined, () => {
     if (typeof choice === "string") leavePending(fleet, nf, choice);
-    else bind(fleet, choice.claim, choice.host);
+    else bind(fleet, choice.nfInfo, choice.target);
   });
 }
 
-function choose(nf: NetworkFunction, scene: Scene, standings: Standings): { claim: Claim; host: Host } | string {
-  let claim: Claim;
+function choose(
+  nf: NetworkFunction,
+  snapshot: Snapshot,
+  scoreCache: ScoreCache,
+): { nfInfo: NfInfo; target: TargetInfo } | string {
+  let nfInfo: NfInfo;
   try {
-    claim = claimOf(scene.fleet, nf);
+    nfInfo = nfInfoOf(snapshot.fleet, nf);
   } catch (error) {
     if (error instanceof FleetError) return error.message;
     throw error;
   }
   // Only an NF that stays Pending has to be woken by what its filters read.
-  const leader = scene.fleet.tracker.track(undefined, () => standings.pick(claim, scene, checkFor(claim, scene)));
-  if (leader) return { claim, host: leader };
-  const check = checkFor(claim, scene);
-  const candidates = passing(scene.hosts, check);
-  const current = nf.status.placement && candidates.find((host) => isOn(claim, host));
-  const host =
-    current ?? (candidates.length > 1 ? best(candidates, criteriaFor(claim, candidates, scene)) : candidates[0]);
-  return host ? { claim, host } : summarize(scene.hosts, check);
+  const leader = snapshot.fleet.tracker.track(undefined, () =>
+    scoreCache.pick(nfInfo, snapshot, checkFor(nfInfo, snapshot)),
+  );
+  if (leader) return { nfInfo, target: leader };
+  const check = checkFor(nfInfo, snapshot);
+  const candidates = passing(snapshot.targets, check);
+  const current = nf.status.placement && candidates.find((target) => isOn(nfInfo, target));
+  const target =
+    current ?? (candidates.length > 1 ? best(candidates, criteriaFor(nfInfo, candidates, snapshot)) : candidates[0]);
+  return target ? { nfInfo, target } : summarize(snapshot.targets, check);
 }

@@ -1,11 +1,11 @@
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { invalid, messageOf } from "../../p4/fleet-error.ts";
+import { invalid, messageOf } from "../../base/fleet-error.ts";
 import { FILTERS, WEIGHERS } from "./catalogue.ts";
-import type { Claim, Filter, Host, Weigher } from "./framework.ts";
+import type { Filter, NfInfo, TargetInfo, Weigher } from "./framework.ts";
 
 /** A filter returns why a target is ruled out, or false, to refuse it. A weigher returns a number. */
-type PluginFunction = (nf: Claim, target: Host) => unknown;
+type PluginFunction = (nf: NfInfo, target: TargetInfo) => unknown;
 
 const loaded = new Set<string>();
 

@@ -1,8 +1,8 @@
-import { ALL } from "../resources/scheduling-policy.ts";
+import { ALL } from "../../resources/scheduling-policy.ts";
 import { WEIGHERS } from "./catalogue.ts";
-import type { Claim, Host, Scene, Score, Weigher } from "./framework.ts";
-import { loadOf } from "./host.ts";
+import type { NfInfo, Score, Snapshot, TargetInfo, Weigher } from "./framework.ts";
 import { type Policy, settingsFor } from "./policy/active-policy.ts";
+import { loadOf } from "./target-info.ts";
 import { balanced } from "./weighers/balanced.ts";
 import { leastLoad } from "./weighers/least-load.ts";
 import { sharedFirst } from "./weighers/shared-first.ts";
@@ -16,35 +16,39 @@ export interface Criterion {
   /** The criteria whose scores add up to this one's. */
   readonly parts?: readonly Criterion[];
   /** The targets that it speaks of, if not all. The others all score 0. */
-  readonly within?: ReadonlySet<Host>;
+  readonly within?: ReadonlySet<TargetInfo>;
 }
 
 /** Scores that are closer than this differ only by rounding. */
 const TIE = 1e-9;
 
 /** How an NF chooses among the targets that passed the filters. */
-export function criteriaFor(nf: Claim, candidates: readonly Host[], scene: Scene): Criterion[] {
+export function criteriaFor(nf: NfInfo, candidates: readonly TargetInfo[], snapshot: Snapshot): Criterion[] {
   const weigh = (name: string, weigher: Weigher | undefined): Criterion[] => {
-    const score = weigher?.(nf, candidates, scene);
+    const score = weigher?.(nf, candidates, snapshot);
     return score ? [{ name, score }] : [];
   };
 
   /** The rules of one scope. A strategy takes the load of a target to be that of its `peers`. */
-  const ruled = (scope: string, among: readonly Host[], peers = (host: Host) => [host]): Criterion[] | undefined => {
-    const strategy = settingsFor(scene.policy, scope, "strategy")[0]?.value;
-    const weighers = settingsFor(scene.policy, scope, "weigher");
+  const ruled = (
+    scope: string,
+    among: readonly TargetInfo[],
+    peers = (target: TargetInfo) => [target],
+  ): Criterion[] | undefined => {
+    const strategy = settingsFor(snapshot.policy, scope, "strategy")[0]?.value;
+    const weighers = settingsFor(snapshot.policy, scope, "weigher");
     if (!strategy && weighers.length === 0) return undefined;
     if (strategy?.name === "FirstFit") return [{ name: "FirstFit", score: () => 0 }];
     const criteria: Criterion[] = [];
     if (strategy) {
-      const load: Score = (host) => loadOf(peers(host), strategy.resource);
-      const score: Score = strategy.name === "Consolidation" ? load : (host) => 1 - load(host);
+      const load: Score = (target) => loadOf(peers(target), strategy.resource);
+      const score: Score = strategy.name === "Consolidation" ? load : (target) => 1 - load(target);
       criteria.push({ name: `${strategy.name}(${strategy.resource})`, score });
     }
     const parts = weighers.flatMap(({ name, value }) =>
       weigh(name, WEIGHERS.find(name)).map((criterion) => normalized(criterion, value, among)),
     );
-    const sum: Score = (host) => parts.reduce((total, { score }) => total + score(host), 0);
+    const sum: Score = (target) => parts.reduce((total, { score }) => total + score(target), 0);
     if (parts.length > 0) criteria.push({ name: "weighers", score: sum, parts });
     return [...criteria, ...weigh("balanced", balanced)];
   };
@@ -54,35 +58,37 @@ export function criteriaFor(nf: Claim, candidates: readonly Host[], scene: Scene
 
   const first = [...weigh("sharedFirst", sharedFirst), ...weigh("softTaints", softTaints)];
   const global = ruled(ALL, candidates) ?? byDefault();
-  const hasLocalRules = [...scene.policy].some(
+  const hasLocalRules = [...snapshot.policy].some(
     ([scope, settings]) => scope !== ALL && settings.some(({ kind }) => kind === "strategy" || kind === "weigher"),
   );
   if (!hasLocalRules) return [...first, ...global];
 
-  const groups = [...groupByAggregate(candidates)].map(([key, hosts]) => {
-    const local = typeof key === "string" && key !== ALL ? ruled(key, hosts) : undefined;
-    return { hosts, local, champion: best(hosts, [...first, ...(local ?? global)]) };
+  const groups = [...groupByAggregate(candidates)].map(([key, targets]) => {
+    const local = typeof key === "string" && key !== ALL ? ruled(key, targets) : undefined;
+    return { targets, local, champion: best(targets, [...first, ...(local ?? global)]) };
   });
   if (groups.every(({ local }) => !local)) return [...first, ...global];
 
   // Each aggregate puts forward the target that its own rule picks, and the global rule picks among those.
-  const champions = new Map(groups.flatMap(({ hosts, champion }) => hosts.map((host) => [host, champion ?? host])));
-  const aggregates = groupByAggregate(scene.hosts);
-  const peers = (host: Host): Host[] => aggregates.get(host.aggregate ?? host) ?? [host];
-  const places = new Map(candidates.map((host, at) => [host, at]));
+  const champions = new Map(
+    groups.flatMap(({ targets, champion }) => targets.map((target) => [target, champion ?? target])),
+  );
+  const aggregates = groupByAggregate(snapshot.targets);
+  const peers = (target: TargetInfo): TargetInfo[] => aggregates.get(target.aggregate ?? target) ?? [target];
+  const places = new Map(candidates.map((target, at) => [target, at]));
   const between = [
     ...(ruled(ALL, candidates, peers) ?? global),
-    { name: "name", score: (host: Host) => -(places.get(host) ?? 0) },
+    { name: "name", score: (target: TargetInfo) => -(places.get(target) ?? 0) },
   ].map(({ name, score }): Criterion => {
     const scores = new Map([...new Set(champions.values())].map((champion) => [champion, score(champion)]));
-    return { name: `aggregate ${name}`, score: (host) => scores.get(champions.get(host) ?? host) ?? 0 };
+    return { name: `aggregate ${name}`, score: (target) => scores.get(champions.get(target) ?? target) ?? 0 };
   });
-  const inside = groups.flatMap(({ hosts, local = global }) => {
-    const within = new Set(hosts.length > 1 ? hosts : []);
+  const inside = groups.flatMap(({ targets, local = global }) => {
+    const within = new Set(targets.length > 1 ? targets : []);
     const limited = (each: Criterion): Criterion => ({
       ...each,
       within,
-      score: (host) => (within.has(host) ? each.score(host) : 0),
+      score: (target) => (within.has(target) ? each.score(target) : 0),
     });
     return within.size > 0 ? local.map(limited) : [];
   });
@@ -97,33 +103,33 @@ export function comparesTargets(policy: Policy): boolean {
 }
 
 /** A target with no aggregate is one by itself. */
-function groupByAggregate(hosts: readonly Host[]): Map<string | Host, Host[]> {
-  const groups = new Map<string | Host, Host[]>();
-  for (const host of hosts) {
-    const group = groups.get(host.aggregate ?? host) ?? [];
-    group.push(host);
-    groups.set(host.aggregate ?? host, group);
+function groupByAggregate(targets: readonly TargetInfo[]): Map<string | TargetInfo, TargetInfo[]> {
+  const groups = new Map<string | TargetInfo, TargetInfo[]>();
+  for (const target of targets) {
+    const group = groups.get(target.aggregate ?? target) ?? [];
+    group.push(target);
+    groups.set(target.aggregate ?? target, group);
   }
   return groups;
 }
 
 /** Stretches scores to run from 0 to `weight`, as Nova does, so that weighers in different units can be added. */
-function normalized({ name, score }: Criterion, weight: number, among: readonly Host[]): Criterion {
+function normalized({ name, score }: Criterion, weight: number, among: readonly TargetInfo[]): Criterion {
   const scores = among.map(score);
   const [least, most] = [scores.reduce((a, b) => Math.min(a, b)), scores.reduce((a, b) => Math.max(a, b))];
-  return { name, score: (host) => (most - least > TIE ? (weight * (score(host) - least)) / (most - least) : 0) };
+  return { name, score: (target) => (most - least > TIE ? (weight * (score(target) - least)) / (most - least) : 0) };
 }
 
 /** The winner among candidates that are in order of name. */
-export function best(candidates: readonly Host[], criteria: readonly Criterion[]): Host | undefined {
+export function best(candidates: readonly TargetInfo[], criteria: readonly Criterion[]): TargetInfo | undefined {
   let left = candidates;
   for (const { score } of criteria) {
     if (left.length <= 1) break;
-    let [top, leaders] = [Number.NEGATIVE_INFINITY, [] as Host[]];
-    for (const host of left) {
-      const value = score(host);
-      if (value > top + TIE) [top, leaders] = [value, [host]];
-      else if (value >= top - TIE) leaders.push(host);
+    let [top, leaders] = [Number.NEGATIVE_INFINITY, [] as TargetInfo[]];
+    for (const target of left) {
+      const value = score(target);
+      if (value > top + TIE) [top, leaders] = [value, [target]];
+      else if (value >= top - TIE) leaders.push(target);
     }
     left = leaders;
   }
@@ -137,13 +143,16 @@ export function compareScores(a: readonly number[], b: readonly number[]): numbe
 }
 
 /** All candidates, the best first. Those that tie have one rank, and stay in order of name. */
-export function ranked(candidates: readonly Host[], criteria: readonly Criterion[]): { host: Host; rank: number }[] {
+export function ranked(
+  candidates: readonly TargetInfo[],
+  criteria: readonly Criterion[],
+): { target: TargetInfo; rank: number }[] {
   const rows = candidates
-    .map((host) => ({ host, scores: criteria.map(({ score }) => score(host)) }))
+    .map((target) => ({ target, scores: criteria.map(({ score }) => score(target)) }))
     .sort((a, b) => compareScores(a.scores, b.scores));
   let rank = 0;
-  return rows.map(({ host, scores }, at) => {
+  return rows.map(({ target, scores }, at) => {
     if (compareScores(rows[at - 1]?.scores ?? scores, scores) !== 0) rank++;
-    return { host, rank };
+    return { target, rank };
   });
 }

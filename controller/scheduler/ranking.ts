@@ -1,13 +1,13 @@
-import type { Check, Host, Score } from "./framework.ts";
+import type { Check, Score, TargetInfo } from "./framework.ts";
 import { compareScores } from "./rank.ts";
 import { Tournament } from "./tournament.ts";
 
 /** Beyond this, a look at every target is cheaper than asking for the next best. */
-const MOST_REFUSALS = 32;
+const MAX_REFUSALS = 32;
 
 interface Entrant {
   readonly at: number;
-  readonly host: Host;
+  readonly target: TargetInfo;
   readonly scores: readonly number[];
 }
 
@@ -18,11 +18,11 @@ export class Ranking {
   readonly #stale = new Set<number>();
 
   constructor(
-    hosts: readonly Host[],
+    targets: readonly TargetInfo[],
     private readonly checks: readonly Check[],
     private readonly scores: readonly Score[],
   ) {
-    const entrants = hosts.map((host, at) => this.#enter(host, at));
+    const entrants = targets.map((target, at) => this.#enter(target, at));
     this.#tournament = new Tournament(entrants, (a, b) => compareScores(a.scores, b.scores) < 0);
   }
 
@@ -32,12 +32,12 @@ export class Ranking {
   }
 
   /** The best host that also passes `check`, if it is near the top. */
-  best(hosts: readonly Host[], check: Check): Host | undefined {
+  best(targets: readonly TargetInfo[], check: Check): TargetInfo | undefined {
     const [tournament, stale] = [this.#tournament, this.#stale];
-    for (const at of stale) tournament.set(at, this.#enter(hosts[at], at));
+    for (const at of stale) tournament.set(at, this.#enter(targets[at], at));
     stale.clear();
-    for (let next = tournament.winner; next && stale.size < MOST_REFUSALS; next = tournament.winner) {
-      if (check(next.host) === undefined) return next.host;
+    for (let next = tournament.winner; next && stale.size < MAX_REFUSALS; next = tournament.winner) {
+      if (check(next.target) === undefined) return next.target;
       // It steps aside for this call only.
       tournament.set(next.at, undefined);
       stale.add(next.at);
@@ -45,8 +45,8 @@ export class Ranking {
     return undefined;
   }
 
-  #enter(host: Host | undefined, at: number): Entrant | undefined {
-    const isIn = host && host.free.get("slots") !== 0 && this.checks.every((check) => check(host) === undefined);
-    return isIn ? { at, host, scores: this.scores.map((score) => score(host)) } : undefined;
+  #enter(target: TargetInfo | undefined, at: number): Entrant | undefined {
+    const isIn = target && target.free.get("slots") !== 0 && this.checks.every((check) => check(target) === undefined);
+    return isIn ? { at, target, scores: this.scores.map((score) => score(target)) } : undefined;
   }
 }

@@ -1,8 +1,8 @@
 import { crc32 } from "node:zlib";
+import { FleetError } from "../../base/fleet-error.ts";
 import type { EntriesConfig } from "../../p4/entries/config.ts";
 import { encodeEntries, packEntities } from "../../p4/entries/encode.ts";
 import { identityOf } from "../../p4/entries/identity.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
 import { digestOf } from "../../p4/program.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";

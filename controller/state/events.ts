@@ -1,7 +1,7 @@
 import { digestOf } from "../../p4/program.ts";
-import type { Event } from "../resources/event.ts";
-import { merged } from "../resources/merged.ts";
-import { DEFAULT_NAMESPACE, formatTime, type Resource, referenceTo } from "../resources/resource.ts";
+import type { Event } from "../../resources/event.ts";
+import { merged } from "../../resources/merged.ts";
+import { DEFAULT_NAMESPACE, formatTime, type Resource, referenceTo } from "../../resources/resource.ts";
 import type { Fleet } from "./fleet.ts";
 
 /** Notes that something happened to a resource. The same thing happening again raises a count. */

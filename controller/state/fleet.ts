@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import type { AnyResource, KindName, ResourceOf } from "../resources/kinds.ts";
-import { API_VERSION, type Draft, formatTime, keyOf, type Metadata, qualified } from "../resources/resource.ts";
+import { same } from "../../base/same.ts";
+import type { AnyResource, KindName, ResourceOf } from "../../resources/kinds.ts";
+import { API_VERSION, type Draft, formatTime, keyOf, type Metadata, qualified } from "../../resources/resource.ts";
 import { Memos } from "./memos.ts";
 import { Programs } from "./programs.ts";
-import { same } from "./same.ts";
 import { Tracker } from "./tracker.ts";
 
 /** A way to find the resources of one kind by something other than their name. */

@@ -1,7 +1,7 @@
-import type { Deployment } from "../resources/deployment.ts";
-import type { NetworkFunction, NetworkFunctionSpec } from "../resources/network-function.ts";
-import type { ReplicaSet } from "../resources/replica-set.ts";
-import { qualified } from "../resources/resource.ts";
+import type { Deployment } from "../../resources/deployment.ts";
+import type { NetworkFunction, NetworkFunctionSpec } from "../../resources/network-function.ts";
+import type { ReplicaSet } from "../../resources/replica-set.ts";
+import { qualified } from "../../resources/resource.ts";
 import { defineIndex, type Fleet } from "./fleet.ts";
 import { configUsers } from "./indexes.ts";
 import { childrenOf } from "./owners.ts";

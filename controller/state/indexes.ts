@@ -1,6 +1,6 @@
-import { branchesOf } from "../resources/flow-rule.ts";
-import { parseNamedPort, parseSwitchPort } from "../resources/port.ts";
-import { qualified } from "../resources/resource.ts";
+import { branchesOf } from "../../resources/flow-rule.ts";
+import { parseNamedPort, parseSwitchPort } from "../../resources/port.ts";
+import { qualified } from "../../resources/resource.ts";
 import { defineIndex } from "./fleet.ts";
 
 /* The indexes that several parts of the controller use. */

@@ -1,4 +1,4 @@
-import { same } from "./same.ts";
+import { same } from "../../base/same.ts";
 import type { Reader, Tracker } from "./tracker.ts";
 
 interface Cell extends Reader {
@@ -7,14 +7,14 @@ interface Cell extends Reader {
   compute(): unknown;
 }
 
-const LEAST_SWEEP = 1000;
+const MIN_SWEEP = 1000;
 
 /** Values that are computed from tracked reads. Their own readers wake only when a value comes out different. */
 export class Memos {
   readonly #cells = new Map<string, Cell>();
   readonly #stale = new Set<Cell>();
   #refreshing = false;
-  #sweepAt = LEAST_SWEEP;
+  #sweepAt = MIN_SWEEP;
 
   constructor(
     private readonly tracker: Tracker,
@@ -55,7 +55,7 @@ export class Memos {
   /** A value that is about something gone never goes stale. The newest go first, since they read the older. */
   #sweep(): void {
     for (const cell of [...this.#cells.values()].reverse()) if (!this.tracker.isRead(cell.topic)) this.#drop(cell);
-    this.#sweepAt = Math.max(LEAST_SWEEP, 2 * this.#cells.size);
+    this.#sweepAt = Math.max(MIN_SWEEP, 2 * this.#cells.size);
   }
 
   #markStale(cell: Cell): void {

@@ -1,5 +1,5 @@
-import { type AnyResource, KIND_NAMES, type KindName, type ResourceOf } from "../resources/kinds.ts";
-import type { Resource } from "../resources/resource.ts";
+import { type AnyResource, KIND_NAMES, type KindName, type ResourceOf } from "../../resources/kinds.ts";
+import type { Resource } from "../../resources/resource.ts";
 import { defineIndex, type Fleet, type Index } from "./fleet.ts";
 
 const byOwner = Object.fromEntries(

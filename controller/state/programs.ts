@@ -1,5 +1,5 @@
-import { type FleetError, invalid } from "../../p4/fleet-error.ts";
-import { BUILTIN_PREFIX, builtinProgram } from "../../p4/library.ts";
+import { type FleetError, invalid } from "../../base/fleet-error.ts";
+import { BUILTIN_PREFIX, builtinProgram } from "../../p4/builtins.ts";
 import { digestOf, isDigest, packProgram, unpackProgram } from "../../p4/program.ts";
 import { examine, type ProgramFacts } from "./examine.ts";
 

@@ -1,6 +1,6 @@
-import type { FlowRule } from "../resources/flow-rule.ts";
-import { parseNamedPort, portNumber } from "../resources/port.ts";
-import { qualified } from "../resources/resource.ts";
+import type { FlowRule } from "../../resources/flow-rule.ts";
+import { parseNamedPort, portNumber } from "../../resources/port.ts";
+import { qualified } from "../../resources/resource.ts";
 import type { Fleet } from "./fleet.ts";
 import { functionNamed } from "./functions.ts";
 import { rulesFrom } from "./indexes.ts";

@@ -1,8 +1,8 @@
-import { conditionOf } from "../resources/conditions.ts";
-import type { Mode } from "../resources/p4-target.ts";
-import { parseSwitchPort, type SwitchPort } from "../resources/port.ts";
-import { parseBandwidth, parseLatency } from "../resources/quantity.ts";
-import { byName } from "../resources/resource.ts";
+import { conditionOf } from "../../resources/conditions.ts";
+import type { Mode } from "../../resources/p4-target.ts";
+import { parseSwitchPort, type SwitchPort } from "../../resources/port.ts";
+import { parseBandwidth, parseLatency } from "../../resources/quantity.ts";
+import { byName } from "../../resources/resource.ts";
 import { defineIndex, derive } from "./fleet.ts";
 
 /** The reason of a Ready condition that says that a switch is dead, and not merely out of touch. */
@@ -15,7 +15,7 @@ export const liveMode = derive((fleet, name: string): Mode | undefined => {
 });
 
 /** A Link that can carry packets. */
-export interface Cable {
+export interface LiveLink {
   readonly name: string;
   readonly a: SwitchPort;
   readonly b: SwitchPort;
@@ -23,13 +23,13 @@ export interface Cable {
   readonly latencyMs: number;
 }
 
-/** The key is all that a Cable is made from, so a change in a Link's loss wakes no one. */
+/** The key is all that a LiveLink is made from, so a change in a Link's loss wakes no one. */
 const working = defineIndex("Link", ({ metadata, spec, status }) =>
   status.phase === "Down" ? [] : [[metadata.name, spec.a, spec.b, spec.bandwidth, spec.latency].join(" ")],
 );
 
 /** Every Link that is not Down and joins two live targets, by name. */
-export const cables = derive((fleet): Cable[] =>
+export const cables = derive((fleet): LiveLink[] =>
   fleet
     .survey(working)
     .sort(byName)
@@ -42,3 +42,6 @@ export const cables = derive((fleet): Cable[] =>
     }))
     .filter(({ a, b }) => liveMode(fleet, a.target) && liveMode(fleet, b.target)),
 );
+
+/** A target's mode as last reported, whether or not its switch is alive. */
+export const modeOf = derive((fleet, target: string): Mode | undefined => fleet.get("P4Target", target)?.status.mode);

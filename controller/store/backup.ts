@@ -1,7 +1,7 @@
 import { promisify } from "node:util";
 import { gunzip, gzip } from "node:zlib";
 import { z } from "zod";
-import { FleetError, invalid } from "../../p4/fleet-error.ts";
+import { FleetError, invalid } from "../../base/fleet-error.ts";
 import { decodeJson, encodeJson, PROGRAMS, RESOURCES } from "./records.ts";
 import { type Records, requireFormat, STORE_FORMAT, type Store } from "./store.ts";
 

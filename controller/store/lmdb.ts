@@ -1,18 +1,18 @@
 import { randomUUID } from "node:crypto";
 import { IF_EXISTS, open, type RangeOptions, type RootDatabase } from "lmdb";
-import { FleetError, messageOf } from "../../p4/fleet-error.ts";
+import { FleetError, messageOf } from "../../base/fleet-error.ts";
 import { decodeJson, encodeJson } from "./records.ts";
-import { type Header, type Home, nextTerm, type Records, requireFormat, type Store } from "./store.ts";
+import { type Header, nextTerm, type Records, requireFormat, type Store, type StoreBackend } from "./store.ts";
 
 const HEADER = "header";
 /** The leader has the one key under this, and writes only while it is there. */
 const FENCES = "leader/";
-const MOST_KEY_BYTES = 1900;
+const MAX_KEY_BYTES = 1900;
 
 type Database = RootDatabase<Uint8Array, string>;
 
 /** Opens the store in a folder, making it if there is none. One process at a time may have it open. */
-export async function openLmdb(path: string): Promise<Home> {
+export async function openLmdb(path: string): Promise<StoreBackend> {
   const db = openDatabase(path);
   try {
     const header = headerOf(db);
@@ -54,7 +54,7 @@ async function lead(db: Database, path: string): Promise<Store> {
     async commit(writes, change) {
       // A put that throws would leave those before it in the batch.
       for (const key of writes.keys()) {
-        if (Buffer.byteLength(key) > MOST_KEY_BYTES) throw new Error(`the key ${key.slice(0, 80)}... is too long`);
+        if (Buffer.byteLength(key) > MAX_KEY_BYTES) throw new Error(`the key ${key.slice(0, 80)}... is too long`);
       }
       const next = { ...header, ...change };
       // A conditional batch runs wholly on LMDB's thread. A transaction would wait for this one to be free.

@@ -1,8 +1,8 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { FleetError, messageOf } from "../../p4/fleet-error.ts";
+import { FleetError, messageOf } from "../../base/fleet-error.ts";
 import type { EtcdAddress } from "./etcd/address.ts";
-import type { Home } from "./store.ts";
+import type { StoreBackend } from "./store.ts";
 
 export const lmdbFolder = (dataDir: string): string => join(dataDir, "store");
 
@@ -15,8 +15,8 @@ export function makeDataFolder(dataDir: string): void {
 }
 
 /** Opens the store in etcd if one is given, and else the one in the data folder. Only its own library is loaded. */
-export async function openHome(dataDir: string, etcd: EtcdAddress | undefined): Promise<Home> {
-  if (etcd) return (await import("./etcd/home.ts")).openEtcd(etcd);
+export async function openBackend(dataDir: string, etcd: EtcdAddress | undefined): Promise<StoreBackend> {
+  if (etcd) return (await import("./etcd/backend.ts")).openEtcd(etcd);
   makeDataFolder(lmdbFolder(dataDir));
   return (await import("./lmdb.ts")).openLmdb(lmdbFolder(dataDir));
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { FleetError } from "../../p4/fleet-error.ts";
+import { FleetError } from "../../base/fleet-error.ts";
 
 /** The version of all that a store holds. A release that changes it must migrate what earlier ones wrote. */
 export const STORE_FORMAT = 1;
@@ -19,7 +19,7 @@ export type Records = Map<string, Uint8Array>;
 export type Writes = ReadonlyMap<string, Uint8Array | undefined>;
 
 /** Where a store lives. Any number of controllers may have it open, and one at a time may lead. */
-export interface Home {
+export interface StoreBackend {
   /** The records whose keys start with `prefix`. */
   read(prefix: string): Promise<Records>;
   /** Adds a small record unless its key is taken, and returns what the key then holds. It needs no leader. */

@@ -1,8 +1,8 @@
 import { create } from "@bufbuild/protobuf";
+import { invalid, within } from "../../base/fleet-error.ts";
 import { ActionRef_Scope, type P4Info, type Table } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { type Action, ActionSchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { fromBytes, toBytes } from "../bytes.ts";
-import { invalid, within } from "../fleet-error.ts";
 import { aliasOf, byId, findMember, findObject, idOf } from "../p4info/lookup.ts";
 import type { ActionCall } from "./config.ts";
 import { untyped } from "./iml.ts";

@@ -50,12 +50,12 @@ const entry = z.strictObject({
   meter: z.strictObject(rateFields).optional(),
 });
 
-const MOST_REPLICAS = 256;
+const MAX_REPLICAS = 256;
 const replicationId = z.int().min(1).max(32767);
 const port = z.int().min(0).max(0xffffffff);
 const replicas = z
   .array(z.union([port, z.strictObject({ port, instance: z.int().min(0).max(65535).optional() })]))
-  .max(MOST_REPLICAS);
+  .max(MAX_REPLICAS);
 
 export const entriesConfig = z.strictObject({
   tables: z

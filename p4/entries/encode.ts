@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { create, fromBinary, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { invalid, within } from "../../base/fleet-error.ts";
 import type { P4Info, Table } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import {
   ActionSchema,
@@ -8,7 +9,6 @@ import {
   ReadResponseSchema,
   type TableActionSchema,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { invalid, within } from "../fleet-error.ts";
 import { aliasOf, byId, findObject, idOf } from "../p4info/lookup.ts";
 import { encodeAction } from "./action.ts";
 import type { EntriesConfig, EntryConfig } from "./config.ts";

@@ -1,8 +1,8 @@
 import { create } from "@bufbuild/protobuf";
+import { invalid } from "../../base/fleet-error.ts";
 import { type MatchField, MatchField_MatchType as MatchType } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { type FieldMatch, FieldMatchSchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { allOnes, fromBytes, toBytes, toPaddedBytes } from "../bytes.ts";
-import { invalid } from "../fleet-error.ts";
 import { formatValue, parseValue, prefixMask, type Written } from "./value.ts";
 
 export type MatchKind = "exact" | "lpm" | "ternary" | "range" | "optional";

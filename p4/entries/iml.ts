@@ -1,4 +1,4 @@
-import { invalid } from "../fleet-error.ts";
+import { invalid } from "../../base/fleet-error.ts";
 import type { MatchFieldConfig, TypedValue } from "./config.ts";
 import type { MatchKind } from "./field-match.ts";
 import type { Written } from "./value.ts";

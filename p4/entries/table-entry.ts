@@ -1,4 +1,5 @@
 import { create } from "@bufbuild/protobuf";
+import { FleetError, invalid, within } from "../../base/fleet-error.ts";
 import type { MatchField, P4Info, Table } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import {
   type FieldMatch,
@@ -6,7 +7,6 @@ import {
   MeterConfigSchema,
   type TableEntry,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { FleetError, invalid, within } from "../fleet-error.ts";
 import { aliasOf, byId, findMember, idOf } from "../p4info/lookup.ts";
 import { decodeAction } from "./action.ts";
 import type { EntryConfig, Rates } from "./config.ts";

@@ -1,6 +1,6 @@
 import ipaddr from "ipaddr.js";
+import { invalid } from "../../base/fleet-error.ts";
 import { allOnes, fromBytes } from "../bytes.ts";
-import { invalid } from "../fleet-error.ts";
 
 /** A field's value as users write it. Integers above 2^53 come as text. */
 export type Written = string | number | boolean;

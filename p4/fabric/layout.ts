@@ -3,9 +3,9 @@
 /** What the fabric adds to a frame between switches: an Ethernet header and NSH. */
 export const SHIM_BYTES = 22;
 
-/** Slot 0 is the fabric, whose ports are the switch's own. NFs have slots 1 to MOST_SLOTS. */
+/** Slot 0 is the fabric, whose ports are the switch's own. NFs have slots 1 to MAX_SLOTS. */
 export const FABRIC_SLOT = 0;
-export const MOST_SLOTS = 126;
+export const MAX_SLOTS = 126;
 
 /** v1model's ports have nine bits, and the last number means "drop". */
 export const LAST_PORT = 510;

@@ -1,6 +1,6 @@
+import { invalid } from "../../base/fleet-error.ts";
+import { suggest } from "../../base/suggest.ts";
 import type { P4Info, Preamble } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
-import { invalid } from "../fleet-error.ts";
-import { suggest } from "../suggest.ts";
 
 /** A table, action, counter or other object that P4Info gives a name and an id. */
 export interface P4Object {

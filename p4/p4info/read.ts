@@ -1,8 +1,8 @@
 import { create, equals, fromBinary, fromJson, type JsonValue } from "@bufbuild/protobuf";
 import { fromText } from "@bufbuild/protobuf/txtpb";
+import { decodeText } from "../../base/decode-text.ts";
+import { invalid, messageOf } from "../../base/fleet-error.ts";
 import { type P4Info, P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
-import { decodeText } from "../decode-text.ts";
-import { invalid, messageOf } from "../fleet-error.ts";
 import { dropUnknownFields } from "./drop-unknown-fields.ts";
 
 const REMEDY = "use the file that p4c writes with --p4runtime-files";

@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
+import { packagePath } from "../../base/package-path.ts";
+import { builtinProgram } from "../../p4/builtins.ts";
 import { toBytes } from "../../p4/bytes.ts";
 import type { EntriesConfig } from "../../p4/entries/config.ts";
 import { encodeEntries, packEntities } from "../../p4/entries/encode.ts";
-import { builtinProgram } from "../../p4/library.ts";
 import { readP4Info } from "../../p4/p4info/read.ts";
-import { packagePath } from "../../p4/package-path.ts";
 import { digestOf, type Program, packProgram } from "../../p4/program.ts";
 
 /* Short ways to write Assignments and frames. */

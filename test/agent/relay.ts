@@ -1,6 +1,6 @@
 import type { Writable } from "node:stream";
 import { Client, credentials, Server, ServerCredentials, type ServiceError, status } from "@grpc/grpc-js";
-import { grpcMethod } from "../../p4/grpc-method.ts";
+import { grpcMethod } from "../../base/grpc-method.ts";
 import { SetForwardingPipelineConfigRequest_Action as Action, P4Runtime } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 
 const UNBOUNDED = { "grpc.max_receive_message_length": -1, "grpc.enable_http_proxy": 0 };

@@ -1,7 +1,7 @@
 import { create, toBinary } from "@bufbuild/protobuf";
 import { Metadata, Server, ServerCredentials, status } from "@grpc/grpc-js";
+import { grpcMethod } from "../../base/grpc-method.ts";
 import { identityOf } from "../../p4/entries/identity.ts";
-import { grpcMethod } from "../../p4/grpc-method.ts";
 import { StatusSchema } from "../../proto/gen/google/rpc/status_pb.ts";
 import {
   SetForwardingPipelineConfigRequest_Action as Action,

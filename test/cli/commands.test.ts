@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { waitUntilInEffect } from "../../cli/waiting.ts";
-import { packagePath } from "../../p4/package-path.ts";
+import { packagePath } from "../../base/package-path.ts";
+import { waitUntilInEffect } from "../../client/waiting.ts";
 import { frame } from "../support/frames.ts";
 import { onEverySwitch, p4fleet, startFleet } from "../support/live-fleet.ts";
 import { denyPort, endpoint, nf, rule } from "../support/manifests.ts";

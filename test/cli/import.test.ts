@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
+import { packagePath } from "../../base/package-path.ts";
 import { tosca } from "../../cli/import/tosca.ts";
-import { readDocuments } from "../../cli/input/documents.ts";
-import { packagePath } from "../../p4/package-path.ts";
+import { readDocuments } from "../../input/documents.ts";
 import { p4fleet } from "../support/live-fleet.ts";
 
 const cwd = packagePath("examples", "leases");

@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { existsSync, openSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
-import { packagePath } from "../../p4/package-path.ts";
+import { packagePath } from "../../base/package-path.ts";
 
 function run(statements, stderr) {
   const module = JSON.stringify(pathToFileURL(packagePath("dist/cli/log.js")));

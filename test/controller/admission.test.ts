@@ -1,11 +1,11 @@
 import { create } from "@bufbuild/protobuf";
 import { describe, expect, test } from "vitest";
-import { apply } from "../../controller/admission/apply.ts";
-import { remove } from "../../controller/admission/remove.ts";
-import { fail } from "../../controller/health/evict.ts";
-import { acceptReport } from "../../controller/health/target.ts";
+import { apply } from "../../controller/engine/admission/apply.ts";
+import { remove } from "../../controller/engine/admission/remove.ts";
+import { fail } from "../../controller/reconcilers/health/evict.ts";
+import { acceptReport } from "../../controller/reconcilers/health/target.ts";
 import { Fleet } from "../../controller/state/fleet.ts";
-import { builtinProgram } from "../../p4/library.ts";
+import { builtinProgram } from "../../p4/builtins.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
 import { ReportRequestSchema } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { config, denyPort, endpoint, link, manifest, nf, rule } from "../support/manifests.ts";

@@ -2,9 +2,9 @@ import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
-import { connectTo } from "../../cli/client.ts";
-import { createHandler } from "../../controller/api/handler.ts";
-import { listen } from "../../controller/api/listener.ts";
+import { connectTo } from "../../client/rpc.ts";
+import { createHandler } from "../../controller/server/http/handler.ts";
+import { listen } from "../../controller/server/http/listener.ts";
 import { FleetService } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
 
 test("a watch whose connection is cut as it sends is not logged as the controller's failure", async () => {

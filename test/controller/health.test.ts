@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Hearing } from "../../controller/health/links.ts";
+import { LinkDiscovery } from "../../controller/reconcilers/health/link-discovery.ts";
 import { Health_State } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { deployment, link, manifest, nf } from "../support/manifests.ts";
 import { SimulatedFleet } from "./steering/simulated-fleet.ts";
@@ -101,20 +101,20 @@ const phases = (fleet) =>
 
 test("a Link is discovered only when both ports hear each other, so a host that replays probes makes none", async () => {
   const { fleet } = await fleetWith(["s1", "s2"]);
-  const hearing = new Hearing();
-  hearing.accept(fleet, "s1", [port(1, "a1", "b1"), port(2, "a2", "b1")]);
+  const discovery = new LinkDiscovery();
+  discovery.accept(fleet, "s1", [port(1, "a1", "b1"), port(2, "a2", "b1")]);
   expect(phases(fleet)).toEqual({});
-  hearing.accept(fleet, "s2", [port(1, "b1", "a1")]);
-  hearing.accept(fleet, "s1", [port(1, "a1", "b1"), port(2, "a2", "b1")]);
+  discovery.accept(fleet, "s2", [port(1, "b1", "a1")]);
+  discovery.accept(fleet, "s1", [port(1, "a1", "b1"), port(2, "a2", "b1")]);
   expect(phases(fleet)).toEqual({ "s1.1-s2.1": "Up" });
 });
 
 test("a declared Link is Unknown until it is probed, and Down when its port is cabled elsewhere", async () => {
   const { fleet } = await fleetWith(["s1", "s2", "s3"], link("declared", "s1:1", "s2:1"));
   expect(phases(fleet)).toEqual({ declared: "Unknown" });
-  const hearing = new Hearing();
-  hearing.accept(fleet, "s3", [port(1, "c", "a")]);
-  hearing.accept(fleet, "s1", [port(1, "a", "c")]);
+  const discovery = new LinkDiscovery();
+  discovery.accept(fleet, "s3", [port(1, "c", "a")]);
+  discovery.accept(fleet, "s1", [port(1, "a", "c")]);
   expect(phases(fleet)).toEqual({ declared: "Down" });
 });
 

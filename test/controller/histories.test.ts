@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { formatTime } from "../../controller/resources/resource.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
+import { FleetError } from "../../base/fleet-error.ts";
+import { formatTime } from "../../resources/resource.ts";
 import { checkCables, checkLeases, checkRest, checkTargets, watchRollouts } from "./histories/invariants.ts";
 import { createDice, OPERATIONS, TARGETS, withNetwork } from "./histories/operations.ts";
 

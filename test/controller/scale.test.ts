@@ -1,11 +1,11 @@
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
-import { Dispatch } from "../../controller/agents/dispatch.ts";
-import { withStatus } from "../../controller/resources/conditions.ts";
 import { REQUIRED_FILTERS } from "../../controller/scheduler/catalogue.ts";
-import { Standings } from "../../controller/scheduler/standings.ts";
+import { ScoreCache } from "../../controller/scheduler/score-cache.ts";
+import { Dispatch } from "../../controller/server/agents/dispatch.ts";
 import { derive, Fleet } from "../../controller/state/fleet.ts";
 import { cables } from "../../controller/state/topology.ts";
+import { withStatus } from "../../resources/conditions.ts";
 import { deployment, link, nf } from "../support/manifests.ts";
 import { policy, rule, SchedulerRig, typed, wanting } from "./scheduler/rig.ts";
 
@@ -58,7 +58,7 @@ test("the standings choose as a look at every target does, whatever changes betw
   const usable = fc.constantFrom(6, 40);
   const property = fc.asyncProperty(usable, fc.array(step, { minLength: 30, maxLength: 60 }), async (count, steps) => {
     const quick = await placements(count, steps);
-    const pick = vi.spyOn(Standings.prototype, "pick").mockReturnValue(undefined);
+    const pick = vi.spyOn(ScoreCache.prototype, "pick").mockReturnValue(undefined);
     expect(quick).toEqual(await placements(count, steps).finally(() => pick.mockRestore()));
   });
   await fc.assert(property, { numRuns: 12, endOnFailure: true });

@@ -1,13 +1,13 @@
 import { expect, test } from "vitest";
-import { follow } from "../../cli/follow.ts";
-import { waitUntilInEffect } from "../../cli/waiting.ts";
-import { apply } from "../../controller/admission/apply.ts";
-import { remove } from "../../controller/admission/remove.ts";
-import { Selection } from "../../controller/api/selection.ts";
-import { watch } from "../../controller/api/watch.ts";
-import { Scope } from "../../controller/security/scope.ts";
+import { follow } from "../../client/follow.ts";
+import { waitUntilInEffect } from "../../client/waiting.ts";
+import { apply } from "../../controller/engine/admission/apply.ts";
+import { remove } from "../../controller/engine/admission/remove.ts";
+import { Selection } from "../../controller/server/api/selection.ts";
+import { watch } from "../../controller/server/api/watch.ts";
+import { Scope } from "../../controller/server/security/scope.ts";
 import { Fleet } from "../../controller/state/fleet.ts";
-import { Ledger } from "../../controller/store/ledger.ts";
+import { WatchCache } from "../../controller/store/watch-cache.ts";
 import { nf } from "../support/manifests.ts";
 
 const kind = "NetworkFunction";
@@ -15,12 +15,12 @@ const namesIn = ({ resources }) => resources.map((text) => JSON.parse(text).meta
 
 function storedFleet() {
   const fleet = new Fleet(0);
-  const ledger = new Ledger({ commit: async () => {} }, 0, new Map());
+  const watchCache = new WatchCache({ commit: async () => {} }, 0, new Map());
   async function commit(work) {
     const changes = [];
     fleet.onChange = (change) => changes.push(change);
     work();
-    await ledger.commit(fleet.revision, changes, fleet.programs);
+    await watchCache.commit(fleet.revision, changes, fleet.programs);
   }
   const referenceTo = (name) => ({ kind, name, namespace: "default" });
   return {
@@ -33,7 +33,7 @@ function storedFleet() {
       ),
     drop: (...names) => commit(() => remove(fleet, names.map(referenceTo), false)),
     open: (signal = new AbortController().signal) =>
-      watch(ledger, new Selection(new Scope({ role: "admin" }), { kind }), signal),
+      watch(watchCache, new Selection(new Scope({ role: "admin" }), { kind }), signal),
   };
 }
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { loadOf, networkOf } from "../../controller/dashboard/page/data/network.ts";
-import { ratesBetween } from "../../controller/dashboard/page/data/rates.ts";
-import { troublesIn } from "../../controller/dashboard/page/data/troubles.ts";
+import { loadOf, networkOf } from "../../controller/server/dashboard/page/data/network.ts";
+import { ratesBetween } from "../../controller/server/dashboard/page/data/rates.ts";
+import { troublesIn } from "../../controller/server/dashboard/page/data/troubles.ts";
 import { Rig } from "../controller/workloads/rig.ts";
 import { deployment, link } from "../support/manifests.ts";
 

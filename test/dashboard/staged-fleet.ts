@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { connectNodeAdapter } from "@connectrpc/connect-node";
 import { onTestFinished } from "vitest";
-import { dashboardPages } from "../../controller/dashboard/pages.ts";
+import { dashboardPages } from "../../controller/server/dashboard/pages.ts";
 import { FleetService } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { Rig } from "../controller/workloads/rig.ts";
 import { deployment, endpoint, link, manifest } from "../support/manifests.ts";

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
+import { messageOf } from "../../base/fleet-error.ts";
 import { parseBmv2Json } from "../../bmv2/json/parse.ts";
 import { validatePipeline } from "../../bmv2/json/validate.ts";
 import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
 import { linkObstacles } from "../../bmv2/link/obstacles.ts";
-import { messageOf } from "../../p4/fleet-error.ts";
 import type { Program } from "../../p4/program.ts";
 import { startAlone } from "./alone.ts";
 import type { Subject } from "./folder.ts";

@@ -2,8 +2,8 @@ import type { Arithmetic, Comparison, FieldPlace, Header, HeaderPlace, Test, Val
 import { allOnes } from "../../p4/bytes.ts";
 import type { Random } from "./random.ts";
 
-const MOST_BYTES = 400;
-const MOST_TRIES = 200;
+const MAX_BYTES = 400;
+const MAX_TRIES = 200;
 
 /** A value as a function of the frame. */
 export interface Term {
@@ -48,7 +48,7 @@ export class Draft {
   private readonly depths = new Map<string, number>();
 
   constructor(private readonly random: Random) {
-    this.bytes = random.bytes(MOST_BYTES);
+    this.bytes = random.bytes(MAX_BYTES);
   }
 
   frame(length: number): Buffer {
@@ -64,7 +64,7 @@ export class Draft {
       this.at += varbit ? varbitBits : width;
     }
     if (place.kind === "element") this.depths.set(place.stack.name, (this.depths.get(place.stack.name) ?? 0) + 1);
-    return this.at < 8 * MOST_BYTES;
+    return this.at < 8 * MAX_BYTES;
   }
 
   assign(target: FieldPlace, value: Value): void {
@@ -135,7 +135,7 @@ export class Draft {
   /** Redraws a term's free bits, with more and more zeros, until its value is `good`. */
   search({ get, support }: Term, good: (value: bigint) => boolean): bigint {
     const free = support.filter((bit) => !this.pinned.has(bit));
-    for (let tries = 0; tries < MOST_TRIES && free.length > 0 && !good(get()); tries++) {
+    for (let tries = 0; tries < MAX_TRIES && free.length > 0 && !good(get()); tries++) {
       for (const bit of free) this.write(bit, Number(this.random.below(2 + (tries >> 3)) === 0));
     }
     for (const bit of free) this.pinned.add(bit);

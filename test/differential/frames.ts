@@ -5,8 +5,8 @@ import { partsOf } from "../../bmv2/link/resolved-parts.ts";
 import { Draft } from "./draft.ts";
 import type { Random } from "./random.ts";
 
-const MOST_STATES = 40;
-const MOST_LENGTH_BITS = 320n;
+const MAX_STATES = 40;
+const MAX_LENGTH_BITS = 320n;
 
 /**
  * Makes frames that follow random paths through a program's parser, and then meet some of the
@@ -30,7 +30,7 @@ export function frameMaker(program: Program, random: Random): () => Buffer {
   return () => {
     const draft = new Draft(random);
     let state = states.get(program.parser.first);
-    for (let visits = 0; state && visits < MOST_STATES && runSteps(draft, state, random); visits++) {
+    for (let visits = 0; state && visits < MAX_STATES && runSteps(draft, state, random); visits++) {
       if (state.cases.length > 0 && random.below(2 * state.cases.length + 4) > 0)
         draft.satisfy(choose(state.cases).test);
       const match = state.cases.find(({ test }) => draft.truth(test).get());
@@ -60,7 +60,7 @@ function runSteps(draft: Draft, { steps }: ParserState, random: Random): boolean
       return draft.truth(step.test).get() !== 0n;
     }
     if (step.kind === "advance") {
-      const bits = length(step.bits, step.bits.kind === "constant" ? step.bits.min : MOST_LENGTH_BITS);
+      const bits = length(step.bits, step.bits.kind === "constant" ? step.bits.min : MAX_LENGTH_BITS);
       draft.at += Math.max(bits, 0);
       return bits >= 0;
     }

@@ -11,7 +11,7 @@ import { countsOf, outputOf } from "./trial.ts";
 
 const [FIREWALL_SLOT, TWIN_SLOT, SLOT, WIRE_SLOT] = [1, 2, 3, 11];
 const [LINK, MARKER_IN, MARKER_OUT, FIRST_ENDPOINT] = [1, 2, 3, 10];
-const MOST_ENDPOINTS = 200;
+const MAX_ENDPOINTS = 200;
 const PATH = 1;
 const MARKER = udp(9);
 const ETHERNET_BYTES = 14;
@@ -44,7 +44,7 @@ export async function startLinked(kind: SwitchKind): Promise<Stage> {
   function plan(program: Program, { config, packets, outputs }: Script) {
     const inputs = [...new Set(packets.map(({ port }) => port))];
     const all = [...new Set([...inputs, ...outputs.flat().map((output) => Number.parseInt(output, 10))])];
-    ports = all.slice(0, MOST_ENDPOINTS);
+    ports = all.slice(0, MAX_ENDPOINTS);
     const exit = (port: number) =>
       port % 2 === 0 && ports.includes(port) ? deliver(endpointOf(port)) : send({ link: LINK, path: PATH, port });
     return {

@@ -1,6 +1,6 @@
 import { afterAll, describe, expect, test } from "vitest";
+import { packagePath } from "../../base/package-path.ts";
 import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
-import { packagePath } from "../../p4/package-path.ts";
 import { createComparer } from "./compare.ts";
 import { namesIn, readSubject } from "./folder.ts";
 

@@ -11,8 +11,8 @@ import { type Entity, EntitySchema, Update_Type } from "../../proto/gen/p4/v1/p4
 import { countsOf, outputOf, type Packet, type Trial } from "./trial.ts";
 
 /** A packet past these may meet the fabric's bounds, which the isolation tests cover. */
-const MOST_PASSES = 32;
-const MOST_GROWTH_BYTES = 512 - SHIM_BYTES;
+const MAX_PASSES = 32;
+const MAX_GROWTH_BYTES = 512 - SHIM_BYTES;
 
 export type FieldValues = Map<string, Map<string, bigint>>;
 
@@ -52,11 +52,11 @@ export async function rehearse(
   const pipeline = loadPipeline(program, {
     transmit(port, frame) {
       left.push(outputOf(port, frame));
-      if (frame.length > packet.frame.length + MOST_GROWTH_BYTES) unsafe.add(packet);
+      if (frame.length > packet.frame.length + MAX_GROWTH_BYTES) unsafe.add(packet);
     },
     fault: () => unsafe.add(packet),
     trace(event) {
-      if (event.kind === "ingress" && ++passes > MOST_PASSES) unsafe.add(packet);
+      if (event.kind === "ingress" && ++passes > MAX_PASSES) unsafe.add(packet);
       if (event.kind !== "table" || event.table.keys.length === 0) return;
       if (event.entry) hits++;
       else if (!unsafe.has(packet)) onMiss?.(event.table, pipeline.engine.describe);

@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { packagePath } from "../../p4/package-path.ts";
+import { packagePath } from "../../base/package-path.ts";
 
 export const PAGES = [
   "README.md",

@@ -1,5 +1,5 @@
-import { follow } from "../../cli/follow.ts";
-import type { ResourceOf } from "../../controller/resources/kinds.ts";
+import { follow } from "../../client/follow.ts";
+import type { ResourceOf } from "../../resources/kinds.ts";
 import { CAPACITY, type Cluster } from "./cluster.ts";
 import { SWITCHES } from "./wiring.ts";
 

@@ -1,8 +1,8 @@
 import { join } from "node:path";
+import { packagePath } from "../../base/package-path.ts";
 import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
-import { connectTo, type FleetClient } from "../../cli/client.ts";
-import { readAccess, writeAccess } from "../../controller/api/access-file.ts";
-import { packagePath } from "../../p4/package-path.ts";
+import { readAccess, writeAccess } from "../../client/access-file.ts";
+import { connectTo, type FleetClient } from "../../client/rpc.ts";
 import { startTcpRelay } from "../support/tcp-relay.ts";
 import { Daemon } from "./daemon.ts";
 import { Disk } from "./disk.ts";

@@ -1,7 +1,7 @@
 import { ok } from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { list } from "../../cli/client.ts";
-import { hasCondition } from "../../cli/waiting.ts";
+import { list } from "../../client/rpc.ts";
+import { hasCondition } from "../../client/waiting.ts";
 import type { Cluster } from "./cluster.ts";
 import { hasForeignEntry } from "./foreign-entries.ts";
 import { FLOWS, type Packet, type Traffic } from "./traffic.ts";

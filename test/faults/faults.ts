@@ -6,7 +6,7 @@ import { ETCD_ADDRESSES, exhaustQuota, reclaimQuota } from "./etcd-members.ts";
 import { writeForeignEntries } from "./foreign-entries.ts";
 import { CABLES, setCable } from "./wiring.ts";
 
-const MOST_BALLAST = 300;
+const MAX_BALLAST = 300;
 
 type Mend = () => unknown;
 
@@ -41,7 +41,7 @@ function fill(disk: Disk): Mend {
 async function fillStore({ client, controllers: [{ disk }], journal }: Cluster): Promise<Mend> {
   disk.fill();
   const references: { kind: string; name: string }[] = [];
-  for (let size = 1000; size >= 10 && references.length < MOST_BALLAST; ) {
+  for (let size = 1000; size >= 10 && references.length < MAX_BALLAST; ) {
     const entries = Array.from({ length: size }, (_, dstPort) => ({ priority: 1, match: { dstPort }, action: "deny" }));
     const ballast = config(`ballast${references.length}`, { tables: { acl: { entries } } });
     references.push({ kind: ballast.kind, name: ballast.metadata.name });

@@ -1,8 +1,8 @@
 import { create } from "@bufbuild/protobuf";
 import { call, openChannel } from "../../agent/p4runtime/channel.ts";
 import { openSession } from "../../agent/p4runtime/session.ts";
+import { fabricProgram } from "../../p4/builtins.ts";
 import { linkedIds } from "../../p4/fabric/merge-p4info.ts";
-import { fabricProgram } from "../../p4/library.ts";
 import { aliasOf, idOf } from "../../p4/p4info/lookup.ts";
 import { EntitySchema, P4Runtime, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { list } from "../../cli/client.ts";
+import { list } from "../../client/rpc.ts";
 import { ETCD_NOTE, hasEtcd, startEtcd } from "../support/etcd.ts";
 import { startLoneController } from "../support/lone-controller.ts";
 import { denyPort } from "../support/manifests.ts";

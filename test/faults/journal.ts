@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../p4/fleet-error.ts";
+import { messageOf } from "../../base/fleet-error.ts";
 
 /** A loaded machine must not fail a run, and a fleet that has lost most of its switches waits two minutes. */
 const PATIENCE_MS = 150_000;
 const POLL_MS = 300;
-const MOST_LINES = 20_000;
+const MAX_LINES = 20_000;
 
 /** What every process has logged, and the promises that were broken meanwhile. */
 export class Journal {
@@ -16,7 +16,7 @@ export class Journal {
   note(who: string, text: string): void {
     this.lines.push(`${new Date().toISOString().slice(11, 23)} ${who}: ${text}`);
     if (this.isEchoed) console.error(this.lines.at(-1));
-    if (this.lines.length > MOST_LINES) this.lines.splice(0, MOST_LINES / 2);
+    if (this.lines.length > MAX_LINES) this.lines.splice(0, MAX_LINES / 2);
   }
 
   violate(text: string): void {

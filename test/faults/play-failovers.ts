@@ -1,7 +1,7 @@
 // In a sandbox, kills the control plane under traffic, and reports on each trial.
 import { ok } from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../p4/fleet-error.ts";
+import { messageOf } from "../../base/fleet-error.ts";
 import { type Cluster, type ClusterOptions, findLeader, startCluster } from "./cluster.ts";
 import { requireConverged, requireFleetUp } from "./convergence.ts";
 import { Journal } from "./journal.ts";
@@ -25,7 +25,7 @@ export interface Trial {
 
 const FRAME_GAP_MS = 20;
 const WRITE_GAP_MS = 20;
-const MOST_WRITES = 5000;
+const MAX_WRITES = 5000;
 /** So that the kill falls at different points between two keepalives. */
 const leadInMs = (trial: number): number => 500 + 130 * trial;
 
@@ -46,7 +46,7 @@ async function killUnderWrites(cluster: Cluster, writes: Writes, afterMs: number
     deadMs = performance.now();
     if (isAlone) for (const victim of victims) victim.start();
   });
-  for (let count = 0; count < MOST_WRITES; count++) {
+  for (let count = 0; count < MAX_WRITES; count++) {
     const isAcknowledged = await writes.apply([]);
     // An answer that was already on its way says nothing about the next leader.
     if (isAcknowledged && performance.now() > deadMs && (await findLeader(cluster))) {

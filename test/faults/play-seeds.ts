@@ -1,7 +1,7 @@
 // In a sandbox, plays seeds on one cluster until one fails, and reports on each.
 import { ok } from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { messageOf } from "../../p4/fleet-error.ts";
+import { messageOf } from "../../base/fleet-error.ts";
 import { watchBookings } from "./bookings.ts";
 import { type Cluster, startCluster } from "./cluster.ts";
 import { requireConverged, requireFleetUp } from "./convergence.ts";
@@ -15,7 +15,7 @@ import { BASELINE } from "./workload.ts";
 import { Writes } from "./writes.ts";
 
 const FRAME_GAP_MS = 100;
-const [MOST_TRIES, RETRY_MS] = [4, 500];
+const [MAX_TRIES, RETRY_MS] = [4, 500];
 
 const { seeds, switchKind, isEchoed, folder } = enterSandbox<Batch>();
 const journal = new Journal(isEchoed);
@@ -33,7 +33,7 @@ async function edit(writes: Writes, edits: Schedule["edits"]): Promise<void> {
   const startMs = performance.now();
   for (const { edit, atMs, receipts } of edits) {
     await sleep(Math.max(0, startMs + atMs - performance.now()));
-    for (let tries = 0; tries < MOST_TRIES && !(await writes.make(edit, receipts)); tries++) await sleep(RETRY_MS);
+    for (let tries = 0; tries < MAX_TRIES && !(await writes.make(edit, receipts)); tries++) await sleep(RETRY_MS);
   }
 }
 

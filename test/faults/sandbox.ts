@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { packagePath } from "../../p4/package-path.ts";
+import { packagePath } from "../../base/package-path.ts";
 
 /** When the first process in these ends, the kernel ends the others, and removes their interfaces and mounts. */
 const NAMESPACES = [

@@ -2,9 +2,9 @@
 import { join } from "node:path";
 import { pino } from "pino";
 import { openDataFolder } from "../../agent/data-folder.ts";
-import { connectTo, list } from "../../cli/client.ts";
+import { messageOf } from "../../base/fleet-error.ts";
+import { connectTo, list } from "../../client/rpc.ts";
 import { startController } from "../../controller/controller.ts";
-import { messageOf } from "../../p4/fleet-error.ts";
 import { config } from "../support/manifests.ts";
 import { Disk } from "./disk.ts";
 import { Journal } from "./journal.ts";

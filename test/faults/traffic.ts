@@ -6,7 +6,7 @@ import { HOSTS, type Host } from "./wiring.ts";
 import { CHAINS } from "./workload.ts";
 
 const NAMES = Object.keys(HOSTS) as Host[];
-const MOST_FRAMES = 200_000;
+const MAX_FRAMES = 200_000;
 export const OPEN_PORT = 80;
 
 export interface Flow {
@@ -57,7 +57,7 @@ export class Traffic {
     const packets: Packet[] = [];
     let isOver = false;
     const sending = async () => {
-      while (!isOver && packets.length < MOST_FRAMES) {
+      while (!isOver && packets.length < MAX_FRAMES) {
         for (const flow of FLOWS) packets.push(this.send(flow));
         await sleep(gapMs);
       }

@@ -1,6 +1,6 @@
-import { type FleetClient, list } from "../../cli/client.ts";
-import type { KindName } from "../../controller/resources/kinds.ts";
-import { FleetError } from "../../p4/fleet-error.ts";
+import { FleetError } from "../../base/fleet-error.ts";
+import { type FleetClient, list } from "../../client/rpc.ts";
+import type { KindName } from "../../resources/kinds.ts";
 import { config } from "../support/manifests.ts";
 import type { Journal } from "./journal.ts";
 import type { Edit, Manifest } from "./workload.ts";

@@ -5,12 +5,12 @@ import { gunzipSync } from "node:zlib";
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
 import { startAgent } from "../../agent/agent.ts";
+import { packagePath } from "../../base/package-path.ts";
 import { startLocalSwitch } from "../../bmv2/lab/local-switch.ts";
-import { connectTo, list } from "../../cli/client.ts";
-import { readAccess } from "../../controller/api/access-file.ts";
+import { readAccess } from "../../client/access-file.ts";
+import { connectTo, list } from "../../client/rpc.ts";
 import { readBackup, restore } from "../../controller/store/backup.ts";
-import { openHome } from "../../controller/store/open.ts";
-import { packagePath } from "../../p4/package-path.ts";
+import { openBackend } from "../../controller/store/open.ts";
 import { frame } from "../support/frames.ts";
 import { startLoneController } from "../support/lone-controller.ts";
 import { scratchFolder } from "../support/scratch.ts";
@@ -50,9 +50,9 @@ test("an LMDB store of format 1 opens whole", () =>
 
 test("a backup of format 1 is restored whole", async () => {
   const dataDir = scratchFolder();
-  const home = await openHome(dataDir, undefined);
-  await restore(await home.lead(), await readBackup(backup, "backup"), false, madeAtMs);
-  await home.close();
+  const backend = await openBackend(dataDir, undefined);
+  await restore(await backend.lead(), await readBackup(backup, "backup"), false, madeAtMs);
+  await backend.close();
   await expectWhole(dataDir);
 });
 

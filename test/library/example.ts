@@ -1,6 +1,6 @@
 import { expect } from "vitest";
-import { loadManifests } from "../../cli/input/manifests.ts";
-import { packagePath } from "../../p4/package-path.ts";
+import { packagePath } from "../../base/package-path.ts";
+import { loadManifests } from "../../input/manifests.ts";
 import { startFleet } from "../support/live-fleet.ts";
 import { config, endpoint } from "../support/manifests.ts";
 import { H1, H1_V6, H2, H2_V6, isAt, solicitation, whoHas } from "./packets.ts";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
+import { builtinProgram } from "../../p4/builtins.ts";
 import { encodeEntries } from "../../p4/entries/encode.ts";
 import { liveState } from "../../p4/entries/live-state.ts";
-import { builtinProgram } from "../../p4/library.ts";
 import { onEverySwitch } from "../support/live-fleet.ts";
 import { startExample } from "./example.ts";
 import {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { complaintOf } from "../../cli/waiting.ts";
+import { complaintOf } from "../../client/waiting.ts";
 import { onEverySwitch } from "../support/live-fleet.ts";
 import { nf } from "../support/manifests.ts";
 import { startExample } from "./example.ts";

@@ -1,7 +1,7 @@
 import { describe, test } from "vitest";
+import { messageOf } from "../../base/fleet-error.ts";
 import { availableSwitchKinds, type SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { requireMininet } from "../../bmv2/lab/requirements.ts";
-import { messageOf } from "../../p4/fleet-error.ts";
 
 const NAMES: Record<SwitchKind, string> = { bmv2: "BMv2", embedded: "the embedded switch" };
 

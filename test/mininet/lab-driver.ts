@@ -2,8 +2,8 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { packagePath } from "../../base/package-path.ts";
 import type { LabStatus } from "../../cli/lab/status.ts";
-import { packagePath } from "../../p4/package-path.ts";
 
 export interface Outcome {
   status: number | null;

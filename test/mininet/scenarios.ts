@@ -1,11 +1,11 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { packagePath } from "../../base/package-path.ts";
 import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import type { PacketFlags } from "../../cli/trace/packet.ts";
-import type { Inspection } from "../../controller/api/inspect.ts";
-import type { Link } from "../../controller/resources/link.ts";
-import type { NetworkFunction } from "../../controller/resources/network-function.ts";
+import type { Inspection } from "../../controller/server/api/inspect.ts";
 import type { LiveEntry } from "../../p4/entries/live-state.ts";
-import { packagePath } from "../../p4/package-path.ts";
+import type { Link } from "../../resources/link.ts";
+import type { NetworkFunction } from "../../resources/network-function.ts";
 import { createLabDriver, type LabDriver, type Running } from "./lab-driver.ts";
 import { tracedWay } from "./traced-way.ts";
 import { tracesOf } from "./traces.ts";

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { declarationsOf } from "../../cli/lab/declarations.ts";
 import { parseTopology, type WrittenTopology } from "../../cli/lab/topology-schema.ts";
-import { parseManifest } from "../../controller/resources/manifest.ts";
+import { parseManifest } from "../../resources/manifest.ts";
 
 const pair: WrittenTopology = {
   switches: { s1: {}, s2: { slots: 2, labels: { zone: 1 } } },

@@ -1,7 +1,7 @@
 import { join } from "node:path";
-import { connect } from "../../cli/client.ts";
 import { describePacket, type PacketFlags } from "../../cli/trace/packet.ts";
 import { trace } from "../../cli/trace/trace.ts";
+import { connect } from "../../client/rpc.ts";
 import type { LabDriver } from "./lab-driver.ts";
 
 /** The NFs and Links that `trace` says a packet crosses, and then its verdict. It runs in this process. */

@@ -1,8 +1,8 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
+import { packagePath } from "../../base/package-path.ts";
 import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
-import { packagePath } from "../../p4/package-path.ts";
 import { blocksOf } from "../docs/pages.ts";
 import { inMininet } from "./each-switch.ts";
 import { createLabDriver } from "./lab-driver.ts";

@@ -1,8 +1,8 @@
 import { pino } from "pino";
 import { expect, test } from "vitest";
 import { createCounterReader } from "../../agent/monitoring/read-counters.ts";
-import { counterMetrics } from "../../controller/monitoring/counter-metrics.ts";
-import { readCounters } from "../../controller/monitoring/read-counters.ts";
+import { counterMetrics } from "../../controller/server/monitoring/counter-metrics.ts";
+import { readCounters } from "../../controller/server/monitoring/read-counters.ts";
 import { Rig } from "../controller/workloads/rig.ts";
 
 const never = () => new Promise(() => {});
@@ -25,7 +25,7 @@ test("an agent's scrapes end at their deadlines, and leave a stalled switch with
     settings: { log: pino({ enabled: false }) },
     folder: { state: {} },
     status: { current: () => ({ residents: [] }) },
-    keeper: { answer: () => ++reads && never() },
+    reconciler: { answer: () => ++reads && never() },
   });
   for (let scrape = 0; scrape < 3; scrape++)
     expect(await read(AbortSignal.timeout(1))).toMatchObject({ isWhole: false });

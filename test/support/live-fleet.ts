@@ -2,13 +2,13 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { pino } from "pino";
 import { describe, expect, onTestFailed, onTestFinished } from "vitest";
+import { packagePath } from "../../base/package-path.ts";
 import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
-import { list } from "../../cli/client.ts";
 import { LocalFleet } from "../../cli/demo/local-fleet.ts";
 import { inspect } from "../../cli/inspect.ts";
 import { formatResources } from "../../cli/print/columns.ts";
-import { hasCondition, waitFor, waitUntilInEffect } from "../../cli/waiting.ts";
-import { packagePath } from "../../p4/package-path.ts";
+import { list } from "../../client/rpc.ts";
+import { hasCondition, waitFor, waitUntilInEffect } from "../../client/waiting.ts";
 
 const PATIENCE_MS = 40_000;
 

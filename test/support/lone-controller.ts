@@ -1,6 +1,6 @@
 import { pino } from "pino";
 import { onTestFinished } from "vitest";
-import { clientOf, connectTo } from "../../cli/client.ts";
+import { clientOf, connectTo } from "../../client/rpc.ts";
 import { startController } from "../../controller/controller.ts";
 import { TokenService } from "../../proto/gen/p4fleet/v1/token_pb.ts";
 import { scratchFolder } from "./scratch.ts";

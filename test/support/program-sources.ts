@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { packagePath } from "../../base/package-path.ts";
 import { compileP4 } from "../../p4/compile.ts";
-import { packagePath } from "../../p4/package-path.ts";
 import { digestOf } from "../../p4/program.ts";
 
 /** Every P4 program of ours, with the files that are compiled from it. */

@@ -3,8 +3,8 @@ import { expect } from "vitest";
 import { frame } from "./frames.ts";
 
 /** Fewer than a switch's queue holds, so that a slow machine cannot lose any to congestion. */
-const MOST_IN_FLIGHT = 24;
-const MOST_FRAMES = 50_000;
+const MAX_IN_FLIGHT = 24;
+const MAX_FRAMES = 50_000;
 
 /** Sends frames of many flows while `work` runs, and fails unless each comes out at `to` exactly once. */
 export async function expectNoLoss(fleet, from, to, work) {
@@ -13,8 +13,8 @@ export async function expectNoLoss(fleet, from, to, work) {
   const arrived = () => fleet.frames.slice(start).filter((each) => each.port === to && each.frame[12] === 0x08);
   let isOver = false;
   const sending = (async () => {
-    while (!isOver && sent.length < MOST_FRAMES) {
-      if (sent.length - arrived().length < MOST_IN_FLIGHT) {
+    while (!isOver && sent.length < MAX_FRAMES) {
+      if (sent.length - arrived().length < MAX_IN_FLIGHT) {
         sent.push(frame({ srcPort: 1024 + (sent.length % 997) }));
         fleet.send(from, Buffer.from(sent.at(-1)));
       }

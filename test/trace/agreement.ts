@@ -1,11 +1,11 @@
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
+import { packagePath } from "../../base/package-path.ts";
 import { describePacket } from "../../cli/trace/packet.ts";
 import { formatTrace } from "../../cli/trace/print.ts";
 import { flatten } from "../../cli/trace/steps.ts";
 import { trace } from "../../cli/trace/trace.ts";
 import { readP4Info } from "../../p4/p4info/read.ts";
-import { packagePath } from "../../p4/package-path.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
 
 const PROBE_ETHER_TYPE = "88b5";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { connectTo } from "../../cli/client.ts";
+import { connectTo } from "../../client/rpc.ts";
 import { startFleet } from "../support/live-fleet.ts";
 import { issue } from "../support/lone-controller.ts";
 import { chain, config, endpoint, nf, rule } from "../support/manifests.ts";

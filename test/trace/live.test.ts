@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { loadManifests } from "../../cli/input/manifests.ts";
-import { packagePath } from "../../p4/package-path.ts";
+import { packagePath } from "../../base/package-path.ts";
+import { loadManifests } from "../../input/manifests.ts";
 import { onEverySwitch, startFleet } from "../support/live-fleet.ts";
 import { chain, config, deployment, endpoint, link, nf, rule } from "../support/manifests.ts";
 import { traceAndSend, traceOn, uploaded } from "./agreement.ts";

@@ -4,7 +4,7 @@ import type { Unit } from "./unit.ts";
 /* Code that reads and writes fields at fixed bit offsets from `bytes[at]`. */
 
 /** Up to this width, straight-line code beats a call. */
-const MOST_INLINE_BITS = 256;
+const MAX_INLINE_BITS = 256;
 
 /** A number of up to 52 bits. Bytes past the end read as 0. */
 export function readNarrow(at: string, offset: number, width: number): string {
@@ -18,7 +18,7 @@ export function readNarrow(at: string, offset: number, width: number): string {
 }
 
 export function readWide(unit: Unit, at: string, offset: number, width: number): string {
-  if (width > MOST_INLINE_BITS) return `${unit.bind(readBits)}(bytes, 8 * ${at} + ${offset}, ${width})`;
+  if (width > MAX_INLINE_BITS) return `${unit.bind(readBits)}(bytes, 8 * ${at} + ${offset}, ${width})`;
   if (width <= 48) return `BigInt(${readNarrow(at, offset, width)})`;
   return `(${readWide(unit, at, offset, width - 48)} << 48n | ${readWide(unit, at, offset + width - 48, 48)})`;
 }
@@ -37,7 +37,7 @@ export function writeNarrow(at: string, offset: number, width: number, value: st
 }
 
 export function writeWide(unit: Unit, at: string, offset: number, width: number, value: string): string {
-  if (width > MOST_INLINE_BITS) return `${unit.bind(appendBits)}(bytes, 8 * ${at} + ${offset}, ${width}, ${value});\n`;
+  if (width > MAX_INLINE_BITS) return `${unit.bind(appendBits)}(bytes, 8 * ${at} + ${offset}, ${width}, ${value});\n`;
   let code = "";
   for (let done = 0; done < width; done += 32) {
     const taken = Math.min(32, width - done);

@@ -6,7 +6,7 @@ import { statementCode } from "./statement.ts";
 import { faultCode, type Unit } from "./unit.ts";
 
 /** Bounds a parser loop that takes no bytes. */
-const MOST_STATES = 1 << 18;
+const MAX_STATES = 1 << 18;
 
 /** A function that parses a packet and verifies its checksums. Each state's function returns the next one. */
 export function parserCode(unit: Unit): string {
@@ -32,7 +32,7 @@ export function parserCode(unit: Unit): string {
     cursor = 0;
     packet.parserError = ${errors.get("NoError")};
     for (let state = ${stateCode(parser.first)}, visited = 0; state !== null; state = state(packet)) {
-      if (++visited > ${MOST_STATES}) ${faultCode(unit, "the parser does not end")};
+      if (++visited > ${MAX_STATES}) ${faultCode(unit, "the parser does not end")};
     }
     packet.payloadAt = cursor;
     ${verifications.join("\n")}

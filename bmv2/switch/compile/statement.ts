@@ -7,7 +7,7 @@ import { bigintCode, fieldCode, headerCode, numberCode, scalarCode, slotCode, te
 import { faultCode, type Unit } from "./unit.ts";
 
 /** Bounds a loop inside one action. */
-const MOST_JUMPS = 1 << 20;
+const MAX_JUMPS = 1 << 20;
 
 /** The name of an action's function, which takes the packet and the call's values. */
 export function actionCode(unit: Unit, action: ResolvedAction): string {
@@ -15,7 +15,7 @@ export function actionCode(unit: Unit, action: ResolvedAction): string {
     const primitives = action.body.map((statements) => blockCode(unit, statements));
     if (!action.body.some(jumps)) return `(packet, args) {\n${primitives.join("\n")}\n}`;
     return `(packet, args) {
-      for (let primitive = 0, jumps = 0; jumps < ${MOST_JUMPS}; jumps++) switch (primitive) {
+      for (let primitive = 0, jumps = 0; jumps < ${MAX_JUMPS}; jumps++) switch (primitive) {
         ${primitives.map((code, position) => `case ${position}: ${code}`).join("\n")}
         default: return;
       }

@@ -11,7 +11,7 @@ const [NORMAL, INGRESS_CLONE, EGRESS_CLONE, RECIRCULATED, REPLICA, RESUBMITTED] 
 /** The most that BMv2 lets a packet grow. */
 const HEADROOM_BYTES = 512;
 /** The most passes through ingress or egress that one packet and its copies may make. */
-const MOST_PASSES = 1 << 15;
+const MAX_PASSES = 1 << 15;
 
 /** A v1model switch for one program, with no server and no ports. */
 export interface Engine {
@@ -58,7 +58,7 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
   }
 
   function schedule(as: Waiter, pass: Pass): void {
-    if (passes.length >= MOST_PASSES) fault(`it and its copies make more than ${MOST_PASSES} passes`);
+    if (passes.length >= MAX_PASSES) fault(`it and its copies make more than ${MAX_PASSES} passes`);
     trace?.({ kind: "wait", pass: passes.length, as });
     passes.push(pass);
   }

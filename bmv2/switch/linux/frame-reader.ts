@@ -6,7 +6,7 @@ const [VLAN_VALID, VLAN_TPID_VALID] = [1 << 4, 1 << 6];
 const BATCH = 32;
 const TAG_BYTES = 4;
 const MAC_BYTES = 12;
-const MOST_FRAME_BYTES = 65_600;
+const MAX_FRAME_BYTES = 65_600;
 
 /** Offsets in `struct mmsghdr`. */
 const MESSAGE = { name: 0, nameSize: 8, vector: 16, vectors: 24, control: 32, controlSize: 40, flags: 48, size: 56 };
@@ -15,7 +15,7 @@ const MESSAGE_BYTES = 64;
 /** Offsets in a message's own area: its iovec, sockaddr_ll, cmsghdr and tpacket_auxdata, then room for a tag. */
 const AREA = { vector: 0, name: 16, packetType: 26, control: 40, status: 56, tci: 72, tpid: 74, frame: 96 };
 const [NAME_BYTES, CONTROL_BYTES] = [20, 40];
-const AREA_BYTES = AREA.frame + MOST_FRAME_BYTES;
+const AREA_BYTES = AREA.frame + MAX_FRAME_BYTES;
 
 /** Reads frames in batches, from any packet socket, into memory that it reuses. */
 export class FrameReader {
@@ -28,7 +28,7 @@ export class FrameReader {
       const [message, area] = [index * MESSAGE_BYTES, index * AREA_BYTES];
       const pointer = (offset: number): bigint => libc.addressOf(areas) + BigInt(area + offset);
       areas.writeBigUInt64LE(pointer(AREA.frame), area + AREA.vector);
-      areas.writeUInt32LE(MOST_FRAME_BYTES, area + AREA.vector + 8);
+      areas.writeUInt32LE(MAX_FRAME_BYTES, area + AREA.vector + 8);
       messages.writeBigUInt64LE(pointer(AREA.name), message + MESSAGE.name);
       messages.writeBigUInt64LE(pointer(AREA.vector), message + MESSAGE.vector);
       messages.writeUInt32LE(1, message + MESSAGE.vectors);

@@ -1,5 +1,5 @@
 import { getSystemErrorName } from "node:util";
-import { FleetError, messageOf } from "../../../p4/fleet-error.ts";
+import { FleetError, messageOf } from "../../../base/fleet-error.ts";
 
 /** The C calls that raw sockets need and Node lacks. Structures go as bytes, laid out for 64-bit Linux. */
 export interface Libc {

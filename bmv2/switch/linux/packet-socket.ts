@@ -1,4 +1,4 @@
-import { FleetError, invalid } from "../../../p4/fleet-error.ts";
+import { FleetError, invalid } from "../../../base/fleet-error.ts";
 import type { Libc } from "./libc.ts";
 
 const [AF_PACKET, SOCK_RAW, SOCK_NONBLOCK, SOCK_CLOEXEC] = [17, 3, 0x800, 0x80000];

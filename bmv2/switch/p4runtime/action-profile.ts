@@ -15,7 +15,7 @@ import type { EntityInit } from "./entity.ts";
 import { demand, refuse } from "./refusal.ts";
 
 /** Bounds the sum of a group's weights when neither the program nor the group does. */
-const MOST_WEIGHT = 1 << 16;
+const MAX_WEIGHT = 1 << 16;
 
 /** A table entry's hold on a member, a group or a one-shot set. */
 export interface Binding {
@@ -171,7 +171,7 @@ export class Profile {
   private checkWeights(listed: readonly { weight: number }[], ownLimit: number): void {
     const allPositive = listed.every(({ weight }) => weight > 0);
     demand(allPositive, "a weight must be at least 1");
-    const limit = Math.min(ownLimit || this.info.maxGroupSize || MOST_WEIGHT, MOST_WEIGHT);
+    const limit = Math.min(ownLimit || this.info.maxGroupSize || MAX_WEIGHT, MAX_WEIGHT);
     const total = listed.reduce((sum, { weight }) => sum + weight, 0);
     demand(total <= limit, `the weights add up to more than ${limit}`, status.RESOURCE_EXHAUSTED);
   }

@@ -15,7 +15,7 @@ interface Claim {
   electionId: bigint;
 }
 
-const MOST_CLIENTS = 16;
+const MAX_CLIENTS = 16;
 
 const numberOf = (id: Uint128 | undefined): bigint => (id ? (id.high << 64n) | id.low : 0n);
 
@@ -32,7 +32,7 @@ export class Arbitration {
     demand(!before || before.deviceId === deviceId, "a stream cannot change its device id", status.FAILED_PRECONDITION);
     if (before?.electionId === electionId) return;
     const rivals = this.ranked(deviceId).filter(([other]) => other !== client);
-    demand(rivals.length < MOST_CLIENTS, `the switch has ${MOST_CLIENTS} clients already`, status.RESOURCE_EXHAUSTED);
+    demand(rivals.length < MAX_CLIENTS, `the switch has ${MAX_CLIENTS} clients already`, status.RESOURCE_EXHAUSTED);
     const isFree = rivals.every(([, claim]) => claim.electionId !== electionId);
     demand(isFree, `another client has election id ${electionId}`);
     const primary = this.primary(deviceId);

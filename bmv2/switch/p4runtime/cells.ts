@@ -23,7 +23,7 @@ export interface MeterCells {
   meters: Map<number, Meter>;
 }
 
-const MOST_BURST = 0xffffffffn;
+const MAX_BURST = 0xffffffffn;
 
 export function writeCounter({ packets, bytes }: CounterCells, change: Change, { index, data }: CounterEntry): void {
   const cell = writtenCell(change, index, packets.length);
@@ -57,7 +57,7 @@ export function readMeter({ id, size, meters }: MeterCells, index: Index | undef
 
 export function createMeter({ cir, cburst, pir, pburst }: MeterConfig): Meter {
   demand(cir >= 0n && cburst >= 0n && pir >= 0n && pburst >= 0n, "a rate or a burst is negative");
-  demand(cburst <= MOST_BURST && pburst <= MOST_BURST, "a burst must fit in 32 bits", status.UNIMPLEMENTED);
+  demand(cburst <= MAX_BURST && pburst <= MAX_BURST, "a burst must fit in 32 bits", status.UNIMPLEMENTED);
   demand(cir <= pir, "cir is above pir", status.UNKNOWN);
   return new Meter({ cir, cburst, pir, pburst });
 }

@@ -1,6 +1,6 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { status } from "@grpc/grpc-js";
-import { FleetError } from "../../../p4/fleet-error.ts";
+import { FleetError } from "../../../base/fleet-error.ts";
 import { P4InfoSchema } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import {
   SetForwardingPipelineConfigRequest_Action as Action,

@@ -14,8 +14,8 @@ import { demand } from "./refusal.ts";
 export type DigestListInit = MessageInitShape<typeof DigestListSchema>;
 
 /** Bounds what is remembered for a client that never acknowledges. */
-const MOST_UNACKNOWLEDGED = 1 << 16;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const MAX_UNACKNOWLEDGED = 1 << 16;
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Gathers one digest's samples into lists. A sample is not repeated until its list is acknowledged or times out. */
 export class Digest {
@@ -47,14 +47,14 @@ export class Digest {
     if (!this.entry) return;
     const { maxListSize = 0, maxTimeoutNs = 0n } = this.entry.config ?? {};
     for (const [listId, { expiresMs }] of this.sentLists) {
-      if (expiresMs > performance.now() && this.sentSamples.size < MOST_UNACKNOWLEDGED) break;
+      if (expiresMs > performance.now() && this.sentSamples.size < MAX_UNACKNOWLEDGED) break;
       this.acknowledge(listId);
     }
     const sample = values.join();
     if (this.sentSamples.has(sample)) return;
     this.gathered.set(sample, values);
-    if (maxTimeoutNs <= 0n || this.gathered.size >= (maxListSize || MOST_UNACKNOWLEDGED)) this.flush();
-    else this.timer ??= setTimeout(() => this.flush(), Math.min(Number(maxTimeoutNs) / 1e6, LONGEST_TIMER_MS));
+    if (maxTimeoutNs <= 0n || this.gathered.size >= (maxListSize || MAX_UNACKNOWLEDGED)) this.flush();
+    else this.timer ??= setTimeout(() => this.flush(), Math.min(Number(maxTimeoutNs) / 1e6, MAX_TIMER_MS));
   }
 
   acknowledge(listId: bigint): void {

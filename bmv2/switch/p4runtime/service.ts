@@ -9,8 +9,8 @@ import {
   type sendUnaryData,
   status,
 } from "@grpc/grpc-js";
-import { messageOf } from "../../../p4/fleet-error.ts";
-import { grpcMethod } from "../../../p4/grpc-method.ts";
+import { messageOf } from "../../../base/fleet-error.ts";
+import { grpcMethod } from "../../../base/grpc-method.ts";
 import { StatusSchema } from "../../../proto/gen/google/rpc/status_pb.ts";
 import {
   EntitySchema,
@@ -31,7 +31,7 @@ import { Refusal } from "./refusal.ts";
 /** The version that BMv2 reports. */
 const API_VERSION = "1.3.0";
 /** Past this many unsent messages, a client that does not read loses packets and digests. BMv2 would stall. */
-const MOST_UNSENT = 4096;
+const MAX_UNSENT = 4096;
 
 type Failure = Partial<StatusObject>;
 
@@ -122,7 +122,7 @@ function serveStream(device: Device, arbitration: Arbitration, call: StreamCall)
   let open = true;
   const client: Client = {
     send(message) {
-      if (call.writableLength < MOST_UNSENT || message.update?.case === "arbitration") call.write(message);
+      if (call.writableLength < MAX_UNSENT || message.update?.case === "arbitration") call.write(message);
     },
   };
   const leave = (): void => {

@@ -1,8 +1,8 @@
+import { invalid } from "../../../base/fleet-error.ts";
 import { allOnes } from "../../../p4/bytes.ts";
 import { encodeAction } from "../../../p4/entries/action.ts";
 import { encodeMatch, formatMatch, matchKindOf } from "../../../p4/entries/field-match.ts";
 import { parseValue, prefixMask } from "../../../p4/entries/value.ts";
-import { invalid } from "../../../p4/fleet-error.ts";
 import { aliasOf, byId, findObject } from "../../../p4/p4info/lookup.ts";
 import type { MatchField, P4Info, Table } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { type Call, type Entry, wholeIn } from "./switch-state.ts";

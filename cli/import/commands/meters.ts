@@ -1,6 +1,6 @@
+import { invalid } from "../../../base/fleet-error.ts";
 import type { Rates } from "../../../p4/entries/config.ts";
 import { encodeRates } from "../../../p4/entries/table-entry.ts";
-import { invalid } from "../../../p4/fleet-error.ts";
 import { aliasOf, byId, findObject } from "../../../p4/p4info/lookup.ts";
 import { type Command, type Line, type SwitchState, stateOf, wholeIn } from "./switch-state.ts";
 import { entryIn } from "./tables.ts";

@@ -1,7 +1,7 @@
+import { type FieldPath, FleetError, invalid } from "../../../base/fleet-error.ts";
+import { suggest } from "../../../base/suggest.ts";
 import type { EntriesConfig, EntryConfig } from "../../../p4/entries/config.ts";
-import { type FieldPath, FleetError, invalid } from "../../../p4/fleet-error.ts";
 import { aliasOf } from "../../../p4/p4info/lookup.ts";
-import { suggest } from "../../../p4/suggest.ts";
 import type { P4Info } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { METER_COMMANDS } from "./meters.ts";
 import { REPLICATION_COMMANDS } from "./replication.ts";

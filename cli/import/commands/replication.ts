@@ -1,4 +1,4 @@
-import { invalid } from "../../../p4/fleet-error.ts";
+import { invalid } from "../../../base/fleet-error.ts";
 import { byHandle, type Command, type Replica, type SwitchState, wholeIn } from "./switch-state.ts";
 
 const idIn = (word: string | undefined, what: string): number => wholeIn(word, `the ${what}'s id`, 1, 32767);

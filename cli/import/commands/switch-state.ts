@@ -1,5 +1,5 @@
+import { invalid } from "../../../base/fleet-error.ts";
 import type { ActionCall, EntriesConfig, EntryConfig, Rates } from "../../../p4/entries/config.ts";
-import { invalid } from "../../../p4/fleet-error.ts";
 import type { P4Info, Table } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 
 export type Call = Exclude<ActionCall, string>;

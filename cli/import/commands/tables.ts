@@ -1,5 +1,5 @@
+import { invalid } from "../../../base/fleet-error.ts";
 import { hasWritableDefault, isWritable } from "../../../p4/entries/table-entry.ts";
-import { invalid } from "../../../p4/fleet-error.ts";
 import { aliasOf, findObject, idOf } from "../../../p4/p4info/lookup.ts";
 import type { Table } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { readCall, readKey } from "./arguments.ts";

@@ -1,9 +1,9 @@
 import { statSync } from "node:fs";
 import { basename, delimiter, dirname, join, parse, resolve } from "node:path";
+import { invalid } from "../../../base/fleet-error.ts";
+import { isUrl } from "../../../input/source.ts";
+import { BUILTIN_PREFIX } from "../../../p4/builtins.ts";
 import { COMPILER } from "../../../p4/compile.ts";
-import { invalid } from "../../../p4/fleet-error.ts";
-import { BUILTIN_PREFIX } from "../../../p4/library.ts";
-import { isUrl } from "../../input/source.ts";
 import { type Choices, UNNAMED } from "../importer.ts";
 import type { NamedProgram } from "../p4info-of.ts";
 import { inFolder, isFile, sourcesIn } from "./exercise-folder.ts";

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { parseShape } from "../../../controller/resources/parse-shape.ts";
-import { FleetError } from "../../../p4/fleet-error.ts";
-import { isMapping, readDocument } from "../../input/documents.ts";
-import { isCommentKey } from "../../input/json.ts";
+import { FleetError } from "../../../base/fleet-error.ts";
+import { isMapping, readDocument } from "../../../input/documents.ts";
+import { isCommentKey } from "../../../input/json.ts";
+import { parseShape } from "../../../resources/parse-shape.ts";
 import type { Input } from "../importer.ts";
 import { Part } from "../part.ts";
 import type { Mention } from "./project.ts";

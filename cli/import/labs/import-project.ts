@@ -1,12 +1,12 @@
 import { join, resolve } from "node:path";
-import { MOST_SWITCHES } from "../../../bmv2/lab/network.ts";
+import { FleetError, invalid } from "../../../base/fleet-error.ts";
+import { suggest } from "../../../base/suggest.ts";
+import { MAX_SWITCHES } from "../../../bmv2/lab/network.ts";
 import type { Topology } from "../../../bmv2/lab/topology.ts";
+import { readRuntimeFile } from "../../../input/runtime-file.ts";
+import { readSource } from "../../../input/source.ts";
+import { readText } from "../../../input/text.ts";
 import { COMPILER } from "../../../p4/compile.ts";
-import { FleetError, invalid } from "../../../p4/fleet-error.ts";
-import { suggest } from "../../../p4/suggest.ts";
-import { readRuntimeFile } from "../../input/runtime-file.ts";
-import { readSource } from "../../input/source.ts";
-import { readText } from "../../input/text.ts";
 import { parseTopology } from "../../lab/topology-schema.ts";
 import { readCommands } from "../commands/read-commands.ts";
 import { configManifest, type Entries } from "../config-manifest.ts";
@@ -17,13 +17,13 @@ import { namesIn } from "./exercise-folder.ts";
 import type { Mention, Project } from "./project.ts";
 import { functionOn, wiringOf } from "./wiring.ts";
 
-const MOST_LINKS = 2000;
+const MAX_LINKS = 2000;
 const NO_ENTRIES: Entries = { config: {}, locate: () => undefined };
 
 /** Static ARP grows with the square of the hosts, so a topology is measured before anything is worked out. */
 export function checkSize(where: string, switches: number, links: number): void {
-  if (switches <= MOST_SWITCHES && links <= MOST_LINKS) return;
-  throw invalid(`${where}: a topology has at most ${MOST_SWITCHES} switches and ${MOST_LINKS} links; split it`);
+  if (switches <= MAX_SWITCHES && links <= MAX_LINKS) return;
+  throw invalid(`${where}: a topology has at most ${MAX_SWITCHES} switches and ${MAX_LINKS} links; split it`);
 }
 
 /** Opens what a project names, and makes each switch's program an NF on that switch, with its entries. */

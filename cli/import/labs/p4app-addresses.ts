@@ -1,4 +1,4 @@
-import { invalid } from "../../../p4/fleet-error.ts";
+import { invalid } from "../../../base/fleet-error.ts";
 import type { End, Network, Wire } from "./p4utils-network.ts";
 
 /* The ports and addresses that p4-utils gives to a topology. Command files are written against them. */

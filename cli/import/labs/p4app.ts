@@ -1,4 +1,4 @@
-import { suggest } from "../../../p4/suggest.ts";
+import { suggest } from "../../../base/suggest.ts";
 import type { Importer, Input } from "../importer.ts";
 import type { Part } from "../part.ts";
 import { exerciseFolderOf } from "./exercise-folder.ts";

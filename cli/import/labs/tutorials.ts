@@ -1,4 +1,4 @@
-import { compareText } from "../../../controller/resources/resource.ts";
+import { compareText } from "../../../resources/resource.ts";
 import type { Importer, Input, ShellCommand } from "../importer.ts";
 import type { Part } from "../part.ts";
 import { exerciseFolderOf, makeVariable } from "./exercise-folder.ts";

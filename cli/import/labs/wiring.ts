@@ -1,7 +1,7 @@
 import { type CableEnd, formatEnd, joinsSwitches, portsOf, type Topology } from "../../../bmv2/lab/topology.ts";
-import { API_VERSION } from "../../../controller/resources/resource.ts";
-import type { Located } from "../../input/documents.ts";
-import type { Manifest } from "../../input/manifests.ts";
+import type { Located } from "../../../input/documents.ts";
+import type { Manifest } from "../../../input/manifests.ts";
+import { API_VERSION } from "../../../resources/resource.ts";
 import { linkName } from "../../lab/declarations.ts";
 import type { NamedProgram } from "../p4info-of.ts";
 

@@ -1,15 +1,15 @@
-import { ALL } from "../../resources/scheduling-policy.ts";
+import { ALL } from "../../../resources/scheduling-policy.ts";
 import { type Check, type Filter, isOn } from "../framework.ts";
 import { settingsFor } from "../policy/active-policy.ts";
 
 /** Applies the filters that policies name, each to the aggregate of its rule. They move nothing that is placed. */
 export const chosenFrom =
   (find: (name: string) => Filter | undefined): Filter =>
-  (nf, scene) => {
-    const checks = [...scene.policy.keys()].flatMap((scope) =>
-      settingsFor(scene.policy, scope, "filter").flatMap(({ value: name, policy }): Check[] => {
+  (nf, snapshot) => {
+    const checks = [...snapshot.policy.keys()].flatMap((scope) =>
+      settingsFor(snapshot.policy, scope, "filter").flatMap(({ value: name, policy }): Check[] => {
         const missing: Filter = () => () => `needs filter ${name} of policy ${policy}, which no plugin has added`;
-        const check = (find(name) ?? missing)(nf, scene);
+        const check = (find(name) ?? missing)(nf, snapshot);
         return check ? [(target) => (scope === ALL || scope === target.aggregate ? check(target) : undefined)] : [];
       }),
     );

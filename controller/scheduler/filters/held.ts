@@ -1,5 +1,5 @@
-import { byName } from "../../resources/resource.ts";
-import { priorityOf } from "../../resources/service-graph.ts";
+import { byName } from "../../../resources/resource.ts";
+import { priorityOf } from "../../../resources/service-graph.ts";
 import { defineIndex, derive } from "../../state/fleet.ts";
 import { type Filter, isOn } from "../framework.ts";
 

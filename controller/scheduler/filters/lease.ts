@@ -1,10 +1,18 @@
-import { bookedTargets, comingStarts, holdsAt, holdsInForce, holdsOn, isHeldFor, leaseOf } from "../../leases/holds.ts";
-import { createOccupancy, residentsAt } from "../../leases/occupancy.ts";
-import { timesOf } from "../../resources/lease.ts";
-import { formatTime } from "../../resources/resource.ts";
+import { timesOf } from "../../../resources/lease.ts";
+import { formatTime } from "../../../resources/resource.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { REPLACES } from "../../workloads/moves.ts";
-import type { Check, Claim, Filter } from "../framework.ts";
+import { REPLACES } from "../../state/moves.ts";
+import {
+  bookedTargets,
+  comingStarts,
+  holdsAt,
+  holdsInForce,
+  holdsOn,
+  isHeldFor,
+  leaseOf,
+} from "../../state/reservations.ts";
+import type { Check, Filter, NfInfo } from "../framework.ts";
+import { createOccupancy, residentsAt } from "../reservations/occupancy.ts";
 
 /** Keeps an NF that names a reservation inside it, and every other NF out of what leases hold. */
 export const lease: Filter = (nf, { fleet }) => {
@@ -12,7 +20,7 @@ export const lease: Filter = (nf, { fleet }) => {
   return reservation === undefined ? outside(fleet, nf) : inside(fleet, nf, reservation);
 };
 
-function outside(fleet: Fleet, nf: Claim): Check | undefined {
+function outside(fleet: Fleet, nf: NfInfo): Check | undefined {
   const booked = new Set(bookedTargets(fleet));
   if (booked.size === 0) return undefined;
   // A replica that takes over from another must not land where it would have to move again.
@@ -28,7 +36,7 @@ function outside(fleet: Fleet, nf: Claim): Check | undefined {
   };
 }
 
-function inside(fleet: Fleet, nf: Claim, id: string): Check {
+function inside(fleet: Fleet, nf: NfInfo, id: string): Check {
   const own = leaseOf(fleet, nf.resource);
   if (!own) return () => `is outside reservation ${id}, which no lease has`;
   const refusal = `is outside reservation ${id} of lease ${own.metadata.name}`;

@@ -1,6 +1,6 @@
-import { parseSwitchPort } from "../../resources/port.ts";
+import { parseSwitchPort } from "../../../resources/port.ts";
 import { endpointsAt, linksAt, residents } from "../../state/indexes.ts";
-import { modeOf } from "../../steering/sockets.ts";
+import { modeOf } from "../../state/topology.ts";
 import type { Filter } from "../framework.ts";
 
 /** On a Dedicated target an NF has every port to itself, so none may lead straight to another tenant. */

@@ -1,7 +1,5 @@
+import { ROUNDING } from "../../../resources/quantity.ts";
 import { COMMON_RESOURCES, type Filter } from "../framework.ts";
-
-/** Lets ten requests of 100m fill one cpu, though their sum in floating point may be a little more. */
-export const ROUNDING = 1e-9;
 
 /** Keeps an NF off a target that has too little left of something that it needs. */
 export const resources: Filter = ({ needs }) => {

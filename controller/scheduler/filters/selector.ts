@@ -1,4 +1,4 @@
-import { formatRequirement, meets, type Requirement, requirementsOf } from "../../resources/selector.ts";
+import { formatRequirement, meets, type Requirement, requirementsOf } from "../../../resources/selector.ts";
 import type { Filter } from "../framework.ts";
 
 /** Keeps an NF to the targets whose labels its `targetSelector` picks. */

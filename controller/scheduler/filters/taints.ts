@@ -1,4 +1,4 @@
-import { tolerates } from "../../resources/toleration.ts";
+import { tolerates } from "../../../resources/toleration.ts";
 import { type Filter, isOn } from "../framework.ts";
 
 /** Keeps an NF off a target whose hard taints it does not tolerate. NoSchedule spares one that is named or there. */

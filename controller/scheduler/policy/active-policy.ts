@@ -1,8 +1,8 @@
-import { byName } from "../../resources/resource.ts";
-import { ALL, type Rule, raisedFlags } from "../../resources/scheduling-policy.ts";
+import { byName } from "../../../resources/resource.ts";
+import { ALL, type Rule, raisedFlags } from "../../../resources/scheduling-policy.ts";
+import { windowAt } from "../../../resources/time-window.ts";
 import { derive, type Fleet } from "../../state/fleet.ts";
 import { type Setting, settingsOf } from "./settings.ts";
-import { windowAt } from "./time-window.ts";
 
 /** The settings in force, by the tenant or aggregate that their rules name. `policy` is where each is written. */
 export type Policy = ReadonlyMap<string, readonly (Setting & { readonly policy: string })[]>;

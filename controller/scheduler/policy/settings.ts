@@ -1,5 +1,5 @@
-import { type Effect, LOADS } from "../../resources/scheduling-policy.ts";
-import { parseWorkloadType, type WorkloadType } from "../workload-types.ts";
+import { type Effect, LOADS } from "../../../resources/scheduling-policy.ts";
+import { parseWorkloadType, type WorkloadType } from "../../../resources/workload-types.ts";
 
 export type Strategy =
   { readonly name: "FirstFit" } | { readonly name: "Consolidation" | "LoadBalancing"; readonly resource: string };

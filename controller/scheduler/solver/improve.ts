@@ -46,9 +46,9 @@ function chooseRelated(model: Model, { targets }: Solution, count: number, rando
   const { movable, network, meter } = model;
   const pick = <T>(items: readonly T[]): T | undefined => items[Math.floor(random() * items.length)];
   const rivalOf = (piece: Piece) => {
-    const home = at(targets, piece.index);
-    const nearby = pick(at(network.exits, home))?.head;
-    return pick(movable.filter(({ index }) => targets[index] === home || targets[index] === nearby));
+    const backend = at(targets, piece.index);
+    const nearby = pick(at(network.exits, backend))?.head;
+    return pick(movable.filter(({ index }) => targets[index] === backend || targets[index] === nearby));
   };
   const chosen = new Set<Piece>();
   for (let attempt = 0; chosen.size < Math.min(count, movable.length) && attempt < 20 * count; attempt++) {

@@ -1,4 +1,4 @@
-import { tolerates } from "../../resources/toleration.ts";
+import { tolerates } from "../../../resources/toleration.ts";
 import type { Weigher } from "../framework.ts";
 
 /** Prefers the targets with the fewest PreferNoSchedule taints that the NF does not tolerate. */

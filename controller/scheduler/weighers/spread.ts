@@ -1,10 +1,10 @@
-import type { Claim, Host, Weigher } from "../framework.ts";
+import type { NfInfo, TargetInfo, Weigher } from "../framework.ts";
 
 /** Prefers the targets with the fewest replicas of the same Deployment. */
 export const spread: Weigher = (nf) => (nf.group === undefined ? undefined : (target) => -countReplicas(nf, target));
 
 /** Those that are being retired do not count. */
-export function countReplicas({ group }: Claim, target: Host): number {
+export function countReplicas({ group }: NfInfo, target: TargetInfo): number {
   let count = 0;
   for (const other of target.residents) {
     if (other.group === group && !other.resource.metadata.deletionTimestamp) count++;

@@ -1,4 +1,4 @@
-import { invalid } from "../../../p4/fleet-error.ts";
+import { invalid } from "../../../base/fleet-error.ts";
 
 export interface EtcdAddress {
   /** HOST:PORT of each member. */

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { Client, credentials, Metadata, type ServiceError, status } from "@grpc/grpc-js";
-import { FleetError } from "../../../p4/fleet-error.ts";
-import { grpcMethod, type Method } from "../../../p4/grpc-method.ts";
+import { FleetError } from "../../../base/fleet-error.ts";
+import { grpcMethod, type Method } from "../../../base/grpc-method.ts";
 import { type KeyValue, KV } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
 import type { EtcdAddress } from "./address.ts";
 import { endOf } from "./operations.ts";

@@ -1,6 +1,6 @@
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
-import { FleetError, messageOf } from "../../../p4/fleet-error.ts";
-import { inTurn } from "../../../p4/in-turn.ts";
+import { FleetError, messageOf } from "../../../base/fleet-error.ts";
+import { inTurn } from "../../../base/in-turn.ts";
 import { KV, TxnRequestSchema } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
 import { decodeJson, encodeJson } from "../records.ts";
 import { type Header, nextTerm, type Records, requireFormat, type Store, type Writes } from "../store.ts";

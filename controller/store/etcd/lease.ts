@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { FleetError } from "../../../p4/fleet-error.ts";
+import { FleetError } from "../../../base/fleet-error.ts";
 import { Lease as Leases } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
 import type { EtcdClient } from "./client.ts";
 

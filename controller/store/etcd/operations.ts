@@ -9,8 +9,8 @@ export type Operation = MessageInitShape<typeof RequestOpSchema>;
 export type Comparison = MessageInitShape<typeof CompareSchema>;
 
 /* etcd's default limits are 128 operations and 1.5 MiB. These leave room for the fence. */
-const MOST_OPERATIONS = 120;
-const MOST_BYTES = 1 << 20;
+const MAX_OPERATIONS = 120;
+const MAX_BYTES = 1 << 20;
 
 /** The first key after all that start with `prefix`. */
 export const endOf = (prefix: string): Uint8Array => Buffer.concat([Buffer.from(prefix), Buffer.of(0xff)]);
@@ -51,7 +51,7 @@ export function inTransactions(operations: readonly Operation[]): Operation[][] 
   for (const operation of operations) {
     const { key, value } = Object(operation.request?.value) as { key: Uint8Array; value?: Uint8Array };
     const size = key.length + (value?.length ?? 0);
-    if (group.length === MOST_OPERATIONS || (group.length > 0 && bytes + size > MOST_BYTES)) {
+    if (group.length === MAX_OPERATIONS || (group.length > 0 && bytes + size > MAX_BYTES)) {
       groups.push(group);
       [group, bytes] = [[], 0];
     }

@@ -1,10 +1,10 @@
 import { create, fromJson, toJson } from "@bufbuild/protobuf";
+import { FleetError } from "../../../base/fleet-error.ts";
 import { parseBmv2Json } from "../../../bmv2/json/parse.ts";
 import { crashRisks, validatePipeline } from "../../../bmv2/json/validate.ts";
 import { loadPipeline } from "../../../bmv2/switch/p4runtime/pipeline.ts";
 import { Refusal } from "../../../bmv2/switch/p4runtime/refusal.ts";
-import { FleetError } from "../../../p4/fleet-error.ts";
-import { builtinProgram, fabricProgram } from "../../../p4/library.ts";
+import { builtinProgram, fabricProgram } from "../../../p4/builtins.ts";
 import { idOf } from "../../../p4/p4info/lookup.ts";
 import type { Program } from "../../../p4/program.ts";
 import { MatchField_MatchType as MatchType, P4InfoSchema } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";

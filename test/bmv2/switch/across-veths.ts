@@ -2,8 +2,8 @@
 import { execFileSync } from "node:child_process";
 import { openInterfaces } from "../../../bmv2/switch/linux/interfaces.ts";
 import { runSwitch } from "../../../cli/commands/switch.ts";
+import { builtinProgram } from "../../../p4/builtins.ts";
 import { toHex } from "../../../p4/bytes.ts";
-import { builtinProgram } from "../../../p4/library.ts";
 import { bytes, connect, createInbox } from "./rig.ts";
 
 const MACS = "020000000002020000000001";

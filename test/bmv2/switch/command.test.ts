@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { startLocalSwitch } from "../../../bmv2/lab/local-switch.ts";
 import { runSwitch } from "../../../cli/commands/switch.ts";
-import { builtinProgram } from "../../../p4/library.ts";
+import { builtinProgram } from "../../../p4/builtins.ts";
 import { connect } from "./rig.ts";
 
 const script = (name) => ["--import", "tsx", fileURLToPath(new URL(name, import.meta.url))];

@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test } from "vitest";
 import { availableSwitchKinds } from "../../../bmv2/lab/local-switch.ts";
-import { builtinProgram } from "../../../p4/library.ts";
+import { builtinProgram } from "../../../p4/builtins.ts";
 import {
   SetForwardingPipelineConfigRequest_Action as Action,
   Update_Type as Change,

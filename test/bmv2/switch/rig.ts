@@ -3,13 +3,13 @@ import { readFileSync } from "node:fs";
 import { promisify } from "node:util";
 import { fromBinary } from "@bufbuild/protobuf";
 import { Client, credentials, status } from "@grpc/grpc-js";
+import { grpcMethod } from "../../../base/grpc-method.ts";
+import { packagePath } from "../../../base/package-path.ts";
 import { type SwitchKind, startLocalSwitch } from "../../../bmv2/lab/local-switch.ts";
 import { toHex } from "../../../p4/bytes.ts";
 import type { EntriesConfig } from "../../../p4/entries/config.ts";
 import { encodeEntries } from "../../../p4/entries/encode.ts";
-import { grpcMethod } from "../../../p4/grpc-method.ts";
 import { readP4Info } from "../../../p4/p4info/read.ts";
-import { packagePath } from "../../../p4/package-path.ts";
 import type { Program } from "../../../p4/program.ts";
 import { StatusSchema } from "../../../proto/gen/google/rpc/status_pb.ts";
 import {

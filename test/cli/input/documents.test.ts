@@ -1,9 +1,9 @@
 import { truncateSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { readDocuments } from "../../../cli/input/documents.ts";
-import { MOST_DEPTH, MOST_FILE_BYTES, MOST_TEXT_BYTES, MOST_YAML_TOKENS } from "../../../cli/input/limits.ts";
-import { readSource } from "../../../cli/input/source.ts";
+import { readDocuments } from "../../../input/documents.ts";
+import { MAX_DEPTH, MAX_FILE_BYTES, MAX_TEXT_BYTES, MAX_YAML_TOKENS } from "../../../input/limits.ts";
+import { readSource } from "../../../input/source.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 
 const read = (content) => readDocuments(Buffer.from(content), "f");
@@ -95,8 +95,8 @@ describe("limits", () => {
     ["block lists", (depth) => `${"- ".repeat(depth)}1`],
     ["aliases", (depth) => `a0: &a0 1\n${lines(depth - 1, (at) => `a${at + 1}: &a${at + 1} [*a${at}]`)}`],
   ])("%s nest to the limit, and no further", (_, nested) => {
-    expect(read(nested(MOST_DEPTH))).toHaveLength(1);
-    for (const depth of [MOST_DEPTH + 1, 2000]) expect(() => read(nested(depth))).toThrow(/nests more than 64/);
+    expect(read(nested(MAX_DEPTH))).toHaveLength(1);
+    for (const depth of [MAX_DEPTH + 1, 2000]) expect(() => read(nested(depth))).toThrow(/nests more than 64/);
   });
 
   test("nesting that would overflow the parser's stack is refused", () => {
@@ -111,10 +111,10 @@ describe("limits", () => {
   });
 
   test("a file past a limit of size is refused", async () => {
-    expect(() => readDocuments(new Uint8Array(MOST_TEXT_BYTES + 1), "f")).toThrow(/f is over 64 MB/);
-    expect(() => read(`a: [${"1,".repeat(MOST_YAML_TOKENS / 2)}]`)).toThrow(/at most 4000000 words/);
+    expect(() => readDocuments(new Uint8Array(MAX_TEXT_BYTES + 1), "f")).toThrow(/f is over 64 MB/);
+    expect(() => read(`a: [${"1,".repeat(MAX_YAML_TOKENS / 2)}]`)).toThrow(/at most 4000000 words/);
     const file = join(scratchFolder({ sparse: "" }), "sparse");
-    truncateSync(file, MOST_FILE_BYTES + 1);
+    truncateSync(file, MAX_FILE_BYTES + 1);
     await expect(readSource(file)).rejects.toThrow(/is over 200 MB/);
   });
 

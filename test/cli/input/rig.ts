@@ -1,9 +1,9 @@
 import { chmodSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished, vi } from "vitest";
-import { loadManifests } from "../../../cli/input/manifests.ts";
-import { plan } from "../../../controller/plan/plan.ts";
-import { packagePath } from "../../../p4/package-path.ts";
+import { packagePath } from "../../../base/package-path.ts";
+import { plan } from "../../../controller/engine/plan/plan.ts";
+import { loadManifests } from "../../../input/manifests.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 
 const pathOf = (name, ending) =>

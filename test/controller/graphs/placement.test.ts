@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { parseBandwidth } from "../../../controller/resources/quantity.ts";
 import { residents } from "../../../controller/state/indexes.ts";
+import { parseBandwidth } from "../../../resources/quantity.ts";
 import { manifest, nf } from "../../support/manifests.ts";
 import { policy, rule } from "../scheduler/rig.ts";
 import { at } from "../workloads/rig.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { isCurrentlyTrue } from "../../../controller/resources/conditions.ts";
+import { isCurrentlyTrue } from "../../../resources/conditions.ts";
 import { seeded } from "../../bmv2/switch/seeded.ts";
 import { SimulatedFleet } from "../steering/simulated-fleet.ts";
 import { endpoint, graph, wire } from "./rig.ts";

@@ -1,4 +1,4 @@
-import { conditionOf, isCurrentlyTrue } from "../../../controller/resources/conditions.ts";
+import { conditionOf, isCurrentlyTrue } from "../../../resources/conditions.ts";
 import { manifest } from "../../support/manifests.ts";
 import { SchedulerRig } from "../scheduler/rig.ts";
 

@@ -1,14 +1,14 @@
 import { ok } from "node:assert/strict";
-import { conditionOf, isTrue } from "../../../controller/resources/conditions.ts";
-import { boundsOf } from "../../../controller/resources/deployment.ts";
-import { timesOf } from "../../../controller/resources/lease.ts";
-import type { NetworkFunction } from "../../../controller/resources/network-function.ts";
+import { isServing } from "../../../controller/reconcilers/steering/serving.ts";
 import type { Fleet } from "../../../controller/state/fleet.ts";
 import { replicasOf } from "../../../controller/state/functions.ts";
 import { residents } from "../../../controller/state/indexes.ts";
+import { hasToMove } from "../../../controller/state/moves.ts";
 import { childrenOf } from "../../../controller/state/owners.ts";
-import { isServing } from "../../../controller/steering/serving.ts";
-import { hasToMove } from "../../../controller/workloads/moves.ts";
+import { conditionOf, isTrue } from "../../../resources/conditions.ts";
+import { boundsOf } from "../../../resources/deployment.ts";
+import { timesOf } from "../../../resources/lease.ts";
+import type { NetworkFunction } from "../../../resources/network-function.ts";
 import type { Rig } from "../workloads/rig.ts";
 
 /* These read the stored resources, and do their own arithmetic. */

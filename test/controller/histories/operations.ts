@@ -1,10 +1,10 @@
-import { applyEdit } from "../../../controller/admission/edit.ts";
-import { remove } from "../../../controller/admission/remove.ts";
-import { fails, HOLDS, withCondition, withStatus } from "../../../controller/resources/conditions.ts";
-import type { Edit } from "../../../controller/resources/edit.ts";
-import { KINDS, type KindName } from "../../../controller/resources/kinds.ts";
-import { formatTime } from "../../../controller/resources/resource.ts";
+import { applyEdit } from "../../../controller/engine/admission/edit.ts";
+import { remove } from "../../../controller/engine/admission/remove.ts";
 import { LOST } from "../../../controller/state/topology.ts";
+import { fails, HOLDS, withCondition, withStatus } from "../../../resources/conditions.ts";
+import type { Edit } from "../../../resources/edit.ts";
+import { KINDS, type KindName } from "../../../resources/kinds.ts";
+import { formatTime } from "../../../resources/resource.ts";
 import { manifest, nf } from "../../support/manifests.ts";
 import { hosts, slots } from "../leases/manifests.ts";
 import { deployment, Rig, rolling } from "../workloads/rig.ts";

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { leaseEndOf } from "../../../controller/leases/lease-end.ts";
-import { conditionOf } from "../../../controller/resources/conditions.ts";
-import { desiredState } from "../../../controller/steering/assignment.ts";
+import { desiredState } from "../../../controller/reconcilers/steering/assignment.ts";
+import { leaseEndOf } from "../../../controller/state/reservations.ts";
+import { conditionOf } from "../../../resources/conditions.ts";
 import { manifest, nf } from "../../support/manifests.ts";
 import { at, deployment, Rig } from "../workloads/rig.ts";
 import { hosts, lease, slots } from "./manifests.ts";

@@ -1,11 +1,11 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { loadManifests } from "../../../cli/input/manifests.ts";
+import { packagePath } from "../../../base/package-path.ts";
 import { formatPlan } from "../../../cli/print/plan.ts";
-import type { Plan } from "../../../controller/plan/outcome.ts";
-import { plan } from "../../../controller/plan/plan.ts";
+import type { Plan } from "../../../controller/engine/plan/outcome.ts";
+import { plan } from "../../../controller/engine/plan/plan.ts";
 import { loadPlugins } from "../../../controller/scheduler/plugins.ts";
-import { packagePath } from "../../../p4/package-path.ts";
+import { loadManifests } from "../../../input/manifests.ts";
 import { manifest, nf } from "../../support/manifests.ts";
 
 interface Case {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { formatPlan } from "../../../cli/print/plan.ts";
-import { dryRun } from "../../../controller/plan/dry-run.ts";
+import { dryRun } from "../../../controller/engine/plan/dry-run.ts";
 import { manifest, nf } from "../../support/manifests.ts";
 import { chain, GraphRig, graph } from "../graphs/rig.ts";
 import { deployment } from "../workloads/rig.ts";

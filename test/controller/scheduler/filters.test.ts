@@ -1,12 +1,12 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { formatExplanation } from "../../../cli/print/explanation.ts";
-import { createEngine } from "../../../controller/reconcile/engine.ts";
-import { OBEDIENT_SWITCHES } from "../../../controller/reconcile/reconciler.ts";
-import { fails } from "../../../controller/resources/conditions.ts";
+import { createEngine } from "../../../controller/engine/engine.ts";
+import { OBEDIENT_SWITCHES } from "../../../controller/reconcilers/reconciler.ts";
 import { explain } from "../../../controller/scheduler/explain.ts";
 import { residents } from "../../../controller/state/indexes.ts";
-import { MOST_SLOTS } from "../../../p4/fabric/layout.ts";
+import { MAX_SLOTS } from "../../../p4/fabric/layout.ts";
+import { fails } from "../../../resources/conditions.ts";
 import { manifest, nf } from "../../support/manifests.ts";
 import { deployment } from "../workloads/rig.ts";
 import { SchedulerRig, wanting } from "./rig.ts";
@@ -99,8 +99,8 @@ describe("filters", () => {
 
   test("never give out more slots than the fabric has", async () => {
     const rig = new SchedulerRig({ s1: 1000 });
-    await rig.apply(...many(MOST_SLOTS + 1));
-    expect(rig.fleet.lookup(residents, "s1")).toHaveLength(MOST_SLOTS);
+    await rig.apply(...many(MAX_SLOTS + 1));
+    expect(rig.fleet.lookup(residents, "s1")).toHaveLength(MAX_SLOTS);
   });
 
   test("give a Dedicated target to one NF, which needs it, asks for it or fits nothing else", async () => {

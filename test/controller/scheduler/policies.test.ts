@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { explain } from "../../../controller/scheduler/explain.ts";
 import { loadPlugins } from "../../../controller/scheduler/plugins.ts";
-import { windowAt } from "../../../controller/scheduler/policy/time-window.ts";
+import { windowAt } from "../../../resources/time-window.ts";
 import { nf } from "../../support/manifests.ts";
 import { deployment } from "../workloads/rig.ts";
 import { policy, rule, SchedulerRig, typed, wanting } from "./rig.ts";

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
-import { conditionOf, withStatus } from "../../../controller/resources/conditions.ts";
-import type { P4TargetStatus } from "../../../controller/resources/p4-target.ts";
+import { packagePath } from "../../../base/package-path.ts";
 import { readP4Info } from "../../../p4/p4info/read.ts";
-import { packagePath } from "../../../p4/package-path.ts";
 import { digestOf, packProgram } from "../../../p4/program.ts";
+import { conditionOf, withStatus } from "../../../resources/conditions.ts";
+import type { P4TargetStatus } from "../../../resources/p4-target.ts";
 import { manifest, nf } from "../../support/manifests.ts";
 import { Rig } from "../workloads/rig.ts";
 

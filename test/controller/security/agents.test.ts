@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
-import { clientOf, connectTo, list } from "../../../cli/client.ts";
 import { inspect } from "../../../cli/inspect.ts";
+import { clientOf, connectTo, list } from "../../../client/rpc.ts";
 import { AgentService, Health_State } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { issue, startLoneController } from "../../support/lone-controller.ts";
 import { endpoint, nf, rule } from "../../support/manifests.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Credentials } from "../../../controller/security/credentials.ts";
+import { Credentials } from "../../../controller/server/security/credentials.ts";
 
 test("a token that is read from the store while it replaces another can still be revoked", async () => {
   const records = new Map();

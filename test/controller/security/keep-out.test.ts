@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { clientOf } from "../../../cli/client.ts";
-import { tokenService } from "../../../controller/api/token-service.ts";
-import { Credentials } from "../../../controller/security/credentials.ts";
+import { clientOf } from "../../../client/rpc.ts";
+import { tokenService } from "../../../controller/server/api/token-service.ts";
+import { Credentials } from "../../../controller/server/security/credentials.ts";
 import { AgentService } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { TokenService } from "../../../proto/gen/p4fleet/v1/token_pb.ts";
 import { startFleet } from "../../support/live-fleet.ts";

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { connectTo, list } from "../../../cli/client.ts";
-import { Pacer } from "../../../controller/security/pacer.ts";
+import { connectTo, list } from "../../../client/rpc.ts";
+import { RateLimiter } from "../../../controller/server/security/rate-limiter.ts";
 import { issue, startLoneController, submitting } from "../../support/lone-controller.ts";
 import { nf } from "../../support/manifests.ts";
 
@@ -15,27 +15,27 @@ const busyFor = (ms) => async () => {
 const SMALL_SHARE = 0.01;
 
 test("calls that come together take no more than their token's share, and none is refused", async () => {
-  const [pacer, call, startMs] = [new Pacer(0.05), callBy("tenant"), performance.now()];
-  await Promise.all(Array.from({ length: 6 }, () => pacer.run(call, busyFor(50))));
+  const [rateLimiter, call, startMs] = [new RateLimiter(0.05), callBy("tenant"), performance.now()];
+  await Promise.all(Array.from({ length: 6 }, () => rateLimiter.run(call, busyFor(50))));
   // Of the 250 ms before the last one starts, 200 are the burst.
   expect(performance.now() - startMs).toBeGreaterThan(50 / 0.05);
 });
 
 test("a token in debt holds up nobody else, and its call is dropped when it hangs up", async () => {
-  const [pacer, hangUp] = [new Pacer(SMALL_SHARE), new AbortController()];
+  const [rateLimiter, hangUp] = [new RateLimiter(SMALL_SHARE), new AbortController()];
   const [red, admin] = [callBy("tenant", hangUp.signal), callBy("admin")];
-  for (const call of [red, admin]) await pacer.run(call, busyFor(200));
+  for (const call of [red, admin]) await rateLimiter.run(call, busyFor(200));
   const ran = [];
-  const waiting = pacer.run(red, async () => ran.push("red"));
-  await pacer.run(callBy("tenant"), async () => ran.push("blue"));
-  await pacer.run(admin, async () => ran.push("admin"));
+  const waiting = rateLimiter.run(red, async () => ran.push("red"));
+  await rateLimiter.run(callBy("tenant"), async () => ran.push("blue"));
+  await rateLimiter.run(admin, async () => ran.push("admin"));
   hangUp.abort();
   await expect(waiting).rejects.toMatchObject({ code: "deadline_exceeded" });
   expect(ran).toEqual(["blue", "admin"]);
 });
 
 test("tenants' dry runs go one at a time and in turns, and an admin's does not wait for them", async () => {
-  const [pacer, red, blue] = [new Pacer(1), callBy("tenant"), callBy("tenant")];
+  const [rateLimiter, red, blue] = [new RateLimiter(1), callBy("tenant"), callBy("tenant")];
   const log = [];
   const logging = (name) => async () => {
     log.push(`${name} starts`);
@@ -43,8 +43,8 @@ test("tenants' dry runs go one at a time and in turns, and an admin's does not w
     log.push(`${name} ends`);
     if (name === "red") throw new Error("refused");
   };
-  const runs = [red, red, blue].map((call) => pacer.dryRun(call, logging(call === red ? "red" : "blue")));
-  await pacer.dryRun(callBy("admin"), async () => expect(log).not.toContain("red ends"));
+  const runs = [red, red, blue].map((call) => rateLimiter.dryRun(call, logging(call === red ? "red" : "blue")));
+  await rateLimiter.dryRun(callBy("admin"), async () => expect(log).not.toContain("red ends"));
   await Promise.allSettled(runs);
   expect(log).toEqual(["red", "blue", "red"].flatMap((name) => [`${name} starts`, `${name} ends`]));
 });

@@ -1,7 +1,7 @@
 import { expect, test, vi } from "vitest";
-import { apply } from "../../../controller/admission/apply.ts";
-import { applyEdit } from "../../../controller/admission/edit.ts";
-import { referenceTo } from "../../../controller/resources/resource.ts";
+import { apply } from "../../../controller/engine/admission/apply.ts";
+import { applyEdit } from "../../../controller/engine/admission/edit.ts";
+import { referenceTo } from "../../../resources/resource.ts";
 import { deployment, manifest, nf } from "../../support/manifests.ts";
 import { SimulatedFleet } from "../steering/simulated-fleet.ts";
 

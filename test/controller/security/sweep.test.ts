@@ -1,12 +1,12 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { clientOf, connectTo, list } from "../../../cli/client.ts";
-import { KIND_NAMES } from "../../../controller/resources/kinds.ts";
+import { clientOf, connectTo, list } from "../../../client/rpc.ts";
 import { AgentService } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { BackupService } from "../../../proto/gen/p4fleet/v1/backup_pb.ts";
 import { FleetService } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { TokenService } from "../../../proto/gen/p4fleet/v1/token_pb.ts";
+import { KIND_NAMES } from "../../../resources/kinds.ts";
 import { startFleet } from "../../support/live-fleet.ts";
 import { issue, submitting } from "../../support/lone-controller.ts";
 import { chain, denyPort, deployment, endpoint, manifest, nf, rule } from "../../support/manifests.ts";

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { connectTo, list } from "../../../cli/client.ts";
 import { inspect } from "../../../cli/inspect.ts";
-import { builtinProgram } from "../../../p4/library.ts";
+import { connectTo, list } from "../../../client/rpc.ts";
+import { builtinProgram } from "../../../p4/builtins.ts";
 import { digestOf, packProgram } from "../../../p4/program.ts";
 import { frame } from "../../support/frames.ts";
 import { p4fleet, startFleet } from "../../support/live-fleet.ts";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { isCurrentlyTrue } from "../../../controller/resources/conditions.ts";
+import { isCurrentlyTrue } from "../../../resources/conditions.ts";
 import { chain, deployment, endpoint, link, manifest, nf, rule } from "../../support/manifests.ts";
 import { SimulatedFleet } from "./simulated-fleet.ts";
 

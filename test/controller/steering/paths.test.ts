@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { withStatus } from "../../../controller/resources/conditions.ts";
-import { findPath } from "../../../controller/steering/paths.ts";
+import { findPath } from "../../../controller/routing/router.ts";
+import { withStatus } from "../../../resources/conditions.ts";
 import { SimulatedFleet } from "./simulated-fleet.ts";
 
 /** From `a` to `z`: straight over l0, by `m` over l1 and l2, or by `n` over l3 and l4. */

@@ -1,8 +1,8 @@
 import { create } from "@bufbuild/protobuf";
-import { apply } from "../../../controller/admission/apply.ts";
-import { Dispatch } from "../../../controller/agents/dispatch.ts";
-import { acceptReport } from "../../../controller/health/target.ts";
-import { createEngine } from "../../../controller/reconcile/engine.ts";
+import { apply } from "../../../controller/engine/admission/apply.ts";
+import { createEngine } from "../../../controller/engine/engine.ts";
+import { acceptReport } from "../../../controller/reconcilers/health/target.ts";
+import { Dispatch } from "../../../controller/server/agents/dispatch.ts";
 import { Fleet } from "../../../controller/state/fleet.ts";
 import { Health_State, ReportRequestSchema } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { link } from "../../support/manifests.ts";

@@ -3,7 +3,7 @@ import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { backUp, readBackup, restore } from "../../../controller/store/backup.ts";
 import { EtcdClient } from "../../../controller/store/etcd/client.ts";
 import { put } from "../../../controller/store/etcd/operations.ts";
-import { openHome } from "../../../controller/store/open.ts";
+import { openBackend } from "../../../controller/store/open.ts";
 import { digestOf } from "../../../p4/program.ts";
 import { KV } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
 import { ETCD_NOTE, hasEtcd, startEtcd } from "../../support/etcd.ts";
@@ -20,15 +20,15 @@ beforeAll(async () => {
 function placeIn(sort) {
   const [folder, prefix] = [scratchFolder(), `/${randomUUID()}/`];
   const open = async (members = etcd.members) => {
-    const home = await openHome(folder, sort === "etcd" ? { members, prefix } : undefined);
-    onTestFinished(() => home.close());
-    return home;
+    const backend = await openBackend(folder, sort === "etcd" ? { members, prefix } : undefined);
+    onTestFinished(() => backend.close());
+    return backend;
   };
   const lead = async (members) => {
-    const home = await open(members);
-    let store = await home.lead();
-    while (!store) store = await home.lead();
-    return { home, store, ...(await store.load()) };
+    const backend = await open(members);
+    let store = await backend.lead();
+    while (!store) store = await backend.lead();
+    return { backend, store, ...(await store.load()) };
   };
   return { open, lead, prefix };
 }
@@ -51,7 +51,7 @@ for (const sort of ["LMDB", "etcd"]) {
         { revision: 7 },
       );
       await first.store.commit(new Map([["a", undefined]]));
-      await first.home.close();
+      await first.backend.close();
 
       const second = await place.lead();
       expect(second).toMatchObject({ revision: 7, store: { id: first.store.id, epoch: first.store.epoch + 1 } });
@@ -73,10 +73,10 @@ for (const sort of ["LMDB", "etcd"]) {
     });
 
     test("gives a key that two introduce to the first", async () => {
-      const home = await placeIn(sort).open();
-      const answers = await Promise.all([1, 2].map((value) => home.introduce("certificate", json(value))));
+      const backend = await placeIn(sort).open();
+      const answers = await Promise.all([1, 2].map((value) => backend.introduce("certificate", json(value))));
       expect(digestOf(answers[0])).toBe(digestOf(answers[1]));
-      expect(digests(await home.read("cert"))).toEqual({ certificate: digestOf(answers[0]) });
+      expect(digests(await backend.read("cert"))).toEqual({ certificate: digestOf(answers[0]) });
     });
 
     test("is restored whole from a backup of LMDB, and backs up to the same", async () => {
@@ -86,11 +86,11 @@ for (const sort of ["LMDB", "etcd"]) {
       const backup = await readBackup(await backUp(source.store), "b");
 
       const place = placeIn(sort);
-      const { store, home } = await place.lead();
+      const { store, backend } = await place.lead();
       await store.commit(new Map([["resource/old", json(0)]]));
       await expect(restore(store, backup, false, 5000_000)).rejects.toThrow(/--overwrite/);
       await restore(store, backup, true, 5000_000);
-      await home.close();
+      await backend.close();
 
       const again = await readBackup(await backUp((await place.lead()).store), "b");
       expect(again).toMatchObject({ id: source.store.id, revision: 42, epoch: 5001 });
@@ -100,8 +100,8 @@ for (const sort of ["LMDB", "etcd"]) {
 }
 
 test("LMDB refuses a leader that another has followed, and all of a commit with a key that it cannot hold", async () => {
-  const { home, store: first } = await placeIn("LMDB").lead();
-  const second = await home.lead();
+  const { backend, store: first } = await placeIn("LMDB").lead();
+  const second = await backend.lead();
   await expect(first.commit(many(1, "x"), { revision: 9 })).rejects.toThrow(/another controller has taken over/);
   expect(first.lost.aborted).toBe(true);
   await expect(second.commit(many(1, "x").set("k".repeat(3000), json(1)))).rejects.toThrow(/too long/);
@@ -127,8 +127,8 @@ describe.skipIf(!hasEtcd)(`a leader in etcd${ETCD_NOTE}`, () => {
     async ([, mark, outcome], { onTestFinished }) => {
       const relay = await startTcpRelay(etcd.members[0]);
       const address = { members: etcd.members, prefix: `/${randomUUID()}/` };
-      const homes = [await openHome("", { ...address, members: [relay.address] }), await openHome("", address)];
-      onTestFinished(() => Promise.all(homes.map((home) => home.close())).then(relay.stop));
+      const homes = [await openBackend("", { ...address, members: [relay.address] }), await openBackend("", address)];
+      onTestFinished(() => Promise.all(homes.map((backend) => backend.close())).then(relay.stop));
       const first = await homes[0].lead();
       await first.commit(many(400, "old"));
       expect(await homes[1].lead()).toBeUndefined();

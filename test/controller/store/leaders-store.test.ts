@@ -1,9 +1,9 @@
 import { promisify } from "node:util";
 import { Server, ServerCredentials, status } from "@grpc/grpc-js";
 import { expect, onTestFinished, test } from "vitest";
+import { grpcMethod } from "../../../base/grpc-method.ts";
 import { EtcdClient } from "../../../controller/store/etcd/client.ts";
 import { LeadersStore } from "../../../controller/store/etcd/leaders-store.ts";
-import { grpcMethod } from "../../../p4/grpc-method.ts";
 import { KV } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
 
 const BUSY = { code: status.RESOURCE_EXHAUSTED, details: "etcdserver: too many requests" };

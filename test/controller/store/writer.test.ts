@@ -1,12 +1,12 @@
 import { pino } from "pino";
 import { expect, onTestFinished, test } from "vitest";
-import { apply } from "../../../controller/admission/apply.ts";
-import { remove } from "../../../controller/admission/remove.ts";
-import { Dispatch } from "../../../controller/agents/dispatch.ts";
+import { apply } from "../../../controller/engine/admission/apply.ts";
+import { remove } from "../../../controller/engine/admission/remove.ts";
+import { Dispatch } from "../../../controller/server/agents/dispatch.ts";
+import { Writer } from "../../../controller/server/writer.ts";
 import { Fleet } from "../../../controller/state/fleet.ts";
-import { Ledger } from "../../../controller/store/ledger.ts";
-import { Writer } from "../../../controller/writer.ts";
-import { builtinProgram } from "../../../p4/library.ts";
+import { WatchCache } from "../../../controller/store/watch-cache.ts";
+import { builtinProgram } from "../../../p4/builtins.ts";
 import { digestOf, packProgram } from "../../../p4/program.ts";
 import { endpoint, nf } from "../../support/manifests.ts";
 
@@ -22,8 +22,8 @@ function startWriter() {
       for (const [key, value] of writes) disk.records[value ? "set" : "delete"](key, value);
     },
   };
-  const [fleet, ledger] = [new Fleet(0, [], 1), new Ledger(store, 1, new Map())];
-  const writer = new Writer(fleet, ledger, new Dispatch(fleet, store), {
+  const [fleet, watchCache] = [new Fleet(0, [], 1), new WatchCache(store, 1, new Map())];
+  const writer = new Writer(fleet, watchCache, new Dispatch(fleet, store), {
     log: pino({ level: "silent" }),
     now: Date.now,
   });

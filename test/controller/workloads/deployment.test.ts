@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { fail } from "../../../controller/health/evict.ts";
-import { conditionOf, isCurrentlyTrue } from "../../../controller/resources/conditions.ts";
-import { revisionOf } from "../../../controller/resources/deployment.ts";
-import { historyOf } from "../../../controller/workloads/revisions.ts";
+import { fail } from "../../../controller/reconcilers/health/evict.ts";
+import { historyOf } from "../../../controller/reconcilers/workloads/revisions.ts";
+import { conditionOf, isCurrentlyTrue } from "../../../resources/conditions.ts";
+import { revisionOf } from "../../../resources/deployment.ts";
 import { manifest, nf } from "../../support/manifests.ts";
 import { deployment, Rig, rolling } from "./rig.ts";
 

@@ -1,16 +1,16 @@
-import { apply } from "../../../controller/admission/apply.ts";
-import { applyEdit } from "../../../controller/admission/edit.ts";
-import { remove } from "../../../controller/admission/remove.ts";
-import { createEngine, type Engine } from "../../../controller/reconcile/engine.ts";
-import type { Switches } from "../../../controller/reconcile/reconciler.ts";
-import { fails, HOLDS, type Verdict, withCondition, withStatus } from "../../../controller/resources/conditions.ts";
-import type { Edit } from "../../../controller/resources/edit.ts";
-import { KINDS, type KindName, type ResourceOf } from "../../../controller/resources/kinds.ts";
-import type { NetworkFunction } from "../../../controller/resources/network-function.ts";
+import { apply } from "../../../controller/engine/admission/apply.ts";
+import { applyEdit } from "../../../controller/engine/admission/edit.ts";
+import { remove } from "../../../controller/engine/admission/remove.ts";
+import { createEngine, type Engine } from "../../../controller/engine/engine.ts";
+import type { Switches } from "../../../controller/reconcilers/reconciler.ts";
 import { Fleet } from "../../../controller/state/fleet.ts";
 import { replicasOf } from "../../../controller/state/functions.ts";
 import { residents } from "../../../controller/state/indexes.ts";
 import { LOST } from "../../../controller/state/topology.ts";
+import { fails, HOLDS, type Verdict, withCondition, withStatus } from "../../../resources/conditions.ts";
+import type { Edit } from "../../../resources/edit.ts";
+import { KINDS, type KindName, type ResourceOf } from "../../../resources/kinds.ts";
+import type { NetworkFunction } from "../../../resources/network-function.ts";
 import { manifest } from "../../support/manifests.ts";
 
 /** A time of day on the day of the tests. */
@@ -35,7 +35,7 @@ export const rolling = (maxSurge: number | string, maxUnavailable: number | stri
 type TargetOptions = { readonly labels?: Record<string, string> } & Record<string, unknown>;
 
 const SWITCHES = "the switches";
-const MOST_ROUNDS = 500;
+const MAX_ROUNDS = 500;
 
 /** A controller's decisions, with a clock and switches that move only when the test says so. */
 export class Rig {
@@ -106,7 +106,7 @@ export class Rig {
 
   /** Does all that can be done without a word from the switches. */
   async decide(): Promise<void> {
-    for (let round = 0; round < MOST_ROUNDS; round++) {
+    for (let round = 0; round < MAX_ROUNDS; round++) {
       this.#engine.reconcile();
       this.onCommit();
       if (!this.#engine.needsScheduling()) return;
@@ -125,7 +125,7 @@ export class Rig {
   async settle(): Promise<void> {
     await this.decide();
     for (let round = 0; this.#held !== this.fleet.revision; round++) {
-      if (round === MOST_ROUNDS) throw new Error("the fleet does not settle");
+      if (round === MAX_ROUNDS) throw new Error("the fleet does not settle");
       await this.step();
     }
   }

@@ -1,8 +1,8 @@
 /* Planned changes to a service under traffic. The tests assert on their outcomes, and bench/hitless.ts prints them. */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Inspection } from "../../../controller/api/inspect.ts";
-import { isCurrentlyTrue } from "../../../controller/resources/conditions.ts";
-import { isServing } from "../../../controller/steering/serving.ts";
+import { isServing } from "../../../controller/reconcilers/steering/serving.ts";
+import type { Inspection } from "../../../controller/server/api/inspect.ts";
+import { isCurrentlyTrue } from "../../../resources/conditions.ts";
 import type { Tally } from "./traffic.ts";
 import type { Manifest, TrafficLab } from "./traffic-lab.ts";
 

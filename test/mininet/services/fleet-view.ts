@@ -1,6 +1,6 @@
 import { EventEmitter, once } from "node:events";
-import type { FleetClient } from "../../../cli/client.ts";
-import type { AnyResource, ResourceOf } from "../../../controller/resources/kinds.ts";
+import type { FleetClient } from "../../../client/rpc.ts";
+import type { AnyResource, ResourceOf } from "../../../resources/kinds.ts";
 
 const WATCHED = ["P4Target", "Link", "NetworkFunction", "NetworkFunctionDeployment", "FlowRule"] as const;
 const PATIENCE_MS = 90_000;

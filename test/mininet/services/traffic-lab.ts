@@ -1,9 +1,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { SwitchKind } from "../../../bmv2/lab/local-switch.ts";
-import { connect, type FleetClient } from "../../../cli/client.ts";
 import type { WrittenTopology } from "../../../cli/lab/topology-schema.ts";
-import type { Edit } from "../../../controller/resources/edit.ts";
+import { connect, type FleetClient } from "../../../client/rpc.ts";
+import type { Edit } from "../../../resources/edit.ts";
 import { createLabDriver, type LabDriver } from "../lab-driver.ts";
 import { type FleetView, watchFleet } from "./fleet-view.ts";
 import { openTraffic, type Pacing, type Traffic } from "./traffic.ts";

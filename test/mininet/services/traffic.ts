@@ -1,8 +1,8 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
+import { packagePath } from "../../../base/package-path.ts";
 import { toolEnvironment } from "../../../bmv2/lab/run-tool.ts";
 import type { LabStatus } from "../../../cli/lab/status.ts";
-import { packagePath } from "../../../p4/package-path.ts";
 
 export const PACKETS_PER_SECOND = 500;
 const PEER = packagePath("test", "mininet", "services", "udp-peer.mjs");

@@ -1,0 +1,96 @@
+import { loadManifests } from "../input/manifests.ts";
+import type { KindName, ResourceOf } from "../resources/kinds.ts";
+import { DEFAULT_NAMESPACE, type Labels } from "../resources/resource.ts";
+import { findAccess } from "./find-access.ts";
+import { follow } from "./follow.ts";
+import { connectTo, list, resultsOf } from "./rpc.ts";
+import { waitUntilInEffect } from "./waiting.ts";
+
+/* The package's one export. All that is here must keep working in every later release. */
+
+export type Kind = KindName;
+export type Resource<K extends Kind = Kind> = ResourceOf<K>;
+
+/** Fields that have defaults may be left out, and the controller checks the rest. */
+type Written<T> = T extends readonly (infer Item)[]
+  ? readonly Written<Item>[]
+  : T extends object
+    ? { readonly [K in keyof T]?: Written<T[K]> }
+    : T;
+
+export type Manifest = {
+  [K in Exclude<Kind, "Event">]: {
+    readonly apiVersion: "p4fleet/v1";
+    readonly kind: K;
+    readonly metadata: { name: string; namespace?: string; labels?: Labels; annotations?: Labels };
+    readonly spec: Written<Resource<K>["spec"]>;
+  };
+}[Exclude<Kind, "Event">];
+
+export interface ApplyOptions {
+  /** Resolve only when the switches hold what was applied, or reject after this long. */
+  readonly waitMs?: number;
+}
+
+export interface ApplyResult {
+  readonly results: readonly { kind: string; namespace: string | undefined; name: string; outcome: string }[];
+  readonly warnings: readonly string[];
+}
+
+/** A refusal rejects with an Error whose `code` is gRPC's, such as "invalid_argument". */
+export interface Client {
+  /** Stores all of the manifests or none. A `p4File` must be a builtin, or a digest that has been uploaded. */
+  apply(manifests: readonly Manifest[], options?: ApplyOptions): Promise<ApplyResult>;
+  /** Does what `p4fleet apply -f` does, so `p4File` may take any form. */
+  applyFiles(paths: readonly string[], options?: ApplyOptions): Promise<ApplyResult>;
+  get<K extends Kind>(kind: K, name: string): Promise<Resource<K> | undefined>;
+  list<K extends Kind>(kind: K, options?: { selector?: string }): Promise<Resource<K>[]>;
+  /** Yields the whole list now and after each change, through restarts of the controller, until the loop is left. */
+  watch<K extends Kind>(kind: K, options?: { selector?: string; signal?: AbortSignal }): AsyncIterable<Resource<K>[]>;
+  delete(kind: Kind, name: string): Promise<void>;
+}
+
+/** `config` is found as the command finds it. The client works in one namespace: by default the file's, or `default`. */
+export function connect(options: { config?: string; namespace?: string } = {}): Client {
+  const access = findAccess(options.config, "admin.json");
+  const namespace = options.namespace ?? access.namespace ?? DEFAULT_NAMESPACE;
+  const client = connectTo(access);
+
+  async function apply(
+    manifests: readonly object[],
+    programs: Uint8Array[],
+    { waitMs }: ApplyOptions = {},
+  ): Promise<ApplyResult> {
+    const answer = await client.apply({ resources: manifests.map((manifest) => JSON.stringify(manifest)), programs });
+    const results = resultsOf(answer);
+    const { warnings } = answer;
+    if (waitMs !== undefined) await waitUntilInEffect(client, results, waitMs, (message) => warnings.push(message));
+    return { results, warnings };
+  }
+
+  return {
+    apply: (manifests, how) =>
+      apply(
+        manifests.map((each) => ({ ...each, metadata: { namespace, ...each.metadata } })),
+        [],
+        how,
+      ),
+    async applyFiles(paths, how) {
+      const { manifests, programs, warnings, locate } = await loadManifests(paths, options);
+      const applied = await apply(manifests, programs, how).catch((error: unknown) => Promise.reject(locate(error)));
+      return { ...applied, warnings: [...warnings, ...applied.warnings] };
+    },
+    get: async (kind, name) => (name ? (await list(client, { kind, name, namespace }))[0] : undefined),
+    list: (kind, { selector } = {}) => list(client, { kind, namespace, selector }),
+    async *watch<K extends Kind>(
+      kind: K,
+      { selector, signal = new AbortController().signal }: { selector?: string; signal?: AbortSignal } = {},
+    ) {
+      for await (const { resources } of follow(client, { kind, namespace, selector }, signal))
+        yield [...resources.values()] as Resource<K>[];
+    },
+    async delete(kind, name) {
+      await client.delete({ references: [{ kind, name, namespace }] });
+    },
+  };
+}

@@ -1,0 +1,120 @@
+import { Unfinished } from "../base/fleet-error.ts";
+import { Progress } from "../base/progress.ts";
+import { type Condition, isCurrentlyTrue, isTrue } from "../resources/conditions.ts";
+import type { AnyResource, KindName } from "../resources/kinds.ts";
+import { keyOf, label, type Reference, referenceTo } from "../resources/resource.ts";
+import { follow } from "./follow.ts";
+import { type FleetClient, list } from "./rpc.ts";
+
+/** Even `--timeout 0` must leave time to look once. */
+export const MIN_WAIT_MS = 1000;
+const MAX_TARGETS_NAMED = 5;
+
+/** Says what is still in the way, or nothing once the wait is over. It gets undefined for what does not exist. */
+export type Test = (resource: AnyResource | undefined) => string | undefined;
+
+/** Waits until each of the resources passes a test. If the signal comes first, it says which did not, and why. */
+export async function waitFor(
+  client: FleetClient,
+  references: readonly Reference[],
+  test: Test,
+  signal: AbortSignal,
+): Promise<void> {
+  const groups = new Map<string, Reference[]>();
+  for (const each of references) {
+    const key = keyOf({ ...each, name: "" });
+    groups.set(key, groups.get(key) ?? []);
+    groups.get(key)?.push(each);
+  }
+  const progress = new Progress();
+  // When one wait throws, the others must not keep the process alive.
+  const over = new AbortController();
+  const waits = [...groups.values()].map(async (group) => {
+    const [{ kind, namespace, name } = { kind: "", name: "" }] = group;
+    let late = group.map((each) => `${label(each)}: the controller did not answer`);
+    const query = { kind: kind as KindName, namespace, name: group.length === 1 ? name : undefined };
+    for await (const { resources } of follow(client, query, AbortSignal.any([signal, over.signal]))) {
+      late = group.flatMap((each) => {
+        const obstacle = test(resources.get(keyOf(each)));
+        return obstacle === undefined ? [] : [`${label(each)}: ${obstacle}`];
+      });
+      if (late.length === 0) break;
+      progress.show(`waiting for ${late.length > 1 ? `${late.length}, such as ` : ""}${late[0]}`);
+    }
+    return late;
+  });
+  const late = (
+    await Promise.all(waits).finally(() => {
+      over.abort();
+      progress.clear();
+    })
+  ).flat();
+  if (late.length > 0) throw new Unfinished(["timed out waiting for:", ...late].join("\n  "));
+}
+
+export function conditionsOf({ status }: AnyResource): readonly Condition[] {
+  return status && "conditions" in status ? status.conditions : [];
+}
+
+/** The first thing that a resource's conditions hold against it. */
+export function complaintOf(resource: AnyResource): string | undefined {
+  const against = conditionsOf(resource).filter(({ status, message }) => status !== "True" && message);
+  return (
+    against.find(({ type }) => type === "Scheduled") ??
+    against.find(({ type }) => type === "Ready") ??
+    against[0]
+  )?.message;
+}
+
+export function hasCondition(type: string): Test {
+  return (resource) => {
+    if (!resource) return "it does not exist";
+    const conditioned = { metadata: resource.metadata, status: { conditions: conditionsOf(resource) } };
+    return isCurrentlyTrue(conditioned, type) ? undefined : (complaintOf(resource) ?? `it is not ${type}`);
+  };
+}
+
+/** Whether the switches carry out a resource. Kinds that put nothing on a switch pass at once. */
+const isInEffect: Test = (resource) => {
+  if (resource?.kind === "NetworkFunction" && resource.status.phase === "Failed") {
+    throw new Unfinished(
+      `${label(referenceTo(resource))} has Failed: ${complaintOf(resource)}; edit it, or delete and apply it`,
+    );
+  }
+  if (resource?.kind === "FlowRule" && resource.status.phase === "Expired") return undefined;
+  return resource && isPassive(resource) ? undefined : hasCondition("Ready")(resource);
+};
+
+/** An NF has no conditions until the scheduler has reached it. */
+function isPassive(resource: AnyResource): boolean {
+  if (resource.kind === "NetworkFunction") return false;
+  return resource.kind === "P4Target" || !conditionsOf(resource).some(({ type }) => type === "Ready");
+}
+
+/** Returns when the next packet will be treated as the resources, and all that was stored before, say. A number is in ms. */
+export async function waitUntilInEffect(
+  client: FleetClient,
+  references: readonly Reference[],
+  limit: number | AbortSignal,
+  warn = (message: string): void => console.error(`warning: ${message}`),
+): Promise<void> {
+  const signal = typeof limit === "number" ? AbortSignal.timeout(limit) : limit;
+  await waitFor(client, references, isInEffect, signal).catch(async (error: unknown) => {
+    throw error instanceof Unfinished ? new Unfinished(error.message + (await troubledTargets(client))) : error;
+  });
+  try {
+    const { behind } = await client.sync({}, { signal });
+    if (behind.length > 0) warn(`${behind.join(", ")} cannot take changes now, and will catch up later`);
+  } catch (error) {
+    throw signal.aborted ? new Unfinished("timed out waiting for the switches to take the change") : error;
+  }
+}
+
+/** The likely cause of a wait that has failed, as further lines of its message. */
+async function troubledTargets(client: FleetClient): Promise<string> {
+  const targets = await list(client, { kind: "P4Target" }).catch(() => []);
+  const lines = targets
+    .filter((target) => !isTrue(target, "Ready"))
+    .map((target) => `\n${target.metadata.name} is not Ready: ${complaintOf(target) ?? "ask an admin why"}`);
+  return lines.slice(0, MAX_TARGETS_NAMED).join("");
+}

@@ -1,0 +1,46 @@
+import { invalid, within } from "../../../base/fleet-error.ts";
+import { same } from "../../../base/same.ts";
+import { withStatus } from "../../../resources/conditions.ts";
+import { merged } from "../../../resources/merged.ts";
+import type { NetworkFunction } from "../../../resources/network-function.ts";
+import type { Admission } from "./admission.ts";
+import { checkAnnotations, checkFunction } from "./check-function.ts";
+
+export const admitNetworkFunction: Admission<"NetworkFunction"> = {
+  /** An edit gives a Failed NF a fresh start. */
+  merge(next, previous) {
+    const kept = keepBinding(next, previous);
+    if (previous?.status.phase !== "Failed" || same(kept.spec, previous.spec)) return kept;
+    const { targetName } = next.spec;
+    return { ...next, status: { phase: "Pending", pinned: targetName ? true : undefined, conditions: [] } };
+  },
+
+  check(nf, context, previous) {
+    const { metadata } = nf;
+    if (context.fleet.get("NetworkFunctionDeployment", metadata.name, metadata.namespace)) {
+      throw invalid(
+        `there is a NetworkFunctionDeployment called ${metadata.name}, and a port's name must mean one thing; ` +
+          "choose another name, or delete that",
+        ["metadata", "name"],
+      );
+    }
+    if (nf.status.phase === "Failed" && !metadata.ownerReferences) {
+      context.warn(`${metadata.name} is Failed, and the same spec does not restart it; edit it, or delete it first`);
+    }
+    within(["metadata"], () => checkAnnotations(metadata.annotations));
+    within(["spec"], () => checkFunction(metadata, askedOf(nf), context, previous && askedOf(previous)));
+  },
+};
+
+/** The spec without the `targetName` that the scheduler wrote. */
+const askedOf = ({ spec, status }: NetworkFunction): NetworkFunction["spec"] =>
+  status.pinned ? spec : { ...spec, targetName: undefined };
+
+/** A file with no `targetName`, or with the one that the scheduler wrote, leaves the NF where it is. */
+function keepBinding(next: NetworkFunction, previous: NetworkFunction | undefined): NetworkFunction {
+  const { targetName } = next.spec;
+  const current = previous?.spec.targetName;
+  if (targetName !== undefined) return targetName === current ? next : withStatus(next, { pinned: true });
+  const kept = previous?.status.placement || !previous?.status.pinned ? current : undefined;
+  return withStatus({ ...next, spec: merged(next.spec, { targetName: kept }) }, { pinned: undefined });
+}

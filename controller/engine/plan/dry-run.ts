@@ -1,0 +1,146 @@
+import { same } from "../../../base/same.ts";
+import { unpackEntities } from "../../../p4/entries/encode.ts";
+import { contentOf, identityOf } from "../../../p4/entries/identity.ts";
+import { conditionOf } from "../../../resources/conditions.ts";
+import type { FlowRule } from "../../../resources/flow-rule.ts";
+import type { AnyResource } from "../../../resources/kinds.ts";
+import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { byName, keyOf, qualified, referenceTo } from "../../../resources/resource.ts";
+import { OBEDIENT_SWITCHES } from "../../reconcilers/reconciler.ts";
+import { entriesOf } from "../../reconcilers/steering/assignment.ts";
+import { lineageOf } from "../../scheduler/lineage.ts";
+import { hasState, placedInfoOf } from "../../scheduler/nf-info.ts";
+import type { Entries } from "../../state/entries.ts";
+import type { Fleet } from "../../state/fleet.ts";
+import { residents } from "../../state/indexes.ts";
+import { type Applied, apply } from "../admission/apply.ts";
+import { createEngine } from "../engine.ts";
+import { namespaceOf, outcomeOf, type Placed, type Plan, placementsOf } from "./outcome.ts";
+
+/** What an apply would change. Its placements and graphs are only those that are new or different. */
+export interface Preview extends Plan {
+  /** NFs that would leave their targets. One that moves is among the placements too. */
+  readonly removals: readonly Placed[];
+  readonly entries: readonly {
+    readonly namespace: string;
+    readonly name: string;
+    readonly target: string;
+    readonly added: number;
+    readonly modified: number;
+    readonly removed: number;
+  }[];
+  /** Users' FlowRules that would take new paths, each given by its targets, or that would wait. */
+  readonly rules: readonly {
+    readonly namespace: string;
+    readonly name: string;
+    readonly paths: readonly (readonly string[])[];
+    readonly waiting?: string | undefined;
+  }[];
+  /** The switches that would get a new pipeline, with the NFs there whose registers that would clear. */
+  readonly relinks: readonly { readonly target: string; readonly resets: readonly string[] }[];
+}
+
+export interface DryRunOptions {
+  /** Packed programs that come with the manifests. */
+  readonly programs?: readonly Uint8Array[] | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+/**
+ * Applies manifests to a copy of the fleet, made before this returns its promise, and lets it settle on switches that
+ * do all that they are asked. It refuses what `apply` refuses. No time passes, so `minReadySeconds` never does.
+ */
+export async function dryRun(
+  live: Fleet,
+  manifests: readonly unknown[],
+  { programs = [], signal }: DryRunOptions = {},
+): Promise<Applied & { plan: Preview }> {
+  const fleet = live.fork();
+  for (const program of programs) fleet.programs.add(program);
+  const engine = createEngine(fleet, OBEDIENT_SWITCHES);
+  const settle = async (): Promise<void> => {
+    for (engine.reconcile(); engine.needsScheduling(); engine.reconcile()) await engine.schedule(signal);
+  };
+  // What is under way already is not the manifests' doing.
+  await settle();
+  const before = fleet.fork();
+  const applied = apply(fleet, manifests);
+  await settle();
+  const named = new Set(applied.results.map(({ reference }) => keyOf(reference)));
+  const isNamed = (resource: AnyResource): boolean =>
+    lineageOf(fleet, resource).some((each) => named.has(keyOf(referenceTo(each))));
+  return { ...applied, plan: compare(before, fleet, isNamed) };
+}
+
+function twinIn<R extends AnyResource>(fleet: Fleet, { kind, metadata }: R): R | undefined {
+  const twin = fleet.get(kind, metadata.name, metadata.namespace);
+  return twin?.metadata.uid === metadata.uid ? (twin as R) : undefined;
+}
+
+const targetOf = (nf: NetworkFunction | undefined): string | undefined => nf?.status.placement?.target;
+
+function compare(before: Fleet, after: Fleet, isNamed: (resource: AnyResource) => boolean): Preview {
+  const nfs = after.list("NetworkFunction").sort(byName);
+  const news = nfs.filter((nf) => targetOf(nf) !== targetOf(twinIn(before, nf)) || (!targetOf(nf) && isNamed(nf)));
+  const graphs = after
+    .list("ServiceGraph")
+    .filter((graph) => !same(graph.status.paths, twinIn(before, graph)?.status.paths));
+  const leaving = before.list("NetworkFunction").filter((nf) => targetOf(nf) !== targetOf(twinIn(after, nf)));
+  const relinked = nfs.flatMap((nf) => (pipelineOf(after, nf) === pipelineOf(before, twinIn(before, nf)) ? [] : nf));
+  const targets = new Set(relinked.flatMap((nf) => (pipelineOf(after, nf) && targetOf(nf)) ?? []));
+  return {
+    ...outcomeOf(after, news, graphs),
+    removals: placementsOf(before, leaving.sort(byName)),
+    entries: nfs.flatMap((nf) => entryChanges(before, after, nf)),
+    rules: after
+      .list("FlowRule")
+      .sort(byName)
+      .filter((rule) => !rule.metadata.ownerReferences && !same(courseOf(rule), courseOf(twinIn(before, rule))))
+      .map((rule) => ({ namespace: namespaceOf(rule), name: rule.metadata.name, paths: [], ...courseOf(rule) })),
+    relinks: [...targets].sort().map((target) => ({
+      target,
+      resets: before
+        .lookup(residents, target)
+        .filter((nf) => hasState(placedInfoOf(before, nf)) && targetOf(twinIn(after, nf)) === target)
+        .sort(byName)
+        .map(({ metadata }) => qualified(metadata)),
+    })),
+  };
+}
+
+/** What an NF puts into a pipeline, and where. One that waits for its config puts in nothing yet. */
+function pipelineOf(fleet: Fleet, nf: NetworkFunction | undefined): string | undefined {
+  if (!nf?.status.placement || typeof entriesOf(fleet, nf) === "string") return undefined;
+  const { target, slot, program } = nf.status.placement;
+  return `${target} ${slot} ${program}`;
+}
+
+function courseOf(rule: FlowRule | undefined): Pick<Preview["rules"][number], "paths" | "waiting"> | undefined {
+  if (!rule) return undefined;
+  const paths = (rule.status.route?.branches ?? []).flatMap(({ from, legs }) =>
+    legs.map(({ crossings }) => [from.target, ...crossings.map(({ to }) => to)]),
+  );
+  return { paths, waiting: conditionOf(rule, "Ready")?.message };
+}
+
+function entryChanges(before: Fleet, after: Fleet, nf: NetworkFunction): Preview["entries"] {
+  const [target, earlier] = [targetOf(nf), twinIn(before, nf)];
+  if (!target) return [];
+  const chunks = (fleet: Fleet, of: NetworkFunction | undefined): Entries => {
+    const entries = of && targetOf(of) === target ? entriesOf(fleet, of) : undefined;
+    return entries === undefined || typeof entries === "string" ? new Map() : entries;
+  };
+  const [old, next] = [chunks(before, earlier), chunks(after, nf)];
+  const [had, has] = [entitiesOnlyIn(old, next), entitiesOnlyIn(next, old)];
+  const added = [...has.keys()].filter((identity) => !had.has(identity)).length;
+  const removed = [...had.keys()].filter((identity) => !has.has(identity)).length;
+  const modified = [...has].filter(([identity, content]) => (had.get(identity) ?? content) !== content).length;
+  if (added + modified + removed === 0) return [];
+  return [{ namespace: namespaceOf(nf), name: nf.metadata.name, target, added, modified, removed }];
+}
+
+/** By identity, the content of the entities in those of `chunks` that `others` do not have too. */
+function entitiesOnlyIn(chunks: Entries, others: Entries): Map<string, string> {
+  const entities = [...chunks].flatMap(([digest, bytes]) => (others.has(digest) ? [] : unpackEntities(bytes)));
+  return new Map(entities.map((entity) => [identityOf(entity), contentOf(entity)]));
+}

@@ -1,0 +1,95 @@
+import { FleetError, within } from "../../../base/fleet-error.ts";
+import type { AnyResource, KindName } from "../../../resources/kinds.ts";
+import { parseManifest } from "../../../resources/manifest.ts";
+import { type Draft, formatTime } from "../../../resources/resource.ts";
+import { isNow, parseTime } from "../../../resources/time.ts";
+import { OBEDIENT_SWITCHES } from "../../reconcilers/reconciler.ts";
+import { Fleet } from "../../state/fleet.ts";
+import { apply } from "../admission/apply.ts";
+import { createEngine } from "../engine.ts";
+import { outcomeOf, type Plan } from "./outcome.ts";
+import { reportedLink, reportedTarget } from "./written-status.ts";
+
+export interface PlanOptions {
+  readonly atMs: number;
+  /** Packed programs, which a `p4File` names by digest. */
+  readonly programs?: readonly Uint8Array[] | undefined;
+}
+
+interface Item {
+  /** Its index among all the manifests. */
+  readonly at: number;
+  readonly manifest: unknown;
+  readonly draft: Draft<AnyResource>;
+}
+
+/** What is there before the rest is submitted. */
+const EARLY: readonly KindName[] = ["P4Target", "Link", "SchedulingPolicy", "Lease"];
+
+/**
+ * What a controller would decide if it had only these manifests. Leases are booked before the first of them starts,
+ * and the rest is submitted at `atMs`, as one batch. A refusal's path starts with the index of its manifest.
+ */
+export async function plan(
+  manifests: readonly unknown[],
+  { atMs, programs = [] }: PlanOptions,
+): Promise<{ plan: Plan; warnings: string[] }> {
+  const items = manifests.map((manifest, at) => ({ at, manifest, draft: within([at], () => parseManifest(manifest)) }));
+  const ofKind = (...kinds: KindName[]): Item[] => items.filter(({ draft }) => kinds.includes(draft.kind));
+  const leases = ofKind("Lease").map((item) => startingAt(item, atMs));
+  const beginningMs = leases.reduce((earliest, { startMs }) => Math.min(earliest, startMs), atMs);
+
+  const fleet = new Fleet(beginningMs);
+  for (const program of programs) fleet.programs.add(program);
+  const engine = createEngine(fleet, OBEDIENT_SWITCHES, { isOneBatch: true });
+  const warnings = submit(fleet, ofKind("P4Target", "Link", "SchedulingPolicy"));
+  for (const item of ofKind("P4Target", "Link")) within([item.at, "status"], () => takeStatus(fleet, item));
+  warnings.push(...submit(fleet, leases));
+  fleet.advanceTo(atMs);
+  engine.reconcile();
+
+  warnings.push(
+    ...submit(
+      fleet,
+      items.filter(({ draft }) => !EARLY.includes(draft.kind)),
+    ),
+  );
+  // A policy acts on every event since it was made, so backdating it replays them.
+  for (const policy of fleet.list("ReservationPolicy")) {
+    fleet.put({ ...policy, metadata: { ...policy.metadata, creationTimestamp: formatTime(beginningMs) } });
+  }
+  await engine.settle();
+  return { plan: outcomeOf(fleet, fleet.list("NetworkFunction"), fleet.list("ServiceGraph")), warnings };
+}
+
+/** A lease whose `now` is the time of the plan, and not that of its booking. */
+function startingAt(item: Item, atMs: number): Item & { startMs: number } {
+  if (item.draft.kind !== "Lease") return { ...item, startMs: atMs };
+  const { spec } = item.draft;
+  const fixed = Object.entries(spec).map(([key, value]) => [
+    key,
+    typeof value === "string" && isNow(value) ? formatTime(atMs) : value,
+  ]);
+  const manifest = { ...Object(item.manifest), spec: Object.fromEntries(fixed) };
+  return { ...item, manifest, startMs: parseTime(spec.start, atMs) };
+}
+
+function submit(fleet: Fleet, items: readonly Item[]): string[] {
+  try {
+    return apply(
+      fleet,
+      items.map(({ manifest }) => manifest),
+    ).warnings;
+  } catch (error) {
+    if (!(error instanceof FleetError)) throw error;
+    const [index, ...path] = error.path;
+    throw new FleetError(error.code, error.message, [items[Number(index)]?.at ?? 0, ...path]);
+  }
+}
+
+function takeStatus(fleet: Fleet, { manifest, draft }: Item): void {
+  const { status }: { status?: unknown } = Object(manifest);
+  const stored = fleet.get(draft.kind, draft.metadata.name);
+  if (stored?.kind === "P4Target") fleet.put(reportedTarget(stored, status));
+  if (stored?.kind === "Link") fleet.put(reportedLink(stored, status));
+}

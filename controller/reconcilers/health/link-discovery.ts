@@ -1,0 +1,80 @@
+import type { PortState } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { withStatus } from "../../../resources/conditions.ts";
+import { failedAgain, trustedFrom } from "../../../resources/failures.ts";
+import { DEFAULT_BANDWIDTH, type Link, type LinkStatus } from "../../../resources/link.ts";
+import { formatSwitchPort, parseSwitchPort } from "../../../resources/port.ts";
+import { recordEvent } from "../../state/events.ts";
+import type { Fleet } from "../../state/fleet.ts";
+import { endpointsAt, linksAt } from "../../state/indexes.ts";
+
+const LOSS_STEP = 0.05;
+
+/** What the agents that are reporting hear on their ports. It turns that into Links and their status. */
+export class LinkDiscovery {
+  readonly #portsOf = new Map<string, readonly PortState[]>();
+  readonly #speakers = new Map<string, string>();
+
+  /** Takes a target's latest ports. A silent agent has none. */
+  accept(fleet: Fleet, target: string, ports: readonly PortState[] | undefined): void {
+    const hadPorts = this.#portsOf.get(target) ?? [];
+    for (const { token } of hadPorts) this.#speakers.delete(token);
+    this.#portsOf.set(target, ports ?? []);
+    for (const { number, token } of ports ?? []) {
+      if (!this.#speakers.has(token)) this.#speakers.set(token, formatSwitchPort({ target, port: number }));
+    }
+    for (const { number } of ports ?? []) this.#discover(fleet, formatSwitchPort({ target, port: number }));
+    for (const link of fleet.lookup(linksAt, target)) this.#assess(fleet, link, ports === undefined);
+  }
+
+  #stateOf(end: string): PortState | undefined {
+    const { target, port } = parseSwitchPort(end);
+    return this.#portsOf.get(target)?.find(({ number }) => number === port);
+  }
+
+  /** The port that this one hears, if that one hears it too. A host that replays probes cannot fake both. */
+  #peerOf(end: string): string | undefined {
+    const state = this.#stateOf(end);
+    const peer = state?.up ? this.#speakers.get(state.heard) : undefined;
+    return peer && this.#stateOf(peer)?.heard === state?.token ? peer : undefined;
+  }
+
+  #discover(fleet: Fleet, end: string): void {
+    const peer = this.#peerOf(end);
+    if (!peer || parseSwitchPort(peer).target === parseSwitchPort(end).target) return;
+    const [a = end, b = peer] = [end, peer].sort();
+    const owners = [a, b].flatMap((port) => [...fleet.lookup(endpointsAt, port), ...fleet.lookup(linksAt, port)]);
+    const isOutdated = (owner: (typeof owners)[number]): boolean =>
+      owner.kind === "Link" && owner.status.discovered === true && (owner.spec.a !== a || owner.spec.b !== b);
+    const name = `${a}-${b}`.replaceAll(":", ".");
+    if (!owners.every(isOutdated) || fleet.get("Link", name)) return;
+    for (const owner of owners) fleet.delete(owner);
+    const status = { phase: "Up", discovered: true } as const;
+    fleet.create<Link>({ kind: "Link", metadata: { name }, spec: { a, b, bandwidth: DEFAULT_BANDWIDTH }, status });
+  }
+
+  #assess(fleet: Fleet, link: Link, hasLostWitness: boolean): void {
+    const { a, b } = link.spec;
+    const states = [a, b].flatMap((end) => this.#stateOf(end) ?? []);
+    if (states.length === 0) {
+      // What a restarted controller has stored stands until an agent says otherwise.
+      if (hasLostWitness && link.status.phase === "Up") fleet.put(withStatus(link, { phase: "Unknown" }));
+      return;
+    }
+    const isMiswired = (this.#peerOf(a) ?? b) !== b || (this.#peerOf(b) ?? a) !== a;
+    const isUp = !isMiswired && states.every(({ up }) => up) && fleet.now >= trustedFrom(link.status.failures);
+    const change: Partial<LinkStatus> = { phase: isUp ? "Up" : "Down", loss: smoothed(link.status.loss, states) };
+    if (!isUp && link.status.phase !== "Down") {
+      const cause = isMiswired ? "probes show that its ports are cabled elsewhere" : "probes do not come back";
+      recordEvent(fleet, link, "Warning", "Down", cause);
+      fleet.put(withStatus(link, { ...change, failures: failedAgain(link.status.failures, fleet.now) }));
+      return;
+    }
+    if (isUp && link.status.phase === "Down") recordEvent(fleet, link, "Normal", "Up", "probes come back again");
+    fleet.put(withStatus(link, change));
+  }
+}
+
+function smoothed(stored: number | undefined, states: readonly PortState[]): number {
+  const loss = Math.round(100 * Math.max(...states.map((state) => state.loss || 0))) / 100;
+  return stored !== undefined && loss > 0 && Math.abs(stored - loss) < LOSS_STEP ? stored : loss;
+}

@@ -1,0 +1,110 @@
+import { same } from "../../../base/same.ts";
+import {
+  type Description,
+  type Health,
+  Health_State,
+  type ReportRequest,
+} from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { conditionOf, fails, HOLDS, type Verdict, withCondition, withStatus } from "../../../resources/conditions.ts";
+import { failedAgain, trustedFrom } from "../../../resources/failures.ts";
+import { type P4Target, p4Target, type Usage, withLabels } from "../../../resources/p4-target.ts";
+import { formatTime } from "../../../resources/resource.ts";
+import { recordEvent } from "../../state/events.ts";
+import type { Fleet } from "../../state/fleet.ts";
+import { linksAt, residents } from "../../state/indexes.ts";
+import { LOST } from "../../state/topology.ts";
+import type { Reconciler } from "../reconciler.ts";
+
+/** A smaller change in usage is not worth a write, or another look at the NFs that are Pending. */
+const USAGE_STEP = 0.05;
+
+const SILENT: Verdict = { status: "Unknown", reason: "AgentSilent", message: "its agent has stopped reporting" };
+const CUT_OFF = fails(LOST, "its agent is silent, and no neighbour's probes come back from it");
+
+/** What each version of a target was last described as. */
+const descriptions = new WeakMap<P4Target, Description>();
+
+/** Registers a target, or brings it up to date with what its agent says. */
+export function acceptReport(fleet: Fleet, name: string, { description, health, usage, notices }: ReportRequest): void {
+  if (!description || !health) return;
+  const stored =
+    fleet.get("P4Target", name) ??
+    fleet.create<P4Target>({ kind: "P4Target", metadata: { name }, spec: {}, status: p4Target.status });
+  const described = withStatus(withDescription(stored, description), {
+    usage: usage
+      ? smoothed(stored.status.usage, { cpu: usage.cpu, memory: usage.memory, diskIO: usage.diskIo })
+      : stored.status.usage,
+  });
+  const verdict = readiness(stored, health, fleet.now);
+  const target = verdict ? setReady(fleet, described, verdict) : fleet.put(described);
+  descriptions.set(target, description);
+
+  for (const { uid, warning, reason, message } of notices) {
+    const about = fleet.lookup(residents, name).find(({ metadata }) => metadata.uid === uid) ?? target;
+    recordEvent(fleet, about, warning ? "Warning" : "Normal", reason, message);
+  }
+}
+
+/** Nearly every report repeats the last one's description, and then there is nothing to rebuild. */
+function withDescription(target: P4Target, description: Description): P4Target {
+  if (same(descriptions.get(target), description)) return target;
+  const { arch, capacity, driver, switchAddress: address } = description;
+  const mode = description.dedicated ? "Dedicated" : "Shared";
+  return withStatus(withLabels(target, { agentLabels: { ...description.labels, arch, mode } }), {
+    arch,
+    mode,
+    capacity,
+    allocatable: capacity,
+    switch: { address, deviceId: String(description.deviceId), driver },
+    cpuPort: description.cpuPort || undefined,
+  });
+}
+
+/** Losing an agent moves nothing: its switch goes on forwarding. */
+export function acceptSilence(fleet: Fleet, name: string): void {
+  const target = fleet.get("P4Target", name);
+  if (target?.status.mode && conditionOf(target, "Ready")?.reason !== LOST) setReady(fleet, target, SILENT);
+}
+
+/** While a target's agent is silent, its neighbours' probes say whether the switch is dead too. */
+export const judgeSilence: Reconciler<"P4Target"> = {
+  kind: "P4Target",
+  reconcile(target, fleet) {
+    const { message } = conditionOf(target, "Ready") ?? {};
+    if (message !== SILENT.message && message !== CUT_OFF.message) return;
+    const phases = fleet.lookup(linksAt, target.metadata.name).map(({ status }) => status.phase);
+    setReady(fleet, target, phases.includes("Down") && !phases.includes("Up") ? CUT_OFF : SILENT);
+  },
+};
+
+function readiness({ status }: P4Target, { state, reason, message }: Health, nowMs: number): Verdict | undefined {
+  if (state === Health_State.UNREACHABLE) return fails(LOST, message);
+  if (state === Health_State.BLOCKED) return fails(reason, message);
+  if (state !== Health_State.READY) return undefined;
+  const from = trustedFrom(status.failures);
+  return nowMs >= from ? HOLDS : fails("Flapping", `it keeps failing, and takes no new NFs until ${formatTime(from)}`);
+}
+
+function setReady(fleet: Fleet, target: P4Target, verdict: Verdict): P4Target {
+  const before = conditionOf(target, "Ready");
+  if (before?.reason !== verdict.reason) {
+    const isReady = verdict.status === "True";
+    recordEvent(
+      fleet,
+      target,
+      isReady ? "Normal" : "Warning",
+      verdict.reason ?? "Ready",
+      verdict.message ?? "it is ready",
+    );
+  }
+  const isNewLoss = verdict.reason === LOST && before?.reason !== LOST;
+  const counted = isNewLoss ? withStatus(target, { failures: failedAgain(target.status.failures, fleet.now) }) : target;
+  return fleet.put(withCondition(counted, "Ready", verdict, fleet.now));
+}
+
+function smoothed(stored: Usage | undefined, measured: Usage): Usage {
+  const keys = ["cpu", "memory", "diskIO"] as const;
+  if (stored && keys.every((key) => Math.abs(stored[key] - measured[key]) < USAGE_STEP)) return stored;
+  const round = (share: number): number => Math.round(100 * Math.min(1, Math.max(0, share || 0))) / 100;
+  return { cpu: round(measured.cpu), memory: round(measured.memory), diskIO: round(measured.diskIO) };
+}

@@ -1,0 +1,78 @@
+import { isTrue, withCondition, withStatus } from "../../../resources/conditions.ts";
+import { timesOf } from "../../../resources/lease.ts";
+import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { formatTime } from "../../../resources/resource.ts";
+import { placedInfoOf } from "../../scheduler/nf-info.ts";
+import { displaced, residentsAt } from "../../scheduler/reservations/occupancy.ts";
+import { factsOf, targetWith } from "../../scheduler/target-info.ts";
+import { recordEvent } from "../../state/events.ts";
+import { derive, type Fleet } from "../../state/fleet.ts";
+import { residents } from "../../state/indexes.ts";
+import { DISRUPTION_TARGET, isDrainingNamed } from "../../state/moves.ts";
+import { comingStarts, holdsAt, holdsInForce, holdsOn, isHeldFor, leaseOf } from "../../state/reservations.ts";
+import { fail } from "../health/evict.ts";
+import type { Reconciler } from "../reconciler.ts";
+
+/** How long a new NF is left alone before it is asked to move. It keeps `plan` to where things go first. */
+const SETTLING_MS = 1000;
+
+/** The uids of the NFs on a target that are in a lease's way, now and at a start that is near, with the reasons. */
+const inTheWay = derive((fleet, name: string): Record<"now" | "soon", Map<string, string>> => {
+  const [holds, starts] = [holdsInForce(fleet, name), comingStarts(fleet, name)];
+  const stored = holds.length + starts.length > 0 && fleet.get("P4Target", name);
+  if (!stored) return { now: new Map(), soon: new Map() };
+  const nfInfos = fleet.lookup(residents, name).map((nf) => placedInfoOf(fleet, nf));
+  const target = targetWith(factsOf(stored), nfInfos);
+  const soon = starts.flatMap((start) =>
+    [...displaced(target, holdsAt(holdsOn(fleet, name), start), residentsAt(fleet, target, start))].map(
+      ([uid, reason]): [string, string] => [uid, `from ${formatTime(start)}, ${name} ${reason}`],
+    ),
+  );
+  return { now: displaced(target, holds, residentsAt(fleet, target, fleet.now)), soon: new Map(soon) };
+});
+
+/**
+ * Takes an NF off room that is not its own: the holders when their lease ends, and the others when one starts.
+ * The others are warned first, which makes a ReplicaSet move its replicas while they still serve.
+ */
+export const handOver: Reconciler<"NetworkFunction"> = {
+  kind: "NetworkFunction",
+  reconcile(nf, fleet) {
+    const { placement } = nf.status;
+    // After an edit it is for the scheduler to say whether the NF may stay.
+    if (placement?.generation !== nf.metadata.generation) {
+      setWarning(fleet, nf, undefined);
+      return;
+    }
+    const { now, soon } = inTheWay(fleet, placement.target);
+    const lapse = lapseOf(fleet, nf, placement.target);
+    const obstacle = now.get(nf.metadata.uid);
+    if (lapse) fail(fleet, nf, "ReservationLost", lapse);
+    else if (obstacle) fail(fleet, nf, "Displaced", `${placement.target} ${obstacle}`);
+    else setWarning(fleet, nf, soon.get(nf.metadata.uid));
+  },
+};
+
+/** Why the reservation that an NF names no longer covers it. On a draining target it stays until it has moved. */
+function lapseOf(fleet: Fleet, nf: NetworkFunction, target: string): string | undefined {
+  const { reservation } = nf.spec;
+  if (reservation === undefined) return undefined;
+  const lease = leaseOf(fleet, nf);
+  if (!lease) return `no lease has reservation ${reservation} any more`;
+  const { end } = timesOf(lease);
+  if (fleet.hasReached(end)) return `lease ${lease.metadata.name} ended at ${formatTime(end)}`;
+  if (holdsInForce(fleet, target).some((hold) => isHeldFor(hold, nf))) return undefined;
+  if (isDrainingNamed(fleet, target) && fleet.hasReached(timesOf(lease).start)) return undefined;
+  return `${target} is no longer in reservation ${reservation} of lease ${lease.metadata.name}`;
+}
+
+function setWarning(fleet: Fleet, nf: NetworkFunction, message: string | undefined): void {
+  const isWarned = isTrue(nf, DISRUPTION_TARGET);
+  if (message === undefined) {
+    if (!isWarned) return;
+    fleet.put(withStatus(nf, { conditions: nf.status.conditions.filter(({ type }) => type !== DISRUPTION_TARGET) }));
+  } else if (fleet.hasReached(Date.parse(nf.metadata.creationTimestamp) + SETTLING_MS)) {
+    fleet.put(withCondition(nf, DISRUPTION_TARGET, { status: "True", reason: "LeaseStarting", message }, fleet.now));
+    if (!isWarned) recordEvent(fleet, nf, "Warning", "LeaseStarting", `it has to go: ${message}`);
+  }
+}

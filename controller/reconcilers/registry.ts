@@ -1,0 +1,36 @@
+import { expandGraph } from "./graphs/expand.ts";
+import { evict } from "./health/evict.ts";
+import { judgeSilence } from "./health/target.ts";
+import { takeActions } from "./leases/actions.ts";
+import { handOver } from "./leases/handover.ts";
+import { runLease } from "./leases/lease.ts";
+import { followScalingPolicy } from "./leases/scaling.ts";
+import { observeQuota } from "./quotas/quota.ts";
+import type { Reconciler } from "./reconciler.ts";
+import { observeEndpoint } from "./status/endpoint.ts";
+import { expireEvent } from "./status/event.ts";
+import { observeFunction } from "./status/network-function.ts";
+import { observeConfig } from "./status/network-function-config.ts";
+import { markServing } from "./steering/serving.ts";
+import { steer } from "./steering/steer.ts";
+import { rollOut } from "./workloads/deployment.ts";
+import { keepReplicas } from "./workloads/replica-set.ts";
+
+export const RECONCILERS: readonly Reconciler[] = [
+  expireEvent,
+  observeQuota,
+  judgeSilence,
+  observeEndpoint,
+  evict,
+  observeFunction,
+  observeConfig,
+  steer,
+  markServing,
+  runLease,
+  handOver,
+  takeActions,
+  followScalingPolicy,
+  expandGraph,
+  rollOut,
+  keepReplicas,
+];

@@ -1,0 +1,28 @@
+import {
+  fails,
+  HOLDS,
+  isCurrentlyTrue,
+  PROGRESSING,
+  type Verdict,
+  withCondition,
+} from "../../../resources/conditions.ts";
+import type { Endpoint } from "../../../resources/endpoint.ts";
+import { parseSwitchPort } from "../../../resources/port.ts";
+import type { Fleet } from "../../state/fleet.ts";
+import { liveMode } from "../../state/topology.ts";
+import type { Reconciler, Switches } from "../reconciler.ts";
+
+/** An Endpoint is Ready when its switch takes plain frames on its port. */
+export const observeEndpoint: Reconciler<"Endpoint"> = {
+  kind: "Endpoint",
+  reconcile(endpoint, fleet, switches) {
+    fleet.put(withCondition(endpoint, "Ready", readiness(endpoint, fleet, switches), fleet.now));
+  },
+};
+
+function readiness(endpoint: Endpoint, fleet: Fleet, switches: Switches): Verdict {
+  const { target } = parseSwitchPort(endpoint.spec.port);
+  if (!liveMode(fleet, target)) return fails("NoTarget", `${target} has no agent yet, or its switch is lost`);
+  const isHeld = isCurrentlyTrue(endpoint, "Ready") || switches.holds(target, endpoint.metadata.resourceVersion);
+  return isHeld ? HOLDS : fails(PROGRESSING, `waiting for the agent of ${target}`);
+}

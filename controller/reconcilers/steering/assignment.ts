@@ -1,0 +1,140 @@
+import { crc32 } from "node:zlib";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { FleetError } from "../../../base/fleet-error.ts";
+import { toBytes } from "../../../p4/bytes.ts";
+import { FABRIC_SLOT } from "../../../p4/fabric/layout.ts";
+import type { ArrivalSchema, HopSchema, ResidentSchema, RuleSchema } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { type Test, testsOf } from "../../../resources/flow-match.ts";
+import { branchesOf, type FlowRule, type Path } from "../../../resources/flow-rule.ts";
+import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { parseSwitchPort } from "../../../resources/port.ts";
+import { byName, qualified } from "../../../resources/resource.ts";
+import { type Entries, entriesFor } from "../../state/entries.ts";
+import type { Fleet } from "../../state/fleet.ts";
+import { endpointsAt, linksAt, residents, rulesOn } from "../../state/indexes.ts";
+import { leaseEndOf } from "../../state/reservations.ts";
+import { modeOf } from "../../state/topology.ts";
+
+type Resident = MessageInitShape<typeof ResidentSchema>;
+type Rule = MessageInitShape<typeof RuleSchema>;
+type Arrival = MessageInitShape<typeof ArrivalSchema>;
+type Hop = MessageInitShape<typeof HopSchema>;
+
+/** A target's whole desired state. */
+export interface Desired {
+  readonly assignment: { residents: Resident[]; endpointPorts: number[]; rules: Rule[]; arrivals: Arrival[] };
+  /** The programs and entries that it names, by digest. */
+  readonly blobs: ReadonlyMap<string, Uint8Array>;
+}
+
+export function desiredState(fleet: Fleet, target: string): Desired {
+  const blobs = new Map<string, Uint8Array>();
+  const placed = fleet
+    .lookup(residents, target)
+    .sort(byName)
+    .flatMap((nf) => residentOf(fleet, nf, blobs) ?? []);
+  const slots = new Set([FABRIC_SLOT, ...placed.map(({ slot }) => slot)]);
+  const rules = fleet.lookup(rulesOn, target).sort(byName);
+  return {
+    blobs,
+    assignment: {
+      residents: placed,
+      endpointPorts: endpointPorts(fleet, target),
+      rules: rules.flatMap((rule) => classifiers(rule, target)).filter(({ slot = 0 }) => slots.has(slot)),
+      arrivals: rules.flatMap((rule) => arrivals(rule, target)),
+    },
+  };
+}
+
+/** An NF's entries, or why it has to wait for them. */
+export function entriesOf(fleet: Fleet, { metadata, spec, status }: NetworkFunction): Entries | string {
+  if (!spec.configRef || !status.placement) return new Map();
+  const { name } = spec.configRef;
+  const entries = entriesFor(fleet, status.placement.program, metadata.namespace ?? "", name);
+  if (entries instanceof FleetError) return `config ${name} does not fit its program: ${entries.message}`;
+  return entries ?? `there is no NetworkFunctionConfig called ${name}; apply it`;
+}
+
+/** An NF does not run without its entries: an empty firewall would let everything through. */
+function residentOf(fleet: Fleet, nf: NetworkFunction, blobs: Map<string, Uint8Array>): Resident | undefined {
+  const entries = entriesOf(fleet, nf);
+  if (!nf.status.placement || typeof entries === "string") return undefined;
+  const { slot, program } = nf.status.placement;
+  blobs.set(program, fleet.programs.resolve(program).packed);
+  for (const [digest, bytes] of entries) blobs.set(digest, bytes);
+  return {
+    uid: nf.metadata.uid,
+    name: qualified(nf.metadata),
+    slot,
+    program,
+    entries: [...entries.keys()],
+    ports: Object.values(nf.spec.ports),
+    expiresAtMs: BigInt(leaseEndOf(fleet, nf) ?? 0),
+  };
+}
+
+/** Ports that carry plain frames: those of Endpoints, and those that are cabled to a Dedicated target. */
+function endpointPorts(fleet: Fleet, target: string): number[] {
+  if (modeOf(fleet, target) === "Dedicated") return [];
+  const hosts = fleet.lookup(endpointsAt, target).map(({ spec }) => parseSwitchPort(spec.port));
+  const cabled = fleet
+    .lookup(linksAt, target)
+    .map(({ spec }) => [spec.a, spec.b].map(parseSwitchPort))
+    .filter((ends) => ends.some((end) => modeOf(fleet, end.target) === "Dedicated"))
+    .flatMap((ends) => ends.filter((end) => end.target === target));
+  return [...hosts, ...cabled].map(({ port }) => port).sort((a, b) => a - b);
+}
+
+function classifiers(rule: FlowRule, target: string): Rule[] {
+  const { route, expiresAt } = rule.status;
+  const branches = route?.branches.filter(({ from }) => from.target === target) ?? [];
+  if (!route || branches.length === 0) return [];
+  const tests = testsOf(route.match);
+  return branches.map(({ from, legs }) => ({
+    uid: rule.metadata.uid,
+    slot: from.slot,
+    port: from.port,
+    priority: rank(rule, route.priority, tests),
+    match: tests.map(({ field, value, mask }) => ({ field, value: toBytes(value), mask: toBytes(mask) })),
+    legs: legs.map((leg) => ({ replica: leg.to.name, hop: hopOf(leg, 0) })),
+    expiresAtMs: BigInt(expiresAt ? Date.parse(expiresAt) : 0),
+  }));
+}
+
+/**
+ * A user's rule outranks a graph's. Then `priority` decides, then the match that fixes more bits, and last
+ * a hash of the name, so that a tie does not depend on the order in which a switch got its entries.
+ */
+function rank({ metadata }: FlowRule, priority: number, tests: readonly Test[]): number {
+  const bits = tests.reduce((sum, { mask }) => sum + mask.toString(2).replaceAll("0", "").length, 0);
+  const tier = metadata.ownerReferences ? 0 : 1;
+  return (tier << 30) | (priority << 14) | (bits << 5) | (1 + (crc32(metadata.name) % 31));
+}
+
+function arrivals({ status }: FlowRule, target: string): Arrival[] {
+  return branchesOf(status)
+    .flatMap(({ legs }) => legs)
+    .flatMap((leg) =>
+      leg.crossings.flatMap((crossing, at) =>
+        crossing.to === target ? [{ shim: shimOf(leg, at, crossing.in), hop: hopOf(leg, at + 1) }] : [],
+      ),
+    );
+}
+
+/** What a target does with a packet that has crossed `crossed` of a leg's cables. */
+function hopOf(leg: Path, crossed: number): Hop {
+  const { slot, port } = leg.to;
+  const next = leg.crossings[crossed];
+  if (next) return { to: { case: "send", value: shimOf(leg, crossed, next.out) } };
+  return { to: slot === FABRIC_SLOT ? { case: "deliver", value: port } : { case: "handOver", value: { slot, port } } };
+}
+
+/** Only the last cable's shim names the NF, because a switch runs whichever slot a shim names. */
+function shimOf(
+  { path, crossings, to }: Path,
+  at: number,
+  link: number,
+): { link: number; path: number; slot: number; port: number } {
+  const isLast = at === crossings.length - 1 && to.slot !== FABRIC_SLOT;
+  return { link, path, slot: isLast ? to.slot : 0, port: isLast ? to.port : 0 };
+}

@@ -1,0 +1,117 @@
+import { FABRIC_SLOT } from "../../../p4/fabric/layout.ts";
+import { conditionOf } from "../../../resources/conditions.ts";
+import type { AttachmentPoint } from "../../../resources/flow-rule.ts";
+import { isRunning, type NetworkFunction } from "../../../resources/network-function.ts";
+import {
+  formatSwitchPort,
+  parseNamedPort,
+  parseSwitchPort,
+  portNumber,
+  type SwitchPort,
+} from "../../../resources/port.ts";
+import { byName } from "../../../resources/resource.ts";
+import { derive, type Fleet } from "../../state/fleet.ts";
+import { functionNamed } from "../../state/functions.ts";
+import { linksAt } from "../../state/indexes.ts";
+import { liveMode, modeOf } from "../../state/topology.ts";
+import { isServing, isStarting } from "./serving.ts";
+
+/** One of the things that a port's name stands for: an Endpoint, or a replica that has been placed. */
+export interface PortBinding {
+  /** Where the fabric meets it. Undefined on a Dedicated target's port that has no Shared neighbour. */
+  readonly socket: AttachmentPoint | undefined;
+  /** On a Dedicated target: its physical port, and the far end of the cable that is in it. */
+  readonly bare?: { readonly port: string; readonly peer: string | undefined };
+  readonly isActive: boolean;
+  /** Active, not being retired, and with its own rules in place. */
+  readonly isServing: boolean;
+  readonly isRetiring: boolean;
+}
+
+export interface ResolvedPort {
+  readonly bindings: readonly PortBinding[];
+  /** Whether a plug is on its way to serving. */
+  readonly isStarting: boolean;
+  /** Why no plug is active, if none is. */
+  readonly problem?: string | undefined;
+}
+
+/** What a FlowRule's `ingressPort` or output stands for just now. */
+export const resolvePort = derive((fleet, namespace: string, text: string): ResolvedPort => {
+  const { name, port } = parseNamedPort(text);
+  if (port === undefined) return resolveEndpoint(fleet, namespace, name);
+  const named = functionNamed(fleet, name, namespace);
+  if (!named) return missing(`there is no NF called ${name}`);
+  if (portNumber(named.ports, port) === undefined) return missing(`${name} has no port ${port}`);
+
+  const replicas = named.replicas.toSorted(byName);
+  const bindings = replicas.flatMap((nf) => bindingOf(fleet, nf, port) ?? []);
+  const problem = bindings.some(({ isActive }) => isActive) ? undefined : whyNotRunning(name, replicas);
+  return { bindings, isStarting: replicas.some(isStarting), problem };
+});
+
+const missing = (problem: string): ResolvedPort => ({ bindings: [], isStarting: false, problem });
+
+function resolveEndpoint(fleet: Fleet, namespace: string, name: string): ResolvedPort {
+  const endpoint = fleet.get("Endpoint", name, namespace);
+  if (!endpoint) return missing(`there is no Endpoint called ${name}`);
+  const { target, port } = parseSwitchPort(endpoint.spec.port);
+  const mode = modeOf(fleet, target);
+  if (!mode) return missing(`Endpoint ${name} is on ${target}, which no agent has registered`);
+  const isActive = liveMode(fleet, target) !== undefined;
+  const place =
+    mode === "Shared"
+      ? { socket: { target, slot: FABRIC_SLOT, port, name, uid: endpoint.metadata.uid } }
+      : { socket: undefined, bare: { port: endpoint.spec.port, peer: endpoint.spec.port } };
+  return {
+    bindings: [{ ...place, isActive, isServing: isActive, isRetiring: false }],
+    isStarting: false,
+    problem: isActive ? undefined : `Endpoint ${name} is on ${target}, whose switch is lost`,
+  };
+}
+
+function bindingOf(fleet: Fleet, nf: NetworkFunction, portName: string): PortBinding | undefined {
+  const { name, uid, deletionTimestamp } = nf.metadata;
+  const port = portNumber(nf.spec.ports, portName);
+  if (!nf.status.placement || port === undefined) return undefined;
+  const { target, slot } = nf.status.placement;
+  const isRetiring = deletionTimestamp !== undefined;
+  const state = { isActive: isRunning(nf), isServing: !isRetiring && isServing(nf), isRetiring };
+  if (modeOf(fleet, target) === "Shared") return { socket: { target, slot, port, name, uid }, ...state };
+
+  const peer = peerOf(fleet, { target, port });
+  const socket =
+    peer && modeOf(fleet, peer.target) === "Shared" ? { ...peer, slot: FABRIC_SLOT, name, uid } : undefined;
+  return { socket, bare: { port: formatSwitchPort({ target, port }), peer: peer && formatSwitchPort(peer) }, ...state };
+}
+
+/** The far end of the Link on a port. */
+export function peerOf(fleet: Fleet, port: SwitchPort): SwitchPort | undefined {
+  const text = formatSwitchPort(port);
+  const [link] = fleet.lookup(linksAt, text);
+  return link && parseSwitchPort(link.spec.a === text ? link.spec.b : link.spec.a);
+}
+
+function whyNotRunning(name: string, [first]: readonly NetworkFunction[]): string {
+  if (!first) return `${name} has no replicas`;
+  const cause = ["Scheduled", "Ready"].map((type) => conditionOf(first, type)).find((each) => each?.status === "False");
+  return `${first.metadata.name} is ${first.status.phase}${cause?.message ? `: ${cause.message}` : ""}`;
+}
+
+/** Whether what a stored socket names is still there, so that its slot or port is not someone else's by now. */
+export function isOccupied(
+  fleet: Fleet,
+  namespace: string | undefined,
+  socket: AttachmentPoint,
+  as: "source" | "destination",
+): boolean {
+  if (modeOf(fleet, socket.target) !== "Shared") return false;
+  const endpoint = fleet.get("Endpoint", socket.name, namespace);
+  if (endpoint?.metadata.uid === socket.uid) return endpoint.spec.port === formatSwitchPort(socket);
+  const nf = fleet.get("NetworkFunction", socket.name, namespace);
+  if (nf?.metadata.uid !== socket.uid || !nf.status.placement || (as === "destination" && !isRunning(nf))) return false;
+  const { target, slot } = nf.status.placement;
+  return socket.slot === FABRIC_SLOT
+    ? peerOf(fleet, socket)?.target === target
+    : socket.target === target && socket.slot === slot;
+}

@@ -1,0 +1,133 @@
+import { crc32 } from "node:zlib";
+import { same } from "../../../base/same.ts";
+import { LAST_PATH_ID } from "../../../p4/fabric/layout.ts";
+import { fails, HOLDS, PROGRESSING, type Verdict } from "../../../resources/conditions.ts";
+import { matchOf } from "../../../resources/flow-match.ts";
+import {
+  type AttachmentPoint,
+  type Branch,
+  branchesOf,
+  type FlowRule,
+  type Hop,
+  outputOf,
+  type Path,
+  type Route,
+} from "../../../resources/flow-rule.ts";
+import { bookedPath } from "../../routing/booked-path.ts";
+import { findPath } from "../../routing/router.ts";
+import { defineIndex, type Fleet } from "../../state/fleet.ts";
+import { type PortBinding, type ResolvedPort, resolvePort } from "./port-bindings.ts";
+import { AWAITING_OUTPUT } from "./serving.ts";
+
+const pathUsers = defineIndex("FlowRule", ({ status }) =>
+  branchesOf(status).flatMap(({ legs }) => legs.flatMap(({ path }) => (path === 0 ? [] : [String(path)]))),
+);
+
+export interface Wanted {
+  readonly route: Route;
+  /** Whether that route will carry out the rule, once the switches hold it. */
+  readonly verdict: Verdict;
+}
+
+/**
+ * The route that a rule should have now. `rule.status` must name nothing that is gone. A rule `isPatient`
+ * when packets flow that it could harm, by turning them to a destination that is not ready for them.
+ */
+export function wantedRoute(fleet: Fleet, rule: FlowRule, isPatient: boolean): Wanted {
+  const { spec, metadata, status } = rule;
+  const output = outputOf(spec.actions);
+  const source = resolvePort(fleet, metadata.namespace ?? "", spec.ingressPort);
+  const destination = output === undefined ? undefined : resolvePort(fleet, metadata.namespace ?? "", output);
+  const sources = source.bindings.flatMap(({ socket }) => socket ?? []);
+  const classifier = { priority: spec.priority, match: matchOf(spec) };
+
+  // An NF does not serve until its rules are in, so two new NFs that send to each other must not wait for each other.
+  const carriesTraffic = isPatient && source.bindings.some(({ isServing, isRetiring }) => isServing || isRetiring);
+  if (carriesTraffic && destination?.isStarting && !destination.bindings.some(({ isServing }) => isServing)) {
+    // Traffic stays where it goes now until its new destination can pass it on.
+    const old = [...new Map(status.route?.branches.flatMap(({ legs }) => legs.map(({ to }) => [to.uid, to]))).values()];
+    const route = { ...(status.route ?? classifier), branches: branchOut(fleet, rule, sources, old).branches };
+    return { route, verdict: fails(AWAITING_OUTPUT, `waiting for ${output} to start`) };
+  }
+
+  const chosen = choose(destination?.bindings ?? []);
+  const { branches, cutOff } = branchOut(
+    fleet,
+    rule,
+    sources,
+    chosen.flatMap(({ socket }) => socket ?? []),
+  );
+  const inactive = [source, destination].filter((port) => port?.problem !== undefined);
+  const blocker = inactive.find((port) => !port?.isStarting) ?? inactive[0];
+  const unwired = blocker ? undefined : wiringProblem(rule, source, chosen);
+  let verdict = HOLDS;
+  if (blocker?.problem) verdict = fails(blocker.isStarting ? PROGRESSING : "PortInactive", blocker.problem);
+  else if (unwired) verdict = fails("NotWired", unwired);
+  else if (cutOff) verdict = fails("NoPath", `no working Links lead from ${cutOff.target} to ${output}`);
+  return { route: { ...classifier, branches }, verdict };
+}
+
+/** The replicas that serve, or failing those, any that run and are to stay. */
+function choose(bindings: readonly PortBinding[]): readonly PortBinding[] {
+  const active = bindings.filter(({ isActive }) => isActive);
+  const serving = active.filter(({ isServing }) => isServing);
+  return serving.length > 0 ? serving : active.filter(({ isRetiring }) => !isRetiring);
+}
+
+/** No fabric runs on a Dedicated target, so a rule there can only describe a cable. */
+function wiringProblem(
+  { spec }: FlowRule,
+  source: ResolvedPort,
+  destinations: readonly PortBinding[],
+): string | undefined {
+  const sources = source.bindings.filter(({ isActive }) => isActive);
+  const bare = [...sources, ...destinations].find(({ socket }) => !socket)?.bare;
+  if (!bare) return undefined;
+  const isCabled = (from: PortBinding): boolean =>
+    destinations.some((to) => from.bare?.peer === to.bare?.port || from.bare?.port === to.bare?.peer);
+  if (!sources.every((from) => from.bare && isCabled(from))) {
+    return `${bare.port} is on a Dedicated target, and no Link joins it to a Shared target or to this rule's other port; declare one`;
+  }
+  if (Object.keys(matchOf(spec)).length === 0) return undefined;
+  return `${bare.port} is on a Dedicated target with no Shared neighbour to look at headers; remove the match`;
+}
+
+function branchOut(
+  fleet: Fleet,
+  rule: FlowRule,
+  sources: readonly AttachmentPoint[],
+  destinations: readonly AttachmentPoint[],
+): { branches: Branch[]; cutOff: AttachmentPoint | undefined } {
+  const held = branchesOf(rule.status);
+  const taken = new Set(held.flatMap(({ legs }) => legs.map(({ path }) => path)));
+  let cutOff: AttachmentPoint | undefined;
+
+  const branches = sources.map((from) => {
+    const known = held.filter((branch) => same(branch.from, from)).flatMap(({ legs }) => legs);
+    const currentLeg = (to: AttachmentPoint): Path | undefined => known.find((leg) => same(leg.to, to));
+    const legs = destinations.flatMap((to): Path[] => {
+      const booked = rule.metadata.ownerReferences && bookedPath(fleet, rule, from.name, to.name);
+      const laid = known.flatMap((leg) => (same(leg.to, to) ? [leg.crossings] : []));
+      const crossings = findPath(fleet, from.target, to.target, { booked, laid });
+      if (!crossings) return [];
+      const leg = known.find((each) => same(each.to, to) && same(each.crossings, crossings));
+      return [leg ?? { to, path: newPathId(fleet, rule, crossings, taken), crossings }];
+    });
+    if (legs.length > 0 || destinations.length === 0) return { from, legs };
+    // With no other way, a path that is thought to be down is worth keeping: it may be back at any moment.
+    cutOff = from;
+    return { from, legs: destinations.flatMap((to) => currentLeg(to) ?? []) };
+  });
+  return { branches, cutOff };
+}
+
+/** Spread by a hash, so that an id is seldom used again while packets of its last path may be about. */
+function newPathId(fleet: Fleet, rule: FlowRule, crossings: readonly Hop[], taken: Set<number>): number {
+  if (crossings.length === 0) return 0;
+  const isUsed = (id: number): boolean =>
+    taken.has(id) || fleet.tracker.track(undefined, () => fleet.lookup(pathUsers, String(id)).length > 0);
+  let id = (crc32(`${rule.metadata.name} ${fleet.revision} ${taken.size}`) % LAST_PATH_ID) + 1;
+  while (isUsed(id)) id = (id % LAST_PATH_ID) + 1;
+  taken.add(id);
+  return id;
+}

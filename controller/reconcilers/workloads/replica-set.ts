@@ -1,0 +1,112 @@
+import { conditionOf, withStatus } from "../../../resources/conditions.ts";
+import { isRunning, type NetworkFunction, networkFunction } from "../../../resources/network-function.ts";
+import { type ReplicaSet, type ReplicaSetStatus, wantedReplicas } from "../../../resources/replica-set.ts";
+import { formatTime, ownedBy } from "../../../resources/resource.ts";
+import { recordEvent } from "../../state/events.ts";
+import type { Fleet } from "../../state/fleet.ts";
+import { hasToMove, REPLACES } from "../../state/moves.ts";
+import type { Reconciler } from "../reconciler.ts";
+import { type Census, censusOf } from "./census.ts";
+
+const FIRST_BACKOFF_MS = 1000;
+const MAX_BACKOFF_MS = 300_000;
+
+/** Keeps `replicas` NFs in being. One that has to move stays until another is available in its place. */
+export const keepReplicas: Reconciler<"NetworkFunctionReplicaSet"> = {
+  kind: "NetworkFunctionReplicaSet",
+  reconcile(set, fleet) {
+    const census = censusOf(fleet, set);
+    const wanted = wantedReplicas(set);
+    const { backoff, cleared } = clearFailures(fleet, census);
+    const kept = bestFirst(census).filter((nf) => !cleared.has(nf));
+    const moving = kept.filter((nf) => hasToMove(fleet, nf));
+    const staying = kept.filter((nf) => !hasToMove(fleet, nf));
+
+    const uncovered = Math.max(0, wanted - staying.filter((nf) => census.available.has(nf)).length);
+    for (const nf of [...staying.slice(wanted), ...moving.slice(uncovered)]) retire(fleet, nf);
+
+    let { nextOrdinal } = set.status;
+    for (let made = 0; staying.length + made < wanted; made++) {
+      while (isTaken(fleet, set, nextOrdinal)) nextOrdinal++;
+      createReplica(fleet, set, nextOrdinal++, moving[made]);
+    }
+
+    fleet.put(
+      withStatus(set, {
+        replicas: census.kept.length,
+        readyReplicas: census.ready.length,
+        availableReplicas: census.available.size,
+        observedGeneration: set.metadata.generation,
+        nextOrdinal,
+        backoff,
+      }),
+    );
+  },
+};
+
+/**
+ * Deletes Failed replicas, so that they are replaced. The first failure is cleared at once. If no replacement
+ * becomes available, each further one waits twice as long, and meanwhile the Failed replica shows the cause.
+ */
+function clearFailures(
+  fleet: Fleet,
+  { set, kept, available }: Census,
+): { backoff: ReplicaSetStatus["backoff"]; cleared: ReadonlySet<NetworkFunction> } {
+  const earlier = set.status.backoff;
+  const isNewer = (nf: NetworkFunction): boolean => nf.metadata.creationVersion > (earlier?.sinceVersion ?? 0);
+  const backoff = [...available].some(isNewer) ? undefined : earlier;
+  const failed = kept.filter(({ status }) => status.phase === "Failed");
+  const isRepeat = backoff !== undefined && failed.some(isNewer);
+  const mustWait = isRepeat && !fleet.hasReached(Date.parse(backoff.retryAt));
+  const cleared = new Set(failed.filter((nf) => !(mustWait && isNewer(nf))));
+  for (const nf of cleared) {
+    const cause = conditionOf(nf, "Ready")?.message;
+    recordEvent(fleet, set, "Warning", "ReplicaFailed", `${nf.metadata.name} failed${cause ? `: ${cause}` : ""}`);
+    fleet.delete(nf);
+  }
+  if (cleared.size === 0 || (backoff && (mustWait || !isRepeat))) return { backoff, cleared };
+
+  const failures = (backoff?.failures ?? 0) + 1;
+  const retryAt = formatTime(fleet.now + Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (failures - 1)));
+  return { backoff: { failures, retryAt, sinceVersion: fleet.revision }, cleared };
+}
+
+/** Those that have got furthest come first, then those that are alone on their target, then the oldest. */
+function bestFirst({ kept, available }: Census): NetworkFunction[] {
+  const counts = new Map<string | undefined, number>();
+  const ranked = kept.map((nf) => {
+    const { placement, phase } = nf.status;
+    const stages = [available.has(nf), isRunning(nf), placement, phase !== "Failed"];
+    const neighbours = counts.get(placement?.target) ?? 0;
+    counts.set(placement?.target, neighbours + 1);
+    return { nf, progress: stages.filter(Boolean).length, neighbours };
+  });
+  return ranked.sort((a, b) => b.progress - a.progress || a.neighbours - b.neighbours).map(({ nf }) => nf);
+}
+
+/** A replica that is on a switch goes only once steering has led its traffic elsewhere. */
+function retire(fleet: Fleet, nf: NetworkFunction): void {
+  if (nf.status.placement) fleet.put({ ...nf, metadata: { ...nf.metadata, deletionTimestamp: formatTime(fleet.now) } });
+  else fleet.delete(nf);
+}
+
+function isTaken(fleet: Fleet, { metadata: { name, namespace } }: ReplicaSet, ordinal: number): boolean {
+  const kinds = ["NetworkFunction", "NetworkFunctionDeployment"] as const;
+  return kinds.some((kind) => fleet.get(kind, `${name}-${ordinal}`, namespace));
+}
+
+function createReplica(fleet: Fleet, set: ReplicaSet, ordinal: number, replaced: NetworkFunction | undefined): void {
+  const { metadata: { labels, annotations } = {}, spec } = set.spec.template;
+  fleet.create<NetworkFunction>({
+    kind: "NetworkFunction",
+    metadata: {
+      name: `${set.metadata.name}-${ordinal}`,
+      namespace: set.metadata.namespace,
+      labels,
+      annotations: replaced ? { ...annotations, [REPLACES]: replaced.metadata.name } : annotations,
+      ownerReferences: ownedBy(set),
+    },
+    spec,
+    status: { ...networkFunction.status, pinned: spec.targetName === undefined ? undefined : true },
+  });
+}

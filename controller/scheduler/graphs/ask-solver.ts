@@ -1,0 +1,160 @@
+import { signatureOf } from "../../../resources/flow-match.ts";
+import type { SwitchPort } from "../../../resources/port.ts";
+import type { Amounts } from "../../../resources/quantity.ts";
+import type { GraphPath } from "../../../resources/service-graph.ts";
+import { leftOn } from "../../routing/bookings.ts";
+import type { Fleet } from "../../state/fleet.ts";
+import type { End, Member, Pair } from "../../state/graph-members.ts";
+import { cables, type LiveLink } from "../../state/topology.ts";
+import type { TargetInfo } from "../framework.ts";
+import { at } from "../solver/indexed.ts";
+import type { Node, Problem, Refusal, Target } from "../solver/problem.ts";
+import { solveAsync } from "../solver/solve.ts";
+
+/** A member to find a target for. */
+export interface UnplacedReplica {
+  readonly member: Member;
+  readonly needs: Amounts;
+  readonly candidates: readonly { readonly target: TargetInfo; readonly score: number }[];
+  /** Movers with the same one prefer different targets. */
+  readonly group: string;
+}
+
+export interface Question {
+  /** Of the graph that asks, whose own bookings do not count. */
+  readonly uid: string;
+  readonly targets: readonly TargetInfo[];
+  readonly unplaced: readonly UnplacedReplica[];
+  /** Each end has a target, or belongs to a mover. */
+  readonly pairs: readonly Pair[];
+  readonly maxSteps?: number | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface Solved {
+  readonly kind: "solved";
+  /** For each mover, and for each pair. */
+  readonly targets: readonly string[];
+  readonly paths: readonly GraphPath[];
+  readonly optimal: boolean;
+}
+
+export interface Unsolved {
+  readonly kind: "unsolved";
+  /** The constraint that is in the way, and what to do about it. */
+  readonly reason: string;
+  readonly replica?: UnplacedReplica;
+  readonly pair?: Pair;
+}
+
+/** Puts a question about named things to the solver, which knows only numbers. It reads the fleet before it waits. */
+export async function askSolver(fleet: Fleet, question: Question): Promise<Solved | Unsolved> {
+  const { pairs, unplaced, maxSteps, signal } = question;
+  const network = cables(fleet);
+  const keys = [...new Set(unplaced.flatMap(({ needs }) => [...needs.keys()]))];
+  const { problem, targets } = pose(fleet, question, network, keys);
+  const answer = await solveAsync(problem, { maxSteps, signal });
+  if (answer.kind !== "placed") return blame(answer, question, keys);
+
+  const targetOf = (node: number): TargetInfo => at(targets, at(answer.targets, node));
+  const paths: GraphPath[] = [];
+  for (const [index, pair] of pairs.entries()) {
+    const demand = at(problem.demands, index);
+    const crossed = at(answer.paths, index).map((cable) => at(network, cable));
+    const targets = [targetOf(demand.from).name];
+    for (const { a, b } of crossed) targets.push(a.target === targets.at(-1) ? b.target : a.target);
+    const isBare = crossed.length <= 1 && [demand.from, demand.to].every((node) => targetOf(node).mode === "Dedicated");
+    if (isBare && unplaced.length === 0 && signatureOf(pair.written.match ?? {}) !== "") {
+      const reason = `${nameOf(pair)} has a match, and no Shared target lies between its Dedicated ends to look at headers`;
+      return { kind: "unsolved", reason, pair };
+    }
+    const { link, from, to, mbps, written } = pair;
+    const names = crossed.map(({ name }) => name);
+    paths.push({ link, from: from.label, to: to.label, targets, cables: names, mbps, oneWay: written.oneWay });
+  }
+  return { kind: "solved", targets: unplaced.map((_, node) => targetOf(node).name), paths, optimal: answer.optimal };
+}
+
+/**
+ * The movers are the first nodes. An NF on a Dedicated target has that target's physical ports, so each port of
+ * one that no mover may take is a target of its own, with just the cable that is plugged into it.
+ */
+function pose(
+  fleet: Fleet,
+  { uid, targets: real, unplaced, pairs }: Question,
+  network: readonly LiveLink[],
+  keys: readonly string[],
+): { problem: Problem; targets: TargetInfo[] } {
+  const targets = [...real];
+  const places = new Map(targets.map(({ name }, index) => [name, index]));
+  const open = new Set(unplaced.flatMap(({ candidates }) => candidates.map(({ target }) => target.name)));
+  const placeOf = ({ target, port }: SwitchPort): number => {
+    const whole = places.get(target) ?? -1;
+    if (at(targets, whole).mode !== "Dedicated" || open.has(target)) return whole;
+    const place = places.get(`${target}:${port}`) ?? targets.push(at(targets, whole)) - 1;
+    places.set(`${target}:${port}`, place);
+    return place;
+  };
+
+  const groups = [...new Set(unplaced.map(({ group }) => group))];
+  const nodes = unplaced.map(
+    ({ needs, candidates, group }): Node => ({
+      requests: keys.map((key) => needs.get(key) ?? 0),
+      candidates: candidates.map(({ target, score }) => ({ target: places.get(target.name) ?? -1, score })),
+      spreadGroup: groups.indexOf(group),
+    }),
+  );
+  const moving = new Map(unplaced.map(({ member }, node) => [member.uid, node]));
+  const fixed = new Map<number, number>();
+  const nodeOf = ({ member, target = "", port }: End): number => {
+    const replica = member && moving.get(member.uid);
+    if (replica !== undefined) return replica;
+    const place = placeOf({ target, port });
+    const node = fixed.get(place) ?? nodes.push({ requests: [], candidates: [{ target: place, score: 0 }] }) - 1;
+    fixed.set(place, node);
+    return node;
+  };
+  const demands = pairs.map(({ from, to, weight, mbps, written, maxLatencyMs }) => ({
+    from: nodeOf(from),
+    to: nodeOf(to),
+    weight,
+    bandwidthMbps: mbps,
+    oneWay: written.oneWay,
+    maxLatency: maxLatencyMs,
+  }));
+  const posedCables = network.map((cable) => {
+    const [forward, backward] = leftOn(fleet, cable, uid);
+    const freeMbps = [Math.max(0, forward), Math.max(0, backward)] as const;
+    return { a: placeOf(cable.a), b: placeOf(cable.b), capacityMbps: cable.mbps, freeMbps, latency: cable.latencyMs };
+  });
+  const posedTargets = targets.map(
+    ({ free, mode }): Target => ({
+      free: keys.map((key) => free.get(key) ?? Number.POSITIVE_INFINITY),
+      transit: mode === "Shared",
+    }),
+  );
+  return { problem: { targets: posedTargets, cables: posedCables, nodes, demands }, targets };
+}
+
+const nameOf = ({ link, written }: Pair): string => `link ${link} (${written.from} to ${written.to})`;
+
+function blame(refusal: Refusal, { unplaced, pairs }: Question, keys: readonly string[]): Unsolved {
+  if (refusal.kind === "out-of-steps") {
+    const reason = "the search ended before it found a placement; loosen a bandwidth or a maxLatency, or add selectors";
+    return { kind: "unsolved", reason };
+  }
+  if ("node" in refusal) {
+    const replica = at(unplaced, refusal.node);
+    const lack =
+      refusal.kind === "no-room" ? `lacks ${keys[refusal.resource]} beside the graph's others` : "has no target";
+    return { kind: "unsolved", reason: `function ${replica.member.function} ${lack}`, replica };
+  }
+  const pair = at(pairs, refusal.demand);
+  const { bandwidth, maxLatency } = pair.written;
+  const problems = {
+    "no-path": "has no path: no working Links join the targets that its ends can be on",
+    "no-bandwidth": `needs bandwidth ${bandwidth}, which no path has left, and its ends cannot share a target`,
+    "too-slow": `cannot keep maxLatency ${maxLatency} on any path that has room for it`,
+  };
+  return { kind: "unsolved", reason: `${nameOf(pair)} ${problems[refusal.kind]}`, pair };
+}

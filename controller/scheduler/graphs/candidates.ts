@@ -1,0 +1,85 @@
+import { formatSwitchPort } from "../../../resources/port.ts";
+import type { Member, Pair } from "../../state/graph-members.ts";
+import { cables } from "../../state/topology.ts";
+import type { NfInfo, Snapshot, TargetInfo } from "../framework.ts";
+import { nfInfoOf } from "../nf-info.ts";
+import { best, criteriaFor, ranked } from "../rank.ts";
+import { checkFor, passing, summarize } from "../screen.ts";
+import { loadOf, targetWith } from "../target-info.ts";
+import type { UnplacedReplica } from "./ask-solver.ts";
+import type { CycleState } from "./cycle-state.ts";
+
+/** What a member asks for. The errand must not be outdated. */
+export function nfInfoFor({ fleet, namespace }: CycleState, { name }: Member): NfInfo {
+  const nf = fleet.get("NetworkFunction", name, namespace);
+  if (!nf) throw new Error(`${name} is in its graph's layout and not in the fleet`);
+  return nfInfoOf(fleet, nf);
+}
+
+/** A member with the targets that pass its filters, scored. A Dedicated one must have its ports plugged in too. */
+export function withCandidates(
+  cycle: CycleState,
+  member: Member,
+  snapshot: Snapshot,
+  pairs: readonly Pair[],
+): UnplacedReplica {
+  const nfInfo = nfInfoFor(cycle, member);
+  let fitting = cycle.watch(() => passing(snapshot.targets, checkFor(nfInfo, snapshot)));
+  if (fitting.some(({ mode }) => mode === "Dedicated")) {
+    const sockets = [...cables(cycle.fleet).flatMap(({ a, b }) => [a, b]), ...cycle.membership.endpoints.values()];
+    const plugged = new Set(sockets.map(formatSwitchPort));
+    const ends = pairs.flatMap(({ from, to }) => [from, to]).filter((end) => end.member?.uid === member.uid);
+    fitting = fitting.filter(
+      ({ name, mode }) => mode !== "Dedicated" || ends.every(({ port }) => plugged.has(`${name}:${port}`)),
+    );
+  }
+  const order = fitting.length > 0 ? ranked(fitting, criteriaFor(nfInfo, fitting, snapshot)) : [];
+  const candidates = order.map(({ target, rank }) => ({ target, score: -rank }));
+  return { member, needs: nfInfo.needs, candidates, group: member.function };
+}
+
+/** Why a member has so few targets to choose from. */
+export function choicesOf(cycle: CycleState, member: Member, snapshot: Snapshot): string {
+  return summarize(snapshot.targets, checkFor(nfInfoFor(cycle, member), snapshot));
+}
+
+const withResident = (snapshot: Snapshot, target: TargetInfo, nfInfo: NfInfo): Snapshot => ({
+  ...snapshot,
+  targets: snapshot.targets.map((each) => (each === target ? targetWith(target, [...target.residents, nfInfo]) : each)),
+});
+
+/** Puts members on their targets one by one, without writing, and returns the first that a filter then refuses. */
+export function firstMisfit(
+  cycle: CycleState,
+  members: readonly Member[],
+  targets: readonly string[],
+): { at: number; reason: string } | undefined {
+  let snapshot = cycle.targetCache.snapshot();
+  for (const [at, member] of members.entries()) {
+    const nfInfo = nfInfoFor(cycle, member);
+    const target = snapshot.targets.find(({ name }) => name === targets[at]);
+    const refusal = target ? cycle.watch(() => checkFor(nfInfo, snapshot)(target)) : "is gone";
+    if (!target || refusal !== undefined) return { at, reason: `${targets[at]} ${refusal}` };
+    snapshot = withResident(snapshot, target, nfInfo);
+  }
+  return undefined;
+}
+
+/** The baselines: each member in turn takes the target whose slots are fullest, or emptiest. Or why one cannot. */
+export function placeBlindly(cycle: CycleState, members: readonly Member[]): string[] | string {
+  const sign = cycle.membership.spec.placement === "Consolidate" ? 1 : -1;
+  let snapshot = cycle.watch(() => cycle.targetCache.snapshot());
+  const targets: string[] = [];
+  for (const member of members) {
+    const nfInfo = nfInfoFor(cycle, member);
+    const fitting = cycle.watch(() => passing(snapshot.targets, checkFor(nfInfo, snapshot)));
+    const target = best(fitting, [
+      { name: "shared", score: ({ mode }) => Number(mode === "Shared") },
+      { name: "slots", score: (each) => sign * loadOf([each], "slots") },
+    ]);
+    if (!target) return `function ${member.function} has no target: ${choicesOf(cycle, member, snapshot)}`;
+    targets.push(target.name);
+    snapshot = withResident(snapshot, target, nfInfo);
+  }
+  return targets;
+}

@@ -1,0 +1,168 @@
+import type { GraphPath } from "../../../resources/service-graph.ts";
+import { costOf } from "../../routing/bookings.ts";
+import { lasting, type Member, type Pair, pairsOf } from "../../state/graph-members.ts";
+import type { TargetInfo } from "../framework.ts";
+import { leaseLimits } from "../reservations/limits.ts";
+import { at } from "../solver/indexed.ts";
+import { askSolver, type Solved, type UnplacedReplica, type Unsolved } from "./ask-solver.ts";
+import { choicesOf, firstMisfit, nfInfoFor, placeBlindly, withCandidates } from "./candidates.ts";
+import { type CycleState, isOutdated } from "./cycle-state.ts";
+
+/** How often the solver is asked again after an answer has broken a rule that it does not know of. */
+const MAX_TRIES = 24;
+
+/** A placement that has been checked against the fleet as it is at this moment. */
+export interface Found {
+  /** For each newcomer. */
+  readonly targets: readonly string[];
+  readonly paths: readonly GraphPath[];
+  readonly cost: number;
+  readonly optimal: boolean;
+}
+
+/** What the solver's earlier answers have shown not to work. */
+interface Lessons {
+  usesDedicated: boolean;
+  /** As `MEMBER TARGET`. */
+  readonly bans: Set<string>;
+  /** How many of the newcomers a target takes. */
+  readonly seats: Map<string, number>;
+  /** Why the first answer, which was the cheapest, would not do. */
+  reason: string | undefined;
+}
+
+/**
+ * Looks for targets for all of the newcomers, with the graph's placed members fixed, and calls `take` with them in
+ * the same tick as their last check. Otherwise it returns why there are none. An outdated errand gets neither.
+ */
+export async function search(
+  cycle: CycleState,
+  newcomers: readonly Member[],
+  take: (found: Found) => void,
+): Promise<string | undefined> {
+  const { fleet, membership } = cycle;
+  const settled = membership.members.filter(({ target }) => target !== undefined);
+  const pairs = pairsOf(membership, lasting(membership, [...settled, ...newcomers]));
+  const lessons: Lessons = { usesDedicated: false, bans: new Set(), seats: new Map(), reason: undefined };
+
+  for (let tries = 0; tries < MAX_TRIES + newcomers.length; tries++) {
+    if (isOutdated(cycle)) return undefined;
+    const answer = await propose(cycle, newcomers, pairs, lessons);
+    if (isOutdated(cycle)) return undefined;
+    if (typeof answer === "string") return lessons.reason ? `${lessons.reason}; and otherwise ${answer}` : answer;
+    if (!answer) continue;
+
+    const misfit = firstMisfit(cycle, newcomers, answer.targets);
+    if (misfit) {
+      const [member, target] = [at(newcomers, misfit.at), at(answer.targets, misfit.at)];
+      const seated = answer.targets.slice(0, misfit.at).filter((each) => each === target).length;
+      if (seated > 0) lessons.seats.set(target, seated);
+      else lessons.bans.add(`${member.uid} ${target}`);
+      lessons.reason ??= `function ${member.function} was refused: ${misfit.reason}`;
+      continue;
+    }
+    const cost = costOf(fleet, membership.uid, placedAt(pairs, newcomers, answer.targets), answer.paths);
+    if (cost === undefined) continue;
+    const isProved = answer.optimal && settled.length === 0 && lessons.reason === undefined;
+    take({ targets: answer.targets, paths: answer.paths, cost, optimal: isProved || cost === 0 });
+    return undefined;
+  }
+  return lessons.reason ?? "the Links changed during every search";
+}
+
+/** An answer, or why there is none, or undefined when a lesson has been learnt and it is worth asking again. */
+async function propose(
+  cycle: CycleState,
+  newcomers: readonly Member[],
+  pairs: readonly Pair[],
+  lessons: Lessons,
+): Promise<Solved | string | undefined> {
+  const { fleet, targetCache, membership, signal } = cycle;
+  const { uid } = membership;
+  const route = (targets: readonly string[]): Promise<Solved | Unsolved> =>
+    askSolver(fleet, {
+      uid,
+      targets: targetCache.snapshot().targets,
+      unplaced: [],
+      pairs: placedAt(pairs, newcomers, targets),
+      signal,
+    });
+
+  if ((membership.spec.placement ?? "NetworkAware") !== "NetworkAware") {
+    const targets = placeBlindly(cycle, newcomers);
+    if (typeof targets === "string") return targets;
+    const routed = await route(targets);
+    return routed.kind === "solved" ? { ...routed, targets, optimal: false } : routed.reason;
+  }
+
+  const snapshot = cycle.watch(() => targetCache.snapshot());
+  const leased = cycle.watch(() => leaseLimits(fleet, snapshot.targets));
+  const all = newcomers.map((member) => ({
+    ...without(withCandidates(cycle, member, snapshot, pairs), lessons.bans),
+    needs: leased.needsOf(nfInfoFor(cycle, member)),
+  }));
+  const unplaced = lessons.usesDedicated ? all : all.map(sharedOnly);
+  const targets = snapshot.targets.map((target) => withSeats(leased.limit(target), lessons.seats.get(target.name)));
+  const answer = await askSolver(fleet, { uid, targets, unplaced, pairs, signal });
+  if (isOutdated(cycle)) return undefined;
+  if (answer.kind === "unsolved") {
+    if (unplaced.some((replica, index) => replica !== all[index])) {
+      lessons.usesDedicated = true;
+      return undefined;
+    }
+    if (!answer.replica) return answer.reason;
+    const choices = choicesOf(cycle, answer.replica.member, targetCache.snapshot());
+    const isUnplugged = answer.replica.candidates.length === 0 && !choices.startsWith("0/") && !lessons.reason;
+    const unplugged = isUnplugged ? "; those are Dedicated, and have no Link or Endpoint on a port that it uses" : "";
+    return `${answer.reason}: ${choices}${unplugged}`;
+  }
+
+  // The solver lets a Dedicated target use any of its cables. Now that it is chosen, the NF's ports decide.
+  const dedicated = new Set(targets.flatMap(({ name, mode }) => (mode === "Dedicated" ? name : [])));
+  if (!answer.paths.some(({ targets }) => targets.some((target) => dedicated.has(target)))) return answer;
+  const now = new Set(targetCache.snapshot().targets.map(({ name }) => name));
+  if (!answer.targets.every((target) => now.has(target))) return undefined;
+  const routed = await route(answer.targets);
+  if (routed.kind === "solved") {
+    const isSame = routed.paths.every(({ cables }, index) => `${cables}` === `${answer.paths[index]?.cables}`);
+    return { ...routed, targets: answer.targets, optimal: answer.optimal && isSame };
+  }
+  const suspects = newcomers.flatMap((member, index) =>
+    dedicated.has(at(answer.targets, index)) ? [{ member, target: answer.targets[index] }] : [],
+  );
+  const ends = [routed.pair?.from.member?.uid, routed.pair?.to.member?.uid];
+  const culprit = suspects.findLast(({ member }) => ends.includes(member.uid)) ?? suspects.at(-1);
+  if (!culprit) return routed.reason;
+  lessons.bans.add(`${culprit.member.uid} ${culprit.target}`);
+  lessons.reason ??= `with function ${culprit.member.function} on ${culprit.target}, ${routed.reason}`;
+  return undefined;
+}
+
+function without(replica: UnplacedReplica, bans: ReadonlySet<string>): UnplacedReplica {
+  return {
+    ...replica,
+    candidates: replica.candidates.filter(({ target }) => !bans.has(`${replica.member.uid} ${target.name}`)),
+  };
+}
+
+/** The same mover if it has no choice between Shared and Dedicated. */
+function sharedOnly(replica: UnplacedReplica): UnplacedReplica {
+  const candidates = replica.candidates.filter(({ target }) => target.mode !== "Dedicated");
+  return candidates.length === 0 || candidates.length === replica.candidates.length
+    ? replica
+    : { ...replica, candidates };
+}
+
+function withSeats(target: TargetInfo, seats: number | undefined): TargetInfo {
+  if (seats === undefined) return target;
+  return { ...target, free: new Map(target.free).set("slots", Math.min(seats, target.free.get("slots") ?? seats)) };
+}
+
+function placedAt(pairs: readonly Pair[], members: readonly Member[], targets: readonly string[]): Pair[] {
+  const chosen = new Map(members.map(({ uid }, index) => [uid, targets[index]]));
+  const fix = (end: Pair["from"]): Pair["from"] => ({
+    ...end,
+    target: chosen.get(end.member?.uid ?? "") ?? end.target,
+  });
+  return pairs.map((pair) => ({ ...pair, from: fix(pair.from), to: fix(pair.to) }));
+}

@@ -1,0 +1,60 @@
+import { isTrue } from "../../resources/conditions.ts";
+import type { NetworkFunction } from "../../resources/network-function.ts";
+import { parseQuantity } from "../../resources/quantity.ts";
+import { priorityOf } from "../../resources/service-graph.ts";
+import { workloadTypesOf } from "../../resources/workload-types.ts";
+import type { Fleet } from "../state/fleet.ts";
+import type { KnownProgram } from "../state/programs.ts";
+import type { NfInfo } from "./framework.ts";
+import { lineageOf } from "./lineage.ts";
+
+/** What an NF's spec asks for. */
+export function nfInfoOf(fleet: Fleet, nf: NetworkFunction): NfInfo {
+  return describe(fleet, nf, fleet.programs.resolve(nf.spec.p4File));
+}
+
+const held = new WeakMap<NetworkFunction, NfInfo>();
+
+/** What a placed NF holds. */
+export function placedInfoOf(fleet: Fleet, nf: NetworkFunction): NfInfo {
+  let nfInfo = held.get(nf);
+  if (!nfInfo) {
+    nfInfo = describe(fleet, nf, placedProgramOf(fleet, nf));
+    held.set(nf, nfInfo);
+  }
+  return nfInfo;
+}
+
+/** After an edit, a placed NF's program is still the old one. */
+export function placedProgramOf({ programs }: Fleet, { spec, status }: NetworkFunction): KnownProgram {
+  const digest = status.placement?.program ?? "";
+  return programs.resolve(programs.packed.has(digest) ? digest : spec.p4File);
+}
+
+function describe(fleet: Fleet, resource: NetworkFunction, program: KnownProgram): NfInfo {
+  const { metadata, spec, status } = resource;
+  const needs = new Map<string, number>();
+  const add = (key: string, amount: number): unknown => amount > 0 && needs.set(key, (needs.get(key) ?? 0) + amount);
+  add("slots", 1);
+  add("tableEntries", program.tableEntries);
+  add("registerBits", program.registerBits);
+  for (const [key, amount] of Object.entries(spec.resources?.requests ?? {})) add(key, parseQuantity(amount));
+
+  const [, replicaSet, deployment, graph] = lineageOf(fleet, resource);
+  return {
+    resource,
+    program,
+    needs,
+    priority: graph?.kind === "ServiceGraph" ? priorityOf(graph) : (spec.priority ?? 0),
+    types: workloadTypesOf(metadata.annotations),
+    group: (deployment ?? replicaSet)?.metadata.uid,
+    pinnedTo: status.pinned ? spec.targetName : undefined,
+  };
+}
+
+/** Whether an NF has registers that may hold something. */
+export function hasState({ program, resource }: NfInfo): boolean {
+  return program.registerBits > 0 && isLoaded(resource);
+}
+
+export const isLoaded = (nf: NetworkFunction): boolean => nf.status.phase === "Running" || isTrue(nf, "Initialized");

@@ -1,0 +1,84 @@
+import { MAX_SLOTS } from "../../p4/fabric/layout.ts";
+import { isTrue } from "../../resources/conditions.ts";
+import type { P4Target } from "../../resources/p4-target.ts";
+import { parseQuantity } from "../../resources/quantity.ts";
+import { COMMON_RESOURCES, type NfInfo, type TargetInfo } from "./framework.ts";
+import { hasState } from "./nf-info.ts";
+
+const IDLE = { cpu: 0, memory: 0, diskIO: 0 };
+
+type Facts = Omit<TargetInfo, "requested" | "free" | "commonFree" | "load" | "residents" | "keepsState">;
+
+const known = new WeakMap<P4Target, Facts>();
+
+/** What a P4Target says of itself. It is asked for again whenever one of its residents changes. */
+export function factsOf(target: P4Target): Facts {
+  const facts = known.get(target) ?? readFacts(target);
+  known.set(target, facts);
+  return facts;
+}
+
+function readFacts(target: P4Target): Facts {
+  const { metadata, spec, status } = target;
+  const { arch, mode } = status;
+  return {
+    name: metadata.name,
+    labels: { ...(arch && { arch }), ...(mode && { mode }), ...metadata.labels },
+    aggregate: metadata.labels?.aggregate,
+    arch,
+    mode,
+    isReady: isTrue(target, "Ready"),
+    isCordoned: spec.unschedulable ?? false,
+    taints: spec.taints ?? [],
+    usage: status.usage ?? IDLE,
+    allocatable: new Map(Object.entries(status.allocatable ?? {}).map(([key, each]) => [key, parseQuantity(each)])),
+  };
+}
+
+/** A target as it would be with just these NFs on it. */
+export function targetWith(facts: Facts, residents: readonly NfInfo[]): TargetInfo {
+  const requested = new Map<string, number>();
+  for (const { needs } of residents) {
+    for (const [key, amount] of needs) requested.set(key, (requested.get(key) ?? 0) + amount);
+  }
+  const { allocatable } = facts;
+  const slots = Math.min(allocatable.get("slots") ?? MAX_SLOTS, facts.mode === "Dedicated" ? 1 : MAX_SLOTS);
+  const free = new Map<string, number>();
+  const loads: number[] = [];
+  for (const [key, limit] of allocatable.size > 0 ? allocatable : new Map([["slots", slots]])) {
+    const amount = requested.get(key) ?? 0;
+    free.set(key, limit - amount);
+    if (limit > 0) loads.push(amount / limit);
+  }
+  free.set("slots", slots - (requested.get("slots") ?? 0));
+  // Spelt out, so that every host has one shape and the filters' loops stay fast.
+  return {
+    name: facts.name,
+    labels: facts.labels,
+    aggregate: facts.aggregate,
+    arch: facts.arch,
+    mode: facts.mode,
+    isReady: facts.isReady,
+    isCordoned: facts.isCordoned,
+    taints: facts.taints,
+    usage: facts.usage,
+    allocatable,
+    requested,
+    free,
+    commonFree: COMMON_RESOURCES.map((key) => free.get(key) ?? Number.POSITIVE_INFINITY),
+    load: loads.reduce((sum, load) => sum + load, 0) / (loads.length || 1),
+    residents,
+    keepsState: residents.some((each) => hasState(each) && !each.resource.spec.allowStateReset),
+  };
+}
+
+/** Requested over allocatable, summed over some targets. Those that set no limit on the resource do not count. */
+export function loadOf(targets: readonly TargetInfo[], key: string): number {
+  let [requested, allocatable] = [0, 0];
+  for (const target of targets) {
+    const limit = target.allocatable.get(key) ?? (key === "slots" ? MAX_SLOTS : 0);
+    if (limit > 0) requested += target.requested.get(key) ?? 0;
+    allocatable += limit;
+  }
+  return allocatable > 0 ? requested / allocatable : 0;
+}

@@ -1,0 +1,169 @@
+import { same } from "../../../base/same.ts";
+import type { ReportRequest, ResidentState } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { merged } from "../../../resources/merged.ts";
+import type { Switches } from "../../reconcilers/reconciler.ts";
+import { desiredState } from "../../reconcilers/steering/assignment.ts";
+import type { Fleet } from "../../state/fleet.ts";
+import type { Reader } from "../../state/tracker.ts";
+import type { Store } from "../../store/store.ts";
+import { Session } from "./session.ts";
+
+const SENT = "!sent";
+const heardFrom = (target: string): string => `!heard ${target}`;
+const heardOf = (uid: string): string => `!resident ${uid}`;
+
+/** Assignments that have been worked out, and may go only when the state that they rest on is on disk. */
+export interface Batch {
+  send(): void;
+  discard(): void;
+}
+
+/** Keeps each connected agent's Assignment up to date, and knows how far each has got. */
+export class Dispatch implements Switches {
+  readonly drainMs = 250;
+  onWork: () => void = () => {};
+
+  readonly #sessions = new Map<string, Session>();
+  readonly #readers = new Map<Session, Reader>();
+  readonly #stale = new Set<Session>();
+  readonly #listeners = new Set<() => void>();
+  /** The revision that the Assignments sent so far reflect. */
+  #sentRevision = 0;
+
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly store: Pick<Store, "id" | "epoch">,
+  ) {}
+
+  get isStale(): boolean {
+    return this.#stale.size > 0 || this.#sentRevision < this.fleet.revision;
+  }
+
+  sessionOf(target: string): Session | undefined {
+    return this.#sessions.get(target);
+  }
+
+  sessions(): Session[] {
+    return [...this.#sessions.values()];
+  }
+
+  open(target: string): Session {
+    const earlier = this.#sessions.get(target);
+    if (earlier) this.close(earlier);
+    const session = new Session(target);
+    const reader: Reader = { topics: [], wake: () => this.#markStale(session) };
+    this.#sessions.set(target, session);
+    this.#readers.set(session, reader);
+    this.#markStale(session);
+    return session;
+  }
+
+  close(session: Session): void {
+    const reader = this.#readers.get(session);
+    if (!reader) return;
+    this.fleet.tracker.forget(reader);
+    this.#readers.delete(session);
+    this.#stale.delete(session);
+    this.#sessions.delete(session.target);
+    session.outbox.close();
+    this.#announceResidents(session.report?.residents ?? [], []);
+    this.#announce(session);
+  }
+
+  acknowledge(session: Session, report: ReportRequest): void {
+    const before = session.report;
+    session.report = report;
+    this.#announceResidents(before?.residents ?? [], report.residents);
+    if (before?.generation !== report.generation || before.health?.state !== report.health?.state)
+      this.#announce(session);
+  }
+
+  holds(target: string, revision: number): boolean {
+    this.fleet.tracker.read(heardFrom(target));
+    if (revision > this.#sentRevision) {
+      this.fleet.tracker.read(SENT);
+      return false;
+    }
+    const session = this.#sessions.get(target);
+    return session !== undefined && (session.isUpToDate || session.generation >= revision);
+  }
+
+  resident(target: string, uid: string): ResidentState | undefined {
+    this.fleet.tracker.read(heardOf(uid));
+    return this.#sessions.get(target)?.report?.residents.find((resident) => resident.uid === uid);
+  }
+
+  /** Resolves when every agent that is able to holds `revision`. */
+  async allHold(revision: number, signal: AbortSignal): Promise<void> {
+    const isBehind = (target: string): boolean =>
+      this.sessionOf(target)?.isAble === true && !this.holds(target, revision);
+    // This is asked at every report, so the whole fleet is looked at only when the known laggards have caught up.
+    let laggards: string[] = [];
+    const isDone = (): boolean => {
+      for (let last = laggards.at(-1); last !== undefined && !isBehind(last); last = laggards.at(-1)) laggards.pop();
+      if (laggards.length === 0) laggards = [...this.#sessions.keys()].filter(isBehind);
+      return signal.aborted || laggards.length === 0;
+    };
+    let check = (): void => {};
+    await new Promise<void>((resolve) => {
+      check = () => {
+        if (isDone()) resolve();
+      };
+      this.#listeners.add(check);
+      signal.addEventListener("abort", check);
+      check();
+    });
+    this.#listeners.delete(check);
+    signal.removeEventListener("abort", check);
+  }
+
+  prepare(): Batch {
+    const { fleet } = this;
+    const generation = fleet.revision;
+    const sessions = [...this.#stale];
+    this.#stale.clear();
+    const changed = sessions.flatMap((session) => {
+      const desired = fleet.tracker.track(this.#readers.get(session), () => desiredState(fleet, session.target));
+      return same(desired.assignment, session.wanted?.assignment) ? [] : [{ session, desired }];
+    });
+    return {
+      send: () => {
+        for (const { session, desired } of changed) {
+          session.wanted = { generation, ...desired };
+          const identity = { storeId: this.store.id, epoch: BigInt(this.store.epoch), generation: BigInt(generation) };
+          session.outbox.put("assignment", {
+            message: { case: "assignment", value: merged(identity, desired.assignment) },
+          });
+          this.#announce(session);
+        }
+        this.#sentRevision = generation;
+        fleet.tracker.touch(SENT);
+        for (const listener of this.#listeners) listener();
+      },
+      discard: () => {
+        for (const session of sessions) this.#markStale(session);
+      },
+    };
+  }
+
+  #markStale(session: Session): void {
+    if (this.#readers.has(session)) this.#stale.add(session);
+    this.onWork();
+  }
+
+  /** Wakes only the NFs of which something new is said, so that one's arrival does not stir its neighbours. */
+  #announceResidents(before: readonly ResidentState[], after: readonly ResidentState[]): void {
+    if (same(before, after)) return;
+    const earlier = new Map(before.map((state) => [state.uid, state]));
+    for (const state of after) {
+      if (!same(earlier.get(state.uid), state)) this.fleet.tracker.touch(heardOf(state.uid));
+      earlier.delete(state.uid);
+    }
+    for (const uid of earlier.keys()) this.fleet.tracker.touch(heardOf(uid));
+  }
+
+  #announce({ target }: Session): void {
+    this.fleet.tracker.touch(heardFrom(target));
+    for (const listener of this.#listeners) listener();
+  }
+}

@@ -1,0 +1,93 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+import { FleetError, invalid } from "../../../base/fleet-error.ts";
+import type { AgentService } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { parseShape } from "../../../resources/parse-shape.ts";
+import { formatTime, name as validName } from "../../../resources/resource.ts";
+import type { WatchCache } from "../../store/watch-cache.ts";
+import type { Dispatch } from "../agents/dispatch.ts";
+import type { HeartbeatMonitor } from "../heartbeat-monitor.ts";
+import type { CallContext, WithShortcuts } from "../http/shortcut.ts";
+import type { Audited } from "../security/audit.ts";
+import { agentName, type Caller, type Credentials } from "../security/credentials.ts";
+import { screenReport } from "../security/screen-report.ts";
+
+export interface AgentServiceParts {
+  readonly credentials: Credentials;
+  readonly heartbeats: HeartbeatMonitor;
+  readonly dispatch: Dispatch;
+  readonly watchCache: WatchCache;
+  readonly audited: Audited;
+  now(): number;
+}
+
+export function agentService({
+  credentials,
+  heartbeats,
+  dispatch,
+  watchCache,
+  audited,
+  now,
+}: AgentServiceParts): WithShortcuts<typeof AgentService, "report" | "follow"> {
+  const targetOf = (headers: CallContext["requestHeader"]): string =>
+    credentials.authenticate(headers.get("authorization")).target ?? "";
+  return {
+    async join({ name: target, credential }, { requestHeader }) {
+      const by = credentials.authenticate(requestHeader.get("authorization"));
+      const name = agentName(parseShape(validName, target));
+      if (by.target !== undefined && by.target !== target) {
+        throw new FleetError(
+          "permission_denied",
+          `permission denied: token ${by.name} is for target ${by.target}; use that --name`,
+        );
+      }
+      const known = credentials.holderOf(credential);
+      if (known?.name === name) return {};
+      if (known || !/^[!-~]{16,256}$/.test(credential)) {
+        throw invalid("this credential is another's, or too short; give each agent a data folder of its own");
+      }
+      // Whoever has the name is sent the programs and entries of the target's NFs.
+      if (credentials.has(name) && (dispatch.sessionOf(target) || watchCache.get("P4Target", target, undefined))) {
+        throw new FleetError(
+          "already_exists",
+          `another agent has joined as ${target}; give this one another --name, or if that one is gone for good, ` +
+            `run "p4fleet token revoke ${name}"`,
+        );
+      }
+      const agent: Caller = { name, role: "agent", target, issuedAt: formatTime(now()), joinedWith: by.name };
+      await audited(by, credentials.issue(agent, credential), () => [{ verb: "issued", kind: "Token", name }]);
+      return {};
+    },
+
+    async *follow(_request, { requestHeader, signal }) {
+      const session = heartbeats.connect(targetOf(requestHeader));
+      try {
+        for await (const messages of session.outbox.read(signal)) yield* messages;
+      } finally {
+        heartbeats.disconnect(session);
+      }
+      const isReplaced = dispatch.sessionOf(session.target) !== undefined;
+      throw isReplaced
+        ? new ConnectError(`another agent has connected as ${session.target}`, Code.Aborted)
+        : new ConnectError("the controller has ended this session", Code.Unavailable);
+    },
+
+    async report(report, { requestHeader }) {
+      const target = targetOf(requestHeader);
+      const session = dispatch.sessionOf(target);
+      if (session) screenReport(report, session);
+      await heartbeats.report(target, report);
+      return {};
+    },
+
+    answer(answer, { requestHeader }) {
+      dispatch.sessionOf(targetOf(requestHeader))?.answer(answer);
+      return {};
+    },
+
+    getBlob({ digest }, { requestHeader }) {
+      const content = dispatch.sessionOf(targetOf(requestHeader))?.wanted?.blobs.get(digest);
+      if (!content) throw new FleetError("not_found", `the latest Assignment does not name ${digest}`);
+      return { content };
+    },
+  };
+}

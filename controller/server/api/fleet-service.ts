@@ -1,0 +1,172 @@
+import { invalid, messageOf, within } from "../../../base/fleet-error.ts";
+import type { FleetService } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
+import { edit } from "../../../resources/edit.ts";
+import type { AnyResource, KindName } from "../../../resources/kinds.ts";
+import { parseShape } from "../../../resources/parse-shape.ts";
+import { DEFAULT_NAMESPACE, notFound, type Reference } from "../../../resources/resource.ts";
+import { type Applied, apply } from "../../engine/admission/apply.ts";
+import { applyEdit } from "../../engine/admission/edit.ts";
+import { remove } from "../../engine/admission/remove.ts";
+import { dryRun } from "../../engine/plan/dry-run.ts";
+import { explain } from "../../scheduler/explain.ts";
+import type { Fleet } from "../../state/fleet.ts";
+import type { WatchCache } from "../../store/watch-cache.ts";
+import type { Dispatch } from "../agents/dispatch.ts";
+import type { CallContext, WithShortcuts } from "../http/shortcut.ts";
+import type { Audited, Deed } from "../security/audit.ts";
+import type { Credentials } from "../security/credentials.ts";
+import type { Call, RateLimiter } from "../security/rate-limiter.ts";
+import { Scope } from "../security/scope.ts";
+import type { Writer } from "../writer.ts";
+import { inspect } from "./inspect.ts";
+import { Selection } from "./selection.ts";
+import { survey } from "./survey.ts";
+import { watch } from "./watch.ts";
+
+/** Each round of Sync follows one more step that waited on the switches. Others' writes must not keep it for ever. */
+const MAX_SYNC_ROUNDS = 12;
+
+export interface FleetServiceParts {
+  readonly writer: Writer;
+  readonly watchCache: WatchCache;
+  readonly dispatch: Dispatch;
+  readonly credentials: Credentials;
+  readonly audited: Audited;
+  readonly rateLimiter: RateLimiter;
+}
+
+const toJson = (resource: AnyResource): string => JSON.stringify(resource);
+
+export function fleetService({
+  writer,
+  watchCache,
+  dispatch,
+  credentials,
+  audited,
+  rateLimiter,
+}: FleetServiceParts): WithShortcuts<typeof FleetService, "apply"> {
+  const scopeOf = ({ requestHeader }: CallContext): Scope =>
+    new Scope(credentials.authenticate(requestHeader.get("authorization")));
+
+  /** A method that runs when its caller has time to spend. */
+  const paced =
+    <I, O>(handle: (request: I, scope: Scope, call: Call) => Promise<O>) =>
+    (request: I, context: CallContext): Promise<O> => {
+      const scope = scopeOf(context);
+      const call = { caller: scope.caller, context };
+      return rateLimiter.run(call, () => handle(request, scope, call));
+    };
+
+  /** Makes a change in a caller's name. */
+  function change({ caller }: Scope, work: (fleet: Fleet) => Applied, verb?: string): Promise<Applied> {
+    const deeds: Deed[] = [];
+    const writing = writer.write((fleet) => {
+      const applied = work(fleet);
+      for (const { reference, outcome } of applied.results) {
+        if (outcome === "unchanged") continue;
+        const resource = fleet.get(reference.kind as KindName, reference.name, reference.namespace);
+        if (resource && resource.metadata.changedBy !== caller.name)
+          fleet.put({ ...resource, metadata: { ...resource.metadata, changedBy: caller.name } });
+        deeds.push({ verb: verb ?? outcome, ...reference });
+      }
+      return applied;
+    });
+    return audited(caller, writing, () => deeds);
+  }
+
+  return {
+    apply: paced(async ({ resources, programs, dryRun: isDry }, scope, call) => {
+      const written = resources.map((text, at) => within([at], () => parseJson(text)));
+      const manifests = scope.manifests(written, programs, watchCache);
+      if (isDry) {
+        const { plan, ...applied } = await rateLimiter.dryRun(call, (signal) =>
+          writer.read((fleet) => dryRun(fleet, manifests, { programs, signal })),
+        );
+        return { ...applied, plan: JSON.stringify(scope.preview(plan)) };
+      }
+      return change(scope, (fleet) => {
+        for (const program of programs) fleet.programs.add(program);
+        return apply(fleet, manifests, scope.caller.name);
+      });
+    }),
+
+    delete: paced(async ({ references, ignoreNotFound }, scope) => {
+      const allowed = references.map((reference, at) => within([at], () => scope.writing(reference)));
+      let deleted: Reference[] = [];
+      const writing = writer.write((fleet) => {
+        deleted = remove(fleet, allowed, ignoreNotFound);
+      });
+      await audited(scope.caller, writing, () => deleted.map((reference) => ({ ...reference, verb: "deleted" })));
+      return { deleted };
+    }),
+
+    edit: paced(async (request, scope) => {
+      const asked = parseShape(edit, parseJson(request.edit));
+      const allowed = request.references.map((reference) => scope.writing(reference));
+      return change(scope, (fleet) => applyEdit(fleet, allowed, asked), asked.verb);
+    }),
+
+    list: paced(async ({ reference, selector }, scope) => {
+      const selection = new Selection(scope, reference, selector);
+      return { resources: selection.in(watchCache).map(toJson), revision: BigInt(watchCache.revision) };
+    }),
+
+    async *watch({ reference, selector }, context) {
+      const scope = scopeOf(context);
+      const pages = watch(watchCache, new Selection(scope, reference, selector), context.signal);
+      yield* rateLimiter.stream({ caller: scope.caller, context }, pages);
+    },
+
+    async sync(_request, { signal }) {
+      for (let round = 0, revision = 0; round < MAX_SYNC_ROUNDS; round++) {
+        await writer.settled();
+        if (revision === watchCache.revision) break;
+        revision = watchCache.revision;
+        await dispatch.allHold(revision, signal);
+      }
+      const targets = writer.fleet.list("P4Target").filter(({ status }) => status.mode);
+      const names = targets.map(({ metadata }) => metadata.name);
+      return { behind: names.filter((name) => !dispatch.sessionOf(name)?.isAble).sort() };
+    },
+
+    inspect: paced(async ({ reference, entries }, scope, call) => {
+      const selection = new Selection(scope, reference);
+      const isTenant = scope.tenant !== undefined;
+      if (isTenant && selection.reference.kind === "P4Target")
+        throw scope.denied("only an admin may read a target's counters");
+      const pace = <T>(work: () => T): Promise<T> => rateLimiter.run(call, async () => work());
+      const inspections = await inspect(selection.requireIn(watchCache), dispatch, writer.fleet.programs, {
+        isTenant,
+        pace,
+      });
+      // Those with counters are wanted in any case.
+      const brief = inspections.map((each) => ({
+        ...each,
+        entries: each.entries?.filter(({ packets }) => packets !== undefined),
+      }));
+      return { json: await pace(() => JSON.stringify(entries ? inspections : brief)) };
+    }),
+
+    explain: paced(async ({ reference }, scope) => {
+      const wanted = scope.writing({ ...reference, kind: "NetworkFunction" });
+      const nf = writer.fleet.get("NetworkFunction", wanted.name, wanted.namespace);
+      if (!nf) throw notFound(wanted);
+      return { json: JSON.stringify(writer.read((fleet) => explain(fleet, nf))) };
+    }),
+
+    survey: paced(async ({ target, namespace: asked }, scope) => {
+      const { namespace = DEFAULT_NAMESPACE } = scope.reading({ kind: "NetworkFunction", namespace: asked });
+      const session = dispatch.sessionOf(target);
+      const { assignment, blobs, legend } = writer.read((fleet) => survey(fleet, { target, namespace }, session));
+      return { assignment, blobs: Object.fromEntries(blobs), json: JSON.stringify(legend) };
+    }),
+  };
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw invalid(`a resource must be JSON (${messageOf(error)})`);
+  }
+}

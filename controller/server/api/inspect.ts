@@ -1,0 +1,114 @@
+import { FleetError, invalid } from "../../../base/fleet-error.ts";
+import { unpackEntities } from "../../../p4/entries/encode.ts";
+import { type LiveState, liveState } from "../../../p4/entries/live-state.ts";
+import type { AnswerRequest } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { FlowRule } from "../../../resources/flow-rule.ts";
+import type { AnyResource } from "../../../resources/kinds.ts";
+import type { NetworkFunction } from "../../../resources/network-function.ts";
+import type { Programs } from "../../state/programs.ts";
+import type { Dispatch } from "../agents/dispatch.ts";
+
+export interface RuleCounters {
+  packets: number;
+  bytes: number;
+  /** Packets that matched a DROP, or came while the rule's output was missing. */
+  droppedPackets: number;
+  droppedBytes: number;
+}
+
+/** What the switches say of one resource just now. */
+export interface Inspection extends Partial<LiveState> {
+  readonly kind: string;
+  readonly namespace?: string | undefined;
+  readonly name: string;
+  readonly traffic?: RuleCounters;
+  /** Packets that the fabric dropped, by reason. */
+  readonly losses?: Readonly<Record<string, number>>;
+  /** Why the rest is missing. */
+  readonly error?: string;
+}
+
+export interface Inspector {
+  /** A tenant is not told why an agent failed, which may name its switch's address. */
+  readonly isTenant: boolean;
+  /** Runs work whose time the caller pays for. */
+  pace<T>(work: () => T): Promise<T>;
+}
+
+type Ask = (target: string, uid?: string) => Promise<AnswerRequest>;
+
+/** An NF's entries are costly to decode, so that is left for when the caller has time to spend. */
+type Undecoded = () => Partial<Inspection>;
+
+/** Reads live counters and entries, asking each target as seldom as it can. */
+export async function inspect(
+  resources: readonly AnyResource[],
+  dispatch: Dispatch,
+  programs: Programs,
+  { isTenant, pace }: Inspector,
+): Promise<Inspection[]> {
+  const asked = new Map<string, Promise<AnswerRequest>>();
+  const failed = (target: string, error: unknown): never => {
+    throw isTenant ? new FleetError("unavailable", `${target} cannot be read; try again, or ask an admin why`) : error;
+  };
+  const ask: Ask = (target, uid = "") => {
+    const answer =
+      asked.get(`${target} ${uid}`) ??
+      dispatch
+        .sessionOf(target)
+        ?.ask(uid)
+        .catch((error: unknown) => failed(target, error)) ??
+      Promise.reject(new FleetError("unavailable", `${target} cannot be read: its agent is not connected`));
+    asked.set(`${target} ${uid}`, answer);
+    return answer;
+  };
+  const read = async (resource: AnyResource): Promise<Partial<Inspection> | Undecoded> => {
+    if (resource.kind === "FlowRule") return { traffic: await ruleCounters(resource, ask) };
+    if (resource.kind === "NetworkFunction") return functionState(resource, ask, programs);
+    if (resource.kind === "P4Target") return { losses: lossesOf(await ask(resource.metadata.name), "") };
+    throw invalid(`a ${resource.kind} has no counters; name a NetworkFunction, a FlowRule or a P4Target`);
+  };
+  const readings = await Promise.all(
+    resources.map(async (resource) => ({
+      about: { kind: resource.kind, namespace: resource.metadata.namespace, name: resource.metadata.name },
+      live: await read(resource).catch((error: unknown) => {
+        if (error instanceof FleetError && error.code === "unavailable") return { error: error.message };
+        throw error;
+      }),
+    })),
+  );
+  const inspections: Inspection[] = [];
+  for (const { about, live } of readings) {
+    inspections.push({ ...about, ...(typeof live === "function" ? await pace(live) : live) });
+  }
+  return inspections;
+}
+
+async function ruleCounters({ metadata, status }: FlowRule, ask: Ask): Promise<RuleCounters> {
+  const targets = new Set(status.route?.branches.map(({ from }) => from.target));
+  const answers = await Promise.all([...targets].map((target) => ask(target)));
+  const tallies = answers.flatMap(({ rules }) => rules.filter(({ uid }) => uid === metadata.uid));
+  const total = (key: keyof RuleCounters): number => tallies.reduce((sum, tally) => sum + Number(tally[key]), 0);
+  return {
+    packets: total("packets"),
+    bytes: total("bytes"),
+    droppedPackets: total("droppedPackets"),
+    droppedBytes: total("droppedBytes"),
+  };
+}
+
+async function functionState(
+  { metadata, status }: NetworkFunction,
+  ask: Ask,
+  programs: Programs,
+): Promise<Partial<Inspection> | Undecoded> {
+  if (!status.loaded) return { error: `${metadata.name} is ${status.phase}, and on no switch` };
+  const { p4info } = programs.resolve(status.loaded.program);
+  const answer = await ask(status.loaded.target, metadata.uid);
+  return () => ({ ...liveState(p4info, unpackEntities(answer.entities)), losses: lossesOf(answer, metadata.uid) });
+}
+
+function lossesOf({ losses }: AnswerRequest, uid: string): Record<string, number> {
+  const packets = losses.find((each) => each.uid === uid)?.packets ?? {};
+  return Object.fromEntries(Object.entries(packets).map(([reason, count]) => [reason, Number(count)]));
+}

@@ -1,0 +1,109 @@
+import { conditionOf } from "../../../../../resources/conditions.ts";
+import type { Endpoint } from "../../../../../resources/endpoint.ts";
+import type { Link } from "../../../../../resources/link.ts";
+import type { NetworkFunction } from "../../../../../resources/network-function.ts";
+import type { P4Target } from "../../../../../resources/p4-target.ts";
+import { parseSwitchPort } from "../../../../../resources/port.ts";
+import { parseBandwidth } from "../../../../../resources/quantity.ts";
+import type { GraphPath } from "../../../../../resources/service-graph.ts";
+import type { Rate, Rates } from "./rates.ts";
+import { groupBy, type Snapshot } from "./snapshot.ts";
+
+/** A target. One that has no resource is known only from what sits on it or crosses it. */
+export interface Site {
+  readonly name: string;
+  readonly resource: P4Target | undefined;
+  readonly functions: readonly NetworkFunction[];
+  readonly endpoints: readonly Endpoint[];
+}
+
+/** One end of a cable, and the traffic that leaves it. */
+export interface End {
+  readonly port: string;
+  readonly target: string;
+  bookedMbps: number;
+  readonly measured: Rate | undefined;
+}
+
+/** A link. One that has no resource is known only from the routes that cross it. */
+export interface Cable {
+  readonly name: string;
+  readonly resource: Link | undefined;
+  readonly mbps: number | undefined;
+  readonly ends: readonly [End, End];
+}
+
+export interface Network {
+  readonly sites: ReadonlyMap<string, Site>;
+  readonly cables: ReadonlyMap<string, Cable>;
+  /** The cables of a graph's path, each with the target that the path leaves by it. */
+  hopsOf(path: GraphPath): { cable: Cable; from: string }[];
+}
+
+export function networkOf(snapshot: Snapshot, rates: Rates | undefined): Network {
+  const cables = cablesOf(snapshot, rates);
+  const pairOf = (targets: readonly string[]): string => targets.toSorted().join(" ");
+  const between = groupBy([...cables.values()], ({ ends }) => pairOf(ends.map(({ target }) => target)));
+  const hopsOf: Network["hopsOf"] = ({ targets, cables: names }) =>
+    names.flatMap((name, at) => {
+      const cable = snapshot.Link ? cables.get(name) : between.get(pairOf(targets.slice(at, at + 2)))?.[0];
+      return cable ? [{ cable, from: targets[at] ?? "" }] : [];
+    });
+  for (const path of snapshot.ServiceGraph?.flatMap(({ status }) => status.paths) ?? []) {
+    for (const { cable, from } of hopsOf(path)) {
+      for (const end of cable.ends) if (end.target === from || !path.oneWay) end.bookedMbps += path.mbps;
+    }
+  }
+  return { sites: sitesOf(snapshot, cables), cables, hopsOf };
+}
+
+function cablesOf({ Link: links, FlowRule: rules = [] }: Snapshot, rates: Rates | undefined): Map<string, Cable> {
+  const cables = new Map<string, Cable>();
+  const end = (port: string): End => ({
+    port,
+    target: parseSwitchPort(port).target,
+    bookedMbps: 0,
+    measured: rates?.get(port),
+  });
+  const add = (name: string, a: string, b: string, resource?: Link): void => {
+    const mbps = resource && parseBandwidth(resource.spec.bandwidth);
+    cables.set(name, { name, resource, mbps, ends: [end(a), end(b)] });
+  };
+  for (const link of links ?? []) add(link.metadata.name, link.spec.a, link.spec.b, link);
+  for (const { from, legs } of links ? [] : rules.flatMap(({ status }) => status.route?.branches ?? [])) {
+    for (const { crossings } of legs) {
+      for (const [at, hop] of crossings.entries()) {
+        const [a = "", b = ""] = [`${crossings[at - 1]?.to ?? from.target}:${hop.out}`, `${hop.to}:${hop.in}`].sort();
+        add(`${a} to ${b}`, a, b);
+      }
+    }
+  }
+  return cables;
+}
+
+function sitesOf(snapshot: Snapshot, cables: Network["cables"]): Map<string, Site> {
+  const targets = new Map(snapshot.P4Target?.map((target) => [target.metadata.name, target]));
+  const functions = groupBy(snapshot.NetworkFunction ?? [], ({ status }) => status.placement?.target ?? "");
+  const endpoints = groupBy(snapshot.Endpoint ?? [], ({ spec }) => parseSwitchPort(spec.port).target);
+  const cabled = [...cables.values()].flatMap(({ ends }) => ends.map(({ target }) => target));
+  const names = [...targets.keys(), ...functions.keys(), ...endpoints.keys(), ...cabled].filter(Boolean);
+  return new Map(
+    names.map((name) => [
+      name,
+      { name, resource: targets.get(name), functions: functions.get(name) ?? [], endpoints: endpoints.get(name) ?? [] },
+    ]),
+  );
+}
+
+/** A cable's busier direction, by each measure. `share` is the larger over its bandwidth, or 0 if that is unknown. */
+export function loadOf({ ends, mbps }: Cable): { bookedMbps: number; measuredMbps: number; share: number } {
+  const bookedMbps = Math.max(...ends.map((end) => end.bookedMbps));
+  const measuredMbps = Math.max(...ends.map((end) => end.measured?.mbps ?? 0));
+  return { bookedMbps, measuredMbps, share: mbps ? Math.max(bookedMbps, measuredMbps) / mbps : 0 };
+}
+
+export function stateOf(target: P4Target): "Ready" | "Cordoned" | "Silent" | "Not ready" {
+  const status = conditionOf(target, "Ready")?.status;
+  if (status === "True") return target.spec.unschedulable ? "Cordoned" : "Ready";
+  return status === "False" ? "Not ready" : "Silent";
+}

@@ -1,0 +1,43 @@
+import { SHIM_BYTES } from "../../../../../p4/fabric/layout.ts";
+import type { FlowRule } from "../../../../../resources/flow-rule.ts";
+import { qualified } from "../../../../../resources/resource.ts";
+import type { Inspection } from "../../../api/inspect.ts";
+
+/** The rules' counters at one moment. */
+export interface Sample {
+  readonly atMs: number;
+  readonly rules: readonly Inspection[];
+}
+
+export interface Rate {
+  readonly mbps: number;
+  /** False if a rule spreads over replicas, whose shares are not counted apart, or could not be read. */
+  readonly isExact: boolean;
+}
+
+/** By the TARGET:NUMBER that the traffic leaves. */
+export type Rates = ReadonlyMap<string, Rate>;
+
+/** Lays what each rule sent between two samples, with its shims, along the rule's route. */
+export function ratesBetween(before: Sample, after: Sample, rules: readonly FlowRule[]): Rates {
+  const trafficIn = (sample: Sample) => new Map(sample.rules.map((each) => [qualified(each), each.traffic]));
+  const [earlier, later] = [trafficIn(before), trafficIn(after)];
+  const rates = new Map<string, Rate>();
+  for (const { metadata, status } of rules) {
+    const [from, to] = [earlier.get(qualified(metadata)), later.get(qualified(metadata))];
+    // A counter that fell has started again, and how far it had got is not known.
+    const isKnown = from !== undefined && to !== undefined && to.bytes >= from.bytes && to.packets >= from.packets;
+    const bytes = isKnown ? to.bytes - from.bytes + (to.packets - from.packets) * SHIM_BYTES : 0;
+    const mbps = (bytes * 8) / 1000 / (after.atMs - before.atMs);
+    const ways = (status.route?.branches ?? []).flatMap(({ from, legs }) => legs.map((leg) => ({ from, leg })));
+    for (const { from, leg } of ways) {
+      for (const [at, { out }] of leg.crossings.entries()) {
+        const port = `${leg.crossings[at - 1]?.to ?? from.target}:${out}`;
+        const sum = rates.get(port) ?? { mbps: 0, isExact: true };
+        const isExact = sum.isExact && isKnown && (ways.length === 1 || bytes === 0);
+        rates.set(port, { mbps: sum.mbps + mbps / ways.length, isExact });
+      }
+    }
+  }
+  return rates;
+}

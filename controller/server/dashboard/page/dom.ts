@@ -1,0 +1,60 @@
+import type { Resource } from "../../../../resources/resource.ts";
+import { addressOf } from "./address.ts";
+import { choiceOf, shortName } from "./data/snapshot.ts";
+import type { Tone } from "./format.ts";
+
+export type Content = Node | string | false | undefined | readonly Content[];
+
+const nodesOf = (content: Content): (Node | string)[] =>
+  typeof content === "string" || content instanceof Node ? [content] : (content || []).flatMap(nodesOf);
+
+/** Makes an element from `TAG.CLASS.CLASS`. A string is always text, and never markup. */
+export function h(selector: string, ...content: Content[]): HTMLElement {
+  const [tag = "div", ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes);
+  element.append(...nodesOf(content));
+  return element;
+}
+
+export function byId(id: string): HTMLElement {
+  const element = document.getElementById(id);
+  if (!element) throw new Error(`index.html has no element with the id ${id}`);
+  return element;
+}
+
+/** Replaces only what differs, so that scrolling, focus and selected text outlast a refresh. */
+export function show(id: string, content: Content): void {
+  patch(byId(id), h("div", content));
+}
+
+function patch(shown: Node, wanted: Node): void {
+  const [olds, news] = [[...shown.childNodes], [...wanted.childNodes]];
+  for (const extra of olds.slice(news.length)) extra.remove();
+  for (const [at, next] of news.entries()) {
+    const old = olds[at];
+    if (!old) shown.appendChild(next);
+    else if (old.cloneNode().isEqualNode(next.cloneNode())) patch(old, next);
+    else old.replaceWith(next);
+  }
+}
+
+/** A link that chooses a resource. */
+export function linkTo(kind: string, name: string, ...content: Content[]): HTMLElement {
+  const link = h("a", content.length > 0 ? content : shortName(name));
+  link.setAttribute("href", addressOf({ kind, name }));
+  return link;
+}
+
+export const linkToResource = (resource: Resource): HTMLElement => linkTo(resource.kind, choiceOf(resource).name);
+
+export const badge = (tone: Tone, text: string): HTMLElement => h(`span.badge.${tone}`, text);
+
+export const joined = (items: readonly Content[], separator: string): Content[] =>
+  items.flatMap((item, at) => (at > 0 ? [separator, item] : [item]));
+
+/** The first of some items, and how many are left out. */
+export function atMost<T>(most: number, items: readonly T[], render: (item: T) => Content, tag = "li"): Content[] {
+  const rest = items.length > most ? [h(`${tag}.muted`, `and ${items.length - most} more`)] : [];
+  return [...items.slice(0, most).map(render), ...rest];
+}

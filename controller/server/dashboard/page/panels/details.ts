@@ -1,0 +1,153 @@
+import type { FlowRule } from "../../../../../resources/flow-rule.ts";
+import type { Lease } from "../../../../../resources/lease.ts";
+import type { NetworkFunction } from "../../../../../resources/network-function.ts";
+import type { ServiceGraph } from "../../../../../resources/service-graph.ts";
+import type { Explanation } from "../../../../scheduler/explain.ts";
+import { addressOf, type Choice } from "../address.ts";
+import { type Cable, type Network, type Site, stateOf } from "../data/network.ts";
+import { groupBy, named, type Snapshot, shortName } from "../data/snapshot.ts";
+import { whyNot } from "../data/troubles.ts";
+import { atMost, badge, type Content, h, joined, linkTo, linkToResource } from "../dom.ts";
+import { formatRate, toneOf } from "../format.ts";
+import { nounOf } from "./overview.ts";
+
+const MAX_ITEMS = 40;
+const MAX_NAMES = 6;
+
+interface Details {
+  readonly state?: string | undefined;
+  readonly why?: string | undefined;
+  /** Those with no content are left out. */
+  readonly facts: Record<string, Content>;
+  readonly items?: Content;
+}
+
+/** All about the chosen resource. `explanation` is the scheduler's, for a chosen NF that has no target. */
+export function details(choice: Choice, snapshot: Snapshot, network: Network, explanation?: Explanation): Content {
+  const { kind, name } = choice;
+  const of = <T>(wanted: string, found: T | undefined, describe: (found: T) => Details): Details | undefined =>
+    kind === wanted && found ? describe(found) : undefined;
+  const { state, why, facts, items } = of("P4Target", network.sites.get(name), site) ??
+    of("Link", network.cables.get(name), cable) ??
+    of("NetworkFunction", named(snapshot.NetworkFunction, name), (nf) => networkFunction(nf, explanation)) ??
+    of("ServiceGraph", named(snapshot.ServiceGraph, name), graph) ??
+    of("FlowRule", named(snapshot.FlowRule, name), rule) ??
+    of("Lease", named(snapshot.Lease, name), lease) ?? { why: "The map has nothing by this name.", facts: {} };
+  const close = h("a.muted", "Close");
+  close.setAttribute("href", addressOf(undefined));
+  const rows = Object.entries(facts).filter(([, value]) => (Array.isArray(value) ? value.length > 0 : value));
+  return [
+    h("div.row", h("h2", nounOf(kind)), close),
+    h("div.row.title", h("span", shortName(name)), state && badge(toneOf(state), state)),
+    why && h("p", why),
+    h(
+      "dl",
+      rows.map(([term, value]) => [h("dt", term), h("dd", value)]),
+    ),
+    items && h("ul", items),
+  ];
+}
+
+const toTarget = (name: string): Content => linkTo("P4Target", name);
+const targets = (names: readonly string[]): Content => joined(atMost(MAX_NAMES, names, toTarget, "span"), ", ");
+const percent = (share: number): string => `${Math.round(share * 100)}%`;
+
+function site({ resource, functions, endpoints }: Site): Details {
+  const { mode, arch, allocatable, usage } = resource?.status ?? {};
+  return {
+    state: resource && stateOf(resource),
+    why: resource && whyNot(resource),
+    facts: {
+      Mode: [mode, arch].filter(Boolean).join(", "),
+      Slots: allocatable?.slots !== undefined && `${functions.length} of ${allocatable.slots} in use`,
+      Host: usage && `CPU ${percent(usage.cpu)}, memory ${percent(usage.memory)}`,
+      Labels: Object.entries(resource?.metadata.labels ?? {}).map((label) => h("div", label.join("="))),
+      Taints: resource?.spec.taints?.map(({ key, effect }) => h("div", `${key}:${effect}`)),
+      Endpoints: atMost(
+        MAX_ITEMS,
+        endpoints,
+        ({ metadata, spec }) => h("div", `${metadata.name} at ${spec.port}`),
+        "div",
+      ),
+    },
+    items: functions.map((nf) => h("li.row", linkToResource(nf), badge(toneOf(nf.status.phase), nf.status.phase))),
+  };
+}
+
+function cable({ resource, mbps, ends }: Cable): Details {
+  const { phase, loss = 0 } = resource?.status ?? {};
+  return {
+    state: phase,
+    facts: {
+      Ends: joined(
+        ends.map(({ target, port }) => linkTo("P4Target", target, port)),
+        " and ",
+      ),
+      Bandwidth: mbps !== undefined && formatRate(mbps),
+      Latency: resource?.spec.latency?.toString().replace(/\d$/, "$&ms"),
+      Loss: loss > 0 && `${percent(loss)} of probes`,
+    },
+    items: ends.map(({ target, bookedMbps, measured }) => {
+      const now = measured && `, ${measured.isExact ? "" : "about "}${formatRate(measured.mbps)} now`;
+      return h("li", `From ${target}: ${formatRate(bookedMbps)} booked`, now);
+    }),
+  };
+}
+
+function networkFunction(nf: NetworkFunction, explanation: Explanation | undefined): Details {
+  const { placement, phase } = nf.status;
+  const ruledOut = groupBy(placement ? [] : (explanation?.ruledOut ?? []), ({ reasons }) =>
+    reasons.map(({ reason }) => reason).join("; "),
+  );
+  return {
+    state: phase,
+    why: whyNot(nf),
+    facts: {
+      Program: nf.spec.p4File.split("@")[0],
+      Target: placement && [toTarget(placement.target), `, slot ${placement.slot}`],
+      Config: nf.spec.configRef?.name,
+      Requests: Object.entries(nf.spec.resources?.requests ?? {}).map((request) => h("div", request.join(" "))),
+      Reservation: nf.spec.reservation,
+    },
+    items: atMost(MAX_ITEMS, [...ruledOut], ([why, group]) =>
+      h("li", targets(group.map(({ target }) => target)), h("p.muted", why)),
+    ),
+  };
+}
+
+function graph(resource: ServiceGraph): Details {
+  const { phase, cost, optimal, paths } = resource.status;
+  return {
+    state: phase,
+    why: whyNot(resource),
+    facts: { Cost: cost !== undefined && `${Number(cost.toPrecision(6))}${optimal ? ", the least possible" : ""}` },
+    items: atMost(MAX_ITEMS, paths, ({ from, to, targets, mbps }) =>
+      h(
+        "li",
+        `${from} → ${to}`,
+        h("p.muted", joined(targets.map(toTarget), " › "), mbps > 0 && `, ${formatRate(mbps)}`),
+      ),
+    ),
+  };
+}
+
+function rule(resource: FlowRule): Details {
+  const { ingressPort, actions, priority } = resource.spec;
+  return {
+    state: resource.status.phase,
+    why: whyNot(resource),
+    facts: { From: ingressPort, Action: actions, Priority: String(priority) },
+  };
+}
+
+function lease(resource: Lease): Details {
+  const { phase, times, allocations } = resource.status;
+  return {
+    state: phase,
+    why: whyNot(resource),
+    facts: { Start: times?.start, "Before end": times?.beforeEnd, End: times?.end },
+    items: [...groupBy(allocations, ({ reservation }) => reservation)].map(([id, held]) =>
+      h("li", `${id}: `, targets(held.map(({ target }) => target))),
+    ),
+  };
+}

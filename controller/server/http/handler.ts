@@ -1,0 +1,107 @@
+import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
+import { Code, ConnectError, type ConnectRouter, type Interceptor } from "@connectrpc/connect";
+import { codeToHttpStatus, errorToJsonBytes } from "@connectrpc/connect/protocol-connect";
+import { connectNodeAdapter } from "@connectrpc/connect-node";
+import type { Logger } from "pino";
+import { FleetError } from "../../../base/fleet-error.ts";
+import { toConnectError } from "../../../client/errors.ts";
+import type { Shortcut } from "./shortcut.ts";
+
+export interface Reply {
+  readonly status: number;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body: string | Uint8Array;
+}
+
+/** What a plain GET of one path answers. */
+export interface Page {
+  /** Whether it is served without a token. */
+  readonly isPublic: boolean;
+  get(query: URLSearchParams): Reply | Promise<Reply>;
+}
+
+export interface HandlerOptions {
+  readonly log: Logger;
+  routes?(router: ConnectRouter): void;
+  /** Quicker ways to some of the routes. */
+  readonly shortcuts?: readonly Shortcut[];
+  /** By exact path. */
+  readonly pages: ReadonlyMap<string, Page>;
+  readonly requestBytes?: number;
+  /** Throws unless the request may be made. It runs before the body is read. */
+  admit(request: IncomingMessage, response: ServerResponse): void | Promise<void>;
+}
+
+/** Serves Connect, as JSON or protobuf, and a few plain pages. */
+export function createHandler(options: HandlerOptions): RequestListener {
+  const { log, routes = () => {}, pages, requestBytes, admit } = options;
+  const shortcuts = new Map(options.shortcuts?.map((each) => [each.path, each]));
+  const explain = (error: unknown): ConnectError => translate(error, log);
+  const adapter = connectNodeAdapter({ routes, interceptors: [translateErrors(log)], readMaxBytes: requestBytes });
+  return async (request, response) => {
+    // A client that is refused may still be sending. Unless the rest is read, its connection is of no more use.
+    request[Symbol.asyncIterator] = () => request.iterator({ destroyOnReturn: false });
+    response.once("finish", () => request.resume());
+    const page = pages.get(request.url?.split("?")[0] ?? "");
+    try {
+      if (!page?.isPublic) await admit(request, response);
+    } catch (error) {
+      refuse(response, ConnectError.from(error instanceof FleetError ? toConnectError(error) : error));
+      return;
+    }
+    const shortcut = shortcuts.get(request.url ?? "");
+    if (page) await show(page, request, response, log);
+    else if (shortcut?.takes(request))
+      await shortcut.serve(request, response, explain).catch((error: unknown) => refuse(response, explain(error)));
+    else adapter(request, response);
+  };
+}
+
+async function show(page: Page, request: IncomingMessage, response: ServerResponse, log: Logger): Promise<void> {
+  if (request.method !== "GET" && request.method !== "HEAD") {
+    response.writeHead(405, { allow: "GET, HEAD" }).end();
+    return;
+  }
+  try {
+    const { status, headers, body } = await page.get(new URLSearchParams(request.url?.split("?")[1]));
+    response.writeHead(status, headers).end(body);
+  } catch (error) {
+    log.error({ err: error }, "a page failed");
+    response.writeHead(500).end("this page failed; the controller's log says more\n");
+  }
+}
+
+function refuse(response: ServerResponse, error: ConnectError): void {
+  response.writeHead(codeToHttpStatus(error.code), {
+    "content-type": "application/json",
+    ...Object.fromEntries(error.metadata),
+  });
+  response.end(errorToJsonBytes(error, undefined));
+}
+
+function translate(error: unknown, log: Logger): ConnectError {
+  if (error instanceof FleetError) return toConnectError(error);
+  if (error instanceof ConnectError) return error;
+  // Connect throws a failed write into the stream that it was reading.
+  if (Object(error).code === "ERR_STREAM_DESTROYED") return new ConnectError("the caller has gone", Code.Aborted);
+  log.error({ err: error }, "a call failed");
+  return new ConnectError("internal error", Code.Internal);
+}
+
+function translateErrors(log: Logger): Interceptor {
+  async function* guard<T>(messages: AsyncIterable<T>): AsyncIterable<T> {
+    try {
+      yield* messages;
+    } catch (error) {
+      throw translate(error, log);
+    }
+  }
+  return (next) => async (request) => {
+    try {
+      const response = await next(request);
+      return response.stream ? { ...response, message: guard(response.message) } : response;
+    } catch (error) {
+      throw translate(error, log);
+    }
+  };
+}

@@ -1,0 +1,59 @@
+import { appendFileSync } from "node:fs";
+import type { Logger } from "pino";
+import { messageOf } from "../../../base/fleet-error.ts";
+import { formatTime, type Reference } from "../../../resources/resource.ts";
+import type { Caller } from "./credentials.ts";
+
+const FORMAT = 1;
+
+export interface Deed extends Reference {
+  /** Such as created, configured, deleted, scale or revoked. */
+  readonly verb: string;
+}
+
+/** Records what a caller has changed, or may have. */
+export type Audit = (caller: Caller, deeds: readonly Deed[], outcome?: "unknown") => void;
+
+/** Settles as `commit` does, and records the deeds unless it is sure that they were not stored. */
+export type Audited = <T>(caller: Caller, commit: Promise<T>, deeds: () => readonly Deed[]) => Promise<T>;
+
+/** `lost` is the store's: once it has aborted, a commit that failed may have gone through. */
+export function auditCommits(audit: Audit, lost: AbortSignal): Audited {
+  return (caller, commit, deeds) =>
+    commit.then(
+      (result) => {
+        audit(caller, deeds());
+        return result;
+      },
+      (error: unknown) => {
+        if (lost.aborted) audit(caller, deeds(), "unknown");
+        throw error;
+      },
+    );
+}
+
+/** Appends JSON lines to a file. It is opened each time, so it may be rotated by renaming it. */
+export function auditTo(path: string, now: () => number, log: Logger): Audit {
+  const waiting: { caller: Caller; deeds: readonly Deed[]; outcome: string | undefined }[] = [];
+
+  function flush(): void {
+    const [time, calls] = [formatTime(now()), waiting.splice(0)];
+    const lines = calls.flatMap(({ caller: { name: by, role }, deeds, outcome }) =>
+      deeds.map(
+        ({ verb, kind, namespace, name }) =>
+          `${JSON.stringify({ format: FORMAT, time, by, role, verb, kind, namespace, name, outcome })}\n`,
+      ),
+    );
+    try {
+      appendFileSync(path, lines.join(""), { mode: 0o600 });
+    } catch (error) {
+      const message = `cannot add to ${path} (${messageOf(error)}), so this change is recorded only here`;
+      for (const { caller, ...rest } of calls) log.error({ by: caller.name, ...rest }, message);
+    }
+  }
+
+  // The calls that share a commit end in the same turn, so they share one write too, which comes before their answers.
+  return (caller, deeds, outcome) => {
+    if (deeds.length > 0 && waiting.push({ caller, deeds, outcome }) === 1) queueMicrotask(flush);
+  };
+}

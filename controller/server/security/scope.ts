@@ -1,0 +1,126 @@
+import { type FieldPath, FleetError, within } from "../../../base/fleet-error.ts";
+import { digestOf } from "../../../p4/program.ts";
+import { type AnyResource, findKind, KINDS, type KindName } from "../../../resources/kinds.ts";
+import type { P4TargetStatus } from "../../../resources/p4-target.ts";
+import { DEFAULT_NAMESPACE, type Reference } from "../../../resources/resource.ts";
+import type { Preview } from "../../engine/plan/dry-run.ts";
+import { functionSpecsOf, WITH_PROGRAMS } from "../../reconcilers/quotas/function-specs.ts";
+import { unknownDigest } from "../../state/programs.ts";
+import { digestsIn } from "../../store/records.ts";
+import type { WatchCache } from "../../store/watch-cache.ts";
+import type { Caller } from "./credentials.ts";
+
+/** What tenants may do beyond reading and writing their own namespace's resources. */
+const SHARED_READING: readonly KindName[] = ["P4Target", "Link"];
+const ADMINS_WRITE: readonly KindName[] = ["Endpoint", "ResourceQuota", "Event"];
+
+/** A reference as it comes over the wire, where empty text stands for none. */
+type Written = Partial<Reference> | undefined;
+
+/** What one caller may see and change. An admin's is everything. So is a viewer's, whom the Authorizer lets only read. */
+export class Scope {
+  /** Undefined for an admin or a viewer. */
+  readonly tenant: string | undefined;
+
+  constructor(readonly caller: Caller) {
+    this.tenant = caller.role === "admin" || caller.role === "viewer" ? undefined : (caller.namespace ?? "");
+  }
+
+  /** What a call to read names. No name stands for all, and no namespace for all that the caller may see. */
+  reading(written: Written): Reference<KindName> {
+    const kind = findKind(written?.kind ?? "");
+    if (this.tenant !== undefined && !KINDS[kind].namespaced && !SHARED_READING.includes(kind)) {
+      throw this.denied(`only an admin may read a ${kind}`);
+    }
+    const namespace = KINDS[kind].namespaced ? this.#namespaceOf(written?.namespace) : undefined;
+    return { kind, name: written?.name ?? "", namespace };
+  }
+
+  /** The one resource that a call to change something names. */
+  writing(written: Written): Reference<KindName> {
+    const { kind, name, namespace = DEFAULT_NAMESPACE } = this.reading(written);
+    if (this.tenant !== undefined && (!KINDS[kind].namespaced || ADMINS_WRITE.includes(kind))) {
+      throw this.denied(`only an admin may change a ${kind}`);
+    }
+    return { kind, name, namespace: KINDS[kind].namespaced ? namespace : undefined };
+  }
+
+  /** A resource as this caller sees it, if at all. */
+  view(resource: AnyResource): AnyResource | undefined {
+    if (this.tenant === undefined) return resource;
+    // Events of targets and links are kept in the default namespace, which may be a tenant's.
+    if (resource.kind === "Event") return resource.involvedObject.namespace === this.tenant ? resource : undefined;
+    // Whoever reaches a switch can program it.
+    if (resource.kind === "P4Target") return { ...resource, status: withoutAddresses(resource.status) };
+    return resource;
+  }
+
+  /** Puts a tenant's manifests in its namespace, and refuses those that are not its to write. */
+  manifests(
+    manifests: readonly unknown[],
+    uploaded: readonly Uint8Array[],
+    watchCache: WatchCache,
+  ): readonly unknown[] {
+    if (this.tenant === undefined) return manifests;
+    const own = new Set(uploaded.map(digestOf));
+    let stored: Set<string> | undefined;
+    return manifests.map((manifest, at) =>
+      within([at], () => {
+        const { kind, metadata, spec } = Object(manifest);
+        if (typeof kind !== "string" || typeof metadata !== "object" || metadata === null) return manifest;
+        const { namespace } = within(["kind"], () => this.writing({ kind, namespace: metadata.namespace }));
+        for (const digest of digestsIn(JSON.stringify(spec ?? {})).filter((each) => !own.has(each))) {
+          stored ??= this.#storedDigests(watchCache);
+          if (!stored.has(digest)) throw unknownDigest(digest);
+        }
+        return { ...Object(manifest), metadata: { ...metadata, namespace } };
+      }),
+    );
+  }
+
+  /** A dry run's outcome, without what would happen to others. */
+  preview(plan: Preview): Preview {
+    if (this.tenant === undefined) return plan;
+    const own = <T extends { namespace: string }>(items: readonly T[]): T[] =>
+      items.filter(({ namespace }) => namespace === this.tenant);
+    return {
+      placements: own(plan.placements),
+      pending: own(plan.pending),
+      graphs: own(plan.graphs),
+      removals: own(plan.removals),
+      entries: own(plan.entries),
+      rules: own(plan.rules),
+      relinks: plan.relinks.map(({ target, resets }) => ({
+        target,
+        resets: resets.filter((name) => name.startsWith(`${this.tenant}/`)),
+      })),
+    };
+  }
+
+  denied(why: string, path: FieldPath = []): FleetError {
+    return new FleetError(
+      "permission_denied",
+      `permission denied: ${why}, and token ${this.caller.name} is for namespace ${this.tenant}`,
+      path,
+    );
+  }
+
+  #namespaceOf(written: string | undefined): string | undefined {
+    if (this.tenant === undefined) return written || undefined;
+    if (written && written !== this.tenant) throw this.denied(`this is in namespace ${written}`);
+    return this.tenant;
+  }
+
+  /** Knowing a digest must not be enough to run, and so to read, another tenant's program. */
+  #storedDigests(watchCache: WatchCache): Set<string> {
+    const resources = WITH_PROGRAMS.flatMap((kind) =>
+      watchCache.list(kind).filter(({ metadata }) => metadata.namespace === this.tenant),
+    );
+    return new Set(resources.flatMap(functionSpecsOf).map(({ p4File }) => p4File.slice(p4File.lastIndexOf("@") + 1)));
+  }
+}
+
+function withoutAddresses(status: P4TargetStatus): P4TargetStatus {
+  const conditions = status.conditions.map((condition) => ({ ...condition, message: undefined }));
+  return { ...status, switch: undefined, conditions };
+}

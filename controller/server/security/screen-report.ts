@@ -1,0 +1,30 @@
+import { invalid } from "../../../base/fleet-error.ts";
+import type { ReportRequest } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { NAME_PATTERN } from "../../../resources/resource.ts";
+import type { Session } from "../agents/session.ts";
+
+/** A name, with its namespace if it has one. Taking bare words too keeps the search linear. */
+const NAME = new RegExp(`${NAME_PATTERN}(?:/${NAME_PATTERN})?`, "g");
+
+/**
+ * Refuses a report that would harm other targets, and edits in place what it says of each NF. That text goes into
+ * conditions and Events which the NF's tenant reads, so it must name neither the switch's address nor a neighbour.
+ */
+export function screenReport({ description, residents, notices }: ReportRequest, session: Session): void {
+  const { capacity = {}, switchAddress = "" } = description ?? {};
+  for (const [key, amount] of Object.entries(capacity)) {
+    if (amount >= 0 && amount < Infinity) continue;
+    throw invalid(`the capacity of ${session.target} has ${amount} ${key}; give its agent a number of 0 or more`);
+  }
+
+  const forTenant = (uid: string, text: string): string => {
+    const assigned = session.wanted?.assignment.residents ?? [];
+    const [namespace] = assigned.find((each) => each.uid === uid)?.name?.split("/") ?? [];
+    const isForeign = (name: string): boolean =>
+      !name.startsWith(`${namespace}/`) && assigned.some((each) => each.name === name);
+    const discreet = text.replace(NAME, (name) => (isForeign(name) ? "another tenant's NF" : name));
+    return switchAddress ? discreet.replaceAll(switchAddress, session.target) : discreet;
+  };
+  for (const resident of residents) if (resident.error) resident.error = forTenant(resident.uid, resident.error);
+  for (const notice of notices) if (notice.uid) notice.message = forTenant(notice.uid, notice.message);
+}

@@ -1,0 +1,103 @@
+import type { RequestListener } from "node:http";
+import type { Logger } from "pino";
+import { AgentService } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { BackupService } from "../../proto/gen/p4fleet/v1/backup_pb.ts";
+import { FleetService } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
+import { TokenService } from "../../proto/gen/p4fleet/v1/token_pb.ts";
+import { type Change, Fleet } from "../state/fleet.ts";
+import { Programs } from "../state/programs.ts";
+import { CREDENTIALS, PROGRAMS, under } from "../store/records.ts";
+import type { Store, StoreBackend } from "../store/store.ts";
+import { WatchCache } from "../store/watch-cache.ts";
+import { Dispatch } from "./agents/dispatch.ts";
+import { agentService } from "./api/agent-service.ts";
+import { backupService } from "./api/backup-service.ts";
+import { fleetService } from "./api/fleet-service.ts";
+import { tokenService } from "./api/token-service.ts";
+import { dashboardPages } from "./dashboard/pages.ts";
+import { HeartbeatMonitor } from "./heartbeat-monitor.ts";
+import { createHandler } from "./http/handler.ts";
+import { streamShortcut, unaryShortcut } from "./http/shortcut.ts";
+import { healthPages, metricsPage } from "./monitoring/pages.ts";
+import { type Audit, auditCommits } from "./security/audit.ts";
+import { Authorizer, type Limits } from "./security/authorizer.ts";
+import { Credentials } from "./security/credentials.ts";
+import { RateLimiter } from "./security/rate-limiter.ts";
+import { Writer } from "./writer.ts";
+
+export interface TermOptions {
+  readonly backend: StoreBackend;
+  readonly limits: Limits;
+  readonly audit: Audit;
+  readonly log: Logger;
+  now(): number;
+}
+
+/** All that a controller is while it leads. None of it outlives that: the next term starts from the store. */
+export interface Term {
+  readonly handle: RequestListener;
+  end(): Promise<void>;
+}
+
+export async function startTerm(store: Store, { backend, limits, audit, log, now }: TermOptions): Promise<Term> {
+  const { revision, records } = await store.load();
+  const watchCache = new WatchCache(store, revision, records);
+  const credentials = new Credentials(records, {
+    save: (writes) => store.commit(writes),
+    reread: () => backend.read(CREDENTIALS),
+  });
+  const fleet = new Fleet(now(), watchCache.everything(), revision, new Programs(under(records, PROGRAMS)));
+  records.clear();
+  const dispatch = new Dispatch(fleet, store);
+  const writer = new Writer(fleet, watchCache, dispatch, { log, now });
+  const heartbeats = new HeartbeatMonitor(writer, dispatch);
+  watchCache.watch((changes) => logEvents(changes, log));
+
+  const authorizer = new Authorizer(credentials, limits);
+  const audited = auditCommits(audit, store.lost);
+  const parts = {
+    writer,
+    watchCache,
+    dispatch,
+    heartbeats,
+    credentials,
+    audited,
+    now,
+    rateLimiter: new RateLimiter(limits.timeShare),
+  };
+  const [forUsers, forAgents] = [fleetService(parts), agentService(parts)];
+  return {
+    handle: createHandler({
+      log,
+      requestBytes: limits.requestBytes,
+      admit: (request, response) => authorizer.admit(request, response),
+      pages: new Map([...dashboardPages(), ...healthPages(undefined), metricsPage({ fleet, dispatch })]),
+      shortcuts: [
+        unaryShortcut(FleetService.method.apply, forUsers.apply, limits.requestBytes),
+        streamShortcut(AgentService.method.follow, forAgents.follow, limits.requestBytes),
+        unaryShortcut(AgentService.method.report, forAgents.report, limits.requestBytes),
+      ],
+      routes: (router) =>
+        router
+          .service(FleetService, forUsers)
+          .service(AgentService, forAgents)
+          .service(TokenService, tokenService(credentials, audited, now))
+          .service(BackupService, backupService(store)),
+    }),
+    async end() {
+      heartbeats.stop();
+      await writer.stop();
+    },
+  };
+}
+
+function logEvents(changes: readonly Change[], log: Logger): void {
+  for (const { after } of changes) {
+    if (after?.kind !== "Event") continue;
+    const { kind, name, namespace } = after.involvedObject;
+    log[after.type === "Warning" ? "warn" : "info"](
+      { about: { kind, name, namespace }, reason: after.reason },
+      after.message,
+    );
+  }
+}

@@ -1,0 +1,114 @@
+import type { Mode } from "../../resources/p4-target.ts";
+import { parseNamedPort, parseSwitchPort, portNumber } from "../../resources/port.ts";
+import { parseBandwidth, parseLatency } from "../../resources/quantity.ts";
+import { type GraphLink, linksOf, type ServiceGraphSpec } from "../../resources/service-graph.ts";
+import { derive } from "./fleet.ts";
+import { replicasOf } from "./functions.ts";
+import { deploymentFor } from "./graph-deployments.ts";
+import { hasToMove } from "./moves.ts";
+import { liveMode } from "./topology.ts";
+
+/** A replica of one of a graph's functions. */
+export interface Member {
+  readonly name: string;
+  readonly uid: string;
+  readonly function: string;
+  readonly ports: Readonly<Record<string, number>>;
+  readonly target: string | undefined;
+}
+
+/** All that placing and routing need to know of a graph, and none of what changes for other reasons. */
+export interface Membership {
+  readonly uid: string;
+  readonly generation: number;
+  readonly spec: ServiceGraphSpec;
+  /** Those that are to stay the longest come last. It leaves out the failed, the retired and the lost. */
+  readonly members: readonly Member[];
+  /** Those that exist, on switches that work. */
+  readonly endpoints: ReadonlyMap<string, { readonly target: string; readonly port: number; readonly mode: Mode }>;
+  /** What is wrong with the first of the other Endpoints. */
+  readonly missing: string | undefined;
+}
+
+/** Undefined until the graph's Deployments have been made from its latest spec. */
+export const membershipOf = derive((fleet, namespace: string, name: string): Membership | undefined => {
+  const graph = fleet.get("ServiceGraph", name, namespace);
+  if (!graph || graph.status.observedGeneration !== graph.metadata.generation) return undefined;
+
+  const members = Object.keys(graph.spec.functions).flatMap((each) => {
+    const deployment = deploymentFor(fleet, graph, each);
+    return (deployment ? replicasOf(fleet, deployment) : [])
+      .filter(({ metadata, status }) => status.phase !== "Failed" && !metadata.deletionTimestamp)
+      .filter(({ status: { placement } }) => !placement || liveMode(fleet, placement.target))
+      .sort((a, b) => Number(hasToMove(fleet, b)) - Number(hasToMove(fleet, a)))
+      .map(({ metadata: { name, uid }, spec: { ports }, status }) => {
+        return { name, uid, function: each, ports, target: status.placement?.target };
+      });
+  });
+
+  const endpoints = new Map<string, { target: string; port: number; mode: Mode }>();
+  let missing: string | undefined;
+  for (const end of linksOf(graph.spec).flatMap(({ from, to }) => [from, to])) {
+    if (end.includes(":")) continue;
+    const written = fleet.get("Endpoint", end, namespace)?.spec.port;
+    const place = written === undefined ? undefined : parseSwitchPort(written);
+    const mode = place && liveMode(fleet, place.target);
+    if (place && mode) endpoints.set(end, { ...place, mode });
+    else if (place) missing ??= `Endpoint ${end} is on ${place.target}, which has no working switch`;
+    else missing ??= `there is no Endpoint called ${end}; ask an admin for it`;
+  }
+  const { uid, generation } = graph.metadata;
+  return { uid, generation, spec: graph.spec, members, endpoints, missing };
+});
+
+/** The members that will be left when a rollout or a drain has retired those that are too many. */
+export function lasting({ spec }: Membership, members: readonly Member[]): Member[] {
+  return Object.entries(spec.functions).flatMap(([name, { replicas = 1 }]) => {
+    const own = members.filter((member) => member.function === name);
+    const placed = own.filter(({ target }) => target !== undefined);
+    return [...placed.slice(Math.max(0, own.length - replicas)), ...own.filter(({ target }) => target === undefined)];
+  });
+}
+
+/** One end of a path: an Endpoint, or a port of a member. */
+export interface End {
+  readonly label: string;
+  readonly port: number;
+  /** Undefined for a member that has yet to be placed. */
+  readonly target: string | undefined;
+  readonly member?: Member;
+}
+
+/** Two ends of a link, with their equal share of it. */
+export interface Pair {
+  readonly link: number;
+  readonly written: GraphLink;
+  readonly from: End;
+  readonly to: End;
+  readonly weight: number;
+  readonly mbps: number;
+  readonly maxLatencyMs: number | undefined;
+}
+
+export function pairsOf({ spec, endpoints }: Membership, members: readonly Member[]): Pair[] {
+  const endsOf = (text: string): End[] => {
+    const { name, port: written } = parseNamedPort(text);
+    const endpoint = endpoints.get(name);
+    if (written === undefined) return endpoint ? [{ label: name, port: endpoint.port, target: endpoint.target }] : [];
+    return members.flatMap((member) => {
+      const port = member.function === name ? portNumber(member.ports, written) : undefined;
+      return port === undefined ? [] : [{ label: `${member.name}:${written}`, port, target: member.target, member }];
+    });
+  };
+  const keepsLimits = (spec.placement ?? "NetworkAware") === "NetworkAware";
+  return linksOf(spec).flatMap((written, link) => {
+    const [sources, destinations] = [endsOf(written.from), endsOf(written.to)];
+    const { bandwidth, maxLatency } = written;
+    const weight = (bandwidth === undefined ? 1 : parseBandwidth(bandwidth)) / (sources.length * destinations.length);
+    const mbps = keepsLimits && bandwidth !== undefined ? weight : 0;
+    const maxLatencyMs = keepsLimits && maxLatency !== undefined ? parseLatency(maxLatency) : undefined;
+    return sources.flatMap((from) =>
+      destinations.map((to) => ({ link, written, from, to, weight, mbps, maxLatencyMs })),
+    );
+  });
+}

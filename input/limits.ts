@@ -1,0 +1,11 @@
+/* What input may come to. Past one of these it is refused at once; within them, time and memory are linear. */
+
+/** Of any one file. Compiled programs are the large ones. */
+export const MAX_FILE_BYTES = 200 << 20;
+export const MAX_TEXT_BYTES = 64 << 20;
+export const MAX_DEPTH = 64;
+export const MAX_JSON_VALUES = 4_000_000;
+/** Words, marks and spaces in one file. The YAML parser holds some 300 bytes for each. */
+export const MAX_YAML_TOKENS = 4_000_000;
+/** What the aliases of one file stand for, were they written out. */
+export const MAX_ALIASED_CHARS = 32 << 20;

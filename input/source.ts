@@ -1,0 +1,79 @@
+import { createReadStream } from "node:fs";
+import { dirname, isAbsolute, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { FleetError, invalid, messageOf } from "../base/fleet-error.ts";
+import { MAX_FILE_BYTES } from "./limits.ts";
+
+/* A source is a path, an http(s) URL, or `-` for standard input. */
+
+export const STDIN = "-";
+const FETCH_TIMEOUT_MS = 30_000;
+const CHUNKS = { highWaterMark: 1 << 20 };
+
+export const isUrl = (source: string): boolean => /^https?:\/\//i.test(source);
+
+/** The source that a document at `base` means by `name`. A document from the web cannot name local files. */
+export function relativeTo(base: string, name: string): string {
+  if (isUrl(name)) return name;
+  let url: string | undefined;
+  try {
+    if (isUrl(base)) url = new URL(name, base).href;
+    else if (/^file:\/\/\//i.test(name)) return fileURLToPath(name);
+  } catch {
+    throw invalid(`${name.slice(0, 300)} is not a URL; correct it`);
+  }
+  if (url !== undefined) {
+    if (isUrl(url)) return url;
+    throw invalid(`${base} is on the web, so it cannot name a local file; download it first`);
+  }
+  // A file that was written on Windows has its backslashes.
+  const path = name.replaceAll("\\", "/");
+  return isAbsolute(path) ? path : join(dirname(base), path);
+}
+
+/** Fails with the code not_found when there is nothing there. */
+export async function readSource(source: string): Promise<Uint8Array> {
+  try {
+    if (source === STDIN) return await collect(process.stdin, "standard input");
+    return await (isUrl(source) ? download(source) : collect(createReadStream(source, CHUNKS), source));
+  } catch (error) {
+    if (error instanceof FleetError) throw error;
+    const { code, cause } = error as NodeJS.ErrnoException;
+    if (code === "ENOENT" || code === "ENOTDIR" || code === "ENAMETOOLONG") {
+      throw new FleetError("not_found", `there is no file ${source.slice(0, 300)}; check the path`);
+    }
+    const why = code === "EISDIR" ? "it is a folder" : messageOf(cause ?? error);
+    throw new FleetError("invalid_argument", `cannot read ${source}: ${why}`);
+  }
+}
+
+export async function readIfThere(source: string): Promise<Uint8Array | undefined> {
+  return readSource(source).catch((error: unknown) => {
+    if (error instanceof FleetError && error.code === "not_found") return undefined;
+    throw error;
+  });
+}
+
+async function download(url: string): Promise<Uint8Array> {
+  const response = await fetch(url, { signal: AbortSignal.timeout(FETCH_TIMEOUT_MS) });
+  if (!response.ok) {
+    await response.body?.cancel();
+    const code = response.status === 404 || response.status === 403 ? "not_found" : "unavailable";
+    throw new FleetError(code, `${url} answered ${response.status} ${response.statusText}; check the URL`);
+  }
+  return collect(response.body ?? [], url);
+}
+
+/** Counts as it reads, since a pipe or a download does not say how long it is. */
+async function collect(stream: AsyncIterable<Uint8Array> | Iterable<Uint8Array>, name: string): Promise<Uint8Array> {
+  const chunks: Uint8Array[] = [];
+  let length = 0;
+  for await (const chunk of stream) {
+    length += chunk.length;
+    if (length > MAX_FILE_BYTES) {
+      throw new FleetError("resource_exhausted", `${name} is over ${MAX_FILE_BYTES >> 20} MB; give a smaller file`);
+    }
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}

@@ -1,0 +1,180 @@
+import { Composer, type CST, isAlias, isMap, isScalar, Lexer, type ParsedNode, Parser, type Scalar } from "yaml";
+import { invalid } from "../base/fleet-error.ts";
+import { MAX_ALIASED_CHARS, MAX_DEPTH, MAX_YAML_TOKENS } from "./limits.ts";
+import type { Parsed, Places } from "./places.ts";
+
+/**
+ * Always YAML 1.2, in which 00:00:00:00:01:11 is no number and `no` is no boolean. The library's own ways of checking
+ * keys and following aliases take quadratic time, so `valuesOf` does both.
+ */
+const OPTIONS = { schema: "core", resolveKnownTags: false, intAsBigInt: true, uniqueKeys: false } as const;
+
+/** The mappings whose values are text, however much they look like numbers: a version 1.10 is not 1.1. */
+const TEXT_MAPPINGS = new Set(["labels", "annotations", "matchLabels", "targetSelector"]);
+/** What a value counts for at the least, when an alias repeats it. */
+const VALUE_CHARS = 8;
+/** At the most: the lexer puts marks before a word and before a document. */
+const TOKENS_PER_CHAR = 3;
+
+const REMEDIES: Record<string, string> = {
+  TAB_AS_INDENT: "indent with spaces, not tabs",
+  BLOCK_AS_IMPLICIT_KEY: "check the indentation, and put quotes around text that holds a colon",
+  BAD_ALIAS: "put quotes around text that starts with * or &",
+};
+
+export function readYaml(places: Places): Parsed[] {
+  const pasted = /^[ -]*(?:\w[\w./-]*:)?\u00a0[ \u00a0]*[^\s#]/m.exec(places.text);
+  if (pasted) throw places.refusal(pasted.index, "this line has a no-break space, as web pages do; type a plain one");
+  if (places.text.length * TOKENS_PER_CHAR > MAX_YAML_TOKENS) checkTokenCount(places);
+  // The library makes an Error for each mistake, and their stacks would take far more memory than the file.
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
+  try {
+    return compose(places);
+  } finally {
+    Error.stackTraceLimit = stackTraceLimit;
+  }
+}
+
+function checkTokenCount({ text, file }: Places): void {
+  let count = 0;
+  for (const _ of new Lexer().lex(text)) {
+    if (++count <= MAX_YAML_TOKENS) continue;
+    throw invalid(
+      `${file}: a YAML file holds at most ${MAX_YAML_TOKENS} words, marks and spaces; split it, or write JSON`,
+    );
+  }
+}
+
+function compose(places: Places): Parsed[] {
+  const read = valuesOf(places);
+  const documents: Parsed[] = [];
+  // Forcing a document keeps the errors of a file that has none.
+  for (const { errors, contents } of new Composer(OPTIONS).compose(tokensOf(places), true)) {
+    const [error] = errors;
+    if (error) {
+      const line = places.text.slice(places.text.lastIndexOf("\n", error.pos[0]) + 1);
+      const remedy = REMEDIES[/^ *\t/.test(line) ? "TAB_AS_INDENT" : error.code] ?? "correct the syntax there";
+      throw places.refusal(error.pos[0], `${error.message.slice(0, 200)}; ${remedy}`);
+    }
+    documents.push({ value: read(contents), offset: contents?.range[0] ?? 0 });
+  }
+  return documents;
+}
+
+/** Stops before the parser, which recurses, can run out of stack. */
+function* tokensOf(places: Places): Generator<CST.Token> {
+  const parser = new Parser();
+  for (const lexeme of new Lexer().lex(places.text)) {
+    yield* parser.next(lexeme);
+    if (parser.stack.length > MAX_DEPTH + 2) throw places.tooDeep(parser.offset);
+  }
+  yield* parser.end();
+}
+
+interface Measured {
+  readonly value: unknown;
+  /** Its size and nesting, with its aliases written out. */
+  readonly chars: number;
+  readonly depth: number;
+}
+
+/** Gives the reader of one file's documents. An alias shares its anchor's value, so a bomb is measured but never built. */
+function valuesOf(places: Places): (contents: ParsedNode | null) => unknown {
+  const anchors = new Map<string, Measured>();
+  let aliasedChars = 0;
+
+  function measure(node: ParsedNode | null, isText: boolean): Measured {
+    if (!node) return { value: null, chars: VALUE_CHARS, depth: 0 };
+    const [offset] = node.range;
+    if (isAlias(node)) return follow(node.source, offset);
+    if (node.tag && !/^(!$|tag:yaml\.org,)/.test(node.tag)) {
+      throw places.refusal(offset, `the tag ${node.tag} means nothing here; write the value out, or put it in quotes`);
+    }
+    if (node.anchor) anchors.delete(node.anchor);
+    const measured = isScalar(node)
+      ? { value: scalarValue(node, isText, places), chars: Math.max(VALUE_CHARS, node.source.length), depth: 0 }
+      : isMap(node)
+        ? mapping(node.items, isText, offset)
+        : list(node.items, offset);
+    if (measured.depth > MAX_DEPTH) throw places.tooDeep(offset);
+    if (node.anchor) anchors.set(node.anchor, measured);
+    return measured;
+  }
+
+  function follow(name: string, offset: number): Measured {
+    const anchored = anchors.get(name);
+    if (!anchored) throw places.refusal(offset, `no &${name} ends before *${name}; add one, or put this in quotes`);
+    aliasedChars += anchored.chars;
+    if (aliasedChars <= MAX_ALIASED_CHARS) return anchored;
+    throw places.refusal(offset, `this file's aliases stand for over ${MAX_ALIASED_CHARS >> 20} MB; use fewer`);
+  }
+
+  function list(nodes: readonly ParsedNode[], offset: number): Measured {
+    const items = nodes.map((node) => measure(node, false));
+    const offsets = nodes.map((node) => node.range?.[0] ?? offset);
+    const values = items.map(({ value }) => value);
+    return around(places.list(values, offsets), items);
+  }
+
+  function mapping(pairs: readonly Pair[], isText: boolean, start: number): Measured {
+    const entries: [string, unknown][] = [];
+    const offsets = new Map<string, number>();
+    const merged: object[] = [];
+    const parts = pairs.flatMap((pair) => {
+      const offset = pair.key?.range[0] ?? start;
+      const key = measure(pair.key, true);
+      if (typeof key.value === "object") {
+        throw places.refusal(
+          offset,
+          "a key must be text; fill in any {{template}}, and quote text that starts with { or [",
+        );
+      }
+      const name = String(key.value);
+      const part = measure(pair.value, isScalar(pair.value) ? isText : TEXT_MAPPINGS.has(name));
+      if (name === "<<") {
+        for (const source of [part.value].flat()) {
+          if (typeof source === "object" && source !== null && !Array.isArray(source)) merged.push(source);
+          else throw places.refusal(offset, "<< takes a mapping or a list of them; write it like <<: *defaults");
+        }
+      } else {
+        places.claim(offsets, name, offset);
+        entries.push([name, part.value]);
+      }
+      return [key, part];
+    });
+    for (const source of merged) {
+      for (const [name, value] of Object.entries(source).filter(([name]) => !offsets.has(name))) {
+        offsets.set(name, places.offsetIn(source, name) ?? start);
+        entries.push([name, value]);
+      }
+    }
+    return around(places.mapping(entries, offsets), parts);
+  }
+
+  return (contents) => {
+    anchors.clear();
+    return measure(contents, false).value;
+  };
+}
+
+interface Pair {
+  readonly key: ParsedNode | null;
+  readonly value: ParsedNode | null;
+}
+
+function around(value: unknown, parts: readonly Measured[]): Measured {
+  return {
+    value,
+    chars: parts.reduce((sum, { chars }) => sum + chars, VALUE_CHARS),
+    depth: parts.reduce((most, { depth }) => Math.max(most, depth + 1), 0),
+  };
+}
+
+/** A number stays as it was written where reading it would lose something, and its field then decides. */
+function scalarValue({ value, source, range }: Scalar.Parsed, isText: boolean, places: Places): unknown {
+  if (typeof value === "string") return places.checkedText(value, range[0]);
+  if (typeof value !== "number" && typeof value !== "bigint") return typeof value === "symbol" ? source : value;
+  const isExact = typeof value === "bigint" ? Number.isSafeInteger(Number(value)) : Number.isFinite(value);
+  return isText || !isExact || /^[+-]?0\d/.test(source) ? source : Number(value);
+}

@@ -1,0 +1,97 @@
+import { z } from "zod";
+import { invalid } from "../base/fleet-error.ts";
+import { checked } from "./checked.ts";
+import type { Condition } from "./conditions.ts";
+import { type FlowMatch, matchFields, testsOf } from "./flow-match.ts";
+import type { Kind } from "./kind.ts";
+import { namedPort, parseNamedPort } from "./port.ts";
+import { seconds, wholeNumber } from "./quantity.ts";
+import type { Resource } from "./resource.ts";
+
+export const TOP_PRIORITY = 0xffff;
+
+/** The port that `actions` sends to. Undefined for DROP. */
+export function outputOf(actions: string): string | undefined {
+  if (/^\s*drop\s*$/i.test(actions)) return undefined;
+  const [, port] = /^\s*output\s*=\s*([^\s,]+)\s*$/i.exec(actions) ?? [];
+  if (!port) throw invalid(`${JSON.stringify(actions)} is not an action; write OUTPUT=PORT, with one port, or DROP`);
+  parseNamedPort(port);
+  return port;
+}
+
+const spec = checked(
+  z.strictObject({
+    priority: wholeNumber(TOP_PRIORITY).default(0),
+    /** How long the rule lasts from when it first becomes active. 0 is for ever. */
+    hardTimeout: seconds.optional(),
+    ingressPort: namedPort,
+    ...matchFields,
+    actions: checked(z.union([z.string(), z.tuple([z.string()]).transform(([only]) => only)]), outputOf),
+  }),
+  testsOf,
+);
+
+/** Where a packet enters or leaves the fabric. Slot 0's ports are the switch's own. */
+export interface AttachmentPoint {
+  readonly target: string;
+  readonly slot: number;
+  readonly port: number;
+  /** The name and uid of the NF or Endpoint that is there. */
+  readonly name: string;
+  readonly uid: string;
+}
+
+/** One cable of a path: out of port `out` of the target before, and into port `in` of `to`. */
+export interface Hop {
+  readonly out: number;
+  readonly to: string;
+  readonly in: number;
+}
+
+export interface Path {
+  readonly to: AttachmentPoint;
+  /** NSH's service path id. 0 when no cable is crossed. */
+  readonly path: number;
+  readonly crossings: readonly Hop[];
+}
+
+/** The ways from one replica of a rule's source. With none, its packets are dropped and counted. */
+export interface Branch {
+  readonly from: AttachmentPoint;
+  readonly legs: readonly Path[];
+}
+
+/** A rule as the switches carry it out. */
+export interface Route {
+  readonly priority: number;
+  readonly match: FlowMatch;
+  readonly branches: readonly Branch[];
+}
+
+export interface FlowRuleStatus {
+  readonly phase: "Pending" | "Active" | "Expired";
+  /** When `hardTimeout` runs out. */
+  readonly expiresAt?: string | undefined;
+  /** The route that classifies packets. */
+  readonly route?: Route | undefined;
+  /** Legs that switches hold ready for the next route, or keep for packets of the last one. */
+  readonly spareLegs?: readonly Branch[] | undefined;
+  /** When the spare legs may go. Set once nothing is sent on them any more. */
+  readonly spareUntil?: string | undefined;
+  /** Ready: the switches carry out the spec. */
+  readonly conditions: readonly Condition[];
+}
+
+export type FlowRule = Resource<"FlowRule", z.infer<typeof spec>, FlowRuleStatus>;
+
+export const flowRule: Kind<FlowRule> = {
+  aliases: ["flowrule", "rule", "fr"],
+  namespaced: true,
+  spec,
+  status: { phase: "Pending", conditions: [] },
+};
+
+/** All that switches hold of a rule. */
+export function branchesOf({ route, spareLegs = [] }: FlowRuleStatus): Branch[] {
+  return [...(route?.branches ?? []), ...spareLegs];
+}

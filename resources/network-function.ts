@@ -1,0 +1,83 @@
+import { z } from "zod";
+import { invalid } from "../base/fleet-error.ts";
+import { checked } from "./checked.ts";
+import type { Condition } from "./conditions.ts";
+import type { Kind } from "./kind.ts";
+import { taintEffect } from "./p4-target.ts";
+import { quantity } from "./quantity.ts";
+import { name, type Resource } from "./resource.ts";
+import { selector } from "./selector.ts";
+
+const toleration = z.strictObject({
+  key: z.string().optional(),
+  operator: z.enum(["Equal", "Exists"]).optional(),
+  value: z.coerce.string().optional(),
+  effect: taintEffect.optional(),
+});
+export type Toleration = z.infer<typeof toleration>;
+
+const ports = checked(z.record(name, z.int().min(0).max(0xffffffff)), (numbers) => {
+  const entries = Object.entries(numbers);
+  if (entries.length > 512) throw invalid("an NF has at most 512 ports; list only those that it uses");
+  for (const [name, number] of entries) {
+    const [first] = entries.find(([, other]) => other === number) ?? [];
+    if (first !== name) throw invalid(`ports ${first} and ${name} are both number ${number}; keep one`, [name]);
+  }
+});
+
+export const networkFunctionSpec = z.strictObject({
+  /** `builtin:NAME`, or `NAME@sha256:DIGEST` for a program that the CLI has uploaded with its P4Info. */
+  p4File: z.string().min(1),
+  /** Read by the CLI, and not stored. */
+  p4Info: z.string().optional(),
+  ports: ports.default({ in: 1, out: 2 }),
+  configRef: z.union([z.strictObject({ name }), name.transform((name) => ({ name }))]).optional(),
+  targetName: z.union([name, z.literal("").transform(() => undefined)]).optional(),
+  targetSelector: selector.optional(),
+  tolerations: z.array(toleration).optional(),
+  resources: z.strictObject({ requests: z.record(z.string(), quantity).optional() }).optional(),
+  priority: z.int().optional(),
+  reservation: name.optional(),
+  allowStateReset: z.boolean().optional(),
+  rewrites: z.boolean().optional(),
+});
+export type NetworkFunctionSpec = z.infer<typeof networkFunctionSpec>;
+
+/** Where the scheduler has put an NF. Only this takes up room and reaches a switch. */
+export interface Placement {
+  readonly target: string;
+  readonly slot: number;
+  /** The digest of the program that was found to fit there. */
+  readonly program: string;
+  /** The `metadata.generation` that was found to fit there. After an edit, the scheduler looks again. */
+  readonly generation: number;
+}
+
+export interface NetworkFunctionStatus {
+  readonly phase: "Pending" | "Running" | "Failed";
+  readonly placement?: Placement | undefined;
+  /** Whether a user chose `spec.targetName`. Otherwise the scheduler wrote it. */
+  readonly pinned?: boolean | undefined;
+  /** What a switch has last confirmed that it runs: the config is given as its uid and generation. */
+  readonly loaded?: (Placement & { readonly config?: string | undefined }) | undefined;
+  /**
+   * Scheduled, Initialized (its program is on the switch), Ready (so are its latest entries) and
+   * Serving (so are the rules that leave it).
+   */
+  readonly conditions: readonly Condition[];
+}
+
+export type NetworkFunction = Resource<"NetworkFunction", NetworkFunctionSpec, NetworkFunctionStatus>;
+
+export const networkFunction: Kind<NetworkFunction> = {
+  aliases: ["nf"],
+  namespaced: true,
+  spec: networkFunctionSpec,
+  status: { phase: "Pending", conditions: [] },
+  inIml: true,
+};
+
+/** Whether an NF takes packets at the place where it is now. */
+export function isRunning({ status: { phase, placement, loaded } }: NetworkFunction): boolean {
+  return phase === "Running" && placement?.target === loaded?.target && placement?.slot === loaded?.slot;
+}

@@ -1,0 +1,118 @@
+import { z } from "zod";
+import { invalid } from "../base/fleet-error.ts";
+import { checked } from "./checked.ts";
+import type { Condition } from "./conditions.ts";
+import { matchFields, testsOf } from "./flow-match.ts";
+import type { Kind } from "./kind.ts";
+import { networkFunctionSpec } from "./network-function.ts";
+import { namedPort } from "./port.ts";
+import { bandwidth, latency } from "./quantity.ts";
+import { labels, name, type Resource } from "./resource.ts";
+
+const MAX_LINKS = 1000;
+const MAX_REPLICAS = 1000;
+
+const graphFunction = networkFunctionSpec.extend({
+  replicas: z.int().min(0).max(MAX_REPLICAS).optional(),
+  labels: labels.optional(),
+  annotations: labels.optional(),
+  /** Handed to its Deployment, whose schema checks it at admission. */
+  strategy: z.record(z.string(), z.unknown()).optional(),
+});
+export type GraphFunction = z.infer<typeof graphFunction>;
+
+const link = z.strictObject({
+  from: namedPort,
+  to: namedPort,
+  match: checked(z.strictObject(matchFields), testsOf).optional(),
+  bandwidth: bandwidth.optional(),
+  maxLatency: latency.optional(),
+  oneWay: z.boolean().optional(),
+});
+export type GraphLink = z.infer<typeof link>;
+
+const spec = checked(
+  z.strictObject({
+    functions: z.record(name, graphFunction).default({}),
+    links: z.array(link).max(MAX_LINKS).optional(),
+    chain: z.array(name).max(MAX_LINKS).optional(),
+    /** The last two are baselines that look only at slots, and keep no `bandwidth` or `maxLatency`. */
+    placement: z.enum(["NetworkAware", "Consolidate", "Distribute"]).optional(),
+  }),
+  ({ links, chain }) => {
+    if (links && chain) throw invalid("chain is a shorthand for links; keep one of the two", ["chain"]);
+    if (!links && !chain) throw invalid("a graph needs links or a chain; add one");
+    if (chain && chain.length < 2) throw invalid("write a chain as [ENDPOINT, FUNCTION..., ENDPOINT]", ["chain"]);
+  },
+);
+export type ServiceGraphSpec = z.infer<typeof spec>;
+
+/** The way that one link takes between one pair of its ends. */
+export interface GraphPath {
+  /** An index into `links`. */
+  readonly link: number;
+  /** An Endpoint, or REPLICA:PORT. */
+  readonly from: string;
+  readonly to: string;
+  readonly targets: readonly string[];
+  /** The names of the Links between those targets. */
+  readonly cables: readonly string[];
+  /** What it books on each of them. */
+  readonly mbps: number;
+  readonly oneWay?: boolean | undefined;
+}
+
+export interface ServiceGraphStatus {
+  /** Running while every function has an available replica and every rule is active. */
+  readonly phase: "Pending" | "Running";
+  /** The generation that its Deployments and FlowRules were made from. */
+  readonly observedGeneration?: number | undefined;
+  readonly paths: readonly GraphPath[];
+  readonly cost?: number | undefined;
+  /** Whether it was proved, when the graph was placed, that no placement costs less. */
+  readonly optimal?: boolean | undefined;
+  readonly solveMs?: number | undefined;
+  /** While it waits for room: the targets on which nothing of lower priority is placed. */
+  readonly held?: readonly string[] | undefined;
+  /** Scheduled (every replica has a target), Routed (every link has its paths) and Ready. */
+  readonly conditions: readonly Condition[];
+}
+
+export type ServiceGraph = Resource<"ServiceGraph", ServiceGraphSpec, ServiceGraphStatus>;
+
+export const serviceGraph: Kind<ServiceGraph> = {
+  aliases: ["graph", "sg"],
+  namespaced: true,
+  spec,
+  status: { phase: "Pending", paths: [], conditions: [] },
+};
+
+/** On a graph's FlowRule: the index of its link, and `back` if it is for the way back. */
+export const LINK_ANNOTATION = "p4fleet/link";
+export const WAY_ANNOTATION = "p4fleet/way";
+
+/** A graph's links, whether they are written out or as a chain. */
+export function linksOf({ links, chain = [] }: ServiceGraphSpec): GraphLink[] {
+  return (
+    links ??
+    chain.slice(1).map((to, at) => ({
+      from: at === 0 ? `${chain[at]}` : `${chain[at]}:out`,
+      to: at === chain.length - 2 ? to : `${to}:in`,
+    }))
+  );
+}
+
+export function functionOf({ functions }: ServiceGraphSpec, name: string): GraphFunction | undefined {
+  return Object.hasOwn(functions, name) ? functions[name] : undefined;
+}
+
+export const deploymentName = (graph: ServiceGraph, name: string): string => `${graph.metadata.name}-${name}`;
+
+/** A graph takes its turn with the highest priority among its functions. */
+export function priorityOf({ spec }: ServiceGraph): number {
+  const priorities = Object.values(spec.functions).map(({ priority = 0 }) => priority);
+  return priorities.length > 0 ? Math.max(...priorities) : 0;
+}
+
+/** The condition of a graph whose links all have their paths. */
+export const ROUTED = "Routed";
