@@ -2,7 +2,9 @@ import { readFileSync } from "node:fs";
 import { Command } from "commander";
 import { packagePath } from "../base/package-path.ts";
 
-type Define = (command: Command) => void;
+import type { Commands } from "./commands/completion.ts";
+
+type Define = (command: Command, commands: Commands) => void;
 
 /** A command's code is loaded only when it is wanted, which keeps the others quick to start. */
 const COMMANDS: Record<string, () => Promise<{ define: Define }>> = {
@@ -61,7 +63,7 @@ export async function createProgram(name: string): Promise<Command> {
     .exitOverride()
     .enablePositionalOptions();
   for (const each of COMMAND_NAMES.includes(name) ? [name] : COMMAND_NAMES) {
-    (await COMMANDS[each]?.())?.define(program.command(each));
+    (await COMMANDS[each]?.())?.define(program.command(each), { names: COMMAND_NAMES, createProgram });
   }
   return program;
 }

@@ -4,6 +4,8 @@ import { type Parsed, Places } from "./places.ts";
 import { readText } from "./text.ts";
 import { readYaml } from "./yaml.ts";
 
+export type Manifest = Record<string, unknown>;
+
 /** A value that was read from a file, and the way back from its parts to their lines. */
 export interface Located<T = unknown> {
   readonly value: T;

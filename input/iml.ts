@@ -1,5 +1,4 @@
-import { isMapping, type Located } from "./documents.ts";
-import type { Manifest } from "./manifests.ts";
+import { isMapping, type Located, type Manifest } from "./documents.ts";
 
 const IML_GROUP = /^\w+\.loom\.io\//;
 /** IML's kinds that p4fleet lacks, and what does their job here. */

@@ -3,13 +3,11 @@ import { join } from "node:path";
 import { decodeText } from "../base/decode-text.ts";
 import { FleetError, invalid } from "../base/fleet-error.ts";
 import { API_VERSION } from "../resources/resource.ts";
-import { isMapping, type Located, located, partOf, readDocuments } from "./documents.ts";
+import { isMapping, type Located, located, type Manifest, partOf, readDocuments } from "./documents.ts";
 import { fromIml } from "./iml.ts";
 import { ProgramFiles } from "./program-files.ts";
 import { withRuntimeFile } from "./runtime-file.ts";
 import { isUrl, readSource, STDIN } from "./source.ts";
-
-export type Manifest = Record<string, unknown>;
 
 /** What some files say, ready for the controller or for `plan`. */
 export interface Loaded {

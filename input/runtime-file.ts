@@ -1,9 +1,8 @@
 import { z } from "zod";
 import { type FieldPath, FleetError, invalid } from "../base/fleet-error.ts";
 import { parseShape } from "../resources/parse-shape.ts";
-import { isMapping, type Located, located, readDocument } from "./documents.ts";
+import { isMapping, type Located, located, type Manifest, readDocument } from "./documents.ts";
 import { isCommentKey } from "./json.ts";
-import type { Manifest } from "./manifests.ts";
 import { readSource, relativeTo } from "./source.ts";
 
 const ignored = z.unknown().optional();

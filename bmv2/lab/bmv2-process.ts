@@ -7,7 +7,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { FleetError, invalid, messageOf } from "../../base/fleet-error.ts";
 import { accepts } from "./accepts.ts";
 import { openPacketStream } from "./bmv2-packet-stream.ts";
-import type { LocalSwitch, LocalSwitchOptions } from "./local-switch.ts";
 
 const PROGRAM = "simple_switch_grpc";
 const START_TIMEOUT_MS = 30_000;
@@ -17,6 +16,32 @@ const START_TIMEOUT_MS = 30_000;
  * this process has died, even by SIGKILL, and then the watcher takes the switch with it.
  */
 const TIED_TO_PARENT = '(read -r _ <&3 || kill -9 $$) >/dev/null 2>&1 & exec "$@" 3<&-';
+
+export interface LocalSwitchOptions {
+  /** Defaults to 0, as in BMv2. */
+  deviceId?: bigint;
+  /** Defaults to 510. */
+  cpuPort?: number;
+  /** Where to serve P4Runtime, as `HOST:PORT`. Defaults to a free loopback port. */
+  address?: string;
+  /** Gets every frame that leaves a port, and may keep it. It may call `inject`, on any switch. */
+  onTransmit(port: number, frame: Uint8Array): void;
+}
+
+/** A switch whose ports are function calls, so it needs neither root nor interfaces. */
+export interface RunningSwitch {
+  /** `HOST:PORT` of its P4Runtime server. */
+  address: string;
+  /** Hands the switch a frame as if it had arrived on `port`. The frame must not be changed afterwards. */
+  inject(port: number, frame: Uint8Array): void;
+  /**
+   * For an agent. BMv2 with its ports on gRPC deadlocks if a frame arrives while a COMMIT waits for another
+   * to leave, so this makes frames wait outside, as they would in an interface's buffer.
+   */
+  aroundCommit?: (commit: () => Promise<void>) => Promise<void>;
+  alive(): boolean;
+  stop(): Promise<void>;
+}
 
 interface Endpoint {
   host: string;
@@ -35,7 +60,7 @@ export function isBmv2Installed(): boolean {
 }
 
 /** Runs the real switch as a child process, with its ports on a gRPC stream. */
-export async function startBmv2Switch(options: Required<LocalSwitchOptions>): Promise<Omit<LocalSwitch, "kind">> {
+export async function startBmv2Switch(options: Required<LocalSwitchOptions>): Promise<RunningSwitch> {
   if (!isBmv2Installed()) {
     throw new FleetError("failed_precondition", `${PROGRAM} is not on PATH; install BMv2 or use the embedded switch`);
   }

@@ -1,34 +1,9 @@
 import { startInProcessSwitch } from "../switch/in-process.ts";
-import { isBmv2Installed, startBmv2Switch } from "./bmv2-process.ts";
+import { isBmv2Installed, type LocalSwitchOptions, type RunningSwitch, startBmv2Switch } from "./bmv2-process.ts";
 
 export type SwitchKind = "embedded" | "bmv2";
 
-export interface LocalSwitchOptions {
-  /** Defaults to 0, as in BMv2. */
-  deviceId?: bigint;
-  /** Defaults to 510. */
-  cpuPort?: number;
-  /** Where to serve P4Runtime, as `HOST:PORT`. Defaults to a free loopback port. */
-  address?: string;
-  /** Gets every frame that leaves a port, and may keep it. It may call `inject`, on any switch. */
-  onTransmit(port: number, frame: Uint8Array): void;
-}
-
-/** A switch whose ports are function calls, so it needs neither root nor interfaces. */
-export interface LocalSwitch {
-  kind: SwitchKind;
-  /** `HOST:PORT` of its P4Runtime server. */
-  address: string;
-  /** Hands the switch a frame as if it had arrived on `port`. The frame must not be changed afterwards. */
-  inject(port: number, frame: Uint8Array): void;
-  /**
-   * For an agent. BMv2 with its ports on gRPC deadlocks if a frame arrives while a COMMIT waits for another
-   * to leave, so this makes frames wait outside, as they would in an interface's buffer.
-   */
-  aroundCommit?: (commit: () => Promise<void>) => Promise<void>;
-  alive(): boolean;
-  stop(): Promise<void>;
-}
+export type LocalSwitch = RunningSwitch & { kind: SwitchKind };
 
 export function availableSwitchKinds(): SwitchKind[] {
   return isBmv2Installed() ? ["embedded", "bmv2"] : ["embedded"];

@@ -1,5 +1,11 @@
 import { Argument, type Command } from "commander";
-import { complete } from "../complete.ts";
+import type { KindName } from "../../resources/kinds.ts";
+
+/** The commands to complete. They are passed in, because this command is one of them. */
+export interface Commands {
+  readonly names: readonly string[];
+  createProgram(name: string): Promise<Command>;
+}
 
 /** Each hands the words so far to `p4fleet completion words`, and falls back to file names. */
 const SCRIPTS = {
@@ -13,7 +19,7 @@ compdef _p4fleet p4fleet`,
   fish: `complete -c p4fleet -a '(p4fleet completion words -- (commandline -opc)[2..] (commandline -ct | string collect -a) 2>/dev/null)'`,
 };
 
-export function define(command: Command): void {
+export function define(command: Command, commands: Commands): void {
   command
     .description("print a script that completes commands, flags, kinds and names")
     .addArgument(new Argument("<shell>").choices(Object.keys(SCRIPTS)))
@@ -23,6 +29,55 @@ export function define(command: Command): void {
     .command("words", { hidden: true })
     .argument("[words...]")
     .action(async (words: string[]) => {
-      for (const word of await complete(words)) console.log(word);
+      for (const word of await complete(words, commands)) console.log(word);
     });
+}
+
+/** A controller that is slow or away must not hold up a shell. */
+const TIMEOUT_MS = 1000;
+
+/** Arguments that name resources of one kind, by what their command calls them. */
+const NAMING: Record<string, KindName> = { target: "P4Target", nf: "NetworkFunction", name: "NetworkFunction" };
+
+/** What the last of the words could become. With nothing to offer, the shell completes file names. */
+export async function complete(words: readonly string[], commands: Commands): Promise<string[]> {
+  const [typed, last = ""] = [words.slice(0, -1), words.at(-1)];
+  return (await candidates(typed, last, commands)).filter((word) => word.startsWith(last)).sort();
+}
+
+async function candidates(typed: readonly string[], last: string, commands: Commands): Promise<readonly string[]> {
+  if (typed.length === 0) return commands.names;
+  let command: Command = await commands.createProgram(typed[0] ?? "");
+  const operands: string[] = [];
+  const values: Record<string, string> = {};
+  for (let at = 0; at < typed.length; at++) {
+    const word = typed[at] ?? "";
+    const option = command.options.find(({ long, short }) => word === long || word === short);
+    const subcommand = command.commands.find((each) => each.name() === word);
+    if (option?.required && at === typed.length - 1) return option.argChoices ?? [];
+    if (option?.required) values[option.attributeName()] = typed[++at] ?? "";
+    else if (subcommand) command = subcommand;
+    else if (!word.startsWith("-")) operands.push(word);
+  }
+
+  const help = command.createHelp();
+  if (last.startsWith("-")) return help.visibleOptions(command).flatMap(({ long }) => long ?? []);
+  const [argument] = command.registeredArguments;
+  if (!argument) return help.visibleCommands(command).map((each) => each.name());
+  if (argument.argChoices) return argument.argChoices;
+  const kind = argument.name() === "kind" ? operands[0] : argument.variadic ? NAMING[argument.name()] : undefined;
+  if (kind) return liveNames(kind, values).catch(() => []);
+  if (argument.name() !== "kind") return [];
+  const { KIND_NAMES, KINDS } = await import("../../resources/kinds.ts");
+  return [...new Set(KIND_NAMES.flatMap((each) => [each.toLowerCase(), ...KINDS[each].aliases.slice(0, 1)]))];
+}
+
+async function liveNames(kind: string, { config, namespace }: Record<string, string>): Promise<string[]> {
+  const [{ connect }, { homeNamespace }] = await Promise.all([
+    import("../../client/rpc.ts"),
+    import("../../client/find-access.ts"),
+  ]);
+  const reference = { kind, namespace: namespace ?? homeNamespace(config) ?? "default" };
+  const { resources } = await connect({ config }).list({ reference }, { timeoutMs: TIMEOUT_MS });
+  return resources.map((text) => JSON.parse(text).metadata.name);
 }

@@ -1,6 +1,5 @@
 import { type FieldPath, FleetError } from "../../base/fleet-error.ts";
-import type { Located } from "../../input/documents.ts";
-import type { Manifest } from "../../input/manifests.ts";
+import type { Located, Manifest } from "../../input/documents.ts";
 import { entriesConfig } from "../../p4/entries/config.ts";
 import { encodeEntries } from "../../p4/entries/encode.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";

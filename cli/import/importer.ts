@@ -1,6 +1,5 @@
 import type { Topology } from "../../bmv2/lab/topology.ts";
-import type { Located } from "../../input/documents.ts";
-import type { Manifest } from "../../input/manifests.ts";
+import type { Located, Manifest } from "../../input/documents.ts";
 import type { ProgramFiles } from "../../input/program-files.ts";
 
 /** The key in `programs` of one that was given with no name. */

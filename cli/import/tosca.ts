@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
 import { invalid } from "../../base/fleet-error.ts";
 import { suggest } from "../../base/suggest.ts";
+import type { Manifest } from "../../input/documents.ts";
 import { type Located, readDocuments } from "../../input/documents.ts";
-import type { Manifest } from "../../input/manifests.ts";
 import { isUrl, relativeTo } from "../../input/source.ts";
 import { BUILTIN_PREFIX, builtinNames } from "../../p4/builtins.ts";
 import { PLAIN_ACTIONS } from "../../resources/reservation-policy.ts";

@@ -1,6 +1,6 @@
 import type { Bmv2Json } from "../../bmv2/json/schema.ts";
 import { named, parseStates } from "../../bmv2/link/syntax.ts";
-import type { Engine } from "../../bmv2/switch/engine/engine.ts";
+import type { Engine } from "../../bmv2/switch/engine.ts";
 import { formatValue } from "../../p4/entries/value.ts";
 import type { Step, Values } from "./steps.ts";
 

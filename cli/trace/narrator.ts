@@ -1,6 +1,6 @@
 import { DROP_PORT, type Sockets, STANDARD_METADATA } from "../../bmv2/link/sockets.ts";
-import type { Engine } from "../../bmv2/switch/engine/engine.ts";
-import type { TraceEvent, Waiter } from "../../bmv2/switch/engine/surroundings.ts";
+import type { TraceEvent, Waiter } from "../../bmv2/switch/datapath/surroundings.ts";
+import type { Engine } from "../../bmv2/switch/engine.ts";
 import { loadPipeline } from "../../bmv2/switch/p4runtime/pipeline.ts";
 import { aliasOf } from "../../p4/p4info/lookup.ts";
 import { fateOf, lossIn, replicaIn, type Source } from "./fates.ts";

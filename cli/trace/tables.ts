@@ -1,8 +1,8 @@
 import { create } from "@bufbuild/protobuf";
 import type { ResolvedTable } from "../../bmv2/json/program.ts";
-import type { Engine } from "../../bmv2/switch/engine/engine.ts";
-import { type Call, type Entry, wordsIn } from "../../bmv2/switch/engine/match-table.ts";
-import type { TraceEvent } from "../../bmv2/switch/engine/surroundings.ts";
+import { type Call, type Entry, wordsIn } from "../../bmv2/switch/datapath/match-table.ts";
+import type { TraceEvent } from "../../bmv2/switch/datapath/surroundings.ts";
+import type { Engine } from "../../bmv2/switch/engine.ts";
 import { encodeKey } from "../../bmv2/switch/p4runtime/table-key.ts";
 import { formatMatch } from "../../p4/entries/field-match.ts";
 import { aliasOf, nameOf, type P4Object } from "../../p4/p4info/lookup.ts";

@@ -1,6 +1,10 @@
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { complete } from "../../cli/complete.ts";
+import { complete as completeAmong } from "../../cli/commands/completion.ts";
+import { COMMAND_NAMES, createProgram } from "../../cli/program.ts";
+
+const complete = (words) => completeAmong(words, { names: COMMAND_NAMES, createProgram });
+
 import { startLoneController } from "../support/lone-controller.ts";
 import { nf } from "../support/manifests.ts";
 

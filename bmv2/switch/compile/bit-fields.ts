@@ -1,4 +1,4 @@
-import { appendBits, readBits } from "../engine/bits.ts";
+import { appendBits, readBits } from "../datapath/bits.ts";
 import type { Unit } from "./unit.ts";
 
 /* Code that reads and writes fields at fixed bit offsets from `bytes[at]`. */

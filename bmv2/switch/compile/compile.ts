@@ -1,8 +1,8 @@
 import type { Program } from "../../json/program.ts";
-import type { Fields } from "../engine/fields.ts";
-import type { Packet } from "../engine/packet.ts";
-import type { State } from "../engine/state.ts";
-import type { Surroundings } from "../engine/surroundings.ts";
+import type { Fields } from "../datapath/fields.ts";
+import type { Packet } from "../datapath/packet.ts";
+import type { State } from "../datapath/state.ts";
+import type { Surroundings } from "../datapath/surroundings.ts";
 import { controlCode } from "./control.ts";
 import { deparserCode } from "./deparser.ts";
 import { bigintCode } from "./expression.ts";

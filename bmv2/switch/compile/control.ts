@@ -1,7 +1,7 @@
 import type { Branch, Control, ResolvedTable, TableKey } from "../../json/program.ts";
 import { unsigned } from "../../json/values.ts";
-import { isNarrow, isWideField } from "../engine/fields.ts";
-import { type Call, type Entry, wordsIn } from "../engine/match-table.ts";
+import { isNarrow, isWideField } from "../datapath/fields.ts";
+import { type Call, type Entry, wordsIn } from "../datapath/match-table.ts";
 import { bigintCode, colourCode, fieldCode, numberCode, testCode } from "./expression.ts";
 import { actionCode } from "./statement.ts";
 import { faultCode, type Unit } from "./unit.ts";

@@ -1,8 +1,8 @@
 import type { Calculation, FieldPlace, HeaderPlace, MeterArray, Test, Value } from "../../json/program.ts";
 import { fits, signed, unsigned } from "../../json/values.ts";
-import { BITWISE, clampTo, dividend, divisor, randomBetween } from "../engine/arithmetic.ts";
-import { isNarrow, isWideField } from "../engine/fields.ts";
-import { HASHES } from "../engine/hash.ts";
+import { BITWISE, clampTo, dividend, divisor, randomBetween } from "../datapath/arithmetic.ts";
+import { isNarrow, isWideField } from "../datapath/fields.ts";
+import { HASHES } from "../datapath/hash.ts";
 import { readNarrow, readWide } from "./bit-fields.ts";
 import { faultCode, type Unit } from "./unit.ts";
 

@@ -1,6 +1,6 @@
 import type { HeaderShape } from "../../json/program.ts";
-import { appendBits, readBits } from "../engine/bits.ts";
-import { isWideField } from "../engine/fields.ts";
+import { appendBits, readBits } from "../datapath/bits.ts";
+import { isWideField } from "../datapath/fields.ts";
 import { readNarrow, readWide, writeNarrow, writeWide } from "./bit-fields.ts";
 import type { Unit } from "./unit.ts";
 

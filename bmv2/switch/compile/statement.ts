@@ -1,8 +1,8 @@
 import type { FieldPlace, ResolvedAction, Statement, Value } from "../../json/program.ts";
 import { clamp, fits, lowBits, rangeOf } from "../../json/values.ts";
-import { wrapSigned } from "../engine/arithmetic.ts";
-import { isWideField } from "../engine/fields.ts";
-import type { Scalar } from "../engine/packet.ts";
+import { wrapSigned } from "../datapath/arithmetic.ts";
+import { isWideField } from "../datapath/fields.ts";
+import type { Scalar } from "../datapath/packet.ts";
 import { bigintCode, fieldCode, headerCode, numberCode, scalarCode, slotCode, testCode } from "./expression.ts";
 import { faultCode, type Unit } from "./unit.ts";
 

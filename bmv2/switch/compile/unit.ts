@@ -1,9 +1,9 @@
 import type { Program } from "../../json/program.ts";
-import type { Fields } from "../engine/fields.ts";
-import { HashInput } from "../engine/hash.ts";
-import { fault } from "../engine/packet.ts";
-import type { State } from "../engine/state.ts";
-import type { Surroundings } from "../engine/surroundings.ts";
+import type { Fields } from "../datapath/fields.ts";
+import { HashInput } from "../datapath/hash.ts";
+import { fault } from "../datapath/packet.ts";
+import type { State } from "../datapath/state.ts";
+import type { Surroundings } from "../datapath/surroundings.ts";
 
 /*
  * Generated code is made only of numbers and of names that the compiler chose. Whatever else it

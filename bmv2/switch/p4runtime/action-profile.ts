@@ -8,8 +8,8 @@ import {
   Update_Type as Change,
   type TableAction,
 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
-import type { Call } from "../engine/match-table.ts";
-import { Slots } from "../engine/slots.ts";
+import type { Call } from "../datapath/match-table.ts";
+import { Slots } from "../datapath/slots.ts";
 import type { ActionSet } from "./action-set.ts";
 import type { EntityInit } from "./entity.ts";
 import { demand, refuse } from "./refusal.ts";

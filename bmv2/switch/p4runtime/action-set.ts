@@ -4,7 +4,7 @@ import { idOf, nameOf } from "../../../p4/p4info/lookup.ts";
 import type { Action as ActionInfo, Table } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { Action, ActionSchema } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { ResolvedAction, ResolvedTable } from "../../json/program.ts";
-import { type Call, prepareCall } from "../engine/match-table.ts";
+import { type Call, prepareCall } from "../datapath/match-table.ts";
 import { decodeBits, demand } from "./refusal.ts";
 
 /** The actions of a table, or of all the tables of an action profile. */

@@ -6,8 +6,8 @@ import {
   type MeterConfig,
   type MeterEntry,
 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { Meter } from "../engine/meter.ts";
-import type { Counters } from "../engine/state.ts";
+import { Meter } from "../datapath/meter.ts";
+import type { Counters } from "../datapath/state.ts";
 import type { EntityInit } from "./entity.ts";
 import { demand } from "./refusal.ts";
 

@@ -3,7 +3,7 @@ import { fromBytes, toBytes } from "../../../p4/bytes.ts";
 import { nameOf } from "../../../p4/p4info/lookup.ts";
 import type { P4Info } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { PacketInSchema, PacketOut } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { appendBits, readBits } from "../engine/bits.ts";
+import { appendBits, readBits } from "../datapath/bits.ts";
 
 /** Converts between a frame on the CPU port and its P4Runtime message. What does not fit its header gives undefined. */
 export interface PacketIo {

@@ -6,7 +6,7 @@ import {
   type PacketReplicationEngineEntry,
   type Replica as WrittenReplica,
 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
-import type { Replica } from "../engine/surroundings.ts";
+import type { Replica } from "../datapath/surroundings.ts";
 import type { EntityInit } from "./entity.ts";
 import { decodeBits, demand, refuse } from "./refusal.ts";
 

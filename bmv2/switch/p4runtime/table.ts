@@ -14,7 +14,7 @@ import {
   type TableActionSchema,
   type TableEntry,
 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
-import type { Call, Entry, MatchTable } from "../engine/match-table.ts";
+import type { Call, Entry, MatchTable } from "../datapath/match-table.ts";
 import type { Profile } from "./action-profile.ts";
 import type { ActionSet } from "./action-set.ts";
 import { counterData, createMeter } from "./cells.ts";

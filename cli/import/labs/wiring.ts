@@ -1,6 +1,5 @@
 import { type CableEnd, formatEnd, joinsSwitches, portsOf, type Topology } from "../../../bmv2/lab/topology.ts";
-import type { Located } from "../../../input/documents.ts";
-import type { Manifest } from "../../../input/manifests.ts";
+import type { Located, Manifest } from "../../../input/documents.ts";
 import { API_VERSION } from "../../../resources/resource.ts";
 import { linkName } from "../../lab/declarations.ts";
 import type { NamedProgram } from "../p4info-of.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { HASHES } from "../../../bmv2/switch/engine/hash.ts";
-import { Meter } from "../../../bmv2/switch/engine/meter.ts";
+import { HASHES } from "../../../bmv2/switch/datapath/hash.ts";
+import { Meter } from "../../../bmv2/switch/datapath/meter.ts";
 import { loadPipeline } from "../../../bmv2/switch/p4runtime/pipeline.ts";
 import { toHex } from "../../../p4/bytes.ts";
 import { encodeEntries } from "../../../p4/entries/encode.ts";

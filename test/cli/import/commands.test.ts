@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { readCommands } from "../../../cli/import/commands/read-commands.ts";
 import { encodeEntries } from "../../../p4/entries/encode.ts";
 import { readP4Info } from "../../../p4/p4info/read.ts";
-import { compiled } from "../input/rig.ts";
+import { compiled } from "../../input/rig.ts";
 import { aclLine, importFolder, RUNTIME } from "./samples.ts";
 
 function play(text, program = "matching") {

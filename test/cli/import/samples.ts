@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { importFile, notesOf, openFile } from "../../../cli/import/import-file.ts";
+import { compiled } from "../../input/rig.ts";
 import { scratchFolder } from "../../support/scratch.ts";
-import { compiled } from "../input/rig.ts";
 
 /* Our own files, in the shapes of the other tools'. */
 

@@ -4,9 +4,9 @@ import { describe, expect, test } from "vitest";
 import { withCommand } from "../../../cli/import/labs/host-commands.ts";
 import { plan } from "../../../controller/engine/plan/plan.ts";
 import { loadManifests } from "../../../input/manifests.ts";
+import { sourceOf, target, usePath, useStandInCompiler } from "../../input/rig.ts";
 import { p4fleet } from "../../support/live-fleet.ts";
 import { scratchFolder } from "../../support/scratch.ts";
-import { sourceOf, target, usePath, useStandInCompiler } from "../input/rig.ts";
 import { EXERCISE, importFolder, RUNTIME, TOPOLOGY } from "./samples.ts";
 
 const withTopology = (text) => ({ ...EXERCISE, "line/topology.json": text });

@@ -1,9 +1,9 @@
-import type { Program } from "../../json/program.ts";
-import { compileProgram } from "../compile/compile.ts";
-import { type FieldList, Fields, type Snapshot } from "./fields.ts";
-import { createPacket, Fault, fault, NO_SESSION, type Packet, type Scalar } from "./packet.ts";
-import { createState, type State } from "./state.ts";
-import type { Replica, Surroundings, Waiter } from "./surroundings.ts";
+import type { Program } from "../json/program.ts";
+import { compileProgram } from "./compile/compile.ts";
+import { type FieldList, Fields, type Snapshot } from "./datapath/fields.ts";
+import { createPacket, Fault, fault, NO_SESSION, type Packet, type Scalar } from "./datapath/packet.ts";
+import { createState, type State } from "./datapath/state.ts";
+import type { Replica, Surroundings, Waiter } from "./datapath/surroundings.ts";
 
 /** The values of v1model's instance_type. */
 const [NORMAL, INGRESS_CLONE, EGRESS_CLONE, RECIRCULATED, REPLICA, RESUBMITTED] = [0, 1, 2, 4, 5, 6];

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { signatureOf } from "../../../resources/flow-match.ts";
-import { parseManifest } from "../../../resources/manifest.ts";
-import { parseBandwidth } from "../../../resources/quantity.ts";
+import { signatureOf } from "../../resources/flow-match.ts";
+import { parseManifest } from "../../resources/manifest.ts";
+import { parseBandwidth } from "../../resources/quantity.ts";
 import { compiled, planFiles, yaml } from "./rig.ts";
 
 const rule = (fields) => yaml("FlowRule", "r", `{ingressPort: h1, actions: DROP, ${fields}}`);

@@ -3,14 +3,14 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { stringify } from "yaml";
-import { FleetError } from "../../../base/fleet-error.ts";
-import { importFile } from "../../../cli/import/import-file.ts";
-import { readDocuments } from "../../../input/documents.ts";
-import { loadManifests } from "../../../input/manifests.ts";
-import { ProgramFiles } from "../../../input/program-files.ts";
-import { parseManifest } from "../../../resources/manifest.ts";
-import { scratchFolder } from "../../support/scratch.ts";
-import { EXERCISE, NODE_LINK, P4APP, RUNTIME, TOPOLOGY } from "../import/samples.ts";
+import { FleetError } from "../../base/fleet-error.ts";
+import { importFile } from "../../cli/import/import-file.ts";
+import { readDocuments } from "../../input/documents.ts";
+import { loadManifests } from "../../input/manifests.ts";
+import { ProgramFiles } from "../../input/program-files.ts";
+import { parseManifest } from "../../resources/manifest.ts";
+import { EXERCISE, NODE_LINK, P4APP, RUNTIME, TOPOLOGY } from "../cli/import/samples.ts";
+import { scratchFolder } from "../support/scratch.ts";
 import { compiled } from "./rig.ts";
 
 /** FUZZ_RUNS makes a longer run. */

@@ -1,10 +1,10 @@
 import { truncateSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { readDocuments } from "../../../input/documents.ts";
-import { MAX_DEPTH, MAX_FILE_BYTES, MAX_TEXT_BYTES, MAX_YAML_TOKENS } from "../../../input/limits.ts";
-import { readSource } from "../../../input/source.ts";
-import { scratchFolder } from "../../support/scratch.ts";
+import { readDocuments } from "../../input/documents.ts";
+import { MAX_DEPTH, MAX_FILE_BYTES, MAX_TEXT_BYTES, MAX_YAML_TOKENS } from "../../input/limits.ts";
+import { readSource } from "../../input/source.ts";
+import { scratchFolder } from "../support/scratch.ts";
 
 const read = (content) => readDocuments(Buffer.from(content), "f");
 const values = (content) => read(content).map(({ value }) => value);

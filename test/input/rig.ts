@@ -1,10 +1,10 @@
 import { chmodSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { onTestFinished, vi } from "vitest";
-import { packagePath } from "../../../base/package-path.ts";
-import { plan } from "../../../controller/engine/plan/plan.ts";
-import { loadManifests } from "../../../input/manifests.ts";
-import { scratchFolder } from "../../support/scratch.ts";
+import { packagePath } from "../../base/package-path.ts";
+import { plan } from "../../controller/engine/plan/plan.ts";
+import { loadManifests } from "../../input/manifests.ts";
+import { scratchFolder } from "../support/scratch.ts";
 
 const pathOf = (name, ending) =>
   packagePath(["wire", "firewall"].includes(name) ? "p4" : "test", "programs", "compiled", name + ending);

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { packagePath } from "../../base/package-path.ts";
-import { tosca } from "../../cli/import/tosca.ts";
-import { readDocuments } from "../../input/documents.ts";
-import { p4fleet } from "../support/live-fleet.ts";
+import { packagePath } from "../../../base/package-path.ts";
+import { tosca } from "../../../cli/import/tosca.ts";
+import { readDocuments } from "../../../input/documents.ts";
+import { p4fleet } from "../../support/live-fleet.ts";
 
 const cwd = packagePath("examples", "leases");
 
