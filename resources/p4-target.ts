@@ -28,6 +28,8 @@ export interface P4TargetStatus {
   readonly agentLabels?: Labels | undefined;
   readonly adminLabels?: Labels | undefined;
   readonly failures?: Failures | undefined;
+  /** Set while it is Lost on the evidence of its neighbours' probes, and not of its own agent. */
+  readonly cutOff?: true | undefined;
   /** Ready is False when the switch is known to be unusable, and Unknown while its agent is silent. */
   readonly conditions: readonly Condition[];
 }

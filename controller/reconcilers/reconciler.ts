@@ -1,12 +1,12 @@
 import type { KindName, ResourceOf } from "../../resources/kinds.ts";
 import type { Fleet } from "../state/fleet.ts";
 
-/** What the switches are known to hold. Reads of it are tracked like reads of the fleet. */
+/** What the switches are known to have. Reads of it are tracked like reads of the fleet. */
 export interface Switches {
   /** How long packets may still be on a path after the last one was sent along it. */
   readonly drainMs: number;
   /** Whether a target has carried out all that was stored up to `revision`. */
-  holds(target: string, revision: number): boolean;
+  hasApplied(target: string, revision: number): boolean;
   /** What the target last said of an NF. Undefined if nothing. */
   resident(target: string, uid: string): { readonly loaded: boolean; readonly error: string } | undefined;
 }
@@ -14,7 +14,7 @@ export interface Switches {
 /** For `plan` and dry runs: switches that do at once whatever they are asked. */
 export const OBEDIENT_SWITCHES: Switches = {
   drainMs: 0,
-  holds: () => true,
+  hasApplied: () => true,
   resident: () => ({ loaded: true, error: "" }),
 };
 

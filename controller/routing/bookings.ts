@@ -1,7 +1,10 @@
+import type { FlowRule } from "../../resources/flow-rule.ts";
+import { parseNamedPort } from "../../resources/port.ts";
 import type { GraphPath } from "../../resources/service-graph.ts";
 import { defineIndex, derive, type Fleet } from "../state/fleet.ts";
 import type { Pair } from "../state/graph-members.ts";
-import { cables, type LiveLink } from "../state/topology.ts";
+import { rulesOf } from "../state/graph-rules.ts";
+import { cables, type LiveLink, liveMode } from "../state/topology.ts";
 
 /** Absorbs the rounding in sums of shares and of latencies. */
 const SLACK = 1e-6;
@@ -11,31 +14,78 @@ const graphsBooking = defineIndex("ServiceGraph", ({ status }) =>
 );
 
 export const liveLinksByName = derive(
-  (fleet): ReadonlyMap<string, LiveLink> => new Map(cables(fleet).map((cable) => [cable.name, cable])),
+  (fleet): ReadonlyMap<string, LiveLink> => new Map(cables(fleet).map((link) => [link.name, link])),
 );
 
-type BothWays = [forward: number, backward: number];
+/** `Map.groupBy`, which Node 20 lacks. */
+export function groupBy<T, K>(items: readonly T[], keyOf: (item: T) => K): Map<K, T[]> {
+  const groups = new Map<K, T[]>(items.map((item) => [keyOf(item), []]));
+  for (const item of items) groups.get(keyOf(item))?.push(item);
+  return groups;
+}
 
-/** What all graphs but the one with this uid have left of a cable, from `a` to `b` and back. It is not tracked. */
-export function leftOn(fleet: Fleet, cable: LiveLink, uid: string): BothWays {
-  const left: BothWays = [cable.mbps, cable.mbps];
-  for (const { metadata, status } of fleet.tracker.track(undefined, () => fleet.lookup(graphsBooking, cable.name))) {
-    if (metadata.uid !== uid) for (const path of status.paths) subtract(left, cable, path);
+/** For each rule of a graph: its direction, and the paths that are booked for its link, by their first end. */
+const bookingsByRule = derive((fleet, namespace: string, name: string) => {
+  const graph = fleet.get("ServiceGraph", name, namespace);
+  if (!graph) return undefined;
+  const isShared = (target = ""): boolean => liveMode(fleet, target) !== "Dedicated";
+  const paths = graph.status.paths.map(({ link, from, to, targets, cables }) => ({
+    link,
+    from: parseNamedPort(from).name,
+    to: parseNamedPort(to).name,
+    links: cables.filter((_, at) => isShared(targets[at]) && isShared(targets[at + 1])),
+  }));
+  const byLink = groupBy(paths, ({ link }) => link);
+  return new Map(
+    rulesOf(graph).map(({ name, edge: { link, isBack } }) => [
+      name,
+      { isBack, paths: groupBy(byLink.get(link) ?? [], ({ from }) => from) },
+    ]),
+  );
+});
+
+export interface Booking {
+  /** Whether the rule is for the reverse direction of its graph's link. */
+  readonly isBack?: boolean;
+  /** Link names, in the rule's direction. One may have gone down since they were booked. */
+  readonly booked?: readonly string[] | undefined;
+}
+
+/**
+ * What a rule's graph, if it has one, has booked from the replica or Endpoint `from` to `to`.
+ * The Link into a Dedicated target is left out, since the fabric ends at that target's Shared neighbour.
+ */
+export function bookingOf(fleet: Fleet, { metadata }: FlowRule, from: string, to: string): Booking {
+  const [owner] = metadata.ownerReferences ?? [];
+  const own = owner && bookingsByRule(fleet, metadata.namespace ?? "", owner.name)?.get(metadata.name);
+  if (!own) return {};
+  const [first, last] = own.isBack ? [to, from] : [from, to];
+  const links = own.paths.get(first)?.find((path) => path.to === last)?.links;
+  return { isBack: own.isBack, booked: own.isBack ? links?.toReversed() : links };
+}
+
+type Duplex = [forward: number, backward: number];
+
+/** What all graphs but the one with this uid have left of a link, from `a` to `b` and back. It is not tracked. */
+export function leftOn(fleet: Fleet, link: LiveLink, uid: string): Duplex {
+  const left: Duplex = [link.mbps, link.mbps];
+  for (const { metadata, status } of fleet.tracker.track(undefined, () => fleet.lookup(graphsBooking, link.name))) {
+    if (metadata.uid !== uid) for (const path of status.paths) subtract(left, link, path);
   }
   return left;
 }
 
-function subtract(left: BothWays, cable: LiveLink, path: GraphPath): void {
-  const at = path.cables.indexOf(cable.name);
+function subtract(left: Duplex, link: LiveLink, path: GraphPath): void {
+  const at = path.cables.indexOf(link.name);
   if (at < 0) return;
-  const isForward = path.targets[at] === cable.a.target;
+  const isForward = path.targets[at] === link.a.target;
   if (isForward || !path.oneWay) left[0] -= path.mbps;
   if (!isForward || !path.oneWay) left[1] -= path.mbps;
 }
 
 /**
  * What paths cost now, if they still serve these pairs, one each and in order: between the right targets,
- * over cables that work, and within every limit. Undefined if they do not.
+ * over links that work, and within every limit. Undefined if they do not.
  */
 export function costOf(
   fleet: Fleet,
@@ -45,23 +95,23 @@ export function costOf(
 ): number | undefined {
   if (pairs.length !== paths.length) return undefined;
   const network = liveLinksByName(fleet);
-  const room = new Map<LiveLink, BothWays>();
+  const room = new Map<LiveLink, Duplex>();
   let cost = 0;
   for (const [index, pair] of pairs.entries()) {
     const path = paths[index];
     if (!path || !joins(path, pair)) return undefined;
     let latencyMs = 0;
     for (const [at, name] of path.cables.entries()) {
-      const cable = network.get(name);
+      const link = network.get(name);
       const hop = path.targets.slice(at, at + 2);
-      if (!cable || !hop.includes(cable.a.target) || !hop.includes(cable.b.target)) return undefined;
-      latencyMs += cable.latencyMs;
-      cost += (pair.weight * 1000) / cable.mbps;
+      if (!link || !hop.includes(link.a.target) || !hop.includes(link.b.target)) return undefined;
+      latencyMs += link.latencyMs;
+      cost += (pair.weight * 1000) / link.mbps;
       if (path.mbps === 0) continue;
-      const left = room.get(cable) ?? leftOn(fleet, cable, uid);
-      room.set(cable, left);
-      subtract(left, cable, path);
-      const leftMbps = path.oneWay ? left[Number(hop[0] !== cable.a.target)] : Math.min(...left);
+      const left = room.get(link) ?? leftOn(fleet, link, uid);
+      room.set(link, left);
+      subtract(left, link, path);
+      const leftMbps = path.oneWay ? left[Number(hop[0] !== link.a.target)] : Math.min(...left);
       if ((leftMbps ?? 0) < -SLACK) return undefined;
     }
     if (latencyMs > (pair.maxLatencyMs ?? Number.POSITIVE_INFINITY) + SLACK) return undefined;
@@ -69,7 +119,11 @@ export function costOf(
   return Number(cost.toPrecision(12));
 }
 
-function joins(path: GraphPath, { link, written, from, to, mbps }: Pair): boolean {
+export function pathFor({ link, from, to, mbps, written }: Pair, targets: string[], links: string[]): GraphPath {
+  return { link, from: from.label, to: to.label, targets, cables: links, mbps, oneWay: written.oneWay };
+}
+
+export function joins(path: GraphPath, { link, written, from, to, mbps }: Pair): boolean {
   return (
     path.link === link &&
     path.mbps === mbps &&

@@ -1,8 +1,15 @@
+// Every path that follows a change in the network comes from `cheapest`. A rule takes it at once, by `findPath`, and
+// a graph then books the same one, by `routePairs`, so traffic moves once. Only a path that breaks one of the graph's
+// limits, or ends on a Dedicated target, is left to the solver.
+import TinyQueue from "tinyqueue";
+import { same } from "../../base/same.ts";
 import { isTrue } from "../../resources/conditions.ts";
 import type { Hop } from "../../resources/flow-rule.ts";
-import { Heap } from "../scheduler/solver/heap.ts";
+import type { GraphPath } from "../../resources/service-graph.ts";
 import { defineIndex, derive, type Fleet } from "../state/fleet.ts";
+import type { Pair } from "../state/graph-members.ts";
 import { cables, liveMode } from "../state/topology.ts";
+import { type Booking, groupBy, joins, pathFor } from "./bookings.ts";
 
 interface Arc extends Hop {
   readonly link: string;
@@ -12,7 +19,7 @@ interface Arc extends Hop {
 /** Absorbs the rounding in sums of costs. */
 const TOLERANCE = 1e-9;
 
-/** The ways out of each Shared target, over cables to other Shared targets. */
+/** The arcs out of each Shared target, over links to other Shared targets. */
 const arcs = derive((fleet): ReadonlyMap<string, readonly Arc[]> => {
   const from = new Map<string, Arc[]>();
   for (const { name, a, b, mbps } of cables(fleet)) {
@@ -28,7 +35,7 @@ const arcs = derive((fleet): ReadonlyMap<string, readonly Arc[]> => {
   return from;
 });
 
-/** The same for one target, so that a rule is not woken by a cable that is off its way. */
+/** The arcs out of one target, so that a rule is not woken by a link that is far from its path. */
 const arcsFrom = derive((fleet, target: string) => arcs(fleet).get(target));
 
 const notReady = defineIndex("P4Target", (target) => (isTrue(target, "Ready") ? [] : [target.metadata.name]));
@@ -39,76 +46,102 @@ const unready = derive((fleet): ReadonlyMap<string, true> => {
   return new Map(names.sort().map((name) => [name, true]));
 });
 
-const toCrossing = ({ out, to, in: port }: Arc): Hop => ({ out, to, in: port });
-
 interface Reach {
   readonly target: string;
   readonly cost: number;
-  readonly via?: { readonly arc: Arc; readonly before: Reach };
+  readonly via?: { readonly link: string; readonly before: Reach };
 }
 
-const cheapest = derive((fleet, from: string, to: string): { cost: number; crossings: Hop[] } | undefined => {
+/** Dijkstra's search. It goes around unready targets, and its path is proved `optimal` if it met none. */
+const cheapest = derive((fleet, from: string, to: string): { links: string[]; optimal: boolean } | undefined => {
   const [network, avoided] = [arcs(fleet), unready(fleet)];
   const best = new Map([[from, 0]]);
-  const frontier = new Heap<Reach>();
-  for (let here: Reach | undefined = { target: from, cost: 0 }; here; here = frontier.pop()) {
+  const frontier = new TinyQueue<Reach>([{ target: from, cost: 0 }], (a, b) => a.cost - b.cost);
+  let optimal = true;
+  for (let here = frontier.pop(); here; here = frontier.pop()) {
     if (here.target === to) {
-      const crossings: Hop[] = [];
-      for (let step = here.via; step; step = step.before.via) crossings.unshift(toCrossing(step.arc));
-      return { cost: here.cost, crossings };
+      const links: string[] = [];
+      for (let step = here.via; step; step = step.before.via) links.unshift(step.link);
+      return { links, optimal };
     }
     if (here.cost > (best.get(here.target) ?? 0)) continue;
     for (const arc of network.get(here.target) ?? []) {
       const cost = here.cost + arc.cost;
-      if ((arc.to !== to && avoided.has(arc.to)) || cost + TOLERANCE >= (best.get(arc.to) ?? Infinity)) continue;
+      if (cost + TOLERANCE >= (best.get(arc.to) ?? Infinity)) continue;
+      if (arc.to !== to && avoided.has(arc.to)) {
+        optimal = false;
+        continue;
+      }
       best.set(arc.to, cost);
-      frontier.push({ target: arc.to, cost, via: { arc, before: here } });
+      frontier.push({ target: arc.to, cost, via: { link: arc.link, before: here } });
     }
   }
   return undefined;
 });
 
-/** Walks from a target, and gives up at the first step for which `fits` finds no cable. */
-function walk<Step>(
-  fleet: Fleet,
-  from: string,
-  steps: readonly Step[],
-  fits: (arc: Arc, step: Step) => boolean,
-): Arc[] | undefined {
+/** The arcs that hops or Link names stand for, starting at a target. Undefined if one of them does not work. */
+function walk(fleet: Fleet, from: string, steps: readonly (Hop | string)[] | undefined): Arc[] | undefined {
+  if (!steps) return undefined;
   const walked: Arc[] = [];
   for (const step of steps) {
-    const arc = arcsFrom(fleet, walked.at(-1)?.to ?? from)?.find((each) => fits(each, step));
+    const arc = arcsFrom(fleet, walked.at(-1)?.to ?? from)?.find((each) =>
+      typeof step === "string" ? each.link === step : same(hopOf(each), step),
+    );
     if (!arc) return undefined;
     walked.push(arc);
   }
   return walked;
 }
 
-interface Known {
-  readonly booked?: readonly string[] | undefined;
+const hopOf = ({ out, to, in: port }: Arc): Hop => ({ out, to, in: port });
+
+const lengthOf = (path: Arc[] | undefined): number => path?.reduce((sum, arc) => sum + arc.cost, 0) ?? Infinity;
+
+/** The path in use wins a tie, so that traffic is not moved for nothing. */
+const cheaperOf = (current: Arc[] | undefined, other: Arc[] | undefined): Arc[] | undefined =>
+  lengthOf(current) <= lengthOf(other) + TOLERANCE ? current : other;
+
+interface Known extends Booking {
   /** The paths that the switches have been given: the one in use, and then the spares. */
   readonly laid: readonly (readonly Hop[])[];
 }
 
-/**
- * The cables from one Shared target to another: those that are `booked` if they all work, or else
- * the cheapest. Those in use win a tie, so that traffic is not moved for nothing.
- */
+/** A rule's path from one Shared target to another: the booked one if all of its links work, or else the cheapest. */
 export function findPath(fleet: Fleet, from: string, to: string, known: Known): readonly Hop[] | undefined {
   if (from === to) return [];
-  const retrace = (path: readonly Hop[]): Arc[] | undefined =>
-    walk(fleet, from, path, (arc, step) => arc.out === step.out && arc.to === step.to && arc.in === step.in);
   const [inUse, ...spares] = known.laid;
-  const current = inUse && retrace(inUse);
+  const current = walk(fleet, from, inUse);
   // While packets are being lost, a spare that works is taken first, since a better path would be a round later.
   const canBeTold = (path: readonly Hop[]): boolean => path.every((step) => !unready(fleet).has(step.to));
-  const rescue = current ? undefined : spares.find((spare) => retrace(spare) && canBeTold(spare));
+  const rescue = current ? undefined : spares.find((spare) => walk(fleet, from, spare) && canBeTold(spare));
   if (rescue) return rescue;
 
-  const booked = known.booked && walk(fleet, from, known.booked, (arc, link) => arc.link === link);
-  if (booked?.at(-1)?.to === to) return booked.map(toCrossing);
+  const booked = walk(fleet, from, known.booked);
+  if (booked?.at(-1)?.to === to) return booked.map(hopOf);
 
-  const best = cheapest(fleet, from, to);
-  const cost = current?.reduce((sum, arc) => sum + arc.cost, 0);
-  return cost !== undefined && cost <= (best?.cost ?? Infinity) + TOLERANCE ? inUse : best?.crossings;
+  // A graph books one path for both directions, so its reverse rule must break ties as the forward one does.
+  const links = known.isBack ? cheapest(fleet, to, from)?.links.toReversed() : cheapest(fleet, from, to)?.links;
+  return cheaperOf(current, walk(fleet, from, links))?.map(hopOf);
+}
+
+/** The cheapest path for each of a graph's pairs, whatever its limits. Undefined if the fabric does not join one. */
+export function routePairs(
+  fleet: Fleet,
+  pairs: readonly Pair[],
+  booked: readonly GraphPath[],
+): { paths: GraphPath[]; optimal: boolean } | undefined {
+  const bookedFrom = groupBy(booked, ({ from }) => from);
+  const routed = { paths: [] as GraphPath[], optimal: true };
+  for (const pair of pairs) {
+    const [from = "", to = ""] = [pair.from.target, pair.to.target];
+    const best = liveMode(fleet, from) === "Shared" ? cheapest(fleet, from, to) : undefined;
+    const current = bookedFrom.get(pair.from.label)?.find((path) => joins(path, pair));
+    const kept = walk(fleet, from, current?.cables);
+    const path = best && cheaperOf(kept?.at(-1)?.to === to ? kept : undefined, walk(fleet, from, best.links));
+    if (!path) return undefined;
+    const [targets, links] = [path.map((arc) => arc.to), path.map((arc) => arc.link)];
+    routed.paths.push(pathFor(pair, [from, ...targets], links));
+    routed.optimal &&= best.optimal;
+  }
+  return routed;
 }

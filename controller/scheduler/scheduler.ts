@@ -29,11 +29,8 @@ export interface Scheduler {
 
 /** How long a round may keep the event loop to itself. */
 const SLICE_MS = 8;
-/** What is placed already comes before what is new. */
+/** The priority of work on what is placed already, which comes before anything new. */
 const FIRST = Number.POSITIVE_INFINITY;
-
-/** The kind of the job that keeps a graph's paths. The job that places it has the graph's own. */
-const PATHS = "paths";
 
 /** Binds NFs and graphs to targets. One that fits nowhere is tried again when that may have changed, and not otherwise. */
 export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerOptions): Scheduler {
@@ -42,12 +39,16 @@ export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerO
 
   function noticeFunction(before: NetworkFunction | undefined, after: NetworkFunction): void {
     if (!needsPlacing(after)) {
-      queue.drop(referenceTo(after));
+      queue.drop("place-function", referenceTo(after));
     } else if (!before || !needsPlacing(before) || !same(requestOf(before), requestOf(after))) {
       const root = lineageOf(fleet, after).at(-1) ?? after;
       if (root.kind === "ServiceGraph" && !after.status.placement) return;
       const priority = after.status.placement ? FIRST : (after.spec.priority ?? 0);
-      queue.add(referenceTo(after), [priority, root.metadata.creationVersion, after.metadata.creationVersion]);
+      queue.add("place-function", referenceTo(after), [
+        priority,
+        root.metadata.creationVersion,
+        after.metadata.creationVersion,
+      ]);
     }
   }
 
@@ -56,10 +57,10 @@ export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerO
     if (hasBooked && !same(before?.status.paths, after?.status.paths)) queue.roomChanged();
     if (after && after.spec !== before?.spec) {
       const submitted = after.metadata.creationVersion;
-      queue.add(referenceTo(after), [priorityOf(after), submitted, 0]);
-      queue.add({ ...referenceTo(after), kind: PATHS }, [FIRST, submitted, 0]);
+      queue.add("place-graph", referenceTo(after), [priorityOf(after), submitted, 0]);
+      queue.add("book-paths", referenceTo(after), [FIRST, submitted, 0]);
     } else if (before && !after) {
-      for (const kind of [before.kind, PATHS]) queue.drop({ ...referenceTo(before), kind });
+      for (const task of ["place-graph", "book-paths"] as const) queue.drop(task, referenceTo(before));
     }
   }
 
@@ -69,10 +70,10 @@ export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerO
   }
 
   async function workOnGraph(job: Job, signal: AbortSignal | undefined): Promise<void> {
-    const { kind, name, namespace = "" } = job.reference;
+    const { name, namespace = "" } = job.reference;
     const watch = <T>(work: () => T): T => queue.watch(job, work);
     const membership = watch(() => membershipOf(fleet, namespace, name));
-    const work = kind === PATHS ? bookPaths : placeGraph;
+    const work = job.task === "book-paths" ? bookPaths : placeGraph;
     try {
       job.isWaiting =
         membership !== undefined && !(await work({ fleet, targetCache, namespace, name, membership, signal, watch }));
@@ -90,7 +91,7 @@ export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerO
       const { before, after } = change;
       if (targetCache.notice(change)) queue.roomChanged();
       if (after?.kind === "NetworkFunction") noticeFunction(before as NetworkFunction | undefined, after);
-      else if (before?.kind === "NetworkFunction") queue.drop(referenceTo(before));
+      else if (before?.kind === "NetworkFunction") queue.drop("place-function", referenceTo(before));
       else if ((after ?? before)?.kind === "ServiceGraph") {
         noticeGraph(before as ServiceGraph | undefined, after as ServiceGraph | undefined);
       }
@@ -104,7 +105,7 @@ export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerO
       fleet.memos.refresh();
       let pauseAt = performance.now() + SLICE_MS;
       for (const job of queue.round()) {
-        if (job.reference.kind === "NetworkFunction") workOnFunction(job);
+        if (job.task === "place-function") workOnFunction(job);
         else await workOnGraph(job, signal);
         if (performance.now() < pauseAt) continue;
         await setImmediate();

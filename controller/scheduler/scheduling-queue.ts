@@ -4,14 +4,19 @@ import type { Reader, Tracker } from "../state/tracker.ts";
 /** Where a job comes in a round: by priority, then by the submission of what its user wrote, then by its own. */
 export type Turn = readonly [priority: number, submitted: number, created: number];
 
-/** Placing an NF, or placing or routing a graph. */
+export type Task = "place-function" | "place-graph" | "book-paths";
+
+/** One task for one resource. */
 export interface Job {
+  readonly task: Task;
   readonly reference: Reference;
   readonly readers: Reader[];
   turn: Turn;
   /** Whether it found no room, and is to be tried again when there may be some. */
   isWaiting: boolean;
 }
+
+const jobKey = (task: Task, reference: Reference): string => `${task} ${keyOf(reference)}`;
 
 const inTurn = ({ turn: a }: Job, { turn: b }: Job): number =>
   Number(a[0] < b[0]) - Number(a[0] > b[0]) || a[1] - b[1] || a[2] - b[2];
@@ -34,18 +39,18 @@ export class SchedulingQueue {
   }
 
   /** Makes a resource's job due, and starts one if it has none. */
-  add(reference: Reference, turn: Turn): void {
-    const job = this.#jobs.get(keyOf(reference)) ?? { reference, readers: [], turn, isWaiting: false };
+  add(task: Task, reference: Reference, turn: Turn): void {
+    const job = this.#jobs.get(jobKey(task, reference)) ?? { task, reference, readers: [], turn, isWaiting: false };
     job.turn = turn;
-    this.#jobs.set(keyOf(reference), job);
+    this.#jobs.set(jobKey(task, reference), job);
     this.wake(job);
   }
 
-  drop(reference: Reference): void {
-    const job = this.#jobs.get(keyOf(reference));
+  drop(task: Task, reference: Reference): void {
+    const job = this.#jobs.get(jobKey(task, reference));
     if (!job) return;
     this.#forgetReads(job);
-    this.#jobs.delete(keyOf(reference));
+    this.#jobs.delete(jobKey(task, reference));
     this.#due.delete(job);
   }
 
@@ -100,7 +105,7 @@ export class SchedulingQueue {
   }
 
   #isLive(job: Job): boolean {
-    return this.#jobs.get(keyOf(job.reference)) === job;
+    return this.#jobs.get(jobKey(job.task, job.reference)) === job;
   }
 
   #forgetReads(job: Job): void {

@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import { cordon } from "./filters/cordon.ts";
 import { ready } from "./filters/ready.ts";
 import { resources } from "./filters/resources.ts";
@@ -15,7 +16,7 @@ const MAX_RANKINGS = 32;
 /** The filters that read only the target, the policy and what `likenessOf` holds. */
 const LASTING_FILTERS = [selector, tenant, ready, cordon, taints];
 
-/** NFs that are alike in this put the targets in the same order. */
+/** NFs with the same likeness put the targets in the same order. */
 function likenessOf({ group, resource: { metadata, spec } }: NfInfo): string {
   return JSON.stringify([metadata.namespace, group, spec.targetSelector, spec.tolerations]);
 }
@@ -25,16 +26,15 @@ function likenessOf({ group, resource: { metadata, spec } }: NfInfo): string {
  * so only that is scored again, and the choice is the one that a look at every target would make.
  */
 export class ScoreCache {
-  /** The least recently used comes first. */
-  readonly #rankings = new Map<string, Ranking>();
+  readonly #rankings = new LRUCache<string, Ranking>({ max: MAX_RANKINGS });
   #policy: Policy | undefined;
 
-  /** The residents or the usage of the host at this place have changed. */
+  /** Call this when the residents or the usage of the target at this index have changed. */
   touch(at: number): void {
     for (const ranking of this.#rankings.values()) ranking.touch(at);
   }
 
-  /** Something else about the targets has. */
+  /** Call this when anything else about the targets has changed. */
   clear(): void {
     this.#rankings.clear();
   }
@@ -50,7 +50,9 @@ export class ScoreCache {
     const bestBy = (order: string, scoresOf: () => Score[]): TargetInfo | undefined => {
       const among = (key: string, filters: readonly Filter[]): TargetInfo | undefined => {
         const checksOf = (): Check[] => filters.flatMap((filter) => filter(nf, snapshot) ?? []);
-        return this.#ranking(key, () => new Ranking(targets, checksOf(), scoresOf())).best(targets, check);
+        const ranking = this.#rankings.get(key) ?? new Ranking(targets, checksOf(), scoresOf());
+        this.#rankings.set(key, ranking);
+        return ranking.best(targets, check);
       };
       // NFs of every size share a ranking, until its top is taken by targets that are too full for this one.
       const key = `${likeness} ${order}`;
@@ -70,14 +72,5 @@ export class ScoreCache {
       const peers = targets.map((target) => (isWithin(target) ? target : { ...target, residents: [] }));
       return criteriaFor(nf, peers, snapshot).map(({ score }) => score);
     });
-  }
-
-  #ranking(key: string, make: () => Ranking): Ranking {
-    const ranking = this.#rankings.get(key) ?? make();
-    this.#rankings.delete(key);
-    const [oldest] = this.#rankings.keys();
-    if (oldest !== undefined && this.#rankings.size >= MAX_RANKINGS) this.#rankings.delete(oldest);
-    this.#rankings.set(key, ranking);
-    return ranking;
   }
 }

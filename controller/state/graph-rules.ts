@@ -8,6 +8,8 @@ import { deploymentName, LINK_ANNOTATION, type ServiceGraph, WAY_ANNOTATION } fr
 
 export interface WantedRule {
   readonly name: string;
+  readonly edge: Edge;
+  /** They show the edge to users. The controller does not read them. */
   readonly annotations: Labels;
   readonly spec: FlowRule["spec"];
   /** The graph's function that it leads to, if not an Endpoint. */
@@ -62,6 +64,7 @@ function ruleFor(graph: ServiceGraph, edge: Edge, match: FlowMatch, priority: nu
   const to = parseNamedPort(edge.to);
   return {
     name: `${label}-${hash}`,
+    edge,
     annotations: { [LINK_ANNOTATION]: String(edge.link), ...(edge.isBack && { [WAY_ANNOTATION]: "back" }) },
     spec: { priority, ingressPort: outside(edge.from), ...match, actions: `OUTPUT=${outside(edge.to)}` },
     destination: to.port === undefined ? undefined : to.name,

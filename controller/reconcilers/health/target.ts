@@ -70,8 +70,7 @@ export function acceptSilence(fleet: Fleet, name: string): void {
 export const judgeSilence: Reconciler<"P4Target"> = {
   kind: "P4Target",
   reconcile(target, fleet) {
-    const { message } = conditionOf(target, "Ready") ?? {};
-    if (message !== SILENT.message && message !== CUT_OFF.message) return;
+    if (conditionOf(target, "Ready")?.reason !== SILENT.reason && !target.status.cutOff) return;
     const phases = fleet.lookup(linksAt, target.metadata.name).map(({ status }) => status.phase);
     setReady(fleet, target, phases.includes("Down") && !phases.includes("Up") ? CUT_OFF : SILENT);
   },
@@ -98,8 +97,9 @@ function setReady(fleet: Fleet, target: P4Target, verdict: Verdict): P4Target {
     );
   }
   const isNewLoss = verdict.reason === LOST && before?.reason !== LOST;
-  const counted = isNewLoss ? withStatus(target, { failures: failedAgain(target.status.failures, fleet.now) }) : target;
-  return fleet.put(withCondition(counted, "Ready", verdict, fleet.now));
+  const failures = isNewLoss ? failedAgain(target.status.failures, fleet.now) : target.status.failures;
+  const judged = withStatus(target, { failures, cutOff: verdict === CUT_OFF || undefined });
+  return fleet.put(withCondition(judged, "Ready", verdict, fleet.now));
 }
 
 function smoothed(stored: Usage | undefined, measured: Usage): Usage {

@@ -23,6 +23,7 @@ export const observeEndpoint: Reconciler<"Endpoint"> = {
 function readiness(endpoint: Endpoint, fleet: Fleet, switches: Switches): Verdict {
   const { target } = parseSwitchPort(endpoint.spec.port);
   if (!liveMode(fleet, target)) return fails("NoTarget", `${target} has no agent yet, or its switch is lost`);
-  const isHeld = isCurrentlyTrue(endpoint, "Ready") || switches.holds(target, endpoint.metadata.resourceVersion);
-  return isHeld ? HOLDS : fails(PROGRESSING, `waiting for the agent of ${target}`);
+  const isApplied =
+    isCurrentlyTrue(endpoint, "Ready") || switches.hasApplied(target, endpoint.metadata.resourceVersion);
+  return isApplied ? HOLDS : fails(PROGRESSING, `waiting for the agent of ${target}`);
 }

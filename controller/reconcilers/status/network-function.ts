@@ -49,7 +49,7 @@ function observed(nf: NetworkFunction, fleet: Fleet, switches: Switches): Networ
   if (isConfirmed(nf, loaded)) return report(nf, HOLDS);
 
   const revision = Math.max(nf.metadata.resourceVersion, config?.metadata.resourceVersion ?? 0);
-  if (placement.generation === nf.metadata.generation && resident?.loaded && switches.holds(target, revision)) {
+  if (placement.generation === nf.metadata.generation && resident?.loaded && switches.hasApplied(target, revision)) {
     if (!isRunning(nf)) recordEvent(fleet, nf, "Normal", "Started", `running on ${target}`);
     return report(withStatus(nf, { phase: "Running", loaded }), HOLDS);
   }

@@ -8,7 +8,13 @@ import {
   withCondition,
   withStatus,
 } from "../../../resources/conditions.ts";
-import type { Branch, FlowRule, FlowRuleStatus, Route } from "../../../resources/flow-rule.ts";
+import {
+  type Branch,
+  branchesOf,
+  type FlowRule,
+  type FlowRuleStatus,
+  type Route,
+} from "../../../resources/flow-rule.ts";
 import { parseDuration } from "../../../resources/quantity.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { recordEvent } from "../../state/events.ts";
@@ -17,14 +23,36 @@ import { siblingsOf } from "../../state/siblings.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
 import { isOccupied } from "./port-bindings.ts";
 import { AWAITING_OUTPUT } from "./serving.ts";
-import { wantedRoute } from "./wanted-route.ts";
+import { type Wanted, wantedRoute } from "./wanted-route.ts";
 
 const INSTALLING = fails(PROGRESSING, "the switches are taking it");
 
 /**
- * Takes a rule from the route that it has to the one that it should have, make before break: new legs are
- * laid as spares, the classifier flips once every target on them has them, and the old legs go when drained.
+ * A rule goes from the route that it has to the one that it should have by these stages, make before break:
+ *
+ *     standby -> lay -> flip -> confirm -> drain
+ *
+ * No stage is stored. Each run derives it from `route`, `spareLegs`, the Ready condition and what the switches have
+ * acknowledged. So a restart resumes a change, and a wanted route that changes midway starts again at `lay`.
  */
+type Stage =
+  /** A new rule beside live traffic takes no packets until it can work. */
+  | { readonly kind: "standby" }
+  /** The new paths are stored as spares, until every target along them has acknowledged them. */
+  | { readonly kind: "lay"; readonly unlaid: readonly Branch[]; readonly isAside: boolean }
+  /** The wanted route replaces the stored one, whose paths become spares. */
+  | { readonly kind: "flip" }
+  /** The targets that classify the rule's packets have yet to acknowledge the flip. */
+  | { readonly kind: "confirm" }
+  /** The spares go once their last packets have arrived. A rule at rest stays in this stage. */
+  | { readonly kind: "drain" };
+
+/** What a stage writes: a change of status, and the Ready condition. */
+interface Step {
+  readonly change: Partial<FlowRuleStatus>;
+  readonly verdict: Verdict;
+}
+
 export const steer: Reconciler<"FlowRule"> = {
   kind: "FlowRule",
   reconcile(stored, fleet, switches) {
@@ -35,51 +63,67 @@ export const steer: Reconciler<"FlowRule"> = {
       return;
     }
     const rule = withoutTheDeparted(stored, fleet);
-    const { change, verdict } = nextStep(rule, fleet, switches);
+    const { route } = rule.status;
+    const isAside = !route && siblingsOf(fleet, rule).some(({ status }) => status.phase === "Active");
+    const wanted = wantedRoute(fleet, rule, isAside || pathsOf(route?.branches).length > 0);
+    const { change, verdict } = step(stageOf(rule, wanted, isAside, switches), rule, wanted, fleet, switches);
     fleet.put(withCondition(withStatus(rule, change), "Ready", verdict, fleet.now));
   },
 };
 
-interface Step {
-  readonly change: Partial<FlowRuleStatus>;
-  readonly verdict: Verdict;
-}
-
-function nextStep(rule: FlowRule, fleet: Fleet, switches: Switches): Step {
+/** A rule `isAside` while it has no route yet and other rules carry the traffic of its port. */
+function stageOf(rule: FlowRule, wanted: Wanted, isAside: boolean, switches: Switches): Stage {
   const { route, spareLegs = [] } = rule.status;
-  const allHold = (targets: string[]): boolean =>
-    targets.every((target) => switches.holds(target, rule.metadata.resourceVersion));
+  const haveApplied = (targets: string[]): boolean =>
+    targets.every((target) => switches.hasApplied(target, rule.metadata.resourceVersion));
 
-  // A rule drops its packets while a port is missing. Only a new one beside live traffic keeps out of the way.
-  const isAside = !route && siblingsOf(fleet, rule).some(({ status }) => status.phase === "Active");
-  const wanted = wantedRoute(fleet, rule, isAside || legsOf(route?.branches).length > 0);
-  const isWorking = wanted.verdict.status === "True";
-  if (isAside && !isWorking) return { change: { spareLegs: undefined }, verdict: wanted.verdict };
-  const lifespan = isWorking ? { expiresAt: rule.status.expiresAt ?? endOfLife(rule, fleet.now) } : {};
-  const isAwaiting = wanted.verdict.reason === AWAITING_OUTPUT;
-  const meanwhile = isWorking || isAwaiting ? INSTALLING : wanted.verdict;
-
+  if (isAside && wanted.kind !== "working") return { kind: "standby" };
   if (!same(wanted.route, route)) {
     const fresh = without(wanted.route.branches, route?.branches ?? []);
     const unlaid = without(fresh, spareLegs).filter((branch) => targetsAlong([branch]).length > 0);
-    if (unlaid.length > 0 || !allHold(targetsAlong(fresh))) {
-      const guarded = isAside ? undefined : guarding(route, wanted.route);
-      return {
-        change: { route: guarded, spareLegs: [...spareLegs, ...unlaid], spareUntil: undefined },
-        verdict: meanwhile,
-      };
-    }
-    const old = without([...(route?.branches ?? []), ...spareLegs], wanted.route.branches);
-    return { change: { ...lifespan, route: wanted.route, spareLegs: old, spareUntil: undefined }, verdict: meanwhile };
+    return unlaid.length === 0 && haveApplied(targetsAlong(fresh))
+      ? { kind: "flip" }
+      : { kind: "lay", unlaid, isAside };
   }
-
+  // Writing the Ready condition gives the rule a newer version than the switches have, so it also records their answer.
+  const wasConfirmed =
+    wanted.kind === "awaiting-output"
+      ? conditionOf(rule, "Ready")?.reason === AWAITING_OUTPUT
+      : isCurrentlyTrue(rule, "Ready");
   const classifiers = wanted.route.branches.map(({ from }) => from.target);
-  const wasHeld = isAwaiting ? conditionOf(rule, "Ready")?.reason === AWAITING_OUTPUT : isCurrentlyTrue(rule, "Ready");
-  const isHeld = wasHeld || allHold(classifiers);
-  const isStuck = !isWorking && !isAwaiting && wanted.verdict.reason !== PROGRESSING;
-  const phase = isStuck ? "Pending" : isWorking && isHeld ? "Active" : rule.status.phase;
-  const cleared = isHeld || rule.status.spareUntil ? drainSpares(rule, fleet, switches) : {};
-  return { change: { ...lifespan, ...cleared, phase }, verdict: isHeld ? wanted.verdict : meanwhile };
+  return { kind: wasConfirmed || haveApplied(classifiers) ? "drain" : "confirm" };
+}
+
+function step(stage: Stage, rule: FlowRule, wanted: Wanted, fleet: Fleet, switches: Switches): Step {
+  const { route, spareLegs = [], spareUntil, expiresAt } = rule.status;
+  const lifespan = wanted.kind === "working" ? { expiresAt: expiresAt ?? endOfLife(rule, fleet.now) } : {};
+  const phase = wanted.kind === "blocked" ? "Pending" : rule.status.phase;
+  const unconfirmed = wanted.kind === "working" || wanted.kind === "awaiting-output" ? INSTALLING : wanted.verdict;
+
+  switch (stage.kind) {
+    case "standby":
+      return { change: { spareLegs: undefined }, verdict: wanted.verdict };
+    case "lay": {
+      const guarded = stage.isAside ? undefined : guarding(route, wanted.route);
+      const spares = [...spareLegs, ...stage.unlaid];
+      return { change: { route: guarded, spareLegs: spares, spareUntil: undefined }, verdict: unconfirmed };
+    }
+    case "flip": {
+      const old = without(branchesOf(rule.status), wanted.route.branches);
+      const change = { ...lifespan, route: wanted.route, spareLegs: old, spareUntil: undefined };
+      return { change, verdict: unconfirmed };
+    }
+    case "confirm": {
+      // A drain that has begun goes on, although a later write has made the rule unconfirmed again.
+      const drained = spareUntil ? drainSpares(rule, fleet, switches) : {};
+      return { change: { ...lifespan, ...drained, phase }, verdict: unconfirmed };
+    }
+    case "drain": {
+      const drained = drainSpares(rule, fleet, switches);
+      const change = { ...lifespan, ...drained, phase: wanted.kind === "working" ? "Active" : phase } as const;
+      return { change, verdict: wanted.verdict };
+    }
+  }
 }
 
 function drainSpares({ status }: FlowRule, fleet: Fleet, { drainMs }: Switches): Partial<FlowRuleStatus> {
@@ -108,7 +152,7 @@ function expire(rule: FlowRule, fleet: Fleet): void {
   recordEvent(fleet, rule, "Normal", "Expired", message);
 }
 
-/** Legs from or to something that has gone cannot wait their turn: its slot may be another NF's next. */
+/** Drops at once the paths from or to an NF or Endpoint that has gone, because another may take its slot or port. */
 function withoutTheDeparted(rule: FlowRule, fleet: Fleet): FlowRule {
   const { namespace } = rule.metadata;
   const prune = (branches: readonly Branch[]): Branch[] =>
@@ -126,17 +170,17 @@ function withoutTheDeparted(rule: FlowRule, fleet: Fleet): FlowRule {
   return same(pruned.status.route, route) ? pruned : withCondition(pruned, "Ready", INSTALLING, fleet.now);
 }
 
-const legsOf = (branches: readonly Branch[] = []): Branch["legs"] => branches.flatMap(({ legs }) => legs);
+const pathsOf = (branches: readonly Branch[] = []): Branch["legs"] => branches.flatMap(({ legs }) => legs);
 
 const targetsAlong = (branches: readonly Branch[]): string[] =>
-  legsOf(branches).flatMap(({ crossings }) => crossings.map(({ to }) => to));
+  pathsOf(branches).flatMap(({ crossings }) => crossings.map(({ to }) => to));
 
-/** The legs of `branches` that `others` do not have. */
+/** The paths of `branches` that `others` do not have. */
 function without(branches: readonly Branch[], others: readonly Branch[]): Branch[] {
   return branches
     .map(({ from, legs }) => {
-      const known = legsOf(others.filter((other) => same(other.from, from)));
-      return { from, legs: legs.filter((leg) => !known.some((each) => same(each, leg))) };
+      const known = pathsOf(others.filter((other) => same(other.from, from)));
+      return { from, legs: legs.filter((path) => !known.some((each) => same(each, path))) };
     })
     .filter(({ legs }) => legs.length > 0);
 }

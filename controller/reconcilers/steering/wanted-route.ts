@@ -13,7 +13,7 @@ import {
   type Path,
   type Route,
 } from "../../../resources/flow-rule.ts";
-import { bookedPath } from "../../routing/booked-path.ts";
+import { bookingOf } from "../../routing/bookings.ts";
 import { findPath } from "../../routing/router.ts";
 import { defineIndex, type Fleet } from "../../state/fleet.ts";
 import { type PortBinding, type ResolvedPort, resolvePort } from "./port-bindings.ts";
@@ -23,49 +23,59 @@ const pathUsers = defineIndex("FlowRule", ({ status }) =>
   branchesOf(status).flatMap(({ legs }) => legs.flatMap(({ path }) => (path === 0 ? [] : [String(path)]))),
 );
 
+/** The route that a rule should have now, and how far that route carries out the rule. */
 export interface Wanted {
+  /**
+   * - `working`: it carries out the rule.
+   * - `awaiting-output`: it keeps the old destinations, until the new one serves.
+   * - `starting`: it drops packets, until an NF at one of its ports runs.
+   * - `blocked`: it cannot carry out the rule until something is mended.
+   */
+  readonly kind: "working" | "awaiting-output" | "starting" | "blocked";
   readonly route: Route;
-  /** Whether that route will carry out the rule, once the switches hold it. */
+  /** The rule's Ready condition once the switches have the route. */
   readonly verdict: Verdict;
 }
 
 /**
- * The route that a rule should have now. `rule.status` must name nothing that is gone. A rule `isPatient`
- * when packets flow that it could harm, by turning them to a destination that is not ready for them.
+ * `rule.status` must name nothing that is gone. A rule `mayDisrupt` when packets flow that it could
+ * turn to a destination that is not ready for them.
  */
-export function wantedRoute(fleet: Fleet, rule: FlowRule, isPatient: boolean): Wanted {
+export function wantedRoute(fleet: Fleet, rule: FlowRule, mayDisrupt: boolean): Wanted {
   const { spec, metadata, status } = rule;
   const output = outputOf(spec.actions);
   const source = resolvePort(fleet, metadata.namespace ?? "", spec.ingressPort);
   const destination = output === undefined ? undefined : resolvePort(fleet, metadata.namespace ?? "", output);
-  const sources = source.bindings.flatMap(({ socket }) => socket ?? []);
+  const sources = pointsOf(source.bindings);
   const classifier = { priority: spec.priority, match: matchOf(spec) };
 
   // An NF does not serve until its rules are in, so two new NFs that send to each other must not wait for each other.
-  const carriesTraffic = isPatient && source.bindings.some(({ isServing, isRetiring }) => isServing || isRetiring);
+  const carriesTraffic = mayDisrupt && source.bindings.some(({ isServing, isRetiring }) => isServing || isRetiring);
   if (carriesTraffic && destination?.isStarting && !destination.bindings.some(({ isServing }) => isServing)) {
     // Traffic stays where it goes now until its new destination can pass it on.
     const old = [...new Map(status.route?.branches.flatMap(({ legs }) => legs.map(({ to }) => [to.uid, to]))).values()];
     const route = { ...(status.route ?? classifier), branches: branchOut(fleet, rule, sources, old).branches };
-    return { route, verdict: fails(AWAITING_OUTPUT, `waiting for ${output} to start`) };
+    return { kind: "awaiting-output", route, verdict: fails(AWAITING_OUTPUT, `waiting for ${output} to start`) };
   }
 
   const chosen = choose(destination?.bindings ?? []);
-  const { branches, cutOff } = branchOut(
-    fleet,
-    rule,
-    sources,
-    chosen.flatMap(({ socket }) => socket ?? []),
-  );
+  const { branches, cutOff } = branchOut(fleet, rule, sources, pointsOf(chosen));
   const inactive = [source, destination].filter((port) => port?.problem !== undefined);
   const blocker = inactive.find((port) => !port?.isStarting) ?? inactive[0];
-  const unwired = blocker ? undefined : wiringProblem(rule, source, chosen);
-  let verdict = HOLDS;
-  if (blocker?.problem) verdict = fails(blocker.isStarting ? PROGRESSING : "PortInactive", blocker.problem);
-  else if (unwired) verdict = fails("NotWired", unwired);
-  else if (cutOff) verdict = fails("NoPath", `no working Links lead from ${cutOff.target} to ${output}`);
-  return { route: { ...classifier, branches }, verdict };
+  const route = { ...classifier, branches };
+  const blocked = (reason: string, why: string): Wanted => ({ kind: "blocked", route, verdict: fails(reason, why) });
+  if (blocker?.problem && blocker.isStarting) {
+    return { kind: "starting", route, verdict: fails(PROGRESSING, blocker.problem) };
+  }
+  if (blocker?.problem) return blocked("PortInactive", blocker.problem);
+  const unwired = wiringProblem(rule, source, chosen);
+  if (unwired) return blocked("NotWired", unwired);
+  if (cutOff) return blocked("NoPath", `no working Links lead from ${cutOff.target} to ${output}`);
+  return { kind: "working", route, verdict: HOLDS };
 }
+
+const pointsOf = (bindings: readonly PortBinding[]): AttachmentPoint[] =>
+  bindings.flatMap(({ socket }) => socket ?? []);
 
 /** The replicas that serve, or failing those, any that run and are to stay. */
 function choose(bindings: readonly PortBinding[]): readonly PortBinding[] {
@@ -74,7 +84,7 @@ function choose(bindings: readonly PortBinding[]): readonly PortBinding[] {
   return serving.length > 0 ? serving : active.filter(({ isRetiring }) => !isRetiring);
 }
 
-/** No fabric runs on a Dedicated target, so a rule there can only describe a cable. */
+/** No fabric runs on a Dedicated target, so a rule there can only describe a link. */
 function wiringProblem(
   { spec }: FlowRule,
   source: ResolvedPort,
@@ -83,9 +93,9 @@ function wiringProblem(
   const sources = source.bindings.filter(({ isActive }) => isActive);
   const bare = [...sources, ...destinations].find(({ socket }) => !socket)?.bare;
   if (!bare) return undefined;
-  const isCabled = (from: PortBinding): boolean =>
+  const isLinked = (from: PortBinding): boolean =>
     destinations.some((to) => from.bare?.peer === to.bare?.port || from.bare?.port === to.bare?.peer);
-  if (!sources.every((from) => from.bare && isCabled(from))) {
+  if (!sources.every((from) => from.bare && isLinked(from))) {
     return `${bare.port} is on a Dedicated target, and no Link joins it to a Shared target or to this rule's other port; declare one`;
   }
   if (Object.keys(matchOf(spec)).length === 0) return undefined;
@@ -98,25 +108,27 @@ function branchOut(
   sources: readonly AttachmentPoint[],
   destinations: readonly AttachmentPoint[],
 ): { branches: Branch[]; cutOff: AttachmentPoint | undefined } {
-  const held = branchesOf(rule.status);
-  const taken = new Set(held.flatMap(({ legs }) => legs.map(({ path }) => path)));
+  const stored = branchesOf(rule.status);
+  const taken = new Set(stored.flatMap(({ legs }) => legs.map(({ path }) => path)));
   let cutOff: AttachmentPoint | undefined;
 
   const branches = sources.map((from) => {
-    const known = held.filter((branch) => same(branch.from, from)).flatMap(({ legs }) => legs);
-    const currentLeg = (to: AttachmentPoint): Path | undefined => known.find((leg) => same(leg.to, to));
+    const known = stored.filter((branch) => same(branch.from, from)).flatMap(({ legs }) => legs);
+    const currentPath = (to: AttachmentPoint): Path | undefined => known.find((leg) => same(leg.to, to));
     const legs = destinations.flatMap((to): Path[] => {
-      const booked = rule.metadata.ownerReferences && bookedPath(fleet, rule, from.name, to.name);
       const laid = known.flatMap((leg) => (same(leg.to, to) ? [leg.crossings] : []));
-      const crossings = findPath(fleet, from.target, to.target, { booked, laid });
+      const crossings = findPath(fleet, from.target, to.target, {
+        ...bookingOf(fleet, rule, from.name, to.name),
+        laid,
+      });
       if (!crossings) return [];
       const leg = known.find((each) => same(each.to, to) && same(each.crossings, crossings));
       return [leg ?? { to, path: newPathId(fleet, rule, crossings, taken), crossings }];
     });
     if (legs.length > 0 || destinations.length === 0) return { from, legs };
-    // With no other way, a path that is thought to be down is worth keeping: it may be back at any moment.
+    // With no alternative, a path that is thought to be down is worth keeping: it may be back at any moment.
     cutOff = from;
-    return { from, legs: destinations.flatMap((to) => currentLeg(to) ?? []) };
+    return { from, legs: destinations.flatMap((to) => currentPath(to) ?? []) };
   });
   return { branches, cutOff };
 }

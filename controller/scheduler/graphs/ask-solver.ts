@@ -2,7 +2,7 @@ import { signatureOf } from "../../../resources/flow-match.ts";
 import type { SwitchPort } from "../../../resources/port.ts";
 import type { Amounts } from "../../../resources/quantity.ts";
 import type { GraphPath } from "../../../resources/service-graph.ts";
-import { leftOn } from "../../routing/bookings.ts";
+import { leftOn, pathFor } from "../../routing/bookings.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { End, Member, Pair } from "../../state/graph-members.ts";
 import { cables, type LiveLink } from "../../state/topology.ts";
@@ -68,9 +68,8 @@ export async function askSolver(fleet: Fleet, question: Question): Promise<Solve
       const reason = `${nameOf(pair)} has a match, and no Shared target lies between its Dedicated ends to look at headers`;
       return { kind: "unsolved", reason, pair };
     }
-    const { link, from, to, mbps, written } = pair;
     const names = crossed.map(({ name }) => name);
-    paths.push({ link, from: from.label, to: to.label, targets, cables: names, mbps, oneWay: written.oneWay });
+    paths.push(pathFor(pair, targets, names));
   }
   return { kind: "solved", targets: unplaced.map((_, node) => targetOf(node).name), paths, optimal: answer.optimal };
 }

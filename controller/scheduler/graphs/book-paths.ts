@@ -1,12 +1,12 @@
 import { fails, HOLDS } from "../../../resources/conditions.ts";
-import type { GraphPath } from "../../../resources/service-graph.ts";
-import { ROUTED } from "../../../resources/service-graph.ts";
+import { type GraphPath, ROUTED } from "../../../resources/service-graph.ts";
 import { costOf, liveLinksByName } from "../../routing/bookings.ts";
+import { routePairs } from "../../routing/router.ts";
 import { lasting, type Pair, pairsOf } from "../../state/graph-members.ts";
 import { askSolver } from "./ask-solver.ts";
 import { type CycleState, graphOf, isOutdated, report } from "./cycle-state.ts";
 
-/** About a tenth of a second. With every end fixed, that is nearly always enough. */
+/** The solver takes about a tenth of a second for these. With every end fixed, that is nearly always enough. */
 const ROUTING_STEPS = 16_000_000;
 
 interface Routing {
@@ -16,8 +16,8 @@ interface Routing {
 }
 
 /**
- * Keeps the paths between a graph's placed members right, and moves no member. A pair for which no path keeps the
- * limits books nothing, and steering sends its traffic the cheapest way. Returns whether every pair has its path.
+ * Books the paths between a graph's placed members, and moves no member. A pair for which no path keeps the
+ * limits books nothing, and steering sends its traffic by the cheapest path. Returns whether every pair has its path.
  */
 export async function bookPaths(cycle: CycleState): Promise<boolean> {
   const { fleet, membership } = cycle;
@@ -29,21 +29,21 @@ export async function bookPaths(cycle: CycleState): Promise<boolean> {
   }
   cycle.watch(() => liveLinksByName(fleet));
 
-  // In a rollout the old replicas have their share too, unless the cables cannot carry both.
+  // In a rollout the old replicas have their share too, unless the links cannot carry both.
   const staying = lasting(membership, placed);
-  const both = staying.length < placed.length ? await findPaths(cycle, pairsOf(membership, placed)) : undefined;
+  const both = staying.length < placed.length ? await choosePaths(cycle, pairsOf(membership, placed)) : undefined;
   let pairs = pairsOf(membership, staying);
-  let found = both && "paths" in both ? both : await findPaths(cycle, pairs);
+  let found = both && "paths" in both ? both : await choosePaths(cycle, pairs);
   const problem = "paths" in found ? undefined : found.reason;
   while (!("paths" in found)) {
     const { pair } = found;
     pairs = pair ? pairs.filter((each) => each !== pair) : pairs.slice(0, pairs.length >> 1);
-    found = await findPaths(cycle, pairs);
+    found = await choosePaths(cycle, pairs);
   }
   if (isOutdated(cycle)) return true;
 
   const cost = costOf(fleet, membership.uid, found.pairs, found.paths);
-  // A cable has changed meanwhile, which gives the graph another turn.
+  // A link has changed meanwhile, which gives the graph another turn.
   if (cost === undefined) return false;
   const verdict = problem
     ? fails("NoPath", problem)
@@ -55,8 +55,8 @@ export async function bookPaths(cycle: CycleState): Promise<boolean> {
   return problem === undefined;
 }
 
-/** The paths that the graph has, unless they no longer serve or cheaper ones are found. */
-async function findPaths(
+/** The paths that the graph has, unless they fail or others cost less: the router's if they keep the limits, or the solver's. */
+async function choosePaths(
   cycle: CycleState,
   pairs: readonly Pair[],
 ): Promise<Routing | { reason: string; pair?: Pair }> {
@@ -66,15 +66,12 @@ async function findPaths(
   const current = costOf(fleet, membership.uid, pairs, paths);
   if (current !== undefined && current === cost && optimal) return { pairs, paths, optimal };
 
-  const { targets } = targetCache.snapshot();
-  const answer = await askSolver(fleet, {
-    uid: membership.uid,
-    targets,
-    unplaced: [],
-    pairs,
-    maxSteps: ROUTING_STEPS,
-    signal,
-  });
+  const routed = cycle.watch(() => routePairs(fleet, pairs, paths));
+  const question = { uid: membership.uid, unplaced: [], pairs, maxSteps: ROUTING_STEPS, signal };
+  const answer =
+    routed && costOf(fleet, membership.uid, pairs, routed.paths) !== undefined
+      ? { kind: "solved" as const, ...routed }
+      : await askSolver(fleet, { ...question, targets: targetCache.snapshot().targets });
   const offered = answer.kind === "solved" ? costOf(fleet, membership.uid, pairs, answer.paths) : undefined;
   if (current !== undefined && current <= (offered ?? current)) return { pairs, paths, optimal: false };
   if (answer.kind === "unsolved") return answer;

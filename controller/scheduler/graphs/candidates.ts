@@ -38,9 +38,14 @@ export function withCandidates(
   return { member, needs: nfInfo.needs, candidates, group: member.function };
 }
 
-/** Why a member has so few targets to choose from. */
-export function choicesOf(cycle: CycleState, member: Member, snapshot: Snapshot): string {
-  return summarize(snapshot.targets, checkFor(nfInfoFor(cycle, member), snapshot));
+/** Whether any target passes a member's filters, and why the others do not. */
+export function choicesOf(
+  cycle: CycleState,
+  member: Member,
+  snapshot: Snapshot,
+): { anyFits: boolean; summary: string } {
+  const check = checkFor(nfInfoFor(cycle, member), snapshot);
+  return { anyFits: passing(snapshot.targets, check).length > 0, summary: summarize(snapshot.targets, check) };
 }
 
 const withResident = (snapshot: Snapshot, target: TargetInfo, nfInfo: NfInfo): Snapshot => ({
@@ -77,7 +82,7 @@ export function placeBlindly(cycle: CycleState, members: readonly Member[]): str
       { name: "shared", score: ({ mode }) => Number(mode === "Shared") },
       { name: "slots", score: (each) => sign * loadOf([each], "slots") },
     ]);
-    if (!target) return `function ${member.function} has no target: ${choicesOf(cycle, member, snapshot)}`;
+    if (!target) return `function ${member.function} has no target: ${choicesOf(cycle, member, snapshot).summary}`;
     targets.push(target.name);
     snapshot = withResident(snapshot, target, nfInfo);
   }

@@ -111,10 +111,10 @@ async function propose(
       return undefined;
     }
     if (!answer.replica) return answer.reason;
-    const choices = choicesOf(cycle, answer.replica.member, targetCache.snapshot());
-    const isUnplugged = answer.replica.candidates.length === 0 && !choices.startsWith("0/") && !lessons.reason;
-    const unplugged = isUnplugged ? "; those are Dedicated, and have no Link or Endpoint on a port that it uses" : "";
-    return `${answer.reason}: ${choices}${unplugged}`;
+    const { anyFits, summary } = choicesOf(cycle, answer.replica.member, targetCache.snapshot());
+    const isUnlinked = answer.replica.candidates.length === 0 && anyFits && !lessons.reason;
+    const unlinked = isUnlinked ? "; those are Dedicated, and have no Link or Endpoint on a port that it uses" : "";
+    return `${answer.reason}: ${summary}${unlinked}`;
   }
 
   // The solver lets a Dedicated target use any of its cables. Now that it is chosen, the NF's ports decide.

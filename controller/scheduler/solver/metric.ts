@@ -1,4 +1,4 @@
-import { Heap } from "./heap.ts";
+import TinyQueue from "tinyqueue";
 import { at, int, real } from "./indexed.ts";
 import type { Meter } from "./meter.ts";
 import type { Arc, Network } from "./network.ts";
@@ -16,6 +16,8 @@ interface Label {
   readonly arc?: Arc;
   readonly previous?: Label;
 }
+
+const byCost = (a: Label, b: Label): number => a.cost - b.cost;
 
 /**
  * The network as one demand sees it when alone: only the arcs with room for it, and only the paths within its
@@ -151,8 +153,7 @@ export class Metric {
   #explore(source: number, banned: readonly number[], isGoal: (label: Label) => boolean): Label | undefined {
     const bounded = this.maxLatency < Infinity;
     const quickest = new Float64Array(this.network.size).fill(Infinity);
-    const open = new Heap<Label>();
-    open.push({ cost: 0, latency: 0, target: source });
+    const open = new TinyQueue<Label>([{ cost: 0, latency: 0, target: source }], byCost);
     this.meter.steps += 100 + this.network.size / 4;
     for (let label = open.pop(); label; label = open.pop()) {
       const { target } = label;

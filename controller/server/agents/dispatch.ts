@@ -78,7 +78,7 @@ export class Dispatch implements Switches {
       this.#announce(session);
   }
 
-  holds(target: string, revision: number): boolean {
+  hasApplied(target: string, revision: number): boolean {
     this.fleet.tracker.read(heardFrom(target));
     if (revision > this.#sentRevision) {
       this.fleet.tracker.read(SENT);
@@ -96,7 +96,7 @@ export class Dispatch implements Switches {
   /** Resolves when every agent that is able to holds `revision`. */
   async allHold(revision: number, signal: AbortSignal): Promise<void> {
     const isBehind = (target: string): boolean =>
-      this.sessionOf(target)?.isAble === true && !this.holds(target, revision);
+      this.sessionOf(target)?.isAble === true && !this.hasApplied(target, revision);
     // This is asked at every report, so the whole fleet is looked at only when the known laggards have caught up.
     let laggards: string[] = [];
     const isDone = (): boolean => {

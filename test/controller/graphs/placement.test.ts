@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { residents } from "../../../controller/state/indexes.ts";
+import { branchesOf } from "../../../resources/flow-rule.ts";
 import { parseBandwidth } from "../../../resources/quantity.ts";
 import { manifest, nf } from "../../support/manifests.ts";
 import { policy, rule } from "../scheduler/rig.ts";
@@ -129,6 +130,24 @@ describe("a running graph", () => {
     expect([rig.paths(), rig.graph().status.cost, rig.isReady()]).toEqual([["s1", "s1>s2>s3"], 1000, true]);
     await rig.setLink("s1-s3", "Up");
     expect(rig.paths()).toEqual(["s1", "s1>s3"]);
+  });
+
+  test("books the detour that its rules have taken, so that traffic moves once in each direction", async () => {
+    const rig = new GraphRig({ a: 0, m: 0, n: 0, z: 0 });
+    // The two detours cost the same, and a search from either end finds another one first.
+    const detours = [cable("a:3", "m:1", "1Gbps"), cable("m:2", "z:3", "100Mbps")];
+    detours.push(cable("a:4", "n:1", "100Mbps"), cable("n:2", "z:4", "1Gbps"));
+    await rig.apply(cable("a:2", "z:2"), ...detours, endpoint("src", "a:1"), endpoint("dst", "z:1"));
+    await rig.apply(graph("g", direct({ bandwidth: "50Mbps" })));
+    const laid = new Set<string>();
+    rig.onCommit = () => {
+      for (const { legs } of rig.fleet.list("FlowRule").flatMap(({ status }) => branchesOf(status))) {
+        for (const { crossings } of legs) laid.add(crossings.map(({ to }) => to).join(">"));
+      }
+    };
+    await rig.setLink("a-z", "Down");
+    expect([rig.paths(), rig.graph().status.optimal]).toEqual([["a>m>z"], true]);
+    expect([...laid].sort()).toEqual(["a", "m>a", "m>z", "z"]);
   });
 
   test("books nothing that is not there, says so, and still carries traffic", async () => {

@@ -42,7 +42,7 @@ export class Rig {
   fleet = new Fleet(Date.parse(at("12:00")));
   /** Called wherever the live controller would commit. */
   onCommit: () => void = () => {};
-  #held = 0;
+  #applied = 0;
   #engine = this.#start();
 
   /** Each target is given by its slots, or by its `allocatable` and `labels`. */
@@ -117,14 +117,14 @@ export class Rig {
 
   /** The switches catch up once, and the controller reacts. */
   async step(): Promise<void> {
-    this.#held = this.fleet.revision;
+    this.#applied = this.fleet.revision;
     this.fleet.tracker.touch(SWITCHES);
     await this.decide();
   }
 
   async settle(): Promise<void> {
     await this.decide();
-    for (let round = 0; this.#held !== this.fleet.revision; round++) {
+    for (let round = 0; this.#applied !== this.fleet.revision; round++) {
       if (round === MAX_ROUNDS) throw new Error("the fleet does not settle");
       await this.step();
     }
@@ -157,9 +157,9 @@ export class Rig {
     const { fleet } = this;
     const switches: Switches = {
       drainMs: 0,
-      holds: (_target, revision) => {
+      hasApplied: (_target, revision) => {
         fleet.tracker.read(SWITCHES);
-        return revision <= this.#held;
+        return revision <= this.#applied;
       },
       resident(target, uid) {
         const found = fleet.tracker.track(undefined, () => fleet.lookup(residents, target));
