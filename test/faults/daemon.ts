@@ -33,10 +33,10 @@ export class Daemon {
     });
   }
 
-  async kill(): Promise<void> {
+  async kill(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
     const child = this.#child;
     this.#child = undefined;
-    if (child?.kill("SIGKILL")) await once(child, "exit");
+    if (child?.kill(signal)) await once(child, "exit");
   }
 
   freeze(): void {

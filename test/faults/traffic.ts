@@ -13,6 +13,8 @@ export interface Flow {
   readonly from: Host;
   readonly to: Host;
   readonly dstPort: number;
+  /** Other arguments of `frame`. By default it is TCP, from a port that changes with every frame. */
+  readonly headers?: Parameters<typeof frame>[0];
   /** Whether a firewall of its chain always denies it. */
   readonly isDenied?: boolean;
 }
@@ -45,7 +47,7 @@ export class Traffic {
   }
 
   send(flow: Flow): Packet {
-    const bytes = frame({ dstPort: flow.dstPort, srcPort: 2000 + (this.#sent.size % 997) });
+    const bytes = frame({ dstPort: flow.dstPort, srcPort: 2000 + (this.#sent.size % 997), ...flow.headers });
     const packet = { ...flow, hasArrived: false };
     this.#sent.set(bytes.toString("latin1"), packet);
     this.hosts.transmit(NAMES.indexOf(flow.from), bytes);
