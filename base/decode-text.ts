@@ -1,11 +1,9 @@
-/** Reads a text file as editors save it: UTF-8 or UTF-16, with or without a byte-order mark. */
-export function decodeText(bytes: Uint8Array): string {
-  const [first, second] = bytes;
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return decode("utf-16le", bytes);
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second !== 0)) return decode("utf-16be", bytes);
-  return decode("utf-8", bytes);
-}
+import { invalid } from "./fleet-error.ts";
 
-function decode(encoding: string, bytes: Uint8Array): string {
-  return new TextDecoder(encoding).decode(bytes);
+/** Decodes a text file: as UTF-16 if its byte-order mark says so, and otherwise as UTF-8. */
+export function decodeText(bytes: Uint8Array, name = "this file"): string {
+  const mark = Buffer.from(bytes.subarray(0, 2)).toString("hex");
+  const text = new TextDecoder({ fffe: "utf-16le", feff: "utf-16be" }[mark] ?? "utf-8").decode(bytes);
+  if (/^\0?([\t-~]\0){4}/.test(text)) throw invalid(`${name} is UTF-16 with no byte-order mark; save it as UTF-8`);
+  return text;
 }

@@ -5,7 +5,7 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type LocalSwitch, startLocalSwitch } from "../bmv2/lab/local-switch.ts";
-import { payloadOf, tcpFrame } from "../cli/demo/tcp-frame.ts";
+import { payloadOf, tcpFrame } from "../cli/demo/traffic.ts";
 import { readAccess } from "../client/access-file.ts";
 import { connectTo, list } from "../client/rpc.ts";
 import { chain, endpoint, nf } from "../test/support/manifests.ts";

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { FleetError, invalid, messageOf } from "../base/fleet-error.ts";
-import { homeNamespace } from "../client/find-access.ts";
+import { tenantNamespace } from "../client/find-access.ts";
 import { parseDuration } from "../resources/quantity.ts";
 
 /* The flags that several commands share. */
@@ -10,7 +10,7 @@ export interface ClientFlags {
   config?: string;
   namespace?: string;
   /** The one that a tenant's config file names. */
-  homeNamespace?: string;
+  tenantNamespace?: string;
 }
 
 export interface SelectionFlags extends ClientFlags {
@@ -30,7 +30,7 @@ export function withClientFlags(command: Command): Command {
     .option("-n, --namespace <name>", "the namespace (default: the config file's, or default)")
     .hook("preAction", (_, acting) => {
       // `rollout` takes --config on either side of its own verb.
-      command.setOptionValue("homeNamespace", homeNamespace(acting.optsWithGlobals().config));
+      command.setOptionValue("tenantNamespace", tenantNamespace(acting.optsWithGlobals().config));
     });
 }
 

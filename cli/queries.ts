@@ -9,7 +9,7 @@ export function queriesFor(words: readonly string[], flags: SelectionFlags): Que
   const query = (kind: KindName, name?: string): Query => {
     const namespace =
       KINDS[kind].namespaced && !flags.allNamespaces
-        ? (flags.namespace ?? flags.homeNamespace ?? DEFAULT_NAMESPACE)
+        ? (flags.namespace ?? flags.tenantNamespace ?? DEFAULT_NAMESPACE)
         : undefined;
     if (name === "") throw invalid(`a ${kind}'s name cannot be empty`);
     return { kind, name, namespace, selector: flags.selector };

@@ -1,6 +1,9 @@
 import type { Command } from "commander";
-import { invalid } from "../base/fleet-error.ts";
+import { FleetError, invalid } from "../base/fleet-error.ts";
+import { defaultControllerFolder } from "../client/find-access.ts";
 import { type EtcdAddress, parseEtcdUrl } from "../controller/store/etcd/address.ts";
+import { openBackend } from "../controller/store/open.ts";
+import type { Store } from "../controller/store/store.ts";
 import { asFlag, readPem } from "./flags.ts";
 
 export interface StoreFlags {
@@ -30,4 +33,20 @@ export async function etcdFrom({ store, storeCa, storeCert, storeKey }: StoreFla
   if (!store?.tls) throw invalid("certificates for etcd need a --store that starts with etcds://");
   if (!cert !== !key) throw invalid("a certificate for etcd needs both --store-cert and --store-key");
   return { ...store, tls: { ca, cert, key } };
+}
+
+/** Works on a store that no controller is leading. */
+export async function withOfflineStore<T>(flags: StoreFlags, work: (store: Store) => Promise<T>): Promise<T> {
+  const backend = await openBackend(flags.data ?? defaultControllerFolder(), await etcdFrom(flags));
+  try {
+    const store = await backend.lead();
+    if (!store)
+      throw new FleetError(
+        "failed_precondition",
+        "a controller is leading that store; stop all of its controllers first",
+      );
+    return await work(store);
+  } finally {
+    await backend.close();
+  }
 }

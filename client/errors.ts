@@ -26,7 +26,7 @@ export function toConnectError({ code, message, path }: FleetError): ConnectErro
 }
 
 /** The refusal that the controller sent. Undefined if the call failed in some other way. */
-export function refusalIn(error: ConnectError): FleetError | undefined {
+export function fromConnectError(error: ConnectError): FleetError | undefined {
   const code = (Object.keys(CODES) as ErrorCode[]).find((each) => CODES[each] === error.code);
   if (!code || !error.metadata.has(OURS)) return undefined;
   return new FleetError(code, error.rawMessage, error.findDetails(FieldPathSchema)[0]?.keys);

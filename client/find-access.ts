@@ -39,7 +39,7 @@ export function findAccess(flag: string | undefined, file: AccessFile): Access {
 }
 
 /** A tenant's namespace. A missing file is left for `findAccess` to explain, if the command gets that far. */
-export function homeNamespace(flag: string | undefined): string | undefined {
+export function tenantNamespace(flag: string | undefined): string | undefined {
   const path = accessPath(flag, "admin.json");
   return existsSync(path) ? readAccess(path).namespace : undefined;
 }

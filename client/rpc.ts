@@ -6,19 +6,21 @@ import { FleetError } from "../base/fleet-error.ts";
 import { type ApplyResponse, FleetService } from "../proto/gen/p4fleet/v1/fleet_pb.ts";
 import type { KindName, ResourceOf } from "../resources/kinds.ts";
 import type { Access } from "./access-file.ts";
-import { refusalIn } from "./errors.ts";
+import { fromConnectError } from "./errors.ts";
 import { findAccess } from "./find-access.ts";
 import { LeaderResolver } from "./leader-resolver.ts";
 
-/** A controller that is restarting is given this long, and several are given longer to elect a leader. */
-const PATIENCE_MS = { alone: 3000, several: 20_000 };
+/** How long a call is retried: one controller may be restarting, and several may be electing a leader. */
+const RETRY_MS = { alone: 3000, several: 20_000 };
 const MAX_PAUSE_MS = 400;
-/** These may be sent again when it is not known whether they arrived. */
-const REPEATABLE = ["Apply", "List", "Sync", "Inspect", "Explain", "Survey", "ListTokens"];
-/** For calls that do not wait for anything. */
+/** The RPCs that are safe to send twice. */
+const IDEMPOTENT = ["Apply", "List", "Sync", "Inspect", "Explain", "Survey", "ListTokens"];
+/** The deadline of a unary call that has no signal. */
 const ANSWER_TIMEOUT_MS = 60_000;
+/** Node's codes for a failed TLS handshake or an untrusted certificate. */
+const TLS_CODES = /CERT|SSL|TLS|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$|^EPROTO$/;
 
-/** Its calls fail with a FleetError. */
+/** A client whose calls fail with a FleetError. */
 export type FleetClient = Client<typeof FleetService>;
 
 /** Some resources of one kind. An absent name or namespace stands for all. */
@@ -94,14 +96,14 @@ function calling({ token }: Access, leaders: LeaderResolver): Interceptor {
         return await next(request);
       } catch (error) {
         const failure = ConnectError.from(error);
-        const { code, rawMessage, metadata } = failure;
-        const hadNoEffect = rawMessage.includes("ECONNREFUSED") || metadata.has("retry-after");
+        const { code, metadata } = failure;
+        const hadNoEffect = causeCode(failure) === "ECONNREFUSED" || metadata.has("retry-after");
         const wasCutOff =
           leaders.hasSeveral &&
-          ([Code.Unavailable, Code.Aborted, Code.Unknown].includes(code) || isBrokenPipe(failure));
+          ([Code.Unavailable, Code.Aborted, Code.Unknown].includes(code) || causeCode(failure) === "EPIPE");
         const isOver =
-          request.signal.aborted || performance.now() - startMs > PATIENCE_MS[leaders.hasSeveral ? "several" : "alone"];
-        if (request.stream || isOver || !(hadNoEffect || (wasCutOff && REPEATABLE.includes(request.method.name))))
+          request.signal.aborted || performance.now() - startMs > RETRY_MS[leaders.hasSeveral ? "several" : "alone"];
+        if (request.stream || isOver || !(hadNoEffect || (wasCutOff && IDEMPOTENT.includes(request.method.name))))
           throw error;
         await sleep(pauseMs);
       }
@@ -109,33 +111,22 @@ function calling({ token }: Access, leaders: LeaderResolver): Interceptor {
   };
 }
 
-/** Connect calls it an internal error when the other end closes while a request is being sent. */
-const isBrokenPipe = ({ cause }: ConnectError): boolean => Object(cause).code === "EPIPE";
+/** Node's code for the error under a failed call. Connect reports EPIPE as Internal, though the peer only closed. */
+const causeCode = ({ cause }: ConnectError): string => String(Object(cause).code);
 
 function explain(error: ConnectError, address: string): FleetError {
-  const refusal = refusalIn(error);
-  if (refusal) return refusal;
+  const sent = fromConnectError(error);
+  if (sent) return sent;
+  const [code, why] = [causeCode(error), `(${error.rawMessage})`];
+  const controller = `the controller at ${address}`;
   if (error.code === Code.ResourceExhausted) {
-    return new FleetError(
-      "resource_exhausted",
-      `this is more than the controller takes at once (${error.rawMessage}); split it`,
-    );
+    return new FleetError("resource_exhausted", `this is more than the controller takes at once ${why}; split it`);
   }
-  if (/certificate|SSL|TLS/.test(error.rawMessage)) {
+  if (TLS_CODES.test(code)) {
     const remedy = "use a config file that this controller wrote";
-    return new FleetError(
-      "unauthenticated",
-      `cannot trust the controller at ${address} (${error.rawMessage}); ${remedy}`,
-    );
+    return new FleetError("unauthenticated", `cannot trust ${controller} ${why}; ${remedy}`);
   }
-  if (error.code === Code.Internal && !isBrokenPipe(error)) {
-    return new FleetError(
-      "unavailable",
-      `the controller at ${address} failed (${error.rawMessage}); its log says more`,
-    );
-  }
-  return new FleetError(
-    "unavailable",
-    `cannot reach the controller at ${address} (${error.rawMessage}); check that it is running`,
-  );
+  return error.code === Code.Internal && code !== "EPIPE"
+    ? new FleetError("unavailable", `${controller} failed ${why}; its log says more`)
+    : new FleetError("unavailable", `cannot reach ${controller} ${why}; check that it is running`);
 }

@@ -1,7 +1,7 @@
 import { type FieldPath, FleetError, invalid } from "../base/fleet-error.ts";
 import { NotJson, readJson } from "./json.ts";
-import { type Parsed, Places } from "./places.ts";
-import { readText } from "./text.ts";
+import { readText } from "./source.ts";
+import { type Parsed, SourceMap } from "./source-map.ts";
 import { readYaml } from "./yaml.ts";
 
 export type Manifest = Record<string, unknown>;
@@ -18,10 +18,10 @@ export interface Located<T = unknown> {
  * those with leading zeros, stay text.
  */
 export function readDocuments(bytes: Uint8Array, file: string): Located[] {
-  const places = new Places(readText(bytes, file), file);
-  return parse(places)
+  const map = new SourceMap(readText(bytes, file), file);
+  return parse(map)
     .filter(({ value }) => value !== null)
-    .map((document) => ({ value: document.value, locate: (path) => places.locate(document, path) }));
+    .map((document) => ({ value: document.value, locate: (path) => map.locate(document, path) }));
 }
 
 /** For a format that has one document in a file. */
@@ -32,19 +32,19 @@ export function readDocument(bytes: Uint8Array, file: string): Located {
   return document;
 }
 
-function parse(places: Places): Parsed[] {
+function parse(map: SourceMap): Parsed[] {
   try {
-    return readJson(places);
+    return readJson(map);
   } catch (notJson) {
     if (!(notJson instanceof NotJson)) throw notJson;
     try {
-      return readYaml(places);
+      return readYaml(map);
     } catch (error) {
-      const fence = /^```/m.exec(places.text);
-      if (fence) throw places.refusal(fence.index, "this is a Markdown code fence; remove the lines of backticks");
+      const fence = /^```/m.exec(map.text);
+      if (fence) throw map.errorAt(fence.index, "this is a Markdown code fence; remove the lines of backticks");
       // What was meant as JSON is explained in JSON's terms.
-      const isJson = /^\s*(\[\s*)?\{\s*"/.test(places.text) && !/^---/m.test(places.text);
-      throw isJson && error instanceof FleetError ? notJson.refusal : error;
+      const isJson = /^\s*(\[\s*)?\{\s*"/.test(map.text) && !/^---/m.test(map.text);
+      throw isJson && error instanceof FleetError ? notJson.error : error;
     }
   }
 }

@@ -1,117 +1,98 @@
+import { type JSONVisitor, visit } from "jsonc-parser";
 import type { FleetError } from "../base/fleet-error.ts";
 import { MAX_DEPTH, MAX_JSON_VALUES } from "./limits.ts";
-import type { Parsed, Places } from "./places.ts";
+import type { Parsed, SourceMap } from "./source-map.ts";
 
-const WORD = /true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?(?![\w.])/y;
+const [VALUE, KEY, STRING] = ["a value", "a key in double quotes", "text that ends on its line, with each \\ doubled"];
+const TOO_MANY = `a JSON file holds at most ${MAX_JSON_VALUES} values; split it`;
 
 /** The text does not follow JSON's grammar, though it may follow YAML's. */
 export class NotJson extends Error {
-  constructor(readonly refusal: FleetError) {
-    super(refusal.message);
+  constructor(readonly error: FleetError) {
+    super(error.message);
   }
 }
 
-/**
- * Reads one JSON value or several, with the comments and last commas that editors allow. JSON.parse would round large
- * integers, let a repeated key win and name no lines, and the YAML parser is ten times slower than this.
- */
-export function readJson(places: Places): Parsed[] {
-  const { text } = places;
-  let at = 0;
-  let count = 0;
+type OpenList = { offset: number; items: unknown[]; offsets: number[] };
+type OpenMapping = { offset: number; entries: [string, unknown][]; offsets: Map<string, number>; key: string };
 
-  function expected(what: string): NotJson {
+/** Reads one JSON value or several, with comments and trailing commas. Large integers stay exact, as text. */
+export function readJson(map: SourceMap): Parsed[] {
+  const { text } = map;
+  const documents: Parsed[] = [];
+  const open: (OpenList | OpenMapping)[] = [];
+  // The parser reads one document, so it runs again from each `next`. Its offsets count from `start`.
+  let [start, next, count, needed] = [-1, 0, 0, "{ or ["];
+
+  function fail(at: number, what = needed): never {
     const found = at < text.length ? JSON.stringify(text.slice(at, at + 20).split("\n")[0]) : "the end of the file";
-    return new NotJson(places.refusal(at, `JSON needs ${what} here, not ${found}; correct the syntax there`));
+    throw new NotJson(map.errorAt(at, `JSON needs ${what} here, not ${found}; correct the syntax there`));
   }
 
-  /** Moves past spaces and comments, and gives the character that follows. */
-  function peek(): string | undefined {
-    for (;;) {
-      while (text.charCodeAt(at) <= 0x20 || text[at] === "\u00a0") at += 1;
-      const closer = text[at] !== "/" ? undefined : text[at + 1] === "/" ? "\n" : text[at + 1] === "*" && "*/";
-      if (!closer) return text[at];
-      const end = text.indexOf(closer, at + 2);
-      if (end < 0 && closer === "*/") throw expected("a comment that ends");
-      at = end < 0 ? text.length : end + closer.length;
-    }
+  function begin(at: number, part?: OpenList | OpenMapping): void {
+    if (open.length > MAX_DEPTH) throw map.tooDeep(at);
+    if (++count > MAX_JSON_VALUES) throw map.errorAt(at, TOO_MANY);
+    if (part) open.push(part);
+    else if (open.length === 0) fail(at);
+    needed = part && "key" in part ? KEY : VALUE;
   }
 
-  function string(): string {
-    let end = at + 1;
-    while (end < text.length && text[end] !== '"') end += text[end] === "\\" ? 2 : 1;
-    let value: string;
-    try {
-      value = JSON.parse(text.slice(at, end + 1));
-    } catch {
-      throw expected("text that ends on its line, with each \\ doubled");
-    }
-    places.checkedText(value, at);
-    at = end + 1;
-    return value;
+  function add(offset: number, value: unknown): void {
+    const parent = open.at(-1);
+    if (!parent) documents.push({ offset, value });
+    else if ("key" in parent) parent.entries.push([parent.key, value]);
+    else parent.offsets[parent.items.push(value) - 1] = offset;
+    needed = parent ? `a comma or ${"key" in parent ? "}" : "]"}` : "the end of the file";
   }
 
-  function word(): unknown {
-    WORD.lastIndex = at;
-    const [written] = WORD.exec(text) ?? [];
-    if (written === undefined) throw expected("a value");
-    at += written.length;
+  function end(at: number): void {
+    const part = (start + at < text.length && open.pop()) || fail(text.length);
+    add(part.offset, "key" in part ? map.mapping(part.entries, part.offsets) : map.list(part.items, part.offsets));
+  }
+
+  function literal(at: number, length: number): unknown {
+    const written = text.slice(at, at + length);
+    if (/[^ -\uffff]/.test(written)) fail(at, STRING);
+    if (written[0] !== '"' && /[\w.]/.test(text[at + length] ?? "")) fail(at);
     const value: unknown = JSON.parse(written);
+    if (typeof value === "string") return map.checkedText(value, at);
     const isExact = /^-?\d+$/.test(written) ? Number.isSafeInteger(value) : Math.abs(Number(value)) !== Infinity;
     return isExact ? value : written;
   }
 
-  function items(closer: string, readItem: () => void): void {
-    at += 1;
-    while (peek() !== closer) {
-      readItem();
-      if (peek() === ",") at += 1;
-      else if (text[at] !== closer) throw expected(`a comma or ${closer}`);
-    }
-    at += 1;
-  }
-
-  function list(depth: number): unknown {
-    const values: unknown[] = [];
-    const offsets: number[] = [];
-    items("]", () => {
-      offsets.push(at);
-      values.push(value(depth + 1));
-    });
-    return places.list(values, offsets);
-  }
-
-  function mapping(depth: number): unknown {
-    const entries: [string, unknown][] = [];
-    const offsets = new Map<string, number>();
-    items("}", () => {
-      const start = at;
-      if (text[at] !== '"') throw expected("a key in double quotes");
-      const key = string();
-      // People who have no comments write this key, as often as they need it.
-      if (!isCommentKey(key)) places.claim(offsets, key, start);
-      if (peek() !== ":") throw expected("a colon");
-      at += 1;
-      entries.push([key, value(depth + 1)]);
-    });
-    return places.mapping(entries, offsets);
-  }
-
-  function value(depth: number): unknown {
-    const first = peek();
-    if (depth > MAX_DEPTH) throw places.tooDeep(at);
-    if (++count > MAX_JSON_VALUES) {
-      throw places.refusal(at, `a JSON file holds at most ${MAX_JSON_VALUES} values; split it`);
-    }
-    return first === "{" ? mapping(depth) : first === "[" ? list(depth) : first === '"' ? string() : word();
-  }
-
-  const documents: Parsed[] = [];
-  for (let first = peek(); first !== undefined; first = peek()) {
-    if (first !== "{" && first !== "[") throw expected(documents.length > 0 ? "the end of the file" : "{ or [");
-    documents.push({ offset: at, value: value(0) });
+  const visitor: JSONVisitor = {
+    onArrayBegin: (at) => begin(start + at, { offset: start + at, items: [], offsets: [] }),
+    onObjectBegin: (at) => begin(start + at, { offset: start + at, entries: [], offsets: new Map(), key: "" }),
+    onArrayEnd: end,
+    onObjectEnd: end,
+    onObjectProperty(_, at, length) {
+      const mapping = open.at(-1) as OpenMapping;
+      mapping.key = String(literal(start + at, length));
+      if (!isCommentKey(mapping.key)) map.addKey(mapping.offsets, mapping.key, start + at);
+      needed = "a colon";
+    },
+    onSeparator() {
+      needed = needed === "a comma or }" ? KEY : VALUE;
+    },
+    onLiteralValue(_, at, length) {
+      begin(start + at);
+      add(start + at, literal(start + at, length));
+    },
+    onError(_, at) {
+      const token = text.slice(start + at, start + at + 2);
+      if (open.length === 0 && /^[{[]/.test(token)) next = start + at;
+      else if (token[0] === '"' && [KEY, VALUE].includes(needed)) fail(start + at, STRING);
+      else fail(start + at, token === "/*" ? "a comment that ends" : needed);
+    },
+  };
+  // No-break spaces and control characters count as spaces between tokens. Literals are taken from `text` itself.
+  const spaced = text.replace(/[^\t\n -\x9f\xa1-\uffff]/g, " ");
+  while (start < next) {
+    start = next;
+    visit(spaced.slice(start), visitor, { allowTrailingComma: true, allowEmptyContent: true });
   }
   return documents;
 }
 
+/** Plain JSON has no comments, so people write `_comment` keys, which may repeat. */
 export const isCommentKey = (key: string): boolean => /^_+comment/i.test(key);

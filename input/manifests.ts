@@ -37,7 +37,7 @@ export async function loadManifests(sources: readonly string[], options: LoadOpt
     const file = source === STDIN ? "standard input" : source;
     const bytes = await readSource(source);
     // A folder of manifests may hold the compiled programs and runtime files that they name.
-    if (isListed && /\.json$/i.test(source) && !/"(apiVersion|flowrule)"/i.test(decodeText(bytes))) continue;
+    if (isListed && /\.json$/i.test(source) && !/"(apiVersion|flowrule)"/i.test(decodeText(bytes, file))) continue;
     for (const found of fromIml(readDocuments(bytes, file).flatMap(manifestsIn), warnings)) {
       try {
         const document = inNamespace(found, options.namespace);

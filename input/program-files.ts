@@ -73,7 +73,7 @@ export class ProgramFiles {
 /** The NF specs in an NF, a Deployment or a ServiceGraph. */
 function functionSpecs({ spec }: Record<string, unknown>): [Record<string, unknown>, FieldPath][] {
   if (!isMapping(spec)) return [];
-  const places: [unknown, FieldPath][] = [
+  const map: [unknown, FieldPath][] = [
     [spec, ["spec"]],
     [isMapping(spec.template) && spec.template.spec, ["spec", "template", "spec"]],
     ...Object.entries(isMapping(spec.functions) ? spec.functions : {}).map(([name, each]): [unknown, FieldPath] => [
@@ -81,7 +81,7 @@ function functionSpecs({ spec }: Record<string, unknown>): [Record<string, unkno
       ["spec", "functions", name],
     ]),
   ];
-  return places.flatMap(([each, path]) => (isMapping(each) ? [[each, path]] : []));
+  return map.flatMap(([each, path]) => (isMapping(each) ? [[each, path]] : []));
 }
 
 function at<T>(path: FieldPath, work: Promise<T>): Promise<T> {

@@ -1,7 +1,7 @@
 import { Composer, type CST, isAlias, isMap, isScalar, Lexer, type ParsedNode, Parser, type Scalar } from "yaml";
 import { invalid } from "../base/fleet-error.ts";
 import { MAX_ALIASED_CHARS, MAX_DEPTH, MAX_YAML_TOKENS } from "./limits.ts";
-import type { Parsed, Places } from "./places.ts";
+import type { Parsed, SourceMap } from "./source-map.ts";
 
 /**
  * Always YAML 1.2, in which 00:00:00:00:01:11 is no number and `no` is no boolean. The library's own ways of checking
@@ -22,21 +22,21 @@ const REMEDIES: Record<string, string> = {
   BAD_ALIAS: "put quotes around text that starts with * or &",
 };
 
-export function readYaml(places: Places): Parsed[] {
-  const pasted = /^[ -]*(?:\w[\w./-]*:)?\u00a0[ \u00a0]*[^\s#]/m.exec(places.text);
-  if (pasted) throw places.refusal(pasted.index, "this line has a no-break space, as web pages do; type a plain one");
-  if (places.text.length * TOKENS_PER_CHAR > MAX_YAML_TOKENS) checkTokenCount(places);
+export function readYaml(map: SourceMap): Parsed[] {
+  const pasted = /^[ -]*(?:\w[\w./-]*:)?\u00a0[ \u00a0]*[^\s#]/m.exec(map.text);
+  if (pasted) throw map.errorAt(pasted.index, "this line has a no-break space, as web pages do; type a plain one");
+  if (map.text.length * TOKENS_PER_CHAR > MAX_YAML_TOKENS) checkTokenCount(map);
   // The library makes an Error for each mistake, and their stacks would take far more memory than the file.
   const { stackTraceLimit } = Error;
   Error.stackTraceLimit = 0;
   try {
-    return compose(places);
+    return compose(map);
   } finally {
     Error.stackTraceLimit = stackTraceLimit;
   }
 }
 
-function checkTokenCount({ text, file }: Places): void {
+function checkTokenCount({ text, file }: SourceMap): void {
   let count = 0;
   for (const _ of new Lexer().lex(text)) {
     if (++count <= MAX_YAML_TOKENS) continue;
@@ -46,16 +46,16 @@ function checkTokenCount({ text, file }: Places): void {
   }
 }
 
-function compose(places: Places): Parsed[] {
-  const read = valuesOf(places);
+function compose(map: SourceMap): Parsed[] {
+  const read = valuesOf(map);
   const documents: Parsed[] = [];
   // Forcing a document keeps the errors of a file that has none.
-  for (const { errors, contents } of new Composer(OPTIONS).compose(tokensOf(places), true)) {
+  for (const { errors, contents } of new Composer(OPTIONS).compose(tokensOf(map), true)) {
     const [error] = errors;
     if (error) {
-      const line = places.text.slice(places.text.lastIndexOf("\n", error.pos[0]) + 1);
+      const line = map.text.slice(map.text.lastIndexOf("\n", error.pos[0]) + 1);
       const remedy = REMEDIES[/^ *\t/.test(line) ? "TAB_AS_INDENT" : error.code] ?? "correct the syntax there";
-      throw places.refusal(error.pos[0], `${error.message.slice(0, 200)}; ${remedy}`);
+      throw map.errorAt(error.pos[0], `${error.message.slice(0, 200)}; ${remedy}`);
     }
     documents.push({ value: read(contents), offset: contents?.range[0] ?? 0 });
   }
@@ -63,11 +63,11 @@ function compose(places: Places): Parsed[] {
 }
 
 /** Stops before the parser, which recurses, can run out of stack. */
-function* tokensOf(places: Places): Generator<CST.Token> {
+function* tokensOf(map: SourceMap): Generator<CST.Token> {
   const parser = new Parser();
-  for (const lexeme of new Lexer().lex(places.text)) {
+  for (const lexeme of new Lexer().lex(map.text)) {
     yield* parser.next(lexeme);
-    if (parser.stack.length > MAX_DEPTH + 2) throw places.tooDeep(parser.offset);
+    if (parser.stack.length > MAX_DEPTH + 2) throw map.tooDeep(parser.offset);
   }
   yield* parser.end();
 }
@@ -80,7 +80,7 @@ interface Measured {
 }
 
 /** Gives the reader of one file's documents. An alias shares its anchor's value, so a bomb is measured but never built. */
-function valuesOf(places: Places): (contents: ParsedNode | null) => unknown {
+function valuesOf(map: SourceMap): (contents: ParsedNode | null) => unknown {
   const anchors = new Map<string, Measured>();
   let aliasedChars = 0;
 
@@ -89,32 +89,32 @@ function valuesOf(places: Places): (contents: ParsedNode | null) => unknown {
     const [offset] = node.range;
     if (isAlias(node)) return follow(node.source, offset);
     if (node.tag && !/^(!$|tag:yaml\.org,)/.test(node.tag)) {
-      throw places.refusal(offset, `the tag ${node.tag} means nothing here; write the value out, or put it in quotes`);
+      throw map.errorAt(offset, `the tag ${node.tag} means nothing here; write the value out, or put it in quotes`);
     }
     if (node.anchor) anchors.delete(node.anchor);
     const measured = isScalar(node)
-      ? { value: scalarValue(node, isText, places), chars: Math.max(VALUE_CHARS, node.source.length), depth: 0 }
+      ? { value: scalarValue(node, isText, map), chars: Math.max(VALUE_CHARS, node.source.length), depth: 0 }
       : isMap(node)
         ? mapping(node.items, isText, offset)
         : list(node.items, offset);
-    if (measured.depth > MAX_DEPTH) throw places.tooDeep(offset);
+    if (measured.depth > MAX_DEPTH) throw map.tooDeep(offset);
     if (node.anchor) anchors.set(node.anchor, measured);
     return measured;
   }
 
   function follow(name: string, offset: number): Measured {
     const anchored = anchors.get(name);
-    if (!anchored) throw places.refusal(offset, `no &${name} ends before *${name}; add one, or put this in quotes`);
+    if (!anchored) throw map.errorAt(offset, `no &${name} ends before *${name}; add one, or put this in quotes`);
     aliasedChars += anchored.chars;
     if (aliasedChars <= MAX_ALIASED_CHARS) return anchored;
-    throw places.refusal(offset, `this file's aliases stand for over ${MAX_ALIASED_CHARS >> 20} MB; use fewer`);
+    throw map.errorAt(offset, `this file's aliases stand for over ${MAX_ALIASED_CHARS >> 20} MB; use fewer`);
   }
 
   function list(nodes: readonly ParsedNode[], offset: number): Measured {
     const items = nodes.map((node) => measure(node, false));
     const offsets = nodes.map((node) => node.range?.[0] ?? offset);
     const values = items.map(({ value }) => value);
-    return around(places.list(values, offsets), items);
+    return around(map.list(values, offsets), items);
   }
 
   function mapping(pairs: readonly Pair[], isText: boolean, start: number): Measured {
@@ -125,7 +125,7 @@ function valuesOf(places: Places): (contents: ParsedNode | null) => unknown {
       const offset = pair.key?.range[0] ?? start;
       const key = measure(pair.key, true);
       if (typeof key.value === "object") {
-        throw places.refusal(
+        throw map.errorAt(
           offset,
           "a key must be text; fill in any {{template}}, and quote text that starts with { or [",
         );
@@ -135,21 +135,21 @@ function valuesOf(places: Places): (contents: ParsedNode | null) => unknown {
       if (name === "<<") {
         for (const source of [part.value].flat()) {
           if (typeof source === "object" && source !== null && !Array.isArray(source)) merged.push(source);
-          else throw places.refusal(offset, "<< takes a mapping or a list of them; write it like <<: *defaults");
+          else throw map.errorAt(offset, "<< takes a mapping or a list of them; write it like <<: *defaults");
         }
       } else {
-        places.claim(offsets, name, offset);
+        map.addKey(offsets, name, offset);
         entries.push([name, part.value]);
       }
       return [key, part];
     });
     for (const source of merged) {
       for (const [name, value] of Object.entries(source).filter(([name]) => !offsets.has(name))) {
-        offsets.set(name, places.offsetIn(source, name) ?? start);
+        offsets.set(name, map.offsetIn(source, name) ?? start);
         entries.push([name, value]);
       }
     }
-    return around(places.mapping(entries, offsets), parts);
+    return around(map.mapping(entries, offsets), parts);
   }
 
   return (contents) => {
@@ -172,8 +172,8 @@ function around(value: unknown, parts: readonly Measured[]): Measured {
 }
 
 /** A number stays as it was written where reading it would lose something, and its field then decides. */
-function scalarValue({ value, source, range }: Scalar.Parsed, isText: boolean, places: Places): unknown {
-  if (typeof value === "string") return places.checkedText(value, range[0]);
+function scalarValue({ value, source, range }: Scalar.Parsed, isText: boolean, map: SourceMap): unknown {
+  if (typeof value === "string") return map.checkedText(value, range[0]);
   if (typeof value !== "number" && typeof value !== "bigint") return typeof value === "symbol" ? source : value;
   const isExact = typeof value === "bigint" ? Number.isSafeInteger(Number(value)) : Number.isFinite(value);
   return isText || !isExact || /^[+-]?0\d/.test(source) ? source : Number(value);

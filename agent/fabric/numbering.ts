@@ -1,4 +1,4 @@
-import { FIRST_RULE_CELL, TALLY_CELLS } from "../../p4/fabric/layout.ts";
+import { FIRST_RULE_CELL, TALLY_CELLS } from "../../p4/fabric/constants.ts";
 
 /* The numbers that the agent picks for things on its switch. They are stored, so a restart changes none. */
 

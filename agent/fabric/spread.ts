@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { toBinary } from "@bufbuild/protobuf";
-import { BUCKETS } from "../../p4/fabric/layout.ts";
+import { BUCKETS } from "../../p4/fabric/constants.ts";
 import { type Leg, LegSchema, type Rule } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 
 /**

@@ -1,4 +1,4 @@
-import { FABRIC_SLOT, lossCell } from "../../p4/fabric/layout.ts";
+import { FABRIC_SLOT, lossCell } from "../../p4/fabric/constants.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Assignment, Hop, Resident, Rule } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { idIn, type Numbering, ruleCells } from "./numbering.ts";

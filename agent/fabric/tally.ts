@@ -1,5 +1,5 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
-import { FABRIC_SLOT, LOSSES, lossCell, SHIM_BYTES } from "../../p4/fabric/layout.ts";
+import { FABRIC_SLOT, LOSSES, lossCell, SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import { type CounterData, CounterDataSchema, type Entity, EntitySchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { LossesSchema, Rule, RuleTallySchema } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Session } from "../p4runtime/session.ts";

@@ -2,7 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import { invalid } from "../../base/fleet-error.ts";
 import { fabricProgram } from "../../p4/builtins.ts";
 import { allOnes, fromBytes, toBytes } from "../../p4/bytes.ts";
-import { FABRIC_SLOT } from "../../p4/fabric/layout.ts";
+import { FABRIC_SLOT } from "../../p4/fabric/constants.ts";
 import { linkedIds } from "../../p4/fabric/merge-p4info.ts";
 import { byId, findMember, findObject, idOf } from "../../p4/p4info/lookup.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";

@@ -1,7 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { FleetError } from "../../base/fleet-error.ts";
 import { packEntities } from "../../p4/entries/encode.ts";
-import { SHIM_BYTES } from "../../p4/fabric/layout.ts";
+import { SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import type { AnswerRequestSchema } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { lossesOf, readTally, ruleTallies } from "../fabric/tally.ts";
 import { readLive } from "../tables/counters.ts";

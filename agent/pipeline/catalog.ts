@@ -4,7 +4,7 @@ import { linkObstacles } from "../../bmv2/link/obstacles.ts";
 import { readOnce } from "../../bmv2/link/read-once.ts";
 import { unpackEntities } from "../../p4/entries/encode.ts";
 import { type Replication, replicationOf } from "../../p4/entries/identity.ts";
-import { MAX_SLOTS } from "../../p4/fabric/layout.ts";
+import { MAX_SLOTS } from "../../p4/fabric/constants.ts";
 import { type Program, unpackProgram } from "../../p4/program.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";

@@ -3,9 +3,9 @@
  * fails often. No trial starts until what it relies on is trusted again.
  */
 import { setTimeout as sleep } from "node:timers/promises";
-import { connectCable, cutCable } from "../../bmv2/lab/cable.ts";
+import { connectLink, cutLink } from "../../bmv2/lab/link.ts";
 import { killRecorded } from "../../bmv2/lab/recorded-process.ts";
-import { findCables } from "../../cli/lab/find-cables.ts";
+import { findLinks } from "../../bmv2/lab/topology.ts";
 import { findPart } from "../../cli/lab/parts.ts";
 import { startParts } from "../../cli/lab/start-parts.ts";
 import { isTrue } from "../../resources/conditions.ts";
@@ -81,16 +81,16 @@ export async function* cuts(site: Site, trials: number): AsyncGenerator<Trial> {
   for (let turn = 0; turn < trials; turn++) {
     const [holder, edge = ""] = [middle(Math.floor(turn / 4)), EDGES[turn % EDGES.length]];
     await moveTo(site, holder);
-    const [cable] = findCables(record.topology, edge, holder);
-    if (!cable) throw new Error(`${edge} has no link to ${holder}`);
+    const [link] = findLinks(record.topology, edge, holder);
+    if (!link) throw new Error(`${edge} has no link to ${holder}`);
     const isDown = (): boolean =>
       view.all("Link").some(({ metadata, status }) => metadata.name === `${edge}-${holder}` && status.phase === "Down");
     yield measure(
       site,
-      () => cutCable(record, cable),
+      () => cutLink(record, link),
       () => ({ Detection: view.until("the link is Down", isDown) }),
     );
-    await connectCable(record, cable);
+    await connectLink(record, link);
   }
 }
 

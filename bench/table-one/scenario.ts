@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { parseAllDocuments } from "yaml";
 import { packagePath } from "../../base/package-path.ts";
-import type { WrittenTopology } from "../../cli/lab/topology-schema.ts";
+import type { WrittenTopology } from "../../cli/lab/topology-file.ts";
 import { parseBandwidth } from "../../resources/quantity.ts";
 
 export const CHAINS = ["a", "b", "c", "d", "e", "f"] as const;

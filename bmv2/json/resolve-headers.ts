@@ -66,9 +66,9 @@ export function resolveHeaders(json: Bmv2Json): Headers {
   const fieldCount = headers.all.reduce((sum, header) => sum + header.shape.fields.length, 0);
   must(fieldCount <= MAX_FIELDS, `the headers have more than ${MAX_FIELDS} fields in all`);
 
-  const claimHeader = claimer("header", headers.all, json.headers);
-  const claim = (id: number, typeName: string): Header => {
-    const header = claimHeader(id);
+  const takeHeader = taker("header", headers.all, json.headers);
+  const take = (id: number, typeName: string): Header => {
+    const header = takeHeader(id);
     must(header.shape.name === typeName, `header ${header.name} is not of type ${typeName}`);
     must(!header.metadata, `${header.name} is metadata, not a header`);
     return header;
@@ -76,7 +76,7 @@ export function resolveHeaders(json: Bmv2Json): Headers {
   requireDenseIds("header stack", json.header_stacks);
   const stacks = define("header stack", json.header_stacks, ({ name, id, header_type, header_ids }) => {
     types.get(header_type);
-    return { name, id, ofUnions: false, elements: header_ids.map((element) => [claim(element, header_type)]) };
+    return { name, id, ofUnions: false, elements: header_ids.map((element) => [take(element, header_type)]) };
   });
 
   const unionTypes = define("union type", json.header_union_types, (type) => {
@@ -86,9 +86,9 @@ export function resolveHeaders(json: Bmv2Json): Headers {
   const unions = define("union", json.header_unions, ({ union_type, header_ids }) => {
     const members = unionTypes.get(union_type);
     must(members.length === header_ids.length, `it should have ${members.length} headers`);
-    return header_ids.map((id, position) => claim(id, members[position]?.[1] ?? ""));
+    return header_ids.map((id, position) => take(id, members[position]?.[1] ?? ""));
   });
-  const claimUnion = claimer("union", unions.all, json.header_unions);
+  const takeUnion = taker("union", unions.all, json.header_unions);
   const unionTypeNames = new Map(json.header_unions.map((union) => [union.id, union.union_type]));
   requireDenseIds("union stack", json.header_union_stacks);
   const unionStacks = define("union stack", json.header_union_stacks, (stack) => ({
@@ -98,7 +98,7 @@ export function resolveHeaders(json: Bmv2Json): Headers {
     memberNames: unionTypes.get(stack.union_type).map(([name]) => name),
     elements: stack.header_union_ids.map((id) => {
       must(unionTypeNames.get(id) === stack.union_type, `there is no union ${id} of type ${stack.union_type}`);
-      return claimUnion(id);
+      return takeUnion(id);
     }),
   }));
 
@@ -138,7 +138,7 @@ function requireDenseIds(kind: string, items: readonly { name: string; id: numbe
 }
 
 /** Finds things by id for the one stack or union that holds them. */
-function claimer<T>(kind: string, all: T[], sources: { name: string; id: number }[]): (id: number) => T {
+function taker<T>(kind: string, all: T[], sources: { name: string; id: number }[]): (id: number) => T {
   requireDenseIds(kind, sources);
   const free = new Map(sources.map(({ id }, position) => [id, all[position]]));
   return (id) => {

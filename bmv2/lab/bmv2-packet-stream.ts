@@ -4,7 +4,7 @@ import { DataplaneInterface, type PacketStreamResponse } from "../../proto/gen/p
 
 const RETRY_MS = 10;
 /** How long a frame waits for the ports, which start a moment after the first commit has returned. */
-const HOLD_MS = 2000;
+const RESEND_MS = 2000;
 
 interface Request {
   deviceId: bigint;
@@ -38,7 +38,7 @@ export function openPacketStream(
 
   function dropExpired(): void {
     const nowMs = performance.now();
-    if (held?.[0] && held[0].untilMs < nowMs) held = held.filter(({ untilMs }) => untilMs > nowMs + HOLD_MS / 4);
+    if (held?.[0] && held[0].untilMs < nowMs) held = held.filter(({ untilMs }) => untilMs > nowMs + RESEND_MS / 4);
   }
 
   function open(): void {
@@ -64,7 +64,7 @@ export function openPacketStream(
   function send(request: Request): void {
     if (closed) return;
     dropExpired();
-    held?.push({ request, untilMs: performance.now() + HOLD_MS });
+    held?.push({ request, untilMs: performance.now() + RESEND_MS });
     if (!stream) open();
     else stream.write(request);
   }

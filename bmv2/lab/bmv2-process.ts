@@ -43,7 +43,7 @@ export interface RunningSwitch {
   stop(): Promise<void>;
 }
 
-interface Endpoint {
+interface HostPort {
   host: string;
   port: number;
 }
@@ -64,7 +64,7 @@ export async function startBmv2Switch(options: Required<LocalSwitchOptions>): Pr
   if (!isBmv2Installed()) {
     throw new FleetError("failed_precondition", `${PROGRAM} is not on PATH; install BMv2 or use the embedded switch`);
   }
-  const [control, data] = await Promise.all([claim(options.address), claim("127.0.0.1:0")]);
+  const [control, data] = await Promise.all([freePort(options.address), freePort("127.0.0.1:0")]);
   const args = [
     ...["--no-p4", "--device-id", `${options.deviceId}`, "--", "--cpu-port", `${options.cpuPort}`],
     ...["--grpc-server-addr", format(control), "--dp-grpc-server-addr", format(data)],
@@ -111,12 +111,12 @@ export async function startBmv2Switch(options: Required<LocalSwitchOptions>): Pr
   };
 }
 
-function format({ host, port }: Endpoint): string {
+function format({ host, port }: HostPort): string {
   return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
 /** Picks a port for port 0, and proves that it is free: gRPC would silently share it with another switch. */
-function claim(address: string): Promise<Endpoint> {
+function freePort(address: string): Promise<HostPort> {
   const [, host, port] = /^\[?(.+?)\]?:(\d+)$/.exec(address) ?? [];
   if (host === undefined) throw invalid(`${address} is not an address; write it as HOST:PORT`);
   return new Promise((resolve, reject) => {

@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync } from "node:fs";
 import { FleetError } from "../../base/fleet-error.ts";
-import { SHIM_BYTES } from "../../p4/fabric/layout.ts";
+import { SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import { kill } from "./recorded-process.ts";
 import { runTool } from "./run-tool.ts";
-import { type CableEnd, joinsSwitches, type Topology } from "./topology.ts";
+import { joinsSwitches, type LinkEnd, type Topology } from "./topology.ts";
 
 /** A topology as the kernel holds it. Every interface and namespace is named after `id`. */
 export interface Network {
@@ -39,7 +39,7 @@ export function namespaceOf({ id, topology }: Network, host: string): string {
   return `${id}h${topology.hosts.findIndex(({ name }) => name === host) + 1}`;
 }
 
-export function interfaceAt(network: Network, { node, port }: CableEnd): Interface {
+export function interfaceAt(network: Network, { node, port }: LinkEnd): Interface {
   if (port === undefined) return { interface: "eth0", namespace: namespaceOf(network, node) };
   return { interface: `${network.id}s${network.topology.switches.findIndex(({ name }) => name === node) + 1}p${port}` };
 }
@@ -49,9 +49,9 @@ export function planOf(network: Network): string {
   const { hosts, cables } = network.topology;
   return JSON.stringify({
     hosts: hosts.map((host) => ({ ...host, ...interfaceAt(network, { node: host.name }) })),
-    cables: cables.map((cable) => ({
-      ends: [cable.a, cable.b].map((end) => interfaceAt(network, end)),
-      mtu: joinsSwitches(cable) ? FABRIC_MTU : HOST_MTU,
+    cables: cables.map((link) => ({
+      ends: [link.a, link.b].map((end) => interfaceAt(network, end)),
+      mtu: joinsSwitches(link) ? FABRIC_MTU : HOST_MTU,
     })),
   });
 }

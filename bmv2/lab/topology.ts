@@ -1,8 +1,10 @@
+import { FleetError } from "../../base/fleet-error.ts";
+
 /** A lab's network with nothing left to default: what every topology format is read into. */
 export interface Topology {
   readonly switches: readonly LabSwitch[];
   readonly hosts: readonly LabHost[];
-  readonly cables: readonly Cable[];
+  readonly cables: readonly LabLink[];
 }
 
 export interface LabSwitch {
@@ -25,17 +27,17 @@ export interface LabHost {
   readonly ipv6?: boolean | undefined;
 }
 
-export interface Cable {
-  readonly a: CableEnd;
+export interface LabLink {
+  readonly a: LinkEnd;
   /** Always a switch: a host's cable has the host at `a`. */
-  readonly b: Required<CableEnd>;
+  readonly b: Required<LinkEnd>;
   /** Undefined leaves the cable as fast as the machine. */
   readonly bandwidthMbps?: number | undefined;
   readonly delayMs?: number | undefined;
 }
 
 /** A switch's port, or a host, which has no port. */
-export interface CableEnd {
+export interface LinkEnd {
   readonly node: string;
   readonly port?: number;
 }
@@ -43,10 +45,18 @@ export interface CableEnd {
 /** Every lab switch has this CPU port, and its cables plug into lower ones. */
 export const CPU_PORT = 510;
 
-export const formatEnd = ({ node, port }: CableEnd): string => (port === undefined ? node : `${node}:${port}`);
+export const formatEnd = ({ node, port }: LinkEnd): string => (port === undefined ? node : `${node}:${port}`);
 
-export const joinsSwitches = (cable: Cable): boolean => cable.a.port !== undefined;
+export const joinsSwitches = (link: LabLink): boolean => link.a.port !== undefined;
 
 export function portsOf({ cables }: Topology, switchName: string): number[] {
   return cables.flatMap(({ a, b }) => [a, b]).flatMap(({ node, port }) => (node === switchName ? (port ?? []) : []));
+}
+
+/** The cables between two ends, in either order. An end is a host, a switch or `SWITCH:PORT`. */
+export function findLinks({ cables }: Topology, one: string, other: string): LabLink[] {
+  const is = (end: LinkEnd, text: string): boolean => text === end.node || text === formatEnd(end);
+  const found = cables.filter(({ a, b }) => (is(a, one) && is(b, other)) || (is(a, other) && is(b, one)));
+  if (found.length > 0) return found;
+  throw new FleetError("not_found", `no link joins ${one} and ${other}; \`p4fleet lab status\` lists the links`);
 }

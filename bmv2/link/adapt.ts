@@ -1,4 +1,4 @@
-import { residentPrefix } from "../../p4/fabric/layout.ts";
+import { residentPrefix } from "../../p4/fabric/constants.ts";
 import type { Bmv2Json } from "../json/schema.ts";
 import { capturePrimitives } from "./capture.ts";
 import { addStep, honourExits, redirect, startWith } from "./control-flow.ts";

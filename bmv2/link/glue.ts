@@ -1,4 +1,4 @@
-import { SHIM_BYTES } from "../../p4/fabric/layout.ts";
+import { SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import type { Bmv2Json, FieldRef, ParserOp, Primitive } from "../json/schema.ts";
 import { canGrow, countEmittedBytes, countParsedBytes } from "./growth.ts";
 import { keepFields, looseMetadata, mentionedFields } from "./scratch.ts";

@@ -44,7 +44,7 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
   let passes: Pass[] = [];
   let passesBegun = 0;
   let arrivalPort = 0;
-  let mostBytes = 0;
+  let maxBytes = 0;
   let nowUs = 0;
 
   function carry(listId: number): Carried {
@@ -154,7 +154,7 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
       return;
     }
     const frame = code.deparse(packet);
-    if (frame.length > mostBytes) fault(`it grew by more than ${HEADROOM_BYTES} bytes`);
+    if (frame.length > maxBytes) fault(`it grew by more than ${HEADROOM_BYTES} bytes`);
     trace?.({ kind: "deparse" });
     if (packet.recirculate !== 0) {
       const copy = createPacket(frame, 0, frame.length, frame.length);
@@ -183,7 +183,7 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
 
   function process(port: number, frame: Uint8Array): void {
     arrivalPort = port;
-    mostBytes = frame.length + HEADROOM_BYTES;
+    maxBytes = frame.length + HEADROOM_BYTES;
     nowUs = Math.floor(surroundings.nowUs());
     try {
       fields.clear();

@@ -5,7 +5,7 @@ import { type Command, Option } from "commander";
 import { startAgent } from "../../agent/agent.ts";
 import { invalid } from "../../base/fleet-error.ts";
 import { accessPath, defaultPath, findAccess } from "../../client/find-access.ts";
-import { LAST_PORT, MAX_SLOTS } from "../../p4/fabric/layout.ts";
+import { LAST_PORT, MAX_SLOTS } from "../../p4/fabric/constants.ts";
 import { parseQuantity, parseWhole } from "../../resources/quantity.ts";
 import { interrupted } from "../exit.ts";
 import { asFlag, parseListen, readPem } from "../flags.ts";

@@ -9,8 +9,7 @@ import { lmdbFolder } from "../../controller/store/open.ts";
 import { RESOURCES } from "../../controller/store/records.ts";
 import { BackupService } from "../../proto/gen/p4fleet/v1/backup_pb.ts";
 import { type ClientFlags, withConfigFlag } from "../flags.ts";
-import { withOfflineStore } from "../offline-store.ts";
-import { type StoreFlags, withStoreFlags } from "../store-flags.ts";
+import { type StoreFlags, withOfflineStore, withStoreFlags } from "../store-flags.ts";
 
 export function define(command: Command): void {
   withStoreFlags(withConfigFlag(command))

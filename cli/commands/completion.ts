@@ -73,11 +73,11 @@ async function candidates(typed: readonly string[], last: string, commands: Comm
 }
 
 async function liveNames(kind: string, { config, namespace }: Record<string, string>): Promise<string[]> {
-  const [{ connect }, { homeNamespace }] = await Promise.all([
+  const [{ connect }, { tenantNamespace }] = await Promise.all([
     import("../../client/rpc.ts"),
     import("../../client/find-access.ts"),
   ]);
-  const reference = { kind, namespace: namespace ?? homeNamespace(config) ?? "default" };
+  const reference = { kind, namespace: namespace ?? tenantNamespace(config) ?? "default" };
   const { resources } = await connect({ config }).list({ reference }, { timeoutMs: TIMEOUT_MS });
   return resources.map((text) => JSON.parse(text).metadata.name);
 }

@@ -10,8 +10,7 @@ import { formatResources, pathsOf } from "../print/columns.ts";
 import { formatData } from "../print/data.ts";
 import { formatExplanation } from "../print/explanation.ts";
 import { formatCounters } from "../print/live.ts";
-import { pairs } from "../print/pairs.ts";
-import { age, formatTable } from "../print/table.ts";
+import { age, formatTable, pairs } from "../print/table.ts";
 import { find, queriesFor } from "../queries.ts";
 
 /** A config's entries can run to many thousands of lines. */

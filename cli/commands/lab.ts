@@ -1,18 +1,21 @@
+import { spawn } from "node:child_process";
+import { constants } from "node:os";
 import { resolve } from "node:path";
 import { type Command, Option } from "commander";
-import { connectCable, cutCable } from "../../bmv2/lab/cable.ts";
+import { FleetError } from "../../base/fleet-error.ts";
+import { suggest } from "../../base/suggest.ts";
+import { connectLink, cutLink } from "../../bmv2/lab/link.ts";
 import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
-import { requireOutside } from "../../bmv2/lab/network.ts";
+import { namespaceOf, requireOutside } from "../../bmv2/lab/network.ts";
 import { killRecorded } from "../../bmv2/lab/recorded-process.ts";
 import { requireRoot } from "../../bmv2/lab/requirements.ts";
-import { formatEnd } from "../../bmv2/lab/topology.ts";
+import { toolEnvironment } from "../../bmv2/lab/run-tool.ts";
+import { findLinks, formatEnd } from "../../bmv2/lab/topology.ts";
 import { defaultLabFolder } from "../../client/find-access.ts";
 import { EXIT, interrupted } from "../exit.ts";
 import { outputFlag, timeoutFlag } from "../flags.ts";
 import { type ChoiceFlags, choicesOf, withChoiceFlags } from "../import/flags.ts";
 import { takeDown } from "../lab/down.ts";
-import { execOnHost } from "../lab/exec.ts";
-import { findCables } from "../lab/find-cables.ts";
 import { exclusively, type Lab, readLab, requireLab } from "../lab/folder.ts";
 import { findPart } from "../lab/parts.ts";
 import { formatStatus, formatWelcome } from "../lab/print.ts";
@@ -60,8 +63,8 @@ export function define(lab: Command): void {
   verb("down", "stop the lab, and remove all of it but its logs").action(down);
   verb("status", "list the lab's processes, hosts and links").addOption(outputFlag("json")).action(status);
   verb("exec <host> <command...>", "run a command on one of the lab's hosts").passThroughOptions().action(exec);
-  verb("cut <a> <b>", "make the links between two nodes drop everything").action(onCables(cutCable, "cut"));
-  verb("restore <a> <b>", "mend the links between two nodes").action(onCables(connectCable, "restored"));
+  verb("cut <a> <b>", "make the links between two nodes drop everything").action(onLinks(cutLink, "cut"));
+  verb("restore <a> <b>", "mend the links between two nodes").action(onLinks(connectLink, "restored"));
   verb("kill <part>", "kill a switch (s1), an agent (agent/s1) or the controller").action(kill);
   verb("restart <part>", "start a part again, killing it first if it runs").addOption(timeoutFlag(60)).action(restart);
 }
@@ -123,12 +126,12 @@ async function exec(host: string, words: string[], flags: Flags, command: Comman
   process.exitCode = await execOnHost(requireLab(folderOf(flags)), host, [program, ...args]);
 }
 
-function onCables(change: typeof cutCable | typeof connectCable, outcome: string) {
+function onLinks(change: typeof cutLink | typeof connectLink, outcome: string) {
   return (a: string, b: string, flags: Flags): Promise<void> =>
     changing(flags, async (lab) => {
-      for (const cable of findCables(lab.topology, a, b)) {
-        await change(lab, cable);
-        console.log(`${formatEnd(cable.a)} to ${formatEnd(cable.b)} ${outcome}`);
+      for (const link of findLinks(lab.topology, a, b)) {
+        await change(lab, link);
+        console.log(`${formatEnd(link.a)} to ${formatEnd(link.b)} ${outcome}`);
       }
     });
 }
@@ -147,5 +150,23 @@ function restart(name: string, flags: Flags & { timeout: number }): Promise<void
     await killRecorded(part);
     await startParts([part], AbortSignal.timeout(flags.timeout));
     console.log(`${part.name} started`);
+  });
+}
+
+/** Runs a command on a host, on this terminal, and gives the status that a shell would. */
+function execOnHost(lab: Lab, host: string, command: readonly string[]): Promise<number> {
+  const hosts = lab.topology.hosts.map(({ name }) => name);
+  if (!hosts.includes(host)) {
+    throw new FleetError("not_found", `the lab has no host called ${host}; ${suggest(host, hosts)}`);
+  }
+  const child = spawn("ip", ["netns", "exec", namespaceOf(lab, host), ...command], {
+    env: toolEnvironment(),
+    stdio: "inherit",
+  });
+  // The command decides what a signal means: ping prints its summary, and a shell carries on.
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => child.kill(signal));
+  return new Promise((resolve, reject) => {
+    child.once("error", reject);
+    child.once("exit", (status, signal) => resolve(status ?? 128 + (signal ? constants.signals[signal] : 0)));
   });
 }

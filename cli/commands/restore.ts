@@ -1,8 +1,7 @@
 import type { Command } from "commander";
 import { readBackup, restore } from "../../controller/store/backup.ts";
 import { readNamed } from "../flags.ts";
-import { withOfflineStore } from "../offline-store.ts";
-import { type StoreFlags, withStoreFlags } from "../store-flags.ts";
+import { type StoreFlags, withOfflineStore, withStoreFlags } from "../store-flags.ts";
 
 export function define(command: Command): void {
   withStoreFlags(command)

@@ -49,7 +49,7 @@ export function define(command: Command): void {
     .addHelpText("after", EXAMPLES)
     .action(async (flags: Flags) => {
       const { frame, summary } = describePacket(flags);
-      const namespace = flags.namespace ?? flags.homeNamespace ?? DEFAULT_NAMESPACE;
+      const namespace = flags.namespace ?? flags.tenantNamespace ?? DEFAULT_NAMESPACE;
       // Help and completion load every command, and need neither the linker nor the engine.
       const { trace } = await import("../trace/trace.ts");
       const traced = await trace(connect(flags), { namespace, from: flags.from, frame });

@@ -1,11 +1,10 @@
 import { FleetError } from "../../base/fleet-error.ts";
 import { packagePath } from "../../base/package-path.ts";
-import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
+import { chooseSwitch, type SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { list } from "../../client/rpc.ts";
 import { hasCondition, waitFor, waitUntilInEffect } from "../../client/waiting.ts";
 import { loadManifests } from "../../input/manifests.ts";
 import { isRunning } from "../../resources/network-function.ts";
-import { chooseSwitch } from "../choose-switch.ts";
 import { interrupted } from "../exit.ts";
 import { inspect, withRuleCounters } from "../inspect.ts";
 import { createLog } from "../log.ts";

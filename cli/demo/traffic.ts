@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { FleetError } from "../../base/fleet-error.ts";
-import { payloadOf, type TcpFlow, tcpFrame } from "./tcp-frame.ts";
+import { parseValue } from "../../p4/entries/value.ts";
+import { buildFrame, IPV4, macFor, TCP } from "../trace/frame.ts";
 
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 const POLL_MS = 5;
 
 export interface Burst {
@@ -43,9 +44,35 @@ export class Traffic {
   /** Waits for something to become so, and fails if it does not, or if any frame has gone wrong. */
   async expect(what: string, isSo: () => boolean | Promise<boolean>): Promise<void> {
     for (let waitedMs = 0; this.#faults.length === 0 && !(await isSo()); waitedMs += POLL_MS) {
-      if (waitedMs >= PATIENCE_MS) this.#faults.push(`it expected ${what}, and that did not happen`);
+      if (waitedMs >= TIMEOUT_MS) this.#faults.push(`it expected ${what}, and that did not happen`);
       await sleep(POLL_MS);
     }
     if (this.#faults.length > 0) throw new FleetError("failed_precondition", `the demo failed: ${this.#faults[0]}`);
   }
+}
+
+export interface TcpFlow {
+  readonly src: string;
+  readonly dst: string;
+  readonly srcPort: number;
+  readonly dstPort: number;
+}
+
+const ETHERNET_BYTES = 14;
+const IP_BYTES = 20;
+const TCP_BYTES = 20;
+const SYN = 2;
+
+/** A TCP SYN over IPv4, with valid checksums. Each MAC is made from its IP address. */
+export function tcpFrame({ src, dst, srcPort, dstPort }: TcpFlow, payload: string): Buffer {
+  const [nwSrc, nwDst] = [parseValue(src, 32, "src"), parseValue(dst, 32, "dst")];
+  const ethernet = { dlSrc: macFor(nwSrc), dlDst: macFor(nwDst), etherType: IPV4 };
+  const ip = { nwSrc, nwDst, tosBits: 0, ttl: 64, protocol: TCP };
+  const tcp = { tpSrc: srcPort, tpDst: dstPort, tcpFlags: SYN };
+  return buildFrame({ ...ethernet, ...ip, ...tcp, payload: Buffer.from(payload) });
+}
+
+/** The reverse of `tcpFrame`, for the payload alone. */
+export function payloadOf(frame: Uint8Array): string {
+  return Buffer.from(frame.subarray(ETHERNET_BYTES + IP_BYTES + TCP_BYTES)).toString();
 }

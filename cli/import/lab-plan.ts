@@ -12,8 +12,7 @@ import { recordedAs } from "../lab/parts.ts";
 import { stopReason } from "../lab/start-parts.ts";
 import { topologyIn } from "../lab/topology-file.ts";
 import { importFile, notesOf, openFile } from "./import-file.ts";
-import type { Choices, ImportedLab } from "./importer.ts";
-import { NO_BASE } from "./p4info-of.ts";
+import { type Choices, type ImportedLab, NO_BASE } from "./importer.ts";
 
 export interface LabOptions extends Choices {
   readonly shared?: boolean | undefined;

@@ -1,12 +1,10 @@
 import { basename } from "node:path";
 import { invalid } from "../../base/fleet-error.ts";
 import { readRuntimeFile } from "../../input/runtime-file.ts";
-import { STDIN } from "../../input/source.ts";
-import { readText } from "../../input/text.ts";
+import { readText, STDIN } from "../../input/source.ts";
 import { readCommands } from "./commands/read-commands.ts";
 import { configManifest } from "./config-manifest.ts";
-import { type Importer, type Input, UNNAMED } from "./importer.ts";
-import { p4infoOf } from "./p4info-of.ts";
+import { type Importer, type Input, p4infoOf, UNNAMED } from "./importer.ts";
 
 /* One switch's entries, with no topology around them, become one NetworkFunctionConfig. */
 

@@ -28,8 +28,8 @@ export function waitUntilReady(lab: Lab, signal: AbortSignal): Promise<void> {
   const { switches, cables } = lab.topology;
   const shared = new Set(switches.filter(({ mode }) => mode === "shared").map(({ name }) => name));
   const probed = cables
-    .filter((cable) => joinsSwitches(cable) && shared.has(cable.a.node) && shared.has(cable.b.node))
-    .map((cable) => linkName(lab.topology, cable));
+    .filter((link) => joinsSwitches(link) && shared.has(link.a.node) && shared.has(link.b.node))
+    .map((link) => linkName(lab.topology, link));
 
   async function missing(): Promise<string[]> {
     const [targets, links] = await Promise.all([list(client, { kind: "P4Target" }), list(client, { kind: "Link" })]);

@@ -49,7 +49,7 @@ export function writeLab({ folder, ...record }: Lab): void {
 }
 
 /** A lab empties its folder at every start, so it takes only one that is empty or was a lab's. */
-export function claimFolder(folder: string): void {
+export function prepareFolder(folder: string): void {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const names = readdirSync(folder);
   if (names.includes(RECORD) || names.every((name) => name === DRAFT)) return;

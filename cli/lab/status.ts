@@ -1,4 +1,4 @@
-import { isCut } from "../../bmv2/lab/cable.ts";
+import { isCut } from "../../bmv2/lab/link.ts";
 import { interfaceAt, isIntact, namespaceOf } from "../../bmv2/lab/network.ts";
 import { pidOf } from "../../bmv2/lab/recorded-process.ts";
 import { formatEnd } from "../../bmv2/lab/topology.ts";
@@ -29,9 +29,9 @@ export const isWhole = (lab: Lab): boolean =>
 
 export async function statusOf(lab: Lab): Promise<LabStatus> {
   const links: LabStatus["links"] = [];
-  for (const cable of lab.topology.cables) {
-    const { a, b, bandwidthMbps, delayMs } = cable;
-    const state = await isCut(lab, cable).then(
+  for (const link of lab.topology.cables) {
+    const { a, b, bandwidthMbps, delayMs } = link;
+    const state = await isCut(lab, link).then(
       (cut) => (cut ? "cut" : "up"),
       () => "missing" as const,
     );

@@ -2,16 +2,15 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { FleetError } from "../../base/fleet-error.ts";
-import { connectCable } from "../../bmv2/lab/cable.ts";
-import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
+import { connectLink } from "../../bmv2/lab/link.ts";
+import { chooseSwitch, type SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { newNetwork, planOf } from "../../bmv2/lab/network.ts";
 import { lastWords, runRecorded } from "../../bmv2/lab/recorded-process.ts";
 import { BUILDER, requireMininet } from "../../bmv2/lab/requirements.ts";
 import type { Topology } from "../../bmv2/lab/topology.ts";
-import { chooseSwitch } from "../choose-switch.ts";
 import { takeDown } from "./down.ts";
 import { declare, waitUntilReady } from "./fleet.ts";
-import { claimFolder, exclusively, type Lab, readLab, writeLab } from "./folder.ts";
+import { exclusively, type Lab, prepareFolder, readLab, writeLab } from "./folder.ts";
 import { agentParts, controllerPart, recordedAs, switchParts } from "./parts.ts";
 import { startParts, stopReason } from "./start-parts.ts";
 import { isWhole } from "./status.ts";
@@ -37,9 +36,9 @@ export async function bringUp(options: UpOptions): Promise<Lab> {
   const { folder, topology, note } = options;
   const python = await requireMininet();
   const switchKind = chooseSwitch(options.switchKind);
-  claimFolder(folder);
+  prepareFolder(folder);
   return exclusively(folder, async () => {
-    await clearAway(readLab(folder), note);
+    await removeLast(readLab(folder), note);
     const [controllerAddress = "", ...switchAddresses] = await freeAddresses(1 + topology.switches.length);
     const lab: Lab = {
       ...newNetwork(topology),
@@ -62,7 +61,7 @@ export async function bringUp(options: UpOptions): Promise<Lab> {
   });
 }
 
-async function clearAway(last: Lab | undefined, note: UpOptions["note"]): Promise<void> {
+async function removeLast(last: Lab | undefined, note: UpOptions["note"]): Promise<void> {
   if (!last || last.phase === "down") return;
   if (isWhole(last)) {
     throw new FleetError(
@@ -82,9 +81,9 @@ async function start(lab: Lab, python: string, { signal, note, populate }: UpOpt
   note("building the network");
   await buildNetwork(lab, python, signal);
   const undelayed = [];
-  for (const cable of lab.topology.cables) {
-    if (cable.bandwidthMbps === undefined && !cable.delayMs) continue;
-    if ((await connectCable(lab, cable)) === "undelayed") undelayed.push(cable);
+  for (const link of lab.topology.cables) {
+    if (link.bandwidthMbps === undefined && !link.delayMs) continue;
+    if ((await connectLink(lab, link)) === "undelayed") undelayed.push(link);
   }
   if (undelayed.length > 0) note("warning: this kernel has no netem, so delays are declared but packets do not wait");
 

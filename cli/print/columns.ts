@@ -4,11 +4,10 @@ import { conditionOf } from "../../resources/conditions.ts";
 import { matchOf } from "../../resources/flow-match.ts";
 import type { FlowRule } from "../../resources/flow-rule.ts";
 import type { AnyResource, KindName, ResourceOf } from "../../resources/kinds.ts";
+import { type Lease, timesOf } from "../../resources/lease.ts";
 import type { P4Target } from "../../resources/p4-target.ts";
 import { instancesOf } from "../../resources/scaling-policy.ts";
-import { timelineOf } from "./lease-timeline.ts";
-import { pairs } from "./pairs.ts";
-import { age, formatTable } from "./table.ts";
+import { age, formatTable, pairs } from "./table.ts";
 
 type Cell = string | number | undefined;
 
@@ -163,4 +162,20 @@ export function formatResources(resources: readonly AnyResource[], options: Tabl
   }).filter(([heading]) => wide || !heading.startsWith("+"));
   const rows = resources.map((resource) => columns.map(([, cell]) => String(cell(resource, resources) ?? "") || "-"));
   return formatTable(headings ? [columns.map(([heading]) => heading.replace("+", "")), ...rows] : rows);
+}
+
+const WIDTH = 32;
+
+/** Draws a lease on an axis that spans all of the leases and the present: `=` up to beforeEnd, `-` after, `|` now. */
+export function timelineOf(lease: Lease, all: readonly Lease[], nowMs = Date.now()): string {
+  const from = all.reduce((least, each) => Math.min(least, timesOf(each).start), nowMs);
+  const to = all.reduce((most, each) => Math.max(most, timesOf(each).end), nowMs);
+  const cellOf = (ms: number): number => Math.round(((ms - from) / (to - from || 1)) * WIDTH);
+  const { start, beforeEnd, end } = timesOf(lease);
+  // However short it is, a lease fills one cell.
+  const first = Math.min(cellOf(start), WIDTH - 1);
+  const last = Math.max(cellOf(end), first + 1);
+  const warned = Math.max(cellOf(beforeEnd), first + 1);
+  const cells = ".".repeat(first) + "=".repeat(warned - first) + "-".repeat(last - warned) + ".".repeat(WIDTH - last);
+  return `${cells.slice(0, cellOf(nowMs))}|${cells.slice(cellOf(nowMs))}`;
 }

@@ -1,8 +1,7 @@
 import type { Inspection } from "../../controller/server/api/inspect.ts";
 import type { LiveEntry } from "../../p4/entries/live-state.ts";
-import type { Loss } from "../../p4/fabric/layout.ts";
-import { pairs } from "./pairs.ts";
-import { formatTable } from "./table.ts";
+import type { Loss } from "../../p4/fabric/constants.ts";
+import { formatTable, pairs } from "./table.ts";
 
 const LOSS_MEANINGS: Record<Loss, string> = {
   noRule: "dropped: no FlowRule matched, or the port is not listed",

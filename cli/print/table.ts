@@ -22,3 +22,10 @@ export function age(time: string | undefined, nowMs = Date.now()): string {
   const [unit, length] = units.find(([, each]) => seconds >= 2 * each) ?? ["s", 1];
   return `${Math.floor(seconds / length)}${unit}`;
 }
+
+/** A record as KEY=VALUE pairs. */
+export function pairs(record: object | undefined, separator = " "): string {
+  return Object.entries(record ?? {})
+    .map(([key, value]) => `${key}=${value}`)
+    .join(separator);
+}

@@ -1,6 +1,6 @@
 import { idIn, ruleCells } from "../../agent/fabric/numbering.ts";
 import { legsByBucket, spreadKey } from "../../agent/fabric/spread.ts";
-import { FIRST_RULE_CELL, LOSSES, type Loss } from "../../p4/fabric/layout.ts";
+import { FIRST_RULE_CELL, LOSSES, type Loss } from "../../p4/fabric/constants.ts";
 import { conditionOf } from "../../resources/conditions.ts";
 import { matchOf } from "../../resources/flow-match.ts";
 import { type FlowRule, outputOf } from "../../resources/flow-rule.ts";

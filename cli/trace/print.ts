@@ -1,4 +1,4 @@
-import { pairs } from "../print/pairs.ts";
+import { pairs } from "../print/table.ts";
 import type { Step, TableStep, Trace } from "./steps.ts";
 
 /** What happens inside an NF, and is indented under it. */

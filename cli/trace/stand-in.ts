@@ -16,7 +16,7 @@ import type { Legend } from "../../controller/server/api/survey.ts";
 import { fabricProgram } from "../../p4/builtins.ts";
 import { unpackEntities } from "../../p4/entries/encode.ts";
 import { type Replication, replicationOf } from "../../p4/entries/identity.ts";
-import { LAST_PORT, residentPrefix } from "../../p4/fabric/layout.ts";
+import { LAST_PORT, residentPrefix } from "../../p4/fabric/constants.ts";
 import { type Program, unpackProgram } from "../../p4/program.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";

@@ -1,6 +1,6 @@
 import { FleetError } from "../../base/fleet-error.ts";
 import { suggest } from "../../base/suggest.ts";
-import { Refusal } from "../../bmv2/switch/p4runtime/refusal.ts";
+import { StatusError } from "../../bmv2/switch/p4runtime/protocol.ts";
 import { type FleetClient, list } from "../../client/rpc.ts";
 import type { Legend } from "../../controller/server/api/survey.ts";
 import { toHex } from "../../p4/bytes.ts";
@@ -82,7 +82,8 @@ async function openSite(client: FleetClient, namespace: string, target: string, 
     if (standIn) return { legend, runner: new Narrator(standIn, budget) };
     return ending("dropped", `it is Dedicated, and runs no NF of namespace ${namespace}`);
   } catch (error) {
-    if (error instanceof Refusal) return ending("untraced", `the embedded engine refuses an entry (${error.message})`);
+    if (error instanceof StatusError)
+      return ending("untraced", `the embedded engine refuses an entry (${error.message})`);
     if (!(error instanceof FleetError) || legend.mode === "Shared") throw error;
     const name = legend.functions[0]?.metadata.name;
     return ending("untraced", `the program of ${name} is opaque: only BMv2's JSON for v1model can be traced`);

@@ -1,4 +1,4 @@
-import { MAX_SLOTS } from "../../p4/fabric/layout.ts";
+import { MAX_SLOTS } from "../../p4/fabric/constants.ts";
 import { isTrue } from "../../resources/conditions.ts";
 import type { P4Target } from "../../resources/p4-target.ts";
 import { parseQuantity } from "../../resources/quantity.ts";

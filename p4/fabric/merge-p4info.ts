@@ -1,7 +1,7 @@
 import { clone, create } from "@bufbuild/protobuf";
 import { type P4Info, P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { allObjects, idOf } from "../p4info/lookup.ts";
-import { FABRIC_SLOT, residentPrefix } from "./layout.ts";
+import { FABRIC_SLOT, residentPrefix } from "./constants.ts";
 
 const MERGED = ["tables", "actions", "actionProfiles", "counters", "directCounters", "meters", "directMeters"] as const;
 

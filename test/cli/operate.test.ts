@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { packagePath } from "../../base/package-path.ts";
-import { timelineOf } from "../../cli/print/lease-timeline.ts";
+import { timelineOf } from "../../cli/print/columns.ts";
 import { hosts, lease, slots } from "../controller/leases/manifests.ts";
 import { at, Rig } from "../controller/workloads/rig.ts";
 import { startFleet } from "../support/live-fleet.ts";

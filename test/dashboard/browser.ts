@@ -8,16 +8,16 @@ const folders = process.env.PATH?.split(delimiter) ?? [];
 const executablePath =
   process.env.CHROMIUM ?? folders.flatMap((folder) => NAMES.map((name) => join(folder, name))).find(existsSync);
 
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 
 /** Like `expect.poll`, at a pace that leaves a busy browser time to work. */
-export const eventually = (look) => expect.poll(look, { timeout: PATIENCE_MS, interval: 100 });
+export const eventually = (look) => expect.poll(look, { timeout: TIMEOUT_MS, interval: 100 });
 
 /** Runs a suite that opens pages in one Chromium, or says why it was skipped. */
 export function inChromium(title, suite) {
   const reason = executablePath ? "" : " (skipped: no chromium is on PATH, and CHROMIUM names none)";
   if (reason) console.warn(title + reason);
-  describe.skipIf(reason)(title + reason, { timeout: 3 * PATIENCE_MS }, () => {
+  describe.skipIf(reason)(title + reason, { timeout: 3 * TIMEOUT_MS }, () => {
     let browser: Awaited<ReturnType<typeof chromium.launch>>;
     beforeAll(async () => {
       // Playwright's own flags turn background networking off, and no name resolves, so all traffic is on loopback.
@@ -33,7 +33,7 @@ export function inChromium(title, suite) {
 async function open(browser, url) {
   const context = await browser.newContext({ viewport: { width: 1440, height: 900 }, ignoreHTTPSErrors: true });
   const page = await context.newPage();
-  page.setDefaultTimeout(PATIENCE_MS);
+  page.setDefaultTimeout(TIMEOUT_MS);
   const [faults, requests] = [[], []];
   page.on("pageerror", (error) => faults.push(error.stack));
   page.on("console", (message) => {

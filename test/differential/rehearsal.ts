@@ -5,7 +5,7 @@ import { readLive } from "../../agent/tables/counters.ts";
 import type { ResolvedTable } from "../../bmv2/json/program.ts";
 import { loadPipeline } from "../../bmv2/switch/p4runtime/pipeline.ts";
 import { encodeEntries } from "../../p4/entries/encode.ts";
-import { SHIM_BYTES } from "../../p4/fabric/layout.ts";
+import { SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import type { Program } from "../../p4/program.ts";
 import { type Entity, EntitySchema, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { countsOf, outputOf, type Packet, type Trial } from "./trial.ts";

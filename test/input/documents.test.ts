@@ -16,7 +16,6 @@ const SAVED = {
   "with a byte-order mark": (text) => `\uFEFF${text}`,
   "as UTF-16": (text) => Buffer.from(`\uFEFF${text}`, "utf16le"),
   "as big-endian UTF-16": (text) => Buffer.from(`\uFEFF${text}`, "utf16le").swap16(),
-  "as UTF-16 with no mark": (text) => Buffer.from(text, "utf16le"),
   "with Ctrl-Z at its end": (text) => `${text}\x1a`,
 };
 
@@ -35,6 +34,7 @@ test.each([
   ["empty documents are left out", "---\n---\n# none\n---\na: 1\n---\n", [{ a: 1 }]],
   ["joined files may each have a mark", "\uFEFFa: 1\n---\n\uFEFFa: 2\n", [{ a: 1 }, { a: 2 }]],
   ["JSON may have comments and last commas", '// x\n{"a": [1, /* y */ 2,],}', [{ a: [1, 2] }]],
+  ["JSON may be indented with no-break spaces", '{\n\u00a0"a":\u00a0"b\u00a0c"}', [{ a: "b\u00a0c" }]],
   ["JSON values may follow each other", '{"a": 1}\n{"a": 2}', [{ a: 1 }, { a: 2 }]],
   [
     "YAML keeps integers above 2^53",
@@ -83,6 +83,10 @@ test.each([
   ["a bare star", "a: *", /^f:1: .*put quotes around/],
   ["an alias inside its own anchor", "a: &a [*a]", /^f:1: no &a ends before \*a/],
   ["a value in another encoding", Buffer.from("a: 1\nb: café", "latin1"), /^f:2: this text is not UTF-8/],
+  ["UTF-16 with no mark", Buffer.from("name: a", "utf16le"), /^f is UTF-16 with no byte-order mark/],
+  ["big-endian UTF-16 with no mark", Buffer.from("name: a", "utf16le").swap16(), /^f is UTF-16 with no byte-order/],
+  ["a bare address in JSON", '{"a":\n10.0.0.1 "b"}', /^f:2: JSON needs a value here, not "10.0.0.1/],
+  ["a lone backslash in JSON", '{"a": 1}\n{"a": "c:\\dir"}', /^f:2: JSON needs text that ends on its line/],
   ["a binary file", Buffer.from([0x7f, 0x45, 0, 0]), /not a text file/],
 ])("%s is refused by name", (_, text, cause) => {
   expect(() => read(text)).toThrow(cause);

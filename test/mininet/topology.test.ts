@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { declarationsOf } from "../../cli/lab/declarations.ts";
-import { parseTopology, type WrittenTopology } from "../../cli/lab/topology-schema.ts";
+import { parseTopology, type WrittenTopology } from "../../cli/lab/topology-file.ts";
 import { parseManifest } from "../../resources/manifest.ts";
 
 const pair: WrittenTopology = {

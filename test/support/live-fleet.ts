@@ -10,7 +10,7 @@ import { formatResources } from "../../cli/print/columns.ts";
 import { list } from "../../client/rpc.ts";
 import { hasCondition, waitFor, waitUntilInEffect } from "../../client/waiting.ts";
 
-const PATIENCE_MS = 40_000;
+const TIMEOUT_MS = 40_000;
 
 /** Runs a suite on the embedded switch and on BMv2, or says that BMv2 was skipped. */
 export function onEverySwitch(title, suite) {
@@ -86,20 +86,20 @@ export async function startFleet(kind, { switches, cables = [] } = TRIANGLE) {
       await waitUntilInEffect(
         client,
         results.map(({ reference }) => reference),
-        PATIENCE_MS,
+        TIMEOUT_MS,
       );
     },
     async delete(kind, name) {
       await client.delete({ references: [{ kind, name }] });
       await live.sync();
     },
-    sync: () => client.sync({}, { signal: AbortSignal.timeout(PATIENCE_MS) }),
+    sync: () => client.sync({}, { signal: AbortSignal.timeout(TIMEOUT_MS) }),
     until: (kind, name, type = "Ready") =>
       waitFor(
         client,
         [{ kind, name, namespace: kind === "P4Target" ? undefined : "default" }],
         hasCondition(type),
-        AbortSignal.timeout(PATIENCE_MS),
+        AbortSignal.timeout(TIMEOUT_MS),
       ),
     /** The ports at which a frame has come out unchanged. */
     portsOf: (frame) => frames.filter((each) => each.frame.equals(frame)).map(({ port }) => port),

@@ -11,8 +11,7 @@ import {
 import type { Call } from "../datapath/match-table.ts";
 import { Slots } from "../datapath/slots.ts";
 import type { ActionSet } from "./action-set.ts";
-import type { EntityInit } from "./entity.ts";
-import { demand, refuse } from "./refusal.ts";
+import { demand, type EntityInit, refuse } from "./protocol.ts";
 
 /** Bounds the sum of a group's weights when neither the program nor the group does. */
 const MAX_WEIGHT = 1 << 16;

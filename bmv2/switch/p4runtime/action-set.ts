@@ -5,7 +5,7 @@ import type { Action as ActionInfo, Table } from "../../../proto/gen/p4/config/v
 import type { Action, ActionSchema } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { ResolvedAction, ResolvedTable } from "../../json/program.ts";
 import { type Call, prepareCall } from "../datapath/match-table.ts";
-import { decodeBits, demand } from "./refusal.ts";
+import { decodeBits, demand } from "./protocol.ts";
 
 /** The actions of a table, or of all the tables of an action profile. */
 export interface ActionSet {

@@ -1,7 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { status } from "@grpc/grpc-js";
 import type { StreamMessageResponseSchema, Uint128 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { demand } from "./refusal.ts";
+import { demand } from "./protocol.ts";
 
 export type StreamMessage = MessageInitShape<typeof StreamMessageResponseSchema>;
 
@@ -10,7 +10,7 @@ export interface Client {
   send(message: StreamMessage): void;
 }
 
-interface Claim {
+interface Bid {
   deviceId: bigint;
   electionId: bigint;
 }
@@ -24,27 +24,27 @@ const numberOf = (id: Uint128 | undefined): bigint => (id ? (id.high << 64n) | i
  * the open streams wins, however high an earlier one was, and any device id may be asked for.
  */
 export class Arbitration {
-  private readonly claims = new Map<Client, Claim>();
+  private readonly bids = new Map<Client, Bid>();
 
   /** A refusal ends the client's stream. */
-  claim(client: Client, deviceId: bigint, id: Uint128 | undefined): void {
-    const [before, electionId] = [this.claims.get(client), numberOf(id)];
+  bid(client: Client, deviceId: bigint, id: Uint128 | undefined): void {
+    const [before, electionId] = [this.bids.get(client), numberOf(id)];
     demand(!before || before.deviceId === deviceId, "a stream cannot change its device id", status.FAILED_PRECONDITION);
     if (before?.electionId === electionId) return;
     const rivals = this.ranked(deviceId).filter(([other]) => other !== client);
     demand(rivals.length < MAX_CLIENTS, `the switch has ${MAX_CLIENTS} clients already`, status.RESOURCE_EXHAUSTED);
-    const isFree = rivals.every(([, claim]) => claim.electionId !== electionId);
+    const isFree = rivals.every(([, bid]) => bid.electionId !== electionId);
     demand(isFree, `another client has election id ${electionId}`);
     const primary = this.primary(deviceId);
-    this.claims.set(client, { deviceId, electionId });
+    this.bids.set(client, { deviceId, electionId });
     this.notify(deviceId, this.primary(deviceId) === primary ? client : undefined);
   }
 
   leave(client: Client): void {
-    const claim = this.claims.get(client);
-    const wasPrimary = claim && this.primary(claim.deviceId) === client;
-    this.claims.delete(client);
-    if (wasPrimary) this.notify(claim.deviceId);
+    const bid = this.bids.get(client);
+    const wasPrimary = bid && this.primary(bid.deviceId) === client;
+    this.bids.delete(client);
+    if (wasPrimary) this.notify(bid.deviceId);
   }
 
   primary(deviceId: bigint): Client | undefined {
@@ -58,8 +58,8 @@ export class Arbitration {
     demand(allowed, "only the primary client may write; open a stream with the highest id", status.PERMISSION_DENIED);
   }
 
-  private ranked(deviceId: bigint): [Client, Claim][] {
-    const own = [...this.claims].filter(([, claim]) => claim.deviceId === deviceId);
+  private ranked(deviceId: bigint): [Client, Bid][] {
+    const own = [...this.bids].filter(([, bid]) => bid.deviceId === deviceId);
     return own.sort(([, a], [, b]) => (a.electionId > b.electionId ? -1 : 1));
   }
 

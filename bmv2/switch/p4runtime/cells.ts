@@ -8,8 +8,7 @@ import {
 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { Meter } from "../datapath/meter.ts";
 import type { Counters } from "../datapath/state.ts";
-import type { EntityInit } from "./entity.ts";
-import { demand } from "./refusal.ts";
+import { demand, type EntityInit } from "./protocol.ts";
 
 /* The cells of indexed counters and meters. */
 

@@ -12,7 +12,7 @@ import {
 import type { StreamMessage } from "./arbitration.ts";
 import { createPacketIo, type PacketIo } from "./packet-io.ts";
 import { loadPipeline, type Pipeline, type PipelineOptions } from "./pipeline.ts";
-import { demand, refuse } from "./refusal.ts";
+import { demand, refuse } from "./protocol.ts";
 import { Replication } from "./replication.ts";
 
 export interface DeviceOptions extends Pick<PipelineOptions, "dropPort" | "priorityQueues" | "log" | "fault"> {

@@ -8,8 +8,7 @@ import {
   type DigestEntry,
   type DigestListSchema,
 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
-import type { EntityInit } from "./entity.ts";
-import { demand } from "./refusal.ts";
+import { demand, type EntityInit } from "./protocol.ts";
 
 export type DigestListInit = MessageInitShape<typeof DigestListSchema>;
 

@@ -12,7 +12,7 @@ export interface PacketIo {
 }
 
 export function createPacketIo(p4info: P4Info): PacketIo {
-  const [inward, outward] = [layoutOf(p4info, "packet_in"), layoutOf(p4info, "packet_out")];
+  const [inward, outward] = [headerOf(p4info, "packet_in"), headerOf(p4info, "packet_out")];
   return {
     toPacketIn(frame) {
       if (frame.length < inward.bytes) return undefined;
@@ -38,7 +38,7 @@ export function createPacketIo(p4info: P4Info): PacketIo {
 }
 
 /** A program with no such header gets its frames raw. */
-function layoutOf(p4info: P4Info, name: string) {
+function headerOf(p4info: P4Info, name: string) {
   let end = 0;
   const header = p4info.controllerPacketMetadata.findLast((each) => nameOf(each) === name);
   const fields = (header?.metadata ?? []).map(({ id, bitwidth: width }) => {

@@ -14,15 +14,14 @@ import { Profile } from "./action-profile.ts";
 import { createActionSet } from "./action-set.ts";
 import { readCounter, readMeter, writeCounter, writeMeter } from "./cells.ts";
 import { Digest, type DigestListInit } from "./digest.ts";
-import type { EntityInit } from "./entity.ts";
-import { demand, known, refuse, selected } from "./refusal.ts";
+import { demand, type EntityInit, known, refuse, selected } from "./protocol.ts";
 import { Replication } from "./replication.ts";
 import { Table } from "./table.ts";
 
 /** A program that runs, and that is read and written as P4Runtime entities. It needs no server. */
 export interface Pipeline {
   engine: Engine;
-  /** Throws a Refusal, as `read` does. */
+  /** Throws a StatusError, as `read` does. */
   write(change: Change, entity: Entity): void;
   read(entity: Entity): EntityInit[];
   acknowledgeDigest(digestId: number, listId: bigint): void;

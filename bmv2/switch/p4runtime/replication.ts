@@ -7,8 +7,7 @@ import {
   type Replica as WrittenReplica,
 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Replica } from "../datapath/surroundings.ts";
-import type { EntityInit } from "./entity.ts";
-import { decodeBits, demand, refuse } from "./refusal.ts";
+import { decodeBits, demand, type EntityInit, refuse } from "./protocol.ts";
 
 const [LAST_ID, LAST_PORT] = [32767, 511];
 

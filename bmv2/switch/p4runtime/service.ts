@@ -25,8 +25,7 @@ import {
 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { Arbitration, type Client, type StreamMessage } from "./arbitration.ts";
 import type { Device } from "./device.ts";
-import type { EntityInit } from "./entity.ts";
-import { Refusal } from "./refusal.ts";
+import { type EntityInit, StatusError } from "./protocol.ts";
 
 /** The version that BMv2 reports. */
 const API_VERSION = "1.3.0";
@@ -36,8 +35,8 @@ const MAX_UNSENT = 4096;
 type Failure = Partial<StatusObject>;
 
 /** The failure of a Write, with one verdict for each of its updates. */
-class BatchRefusal extends Refusal {
-  constructor(readonly verdicts: (Refusal | undefined)[]) {
+class WriteError extends StatusError {
+  constructor(readonly verdicts: (StatusError | undefined)[]) {
     super(status.UNKNOWN, "some updates were refused");
   }
 }
@@ -94,11 +93,11 @@ function write(device: Device, { deviceId, updates }: WriteRequest): void {
       pipeline.write(type, entity);
       return undefined;
     } catch (error) {
-      if (error instanceof Refusal) return error;
+      if (error instanceof StatusError) return error;
       throw error;
     }
   });
-  if (verdicts.some(Boolean)) throw new BatchRefusal(verdicts);
+  if (verdicts.some(Boolean)) throw new WriteError(verdicts);
 }
 
 type ReadCall = ServerWritableStream<ReadRequest, MessageInitShape<typeof ReadResponseSchema>>;
@@ -133,7 +132,7 @@ function serveStream(device: Device, arbitration: Arbitration, call: StreamCall)
     if (!open) return;
     const { update } = request;
     try {
-      if (update.case === "arbitration") arbitration.claim(client, update.value.deviceId, update.value.electionId);
+      if (update.case === "arbitration") arbitration.bid(client, update.value.deviceId, update.value.electionId);
       else if (arbitration.primary(device.id) === client) device.handle(request);
     } catch (error) {
       call.emit("error", failureOf(error));
@@ -147,9 +146,9 @@ function serveStream(device: Device, arbitration: Arbitration, call: StreamCall)
 }
 
 function failureOf(error: unknown): Failure {
-  if (!(error instanceof Refusal)) return { code: status.INTERNAL, details: messageOf(error) };
+  if (!(error instanceof StatusError)) return { code: status.INTERNAL, details: messageOf(error) };
   const metadata = new Metadata();
-  if (error instanceof BatchRefusal) {
+  if (error instanceof WriteError) {
     const details = error.verdicts.map(packVerdict);
     const trailer = toBinary(StatusSchema, create(StatusSchema, { code: error.code, details }));
     metadata.set("grpc-status-details-bin", Buffer.from(trailer));
@@ -157,6 +156,6 @@ function failureOf(error: unknown): Failure {
   return { code: error.code, details: error.message, metadata };
 }
 
-function packVerdict(verdict: Refusal | undefined): Any {
+function packVerdict(verdict: StatusError | undefined): Any {
   return anyPack(ErrorSchema, create(ErrorSchema, { canonicalCode: verdict?.code, message: verdict?.message }));
 }

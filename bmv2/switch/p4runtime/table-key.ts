@@ -7,7 +7,7 @@ import {
 } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { FieldMatch, FieldMatchSchema, TableEntry } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { KeyMatch } from "../../json/program.ts";
-import { decodeBits, demand } from "./refusal.ts";
+import { decodeBits, demand } from "./protocol.ts";
 
 type MatchInit = MessageInitShape<typeof FieldMatchSchema>;
 

@@ -18,8 +18,7 @@ import type { Call, Entry, MatchTable } from "../datapath/match-table.ts";
 import type { Profile } from "./action-profile.ts";
 import type { ActionSet } from "./action-set.ts";
 import { counterData, createMeter } from "./cells.ts";
-import type { EntityInit } from "./entity.ts";
-import { demand } from "./refusal.ts";
+import { demand, type EntityInit } from "./protocol.ts";
 import { decodeKey, encodeKey } from "./table-key.ts";
 
 /** What a client wrote with an entry and the engine has no use for. The program's own entries have none. */

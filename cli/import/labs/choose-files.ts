@@ -4,8 +4,7 @@ import { invalid } from "../../../base/fleet-error.ts";
 import { isUrl } from "../../../input/source.ts";
 import { BUILTIN_PREFIX } from "../../../p4/builtins.ts";
 import { COMPILER } from "../../../p4/compile.ts";
-import { type Choices, UNNAMED } from "../importer.ts";
-import type { NamedProgram } from "../p4info-of.ts";
+import { type Choices, type NamedProgram, UNNAMED } from "../importer.ts";
 import { inFolder, isFile, sourcesIn } from "./exercise-folder.ts";
 import type { Mention } from "./project.ts";
 

@@ -1,8 +1,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { invalid } from "../../../base/fleet-error.ts";
-import { isUrl, STDIN } from "../../../input/source.ts";
-import { readText } from "../../../input/text.ts";
+import { isUrl, readText, STDIN } from "../../../input/source.ts";
 import type { Input } from "../importer.ts";
 import type { Mention } from "./project.ts";
 

@@ -1,4 +1,4 @@
-import type { WrittenTopology } from "../../lab/topology-schema.ts";
+import type { WrittenTopology } from "../../lab/topology-file.ts";
 import type { ShellCommand } from "../importer.ts";
 
 /** Another tool's lab, as its topology file has it. Nothing that the file names has been opened. */

@@ -1,8 +1,8 @@
-import { type CableEnd, formatEnd, joinsSwitches, portsOf, type Topology } from "../../../bmv2/lab/topology.ts";
+import { formatEnd, joinsSwitches, type LinkEnd, portsOf, type Topology } from "../../../bmv2/lab/topology.ts";
 import type { Located, Manifest } from "../../../input/documents.ts";
 import { API_VERSION } from "../../../resources/resource.ts";
 import { linkName } from "../../lab/declarations.ts";
-import type { NamedProgram } from "../p4info-of.ts";
+import type { NamedProgram } from "../importer.ts";
 
 function manifest(kind: string, name: string, spec: object, where: string): Located<Manifest> {
   return { value: { apiVersion: API_VERSION, kind, metadata: { name }, spec }, locate: () => where };
@@ -20,21 +20,21 @@ export function functionOn(topology: Topology, name: string, { where, ...program
  * the cables. They are what makes the same manifests work on Shared ones.
  */
 export function wiringOf(topology: Topology, places: readonly string[]): Located<Manifest>[] {
-  const portOf = ({ node, port }: CableEnd): string => (port === undefined ? node : `${node}:p${port}`);
-  return topology.cables.flatMap((cable, at) => {
-    const { a, b, bandwidthMbps, delayMs } = cable;
+  const portOf = ({ node, port }: LinkEnd): string => (port === undefined ? node : `${node}:p${port}`);
+  return topology.cables.flatMap((link, at) => {
+    const { a, b, bandwidthMbps, delayMs } = link;
     const where = places[at] ?? "";
     const rule = (from: string, to: string): Located<Manifest> =>
       manifest("FlowRule", `from-${from.replace(":", ".")}`, { ingressPort: from, actions: `OUTPUT=${to}` }, where);
-    const link = {
+    const spec = {
       a: formatEnd(a),
       b: formatEnd(b),
       bandwidth: bandwidthMbps && `${bandwidthMbps}Mbps`,
       latency: delayMs ? `${delayMs}ms` : undefined,
     };
     return [
-      joinsSwitches(cable)
-        ? manifest("Link", linkName(topology, cable), link, where)
+      joinsSwitches(link)
+        ? manifest("Link", linkName(topology, link), spec, where)
         : manifest("Endpoint", a.node, { port: formatEnd(b) }, where),
       rule(portOf(a), portOf(b)),
       rule(portOf(b), portOf(a)),

@@ -2,7 +2,7 @@ import { FleetError, invalid, within } from "../../../base/fleet-error.ts";
 import { same } from "../../../base/same.ts";
 import { suggest } from "../../../base/suggest.ts";
 import { REWRITING_BUILTINS } from "../../../p4/builtins.ts";
-import { LAST_PORT } from "../../../p4/fabric/layout.ts";
+import { LAST_PORT } from "../../../p4/fabric/constants.ts";
 import type { NetworkFunctionSpec } from "../../../resources/network-function.ts";
 import type { Labels, Metadata } from "../../../resources/resource.ts";
 import { formatRequirement, meets, requirementsOf } from "../../../resources/selector.ts";

@@ -1,5 +1,5 @@
 import { invalid, within } from "../../../base/fleet-error.ts";
-import { SHIM_BYTES } from "../../../p4/fabric/layout.ts";
+import { SHIM_BYTES } from "../../../p4/fabric/constants.ts";
 import { parseSwitchPort } from "../../../resources/port.ts";
 import type { Admission } from "./admission.ts";
 import { claimPort } from "./switch-port.ts";

@@ -1,5 +1,5 @@
 import { invalid } from "../../../base/fleet-error.ts";
-import { LAST_PORT } from "../../../p4/fabric/layout.ts";
+import { LAST_PORT } from "../../../p4/fabric/constants.ts";
 import type { Endpoint } from "../../../resources/endpoint.ts";
 import type { Link } from "../../../resources/link.ts";
 import { parseSwitchPort } from "../../../resources/port.ts";

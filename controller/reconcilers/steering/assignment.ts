@@ -2,7 +2,7 @@ import { crc32 } from "node:zlib";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { FleetError } from "../../../base/fleet-error.ts";
 import { toBytes } from "../../../p4/bytes.ts";
-import { FABRIC_SLOT } from "../../../p4/fabric/layout.ts";
+import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
 import type { ArrivalSchema, HopSchema, ResidentSchema, RuleSchema } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { type Test, testsOf } from "../../../resources/flow-match.ts";
 import { branchesOf, type FlowRule, type Path } from "../../../resources/flow-rule.ts";

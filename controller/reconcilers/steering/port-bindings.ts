@@ -1,4 +1,4 @@
-import { FABRIC_SLOT } from "../../../p4/fabric/layout.ts";
+import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
 import { conditionOf } from "../../../resources/conditions.ts";
 import type { AttachmentPoint } from "../../../resources/flow-rule.ts";
 import { isRunning, type NetworkFunction } from "../../../resources/network-function.ts";

@@ -1,6 +1,6 @@
 import { crc32 } from "node:zlib";
 import { same } from "../../../base/same.ts";
-import { LAST_PATH_ID } from "../../../p4/fabric/layout.ts";
+import { LAST_PATH_ID } from "../../../p4/fabric/constants.ts";
 import { fails, HOLDS, PROGRESSING, type Verdict } from "../../../resources/conditions.ts";
 import { matchOf } from "../../../resources/flow-match.ts";
 import {

@@ -1,4 +1,4 @@
-import { FABRIC_SLOT } from "../../../p4/fabric/layout.ts";
+import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
 import type { Endpoint } from "../../../resources/endpoint.ts";
 import { branchesOf, type FlowRule } from "../../../resources/flow-rule.ts";
 import type { Link } from "../../../resources/link.ts";

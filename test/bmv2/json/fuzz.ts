@@ -3,7 +3,7 @@ import { FleetError } from "../../../base/fleet-error.ts";
 import { parseBmv2Json } from "../../../bmv2/json/parse.ts";
 import { crashRisks, validatePipeline } from "../../../bmv2/json/validate.ts";
 import { loadPipeline } from "../../../bmv2/switch/p4runtime/pipeline.ts";
-import { Refusal } from "../../../bmv2/switch/p4runtime/refusal.ts";
+import { StatusError } from "../../../bmv2/switch/p4runtime/protocol.ts";
 import { builtinProgram, fabricProgram } from "../../../p4/builtins.ts";
 import { idOf } from "../../../p4/p4info/lookup.ts";
 import type { Program } from "../../../p4/program.ts";
@@ -115,7 +115,7 @@ export function runEmbedded({ program, entries, frames }: Mutant): string[] | un
     try {
       pipeline.write(Change.INSERT, entity);
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof StatusError)) throw error;
     }
   }
   for (const frame of frames) if (!faulted) pipeline.engine.process(1, frame);

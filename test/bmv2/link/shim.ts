@@ -1,4 +1,4 @@
-import { SHIM_BYTES } from "../../../p4/fabric/layout.ts";
+import { SHIM_BYTES } from "../../../p4/fabric/constants.ts";
 
 export const PROBE_MAGIC = 0x02503450;
 

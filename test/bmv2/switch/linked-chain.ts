@@ -1,7 +1,7 @@
 import { link } from "../../../bmv2/link/link.ts";
 import { builtinProgram } from "../../../p4/builtins.ts";
 import type { EntriesConfig } from "../../../p4/entries/config.ts";
-import { FIRST_RULE_CELL } from "../../../p4/fabric/layout.ts";
+import { FIRST_RULE_CELL } from "../../../p4/fabric/constants.ts";
 
 /** The fabric with `length` wires linked in, and the entries that take port 1 through them all to port 2. */
 export function linkedChain(length: number) {

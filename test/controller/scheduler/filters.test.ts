@@ -5,7 +5,7 @@ import { createEngine } from "../../../controller/engine/engine.ts";
 import { OBEDIENT_SWITCHES } from "../../../controller/reconcilers/reconciler.ts";
 import { explain } from "../../../controller/scheduler/explain.ts";
 import { residents } from "../../../controller/state/indexes.ts";
-import { MAX_SLOTS } from "../../../p4/fabric/layout.ts";
+import { MAX_SLOTS } from "../../../p4/fabric/constants.ts";
 import { fails } from "../../../resources/conditions.ts";
 import { manifest, nf } from "../../support/manifests.ts";
 import { deployment } from "../workloads/rig.ts";

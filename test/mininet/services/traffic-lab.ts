@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { SwitchKind } from "../../../bmv2/lab/local-switch.ts";
-import type { WrittenTopology } from "../../../cli/lab/topology-schema.ts";
+import type { WrittenTopology } from "../../../cli/lab/topology-file.ts";
 import { connect, type FleetClient } from "../../../client/rpc.ts";
 import type { Edit } from "../../../resources/edit.ts";
 import { createLabDriver, type LabDriver } from "../lab-driver.ts";

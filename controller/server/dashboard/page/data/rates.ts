@@ -1,4 +1,4 @@
-import { SHIM_BYTES } from "../../../../../p4/fabric/layout.ts";
+import { SHIM_BYTES } from "../../../../../p4/fabric/constants.ts";
 import type { FlowRule } from "../../../../../resources/flow-rule.ts";
 import { qualified } from "../../../../../resources/resource.ts";
 import type { Inspection } from "../../../api/inspect.ts";

@@ -9,7 +9,7 @@ export interface Parsed {
 }
 
 /** Where in one file the parts of its values were written. The JSON and YAML readers build their values with it. */
-export class Places {
+export class SourceMap {
   readonly #offsets = new Map<unknown, readonly number[] | ReadonlyMap<string, number>>();
   #lines: LineCounter | undefined;
 
@@ -47,26 +47,26 @@ export class Places {
     return `${this.file}:${this.#lineOf(offset)}`;
   }
 
-  refusal(offset: number, message: string): FleetError {
+  errorAt(offset: number, message: string): FleetError {
     return invalid(`${this.at(offset)}: ${message}`);
   }
 
   tooDeep(offset: number): FleetError {
-    return this.refusal(offset, `this nests more than ${MAX_DEPTH} levels deep; flatten it`);
+    return this.errorAt(offset, `this nests more than ${MAX_DEPTH} levels deep; flatten it`);
   }
 
   /** Notes where a key is, and refuses one that its mapping has already. */
-  claim(offsets: Map<string, number>, key: string, offset: number): void {
+  addKey(offsets: Map<string, number>, key: string, offset: number): void {
     const first = offsets.get(key);
     if (first !== undefined) {
-      throw this.refusal(offset, `${key.slice(0, 80)} is given on line ${this.#lineOf(first)} too; keep one`);
+      throw this.errorAt(offset, `${key.slice(0, 80)} is given on line ${this.#lineOf(first)} too; keep one`);
     }
     offsets.set(key, offset);
   }
 
   /** Bytes of another encoding do no harm in a comment, but would change a value. */
   checkedText(text: string, offset: number): string {
-    if (text.includes("\uFFFD")) throw this.refusal(offset, "this text is not UTF-8; save the file as UTF-8");
+    if (text.includes("\uFFFD")) throw this.errorAt(offset, "this text is not UTF-8; save the file as UTF-8");
     return text;
   }
 

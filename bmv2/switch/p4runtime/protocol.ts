@@ -1,11 +1,13 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import { status } from "@grpc/grpc-js";
 import { fromBytes } from "../../../p4/bytes.ts";
+import type { Entity, EntitySchema } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
 
 /**
  * The status that a P4Runtime client is to get. Codes are BMv2's, which says UNKNOWN for whatever its
  * data plane turns down. Messages are short, because a whole batch's worth must fit in a trailer.
  */
-export class Refusal {
+export class StatusError {
   constructor(
     readonly code: status,
     readonly message: string,
@@ -13,7 +15,7 @@ export class Refusal {
 }
 
 export function refuse(code: status, message: string): never {
-  throw new Refusal(code, message);
+  throw new StatusError(code, message);
 }
 
 export function demand(condition: unknown, message: string, code = status.INVALID_ARGUMENT): asserts condition {
@@ -36,3 +38,6 @@ export function decodeBits(bytes: Uint8Array, width: number): bigint {
   if (value >> BigInt(width) !== 0n) refuse(status.INVALID_ARGUMENT, `a value does not fit in ${width} bits`);
   return value;
 }
+
+/** An entity as a read gives it. */
+export type EntityInit = NonNullable<Exclude<MessageInitShape<typeof EntitySchema>, Entity>["entity"]>;

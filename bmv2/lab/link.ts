@@ -1,7 +1,7 @@
 import { messageOf } from "../../base/fleet-error.ts";
 import { FABRIC_MTU, type Interface, interfaceAt, type Network } from "./network.ts";
 import { runTool } from "./run-tool.ts";
-import type { Cable } from "./topology.ts";
+import type { LabLink } from "./topology.ts";
 
 const FRAME_BYTES = FABRIC_MTU + 14;
 const QUEUE_MS = 20;
@@ -32,30 +32,30 @@ function tc({ namespace }: Interface, ...args: string[]): Promise<string> {
   return runTool("tc", ...(namespace ? ["-netns", namespace] : []), "qdisc", ...args);
 }
 
-async function setQueues(network: Network, { a, b }: Cable, queue: string[]): Promise<void> {
+async function setQueues(network: Network, { a, b }: LabLink, queue: string[]): Promise<void> {
   for (const end of [a, b].map((each) => interfaceAt(network, each))) {
     await tc(end, "replace", "dev", end.interface, "root", ...queue);
   }
 }
 
 /** Gives a cable its bandwidth and delay, each way, and mends a cut. Says whether the kernel could add the delay. */
-export async function connectCable(network: Network, cable: Cable): Promise<"exact" | "undelayed"> {
-  const { bandwidthMbps, delayMs } = cable;
+export async function connectLink(network: Network, link: LabLink): Promise<"exact" | "undelayed"> {
+  const { bandwidthMbps, delayMs } = link;
   if (delayMs) {
     try {
-      await setQueues(network, cable, delayed(delayMs, bandwidthMbps));
+      await setQueues(network, link, delayed(delayMs, bandwidthMbps));
       return "exact";
     } catch (error) {
       if (!/kind is unknown|No such file/.test(messageOf(error))) throw error;
     }
   }
-  await setQueues(network, cable, limited(bandwidthMbps));
+  await setQueues(network, link, limited(bandwidthMbps));
   return delayMs ? "undelayed" : "exact";
 }
 
-export const cutCable = (network: Network, cable: Cable): Promise<void> => setQueues(network, cable, CUT);
+export const cutLink = (network: Network, link: LabLink): Promise<void> => setQueues(network, link, CUT);
 
-export async function isCut(network: Network, { b }: Cable): Promise<boolean> {
+export async function isCut(network: Network, { b }: LabLink): Promise<boolean> {
   const end = interfaceAt(network, b);
   return /^qdisc pfifo .* limit 0p/.test(await tc(end, "show", "dev", end.interface));
 }
