@@ -4,8 +4,9 @@ import { lockFolder } from "./folder-lock.ts";
 import { hostUsage } from "./host-usage.ts";
 import { serveMonitoring } from "./monitoring/server.ts";
 import { type AgentOptions, type Settings, settingsOf } from "./options.ts";
+import { DEDICATED } from "./pipeline/dedicated.ts";
 import { createPipelineReconciler } from "./pipeline/reconciler.ts";
-import { createProber } from "./probes/prober.ts";
+import { SHARED } from "./pipeline/shared.ts";
 import { createStatus } from "./status.ts";
 import { tendSwitch } from "./tend-switch.ts";
 import { followController } from "./uplink/follow.ts";
@@ -40,9 +41,10 @@ async function run(settings: Settings): Promise<Agent> {
   // Starts a sample, so that the first report has one.
   hostUsage();
   const status = createStatus(settings.log);
-  const prober = createProber(settings, folder, status);
-  const reconciler = createPipelineReconciler(settings, folder, { notify: status.notify, pushing: prober.pushing });
-  const parts = { settings, folder, status, prober, reconciler, assigned: createAlarm() };
+  const mode = settings.mode === "shared" ? SHARED : DEDICATED;
+  const prober = mode.createProber(settings, folder, status);
+  const reconciler = createPipelineReconciler({ settings, mode, folder, notify: status.notify }, prober);
+  const parts = { settings, mode, folder, status, prober, reconciler, assigned: createAlarm() };
   const monitoring = settings.metricsListen && (await serveMonitoring(settings.metricsListen, parts));
 
   // Assignments pass between the two loops through the data folder, so neither waits for the other's peer.

@@ -1,7 +1,8 @@
 import { mkdir, open, readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
+import pLimit from "p-limit";
+import pMap from "p-map";
 import { FleetError, messageOf } from "../base/fleet-error.ts";
-import { inTurn } from "../base/in-turn.ts";
 import { digestOf } from "../p4/program.ts";
 import { Blocked } from "./blocked.ts";
 import { digestsOf, FORMAT, firstState, type StoredState, storedState } from "./stored-state.ts";
@@ -13,7 +14,7 @@ const WRITES_AT_ONCE = 16;
 /** Programs and entries, by digest. */
 export type Blobs = ReadonlyMap<string, Uint8Array>;
 
-/** What is on disk. A save replaces `state` and `blobs` and never changes them, so a reader can hold on to both. */
+/** What is on disk. A save replaces `state` and `blobs` and never changes them, so a reader can keep both. */
 export interface DataFolder {
   readonly state: StoredState;
   readonly blobs: Blobs;
@@ -24,7 +25,7 @@ export interface DataFolder {
 }
 
 export async function openDataFolder(path: string, name: string): Promise<DataFolder> {
-  const queue = inTurn();
+  const mutex = pLimit(1);
   const blobFile = (digest: string): string => join(path, BLOBS, digest.replace(":", "-"));
   let state: StoredState;
   let blobs: Blobs;
@@ -36,10 +37,7 @@ export async function openDataFolder(path: string, name: string): Promise<DataFo
       if (content) kept.set(digest, content);
     }
     const added = [...kept].filter(([digest]) => !blobs.has(digest));
-    for (let at = 0; at < added.length; at += WRITES_AT_ONCE) {
-      const some = added.slice(at, at + WRITES_AT_ONCE);
-      await Promise.all(some.map(([digest, content]) => writeDurably(blobFile(digest), content)));
-    }
+    await pMap(added, ([digest, content]) => writeDurably(blobFile(digest), content), { concurrency: WRITES_AT_ONCE });
     if (added.length > 0) await syncFolder(join(path, BLOBS));
     await writeDurably(join(path, `${STATE}.new`), `${JSON.stringify(storedState.encode(next))}\n`);
     await rename(join(path, `${STATE}.new`), join(path, STATE));
@@ -74,15 +72,15 @@ export async function openDataFolder(path: string, name: string): Promise<DataFo
       return blobs;
     },
     save: (change, offered = new Map()) =>
-      queue(() => store({ ...state, ...change }, offered)).catch((error) => {
+      mutex(() => store({ ...state, ...change }, offered)).catch((error) => {
         throw new Blocked("DataFolder", `cannot write to ${path} (${messageOf(error)}); make room there, or repair it`);
       }),
-    flushed: () => queue(async () => {}),
+    flushed: () => mutex(async () => {}),
   };
 }
 
 function blobsNeeded({ assignment, pipeline, pending }: StoredState): string[] {
-  const linked = [pipeline, pending].flatMap((layout) => layout?.residents.map(({ program }) => program) ?? []);
+  const linked = [pipeline, pending].flatMap((record) => record?.residents.map(({ program }) => program) ?? []);
   return [...digestsOf(assignment), ...linked];
 }
 

@@ -32,7 +32,7 @@ export interface AgentOptions {
   arch?: string;
   /** Take over a switch that runs someone else's pipeline, and obey another store or an older Assignment. */
   overwrite?: boolean;
-  /** Wraps the COMMIT of each push, for a caller that feeds the switch its frames and must hold them back. */
+  /** Wraps the COMMIT of each push, for a caller that feeds the switch its frames and must pause them. */
   aroundCommit?: (commit: () => Promise<void>) => Promise<void>;
   /** The ports to probe. Defaults to 1 to 32. */
   ports?: number[];
@@ -84,12 +84,12 @@ export function settingsOf(options: AgentOptions): Settings {
   return settings;
 }
 
-function demand(holds: boolean, complaint: string): void {
-  if (!holds) throw invalid(complaint);
+function demand(condition: boolean, complaint: string): void {
+  if (!condition) throw invalid(complaint);
 }
 
-const isWithin = (value: number, least: number, most: number): boolean =>
-  Number.isInteger(value) && value >= least && value <= most;
+const isWithin = (value: number, min: number, max: number): boolean =>
+  Number.isInteger(value) && value >= min && value <= max;
 
 function checkTarget({ name, mode, driver, driverName, arch, slots, capacity, ports, cpuPort }: Settings): void {
   demand(/^[\w.-]+$/.test(name), `"${name}" cannot name a target; use letters, digits, "_", "." and "-"`);

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import { Health_State } from "../proto/gen/p4fleet/v1/agent_pb.ts";
 import { type Alarm, createAlarm } from "./alarm.ts";
@@ -12,7 +13,7 @@ export interface Health {
 }
 
 export interface Notice {
-  /** The resident that it is about. Empty for the target. */
+  /** The resident that the notice is about, or empty for the target. */
   readonly uid: string;
   readonly warning: boolean;
   readonly reason: string;
@@ -40,7 +41,7 @@ export interface Status {
   /** Without `holding`, the switch is taken to hold what it did. */
   setSwitch(health: Health, holding?: Holding): void;
   /** Why the controller's latest Assignment was not taken, or undefined if it was. */
-  setRefusal(refusal: { reason: string; message: string } | undefined): void;
+  setRejection(rejection: { reason: string; message: string } | undefined): void;
   notify(notice: Notice): void;
   /** Forgets notices that the controller has taken. */
   delivered(notices: readonly Notice[]): void;
@@ -54,22 +55,20 @@ export function createStatus(log: Logger): Status {
     message: "the agent has not reached its switch yet",
   };
   let holding = HOLDING_NOTHING;
-  let refusal: Health | undefined;
+  let rejection: Health | undefined;
   let notices: Notice[] = [];
-
-  const textOf = ({ generation, residents }: Holding): string => `${generation} ${JSON.stringify(residents)}`;
 
   return {
     changed,
     current() {
-      if (!refusal) return { health, ...holding, notices };
+      if (!rejection) return { health, ...holding, notices };
       // The generation that the switch holds counts in another history, and would pass for an acknowledgement.
-      return { health: health.state === Health_State.UNREACHABLE ? health : refusal, ...HOLDING_NOTHING, notices };
+      return { health: health.state === Health_State.UNREACHABLE ? health : rejection, ...HOLDING_NOTHING, notices };
     },
     setSwitch(nextHealth, { generation, residents } = holding) {
       const next = { generation, residents };
-      const isNews = nextHealth.message !== health.message;
-      if (!isNews && textOf(next) === textOf(holding)) return;
+      const isNews = !isDeepStrictEqual(nextHealth, health);
+      if (!isNews && isDeepStrictEqual(next, holding)) return;
       if (isNews) log[nextHealth.state === Health_State.READY ? "info" : "warn"](nextHealth.message);
       for (const { uid, error } of residents) {
         const isKnown = holding.residents.some((old) => old.uid === uid && old.error === error);
@@ -78,10 +77,11 @@ export function createStatus(log: Logger): Status {
       [health, holding] = [nextHealth, next];
       changed.ring();
     },
-    setRefusal(next) {
-      if (next?.message === refusal?.message) return;
+    setRejection(why) {
+      const next = why && blockedBy(why);
+      if (isDeepStrictEqual(next, rejection)) return;
       if (next) log.warn(next.message);
-      refusal = next && blockedBy(next);
+      rejection = next;
       changed.ring();
     },
     notify(notice) {

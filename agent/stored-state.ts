@@ -12,7 +12,7 @@ const assignment = z.codec(z.base64(), z.custom<Assignment>(), {
   encode: (message) => Buffer.from(toBinary(AssignmentSchema, message)).toString("base64"),
 });
 
-const layout = z.object({
+const pipelineRecord = z.object({
   cookie: z.codec(z.string().regex(/^\d+$/), z.bigint(), { decode: BigInt, encode: String }),
   /** Counts pushes, so that each gets replication ids of its own. */
   serial: z.int(),
@@ -29,9 +29,9 @@ export const storedState = z.object({
   secret: z.string(),
   assignment: assignment.optional(),
   /** The last pipeline that is known to be committed. */
-  pipeline: layout.optional(),
+  pipeline: pipelineRecord.optional(),
   /** One that was about to be pushed, and may be saved, committed or neither. */
-  pending: layout.optional(),
+  pending: pipelineRecord.optional(),
   numbering: z.object({ tallies: allocation, spreads: allocation, replication: allocation }),
   neighbours: z.array(z.object({ port: z.int(), heard: z.string(), up: z.boolean() })),
 });
@@ -39,8 +39,8 @@ export const storedState = z.object({
 /** All that an agent remembers across restarts, apart from its blobs. */
 export type StoredState = z.infer<typeof storedState>;
 
-/** Which programs a pipeline holds. A resident that has left stays in it until the next push. */
-export type Layout = z.infer<typeof layout>;
+/** Which programs are in a pipeline. A resident that has left stays in it until the next push. */
+export type PipelineRecord = z.infer<typeof pipelineRecord>;
 
 export function firstState(name: string): StoredState {
   return {

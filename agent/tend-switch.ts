@@ -1,14 +1,11 @@
 import { FleetError, messageOf } from "../base/fleet-error.ts";
 import { Health_State } from "../proto/gen/p4fleet/v1/agent_pb.ts";
-import type { Alarm } from "./alarm.ts";
 import { backOff } from "./backoff.ts";
 import { Blocked } from "./blocked.ts";
-import type { Settings } from "./options.ts";
 import { Refused } from "./p4runtime/failure.ts";
 import { openSession, type Session } from "./p4runtime/session.ts";
-import type { PipelineReconciler } from "./pipeline/reconciler.ts";
-import type { Prober } from "./probes/prober.ts";
-import { blockedBy, type Health, HOLDING_NOTHING, type Status } from "./status.ts";
+import type { Parts } from "./parts.ts";
+import { blockedBy, type Health, HOLDING_NOTHING } from "./status.ts";
 
 const MAX_RECONNECT_MS = 1000;
 const FIRST_RETRY_MS = 250;
@@ -19,23 +16,14 @@ const CLASHES_FORGIVEN = 4;
 /** A session that ends sooner does not count as a recovery, so a switch that keeps dropping it is not hammered. */
 const STEADY_MS = 2000;
 
-export interface Tending {
-  settings: Settings;
-  reconciler: PipelineReconciler;
-  prober: Prober;
-  status: Status;
-  /** Rung when an Assignment has been stored. */
-  assigned: Alarm;
-}
-
-/** Holds a session with the switch and keeps the switch converged, until `signal` aborts. */
-export async function tendSwitch(tending: Tending, signal: AbortSignal): Promise<void> {
-  const { settings, prober, status } = tending;
+/** Keeps a session open and the switch converged, until `signal` aborts. */
+export async function tendSwitch(parts: Parts, signal: AbortSignal): Promise<void> {
+  const { settings, prober, status } = parts;
   const { address } = settings.switch;
   let electionId = settings.switch.electionId ?? 1n;
   let failures = 0;
   let clashes = 0;
-  /** A session that fell silent may still be open at the switch's end, holding our election id. */
+  /** A session that fell silent may still be open at the switch's end, with our election id. */
   let hasGhost = false;
 
   while (!signal.aborted) {
@@ -66,7 +54,7 @@ export async function tendSwitch(tending: Tending, signal: AbortSignal): Promise
 
     const openedMs = performance.now();
     clashes = 0;
-    await keepConverged(tending, session);
+    await keepConverged(parts, session);
     prober.halt();
     if (signal.aborted) return;
     const reason: FleetError = session.ended.reason;
@@ -80,7 +68,7 @@ export async function tendSwitch(tending: Tending, signal: AbortSignal): Promise
 
 /** Returns when the session has ended. */
 async function keepConverged(
-  { settings, reconciler, prober, status, assigned }: Tending,
+  { settings, reconciler, prober, status, assigned }: Parts,
   session: Session,
 ): Promise<void> {
   const ready = { state: Health_State.READY, reason: "Ready", message: `switch ${session.address} is programmed` };
@@ -92,7 +80,7 @@ async function keepConverged(
     try {
       const converged = await reconciler.converge(session, { audit });
       status.setSwitch(ready, converged);
-      if (settings.mode === "shared") prober.run(session, converged.endpointPorts, converged.linksInUse);
+      prober.run(session, converged.endpointPorts, converged.linksInUse);
       const nowMs = performance.now();
       if (audit) auditAtMs = nowMs + settings.auditMs * (1 + converged.entries / ENTRIES_PER_AUDIT_INTERVAL);
       sleepMs = Math.min(auditAtMs - nowMs, converged.untilMs - Date.now());

@@ -44,7 +44,7 @@ export function isJsonObject(bytes: Uint8Array): boolean {
   return /^\s*\{/.test(Buffer.from(bytes.subarray(0, 64)).toString());
 }
 
-/** What a device config looks like, for a refusal. */
+/** What a device config looks like, for an error message. */
 export function describePacking(bytes: Uint8Array): string {
   if (isBfPipelineConfig(bytes)) return "is packed for Stratum";
   if (lengthPrefixedFields(bytes)) return "is packed for bf_switchd";

@@ -3,9 +3,9 @@ import { FIRST_RULE_CELL, TALLY_CELLS } from "../../p4/fabric/constants.ts";
 /* The numbers that the agent picks for things on its switch. They are stored, so a restart changes none. */
 
 export const REPLICATION_IDS = 32767;
-export const SPREADS = 65536;
+export const ECMP_GROUPS = 65536;
 /** Each rule has two cells. The last pair is shared by the rules that find no other, and is not reported. */
-export const TALLIES = (TALLY_CELLS - FIRST_RULE_CELL) / 2 - 1;
+export const MAX_COUNTED_RULES = (TALLY_CELLS - FIRST_RULE_CELL) / 2 - 1;
 
 /** Numbers from 0, by key. */
 export interface Allocation {
@@ -14,17 +14,17 @@ export interface Allocation {
 }
 
 export interface Numbering {
-  /** By a rule's uid. */
+  /** Each rule's pair of counter cells, by its uid. */
   readonly tallies: Allocation;
-  /** By `spreadKey`. */
+  /** ECMP groups, by `ecmpKey`. */
   readonly spreads: Allocation;
-  /** By `Replicator.key`. */
+  /** Multicast groups and clone sessions, by `Replicator.key`. */
   readonly replication: Allocation;
 }
 
 /**
  * Numbers `keys` below `size`, keeping the numbers that they have, and returns `previous` itself if
- * nothing changes. It goes round the range, and never hands out a number in the step that frees it,
+ * nothing changes. It cycles through the range, and never hands out a number in the step that frees it,
  * when the switch still uses it. Keys for which there is no room get none.
  */
 export function allocate(previous: Allocation, keys: Iterable<string>, size: number): Allocation {
@@ -49,8 +49,8 @@ export function idIn({ ids }: Allocation, key: string): number | undefined {
   return Object.hasOwn(ids, key) ? ids[key] : undefined;
 }
 
-/** The cells of `tally` that count a rule's packets. */
-export function ruleCells(tallies: Allocation, uid: string): { forwarded: number; dropped: number } {
-  const forwarded = FIRST_RULE_CELL + 2 * (idIn(tallies, uid) ?? TALLIES);
+/** The cells of the fabric's counter that count a rule's packets. */
+export function ruleCells(pairs: Allocation, uid: string): { forwarded: number; dropped: number } {
+  const forwarded = FIRST_RULE_CELL + 2 * (idIn(pairs, uid) ?? MAX_COUNTED_RULES);
   return { forwarded, dropped: forwarded + 1 };
 }

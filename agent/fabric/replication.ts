@@ -15,7 +15,7 @@ export interface Replicator {
   readonly key: string;
 }
 
-/** BMv2 keeps groups across a push and adds to them, so the key holds the push's `serial`, and each push gets new ids. */
+/** BMv2 keeps groups across a push and adds to them, so the key has the push's `serial`, and each push gets new ids. */
 export function replicatorOf(resident: Resident, replication: Replication, serial: number): Replicator {
   return { resident, replication, key: `${serial} ${resident.uid} ${replication.kind} ${replication.id}` };
 }
@@ -34,6 +34,6 @@ export function replicationEntities({ resident, replication, key }: Replicator, 
       : { case: "cloneSessionEntry" as const, value: { sessionId: id, replicas } };
   const entity = create(EntitySchema, { entity: { case: "packetReplicationEngineEntry", value: { type } } });
   if (kind === "multicast group") return [entity, fabricEntry("groups", own, ["multicast", id, doublings])];
-  const mirror = ["mirror", id, CLONE_DOUBLINGS + doublings] as const;
-  return [entity, fabricEntry("ingress_sessions", own, mirror), fabricEntry("egress_sessions", own, mirror)];
+  const clone = ["mirror", id, CLONE_DOUBLINGS + doublings] as const;
+  return [entity, fabricEntry("ingress_sessions", own, clone), fabricEntry("egress_sessions", own, clone)];
 }

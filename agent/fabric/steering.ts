@@ -1,8 +1,8 @@
 import { FABRIC_SLOT, lossCell } from "../../p4/fabric/constants.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Assignment, Hop, Resident, Rule } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { ecmpKey, legsByBucket } from "./ecmp.ts";
 import { idIn, type Numbering, ruleCells } from "./numbering.ts";
-import { legsByBucket, spreadKey } from "./spread.ts";
 import { type Call, fabricEntry } from "./vocabulary.ts";
 
 /** The ports on which programs usually reach their own controller. */
@@ -12,6 +12,21 @@ const IN_TRANSIT = 0;
 const TOP_PRIORITY = 2 ** 31 - 1;
 
 export type Steering = Pick<Assignment, "residents" | "endpointPorts" | "rules" | "arrivals">;
+
+/** An Assignment without what has expired. No Assignment is an empty one. */
+export function inForce(assignment: Assignment | undefined, nowMs: number): Steering {
+  const { residents = [], rules = [], arrivals = [], endpointPorts = [] } = assignment ?? {};
+  const isLive = ({ expiresAtMs }: { expiresAtMs: bigint }): boolean => expiresAtMs === 0n || expiresAtMs > nowMs;
+  return { residents: residents.filter(isLive), rules: rules.filter(isLive), arrivals, endpointPorts };
+}
+
+/** When the next resident or rule expires, in ms since 1970. Infinity if none ever does. */
+export function nextExpiryMs({ residents, rules }: Steering): number {
+  return [...residents, ...rules].reduce(
+    (soonest, { expiresAtMs }) => Math.min(soonest, Number(expiresAtMs) || soonest),
+    Number.POSITIVE_INFINITY,
+  );
+}
 
 /** Fails closed: cuts every way into and out of the NFs that are not `serving`. A rule that loses its last leg drops. */
 export function restrictTo(serving: Resident[], { endpointPorts, rules, arrivals }: Steering): Steering {
@@ -34,8 +49,8 @@ export function linksInUse({ rules, arrivals }: Steering): number[] {
   return [...new Set(hops.flatMap(({ hop }) => (hop?.to.case === "send" ? [hop.to.value.link] : [])))];
 }
 
-export function spreadKeys({ rules }: Steering): string[] {
-  return rules.filter(({ legs }) => legs.length > 1).map(spreadKey);
+export function ecmpKeys({ rules }: Steering): string[] {
+  return rules.filter(({ legs }) => legs.length > 1).map(ecmpKey);
 }
 
 /** The entries of `ports`, `arrivals`, `rules`, `buckets` and `exits`. */
@@ -78,7 +93,7 @@ function ruleEntries(rule: Rule, numbering: Numbering): Entity[] {
   const priority = Math.min(Math.max(rule.priority, 0) + 1, TOP_PRIORITY);
   const entry = (call: Call): Entity =>
     fabricEntry("rules", [rule.slot, rule.port], call, { priority, match: rule.match });
-  const group = rule.legs.length > 1 ? idIn(numbering.spreads, spreadKey(rule)) : undefined;
+  const group = rule.legs.length > 1 ? idIn(numbering.spreads, ecmpKey(rule)) : undefined;
   if (group === undefined) return [entry(directCall(rule, numbering))];
   const { forwarded } = ruleCells(numbering.tallies, rule.uid);
   const buckets = legsByBucket(rule.legs).map(({ hop }, at) =>

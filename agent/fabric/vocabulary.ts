@@ -17,7 +17,7 @@ const { p4info } = program;
 const toSwitch = linkedIds(p4info, FABRIC_SLOT);
 
 export const FABRIC_DIGEST = digestOf(packProgram(program));
-export const TALLY_ID = toSwitch(idOf(findObject(p4info.counters, "tally", "counter")));
+export const COUNTER_ID = toSwitch(idOf(findObject(p4info.counters, "tally", "counter")));
 
 /** From where a packet ends up back to where it comes in, so that nothing leads to an entry that is not there yet. */
 const TABLES = [

@@ -1,19 +1,19 @@
+import { once } from "node:events";
 import { collectDefaultMetrics, Gauge, Registry } from "prom-client";
-import { createTrafficMetrics, type Named } from "../../metrics/traffic.ts";
+import { messageOf } from "../../base/fleet-error.ts";
+import { emptyReading, READ_TIMEOUT_MS, type Reading, readInto } from "../../metrics/read-counters.ts";
+import { createTrafficMetrics, type Named, namedIn } from "../../metrics/traffic.ts";
+import { unpackProgram } from "../../p4/program.ts";
+import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { Health_State, type Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { createCounterReader, type Reading } from "./read-counters.ts";
-import type { Watched } from "./watched.ts";
+import type { Parts } from "../parts.ts";
 
-/** Well within Prometheus's default timeout of 10 s. */
-const PATIENCE_MS = 3000;
 const OF_NF = ["namespace", "nf"];
 
 let processMetrics: Registry | undefined;
 
 /** Each scrape fills a registry of its own, so the series of what has left the switch end with it. */
-export function createScraper(
-  watched: Watched,
-): (withCounters: boolean) => Promise<{ body: string; contentType: string }> {
+export function createScraper(parts: Parts): (withCounters: boolean) => Promise<{ body: string; contentType: string }> {
   // The collectors cannot be stopped, so all the agents in one process share them.
   if (!processMetrics) {
     processMetrics = new Registry();
@@ -21,19 +21,44 @@ export function createScraper(
     collectDefaultMetrics({ register: processMetrics, eventLoopMonitoringPrecision: 100 });
   }
   const own = processMetrics;
-  const read = createCounterReader(watched);
+  const read = createCounterReader(parts);
   return async (withCounters) => {
     const registry = new Registry();
-    registry.setDefaultLabels({ target: watched.settings.name });
-    const named: Named = (name, help, labelNames) => ({
-      name: `p4fleet_agent_${name}`,
-      help,
-      labelNames,
-      registers: [registry],
-    });
-    if (withCounters) describeCounters(await read(AbortSignal.timeout(PATIENCE_MS)), named);
-    describeState(watched, named);
+    registry.setDefaultLabels({ target: parts.settings.name });
+    const named = namedIn(registry, "p4fleet_agent");
+    if (withCounters) describeCounters(await read(AbortSignal.timeout(READ_TIMEOUT_MS)), named);
+    describeState(parts, named);
     return { body: `${await registry.metrics()}\n${await own.metrics()}`, contentType: registry.contentType };
+  };
+}
+
+/**
+ * Makes a reader that returns what has come when the switch has answered or `deadline` aborts.
+ * One reading runs at a time and callers share it, so scrapes do not queue up behind a stalled switch.
+ */
+export function createCounterReader(parts: Parts): (deadline: AbortSignal) => Promise<Reading<Resident>> {
+  const { status, folder, reconciler, settings } = parts;
+  let current: { reading: Reading<Resident>; done: Promise<void> } | undefined;
+  function p4infoOf({ name, program }: Resident): P4Info {
+    const packed = folder.blobs.get(program);
+    if (!packed) throw new Error(`the program of ${name} is no longer stored`);
+    return unpackProgram(packed).p4info;
+  }
+  return async (deadline) => {
+    if (!current) {
+      const loaded = new Set(status.current().residents.flatMap(({ uid, loaded }) => (loaded ? [uid] : [])));
+      const residents = folder.state.assignment?.residents.filter(({ uid }) => loaded.has(uid)) ?? [];
+      const reading = emptyReading(residents.map((each) => [each.uid, each]));
+      const done = readInto(reading, { ask: reconciler.answer, p4infoOf }, deadline)
+        .catch((error: unknown) => settings.log.debug(`cannot read the counters: ${messageOf(error)}`))
+        .finally(() => {
+          current = undefined;
+        });
+      current = { reading, done };
+    }
+    const { reading, done } = current;
+    await Promise.race([done, once(deadline, "abort")]);
+    return reading;
   };
 }
 
@@ -42,7 +67,7 @@ function labelsOf({ name }: Resident): Record<string, string> {
   return { namespace, nf };
 }
 
-function describeState({ status, folder, prober }: Watched, named: Named): void {
+function describeState({ status, folder, prober }: Parts, named: Named): void {
   const { health, generation, residents } = status.current();
   const { assignment } = folder.state;
   const gauge = (name: string, help: string, labelNames: string[] = []): Gauge =>
@@ -63,14 +88,9 @@ function describeState({ status, folder, prober }: Watched, named: Named): void 
   }
 }
 
-function describeCounters({ residents, tallies, functions, isWhole }: Reading, named: Named): void {
-  new Gauge(named("counters_read", "Whether all of the switch's counters were read in time.", [])).set(Number(isWhole));
-  const traffic = createTrafficMetrics(named, { rule: ["uid"], target: [], nf: OF_NF });
-  for (const tally of tallies?.rules ?? []) traffic.addRule({ uid: tally.uid ?? "" }, tally);
-  for (const { uid, packets = {} } of tallies?.losses ?? []) {
-    const resident = residents.find((each) => each.uid === uid);
-    if (resident) traffic.addNfLosses(labelsOf(resident), packets);
-    else if (!uid) traffic.addTargetLosses({}, packets);
-  }
-  for (const [resident, state] of functions) traffic.addNfCounters(labelsOf(resident), state);
+function describeCounters(reading: Reading<Resident>, named: Named): void {
+  const read = new Gauge(named("counters_read", "Whether all of the switch's counters were read in time.", []));
+  read.set(Number(reading.isWhole));
+  const addTraffic = createTrafficMetrics(named, { rule: ["uid"], target: [], nf: OF_NF });
+  addTraffic(reading, { rule: (uid) => ({ uid }), target: {}, nf: labelsOf });
 }

@@ -3,7 +3,7 @@ import { createServer, type IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
 import { FleetError, messageOf } from "../../base/fleet-error.ts";
 import { Health_State } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
-import type { Watched } from "./watched.ts";
+import type { Parts } from "../parts.ts";
 
 export interface Monitoring {
   /** `http://HOST:PORT`. */
@@ -16,9 +16,9 @@ type Reply = readonly [status: number, body: string, contentType?: string];
 /** Serves `/healthz`, `/readyz` and `/metrics`. None of them asks for a token, so the options allow only loopback. */
 export async function serveMonitoring(
   { host, port }: { host: string; port: number },
-  watched: Watched,
+  parts: Parts,
 ): Promise<Monitoring> {
-  const { log } = watched.settings;
+  const { log } = parts.settings;
   // prom-client is loaded by the first scrape, so an agent that is only probed for health does not pay for it.
   let scraper: Promise<(withCounters: boolean) => Promise<{ body: string; contentType: string }>> | undefined;
 
@@ -27,11 +27,11 @@ export async function serveMonitoring(
     if (method !== "GET" && method !== "HEAD") return [405, "use GET\n"];
     if (path === "/healthz") return [200, "ok\n"];
     if (path === "/readyz") {
-      const { state, reason } = watched.status.current().health;
+      const { state, reason } = parts.status.current().health;
       return state === Health_State.READY ? [200, "ok\n"] : [503, `${reason}; the agent's log says more\n`];
     }
     if (path !== "/metrics") return [404, "an agent serves /metrics, /healthz and /readyz\n"];
-    scraper ??= import("./scrape.ts").then(({ createScraper }) => createScraper(watched));
+    scraper ??= import("./scrape.ts").then(({ createScraper }) => createScraper(parts));
     const { body, contentType } = await (await scraper)(new URLSearchParams(query).get("counters") !== "false");
     return [200, body, contentType];
   }

@@ -1,5 +1,6 @@
 import { fromBinary } from "@bufbuild/protobuf";
 import { type ServiceError, status } from "@grpc/grpc-js";
+import pMap from "p-map";
 import { StatusSchema } from "../../proto/gen/google/rpc/status_pb.ts";
 import { type Entity, ErrorSchema, type Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { reasonOf } from "./failure.ts";
@@ -27,31 +28,30 @@ export async function writeInBatches<T extends Update>(
   updates: readonly T[],
   send: (batch: T[]) => Promise<(string | undefined)[]>,
 ): Promise<Refusal<T>[]> {
-  const refusals: Refusal<T>[][] = [];
-  let next = 0;
   let size = WARY_BATCH;
+  const failures: unknown[] = [];
 
-  async function sendSome(): Promise<void> {
-    while (next < updates.length) {
-      const batch = updates.slice(next, next + size);
-      const refused: Refusal<T>[] = [];
-      refusals.push(refused);
-      next += batch.length;
-      const reasons = await send(batch).catch((error) => {
-        next = updates.length;
-        throw error;
-      });
-      for (const [at, reason] of reasons.entries()) {
-        const update = batch[at];
-        if (update && reason !== undefined) refused.push({ update, reason });
-      }
-      size = refused.length > 0 ? WARY_BATCH : BATCH;
+  /** Each batch is cut only when it can be sent, so its size follows the latest reply. */
+  function* batches(): Generator<T[]> {
+    for (let next = 0; next < updates.length && failures.length === 0; ) {
+      const start = next;
+      next += size;
+      yield updates.slice(start, next);
     }
   }
 
-  // Both lanes are waited for, so that no write is still on its way when the caller hears of a failure.
-  const lanes = await Promise.allSettled(Array.from({ length: IN_FLIGHT }, sendSome));
-  for (const lane of lanes) if (lane.status === "rejected") throw lane.reason;
+  async function sendBatch(batch: T[]): Promise<Refusal<T>[]> {
+    // A failure is put aside, so that no write is still on its way when the caller hears of it.
+    const reasons = await send(batch).catch((error) => void failures.push(error));
+    const refused = (reasons ?? []).flatMap((reason, at) =>
+      batch[at] && reason !== undefined ? [{ update: batch[at], reason }] : [],
+    );
+    size = refused.length > 0 ? WARY_BATCH : BATCH;
+    return refused;
+  }
+
+  const refusals = await pMap(batches(), sendBatch, { concurrency: IN_FLIGHT });
+  if (failures.length > 0) throw failures[0];
   return refusals.flat();
 }
 

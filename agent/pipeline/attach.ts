@@ -1,69 +1,57 @@
 import { Blocked } from "../blocked.ts";
 import { Refused } from "../p4runtime/failure.ts";
+import type { StepOutcome, SyncContext, Unread } from "./contracts.ts";
 import { fill } from "./fill.ts";
-import { isLegible, mirrorsOf, openPipeline, type Pipeline } from "./pipeline.ts";
-import { CommitRefused, recordCommit, wantedLayout } from "./push.ts";
-import type { Round } from "./round.ts";
-
-/** What a switch runs: a pipeline of ours, none, or one that may be replaced and cannot be kept. */
-export type Found = Pipeline | "empty" | "spent";
-
-export interface Memory {
-  /** What was found last time. */
-  readonly last: Pipeline | undefined;
-  /** Whether the switch is expected to hold this very Assignment already. */
-  readonly isInSync: boolean;
-  /** Whether the switch is known to have a pipeline that is saved and not committed. */
-  readonly owesCommit: boolean;
-}
+import { hasKnownIds, openPipeline, shadowsOf, wantedRecord } from "./pipeline.ts";
+import { CommitRefused, recordCommit } from "./push.ts";
 
 /** Finds out what the switch runs and reads its tables. It finishes a push that was cut short. */
-export async function attach(round: Round, { last, isInSync, owesCommit }: Memory): Promise<Found> {
-  const { session, settings, folder, blobs } = round;
+export async function attach(context: SyncContext, { kind, last }: Unread): Promise<StepOutcome> {
+  const { session, settings, folder, isInSync } = context;
   const cookie = await session.cookie();
-  if (cookie === undefined) return "empty";
+  if (cookie === undefined) return { state: { kind: "empty" } };
 
-  const { pending, pipeline: recorded } = folder.state;
-  const layout = [pending, recorded, wantedLayout(round)].find((each) => each?.cookie === cookie);
-  if (!layout && !settings.overwrite) {
+  const { pending, pipeline: committed } = folder.state;
+  const record = [pending, committed, wantedRecord(context)].find((each) => each?.cookie === cookie);
+  if (!record && !settings.overwrite) {
     throw new Blocked(
       "ForeignPipeline",
       `switch ${session.address} runs a pipeline that this agent did not push, and is left alone; start the agent with --overwrite to replace it`,
     );
   }
-  if (!layout || !isLegible(layout, blobs, settings)) return giveUp(round);
+  if (!record || !hasKnownIds(context, record)) return giveUp(context);
 
-  const isKnown = last?.layout.cookie === cookie && last.layout.serial === layout.serial;
-  const pipeline = isKnown ? last : openPipeline(layout, blobs, settings, isInSync && layout === recorded);
+  const isKnown = last?.record.cookie === cookie && last.record.serial === record.serial;
+  const pipeline = isKnown ? last : openPipeline(context, record, isInSync && record === committed);
   try {
-    for (const mirror of mirrorsOf(pipeline)) await mirror.reread(session);
+    for (const shadow of shadowsOf(pipeline)) await shadow.reread(session);
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
-    if (settings.overwrite) return giveUp(round);
+    if (settings.overwrite) return giveUp(context);
     throw new Blocked(
       "Unreadable",
       `${error.message}. Writes through Thrift can cause this; start the agent with --overwrite to push the pipeline again`,
     );
   }
-  if (layout === recorded) return pipeline;
+  const state = { kind: "running", pipeline } as const;
+  if (record === committed) return { state };
 
   // The cookie changes at SAVE, so it does not prove a commit. A second COMMIT is refused and does no harm.
-  if (settings.driver.stages) {
-    await fill(round, pipeline);
-    const refusal = await tryCommit(round);
-    if (refusal && owesCommit) throw new CommitRefused(refusal);
-  }
-  await recordCommit(round, layout);
-  return pipeline;
+  const filled = settings.driver.stages ? await fill(context, pipeline) : undefined;
+  const refusal = await tryCommit(context);
+  if (refusal && kind === "uncommitted") throw new CommitRefused(refusal);
+  await recordCommit(context, record);
+  return { state, quarantines: filled?.quarantines };
 }
 
-/** While someone's saved pipeline waits for its COMMIT, BMv2 refuses every other. */
-async function giveUp(round: Round): Promise<"spent"> {
-  if (round.settings.driver.stages) await tryCommit(round);
-  return "spent";
+/** Leaves the pipeline to be replaced. While someone's saved pipeline waits for its COMMIT, BMv2 refuses every other. */
+async function giveUp(context: SyncContext): Promise<StepOutcome> {
+  await tryCommit(context);
+  return { state: { kind: "replaceable" } };
 }
 
-function tryCommit({ session }: Round): Promise<Refused | undefined> {
+async function tryCommit({ session, settings }: SyncContext): Promise<Refused | undefined> {
+  if (!settings.driver.stages) return undefined;
   return session.commit().then(
     () => undefined,
     (error) => (error instanceof Refused ? error : Promise.reject(error)),

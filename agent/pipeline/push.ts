@@ -1,18 +1,11 @@
-import { messageOf } from "../../base/fleet-error.ts";
-import { link } from "../../bmv2/link/link.ts";
-import type { Program } from "../../p4/program.ts";
 import { type Entity, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { Blocked } from "../blocked.ts";
-import { cellEntity, readTally } from "../fabric/tally.ts";
 import { Refused } from "../p4runtime/failure.ts";
-import type { Layout } from "../stored-state.ts";
+import type { PipelineRecord } from "../stored-state.ts";
 import { readCounters } from "../tables/counters.ts";
-import { REPLICATION } from "../tables/read-section.ts";
-import type { Nf } from "./catalog.ts";
+import type { Pipeline, Quarantine, StepOutcome, SyncContext } from "./contracts.ts";
 import { fill } from "./fill.ts";
-import { holds, layoutOf } from "./layout.ts";
-import { openPipeline, type Pipeline } from "./pipeline.ts";
-import type { Round } from "./round.ts";
+import { hasResident, openPipeline, wantedRecord } from "./pipeline.ts";
 
 /** The switch took a pipeline and would not swap it in. */
 export class CommitRefused extends Blocked {
@@ -24,116 +17,69 @@ export class CommitRefused extends Blocked {
   }
 }
 
-/** The layout that holds exactly the residents whose programs are good. */
-export function wantedLayout({ nfs, folder, settings }: Round): Layout {
-  return layoutOf(
-    nfs.filter(({ program }) => program).map(({ resident }) => resident),
-    folder.state,
-    settings,
-  );
-}
-
 /**
- * Replaces the switch's pipeline with the wanted one, filled. If that cannot be built or is refused,
- * it blames the residents that are new, and returns undefined.
+ * Replaces the switch's pipeline with the wanted one. If that cannot be built or is refused, the residents
+ * that are new in it are to be quarantined, and the switch must be read again.
  */
-export async function push(round: Round, old: Pipeline | undefined): Promise<Pipeline | undefined> {
-  const { settings, session, folder, blobs } = round;
-  const layout = wantedLayout(round);
-  const newcomers = round.nfs.filter(({ resident }) => holds(layout, resident) && !holds(old?.layout, resident));
-  const program = build(round, newcomers);
-  if (!program) return undefined;
+export async function push(context: SyncContext, old: Pipeline | undefined): Promise<StepOutcome> {
+  const { settings, mode, session, folder, blobs } = context;
+  const record = wantedRecord(context);
+  const newcomers = context.nfs.filter(({ resident, program }) => program && !hasResident(old?.record, resident));
+  const unknown = { kind: "unknown", last: old } as const;
+  const built = mode.build(context, newcomers);
+  if ("error" in built) return { state: unknown, quarantines: [built] };
 
-  await folder.save({ pending: layout }, blobs);
-  // After SAVE, reads go to the new pipeline.
-  const counters = old ? await countersToCarry(round, old, layout) : [];
-  if (settings.mode === "dedicated" && settings.driver.leaksReplication) await clearReplication(round);
+  await folder.save({ pending: record }, blobs);
+  // The counters are read now, because reads go to the new pipeline after SAVE.
+  const counters = old ? await countersToCarry(context, old, record) : [];
+  await mode.beforePush?.(context);
   try {
-    await (settings.driver.stages ? session.save(program, layout.cookie) : session.push(program, layout.cookie));
-  } catch (error) {
-    if (!(error instanceof Refused)) throw error;
-    const message = `${error.message}; ${aftermath(round, old)}`;
-    if (newcomers.length === 0) throw new Blocked("PushFailed", message);
-    for (const nf of newcomers) round.blame(nf, "program", message);
-    return undefined;
+    await (settings.driver.stages ? session.save(built, record.cookie) : session.push(built, record.cookie));
+  } catch (refusal) {
+    if (!(refusal instanceof Refused)) throw refusal;
+    const advice = `check that it is device ${settings.switch.deviceId} and suits the ${settings.driverName} driver`;
+    const error = `${refusal.message}; ${old ? mode.afterRefusedPush : advice}`;
+    if (newcomers.length === 0) throw new Blocked("PushFailed", error);
+    return { state: unknown, quarantines: newcomers.map(({ resident }) => ({ resident, part: "program", error })) };
   }
 
-  const pipeline = openPipeline(layout, blobs, settings, false);
-  if (settings.driver.stages) {
-    await fill(round, pipeline);
-    // The counter of an entry that has gone meanwhile is refused, and rightly.
-    await session.write(counters.map((entity) => ({ type: Update_Type.MODIFY, entity })));
-    await settings
-      .aroundCommit(() => session.commit())
-      .catch((error) => Promise.reject(error instanceof Refused ? new CommitRefused(error) : error));
-  }
-  await recordCommit(round, layout);
-  return pipeline;
+  const pipeline = openPipeline(context, record, false);
+  const quarantines = settings.driver.stages ? await fillAndCommit(context, pipeline, counters) : [];
+  await recordCommit(context, record);
+  return { state: { kind: "running", pipeline }, quarantines };
 }
 
-/** Stores that `layout` now forwards, and tells of the registers that this cleared. */
-export async function recordCommit({ folder, blobs, nfs, notify, settings }: Round, layout: Layout): Promise<void> {
+/** Fills a saved pipeline while the old one still forwards, and then swaps it in. */
+async function fillAndCommit(context: SyncContext, saved: Pipeline, counters: Entity[]): Promise<Quarantine[]> {
+  const { session, settings } = context;
+  const { quarantines } = await fill(context, saved);
+  // Refusals are ignored: they are for the counters of entries that have gone meanwhile.
+  await session.write(counters.map((entity) => ({ type: Update_Type.MODIFY, entity })));
+  await settings
+    .aroundCommit(() => session.commit())
+    .catch((error) => Promise.reject(error instanceof Refused ? new CommitRefused(error) : error));
+  return quarantines;
+}
+
+/** Stores that the pipeline of `record` now forwards, and tells of the registers that this cleared. */
+export async function recordCommit(context: SyncContext, record: PipelineRecord): Promise<void> {
+  const { folder, blobs, nfs, notify, settings } = context;
   const before = folder.state.pipeline;
-  await folder.save({ pipeline: layout, pending: undefined }, blobs);
-  settings.log.info(`pushed a pipeline with ${layout.residents.length} NF${layout.residents.length === 1 ? "" : "s"}`);
+  await folder.save({ pipeline: record, pending: undefined }, blobs);
+  settings.log.info(`pushed a pipeline with ${record.residents.length} NF${record.residents.length === 1 ? "" : "s"}`);
   for (const { resident, program } of nfs) {
-    if (!program?.p4info.registers.length || !holds(before, resident) || !holds(layout, resident)) continue;
+    if (!program?.p4info.registers.length || !hasResident(before, resident) || !hasResident(record, resident)) continue;
     const message = `the registers of ${resident.name} were cleared, because the pipeline of ${settings.name} was pushed again`;
     notify({ uid: resident.uid, warning: true, reason: "StateReset", message });
   }
 }
 
-function build({ nfs, settings, blame }: Round, newcomers: Nf[]): Program | undefined {
-  if (settings.mode === "dedicated") return nfs.find(({ program }) => program)?.program ?? settings.driver.idle?.();
-  const linkAll = (some: readonly Nf[]): Program =>
-    link(new Map(some.flatMap(({ resident, program }) => (program ? [[resident.slot, program]] : []))));
-  const failsAlone = (nf: Nf): boolean => {
-    try {
-      linkAll([nf]);
-      return false;
-    } catch {
-      return true;
-    }
-  };
-  try {
-    return linkAll(nfs);
-  } catch (error) {
-    if (newcomers.length === 0) throw error;
-    // If they fail only together, the last one to come goes first.
-    const culprit = newcomers.find(failsAlone) ?? newcomers.at(-1);
-    if (culprit) blame(culprit, "program", `it cannot be linked: ${messageOf(error)}`);
-    return undefined;
-  }
-}
-
-async function countersToCarry({ session, folder }: Round, old: Pipeline, layout: Layout): Promise<Entity[]> {
-  const staying = old.layout.residents.filter((resident) => holds(layout, resident));
+async function countersToCarry(context: SyncContext, old: Pipeline, next: PipelineRecord): Promise<Entity[]> {
+  const staying = old.record.residents.filter((resident) => hasResident(next, resident));
   const parts: Entity[][] = [];
   for (const { uid } of staying) {
-    const mirror = old.residents.get(uid);
-    if (mirror) parts.push(await readCounters(session, mirror.section));
+    const shadow = old.residents.get(uid);
+    if (shadow) parts.push(await readCounters(context.session, shadow.section));
   }
-  if (old.fabric) {
-    const tally = await readTally(
-      session,
-      folder.state.numbering.tallies,
-      staying.map(({ slot }) => slot),
-    );
-    parts.push([...tally].map(([cell, data]) => cellEntity(cell, data)));
-  }
-  return parts.flat();
-}
-
-/** A Dedicated resident keeps its own ids, so groups that outlived the push would double its copies. */
-async function clearReplication({ session }: Round): Promise<void> {
-  // A read crashes BMv2 if it has no pipeline.
-  if ((await session.cookie()) === undefined) return;
-  const entities = await session.read(REPLICATION);
-  await session.write(entities.map((entity) => ({ type: Update_Type.DELETE, entity })));
-}
-
-function aftermath({ settings }: Round, old: Pipeline | undefined): string {
-  if (!old) return `check that it is device ${settings.switch.deviceId} and suits the ${settings.driverName} driver`;
-  if (settings.mode === "shared") return "the pipeline from before keeps forwarding";
-  return "the pipeline from before is not restored, since its NF has left";
+  return [...parts, await context.mode.countersToCarry(context, staying)].flat();
 }

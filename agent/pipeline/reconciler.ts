@@ -1,20 +1,33 @@
+import pLimit from "p-limit";
 import { FleetError } from "../../base/fleet-error.ts";
-import { inTurn } from "../../base/in-turn.ts";
+import { packEntities } from "../../p4/entries/encode.ts";
 import { Blocked } from "../blocked.ts";
-import type { DataFolder } from "../data-folder.ts";
-import { linksInUse } from "../fabric/steering.ts";
-import type { Settings } from "../options.ts";
+import { inForce, linksInUse, nextExpiryMs } from "../fabric/steering.ts";
 import type { Session } from "../p4runtime/session.ts";
-import type { Holding, Notice } from "../status.ts";
-import { type Answer, answer } from "./answer.ts";
-import { attach, type Found } from "./attach.ts";
-import { createCatalog, type Nf, versionOf } from "./catalog.ts";
-import { inForce, nextExpiryMs } from "./expiry.ts";
+import type { Prober } from "../probes/prober.ts";
+import type { Holding } from "../status.ts";
+import { readLive } from "../tables/counters.ts";
+import { attach } from "./attach.ts";
+import { createCatalog, versionOf } from "./catalog.ts";
+import type { Answer, Nf, Quarantine, StepOutcome, SwitchState, SyncContext, Unread } from "./contracts.ts";
 import { fill } from "./fill.ts";
-import { holds } from "./layout.ts";
-import { mirrorsOf, type Pipeline } from "./pipeline.ts";
-import { CommitRefused, push, wantedLayout } from "./push.ts";
-import type { Round } from "./round.ts";
+import { hasResident, runningIn, shadowsOf, wantedRecord } from "./pipeline.ts";
+import { CommitRefused, push } from "./push.ts";
+
+/*
+ * The reconciler takes one step at a time. The switch's state picks the step, which returns the next state and
+ * the residents to quarantine. The switch has converged when a fill quarantines nobody, or no step is left.
+ *
+ *   State        The switch                                       Step
+ *   unknown      must be read before anything is written          attach
+ *   uncommitted  is unknown, and has refused a COMMIT             attach, which fails until a COMMIT succeeds
+ *   empty        has no pipeline                                  push, if the mode needs one
+ *   replaceable  has a pipeline that the agent cannot keep        push, if the mode needs one
+ *   running      runs our pipeline, as its shadow tables show it  push if the mode needs one, and otherwise fill
+ *
+ * A new session, an audit, a refused push and any error lead back to unknown. Its `last` pipeline is kept, so that
+ * attach can tell drift from a change of the Assignment.
+ */
 
 export interface Converged extends Holding {
   /** When the Assignment next changes by itself, in ms since 1970. */
@@ -27,132 +40,108 @@ export interface Converged extends Holding {
 
 /** Owns what is on the switch. Its calls run one at a time, since a read means something else during a push. */
 export interface PipelineReconciler {
-  /** Makes the switch equal to the stored Assignment. It trusts its mirror unless `audit` is set or the session is new. */
+  /** Makes the switch equal to the stored Assignment. It reads the switch first if `audit` is set or the session is new. */
   converge(session: Session, options: { audit: boolean }): Promise<Converged>;
+  /** The fabric's counters, and the live entities of the resident `uid` unless that is empty. */
   answer(uid: string): Promise<Answer>;
 }
 
-export interface ReconcilerEvents {
-  notify(notice: Notice): void;
-  /** Runs a push, during which the switch may stall. */
-  pushing<T>(work: () => Promise<T>): Promise<T>;
-}
-
 export function createPipelineReconciler(
-  settings: Settings,
-  folder: DataFolder,
-  events: ReconcilerEvents,
+  parts: Pick<SyncContext, "settings" | "mode" | "folder" | "notify">,
+  prober: Pick<Prober, "pushing">,
 ): PipelineReconciler {
-  const queue = inTurn();
-  const decode = createCatalog(settings);
+  const { settings, mode, folder } = parts;
+  const mutex = pLimit(1);
+  const decode = createCatalog(mode, settings.driver);
   const firstGeneration = folder.state.assignment?.generation;
-  /** What the switch has refused, by a resident's version. */
-  let blames = new Map<string, { part: "program" | "entries"; error: string }>();
-  let last: Pipeline | undefined;
-  /** Undefined while the switch must be looked at before anything is written. */
-  let found: Found | undefined;
-  let lastRound: Round | undefined;
-  let owesCommit = false;
+  /** By a resident's version. */
+  const quarantined = new Map<string, Quarantine>();
+  let state: SwitchState = { kind: "unknown" };
+  /** The context of the latest step. */
+  let context: SyncContext | undefined;
 
-  function withBlame(nf: Nf): Nf {
-    const { part, error = nf.error } = blames.get(versionOf(nf.resident)) ?? {};
+  function withQuarantine(nf: Nf): Nf {
+    const { part, error = nf.error } = quarantined.get(versionOf(nf.resident)) ?? {};
     if (error === undefined) return nf;
-    // On a Shared target the program stays, so that mending its entries needs no relink. No fabric guards a Dedicated one.
-    const isLoaded = part !== "program" && settings.mode === "shared";
+    const isLoaded = part !== "program" && mode.loadsWithBadEntries;
     return { resident: nf.resident, program: isLoaded ? nf.program : undefined, error };
   }
 
-  function needsPush(round: Round, running: Found): boolean {
-    const wanted = wantedLayout(round);
-    if (settings.mode === "shared") {
-      return typeof running === "string" || !wanted.residents.every((resident) => holds(running.layout, resident));
-    }
-    if (wanted.residents.length === 0 && (running === "empty" || !settings.driver.idle)) return false;
-    return typeof running === "string" || running.layout.cookie !== wanted.cookie;
-  }
-
-  /** Returns the fabric's refusal, if any. */
-  async function play(round: Round, isInSync: boolean): Promise<string | undefined> {
-    found ??= await attach(round, { last, isInSync, owesCommit });
-    owesCommit = false;
-    last = typeof found === "string" ? undefined : found;
-    if (needsPush(round, found)) {
-      const old = last;
-      found = undefined;
-      const blamed = blames.size;
-      found = await events.pushing(() => push(round, old));
-      last = found ?? old;
-      if (blames.size > blamed) return undefined;
-    }
-    return last && fill(round, last);
+  /** Takes the next step, and returns undefined if the switch has converged. */
+  async function step(context: SyncContext): Promise<StepOutcome | undefined> {
+    if (isUnread(state)) return attach(context, state);
+    const pipeline = runningIn(state);
+    if (mode.needsPush(state, wantedRecord(context), settings.driver))
+      return prober.pushing(() => push(context, pipeline));
+    if (!pipeline) return undefined;
+    const { quarantines, fabricError } = await fill(context, pipeline);
+    if (quarantines.length > 0) return { state, quarantines };
+    if (!fabricError) return undefined;
+    throw new Blocked("RuleRefused", `${fabricError}; the fabric's tables may be full, so remove some FlowRules`);
   }
 
   async function converge(session: Session): Promise<Converged> {
-    const {
-      state: { assignment },
-      blobs,
-    } = folder;
+    const { assignment } = folder.state;
+    const { blobs } = folder;
     const steering = inForce(assignment, Date.now());
     const decoded = decode(steering.residents, blobs);
     const versions = new Set(steering.residents.map(versionOf));
-    blames = new Map([...blames].filter(([version]) => versions.has(version)));
+    for (const version of quarantined.keys()) if (!versions.has(version)) quarantined.delete(version);
     const isInSync = assignment?.generation === firstGeneration && nextExpiryMs(inForce(assignment, 0)) > Date.now();
-    const blame: Round["blame"] = ({ resident }, part, error) => blames.set(versionOf(resident), { part, error });
 
     for (;;) {
-      const round = {
-        settings,
-        folder,
-        session,
-        blobs,
-        steering,
-        nfs: decoded.map(withBlame),
-        notify: events.notify,
-        blame,
-      };
-      lastRound = round;
-      const blamed = blames.size;
-      const fault = await play(round, isInSync);
-      if (blames.size > blamed || found === undefined) continue;
-      if (fault)
-        throw new Blocked("RuleRefused", `${fault}; the fabric's tables may be full, so remove some FlowRules`);
-      return {
-        generation: assignment?.generation ?? 0n,
-        residents: round.nfs.map(({ resident, error = "" }) => ({
-          uid: resident.uid,
-          loaded: holds(last?.layout, resident),
-          error,
-        })),
-        untilMs: nextExpiryMs(steering),
-        endpointPorts: steering.endpointPorts,
-        linksInUse: linksInUse(steering),
-        entries: last ? mirrorsOf(last).reduce((sum, mirror) => sum + mirror.size(), 0) : 0,
-      };
+      context = { ...parts, session, blobs, steering, isInSync, nfs: decoded.map(withQuarantine) };
+      const outcome = await step(context);
+      if (!outcome) break;
+      state = outcome.state;
+      for (const each of outcome.quarantines ?? []) quarantined.set(versionOf(each.resident), each);
     }
+    const pipeline = runningIn(state);
+    return {
+      generation: assignment?.generation ?? 0n,
+      residents: context.nfs.map(({ resident, error = "" }) => ({
+        uid: resident.uid,
+        loaded: hasResident(pipeline?.record, resident),
+        error,
+      })),
+      untilMs: nextExpiryMs(steering),
+      endpointPorts: steering.endpointPorts,
+      linksInUse: linksInUse(steering),
+      entries: pipeline ? shadowsOf(pipeline).reduce((sum, shadow) => sum + shadow.size(), 0) : 0,
+    };
+  }
+
+  async function answer(uid: string): Promise<Answer> {
+    if (isUnread(state) || !context || context.session.ended.aborted) {
+      const message = `the agent of ${settings.name} cannot read its switch; describe the target to see why`;
+      throw new FleetError("unavailable", message);
+    }
+    const pipeline = runningIn(state);
+    const loaded = context.steering.residents.filter((resident) => hasResident(pipeline?.record, resident));
+    const shadow = loaded.some((resident) => resident.uid === uid) ? pipeline?.residents.get(uid) : undefined;
+    if (uid && !shadow) throw new FleetError("not_found", `the NF is not loaded on ${settings.name}`);
+    const entities = shadow && packEntities(await readLive(context.session, shadow.section, mode.overheadBytes));
+    return { entities, ...(await mode.countersToReport(context, loaded)) };
   }
 
   return {
     converge: (session, { audit }) =>
-      queue(async () => {
-        if (session !== lastRound?.session) blames.clear();
-        if (audit || session !== lastRound?.session) found = undefined;
-        try {
-          return await converge(session);
-        } catch (error) {
-          found = undefined;
-          owesCommit ||= error instanceof CommitRefused;
+      mutex(() => {
+        if (session !== context?.session) quarantined.clear();
+        if (audit || session !== context?.session) state = distrust(state);
+        return converge(session).catch((error) => {
+          state = distrust(state);
+          if (error instanceof CommitRefused) state = { ...state, kind: "uncommitted" };
           // When even the bare fabric is refused, the residents were not at fault.
-          if (error instanceof Blocked && error.reason === "PushFailed") blames.clear();
+          if (error instanceof Blocked && error.reason === "PushFailed") quarantined.clear();
           throw error;
-        }
+        });
       }),
-    answer: (uid) =>
-      queue(async () => {
-        if (found && lastRound && !lastRound.session.ended.aborted) return answer(lastRound, last, uid);
-        throw new FleetError(
-          "unavailable",
-          `the agent of ${settings.name} cannot read its switch; describe the target to see why`,
-        );
-      }),
+    answer: (uid) => mutex(answer, uid),
   };
 }
+
+const isUnread = (state: SwitchState): state is Unread => state.kind === "unknown" || state.kind === "uncommitted";
+
+const distrust = (state: SwitchState): Unread =>
+  isUnread(state) ? state : { kind: "unknown", last: runningIn(state) };

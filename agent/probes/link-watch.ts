@@ -1,11 +1,11 @@
 /* Decides from PINGs and PONGs whether one link is up. It has no clock and does no I/O. */
 
-/** How long a quiet link on a quiet host may go without an echo. */
-const PATIENCE_MS = 140;
-const MAX_PATIENCE_MS = 5000;
+/** The detection time of a quiet link on a quiet host: how long it may go without an echo. */
+const DETECTION_MS = 140;
+const MAX_DETECTION_MS = 5000;
 /** An echo is overdue when it takes this much longer than the slowest recent one. */
 const DOUBT_MS = 20;
-/** Patience grows by this many times the worst recent delay. */
+/** The detection time grows by this many times the worst recent delay. */
 const DELAY_FACTOR = 3;
 const DELAY_HALF_LIFE_MS = 3000;
 /** A link is not given up before this many PINGs in a row are lost, or more if it loses some anyway. */
@@ -14,19 +14,19 @@ const MIN_LOST = 8;
 const LOST_AFTER_MS = 1500;
 const LOSS_WINDOW = 50;
 
-/** The worst of some delays, fading with time. */
-export interface Worst {
+/** The maximum of some delays, which decays with time. */
+export interface DecayingMax {
   note(delayMs: number, nowMs: number): void;
   at(nowMs: number): number;
 }
 
-export function createWorst(): Worst {
-  let [worstMs, seenAtMs] = [0, 0];
-  const at = (nowMs: number): number => worstMs * 0.5 ** ((nowMs - seenAtMs) / DELAY_HALF_LIFE_MS);
+export function createDecayingMax(): DecayingMax {
+  let [maxMs, seenAtMs] = [0, 0];
+  const at = (nowMs: number): number => maxMs * 0.5 ** ((nowMs - seenAtMs) / DELAY_HALF_LIFE_MS);
   return {
     at,
     note(delayMs, nowMs) {
-      [worstMs, seenAtMs] = [Math.max(delayMs, at(nowMs)), nowMs];
+      [maxMs, seenAtMs] = [Math.max(delayMs, at(nowMs)), nowMs];
     },
   };
 }
@@ -40,10 +40,10 @@ export interface LinkWatch {
   /** Only routine PINGs count towards `loss`. The others are sent just when the link is at its worst. */
   sent(sequence: number, nowMs: number, isRoutine: boolean): void;
   echoed(sequence: number, nowMs: number): void;
-  /** Up to `untilMs`, the link needs no PINGs and its silence does not count. */
-  excuse(untilMs: number): void;
-  endExcuse(nowMs: number): void;
-  isExcused(nowMs: number): boolean;
+  /** Starts a hold-down: up to `untilMs`, the link needs no PINGs and its silence does not count. */
+  holdDown(untilMs: number): void;
+  endHoldDown(nowMs: number): void;
+  isHeldDown(nowMs: number): boolean;
   /**
    * Takes the link for down if it has been silent too long by `provenMs`: a time at which the agent
    * and its own switch are known to have been passing packets. `localDelayMs` is their worst recent delay.
@@ -52,12 +52,12 @@ export interface LinkWatch {
 }
 
 export function watchLink(isUp: boolean): LinkWatch {
-  const roundTrip = createWorst();
+  const roundTrip = createDecayingMax();
   /** When each unanswered PING was sent, oldest first. */
   const out = new Map<number, { sentMs: number; isRoutine: boolean }>();
   let results: boolean[] = [];
   let silence: { sinceMs: number; pings: number } | undefined;
-  let excusedUntilMs = 0;
+  let holdDownUntilMs = 0;
 
   const loss = (): number => results.filter((wasEchoed) => !wasEchoed).length / Math.max(1, results.length);
   const record = (wasEchoed: boolean): void => {
@@ -69,7 +69,7 @@ export function watchLink(isUp: boolean): LinkWatch {
     loss,
     doubtAtMs() {
       if (!isUp || !silence) return Number.POSITIVE_INFINITY;
-      return Math.max(silence.sinceMs, excusedUntilMs) + DOUBT_MS + roundTrip.at(silence.sinceMs);
+      return Math.max(silence.sinceMs, holdDownUntilMs) + DOUBT_MS + roundTrip.at(silence.sinceMs);
     },
     sent(sequence, nowMs, isRoutine) {
       for (const [old, ping] of out) {
@@ -84,7 +84,7 @@ export function watchLink(isUp: boolean): LinkWatch {
     echoed(sequence, nowMs) {
       const { sentMs = nowMs - LOST_AFTER_MS, isRoutine = false } = out.get(sequence) ?? {};
       out.delete(sequence);
-      if (sentMs >= excusedUntilMs) roundTrip.note(nowMs - sentMs, nowMs);
+      if (sentMs >= holdDownUntilMs) roundTrip.note(nowMs - sentMs, nowMs);
       if (!isUp) {
         // What a cut cost says nothing about the mended link.
         for (const old of out.keys()) if (old < sequence) out.delete(old);
@@ -93,18 +93,18 @@ export function watchLink(isUp: boolean): LinkWatch {
       if (isRoutine) record(true);
       [isUp, silence] = [true, undefined];
     },
-    excuse(untilMs) {
-      excusedUntilMs = Math.max(excusedUntilMs, untilMs);
+    holdDown(untilMs) {
+      holdDownUntilMs = Math.max(holdDownUntilMs, untilMs);
     },
-    endExcuse(nowMs) {
-      excusedUntilMs = Math.min(excusedUntilMs, nowMs);
+    endHoldDown(nowMs) {
+      holdDownUntilMs = Math.min(holdDownUntilMs, nowMs);
     },
-    isExcused: (nowMs) => nowMs < excusedUntilMs,
+    isHeldDown: (nowMs) => nowMs < holdDownUntilMs,
     judge(provenMs, localDelayMs) {
       if (!isUp || !silence) return;
       const delayMs = Math.max(localDelayMs, roundTrip.at(provenMs));
-      const patienceMs = Math.min(MAX_PATIENCE_MS, PATIENCE_MS + DELAY_FACTOR * delayMs);
-      const isLongEnough = provenMs - Math.max(silence.sinceMs, excusedUntilMs) >= patienceMs;
+      const detectionMs = Math.min(MAX_DETECTION_MS, DETECTION_MS + DELAY_FACTOR * delayMs);
+      const isLongEnough = provenMs - Math.max(silence.sinceMs, holdDownUntilMs) >= detectionMs;
       if (isLongEnough && silence.pings >= MIN_LOST * (1 + 20 * loss())) isUp = false;
     },
   };

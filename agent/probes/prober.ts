@@ -5,7 +5,7 @@ import type { Settings } from "../options.ts";
 import type { Session } from "../p4runtime/session.ts";
 import type { Status } from "../status.ts";
 import { decodeProbe, encodeProbe, type Probe, TOKEN_BYTES } from "./frame.ts";
-import { createWorst, type LinkWatch, watchLink } from "./link-watch.ts";
+import { createDecayingMax, type LinkWatch, watchLink } from "./link-watch.ts";
 
 /** PINGs are most of an idle agent's work. */
 const PING_MS = 150;
@@ -13,7 +13,7 @@ const PING_MS = 150;
 const IN_USE_PING_MS = PING_MS / 2;
 /** A timer may fire this early, which is not worth sleeping again for. */
 const EARLY_MS = 1;
-/** While a link is in doubt. */
+/** While a link is in doubt, this many PINGs go out this often. */
 const HURRIED_MS = 15;
 const HURRIED_PINGS = 2;
 /** BMv2's ports start a moment after its first commit, so the first HELLOs are repeated: after these waits, and then steadily. */
@@ -41,7 +41,7 @@ export interface Prober {
   /** Stops probing. The links stay as they were last seen. */
   halt(): void;
   receive(packet: Uint8Array): void;
-  /** Runs a push, and has neighbours, and this agent too, excuse the silence that it may cause. */
+  /** Runs a push, with its links held down at both ends, so that the silence it may cause is not taken for a cut. */
   pushing<T>(work: () => Promise<T>): Promise<T>;
   ports(): PortReport[];
 }
@@ -55,10 +55,10 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
       .slice(0, 2 * TOKEN_BYTES);
   const tokens = new Map([...settings.ports, cpuPort].map((port) => [port, tokenFor(port)]));
   const links = new Map<number, { heard: string; watch: LinkWatch }>();
-  for (const { port, heard, up } of settings.mode === "shared" ? folder.state.neighbours : []) {
+  for (const { port, heard, up } of folder.state.neighbours) {
     if (tokens.has(port)) links.set(port, { heard, watch: watchLink(up) });
   }
-  const localDelay = createWorst();
+  const localDelay = createDecayingMax();
   let session: Session | undefined;
   let probed = new Set<number>();
   let timer: NodeJS.Timeout | undefined;
@@ -91,7 +91,7 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
   }
 
   function greetAll(nowMs: number): void {
-    for (const port of probed) if (!links.get(port)?.watch.isExcused(nowMs)) greet(port);
+    for (const port of probed) if (!links.get(port)?.watch.isHeldDown(nowMs)) greet(port);
     if (!hasCpuPort) sendLoopback(nowMs);
     if (!hasCpuPort && hellos.rounds === ROUNDS_TO_DOUBT_CPU_PORT) {
       const message = `no probe comes back through CPU port ${cpuPort}, so links cannot be found; start the switch with --cpu-port ${cpuPort}`;
@@ -118,7 +118,7 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
     for (const [port, { watch }] of links) {
       const isPingDue = isDue.all || (isDue.inUse && inUse.includes(port));
       const isInDoubt = watch.doubtAtMs() <= nowMs;
-      if (watch.isExcused(nowMs)) continue;
+      if (watch.isHeldDown(nowMs)) continue;
       for (let pings = isInDoubt ? HURRIED_PINGS : Number(isPingDue); pings > 0; pings--) {
         watch.sent(++sequence, nowMs, isPingDue && pings === 1);
         send("ping", port, sequence);
@@ -145,8 +145,8 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
     }
     if (isNew || heard !== tokens.get(port)) greet(port);
     const watch = links.get(port)?.watch;
-    if (stallMs > 0) watch?.excuse(nowMs + Math.min(stallMs, STALL_MS));
-    else watch?.endExcuse(nowMs);
+    if (stallMs > 0) watch?.holdDown(nowMs + Math.min(stallMs, STALL_MS));
+    else watch?.endHoldDown(nowMs);
   }
 
   function onEcho({ port, number }: Probe, nowMs: number): void {
@@ -186,15 +186,15 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
     else if (session) schedule(0);
   }
 
-  function excuseAll(): void {
-    for (const { watch } of links.values()) watch.excuse(performance.now());
+  function holdDownAll(): void {
+    for (const { watch } of links.values()) watch.holdDown(performance.now());
   }
 
   return {
     run(next, endpointPorts, linksInUse) {
       const ports = settings.ports.filter((port) => port !== cpuPort && !endpointPorts.includes(port));
       const isNews = next !== session || ports.some((port) => !probed.has(port));
-      if (next !== session) excuseAll();
+      if (next !== session) holdDownAll();
       [session, probed, inUse] = [next, new Set(ports), linksInUse];
       for (const port of [...links.keys()]) if (!probed.has(port) && links.delete(port)) changed();
       if (!isNews) return;
@@ -220,7 +220,7 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
         return await work();
       } finally {
         announce(false);
-        excuseAll();
+        holdDownAll();
       }
     },
     ports: () =>

@@ -1,7 +1,8 @@
 import { Code, ConnectError } from "@connectrpc/connect";
+import pMap from "p-map";
 import { digestOf } from "../../p4/program.ts";
 import type { Assignment } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
-import type { Blobs, DataFolder } from "../data-folder.ts";
+import type { DataFolder } from "../data-folder.ts";
 import { digestsOf } from "../stored-state.ts";
 import type { Controller } from "./client.ts";
 
@@ -15,30 +16,19 @@ export async function accept(
   folder: DataFolder,
   signal: AbortSignal,
 ): Promise<boolean> {
+  const blobs = new Map(folder.blobs);
+  async function fetchBlob(digest: string): Promise<void> {
+    const { content } = await controller.getBlob({ digest }, { signal, timeoutMs: FETCH_TIMEOUT_MS });
+    if (digestOf(content) !== digest) throw new ConnectError(`it sent other bytes for ${digest}`, Code.DataLoss);
+    blobs.set(digest, content);
+  }
   try {
-    await folder.save({ assignment }, await fetchBlobs(digestsOf(assignment), folder.blobs, controller, signal));
+    const missing = new Set(digestsOf(assignment).filter((digest) => !blobs.has(digest)));
+    await pMap(missing, fetchBlob, { concurrency: FETCHES_AT_ONCE });
+    await folder.save({ assignment }, blobs);
     return true;
   } catch (error) {
     if (error instanceof ConnectError && error.code === Code.NotFound) return false;
     throw error;
   }
-}
-
-async function fetchBlobs(
-  digests: string[],
-  stored: Blobs,
-  controller: Controller,
-  signal: AbortSignal,
-): Promise<Blobs> {
-  const blobs = new Map(stored);
-  const missing = new Set(digests.filter((digest) => !blobs.has(digest))).values();
-  async function fetchSome(): Promise<void> {
-    for (const digest of missing) {
-      const { content } = await controller.getBlob({ digest }, { signal, timeoutMs: FETCH_TIMEOUT_MS });
-      if (digestOf(content) !== digest) throw new ConnectError(`it sent other bytes for ${digest}`, Code.DataLoss);
-      blobs.set(digest, content);
-    }
-  }
-  await Promise.all(Array.from({ length: FETCHES_AT_ONCE }, fetchSome));
-  return blobs;
 }

@@ -3,14 +3,10 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import { messageOf } from "../../base/fleet-error.ts";
 import { LeaderResolver } from "../../client/leader-resolver.ts";
 import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
-import type { Alarm } from "../alarm.ts";
 import { backOff } from "../backoff.ts";
 import { Blocked } from "../blocked.ts";
-import type { DataFolder } from "../data-folder.ts";
 import type { Settings } from "../options.ts";
-import type { PipelineReconciler } from "../pipeline/reconciler.ts";
-import type { Prober } from "../probes/prober.ts";
-import type { Status } from "../status.ts";
+import type { Parts } from "../parts.ts";
 import { accept } from "./accept.ts";
 import { bearing, type Controller, dialController } from "./client.ts";
 import { fence } from "./fence.ts";
@@ -25,24 +21,11 @@ const ELECTION_RETRY_MS = 800;
 /** A stream that ends sooner does not count as a recovery. */
 const STEADY_MS = 5000;
 
-export interface Following {
-  settings: Settings;
-  folder: DataFolder;
-  reconciler: PipelineReconciler;
-  prober: Prober;
-  status: Status;
-  /** Rung when an Assignment has been stored. */
-  assigned: Alarm;
-}
-
 /** Joins the controller, takes its Assignments and queries, and reports to it, until `signal` aborts. */
-export async function followController(following: Following, signal: AbortSignal): Promise<void> {
-  const { settings, folder } = following;
-  const {
-    name,
-    log,
-    controller: { address, token },
-  } = settings;
+export async function followController(parts: Parts, signal: AbortSignal): Promise<void> {
+  const { settings, folder } = parts;
+  const { name, log } = settings;
+  const { address, token } = settings.controller;
   const { credential } = folder.state;
   const leaders = new LeaderResolver(settings.controller);
   let mustJoin = !folder.state.assignment;
@@ -64,13 +47,13 @@ export async function followController(following: Following, signal: AbortSignal
       if (mustJoin)
         await controller.join({ name, credential }, { headers: bearing(token), signal, timeoutMs: CALL_TIMEOUT_MS });
       mustJoin = false;
-      await follow(controller, following, signal, onOpen);
+      await follow(controller, parts, signal, onOpen);
     } catch (error) {
       if (signal.aborted) return;
-      const refusal = ConnectError.from(error);
-      const isUnknown = refusal.code === Code.Unauthenticated;
+      const failure = ConnectError.from(error);
+      const isUnknown = failure.code === Code.Unauthenticated;
       if (mustJoin || !isUnknown)
-        say("warn", `${complaint(refusal, settings)}. The switch keeps what it has, and the agent keeps trying`);
+        say("warn", `${complaint(failure, settings)}. The switch keeps what it has, and the agent keeps trying`);
       // Its own credential may be good though the join token is not, and the other way round.
       if (isUnknown) mustJoin = !mustJoin;
     } finally {
@@ -82,13 +65,8 @@ export async function followController(following: Following, signal: AbortSignal
 }
 
 /** One Follow stream and the reports that go with it. It always ends by rejecting. */
-async function follow(
-  controller: Controller,
-  following: Following,
-  stop: AbortSignal,
-  onOpen: () => void,
-): Promise<void> {
-  const { settings, folder, reconciler, status, assigned } = following;
+async function follow(controller: Controller, parts: Parts, stop: AbortSignal, onOpen: () => void): Promise<void> {
+  const { settings, folder, reconciler, status, assigned } = parts;
   const life = new AbortController();
   const { signal } = life;
   setMaxListeners(0, signal);
@@ -104,15 +82,15 @@ async function follow(
 
   async function take(assignment: Assignment): Promise<void> {
     unstored = undefined;
-    const refusal = settings.overwrite ? undefined : fence(folder.state.assignment, assignment);
-    if (refusal) return status.setRefusal(refusal);
+    const rejection = settings.overwrite ? undefined : fence(folder.state.assignment, assignment);
+    if (rejection) return status.setRejection(rejection);
     try {
       if (await accept(assignment, controller, folder, signal)) assigned.ring();
-      status.setRefusal(undefined);
+      status.setRejection(undefined);
     } catch (error) {
       if (!(error instanceof Blocked)) throw error;
       unstored = assignment;
-      status.setRefusal(error);
+      status.setRejection(error);
     }
   }
 
@@ -132,7 +110,7 @@ async function follow(
       else if (message.case === "query") void reply(message.value);
       else if (unstored) await take(unstored);
       if (!reporting) onOpen();
-      reporting ??= keepReporting(controller, following, signal).catch(end);
+      reporting ??= keepReporting(controller, parts, signal).catch(end);
       watch();
     }
     throw new ConnectError("it closed the stream", Code.Unavailable);

@@ -1,26 +1,20 @@
 import { availableParallelism, totalmem } from "node:os";
 import { hostUsage } from "../host-usage.ts";
-import type { Settings } from "../options.ts";
-import type { Prober } from "../probes/prober.ts";
-import type { Status } from "../status.ts";
+import type { Parts } from "../parts.ts";
 import type { Controller } from "./client.ts";
 
 const REPORT_MS = 2000;
 const TIMEOUT_MS = 10_000;
 
 /** Reports now, at each change and every two seconds, until `signal` aborts. It rejects if two reports in a row fail. */
-export async function keepReporting(
-  controller: Controller,
-  { settings, status, prober }: { settings: Settings; status: Status; prober: Prober },
-  signal: AbortSignal,
-): Promise<void> {
-  const { arch, mode, driverName, labels, slots, capacity } = settings;
+export async function keepReporting(controller: Controller, parts: Parts, signal: AbortSignal): Promise<void> {
+  const { settings, mode, status, prober } = parts;
+  const { arch, driverName, labels, slots, capacity } = settings;
   const description = {
     arch,
-    dedicated: mode === "dedicated",
+    ...mode.describe(settings),
     driver: driverName,
     switchAddress: settings.switch.address,
-    cpuPort: settings.mode === "shared" ? settings.cpuPort : 0,
     deviceId: settings.switch.deviceId,
     labels,
     capacity: { cpu: availableParallelism(), memory: totalmem(), slots, ...capacity },

@@ -1,5 +1,5 @@
+import { ecmpKey, legsByBucket } from "../../agent/fabric/ecmp.ts";
 import { idIn, ruleCells } from "../../agent/fabric/numbering.ts";
-import { legsByBucket, spreadKey } from "../../agent/fabric/spread.ts";
 import { FIRST_RULE_CELL, LOSSES, type Loss } from "../../p4/fabric/constants.ts";
 import { conditionOf } from "../../resources/conditions.ts";
 import { matchOf } from "../../resources/flow-match.ts";
@@ -21,9 +21,7 @@ export const lossIn = (cell: number): Loss | undefined => (cell < FIRST_RULE_CEL
 
 /** The replica that a bucket of the fabric's leads to. */
 export function replicaIn({ steering, numbering }: Fabric, group: number, bucket: number): string | undefined {
-  const rule = steering.rules.find(
-    (each) => each.legs.length > 1 && idIn(numbering.spreads, spreadKey(each)) === group,
-  );
+  const rule = steering.rules.find((each) => each.legs.length > 1 && idIn(numbering.spreads, ecmpKey(each)) === group);
   return rule && legsByBucket(rule.legs)[bucket]?.replica;
 }
 

@@ -41,7 +41,7 @@ const MAX_BYTES = 0xffff;
 
 const isIcmp = (protocol: number): boolean => protocol === ICMP || protocol === ICMPV6;
 
-/** Builds the frame that flags describe. A refusal names the flag. */
+/** Builds the frame that flags describe. An error names the flag. */
 export function describePacket(flags: PacketFlags): Described {
   try {
     if (flags.hex !== undefined) return fromHex(flags.hex);

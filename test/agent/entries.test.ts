@@ -140,7 +140,7 @@ describe.each(availableSwitchKinds())("entries on %s", (kind) => {
     rig.device.inject(1, udp(80));
     rig.device.inject(3, udp(81));
     expect(await rig.take(1)).toEqual([{ port: 4, frame: udp(81) }]);
-    await expect.poll(() => rig.tally("from-in")).toMatchObject({ packets: 0n, droppedPackets: 1n });
+    await expect.poll(() => rig.ruleCounter("from-in")).toMatchObject({ packets: 0n, droppedPackets: 1n });
 
     const pushes = rig.relay.count("COMMIT");
     await rig.controller.assign(withWire(matcher(exacts(5))));
@@ -149,7 +149,7 @@ describe.each(availableSwitchKinds())("entries on %s", (kind) => {
   });
 
   test("a query shows entries and counters under the NF's own ids, and counters survive a relink", async () => {
-    const { controller, pass, tally } = await startRig(kind);
+    const { controller, pass, ruleCounter } = await startRig(kind);
     const residents = [resident("wall", 3, FIREWALL, denying(22)), resident("wire", 5, WIRE)];
     await controller.assign(chain(residents));
     await pass([udp(22), udp(22), udp(80)], 1);
@@ -172,7 +172,7 @@ describe.each(availableSwitchKinds())("entries on %s", (kind) => {
         data: { packetCount: 1n, byteCount: 60n },
       },
     ]);
-    expect(await tally("from-in")).toMatchObject({ packets: 3n });
+    expect(await ruleCounter("from-in")).toMatchObject({ packets: 3n });
     expect((await controller.ask("nobody")).error).toBe("the NF is not loaded on s1");
   });
 });

@@ -75,15 +75,15 @@ export async function startFakeController(keepaliveMs = KEEPALIVE_MS) {
   const keepalive = setInterval(() => events.emit("message", { case: undefined }), keepaliveMs).unref();
 
   /** Resolves with the latest report once it satisfies `holds`. */
-  function until(holds: (report: ReportRequest) => unknown): Promise<ReportRequest> {
+  function until(condition: (report: ReportRequest) => unknown): Promise<ReportRequest> {
     return new Promise((resolve, reject) => {
       const giveUp = setTimeout(() => {
         const latest = JSON.stringify(reports.at(-1), (_, value) => (typeof value === "bigint" ? `${value}` : value));
-        reject(new Error(`no report satisfied ${holds}; the last was ${latest}`));
+        reject(new Error(`no report satisfied ${condition}; the last was ${latest}`));
       }, 40_000).unref();
       const check = () => {
         const report = reports.at(-1);
-        if (!report || !holds(report)) return;
+        if (!report || !condition(report)) return;
         events.off("report", check);
         clearTimeout(giveUp);
         resolve(report);

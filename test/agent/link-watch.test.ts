@@ -60,10 +60,10 @@ test("a saturated link that is then cut still goes down", () => {
   ).toBeGreaterThan(10_000);
 });
 
-test("a stall is excused while the neighbour says that it is pushing, or while this host is slow too", () => {
+test("a stall is not taken for a cut while the neighbour says that it is pushing, or while this host is slow too", () => {
   const stalled = (nowMs: number) => (nowMs > 5000 && nowMs < 5600 ? 5601 - nowMs : 1);
   expect(downAt(stalled)).toBeDefined();
-  expect(downAt(stalled, (watch, nowMs) => nowMs === 4990 && watch.excuse(9990))).toBeUndefined();
+  expect(downAt(stalled, (watch, nowMs) => nowMs === 4990 && watch.holdDown(9990))).toBeUndefined();
   expect(downAt(stalled, undefined, 200)).toBeUndefined();
 });
 

@@ -113,14 +113,14 @@ describe.each(availableSwitchKinds())("pipelines on %s", (kind) => {
     await rig.startAgent();
     await rig.controller.until(({ residents }) => residents[1]?.loaded);
     await expectFiltering(rig);
-    expect(await rig.tally("from-wire")).toMatchObject({ packets: 1n });
+    expect(await rig.ruleCounter("from-wire")).toMatchObject({ packets: 1n });
     expect(pushes(rig)).toBe(1);
     await rig.controller.assign(chain([wall("another")]));
     await expectFiltering(rig);
   });
 
   test.each(["VERIFY_AND_SAVE", "Write", "COMMIT"])(
-    "a cut reply to %s is retried, and blamed on nobody",
+    "a cut reply to %s is retried, and quarantines nobody",
     async (call) => {
       const rig = await startRig(kind);
       await rig.controller.until(({ generation }) => generation === 1n);

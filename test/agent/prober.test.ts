@@ -17,7 +17,7 @@ function startProber() {
   const log = pino({ level: "silent" });
   const neighbours = [1, 2].map((port) => ({ port, heard: "", up: true }));
   const prober = createProber(
-    { mode: "shared", ports: [1, 2, 3], cpuPort: CPU_PORT, log } as unknown as Settings,
+    { ports: [1, 2, 3], cpuPort: CPU_PORT, log } as unknown as Settings,
     { state: { secret: "secret", neighbours }, save: async () => {} } as unknown as DataFolder,
     createStatus(log),
   );

@@ -40,7 +40,7 @@ export async function prepareRig(kind: SwitchKind) {
       for (const frame of frames) device.inject(1, frame);
       return take(count);
     },
-    tally: async (uid: string) => (await site.controller.ask()).rules.find((rule) => rule.uid === uid),
+    ruleCounter: async (uid: string) => (await site.controller.ask()).rules.find((rule) => rule.uid === uid),
     losses: async (uid: string) => (await site.controller.ask()).losses.find((each) => each.uid === uid)?.packets,
     /** Someone else's client of the switch. */
     async intrude(electionId = 1n << 64n) {

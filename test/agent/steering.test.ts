@@ -21,7 +21,7 @@ import { isBlockedBy, startRig } from "./rig.ts";
 
 describe.each(availableSwitchKinds())("steering on %s", (kind) => {
   test("a chain of two NFs delivers what the firewall allows, unchanged, and counts it without the shim", async () => {
-    const { controller, pass, tally } = await startRig(kind);
+    const { controller, pass, ruleCounter } = await startRig(kind);
     const report = await controller.assign(
       chain([resident("wall", 1, FIREWALL, denying(22)), resident("wire", 2, WIRE)]),
     );
@@ -30,12 +30,12 @@ describe.each(availableSwitchKinds())("steering on %s", (kind) => {
       { uid: "wire", loaded: true, error: "" },
     ]);
     expect(await pass([udp(22), udp(80)], 1)).toEqual([{ port: 2, frame: udp(80) }]);
-    expect(await tally("from-in")).toMatchObject({ packets: 2n, bytes: 120n });
-    expect(await tally("from-wire")).toMatchObject({ packets: 1n, bytes: 60n });
+    expect(await ruleCounter("from-in")).toMatchObject({ packets: 2n, bytes: 120n });
+    expect(await ruleCounter("from-wire")).toMatchObject({ packets: 1n, bytes: 60n });
   });
 
   test("rules split a port's traffic by header, the highest priority wins, and a rule with no leg counts its drops", async () => {
-    const { controller, pass, tally, losses, device } = await startRig(kind);
+    const { controller, pass, ruleCounter, losses, device } = await startRig(kind);
     const plan = chain([resident("wire", 1, WIRE)]);
     const web = { ...rule("web", [1, 2], deliver(3)), priority: 5, match: toPort(80) };
     const ssh = { ...rule("ssh", [1, 2]), priority: 5, match: toPort(22) };
@@ -46,7 +46,7 @@ describe.each(availableSwitchKinds())("steering on %s", (kind) => {
       [2, 53],
       [3, 80],
     ]);
-    await expect.poll(() => tally("ssh")).toMatchObject({ packets: 0n, droppedPackets: 1n, droppedBytes: 60n });
+    await expect.poll(() => ruleCounter("ssh")).toMatchObject({ packets: 0n, droppedPackets: 1n, droppedBytes: 60n });
     await expect.poll(() => losses("")).toMatchObject({ noRule: 1n });
   });
 
@@ -111,14 +111,14 @@ describe.each(availableSwitchKinds())("steering on %s", (kind) => {
       .toContainEqual(expect.objectContaining({ uid: "from-in", droppedPackets: 1n }));
   });
 
-  test("a new rule's tally starts at zero", async () => {
-    const { controller, pass, tally } = await startRig(kind);
+  test("a new rule's counter starts at zero", async () => {
+    const { controller, pass, ruleCounter } = await startRig(kind);
     await controller.assign({ endpointPorts: [1, 2], rules: [rule("first", [0, 1], deliver(2))] });
     await pass([udp(80)]);
     await controller.assign({ endpointPorts: [1, 2], rules: [rule("second", [0, 1], deliver(2))] });
     await pass([udp(80), udp(80)]);
-    expect(await tally("second")).toMatchObject({ packets: 2n });
-    expect(await tally("first")).toBeUndefined();
+    expect(await ruleCounter("second")).toMatchObject({ packets: 2n });
+    expect(await ruleCounter("first")).toBeUndefined();
   });
 
   test("more rules than the fabric holds are reported, and not acknowledged", async () => {
@@ -158,6 +158,6 @@ describe.each(availableSwitchKinds())("steering on %s", (kind) => {
       const left = await rig.pass([hex(`03 01 ${"00".repeat(30)}`)], 3);
       expect(left.map(({ port }) => port).sort()).toEqual([2, 3, 4]);
     }
-    for (const port of [2, 3, 4]) expect(await rig.tally(`out-${port}`)).toMatchObject({ packets: 3n });
+    for (const port of [2, 3, 4]) expect(await rig.ruleCounter(`out-${port}`)).toMatchObject({ packets: 3n });
   });
 });

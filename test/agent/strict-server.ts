@@ -37,8 +37,8 @@ export async function startStrictServer(credentials = ServerCredentials.createIn
   let saved: ForwardingPipelineConfig | undefined;
   const numberOf = (id) => ((id?.high ?? 0n) << 64n) | (id?.low ?? 0n);
 
-  function demand(holds: unknown, code: status, details: string): void {
-    if (!holds) throw { code, details };
+  function demand(condition: unknown, code: status, details: string): void {
+    if (!condition) throw { code, details };
   }
   const needDevice = ({ deviceId }) => demand(deviceId === DEVICE_ID, status.NOT_FOUND, "no such device");
   const needPipeline = () => demand(state.committed, status.FAILED_PRECONDITION, "no pipeline");

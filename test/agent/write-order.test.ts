@@ -2,7 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { allocate } from "../../agent/fabric/numbering.ts";
-import { restrictTo, spreadKeys, steeringEntries } from "../../agent/fabric/steering.ts";
+import { ecmpKeys, restrictTo, steeringEntries } from "../../agent/fabric/steering.ts";
 import { FABRIC_SECTION } from "../../agent/fabric/vocabulary.ts";
 import { diff } from "../../agent/tables/diff.ts";
 import { indexItems, itemOf } from "../../agent/tables/items.ts";
@@ -22,7 +22,7 @@ function itemsOf(plan: Plan) {
     steering.rules.map(({ uid }) => uid),
     100,
   );
-  const numbering = { tallies, spreads: allocate(NONE, spreadKeys(steering), 100), replication: NONE };
+  const numbering = { tallies, spreads: allocate(NONE, ecmpKeys(steering), 100), replication: NONE };
   return indexItems(steeringEntries(steering, numbering, 510).map((entity) => itemOf(entity)));
 }
 

@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import type { Session } from "../../agent/p4runtime/session.ts";
-import { sectionOf } from "../../agent/pipeline/layout.ts";
+import { DEDICATED } from "../../agent/pipeline/dedicated.ts";
 import { readLive } from "../../agent/tables/counters.ts";
 import type { ResolvedTable } from "../../bmv2/json/program.ts";
 import { loadPipeline } from "../../bmv2/switch/p4runtime/pipeline.ts";
@@ -36,7 +36,7 @@ export function changeFor({ entity }: Entity): Update_Type {
 /** A program's counters, when it has a switch to itself. */
 export async function countsAlone(session: Pick<Session, "read">, { p4info }: Program): Promise<string[]> {
   if (p4info.counters.length + p4info.directCounters.length === 0) return [];
-  return countsOf(await readLive(session as Session, sectionOf(0, p4info, { mode: "dedicated" }), 0), p4info);
+  return countsOf(await readLive(session as Session, DEDICATED.sectionOf(0, p4info), 0), p4info);
 }
 
 /** Runs a trial in this process. It tells a real switch's runs how many frames to wait for. */

@@ -1,8 +1,7 @@
 import { pino } from "pino";
 import { expect, test } from "vitest";
-import { createCounterReader } from "../../agent/monitoring/read-counters.ts";
-import { counterMetrics } from "../../controller/server/monitoring/counter-metrics.ts";
-import { readCounters } from "../../controller/server/monitoring/read-counters.ts";
+import { createCounterReader } from "../../agent/monitoring/scrape.ts";
+import { counterMetrics, readCounters } from "../../controller/server/monitoring/counter-metrics.ts";
 import { Rig } from "../controller/workloads/rig.ts";
 
 const never = () => new Promise(() => {});
@@ -41,7 +40,7 @@ test("an NF with many entries gets series for 500, and the rest are counted", as
   }));
   const functions = new Map([[{ metadata: { namespace: "default", name: "big" } }, { entries, counters: [] }]]);
   const text = await counterMetrics(new Rig().fleet, [
-    { target: "s1", residents: [], functions, isWhole: true },
+    { target: "s1", residents: new Map(), functions, isWhole: true },
   ]).metrics();
   expect(text.match(/^p4fleet_nf_entry_packets_total/gm)).toHaveLength(500);
   expect(text).toContain('p4fleet_nf_omitted_counters{namespace="default",nf="big",target="s1"} 20');

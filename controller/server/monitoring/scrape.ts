@@ -1,12 +1,9 @@
 import { collectDefaultMetrics, Registry } from "prom-client";
+import { READ_TIMEOUT_MS } from "../../../metrics/read-counters.ts";
 import type { Reply } from "../http/handler.ts";
-import { counterMetrics } from "./counter-metrics.ts";
-import { type Reading, readCounters } from "./read-counters.ts";
+import { counterMetrics, readCounters, type TargetReading } from "./counter-metrics.ts";
 import type { Sources } from "./sources.ts";
 import { stateMetrics } from "./state-metrics.ts";
-
-/** Well within Prometheus's default timeout of 10 s. */
-const PATIENCE_MS = 3000;
 
 let processMetrics: Registry | undefined;
 
@@ -18,9 +15,9 @@ export function createScraper(sources: Sources): (withCounters: boolean) => Prom
     collectDefaultMetrics({ register: processMetrics });
   }
   const own = processMetrics;
-  let reading: Promise<Reading[]> | undefined;
-  const read = (): Promise<Reading[]> => {
-    reading ??= readCounters(sources, AbortSignal.timeout(PATIENCE_MS)).finally(() => {
+  let reading: Promise<TargetReading[]> | undefined;
+  const read = (): Promise<TargetReading[]> => {
+    reading ??= readCounters(sources, AbortSignal.timeout(READ_TIMEOUT_MS)).finally(() => {
       reading = undefined;
     });
     return reading;

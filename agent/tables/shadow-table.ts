@@ -2,9 +2,8 @@ import type { Session } from "../p4runtime/session.ts";
 import type { Refusal } from "../p4runtime/write.ts";
 import { type Change, diff } from "./diff.ts";
 import { type Item, type Items, indexItems, itemOf } from "./items.ts";
-import { isProgramDefault } from "./program-default.ts";
 import { readSettable } from "./read-section.ts";
-import type { Section } from "./section.ts";
+import { isProgramDefault, type Section } from "./section.ts";
 
 export interface Outcome {
   readonly refusals: readonly Refusal<Change>[];
@@ -13,22 +12,22 @@ export interface Outcome {
 }
 
 /** What one section of the switch holds, kept in memory so that a change costs no read. */
-export interface Mirror {
+export interface ShadowTable {
   readonly section: Section;
   size(): number;
   /** What the last sync that ended was given. */
   lastWanted(): Items | undefined;
-  /** Replaces the mirror with what the switch says. It must follow any call that rejected. */
+  /** Replaces the shadow table with what the switch says. Call it after any call that rejected. */
   reread(session: Session): Promise<void>;
   /** Writes the difference. Given the very same `wanted` again, it does nothing until the next reread. */
   sync(session: Session, wanted: Items): Promise<Outcome>;
 }
 
 /**
- * The mirror of an empty section. With `isInSync`, the switch is expected to hold the first `wanted`
+ * The shadow table of an empty section. With `isInSync`, the switch is expected to hold the first `wanted`
  * already, so that every difference is a repair.
  */
-export function createMirror(section: Section, isInSync: boolean): Mirror {
+export function createShadowTable(section: Section, isInSync: boolean): ShadowTable {
   let held = new Map<string, Item>();
   let lastWanted: Items | undefined;
   let settled: Outcome | undefined;
@@ -48,7 +47,10 @@ export function createMirror(section: Section, isInSync: boolean): Mirror {
     return refusals;
   }
 
-  /** A default entry that may be the program's own is reset once, in case a config set it. After that it is taken for that. */
+  /**
+   * Whether a client set an entry that was read. If the P4Info does not name the program's default action, a default
+   * entry counts as set until the first sync has reset it, and from then on only if the agent wrote it.
+   */
   function isSet({ entity, identity }: Item): boolean {
     const isOwn = isProgramDefault(entity, section);
     return isOwn === undefined ? !lastWanted || held.has(identity) : !isOwn;

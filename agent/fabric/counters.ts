@@ -5,15 +5,15 @@ import type { LossesSchema, Rule, RuleTallySchema } from "../../proto/gen/p4flee
 import type { Session } from "../p4runtime/session.ts";
 import { bytesLess, hasCounted } from "../tables/counters.ts";
 import { type Allocation, idIn, ruleCells } from "./numbering.ts";
-import { TALLY_ID } from "./vocabulary.ts";
+import { COUNTER_ID } from "./vocabulary.ts";
 
 const ZERO = create(CounterDataSchema);
 
 /** Counts by cell. One that is missing is zero. */
-export type Tally = ReadonlyMap<number, CounterData>;
+export type CellCounts = ReadonlyMap<number, CounterData>;
 
 export function cellEntity(cell: number, data?: CounterData): Entity {
-  const value = { counterId: TALLY_ID, index: { index: BigInt(cell) }, data };
+  const value = { counterId: COUNTER_ID, index: { index: BigInt(cell) }, data };
   return create(EntitySchema, { entity: { case: "counterEntry", value } });
 }
 
@@ -24,31 +24,35 @@ export function freshCells(previous: Allocation, next: Allocation): Entity[] {
     .flatMap((uid) => Object.values(ruleCells(next, uid)).map((cell) => cellEntity(cell, ZERO)));
 }
 
-/** Reads the cells of every rule, and the losses of the fabric and of `slots`. The whole counter would take far longer. */
-export async function readTally(session: Session, tallies: Allocation, slots: number[]): Promise<Tally> {
+/** Reads the cells of every rule, and the losses of the fabric and of `residents`. Reading every cell would take far longer. */
+export async function readFabricCounters(
+  session: Session,
+  pairs: Allocation,
+  residents: { slot: number }[],
+): Promise<CellCounts> {
   const cells = [
-    ...[FABRIC_SLOT, ...slots].flatMap((slot) => LOSSES.map((loss) => lossCell(slot, loss))),
-    ...Object.keys(tallies.ids).flatMap((uid) => Object.values(ruleCells(tallies, uid))),
+    ...[{ slot: FABRIC_SLOT }, ...residents].flatMap(({ slot }) => LOSSES.map((loss) => lossCell(slot, loss))),
+    ...Object.keys(pairs.ids).flatMap((uid) => Object.values(ruleCells(pairs, uid))),
   ];
-  const tally = new Map<number, CounterData>();
+  const counts = new Map<number, CounterData>();
   for (const { entity } of await session.read(cells.map((cell) => cellEntity(cell)))) {
     if (entity.case !== "counterEntry" || !entity.value.data || !hasCounted(entity.value.data)) continue;
-    tally.set(Number(entity.value.index?.index ?? 0), entity.value.data);
+    counts.set(Number(entity.value.index?.index ?? 0), entity.value.data);
   }
-  return tally;
+  return counts;
 }
 
-export function ruleTallies(
-  tally: Tally,
-  tallies: Allocation,
+export function ruleCounters(
+  counts: CellCounts,
+  pairs: Allocation,
   rules: Rule[],
 ): MessageInitShape<typeof RuleTallySchema>[] {
   const counted = new Map(
-    rules.filter(({ uid }) => idIn(tallies, uid) !== undefined).map(({ uid, slot }) => [uid, slot]),
+    rules.filter(({ uid }) => idIn(pairs, uid) !== undefined).map(({ uid, slot }) => [uid, slot]),
   );
   return [...counted].map(([uid, slot]) => {
-    const cells = ruleCells(tallies, uid);
-    const [forwarded, dropped] = [tally.get(cells.forwarded) ?? ZERO, tally.get(cells.dropped) ?? ZERO];
+    const cells = ruleCells(pairs, uid);
+    const [forwarded, dropped] = [counts.get(cells.forwarded) ?? ZERO, counts.get(cells.dropped) ?? ZERO];
     // A frame from an Endpoint is counted before it gets its shim.
     const overheadBytes = slot === FABRIC_SLOT ? 0 : SHIM_BYTES;
     return {
@@ -62,11 +66,11 @@ export function ruleTallies(
 }
 
 export function lossesOf(
-  tally: Tally,
+  counts: CellCounts,
   residents: { uid: string; slot: number }[],
 ): MessageInitShape<typeof LossesSchema>[] {
   return [{ uid: "", slot: FABRIC_SLOT }, ...residents].map(({ uid, slot }) => ({
     uid,
-    packets: Object.fromEntries(LOSSES.map((loss) => [loss, tally.get(lossCell(slot, loss))?.packetCount ?? 0n])),
+    packets: Object.fromEntries(LOSSES.map((loss) => [loss, counts.get(lossCell(slot, loss))?.packetCount ?? 0n])),
   }));
 }

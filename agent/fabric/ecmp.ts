@@ -20,8 +20,8 @@ export function legsByBucket(legs: readonly Leg[]): Leg[] {
   });
 }
 
-/** Names a rule's buckets by their content. New legs get new buckets, and the rule flips to them in one write. */
-export function spreadKey({ uid, legs }: Rule): string {
+/** Names a rule's ECMP group by its legs. New legs get a new group, and the rule flips to it in one write. */
+export function ecmpKey({ uid, legs }: Rule): string {
   const hash = createHash("sha256");
   for (const leg of legs) hash.update(toBinary(LegSchema, leg));
   return `${uid} ${hash.digest("base64url").slice(0, 16)}`;

@@ -1,0 +1,45 @@
+import { create } from "@bufbuild/protobuf";
+import { P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
+import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { REPLICATION } from "../tables/read-section.ts";
+import { createSection } from "../tables/section.ts";
+import type { Mode } from "./contracts.ts";
+
+/** A Dedicated target runs one resident's pipeline whole, under the program's own ids. It has no fabric. */
+export const DEDICATED: Mode = {
+  cookieSeed: "dedicated",
+  fabric: createSection(create(P4InfoSchema), (id) => id),
+  overheadBytes: 0,
+  // Nothing but unloading a program keeps traffic from it.
+  loadsWithBadEntries: false,
+  afterRefusedPush: "the pipeline from before is not restored, since its NF has left",
+  describe: () => ({ dedicated: true, cpuPort: 0 }),
+  // Only a fabric can send and echo probes.
+  createProber: () => ({ run() {}, halt() {}, receive() {}, pushing: (work) => work(), ports: () => [] }),
+  sectionOf: (_slot, p4info) => createSection(p4info, (id) => id, { replicates: true }),
+  slotError: (_slot, [occupant]) => occupant && `its slot is taken by ${occupant.name}`,
+  admit: (program, driver) => driver.pack(program),
+  needsPush(state, wanted, driver) {
+    if (wanted.residents.length === 0 && (state.kind === "empty" || !driver.idle)) return false;
+    return state.kind !== "running" || state.pipeline.record.cookie !== wanted.cookie;
+  },
+  build({ nfs, settings }) {
+    const program = nfs.find((nf) => nf.program)?.program ?? settings.driver.idle?.();
+    if (!program) throw new Error("there is no program to push");
+    return program;
+  },
+  // The resident keeps its own ids, so multicast groups that outlived the push would double its copies.
+  async beforePush({ session, settings }) {
+    // A read crashes BMv2 if it has no pipeline.
+    if (!settings.driver.leaksReplication || (await session.cookie()) === undefined) return;
+    const entities = await session.read(REPLICATION);
+    await session.write(entities.map((entity) => ({ type: Update_Type.DELETE, entity })));
+  },
+  steer: async () => ({ quarantines: [] }),
+  afterVacate({ settings: { driver, driverName, name }, notify }) {
+    const message = `the ${driverName} driver cannot unload a program, so the last one stays on ${name} with empty tables, and may still forward`;
+    if (!driver.idle) notify({ uid: "", warning: true, reason: "ProgramStays", message });
+  },
+  countersToCarry: async () => [],
+  countersToReport: async () => ({}),
+};

@@ -1,0 +1,97 @@
+import { invalid, messageOf } from "../../base/fleet-error.ts";
+import { validatePipeline } from "../../bmv2/json/validate.ts";
+import { link } from "../../bmv2/link/link.ts";
+import { linkObstacles } from "../../bmv2/link/obstacles.ts";
+import { readOnce } from "../../bmv2/link/read-once.ts";
+import { MAX_SLOTS, SHIM_BYTES } from "../../p4/fabric/constants.ts";
+import { linkedIds } from "../../p4/fabric/merge-p4info.ts";
+import type { Program } from "../../p4/program.ts";
+import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { cellEntity, freshCells, lossesOf, readFabricCounters, ruleCounters } from "../fabric/counters.ts";
+import { deriveFabric } from "../fabric/derive.ts";
+import { FABRIC_DIGEST, FABRIC_SECTION } from "../fabric/vocabulary.ts";
+import { createProber } from "../probes/prober.ts";
+import { createSection } from "../tables/section.ts";
+import type { Mode, Nf, Quarantine } from "./contracts.ts";
+import { explain, sync } from "./fill.ts";
+import { hasResident } from "./pipeline.ts";
+
+/** A Shared target runs its residents linked into one pipeline with the fabric, which steers packets between them. */
+export const SHARED: Mode = {
+  cookieSeed: FABRIC_DIGEST,
+  fabric: FABRIC_SECTION,
+  overheadBytes: SHIM_BYTES,
+  // Mending the entries then needs no relink.
+  loadsWithBadEntries: true,
+  afterRefusedPush: "the pipeline from before keeps forwarding",
+  describe: ({ cpuPort }) => ({ dedicated: false, cpuPort }),
+  createProber,
+  sectionOf: (slot, p4info) => createSection(p4info, linkedIds(p4info, slot)),
+  slotError(slot, earlier) {
+    const occupant = earlier.find((other) => other.slot === slot);
+    if (occupant) return `its slot is taken by ${occupant.name}`;
+    return slot < 1 || slot > MAX_SLOTS ? `there is no slot ${slot}` : undefined;
+  },
+  admit(program) {
+    const json = readOnce(program.deviceConfig);
+    validatePipeline(json, program.p4info);
+    const obstacles = linkObstacles(json);
+    if (obstacles.length === 0) return program;
+    throw invalid(`it cannot share a switch: ${obstacles.join("; ")}; use a Dedicated target`);
+  },
+  // A resident that leaves needs no push, since the fabric cuts it off.
+  needsPush: (state, wanted) =>
+    state.kind !== "running" || !wanted.residents.every((each) => hasResident(state.pipeline.record, each)),
+  build({ nfs }, newcomers) {
+    try {
+      return linkAll(nfs);
+    } catch (error) {
+      // If the newcomers fail only together, the last one to come is quarantined first.
+      const culprit = newcomers.find(failsAlone) ?? newcomers.at(-1);
+      if (!culprit) throw error;
+      return { resident: culprit.resident, part: "program", error: `it cannot be linked: ${messageOf(error)}` };
+    }
+  },
+  async steer(context, { fabric, record }, serving) {
+    const { folder, session, steering, settings } = context;
+    const old = folder.state.numbering;
+    const { numbering, items, owners } = deriveFabric(steering, serving, old, record.serial, settings.cpuPort);
+    if (numbering !== old) {
+      // A cell is zeroed before its number is stored, and stored before the switch uses it, so a crash mixes none up.
+      const zeroed = freshCells(old.tallies, numbering.tallies);
+      await session.write(zeroed.map((entity) => ({ type: Update_Type.MODIFY, entity })));
+      await folder.save({ numbering });
+    }
+    const refusals = await sync(context, fabric, items, "");
+    const quarantines = refusals.flatMap(({ update, reason }): Quarantine[] => {
+      const owner = owners.get(update.entity);
+      if (!owner) return [];
+      const error = `switch ${session.address} refused ${owner.replication.kind} ${owner.replication.id}: ${reason}`;
+      return [{ resident: owner.resident, part: "entries", error }];
+    });
+    const own = refusals.filter(({ update }) => !owners.has(update.entity));
+    return { quarantines, fabricError: own.length > 0 ? explain(context, fabric.section, own) : undefined };
+  },
+  async countersToCarry({ session, folder }, staying) {
+    const counts = await readFabricCounters(session, folder.state.numbering.tallies, staying);
+    return [...counts].map(([cell, data]) => cellEntity(cell, data));
+  },
+  async countersToReport({ session, folder, steering }, loaded) {
+    const pairs = folder.state.numbering.tallies;
+    const counts = await readFabricCounters(session, pairs, loaded);
+    return { rules: ruleCounters(counts, pairs, steering.rules), losses: lossesOf(counts, loaded) };
+  },
+};
+
+export function linkAll(nfs: readonly Nf[]): Program {
+  return link(new Map(nfs.flatMap(({ resident, program }) => (program ? [[resident.slot, program]] : []))));
+}
+
+function failsAlone(nf: Nf): boolean {
+  try {
+    linkAll([nf]);
+    return false;
+  } catch {
+    return true;
+  }
+}
