@@ -15,14 +15,14 @@ const SMALL: Record<string, Shape> = {
   "10 on 40": { targets: 40, functions: 10 },
   "10 on 40, tree graph": { targets: 40, functions: 10, graph: "tree" },
   "10 on 40, 2 hops a link": { targets: 40, functions: 10, maxHops: 2 },
-  "10 on 40, cables 90% full": { targets: 40, functions: 10, headroom: 0.1 },
+  "10 on 40, links 90% full": { targets: 40, functions: 10, headroom: 0.1 },
   "4 x 2 replicas on 16": { targets: 16, functions: 4, replicas: 2 },
 };
 
 const LARGE: Record<string, Shape> = {
   "24 on 250": { targets: 250, functions: 24 },
   "24 on 250, tree graph": { targets: 250, functions: 24, graph: "tree" },
-  "24 on 250, cables 88% full": { targets: 250, functions: 24, headroom: 0.12 },
+  "24 on 250, links 88% full": { targets: 250, functions: 24, headroom: 0.12 },
   "8 x 3 replicas on 250": { targets: 250, functions: 8, replicas: 3 },
 };
 

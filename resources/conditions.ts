@@ -16,10 +16,10 @@ export interface Conditioned {
   readonly status: { readonly conditions: readonly Condition[] };
 }
 
-/** Whether something holds, and if not, why. */
+/** Whether a condition is true, and if not, why. */
 export type Verdict = Pick<Condition, "status" | "reason" | "message">;
 
-export const HOLDS: Verdict = { status: "True" };
+export const MET: Verdict = { status: "True" };
 export const fails = (reason: string, message: string): Verdict => ({ status: "False", reason, message });
 
 export function conditionOf({ status }: Conditioned, type: string): Condition | undefined {

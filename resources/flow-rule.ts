@@ -41,7 +41,7 @@ export interface AttachmentPoint {
   readonly uid: string;
 }
 
-/** One cable of a path: out of port `out` of the target before, and into port `in` of `to`. */
+/** One link of a path: out of port `out` of the target before, and into port `in` of `to`. */
 export interface Hop {
   readonly out: number;
   readonly to: string;
@@ -50,12 +50,12 @@ export interface Hop {
 
 export interface Path {
   readonly to: AttachmentPoint;
-  /** NSH's service path id. 0 when no cable is crossed. */
+  /** NSH's service path id. 0 when no link is crossed. */
   readonly path: number;
   readonly crossings: readonly Hop[];
 }
 
-/** The ways from one replica of a rule's source. With none, its packets are dropped and counted. */
+/** The paths from one replica of a rule's source. With none, its packets are dropped and counted. */
 export interface Branch {
   readonly from: AttachmentPoint;
   readonly legs: readonly Path[];
@@ -74,9 +74,9 @@ export interface FlowRuleStatus {
   readonly expiresAt?: string | undefined;
   /** The route that classifies packets. */
   readonly route?: Route | undefined;
-  /** Legs that switches hold ready for the next route, or keep for packets of the last one. */
+  /** Paths that switches have ready for the next route, or keep for packets of the last one. */
   readonly spareLegs?: readonly Branch[] | undefined;
-  /** When the spare legs may go. Set once nothing is sent on them any more. */
+  /** When the spare paths may go. Set once nothing is sent on them any more. */
   readonly spareUntil?: string | undefined;
   /** Ready: the switches carry out the spec. */
   readonly conditions: readonly Condition[];
@@ -91,7 +91,7 @@ export const flowRule: Kind<FlowRule> = {
   status: { phase: "Pending", conditions: [] },
 };
 
-/** All that switches hold of a rule. */
+/** The branches that switches have of a rule: its route's and the spares. */
 export function branchesOf({ route, spareLegs = [] }: FlowRuleStatus): Branch[] {
   return [...(route?.branches ?? []), ...spareLegs];
 }

@@ -76,7 +76,7 @@ export interface LeaseStatus {
   /** The spec's times, as they were resolved at admission. */
   readonly times?: Readonly<Record<LeaseEvent, string>> | undefined;
   readonly allocations: readonly Allocation[];
-  /** The end of which the holder has been warned. */
+  /** The end of which the lease's tenant has been warned. */
   readonly warnedOf?: string | undefined;
   /** Ready is False while a reserved target is out of use and none can replace it. An ended lease has none. */
   readonly conditions: readonly Condition[];
@@ -91,7 +91,7 @@ export const lease: Kind<Lease> = {
   status: { phase: "Pending", allocations: [], conditions: [] },
 };
 
-/** In ms since 1970. The end is not included. */
+/** A span of time, in ms since 1970. The end is not included. */
 export type Times = Readonly<Record<LeaseEvent, number>>;
 
 /** A lease that is still being admitted has no time at all. */

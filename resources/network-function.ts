@@ -81,3 +81,7 @@ export const networkFunction: Kind<NetworkFunction> = {
 export function isRunning({ status: { phase, placement, loaded } }: NetworkFunction): boolean {
   return phase === "Running" && placement?.target === loaded?.target && placement?.slot === loaded?.slot;
 }
+
+/** The highest priority among some NFs. With none it is -Infinity, which is below every quota. */
+export const highestPriority = (specs: readonly NetworkFunctionSpec[]): number =>
+  Math.max(...specs.map(({ priority = 0 }) => priority));

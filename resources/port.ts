@@ -3,7 +3,7 @@ import { invalid } from "../base/fleet-error.ts";
 import { checked } from "./checked.ts";
 import { NAME_PATTERN } from "./resource.ts";
 
-/** Where a cable or a host plugs in. */
+/** A physical port of a switch. */
 export interface SwitchPort {
   readonly target: string;
   readonly port: number;

@@ -15,7 +15,7 @@ const spec = z.strictObject({
     memory: limit,
     /** The highest that an NF or a graph's function may have. It is a ceiling, and nothing adds up to it. */
     priority: z.int().optional(),
-    /** Over the links of graphs, each counted once, however many cables it crosses. Its use is given in Mbps. */
+    /** The sum over graphs' links, each counted once, however long its path. Its use is given in Mbps. */
     bandwidth: bandwidth.optional(),
     /** The FlowRules that users wrote, and the links of graphs. */
     flowRules: limit,

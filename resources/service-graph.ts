@@ -4,7 +4,7 @@ import { checked } from "./checked.ts";
 import type { Condition } from "./conditions.ts";
 import { matchFields, testsOf } from "./flow-match.ts";
 import type { Kind } from "./kind.ts";
-import { networkFunctionSpec } from "./network-function.ts";
+import { highestPriority, networkFunctionSpec } from "./network-function.ts";
 import { namedPort } from "./port.ts";
 import { bandwidth, latency } from "./quantity.ts";
 import { labels, name, type Resource } from "./resource.ts";
@@ -47,7 +47,7 @@ const spec = checked(
 );
 export type ServiceGraphSpec = z.infer<typeof spec>;
 
-/** The way that one link takes between one pair of its ends. */
+/** The path that one link takes between one pair of its ends. */
 export interface GraphPath {
   /** An index into `links`. */
   readonly link: number;
@@ -87,9 +87,9 @@ export const serviceGraph: Kind<ServiceGraph> = {
   status: { phase: "Pending", paths: [], conditions: [] },
 };
 
-/** On a graph's FlowRule: the index of its link, and `back` if it is for the way back. */
+/** On a graph's FlowRule: the index of its link, and `back` if it is for the reverse direction. */
 export const LINK_ANNOTATION = "p4fleet/link";
-export const WAY_ANNOTATION = "p4fleet/way";
+export const DIRECTION_ANNOTATION = "p4fleet/way";
 
 /** A graph's links, whether they are written out or as a chain. */
 export function linksOf({ links, chain = [] }: ServiceGraphSpec): GraphLink[] {
@@ -110,8 +110,8 @@ export const deploymentName = (graph: ServiceGraph, name: string): string => `${
 
 /** A graph takes its turn with the highest priority among its functions. */
 export function priorityOf({ spec }: ServiceGraph): number {
-  const priorities = Object.values(spec.functions).map(({ priority = 0 }) => priority);
-  return priorities.length > 0 ? Math.max(...priorities) : 0;
+  const functions = Object.values(spec.functions);
+  return functions.length > 0 ? highestPriority(functions) : 0;
 }
 
 /** The condition of a graph whose links all have their paths. */

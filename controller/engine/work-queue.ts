@@ -10,7 +10,7 @@ const MAX_RUNS = 1000;
 /** One reconciler's work on one resource. It is a class so that the many jobs share one `wake`. */
 class Job implements Reader {
   topics: string[] = [];
-  /** As it is now. Undefined once it is gone. */
+  /** The resource as it is now. Undefined once it is gone. */
   resource: AnyResource | undefined;
 
   constructor(
@@ -32,7 +32,7 @@ export interface WorkQueueHooks {
 
 /** Runs each reconciler on each resource of its kind, and again when that, or what it read, has changed. */
 export class WorkQueue {
-  /** By the key of their resource. */
+  /** The jobs, by the key of their resource. */
   readonly #jobs = new Map<string, Job[]>();
   readonly #due = new Set<Job>();
 
@@ -65,7 +65,7 @@ export class WorkQueue {
         if (count > MAX_RUNS) throw new Error("a reconciler does not settle");
         this.#run(job);
       } catch (error) {
-        // Undoing its writes wakes it, and it would only fail again.
+        // Undoing a failed job's writes wakes the job, which would only fail again.
         this.fleet.memos.refresh();
         this.#due.delete(job);
         this.hooks.onError(error, job.reference);

@@ -1,10 +1,11 @@
+import { groupBy } from "../../base/group-by.ts";
 import type { FlowRule } from "../../resources/flow-rule.ts";
 import { parseNamedPort } from "../../resources/port.ts";
 import type { GraphPath } from "../../resources/service-graph.ts";
 import { defineIndex, derive, type Fleet } from "../state/fleet.ts";
 import type { Pair } from "../state/graph-members.ts";
 import { rulesOf } from "../state/graph-rules.ts";
-import { cables, type LiveLink, liveMode } from "../state/topology.ts";
+import { type LiveLink, liveLinks, liveMode } from "../state/topology.ts";
 
 /** Absorbs the rounding in sums of shares and of latencies. */
 const SLACK = 1e-6;
@@ -14,15 +15,8 @@ const graphsBooking = defineIndex("ServiceGraph", ({ status }) =>
 );
 
 export const liveLinksByName = derive(
-  (fleet): ReadonlyMap<string, LiveLink> => new Map(cables(fleet).map((link) => [link.name, link])),
+  (fleet): ReadonlyMap<string, LiveLink> => new Map(liveLinks(fleet).map((link) => [link.name, link])),
 );
-
-/** `Map.groupBy`, which Node 20 lacks. */
-export function groupBy<T, K>(items: readonly T[], keyOf: (item: T) => K): Map<K, T[]> {
-  const groups = new Map<K, T[]>(items.map((item) => [keyOf(item), []]));
-  for (const item of items) groups.get(keyOf(item))?.push(item);
-  return groups;
-}
 
 /** For each rule of a graph: its direction, and the paths that are booked for its link, by their first end. */
 const bookingsByRule = derive((fleet, namespace: string, name: string) => {
@@ -114,7 +108,7 @@ export function costOf(
       const leftMbps = path.oneWay ? left[Number(hop[0] !== link.a.target)] : Math.min(...left);
       if ((leftMbps ?? 0) < -SLACK) return undefined;
     }
-    if (latencyMs > (pair.maxLatencyMs ?? Number.POSITIVE_INFINITY) + SLACK) return undefined;
+    if (latencyMs > (pair.maxLatencyMs ?? Infinity) + SLACK) return undefined;
   }
   return Number(cost.toPrecision(12));
 }

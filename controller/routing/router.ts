@@ -2,14 +2,15 @@
 // a graph then books the same one, by `routePairs`, so traffic moves once. Only a path that breaks one of the graph's
 // limits, or ends on a Dedicated target, is left to the solver.
 import TinyQueue from "tinyqueue";
+import { groupBy } from "../../base/group-by.ts";
 import { same } from "../../base/same.ts";
 import { isTrue } from "../../resources/conditions.ts";
 import type { Hop } from "../../resources/flow-rule.ts";
 import type { GraphPath } from "../../resources/service-graph.ts";
 import { defineIndex, derive, type Fleet } from "../state/fleet.ts";
 import type { Pair } from "../state/graph-members.ts";
-import { cables, liveMode } from "../state/topology.ts";
-import { type Booking, groupBy, joins, pathFor } from "./bookings.ts";
+import { liveLinks, liveMode } from "../state/topology.ts";
+import { type Booking, joins, pathFor } from "./bookings.ts";
 
 interface Arc extends Hop {
   readonly link: string;
@@ -21,18 +22,13 @@ const TOLERANCE = 1e-9;
 
 /** The arcs out of each Shared target, over links to other Shared targets. */
 const arcs = derive((fleet): ReadonlyMap<string, readonly Arc[]> => {
-  const from = new Map<string, Arc[]>();
-  for (const { name, a, b, mbps } of cables(fleet)) {
-    if (liveMode(fleet, a.target) !== "Shared" || liveMode(fleet, b.target) !== "Shared") continue;
-    for (const [near, far] of [
-      [a, b],
-      [b, a],
-    ] as const) {
-      const arc = { link: name, out: near.port, to: far.target, in: far.port, cost: 1000 / mbps };
-      from.set(near.target, [...(from.get(near.target) ?? []), arc]);
-    }
-  }
-  return from;
+  const all = liveLinks(fleet)
+    .filter(({ a, b }) => liveMode(fleet, a.target) === "Shared" && liveMode(fleet, b.target) === "Shared")
+    .flatMap(({ name: link, a, b, mbps }) => [
+      { link, from: a.target, out: a.port, to: b.target, in: b.port, cost: 1000 / mbps },
+      { link, from: b.target, out: b.port, to: a.target, in: a.port, cost: 1000 / mbps },
+    ]);
+  return groupBy(all, ({ from }) => from);
 });
 
 /** The arcs out of one target, so that a rule is not woken by a link that is far from its path. */

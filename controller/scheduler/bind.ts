@@ -1,4 +1,4 @@
-import { conditionOf, fails, HOLDS, SCHEDULED, withCondition, withStatus } from "../../resources/conditions.ts";
+import { conditionOf, fails, MET, SCHEDULED, withCondition, withStatus } from "../../resources/conditions.ts";
 import { merged } from "../../resources/merged.ts";
 import type { NetworkFunction } from "../../resources/network-function.ts";
 import { recordEvent } from "../state/events.ts";
@@ -19,7 +19,7 @@ export function bind(fleet: Fleet, nfInfo: NfInfo, target: TargetInfo): void {
 
   const placement = { target: target.name, slot, program: program.digest, generation: nf.metadata.generation };
   const bound = withStatus({ ...nf, spec: merged(nf.spec, { targetName: target.name }) }, { placement });
-  fleet.put(withCondition(bound, SCHEDULED, HOLDS, fleet.now));
+  fleet.put(withCondition(bound, SCHEDULED, MET, fleet.now));
   if (!stays) recordEvent(fleet, nf, "Normal", SCHEDULED, `placed on ${target.name}, in slot ${slot}`);
   if (stays && earlier?.program === program.digest) return;
   warnOfLostState(fleet, nf, stays ? "its program changed" : `it moved to ${target.name}`);
@@ -36,7 +36,7 @@ export function leavePending(fleet: Fleet, nf: NetworkFunction, reason: string):
   }
 }
 
-/** Its neighbours' resets are reported by their agent, when they happen. */
+/** Warns of this NF's own registers. The agent reports its neighbours' resets, when they happen. */
 function warnOfLostState(fleet: Fleet, nf: NetworkFunction, cause: string): void {
   if (!nf.status.placement || !hasState(placedInfoOf(fleet, nf))) return;
   recordEvent(fleet, nf, "Warning", "StateReset", `its registers are cleared, because ${cause}`);

@@ -1,25 +1,15 @@
 import { invalid } from "../../base/fleet-error.ts";
-import { antiAffinity } from "./filters/anti-affinity.ts";
-import { architecture } from "./filters/architecture.ts";
-import { chosenFrom } from "./filters/chosen.ts";
-import { cordon } from "./filters/cordon.ts";
+import { cordon, ready, taints } from "./filters/availability.ts";
 import { held } from "./filters/held.ts";
-import { ioOps } from "./filters/io-ops.ts";
 import { lease } from "./filters/lease.ts";
-import { namedTarget } from "./filters/named-target.ts";
-import { privacy } from "./filters/privacy.ts";
-import { ready } from "./filters/ready.ts";
-import { registers } from "./filters/registers.ts";
-import { resources } from "./filters/resources.ts";
-import { selector } from "./filters/selector.ts";
-import { taints } from "./filters/taints.ts";
-import { tenant } from "./filters/tenant.ts";
+import { antiAffinity, chosenFrom, ioOps } from "./filters/optional.ts";
+import { registers, resources } from "./filters/resources.ts";
+import { namedTarget, selector, tenant } from "./filters/selection.ts";
+import { architecture, privacy } from "./filters/sharing.ts";
 import type { Filter, Weigher } from "./framework.ts";
-import { plainName } from "./policy/settings.ts";
+import { plainName } from "./policy.ts";
 import { balanced } from "./weighers/balanced.ts";
-import { idleDisk } from "./weighers/idle-disk.ts";
-import { leastLoad } from "./weighers/least-load.ts";
-import { mostFree } from "./weighers/most-free.ts";
+import { idleDisk, leastLoad, mostFree } from "./weighers/load.ts";
 import { spread } from "./weighers/spread.ts";
 
 /** The filters that every placement passes. A target's reason in a summary is that of the first to refuse it. */
@@ -62,7 +52,7 @@ class Catalogue<T> {
   }
 }
 
-/** For the names of filters whose work the required ones do anyway. */
+/** Stands in for a named filter whose work the required ones do anyway. */
 const alwaysOn: Filter = () => undefined;
 const NOVA_REQUIRED = ["availability_zone", "ram", "core", "disk", "compute", "compute_capabilities", "all_hosts"];
 

@@ -1,8 +1,8 @@
 import { conditionOf, SCHEDULED } from "../../resources/conditions.ts";
 import type { NetworkFunction } from "../../resources/network-function.ts";
 import type { Fleet } from "../state/fleet.ts";
+import { lineageOf } from "../state/owners.ts";
 import { REQUIRED_FILTERS } from "./catalogue.ts";
-import { lineageOf } from "./lineage.ts";
 import { nfInfoOf } from "./nf-info.ts";
 import { criteriaFor, ranked } from "./rank.ts";
 import { TargetCache } from "./target-cache.ts";

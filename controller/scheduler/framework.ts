@@ -5,7 +5,7 @@ import type { Labels } from "../../resources/resource.ts";
 import type { WorkloadType } from "../../resources/workload-types.ts";
 import type { Fleet } from "../state/fleet.ts";
 import type { KnownProgram } from "../state/programs.ts";
-import type { Policy } from "./policy/active-policy.ts";
+import type { Policy } from "./policy.ts";
 
 export const COMMON_RESOURCES = ["slots", "tableEntries", "registerBits", "cpu", "memory"];
 
@@ -33,7 +33,7 @@ export interface TargetInfo {
   readonly isReady: boolean;
   readonly isCordoned: boolean;
   readonly taints: readonly Taint[];
-  /** As measured. */
+  /** What its agent has measured. */
   readonly usage: Usage;
   readonly allocatable: Amounts;
   readonly requested: Amounts;
@@ -43,7 +43,7 @@ export interface TargetInfo {
   readonly commonFree: readonly number[];
   /** The mean, over `allocatable`, of requested over allocatable. */
   readonly load: number;
-  /** With those of a graph that is being placed, which the fleet does not show there yet. Their conditions may be old. */
+  /** Its NFs, with those of a graph that is being placed, which are not bound yet. Their conditions may be old. */
   readonly residents: readonly NfInfo[];
   /** Whether a relink would clear registers that a resident wants kept. */
   readonly keepsState: boolean;

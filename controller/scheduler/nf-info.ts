@@ -4,23 +4,23 @@ import { parseQuantity } from "../../resources/quantity.ts";
 import { priorityOf } from "../../resources/service-graph.ts";
 import { workloadTypesOf } from "../../resources/workload-types.ts";
 import type { Fleet } from "../state/fleet.ts";
+import { lineageOf } from "../state/owners.ts";
 import type { KnownProgram } from "../state/programs.ts";
 import type { NfInfo } from "./framework.ts";
-import { lineageOf } from "./lineage.ts";
 
 /** What an NF's spec asks for. */
 export function nfInfoOf(fleet: Fleet, nf: NetworkFunction): NfInfo {
   return describe(fleet, nf, fleet.programs.resolve(nf.spec.p4File));
 }
 
-const held = new WeakMap<NetworkFunction, NfInfo>();
+const placedInfos = new WeakMap<NetworkFunction, NfInfo>();
 
-/** What a placed NF holds. */
+/** What a placed NF takes of its target. */
 export function placedInfoOf(fleet: Fleet, nf: NetworkFunction): NfInfo {
-  let nfInfo = held.get(nf);
+  let nfInfo = placedInfos.get(nf);
   if (!nfInfo) {
     nfInfo = describe(fleet, nf, placedProgramOf(fleet, nf));
-    held.set(nf, nfInfo);
+    placedInfos.set(nf, nfInfo);
   }
   return nfInfo;
 }

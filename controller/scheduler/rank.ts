@@ -1,12 +1,12 @@
+import { groupBy } from "../../base/group-by.ts";
 import { ALL } from "../../resources/scheduling-policy.ts";
 import { WEIGHERS } from "./catalogue.ts";
 import type { NfInfo, Score, Snapshot, TargetInfo, Weigher } from "./framework.ts";
-import { type Policy, settingsFor } from "./policy/active-policy.ts";
+import { type Policy, settingsFor } from "./policy.ts";
 import { loadOf } from "./target-info.ts";
 import { balanced } from "./weighers/balanced.ts";
-import { leastLoad } from "./weighers/least-load.ts";
-import { sharedFirst } from "./weighers/shared-first.ts";
-import { softTaints } from "./weighers/soft-taints.ts";
+import { sharedFirst, softTaints } from "./weighers/last-resort.ts";
+import { leastLoad } from "./weighers/load.ts";
 import { spread } from "./weighers/spread.ts";
 
 /** One thing that targets are compared by. A later criterion only breaks the ties of those before it. */
@@ -103,15 +103,7 @@ export function comparesTargets(policy: Policy): boolean {
 }
 
 /** A target with no aggregate is one by itself. */
-function groupByAggregate(targets: readonly TargetInfo[]): Map<string | TargetInfo, TargetInfo[]> {
-  const groups = new Map<string | TargetInfo, TargetInfo[]>();
-  for (const target of targets) {
-    const group = groups.get(target.aggregate ?? target) ?? [];
-    group.push(target);
-    groups.set(target.aggregate ?? target, group);
-  }
-  return groups;
-}
+const groupByAggregate = (targets: readonly TargetInfo[]) => groupBy(targets, (target) => target.aggregate ?? target);
 
 /** Stretches scores to run from 0 to `weight`, as Nova does, so that weighers in different units can be added. */
 function normalized({ name, score }: Criterion, weight: number, among: readonly TargetInfo[]): Criterion {
@@ -125,7 +117,7 @@ export function best(candidates: readonly TargetInfo[], criteria: readonly Crite
   let left = candidates;
   for (const { score } of criteria) {
     if (left.length <= 1) break;
-    let [top, leaders] = [Number.NEGATIVE_INFINITY, [] as TargetInfo[]];
+    let [top, leaders] = [-Infinity, [] as TargetInfo[]];
     for (const target of left) {
       const value = score(target);
       if (value > top + TIE) [top, leaders] = [value, [target]];

@@ -5,9 +5,9 @@ import { referenceTo } from "../../resources/resource.ts";
 import { priorityOf, type ServiceGraph } from "../../resources/service-graph.ts";
 import type { Change, Fleet } from "../state/fleet.ts";
 import { membershipOf } from "../state/graph-members.ts";
+import { lineageOf } from "../state/owners.ts";
 import { bookPaths } from "./graphs/book-paths.ts";
 import { placeGraph } from "./graphs/place-graph.ts";
-import { lineageOf } from "./lineage.ts";
 import { needsPlacing, placeFunction } from "./place-function.ts";
 import { type Job, SchedulingQueue } from "./scheduling-queue.ts";
 import { TargetCache } from "./target-cache.ts";
@@ -30,7 +30,7 @@ export interface Scheduler {
 /** How long a round may keep the event loop to itself. */
 const SLICE_MS = 8;
 /** The priority of work on what is placed already, which comes before anything new. */
-const FIRST = Number.POSITIVE_INFINITY;
+const FIRST = Infinity;
 
 /** Binds NFs and graphs to targets. One that fits nowhere is tried again when that may have changed, and not otherwise. */
 export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerOptions): Scheduler {

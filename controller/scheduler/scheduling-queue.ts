@@ -25,7 +25,7 @@ const inTurn = ({ turn: a }: Job, { turn: b }: Job): number =>
 export class SchedulingQueue {
   readonly #jobs = new Map<string, Job>();
   readonly #due = new Set<Job>();
-  #highestDue = Number.NEGATIVE_INFINITY;
+  #highestDue = -Infinity;
   #hasRoomChanged = false;
 
   constructor(
@@ -82,7 +82,7 @@ export class SchedulingQueue {
     const takeDue = (): void => {
       for (const job of new Set([...rest.splice(0), ...this.#due])) rest.push(job);
       rest.sort((a, b) => inTurn(b, a));
-      this.#highestDue = Number.NEGATIVE_INFINITY;
+      this.#highestDue = -Infinity;
     };
     this.#wakeWaiting();
     takeDue();

@@ -1,12 +1,9 @@
 import { LRUCache } from "lru-cache";
-import { cordon } from "./filters/cordon.ts";
-import { ready } from "./filters/ready.ts";
+import { cordon, ready, taints } from "./filters/availability.ts";
 import { resources } from "./filters/resources.ts";
-import { selector } from "./filters/selector.ts";
-import { taints } from "./filters/taints.ts";
-import { tenant } from "./filters/tenant.ts";
+import { selector, tenant } from "./filters/selection.ts";
 import type { Check, Filter, NfInfo, Score, Snapshot, TargetInfo } from "./framework.ts";
-import type { Policy } from "./policy/active-policy.ts";
+import type { Policy } from "./policy.ts";
 import { comparesTargets, criteriaFor } from "./rank.ts";
 import { Ranking } from "./ranking.ts";
 import { countOfType } from "./weighers/balanced.ts";

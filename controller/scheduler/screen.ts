@@ -1,13 +1,13 @@
 import { REQUIRED_FILTERS } from "./catalogue.ts";
 import type { Check, NfInfo, Snapshot, TargetInfo } from "./framework.ts";
 
-/** Every filter that concerns an NF, as one check that gives the first refusal. */
+/** Every filter that concerns an NF, as one check that gives the first reason against a target. */
 export function checkFor(nf: NfInfo, snapshot: Snapshot): Check {
   const checks = Object.values(REQUIRED_FILTERS).flatMap((filter) => filter(nf, snapshot) ?? []);
   return (target) => {
     for (const check of checks) {
-      const refusal = check(target);
-      if (refusal !== undefined) return refusal;
+      const reason = check(target);
+      if (reason !== undefined) return reason;
     }
     return undefined;
   };
@@ -24,15 +24,15 @@ const PLURALS: Record<string, string> = { is: "are", has: "have", does: "do" };
 export function summarize(targets: readonly TargetInfo[], check: Check): string {
   if (targets.length === 0) return "0/0 targets fit: there is no P4Target yet";
   const counts = new Map<string | undefined, number>();
-  for (const refusal of targets.map(check)) counts.set(refusal, (counts.get(refusal) ?? 0) + 1);
+  for (const reason of targets.map(check)) counts.set(reason, (counts.get(reason) ?? 0) + 1);
   const reasons = [...counts]
     .sort(([, a], [, b]) => b - a)
-    .flatMap(([refusal, count]) => (refusal === undefined ? [] : `${count} ${count > 1 ? plural(refusal) : refusal}`));
+    .flatMap(([reason, count]) => (reason === undefined ? [] : `${count} ${count > 1 ? plural(reason) : reason}`));
   const listed = reasons.length > MAX_REASONS ? [...reasons.slice(0, MAX_REASONS), "and more"] : reasons;
   const fit = `${counts.get(undefined) ?? 0}/${targets.length} targets fit`;
   return listed.length > 0 ? `${fit}: ${listed.join(", ")}` : fit;
 }
 
-function plural(refusal: string): string {
-  return refusal.replace(/^[a-z]+s\b/, (verb) => PLURALS[verb] ?? verb.replace(/(?<=ch|sh|ss|x)es$|s$/, ""));
+function plural(reason: string): string {
+  return reason.replace(/^[a-z]+s\b/, (verb) => PLURALS[verb] ?? verb.replace(/(?<=ch|sh|ss|x)es$|s$/, ""));
 }

@@ -7,7 +7,7 @@ import type { Change, Fleet } from "../state/fleet.ts";
 import { residents } from "../state/indexes.ts";
 import type { Snapshot, TargetInfo } from "./framework.ts";
 import { isLoaded, placedInfoOf } from "./nf-info.ts";
-import { activePolicy } from "./policy/active-policy.ts";
+import { activePolicy } from "./policy.ts";
 import { ScoreCache } from "./score-cache.ts";
 import { factsOf, targetWith } from "./target-info.ts";
 
@@ -45,7 +45,7 @@ export class TargetCache {
     return hasRetired || (isLoaded(old) && !isLoaded(next));
   }
 
-  /** The fleet as it is now, with `nf` taken off its target. It holds until the next write. */
+  /** The fleet as it is now, with `nf` taken off its target. It is valid until the next write. */
   snapshot(nf?: NetworkFunction): Snapshot {
     const { fleet } = this;
     const targets = fleet.tracker.track(undefined, () => {

@@ -11,7 +11,7 @@ type Facts = Omit<TargetInfo, "requested" | "free" | "commonFree" | "load" | "re
 
 const known = new WeakMap<P4Target, Facts>();
 
-/** What a P4Target says of itself. It is asked for again whenever one of its residents changes. */
+/** What a P4Target says of itself. The answer is cached, since each change of a resident asks again. */
 export function factsOf(target: P4Target): Facts {
   const facts = known.get(target) ?? readFacts(target);
   known.set(target, facts);
@@ -51,7 +51,7 @@ export function targetWith(facts: Facts, residents: readonly NfInfo[]): TargetIn
     if (limit > 0) loads.push(amount / limit);
   }
   free.set("slots", slots - (requested.get("slots") ?? 0));
-  // Spelt out, so that every host has one shape and the filters' loops stay fast.
+  // Spelt out, so that every TargetInfo has one shape and the filters' loops stay fast.
   return {
     name: facts.name,
     labels: facts.labels,
@@ -65,7 +65,7 @@ export function targetWith(facts: Facts, residents: readonly NfInfo[]): TargetIn
     allocatable,
     requested,
     free,
-    commonFree: COMMON_RESOURCES.map((key) => free.get(key) ?? Number.POSITIVE_INFINITY),
+    commonFree: COMMON_RESOURCES.map((key) => free.get(key) ?? Infinity),
     load: loads.reduce((sum, load) => sum + load, 0) / (loads.length || 1),
     residents,
     keepsState: residents.some((each) => hasState(each) && !each.resource.spec.allowStateReset),

@@ -57,11 +57,11 @@ export class Fleet {
   readonly #tables = new Map<KindName, Table>();
   readonly #indexes = new Map<KindName, Map<Index<KindName>, Buckets>>();
   readonly #alarms = new Set<number>();
-  #nextAlarm = Number.POSITIVE_INFINITY;
+  #nextAlarm = Infinity;
   #undo: Change[] | undefined;
 
   constructor(
-    /** In ms since 1970. Work that must be redone at some time asks `hasReached`. */
+    /** The time, in ms since 1970. Work that must be redone at some time asks `hasReached`. */
     public now: number,
     resources: Iterable<AnyResource> = [],
     /** Rises with every write. */
@@ -76,7 +76,7 @@ export class Fleet {
     return this.#table(kind).get(qualified({ name, namespace })) as ResourceOf<K> | undefined;
   }
 
-  /** In no fixed order. A reader of this is woken by any change to any of them. */
+  /** The resources of a kind, in no fixed order. A change to any of them wakes the reader. */
   list<K extends KindName>(kind: K): ResourceOf<K>[] {
     this.tracker.read(kind);
     return [...this.#table(kind).values()] as ResourceOf<K>[];
@@ -192,7 +192,7 @@ export class Fleet {
   advanceTo(nowMs: number): void {
     this.now = nowMs;
     if (nowMs < this.#nextAlarm) return;
-    this.#nextAlarm = Number.POSITIVE_INFINITY;
+    this.#nextAlarm = Infinity;
     for (const time of this.#alarms) {
       if (time <= nowMs) this.tracker.touch(`@${time}`);
       if (time <= nowMs || !this.tracker.isRead(`@${time}`)) this.#alarms.delete(time);

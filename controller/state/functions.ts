@@ -1,15 +1,17 @@
 import type { Deployment } from "../../resources/deployment.ts";
+import type { FlowRule } from "../../resources/flow-rule.ts";
 import type { NetworkFunction, NetworkFunctionSpec } from "../../resources/network-function.ts";
+import { parseNamedPort, portNumber } from "../../resources/port.ts";
 import type { ReplicaSet } from "../../resources/replica-set.ts";
 import { qualified } from "../../resources/resource.ts";
 import { defineIndex, type Fleet } from "./fleet.ts";
-import { configUsers } from "./indexes.ts";
+import { configUsers, rulesFrom } from "./indexes.ts";
 import { childrenOf } from "./owners.ts";
 
 /** What the NAME of a `NAME:PORT` stands for. */
 export interface NamedFunction {
   readonly ports: NetworkFunctionSpec["ports"];
-  /** In any phase. During a rollout, the older ones may have other `ports`. */
+  /** Its NFs, in any phase. During a rollout, the older ones may have other `ports`. */
   readonly replicas: readonly NetworkFunction[];
 }
 
@@ -55,4 +57,18 @@ export function specsUsing(fleet: Fleet, config: string): { kind: string; name: 
     ...fleet.lookup(configUsers, config),
   ].map(({ kind, metadata: { name }, spec }) => ({ kind, name, spec: "template" in spec ? spec.template.spec : spec }));
   return [...inGraphs, ...others];
+}
+
+/** The other rules that take packets from a rule's port, whether they write it by its name or by its number. */
+export function siblingsOf(fleet: Fleet, rule: FlowRule): FlowRule[] {
+  const { namespace, uid } = rule.metadata;
+  const { name } = parseNamedPort(rule.spec.ingressPort);
+  const ports = functionNamed(fleet, name, namespace)?.ports ?? {};
+  const numberOf = ({ spec }: FlowRule): string | undefined => {
+    const { port } = parseNamedPort(spec.ingressPort);
+    return port && String(portNumber(ports, port) ?? port);
+  };
+  return fleet
+    .lookup(rulesFrom, qualified({ name, namespace }))
+    .filter((other) => other.metadata.uid !== uid && numberOf(other) === numberOf(rule));
 }

@@ -1,10 +1,18 @@
+import { type Deployment, type DeploymentSpec, deployment } from "../../resources/deployment.ts";
 import type { Mode } from "../../resources/p4-target.ts";
+import { parseShape } from "../../resources/parse-shape.ts";
 import { parseNamedPort, parseSwitchPort, portNumber } from "../../resources/port.ts";
 import { parseBandwidth, parseLatency } from "../../resources/quantity.ts";
-import { type GraphLink, linksOf, type ServiceGraphSpec } from "../../resources/service-graph.ts";
-import { derive } from "./fleet.ts";
+import {
+  deploymentName,
+  type GraphFunction,
+  type GraphLink,
+  linksOf,
+  type ServiceGraph,
+  type ServiceGraphSpec,
+} from "../../resources/service-graph.ts";
+import { derive, type Fleet } from "./fleet.ts";
 import { replicasOf } from "./functions.ts";
-import { deploymentFor } from "./graph-deployments.ts";
 import { hasToMove } from "./moves.ts";
 import { liveMode } from "./topology.ts";
 
@@ -22,9 +30,9 @@ export interface Membership {
   readonly uid: string;
   readonly generation: number;
   readonly spec: ServiceGraphSpec;
-  /** Those that are to stay the longest come last. It leaves out the failed, the retired and the lost. */
+  /** The replicas that are to stay longest come last. Failed, retired and lost ones are left out. */
   readonly members: readonly Member[];
-  /** Those that exist, on switches that work. */
+  /** The graph's Endpoints that exist, on switches that work. */
   readonly endpoints: ReadonlyMap<string, { readonly target: string; readonly port: number; readonly mode: Mode }>;
   /** What is wrong with the first of the other Endpoints. */
   readonly missing: string | undefined;
@@ -111,4 +119,22 @@ export function pairsOf({ spec, endpoints }: Membership, members: readonly Membe
       destinations.map((to) => ({ link, written, from, to, weight, mbps, maxLatencyMs })),
     );
   });
+}
+
+/** The Deployment that runs a graph's function. A refusal points into the function. */
+export function deploymentSpecOf({
+  replicas = 1,
+  labels,
+  annotations,
+  strategy,
+  ...spec
+}: GraphFunction): DeploymentSpec {
+  const plain = { replicas, template: { metadata: { labels, annotations }, spec } };
+  return strategy && deployment.spec ? parseShape(deployment.spec, { ...plain, strategy }) : plain;
+}
+
+/** The Deployment that a graph has made for one of its functions. */
+export function deploymentFor(fleet: Fleet, graph: ServiceGraph, name: string): Deployment | undefined {
+  const found = fleet.get("NetworkFunctionDeployment", deploymentName(graph, name), graph.metadata.namespace);
+  return found?.metadata.ownerReferences?.[0]?.uid === graph.metadata.uid ? found : undefined;
 }

@@ -4,7 +4,12 @@ import { type FlowRule, TOP_PRIORITY } from "../../resources/flow-rule.ts";
 import { type Edge, edgesOf } from "../../resources/graph-edges.ts";
 import { parseNamedPort } from "../../resources/port.ts";
 import type { Labels } from "../../resources/resource.ts";
-import { deploymentName, LINK_ANNOTATION, type ServiceGraph, WAY_ANNOTATION } from "../../resources/service-graph.ts";
+import {
+  DIRECTION_ANNOTATION,
+  deploymentName,
+  LINK_ANNOTATION,
+  type ServiceGraph,
+} from "../../resources/service-graph.ts";
 
 export interface WantedRule {
   readonly name: string;
@@ -65,7 +70,7 @@ function ruleFor(graph: ServiceGraph, edge: Edge, match: FlowMatch, priority: nu
   return {
     name: `${label}-${hash}`,
     edge,
-    annotations: { [LINK_ANNOTATION]: String(edge.link), ...(edge.isBack && { [WAY_ANNOTATION]: "back" }) },
+    annotations: { [LINK_ANNOTATION]: String(edge.link), ...(edge.isBack && { [DIRECTION_ANNOTATION]: "back" }) },
     spec: { priority, ingressPort: outside(edge.from), ...match, actions: `OUTPUT=${outside(edge.to)}` },
     destination: to.port === undefined ? undefined : to.name,
   };

@@ -28,7 +28,7 @@ export const rulesFrom = defineIndex("FlowRule", ({ metadata: { namespace }, spe
   qualified({ name: parseNamedPort(ingressPort).name, namespace }),
 ]);
 
-/** By each target on which they have a route or spare legs. */
+/** By each target on which they have a route or spare paths. */
 export const rulesOn = defineIndex("FlowRule", ({ status }) =>
   branchesOf(status).flatMap(({ from, legs }) => [
     from.target,
@@ -36,7 +36,7 @@ export const rulesOn = defineIndex("FlowRule", ({ status }) =>
   ]),
 );
 
-/** By the uid of each NF and Endpoint to which a route or a spare leg leads. */
+/** By the uid of each NF and Endpoint to which a route or a spare path leads. */
 export const rulesTo = defineIndex("FlowRule", ({ status }) =>
   branchesOf(status).flatMap(({ legs }) => legs.map(({ to }) => to.uid)),
 );

@@ -20,3 +20,14 @@ export function deleteWithChildren(fleet: Fleet, resource: AnyResource): void {
     for (const child of childrenOf(fleet, resource, kind)) deleteWithChildren(fleet, child);
   fleet.delete(resource);
 }
+
+/** A resource, then its owner, and so on up to the one that a user wrote. The reads are not tracked. */
+export function lineageOf(fleet: Fleet, resource: AnyResource): AnyResource[] {
+  const [reference] = resource.metadata.ownerReferences ?? [];
+  const owner =
+    reference &&
+    fleet.tracker.track(undefined, () =>
+      fleet.get(reference.kind as KindName, reference.name, resource.metadata.namespace),
+    );
+  return owner ? [resource, ...lineageOf(fleet, owner)] : [resource];
+}

@@ -8,14 +8,14 @@ import { defineIndex, derive, type Fleet } from "./fleet.ts";
 /** How long before a lease starts others begin to move off its room. */
 const NOTICE_MS = 60_000;
 
-/** In ms since 1970. The end is not included. */
+/** A span of time, in ms since 1970. The end is not included. */
 export interface Window {
   readonly start: number;
   readonly end: number;
 }
 
-/** One reservation's claim on one target. */
-export interface Hold extends Window {
+/** The room that one reservation has on one target, for the time of its lease. */
+export interface Grant extends Window {
   readonly lease: string;
   readonly namespace: string | undefined;
   readonly reservation: string;
@@ -48,7 +48,11 @@ export function instanceOf(reservation: Reservation): Amounts {
   return new Map(amounts.filter(([, amount]) => amount > 0)).set("slots", 1);
 }
 
-export function holdsOf({ metadata, spec }: Lease, { start, end }: Window, allocations: readonly Allocation[]): Hold[] {
+export function grantsOf(
+  { metadata, spec }: Lease,
+  { start, end }: Window,
+  allocations: readonly Allocation[],
+): Grant[] {
   return allocations.flatMap(({ reservation, instances }) => {
     const written = spec.reservations.find(({ id }) => id === reservation);
     const { name: lease, namespace } = metadata;
@@ -60,38 +64,38 @@ export function holdsOf({ metadata, spec }: Lease, { start, end }: Window, alloc
 export const bookedTargets = derive((fleet): string[] => [...new Set(fleet.list("Lease").flatMap(targetsOf))].sort());
 
 /** All that is booked on a target, now and later. */
-export const holdsOn = derive((fleet, target: string): Hold[] =>
+export const grantsOn = derive((fleet, target: string): Grant[] =>
   fleet
     .lookup(leasesOn, target)
     .sort(byName)
     .flatMap((lease) => {
       const here = lease.status.allocations.filter((allocation) => allocation.target === target);
-      return holdsOf(lease, timesOf(lease), here);
+      return grantsOf(lease, timesOf(lease), here);
     }),
 );
 
-export const holdsAt = (holds: readonly Hold[], atMs: number): Hold[] =>
-  holds.filter(({ start, end }) => start <= atMs && atMs < end);
+export const grantsAt = (grants: readonly Grant[], atMs: number): Grant[] =>
+  grants.filter(({ start, end }) => start <= atMs && atMs < end);
 
-/** The holds on a target that are in force. The reader is woken when that changes. */
-export function holdsInForce(fleet: Fleet, target: string): Hold[] {
-  return holdsOn(fleet, target).filter(({ start, end }) => fleet.hasReached(start) && !fleet.hasReached(end));
+/** The grants on a target that are in force. The reader is woken when that changes. */
+export function grantsInForce(fleet: Fleet, target: string): Grant[] {
+  return grantsOn(fleet, target).filter(({ start, end }) => fleet.hasReached(start) && !fleet.hasReached(end));
 }
 
-/** The times at which the holds on a target that are within their notice begin. */
+/** The times at which the grants on a target that are within their notice begin. */
 export function comingStarts(fleet: Fleet, target: string): number[] {
-  const starts = new Set(holdsOn(fleet, target).map(({ start }) => start));
+  const starts = new Set(grantsOn(fleet, target).map(({ start }) => start));
   return [...starts].filter((start) => fleet.hasReached(start - NOTICE_MS) && !fleet.hasReached(start));
 }
 
-export function isHeldFor({ namespace, reservation }: Hold, { metadata, spec }: NetworkFunction): boolean {
+export function isGrantedTo({ namespace, reservation }: Grant, { metadata, spec }: NetworkFunction): boolean {
   return reservation === spec.reservation && namespace === metadata.namespace;
 }
 
-/** The room that holds take together. Whole targets are not counted. */
-export function reservedBy(holds: readonly Hold[]): Map<string, number> {
+/** The room that grants take together. Whole targets are not counted. */
+export function reservedBy(grants: readonly Grant[]): Map<string, number> {
   const reserved = new Map<string, number>();
-  for (const { instances = 0, each } of holds) {
+  for (const { instances = 0, each } of grants) {
     for (const [key, amount] of each) reserved.set(key, (reserved.get(key) ?? 0) + instances * amount);
   }
   return reserved;

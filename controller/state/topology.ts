@@ -29,7 +29,7 @@ const working = defineIndex("Link", ({ metadata, spec, status }) =>
 );
 
 /** Every Link that is not Down and joins two live targets, by name. */
-export const cables = derive((fleet): LiveLink[] =>
+export const liveLinks = derive((fleet): LiveLink[] =>
   fleet
     .survey(working)
     .sort(byName)

@@ -30,7 +30,7 @@ test("a watch whose connection is cut as it sends is not logged as the controlle
   onTestFinished(listener.close);
 
   const news = connectTo({ address: listener.address, token: "any" }).watch({});
-  await expect(news[Symbol.asyncIterator]().next()).rejects.toThrow();
+  await expect(news[Symbol.asyncIterator]().next()).rejects.toThrow(/cannot reach the controller/);
   await expect.poll(() => hasEnded).toBe(true);
   expect(lines).toEqual([]);
 });

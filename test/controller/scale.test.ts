@@ -4,7 +4,7 @@ import { REQUIRED_FILTERS } from "../../controller/scheduler/catalogue.ts";
 import { ScoreCache } from "../../controller/scheduler/score-cache.ts";
 import { Dispatch } from "../../controller/server/agents/dispatch.ts";
 import { derive, Fleet } from "../../controller/state/fleet.ts";
-import { cables } from "../../controller/state/topology.ts";
+import { liveLinks } from "../../controller/state/topology.ts";
 import { withStatus } from "../../resources/conditions.ts";
 import { deployment, link, nf } from "../support/manifests.ts";
 import { policy, rule, SchedulerRig, typed, wanting } from "./scheduler/rig.ts";
@@ -45,7 +45,7 @@ const step = fc.oneof(
   }),
 );
 
-test("the standings choose as a look at every target does, whatever changes between placements", async () => {
+test("the score cache chooses as a look at every target does, whatever changes between placements", async () => {
   async function placements(count, steps) {
     const rig = new SchedulerRig(
       targets(40, (at) => ({ slots: at < count ? 2 + (at % 5) : 0, cpu: 1 + (at % 4), labels: { zone: `${at % 2}` } })),
@@ -61,7 +61,7 @@ test("the standings choose as a look at every target does, whatever changes betw
     const pick = vi.spyOn(ScoreCache.prototype, "pick").mockReturnValue(undefined);
     expect(quick).toEqual(await placements(count, steps).finally(() => pick.mockRestore()));
   });
-  await fc.assert(property, { numRuns: 12, endOnFailure: true });
+  await fc.assert(property, { numRuns: 100, seed: 1, endOnFailure: true });
 });
 
 async function checksToPlace(rig, manifest) {
@@ -94,11 +94,11 @@ test("consolidation does not look at every target when the fullest are too full"
 test("a change in a link's loss does not make the topology be worked out again, and its failure does", async () => {
   const rig = new SchedulerRig(targets(2));
   await rig.apply(link("cable", "t0:1", "t1:1"));
-  const before = cables(rig.fleet);
+  const before = liveLinks(rig.fleet);
   rig.fleet.put(withStatus(rig.get("Link", "cable"), { loss: 0.1 }));
-  expect(cables(rig.fleet)).toBe(before);
+  expect(liveLinks(rig.fleet)).toBe(before);
   rig.fleet.put(withStatus(rig.get("Link", "cable"), { phase: "Down" }));
-  expect(cables(rig.fleet)).toEqual([]);
+  expect(liveLinks(rig.fleet)).toEqual([]);
 });
 
 test("an agent that reconnects again and again leaves one session, with one Assignment waiting", async () => {

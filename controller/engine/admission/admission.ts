@@ -1,8 +1,9 @@
-import type { KindName, ResourceOf } from "../../../resources/kinds.ts";
+import { type FieldPath, invalid } from "../../../base/fleet-error.ts";
+import type { AnyResource, KindName, ResourceOf } from "../../../resources/kinds.ts";
 import type { Fleet } from "../../state/fleet.ts";
 
 export interface Context {
-  /** Holds all of the request already, so resources that come together may refer to each other. */
+  /** The fleet has all of the request already, so resources that come together may refer to each other. */
   readonly fleet: Fleet;
   warn(message: string): void;
 }
@@ -15,4 +16,18 @@ export interface Admission<K extends KindName> {
   check?(resource: ResourceOf<K>, context: Context, previous: ResourceOf<K> | undefined): void;
   /** Runs when all that the request deletes is gone. */
   checkDeletion?(resource: ResourceOf<K>, fleet: Fleet): void;
+}
+
+/** Refuses a user's change to a resource that another has made. Quotas count such a resource only through its owner. */
+export function refuseIfOwned({ kind, metadata }: AnyResource, remedy: string, path?: FieldPath): void {
+  const [owner] = metadata.ownerReferences ?? [];
+  if (owner) throw invalid(`${kind} ${metadata.name} belongs to ${owner.kind} ${owner.name}; ${remedy}`, path);
+}
+
+/** The names that a mistaken reference could have meant. It reads the whole kind, so it is for refusals only. */
+export function namesIn(fleet: Fleet, kind: KindName, namespace: string | undefined): string[] {
+  return fleet
+    .list(kind)
+    .flatMap(({ metadata }) => (metadata.namespace === namespace ? [metadata.name] : []))
+    .sort();
 }

@@ -1,16 +1,12 @@
 import type { KindName } from "../../../resources/kinds.ts";
 import type { Admission } from "./admission.ts";
-import { admitDeployment } from "./deployment.ts";
-import { admitEndpoint } from "./endpoint.ts";
+import { admitDeployment, admitReplicaSet } from "./deployment.ts";
 import { admitFlowRule } from "./flow-rule.ts";
 import { admitLease } from "./lease.ts";
-import { admitLink } from "./link.ts";
-import { admitNetworkFunction } from "./network-function.ts";
-import { admitConfig } from "./network-function-config.ts";
+import { admitReservationPolicy, admitScalingPolicy } from "./lease-policies.ts";
+import { admitConfig, admitNetworkFunction } from "./network-function.ts";
 import { admitTarget } from "./p4-target.ts";
-import { admitReplicaSet } from "./replica-set.ts";
-import { admitReservationPolicy } from "./reservation-policy.ts";
-import { admitScalingPolicy } from "./scaling-policy.ts";
+import { admitEndpoint, admitLink } from "./ports.ts";
 import { admitSchedulingPolicy } from "./scheduling-policy.ts";
 import { admitServiceGraph } from "./service-graph.ts";
 

@@ -6,8 +6,8 @@ import { type Draft, keyOf, type Reference, referenceTo } from "../../../resourc
 import { withinQuotas } from "../../reconcilers/quotas/quota.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { Context } from "./admission.ts";
+import { refuseIfOwned } from "./admission.ts";
 import { admissionOf } from "./admissions.ts";
-import { refuseIfOwned } from "./owned.ts";
 
 export interface Applied {
   readonly results: { reference: Reference; outcome: "created" | "configured" | "unchanged" }[];

@@ -8,7 +8,7 @@ import type { Labels, Metadata } from "../../../resources/resource.ts";
 import { formatRequirement, meets, requirementsOf } from "../../../resources/selector.ts";
 import { parseWorkloadType, TYPE_ANNOTATION, writtenTypes } from "../../../resources/workload-types.ts";
 import { COMMON_RESOURCES } from "../../scheduler/framework.ts";
-import { activePolicy, settingsFor } from "../../scheduler/policy/active-policy.ts";
+import { activePolicy, settingsFor } from "../../scheduler/policy.ts";
 import { entriesFor } from "../../state/entries.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { Context } from "./admission.ts";

@@ -6,11 +6,9 @@ import { withinQuotas } from "../../reconcilers/quotas/quota.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { Context } from "./admission.ts";
 import type { Applied } from "./apply.ts";
-import { drain } from "./edits/drain.ts";
+import { scale, undo } from "./edits/deployment.ts";
 import { label } from "./edits/label.ts";
-import { scale } from "./edits/scale.ts";
-import { cordon, taint } from "./edits/target.ts";
-import { undo } from "./edits/undo.ts";
+import { cordon, drain, taint } from "./edits/target.ts";
 
 type Editors = { [Verb in Edit["verb"]]: (resource: AnyResource, edit: EditOf<Verb>, context: Context) => void };
 

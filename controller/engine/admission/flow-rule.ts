@@ -4,8 +4,7 @@ import { suggest } from "../../../base/suggest.ts";
 import { signatureOf } from "../../../resources/flow-match.ts";
 import { outputOf } from "../../../resources/flow-rule.ts";
 import { parseNamedPort, portNumber } from "../../../resources/port.ts";
-import { functionNamed } from "../../state/functions.ts";
-import { siblingsOf } from "../../state/siblings.ts";
+import { functionNamed, siblingsOf } from "../../state/functions.ts";
 import type { Admission, Context } from "./admission.ts";
 
 export const admitFlowRule: Admission<"FlowRule"> = {

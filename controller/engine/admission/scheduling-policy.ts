@@ -4,8 +4,7 @@ import { suggest } from "../../../base/suggest.ts";
 import { ALL, type Rule, raisedFlags, type SchedulingPolicy } from "../../../resources/scheduling-policy.ts";
 import { windowsOverlap } from "../../../resources/time-window.ts";
 import { FILTERS, WEIGHERS } from "../../scheduler/catalogue.ts";
-import { flagOf } from "../../scheduler/policy/active-policy.ts";
-import { type Setting, settingsOf } from "../../scheduler/policy/settings.ts";
+import { flagOf, type Setting, settingsOf } from "../../scheduler/policy.ts";
 import type { Admission, Context } from "./admission.ts";
 
 const LISTS = {

@@ -12,7 +12,7 @@ import {
   type ServiceGraph,
 } from "../../../resources/service-graph.ts";
 import { defineIndex, type Fleet } from "../../state/fleet.ts";
-import { deploymentSpecOf } from "../../state/graph-deployments.ts";
+import { deploymentSpecOf } from "../../state/graph-members.ts";
 import type { Admission, Context } from "./admission.ts";
 import { checkAnnotations, checkFunction } from "./check-function.ts";
 

@@ -4,8 +4,8 @@ import type { NetworkFunction } from "../../../resources/network-function.ts";
 import { DEFAULT_NAMESPACE } from "../../../resources/resource.ts";
 import type { ServiceGraph } from "../../../resources/service-graph.ts";
 import { ROUTED } from "../../../resources/service-graph.ts";
-import { lineageOf } from "../../scheduler/lineage.ts";
 import type { Fleet } from "../../state/fleet.ts";
+import { lineageOf } from "../../state/owners.ts";
 
 export interface Placed {
   readonly namespace: string;
@@ -20,7 +20,7 @@ export interface Plan {
   readonly placements: readonly Placed[];
   /** One for each NF that has no target, and for each placed graph that lacks a path. */
   readonly pending: readonly { readonly namespace: string; readonly workload: string; readonly reason: string }[];
-  /** Those that are placed. */
+  /** The graphs that are placed. */
   readonly graphs: readonly {
     readonly namespace: string;
     readonly name: string;

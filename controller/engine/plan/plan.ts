@@ -1,14 +1,20 @@
+import { z } from "zod";
 import { FleetError, within } from "../../../base/fleet-error.ts";
+import { withStatus } from "../../../resources/conditions.ts";
 import type { AnyResource, KindName } from "../../../resources/kinds.ts";
+import type { Link } from "../../../resources/link.ts";
 import { parseManifest } from "../../../resources/manifest.ts";
+import { type P4Target, withLabels, writtenStatus } from "../../../resources/p4-target.ts";
+import { parseShape } from "../../../resources/parse-shape.ts";
 import { type Draft, formatTime } from "../../../resources/resource.ts";
 import { isNow, parseTime } from "../../../resources/time.ts";
 import { OBEDIENT_SWITCHES } from "../../reconcilers/reconciler.ts";
 import { Fleet } from "../../state/fleet.ts";
+import { V1MODEL } from "../../state/programs.ts";
+import { LOST } from "../../state/topology.ts";
 import { apply } from "../admission/apply.ts";
 import { createEngine } from "../engine.ts";
 import { outcomeOf, type Plan } from "./outcome.ts";
-import { reportedLink, reportedTarget } from "./written-status.ts";
 
 export interface PlanOptions {
   readonly atMs: number;
@@ -17,7 +23,7 @@ export interface PlanOptions {
 }
 
 interface Item {
-  /** Its index among all the manifests. */
+  /** The manifest's index among all of them. */
   readonly at: number;
   readonly manifest: unknown;
   readonly draft: Draft<AnyResource>;
@@ -92,4 +98,31 @@ function takeStatus(fleet: Fleet, { manifest, draft }: Item): void {
   const stored = fleet.get(draft.kind, draft.metadata.name);
   if (stored?.kind === "P4Target") fleet.put(reportedTarget(stored, status));
   if (stored?.kind === "Link") fleet.put(reportedLink(stored, status));
+}
+
+/** A target as if an agent had reported what its manifest says. It is Ready, Shared and v1model unless that differs. */
+function reportedTarget(target: P4Target, written: unknown): P4Target {
+  const {
+    conditions = [],
+    arch: writtenArch,
+    mode: writtenMode,
+    capacity,
+    allocatable,
+    usage,
+  } = parseShape(writtenStatus, written ?? {});
+  const labels = target.metadata.labels ?? {};
+  const arch = writtenArch ?? labels.arch ?? labels["p4target.loom.io/arch"] ?? V1MODEL;
+  const mode = writtenMode ?? (labels.mode?.toLowerCase() === "dedicated" ? "Dedicated" : "Shared");
+  const ready = conditions.find(({ type }) => type === "Ready") ?? { type: "Ready", status: "True" };
+  // A switch that is said not to work carries no paths either.
+  const reason = ready.status === "False" ? LOST : ready.reason;
+  const reported = withStatus(target, { arch, mode, capacity, allocatable, usage, conditions: [{ ...ready, reason }] });
+  return withLabels(reported, { agentLabels: { arch, mode } });
+}
+
+const linkStatus = z.object({ phase: z.enum(["Up", "Down", "Unknown"]).default("Unknown") });
+
+/** A Link in the phase that its manifest says, so that a plan can be made for a cut link. */
+function reportedLink(link: Link, written: unknown): Link {
+  return withStatus(link, parseShape(linkStatus, written ?? {}));
 }

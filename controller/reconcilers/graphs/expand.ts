@@ -1,18 +1,28 @@
 import { same } from "../../../base/same.ts";
-import { fails, PROGRESSING, withCondition, withStatus } from "../../../resources/conditions.ts";
+import {
+  type Conditioned,
+  conditionOf,
+  fails,
+  isCurrentlyTrue,
+  MET,
+  PROGRESSING,
+  SCHEDULED,
+  type Verdict,
+  withCondition,
+  withStatus,
+} from "../../../resources/conditions.ts";
 import { type Deployment, deployment } from "../../../resources/deployment.ts";
 import { branchesOf, type FlowRule, flowRule } from "../../../resources/flow-rule.ts";
 import { parseNamedPort } from "../../../resources/port.ts";
 import { ownedBy } from "../../../resources/resource.ts";
-import { deploymentName, type ServiceGraph } from "../../../resources/service-graph.ts";
+import { deploymentName, ROUTED, type ServiceGraph } from "../../../resources/service-graph.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { replicasOf } from "../../state/functions.ts";
-import { deploymentFor, deploymentSpecOf } from "../../state/graph-deployments.ts";
+import { deploymentFor, deploymentSpecOf } from "../../state/graph-members.ts";
 import { rulesOf, type WantedRule } from "../../state/graph-rules.ts";
 import { childrenOf, deleteWithChildren } from "../../state/owners.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { opensBypass } from "./bypass.ts";
-import { withReadiness } from "./readiness.ts";
 
 const CLOSED = "DROP";
 const CLOSING = fails(PROGRESSING, "its old rules must leave the switches first, or packets could skip a function");
@@ -36,7 +46,7 @@ export const expandGraph: Reconciler<"ServiceGraph"> = {
 
     const wanted = rulesOf(graph);
     const isEdited = graph.status.observedGeneration !== generation;
-    if (isEdited && closeOldWays(fleet, graph, wanted)) {
+    if (isEdited && closeOldRules(fleet, graph, wanted)) {
       fleet.put(withCondition(graph, "Ready", CLOSING, fleet.now));
       return;
     }
@@ -61,7 +71,7 @@ export const expandGraph: Reconciler<"ServiceGraph"> = {
 };
 
 /** Breaks before it makes, if old and new rules together would let packets skip a function. True until that is done. */
-function closeOldWays(fleet: Fleet, graph: ServiceGraph, wanted: readonly WantedRule[]): boolean {
+function closeOldRules(fleet: Fleet, graph: ServiceGraph, wanted: readonly WantedRule[]): boolean {
   const actions = new Map(wanted.map(({ name, spec }) => [name, spec.actions]));
   const rules = childrenOf(fleet, graph, "FlowRule");
   const outdated = rules.filter(({ metadata, spec }) => spec.actions !== actions.get(metadata.name));
@@ -107,4 +117,40 @@ function removeLeftovers(fleet: Fleet, graph: ServiceGraph, wanted: ReadonlySet<
     if (!isNeeded) fleet.delete(rule);
   }
   if (!isInUse) for (const each of removed) deleteWithChildren(fleet, each);
+}
+
+/** The graph with the phase and the Ready condition that its parts give it. */
+function withReadiness(fleet: Fleet, graph: ServiceGraph): ServiceGraph {
+  const { namespace, uid } = graph.metadata;
+  const deployments = Object.keys(graph.spec.functions).map((name) => ({
+    label: `Deployment ${deploymentName(graph, name)}`,
+    part: deploymentFor(fleet, graph, name),
+  }));
+  const rules = rulesOf(graph).map(({ name }) => {
+    const rule = fleet.get("FlowRule", name, namespace);
+    return { label: `FlowRule ${name}`, part: rule?.metadata.ownerReferences?.[0]?.uid === uid ? rule : undefined };
+  });
+
+  const problem = [
+    unmet(graph, SCHEDULED, "it has no place yet"),
+    unmet(graph, ROUTED, "it has no paths yet"),
+    ...[...deployments, ...rules].map(({ label, part }) => {
+      if (!part) return fails("NameTaken", `it cannot make its ${label}; delete whatever has that name`);
+      const verdict = unmet(part, "Ready", "it is starting");
+      return verdict && { ...verdict, message: `${label}: ${verdict.message}` };
+    }),
+  ].find((verdict) => verdict !== undefined);
+  const isRunning =
+    deployments.every(({ part }) => part && part.status.availableReplicas > 0) &&
+    rules.every(({ part }) => part?.status.phase === "Active");
+  const phased = withStatus(graph, { phase: isRunning ? "Running" : "Pending" });
+  return withCondition(phased, "Ready", problem ?? MET, fleet.now);
+}
+
+/** Why a condition is not true. What it says of an earlier spec is no reason. */
+function unmet(resource: Conditioned, type: string, otherwise: string): Verdict | undefined {
+  if (isCurrentlyTrue(resource, type)) return undefined;
+  const { reason, message, observedGeneration } = conditionOf(resource, type) ?? {};
+  const isCurrent = observedGeneration === resource.metadata.generation;
+  return isCurrent && reason && message ? fails(reason, message) : fails(PROGRESSING, otherwise);
 }

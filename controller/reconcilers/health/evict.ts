@@ -12,7 +12,7 @@ import type { Reconciler } from "../reconciler.ts";
 /** Nothing replaces an NF that has no owner, so it waits this long for its switch to be restarted. */
 const LONE_GRACE_MS = 10_000;
 
-/** Many losses at once point to the network between us and them, and moving their NFs would not help. */
+/** Many targets lost at once point to a fault in the management network, where moving their NFs would not help. */
 const STORM = { withinMs: 30_000, leastTargets: 3, leastShare: 1 / 3, graceMs: 60_000 };
 
 /** Takes an NF off a target that is gone, lost, or no longer fit for it, and leaves it Failed. */
@@ -59,7 +59,7 @@ const threatTo = derive((fleet, name: string) => {
   );
 });
 
-/** Surveyed, so that a change in usage or labels does not make every target be looked at. */
+/** This index is read with `survey`, so that a change in usage or labels does not wake its readers. */
 const byLoss = defineIndex("P4Target", (target) => [String(lostAt(target))]);
 
 const losses = derive((fleet) => {

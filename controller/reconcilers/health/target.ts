@@ -5,7 +5,7 @@ import {
   Health_State,
   type ReportRequest,
 } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { conditionOf, fails, HOLDS, type Verdict, withCondition, withStatus } from "../../../resources/conditions.ts";
+import { conditionOf, fails, MET, type Verdict, withCondition, withStatus } from "../../../resources/conditions.ts";
 import { failedAgain, trustedFrom } from "../../../resources/failures.ts";
 import { type P4Target, p4Target, type Usage, withLabels } from "../../../resources/p4-target.ts";
 import { formatTime } from "../../../resources/resource.ts";
@@ -81,7 +81,7 @@ function readiness({ status }: P4Target, { state, reason, message }: Health, now
   if (state === Health_State.BLOCKED) return fails(reason, message);
   if (state !== Health_State.READY) return undefined;
   const from = trustedFrom(status.failures);
-  return nowMs >= from ? HOLDS : fails("Flapping", `it keeps failing, and takes no new NFs until ${formatTime(from)}`);
+  return nowMs >= from ? MET : fails("Flapping", `it keeps failing, and takes no new NFs until ${formatTime(from)}`);
 }
 
 function setReady(fleet: Fleet, target: P4Target, verdict: Verdict): P4Target {

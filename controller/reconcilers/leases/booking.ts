@@ -5,13 +5,21 @@ import type { P4Target } from "../../../resources/p4-target.ts";
 import { ROUNDING } from "../../../resources/quantity.ts";
 import { byName } from "../../../resources/resource.ts";
 import { meets, requirementsOf } from "../../../resources/selector.ts";
-import { activePolicy, settingsFor } from "../../scheduler/policy/active-policy.ts";
+import { activePolicy, settingsFor } from "../../scheduler/policy.ts";
 import { factsOf, targetWith } from "../../scheduler/target-info.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { residents } from "../../state/indexes.ts";
-import { type Hold, holdsAt, holdsOf, holdsOn, instanceOf, reservedBy, type Window } from "../../state/reservations.ts";
+import {
+  type Grant,
+  grantsAt,
+  grantsOf,
+  grantsOn,
+  instanceOf,
+  reservedBy,
+  type Window,
+} from "../../state/reservations.ts";
 
-/** A lease's claim on the fleet for one window, as it is put together. */
+/** The room that a lease gets for one window, as it is put together. */
 export interface Booking {
   readonly fleet: Fleet;
   readonly lease: Lease;
@@ -55,29 +63,29 @@ export function candidatesFor(fleet: Fleet, { metadata }: Lease, reservation: Re
 }
 
 /** What other leases have of a target during the booking's window. */
-export function rivalsOn({ fleet, lease: { metadata }, window }: Booking, target: string): Hold[] {
-  return holdsOn(fleet, target).filter(
+export function rivalsOn({ fleet, lease: { metadata }, window }: Booking, target: string): Grant[] {
+  return grantsOn(fleet, target).filter(
     ({ lease, namespace, start, end }) =>
       start < window.end && window.start < end && (lease !== metadata.name || namespace !== metadata.namespace),
   );
 }
 
-function residentsOn(booking: Booking, target: string): Hold[] {
+function grantsDuring(booking: Booking, target: string): Grant[] {
   const own = booking.allocations.filter((allocation) => allocation.target === target);
-  return [...rivalsOn(booking, target), ...holdsOf(booking.lease, booking.window, own)];
+  return [...rivalsOn(booking, target), ...grantsOf(booking.lease, booking.window, own)];
 }
 
 /** How much more a reservation could have of a target, beside the peak of all else that is booked there. */
 export function vacancy(booking: Booking, reservation: Reservation, target: P4Target): number {
-  const nfInfos = residentsOn(booking, target.metadata.name);
-  if (reservation.resourceType === "physical_host") return nfInfos.length === 0 ? 1 : 0;
-  if (nfInfos.some(({ instances }) => instances === undefined)) return 0;
+  const grants = grantsDuring(booking, target.metadata.name);
+  if (reservation.resourceType === "physical_host") return grants.length === 0 ? 1 : 0;
+  if (grants.some(({ instances }) => instances === undefined)) return 0;
 
   const [room, each] = [targetWith(factsOf(target), []).free, instanceOf(reservation)];
-  const rises = new Set([booking.window, ...nfInfos].map(({ start }) => Math.max(start, booking.window.start)));
-  let most = Number.POSITIVE_INFINITY;
+  const rises = new Set([booking.window, ...grants].map(({ start }) => Math.max(start, booking.window.start)));
+  let most = Infinity;
   for (const atMs of rises) {
-    const reserved = reservedBy(holdsAt(nfInfos, atMs));
+    const reserved = reservedBy(grantsAt(grants, atMs));
     for (const [key, limit] of room) {
       const amount = each.get(key);
       if (amount) most = Math.min(most, Math.floor((limit - (reserved.get(key) ?? 0)) / amount + ROUNDING));
@@ -124,18 +132,28 @@ export function ranked(booking: Booking, reservation: Reservation): P4Target[] {
     if (reservation.resourceType === "physical_host") return [wanted, tenants];
     const free = vacancy(booking, reservation, target);
     const moved = Math.max(0, tenants + Math.min(free, reservation.amount) - free);
-    return [wanted, Number(target.status.mode === "Dedicated"), moved, Number(residentsOn(booking, name).length === 0)];
+    return [
+      wanted,
+      Number(target.status.mode === "Dedicated"),
+      moved,
+      Number(grantsDuring(booking, name).length === 0),
+    ];
   };
   return sortedBy(candidatesFor(fleet, lease, reservation), costsOf);
 }
 
 /** Finds room for all of a lease's reservations for the whole window, keeping of `held` what it can. */
-export function book(fleet: Fleet, lease: Lease, window: Window, held: readonly Allocation[]): Booking | Shortfall {
+export function book(
+  fleet: Fleet,
+  lease: Lease,
+  window: Window,
+  allocated: readonly Allocation[],
+): Booking | Shortfall {
   const { reservations } = lease.spec;
   let booking: Booking = { fleet, lease, window, allocations: [] };
   const lack = (reservation: Reservation, size: number): number => size - sizeOf(booking.allocations, reservation.id);
 
-  for (const { reservation: id, target: name, instances = 1 } of held) {
+  for (const { reservation: id, target: name, instances = 1 } of allocated) {
     const [reservation, target] = [reservations.find((each) => each.id === id), fleet.get("P4Target", name)];
     if (!reservation || !target || !isSelected(reservation, target)) continue;
     const isIndivisible = reservation.resourceType === "virtual_instance" && reservation.affinity;

@@ -3,7 +3,7 @@ import type { Lease } from "../../../resources/lease.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { formatRequirement, requirementsOf } from "../../../resources/selector.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import type { Hold, Window } from "../../state/reservations.ts";
+import type { Grant, Window } from "../../state/reservations.ts";
 import { book, candidatesFor, leastOf, rivalsOn, type Shortfall } from "./booking.ts";
 
 const MAX_NAMED = 3;
@@ -21,7 +21,7 @@ export function clash(fleet: Fleet, lease: Lease, window: Window, { reservation,
     `${selector && ` where ${selector}`}, and ${found} can be had`;
   const path = ["spec", "reservations", lease.spec.reservations.indexOf(reservation)];
 
-  const rivals = rivalsOf(fleet, lease, { start: window.start, end: Number.POSITIVE_INFINITY });
+  const rivals = rivalsOf(fleet, lease, { start: window.start, end: Infinity });
   const free = [...new Set(rivals.map(({ end }) => end))]
     .sort((a, b) => a - b)
     .find((start) => "allocations" in book(fleet, lease, { start, end: start + window.end - window.start }, []));
@@ -30,10 +30,10 @@ export function clash(fleet: Fleet, lease: Lease, window: Window, { reservation,
       "no other time would do either, so ask for less, or add targets that are Ready, uncordoned and untainted";
     return new FleetError("resource_exhausted", `${need}; ${remedy}`, path);
   }
-  const inTheWay = rivals.filter(({ start }) => start < window.end);
+  const blocking = rivals.filter(({ start }) => start < window.end);
   return new FleetError(
     "resource_exhausted",
-    `${need}, because of ${named(inTheWay)}; the earliest free time is ${formatTime(free)}`,
+    `${need}, because of ${named(blocking)}; the earliest free time is ${formatTime(free)}`,
     path,
   );
 }
@@ -49,11 +49,11 @@ export function clashOfExtension(
   const rivals = lease.status.allocations.flatMap(({ target }) => rivalsOn(booking, target));
   const starts = rivals.map(({ start }) => Math.max(start, gained.start)).sort((a, b) => b - a);
   const latest = starts.find(fitsUntil) ?? gained.start;
-  const inTheWay = rivals.filter(({ start }) => start <= latest);
-  const cause = inTheWay.length > 0 ? `its room goes to ${named(inTheWay)}` : "its targets no longer have that room";
+  const blocking = rivals.filter(({ start }) => start <= latest);
+  const cause = blocking.length > 0 ? `its room goes to ${named(blocking)}` : "its targets no longer have that room";
   const free =
-    inTheWay.length > 0
-      ? `, and the earliest free time after that is ${formatTime(Math.min(...inTheWay.map(({ end }) => end)))}`
+    blocking.length > 0
+      ? `, and the earliest free time after that is ${formatTime(Math.min(...blocking.map(({ end }) => end)))}`
       : "";
   return new FleetError(
     "resource_exhausted",
@@ -63,13 +63,13 @@ export function clashOfExtension(
   );
 }
 
-function rivalsOf(fleet: Fleet, lease: Lease, window: Window): Hold[] {
+function rivalsOf(fleet: Fleet, lease: Lease, window: Window): Grant[] {
   const targets = new Set(lease.spec.reservations.flatMap((reservation) => candidatesFor(fleet, lease, reservation)));
   return [...targets].flatMap(({ metadata }) => rivalsOn({ fleet, lease, window, allocations: [] }, metadata.name));
 }
 
-function named(holds: readonly Hold[]): string {
-  const names = [...new Set(holds.map(({ lease }) => lease))].sort();
+function named(grants: readonly Grant[]): string {
+  const names = [...new Set(grants.map(({ lease }) => lease))].sort();
   const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : "";
   return `lease${names.length === 1 ? "" : "s"} ${names.slice(0, MAX_NAMED).join(", ")}${more}`;
 }

@@ -3,36 +3,36 @@ import { timesOf } from "../../../resources/lease.ts";
 import type { NetworkFunction } from "../../../resources/network-function.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { placedInfoOf } from "../../scheduler/nf-info.ts";
-import { displaced, residentsAt } from "../../scheduler/reservations/occupancy.ts";
+import { displaced, residentsAt } from "../../scheduler/occupancy.ts";
 import { factsOf, targetWith } from "../../scheduler/target-info.ts";
 import { recordEvent } from "../../state/events.ts";
 import { derive, type Fleet } from "../../state/fleet.ts";
 import { residents } from "../../state/indexes.ts";
 import { DISRUPTION_TARGET, isDrainingNamed } from "../../state/moves.ts";
-import { comingStarts, holdsAt, holdsInForce, holdsOn, isHeldFor, leaseOf } from "../../state/reservations.ts";
+import { comingStarts, grantsAt, grantsInForce, grantsOn, isGrantedTo, leaseOf } from "../../state/reservations.ts";
 import { fail } from "../health/evict.ts";
 import type { Reconciler } from "../reconciler.ts";
 
 /** How long a new NF is left alone before it is asked to move. It keeps `plan` to where things go first. */
 const SETTLING_MS = 1000;
 
-/** The uids of the NFs on a target that are in a lease's way, now and at a start that is near, with the reasons. */
-const inTheWay = derive((fleet, name: string): Record<"now" | "soon", Map<string, string>> => {
-  const [holds, starts] = [holdsInForce(fleet, name), comingStarts(fleet, name)];
-  const stored = holds.length + starts.length > 0 && fleet.get("P4Target", name);
+/** The NFs that leases displace from a target, now and at a start that is near: by uid, with the reasons. */
+const displacedOn = derive((fleet, name: string): Record<"now" | "soon", Map<string, string>> => {
+  const [grants, starts] = [grantsInForce(fleet, name), comingStarts(fleet, name)];
+  const stored = grants.length + starts.length > 0 && fleet.get("P4Target", name);
   if (!stored) return { now: new Map(), soon: new Map() };
   const nfInfos = fleet.lookup(residents, name).map((nf) => placedInfoOf(fleet, nf));
   const target = targetWith(factsOf(stored), nfInfos);
   const soon = starts.flatMap((start) =>
-    [...displaced(target, holdsAt(holdsOn(fleet, name), start), residentsAt(fleet, target, start))].map(
+    [...displaced(target, grantsAt(grantsOn(fleet, name), start), residentsAt(fleet, target, start))].map(
       ([uid, reason]): [string, string] => [uid, `from ${formatTime(start)}, ${name} ${reason}`],
     ),
   );
-  return { now: displaced(target, holds, residentsAt(fleet, target, fleet.now)), soon: new Map(soon) };
+  return { now: displaced(target, grants, residentsAt(fleet, target, fleet.now)), soon: new Map(soon) };
 });
 
 /**
- * Takes an NF off room that is not its own: the holders when their lease ends, and the others when one starts.
+ * Takes an NF off room that is not its own: a lease's NFs when it ends, and the others when one starts.
  * The others are warned first, which makes a ReplicaSet move its replicas while they still serve.
  */
 export const handOver: Reconciler<"NetworkFunction"> = {
@@ -44,7 +44,7 @@ export const handOver: Reconciler<"NetworkFunction"> = {
       setWarning(fleet, nf, undefined);
       return;
     }
-    const { now, soon } = inTheWay(fleet, placement.target);
+    const { now, soon } = displacedOn(fleet, placement.target);
     const lapse = lapseOf(fleet, nf, placement.target);
     const obstacle = now.get(nf.metadata.uid);
     if (lapse) fail(fleet, nf, "ReservationLost", lapse);
@@ -61,7 +61,7 @@ function lapseOf(fleet: Fleet, nf: NetworkFunction, target: string): string | un
   if (!lease) return `no lease has reservation ${reservation} any more`;
   const { end } = timesOf(lease);
   if (fleet.hasReached(end)) return `lease ${lease.metadata.name} ended at ${formatTime(end)}`;
-  if (holdsInForce(fleet, target).some((hold) => isHeldFor(hold, nf))) return undefined;
+  if (grantsInForce(fleet, target).some((grant) => isGrantedTo(grant, nf))) return undefined;
   if (isDrainingNamed(fleet, target) && fleet.hasReached(timesOf(lease).start)) return undefined;
   return `${target} is no longer in reservation ${reservation} of lease ${lease.metadata.name}`;
 }

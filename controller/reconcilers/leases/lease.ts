@@ -1,10 +1,12 @@
-import { fails, HOLDS, withCondition, withStatus } from "../../../resources/conditions.ts";
-import { type Lease, timesOf } from "../../../resources/lease.ts";
+import { conditionOf, fails, MET, withCondition, withStatus } from "../../../resources/conditions.ts";
+import { type Allocation, type Lease, type Reservation, timesOf } from "../../../resources/lease.ts";
 import { formatTime } from "../../../resources/resource.ts";
+import { granteesOf } from "../../scheduler/occupancy.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
+import { isDraining } from "../../state/moves.ts";
 import type { Reconciler } from "../reconciler.ts";
-import { heal } from "./heal.ts";
+import { type Booking, isSelected, leastOf, ranked, sizeOf, take, takesWork, vacancy } from "./booking.ts";
 
 /** Takes a lease through its phases, and keeps its reservations whole until it ends. */
 export const runLease: Reconciler<"Lease"> = {
@@ -17,7 +19,7 @@ export const runLease: Reconciler<"Lease"> = {
       return;
     }
     const { allocations, shortage } = heal(fleet, lease);
-    const verdict = shortage ? fails("Degraded", shortage) : HOLDS;
+    const verdict = shortage ? fails("Degraded", shortage) : MET;
     const wasDegraded = stored.status.conditions.some(({ reason }) => reason === "Degraded");
     if (shortage && !wasDegraded) recordEvent(fleet, lease, "Warning", "Degraded", shortage);
     fleet.put(withCondition(withStatus(lease, { allocations }), "Ready", verdict, fleet.now));
@@ -41,4 +43,78 @@ function advance(lease: Lease, fleet: Fleet): Lease {
     recordEvent(fleet, lease, "Normal", "Ended", `it ended at ${formatTime(end)}`);
   }
   return withStatus(lease, { phase, warnedOf });
+}
+
+export interface Healed {
+  readonly allocations: readonly Allocation[];
+  /** What the lease still lacks, if anything. */
+  readonly shortage: string | undefined;
+}
+
+/** Replaces the allocations that are of no use. One that cannot be replaced is kept, as its target may recover. */
+function heal(fleet: Fleet, lease: Lease): Healed {
+  const { start, end } = timesOf(lease);
+  const window = { start: Math.max(start, fleet.now), end };
+  let booking: Booking = { fleet, lease, window, allocations: lease.status.allocations };
+  let shortage: string | undefined;
+
+  for (const reservation of lease.spec.reservations) {
+    let sound = sizeOf(booking.allocations, reservation.id);
+    let cause = "";
+    for (const { target } of lease.status.allocations.filter((each) => each.reservation === reservation.id)) {
+      const allocation = booking.allocations.find(
+        (each) => each.reservation === reservation.id && each.target === target,
+      );
+      const fault = allocation && faultOf(booking, reservation, allocation);
+      if (!fault) continue;
+      const replaced = replace(booking, reservation, allocation, fault);
+      booking = replaced.booking;
+      sound -= replaced.left;
+      if (replaced.left > 0) cause = `${target} ${fault}`;
+    }
+    if (sound >= leastOf(reservation)) continue;
+    shortage ??= `reservation ${reservation.id} has ${sound} of ${leastOf(reservation)}: ${cause}, and no other target is free`;
+  }
+  return { allocations: booking.allocations, shortage };
+}
+
+const without = (booking: Booking, allocation: Allocation): Booking => ({
+  ...booking,
+  allocations: booking.allocations.filter((each) => each !== allocation),
+});
+
+/**
+ * An allocation in which NFs still run is given up only for a drain. When a switch is lost its NFs are
+ * evicted first, so a lease moves no sooner and no more often than replicas do.
+ */
+function faultOf(booking: Booking, reservation: Reservation, allocation: Allocation): string | undefined {
+  const target = booking.fleet.get("P4Target", allocation.target);
+  if (!target) return "has been deleted";
+  if (isDraining(target)) return "is being drained";
+  if (granteesOf(booking.fleet, booking.lease, allocation).length > 0) return undefined;
+  if (conditionOf(target, "Ready")?.status === "False") return "is not Ready";
+  if (!takesWork(target)) return "is cordoned or tainted";
+  if (!isSelected(reservation, target)) return "no longer matches its selector";
+  const room = vacancy(without(booking, allocation), reservation, target);
+  return room < (allocation.instances ?? 1) ? "has less room than is booked" : undefined;
+}
+
+function replace(
+  booking: Booking,
+  reservation: Reservation,
+  allocation: Allocation,
+  fault: string,
+): { booking: Booking; left: number } {
+  const { id } = reservation;
+  const rest = without(booking, allocation);
+  const others = ranked(rest, reservation).filter(({ metadata }) => metadata.name !== allocation.target);
+  const refilled = take(rest, reservation, others, allocation.instances ?? 1);
+  const left = sizeOf(booking.allocations, id) - sizeOf(refilled.allocations, id);
+  if (left === (allocation.instances ?? 1)) return { booking, left };
+
+  const gained = refilled.allocations.filter((each) => !rest.allocations.includes(each)).map(({ target }) => target);
+  const message = `reservation ${id} moves to ${gained.join(", ")}, because ${allocation.target} ${fault}`;
+  recordEvent(booking.fleet, booking.lease, "Warning", "Reallocated", message);
+  const remainder = left > 0 ? [{ ...allocation, instances: left }] : [];
+  return { booking: { ...refilled, allocations: [...refilled.allocations, ...remainder] }, left };
 }

@@ -1,12 +1,12 @@
 import { FleetError } from "../../../base/fleet-error.ts";
 import type { KindName } from "../../../resources/kinds.ts";
+import { highestPriority } from "../../../resources/network-function.ts";
 import { parseBandwidth, parseQuantity } from "../../../resources/quantity.ts";
 import type { Reference } from "../../../resources/resource.ts";
 import type { ResourceQuota } from "../../../resources/resource-quota.ts";
 import { defineIndex, type Fleet } from "../../state/fleet.ts";
 import type { Reconciler } from "../reconciler.ts";
-import { functionSpecsOf } from "./function-specs.ts";
-import { rounded, type SummedKey, type Usage, usageOf } from "./usage.ts";
+import { functionSpecsOf, rounded, type SummedKey, type Usage, usageOf } from "./usage.ts";
 
 const quotasOf = defineIndex("ResourceQuota", ({ metadata }) => [metadata.namespace ?? ""]);
 
@@ -26,18 +26,17 @@ export function withinQuotas<T>(fleet: Fleet, resources: readonly Reference<Kind
   const before = [...namespaces].filter(isLimited).map((namespace) => ({
     namespace,
     used: usageOf(fleet, namespace),
-    nfInfos: resources
+    priorities: resources
       .filter((each) => each.namespace === namespace)
-      .map((reference) => ({ reference, had: priorityClaimedBy(fleet, reference) })),
+      .map((reference) => ({ reference, had: priorityAt(fleet, reference) })),
   }));
   return fleet.transact(() => {
     const result = work();
-    for (const { namespace, used, nfInfos } of before) {
+    for (const { namespace, used, priorities } of before) {
       const wanted = usageOf(fleet, namespace);
       for (const quota of fleet.lookup(quotasOf, namespace)) {
         checkSums(quota, used, wanted);
-        for (const { reference, had } of nfInfos)
-          checkPriority(quota, reference, had, priorityClaimedBy(fleet, reference));
+        for (const { reference, had } of priorities) checkPriority(quota, reference, had, priorityAt(fleet, reference));
       }
     }
     return result;
@@ -61,7 +60,7 @@ function checkSums(quota: ResourceQuota, used: Usage, wanted: Usage): void {
 
 /** What is above a lowered ceiling may stay there, but that lets nothing else join it. */
 function checkPriority({ metadata, spec }: ResourceQuota, { kind, name }: Reference, had: number, has: number): void {
-  const { priority: most = Number.POSITIVE_INFINITY } = spec.hard;
+  const { priority: most = Infinity } = spec.hard;
   if (has <= Math.max(had, most)) return;
   throw new FleetError(
     "resource_exhausted",
@@ -70,10 +69,9 @@ function checkPriority({ metadata, spec }: ResourceQuota, { kind, name }: Refere
   );
 }
 
-/** The highest among a resource's functions. It is below every ceiling if there are none. */
-function priorityClaimedBy(fleet: Fleet, { kind, name, namespace }: Reference<KindName>): number {
+function priorityAt(fleet: Fleet, { kind, name, namespace }: Reference<KindName>): number {
   const resource = fleet.get(kind, name, namespace);
-  return Math.max(...(resource ? functionSpecsOf(resource) : []).map(({ priority = 0 }) => priority));
+  return highestPriority(resource ? functionSpecsOf(resource) : []);
 }
 
 export const observeQuota: Reconciler<"ResourceQuota"> = {

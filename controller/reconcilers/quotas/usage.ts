@@ -1,7 +1,7 @@
 import { crc32 } from "node:zlib";
 import { FleetError } from "../../../base/fleet-error.ts";
 import type { Deployment } from "../../../resources/deployment.ts";
-import { type AnyResource, KIND_NAMES, KINDS } from "../../../resources/kinds.ts";
+import { type AnyResource, KIND_NAMES, KINDS, type KindName } from "../../../resources/kinds.ts";
 import { timesOf } from "../../../resources/lease.ts";
 import type { NetworkFunctionSpec } from "../../../resources/network-function.ts";
 import { parseBandwidth, parseQuantity } from "../../../resources/quantity.ts";
@@ -10,7 +10,7 @@ import { qualified } from "../../../resources/resource.ts";
 import type { QuotaKey } from "../../../resources/resource-quota.ts";
 import { linksOf } from "../../../resources/service-graph.ts";
 import { defineIndex, derive, type Fleet } from "../../state/fleet.ts";
-import { deploymentFor } from "../../state/graph-deployments.ts";
+import { deploymentFor } from "../../state/graph-members.ts";
 import { childrenOf } from "../../state/owners.ts";
 import { instanceOf } from "../../state/reservations.ts";
 import { digestsIn } from "../../store/records.ts";
@@ -179,4 +179,27 @@ function mostReplicas(
   wanted: number,
 ): number {
   return Math.max(wanted, ...fleet.lookup(policiesScaling, qualified(deployment)).map(({ spec }) => spec.maxInstances));
+}
+
+/** The kinds that describe NFs. */
+export const WITH_PROGRAMS: readonly KindName[] = [
+  "NetworkFunction",
+  "NetworkFunctionReplicaSet",
+  "NetworkFunctionDeployment",
+  "ServiceGraph",
+];
+
+/** The NFs that a resource describes: itself, its template, or its functions. */
+export function functionSpecsOf(resource: AnyResource): NetworkFunctionSpec[] {
+  switch (resource.kind) {
+    case "NetworkFunction":
+      return [resource.spec];
+    case "NetworkFunctionReplicaSet":
+    case "NetworkFunctionDeployment":
+      return [resource.spec.template.spec];
+    case "ServiceGraph":
+      return Object.values(resource.spec.functions);
+    default:
+      return [];
+  }
 }

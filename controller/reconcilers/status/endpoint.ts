@@ -1,7 +1,7 @@
 import {
   fails,
-  HOLDS,
   isCurrentlyTrue,
+  MET,
   PROGRESSING,
   type Verdict,
   withCondition,
@@ -25,5 +25,5 @@ function readiness(endpoint: Endpoint, fleet: Fleet, switches: Switches): Verdic
   if (!liveMode(fleet, target)) return fails("NoTarget", `${target} has no agent yet, or its switch is lost`);
   const isApplied =
     isCurrentlyTrue(endpoint, "Ready") || switches.hasApplied(target, endpoint.metadata.resourceVersion);
-  return isApplied ? HOLDS : fails(PROGRESSING, `waiting for the agent of ${target}`);
+  return isApplied ? MET : fails(PROGRESSING, `waiting for the agent of ${target}`);
 }

@@ -1,18 +1,27 @@
 import { same } from "../../../base/same.ts";
-import { fails, HOLDS, PROGRESSING, type Verdict, withCondition, withStatus } from "../../../resources/conditions.ts";
+import {
+  conditionOf,
+  fails,
+  MET,
+  PROGRESSING,
+  type Verdict,
+  withCondition,
+  withStatus,
+} from "../../../resources/conditions.ts";
 import { merged } from "../../../resources/merged.ts";
 import { isRunning, type NetworkFunction, type Placement } from "../../../resources/network-function.ts";
 import type { NetworkFunctionConfig } from "../../../resources/network-function-config.ts";
+import { byName, qualified } from "../../../resources/resource.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { rulesTo } from "../../state/indexes.ts";
+import { configUsers, rulesTo } from "../../state/indexes.ts";
 import { liveMode } from "../../state/topology.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
 import { entriesOf } from "../steering/assignment.ts";
 
-export const configVersion = ({ metadata }: NetworkFunctionConfig): string => `${metadata.uid}/${metadata.generation}`;
+const configVersion = ({ metadata }: NetworkFunctionConfig): string => `${metadata.uid}/${metadata.generation}`;
 
-/** Keeps an NF's phase and conditions true to what its switch holds. */
+/** Keeps an NF's phase and conditions true to what its switch reports. */
 export const observeFunction: Reconciler<"NetworkFunction"> = {
   kind: "NetworkFunction",
   reconcile(nf, fleet, switches) {
@@ -21,7 +30,7 @@ export const observeFunction: Reconciler<"NetworkFunction"> = {
   },
 };
 
-/** The scheduler is about to write it, so anything said of it now would be said again. */
+/** Whether the scheduler is about to write an NF, so that a status written now would be written again. */
 const isUnseen = ({ metadata, status }: NetworkFunction): boolean =>
   status.conditions.length === 0 && !status.placement && !metadata.ownerReferences;
 
@@ -42,20 +51,34 @@ function observed(nf: NetworkFunction, fleet: Fleet, switches: Switches): Networ
   const loaded = merged(placement, { config: config && configVersion(config) });
   const resident = switches.resident(target, nf.metadata.uid);
   if (resident?.error) {
-    const refused = report(stopped, fails("Refused", resident.error), resident.loaded ? HOLDS : undefined);
+    const refused = report(stopped, fails("Refused", resident.error), resident.loaded ? MET : undefined);
     if (!same(refused.status, nf.status)) recordEvent(fleet, nf, "Warning", "Refused", resident.error);
     return refused;
   }
-  if (isConfirmed(nf, loaded)) return report(nf, HOLDS);
+  if (isConfirmed(nf, loaded)) return report(nf, MET);
 
   const revision = Math.max(nf.metadata.resourceVersion, config?.metadata.resourceVersion ?? 0);
   if (placement.generation === nf.metadata.generation && resident?.loaded && switches.hasApplied(target, revision)) {
     if (!isRunning(nf)) recordEvent(fleet, nf, "Normal", "Started", `running on ${target}`);
-    return report(withStatus(nf, { phase: "Running", loaded }), HOLDS);
+    return report(withStatus(nf, { phase: "Running", loaded }), MET);
   }
   const waiting = fails(PROGRESSING, `waiting for the agent of ${target}`);
-  return isRunning(nf) ? report(nf, waiting, HOLDS) : report(stopped, waiting);
+  return isRunning(nf) ? report(nf, waiting, MET) : report(stopped, waiting);
 }
 
 const isConfirmed = (nf: NetworkFunction, loaded: Placement): boolean =>
   same(nf.status.loaded, loaded) && loaded.generation === nf.metadata.generation;
+
+/** A config is Ready when every placed NF that uses it has its entries. */
+export const observeConfig: Reconciler<"NetworkFunctionConfig"> = {
+  kind: "NetworkFunctionConfig",
+  reconcile(config, fleet) {
+    const [late] = fleet
+      .lookup(configUsers, qualified(config.metadata))
+      .filter(({ status }) => status.placement && status.loaded?.config !== configVersion(config))
+      .sort(byName);
+    const { reason = PROGRESSING, message = "waiting" } = (late && conditionOf(late, "Ready")) ?? {};
+    const verdict = late ? fails(reason, `${late.metadata.name}: ${message}`) : MET;
+    fleet.put(withCondition(config, "Ready", verdict, fleet.now));
+  },
+};

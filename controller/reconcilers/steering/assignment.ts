@@ -73,16 +73,16 @@ function residentOf(fleet: Fleet, nf: NetworkFunction, blobs: Map<string, Uint8A
   };
 }
 
-/** Ports that carry plain frames: those of Endpoints, and those that are cabled to a Dedicated target. */
+/** Ports that carry plain frames: those of Endpoints, and those that are linked to a Dedicated target. */
 function endpointPorts(fleet: Fleet, target: string): number[] {
   if (modeOf(fleet, target) === "Dedicated") return [];
-  const hosts = fleet.lookup(endpointsAt, target).map(({ spec }) => parseSwitchPort(spec.port));
-  const cabled = fleet
+  const endpoints = fleet.lookup(endpointsAt, target).map(({ spec }) => parseSwitchPort(spec.port));
+  const toDedicated = fleet
     .lookup(linksAt, target)
     .map(({ spec }) => [spec.a, spec.b].map(parseSwitchPort))
     .filter((ends) => ends.some((end) => modeOf(fleet, end.target) === "Dedicated"))
     .flatMap((ends) => ends.filter((end) => end.target === target));
-  return [...hosts, ...cabled].map(({ port }) => port).sort((a, b) => a - b);
+  return [...endpoints, ...toDedicated].map(({ port }) => port).sort((a, b) => a - b);
 }
 
 function classifiers(rule: FlowRule, target: string): Rule[] {
@@ -96,7 +96,7 @@ function classifiers(rule: FlowRule, target: string): Rule[] {
     port: from.port,
     priority: rank(rule, route.priority, tests),
     match: tests.map(({ field, value, mask }) => ({ field, value: toBytes(value), mask: toBytes(mask) })),
-    legs: legs.map((leg) => ({ replica: leg.to.name, hop: hopOf(leg, 0) })),
+    legs: legs.map((path) => ({ replica: path.to.name, hop: hopOf(path, 0) })),
     expiresAtMs: BigInt(expiresAt ? Date.parse(expiresAt) : 0),
   }));
 }
@@ -114,22 +114,22 @@ function rank({ metadata }: FlowRule, priority: number, tests: readonly Test[]):
 function arrivals({ status }: FlowRule, target: string): Arrival[] {
   return branchesOf(status)
     .flatMap(({ legs }) => legs)
-    .flatMap((leg) =>
-      leg.crossings.flatMap((crossing, at) =>
-        crossing.to === target ? [{ shim: shimOf(leg, at, crossing.in), hop: hopOf(leg, at + 1) }] : [],
+    .flatMap((path) =>
+      path.crossings.flatMap((each, at) =>
+        each.to === target ? [{ shim: shimOf(path, at, each.in), hop: hopOf(path, at + 1) }] : [],
       ),
     );
 }
 
-/** What a target does with a packet that has crossed `crossed` of a leg's cables. */
-function hopOf(leg: Path, crossed: number): Hop {
-  const { slot, port } = leg.to;
-  const next = leg.crossings[crossed];
-  if (next) return { to: { case: "send", value: shimOf(leg, crossed, next.out) } };
+/** What a target does with a packet that has crossed `crossed` of a path's links. */
+function hopOf(path: Path, crossed: number): Hop {
+  const { slot, port } = path.to;
+  const next = path.crossings[crossed];
+  if (next) return { to: { case: "send", value: shimOf(path, crossed, next.out) } };
   return { to: slot === FABRIC_SLOT ? { case: "deliver", value: port } : { case: "handOver", value: { slot, port } } };
 }
 
-/** Only the last cable's shim names the NF, because a switch runs whichever slot a shim names. */
+/** Only the last link's shim names the NF, because a switch runs whichever slot a shim names. */
 function shimOf(
   { path, crossings, to }: Path,
   at: number,

@@ -18,9 +18,9 @@ import { isServing, isStarting } from "./serving.ts";
 
 /** One of the things that a port's name stands for: an Endpoint, or a replica that has been placed. */
 export interface PortBinding {
-  /** Where the fabric meets it. Undefined on a Dedicated target's port that has no Shared neighbour. */
-  readonly socket: AttachmentPoint | undefined;
-  /** On a Dedicated target: its physical port, and the far end of the cable that is in it. */
+  /** Where the fabric meets the port. Undefined on a Dedicated target's port that has no Shared neighbour. */
+  readonly point: AttachmentPoint | undefined;
+  /** On a Dedicated target: its physical port, and the far end of the link on that port. */
   readonly bare?: { readonly port: string; readonly peer: string | undefined };
   readonly isActive: boolean;
   /** Active, not being retired, and with its own rules in place. */
@@ -30,9 +30,9 @@ export interface PortBinding {
 
 export interface ResolvedPort {
   readonly bindings: readonly PortBinding[];
-  /** Whether a plug is on its way to serving. */
+  /** Whether a replica is on its way to serving. */
   readonly isStarting: boolean;
-  /** Why no plug is active, if none is. */
+  /** Why no binding is active, if none is. */
   readonly problem?: string | undefined;
 }
 
@@ -61,8 +61,8 @@ function resolveEndpoint(fleet: Fleet, namespace: string, name: string): Resolve
   const isActive = liveMode(fleet, target) !== undefined;
   const place =
     mode === "Shared"
-      ? { socket: { target, slot: FABRIC_SLOT, port, name, uid: endpoint.metadata.uid } }
-      : { socket: undefined, bare: { port: endpoint.spec.port, peer: endpoint.spec.port } };
+      ? { point: { target, slot: FABRIC_SLOT, port, name, uid: endpoint.metadata.uid } }
+      : { point: undefined, bare: { port: endpoint.spec.port, peer: endpoint.spec.port } };
   return {
     bindings: [{ ...place, isActive, isServing: isActive, isRetiring: false }],
     isStarting: false,
@@ -77,12 +77,11 @@ function bindingOf(fleet: Fleet, nf: NetworkFunction, portName: string): PortBin
   const { target, slot } = nf.status.placement;
   const isRetiring = deletionTimestamp !== undefined;
   const state = { isActive: isRunning(nf), isServing: !isRetiring && isServing(nf), isRetiring };
-  if (modeOf(fleet, target) === "Shared") return { socket: { target, slot, port, name, uid }, ...state };
+  if (modeOf(fleet, target) === "Shared") return { point: { target, slot, port, name, uid }, ...state };
 
   const peer = peerOf(fleet, { target, port });
-  const socket =
-    peer && modeOf(fleet, peer.target) === "Shared" ? { ...peer, slot: FABRIC_SLOT, name, uid } : undefined;
-  return { socket, bare: { port: formatSwitchPort({ target, port }), peer: peer && formatSwitchPort(peer) }, ...state };
+  const point = peer && modeOf(fleet, peer.target) === "Shared" ? { ...peer, slot: FABRIC_SLOT, name, uid } : undefined;
+  return { point, bare: { port: formatSwitchPort({ target, port }), peer: peer && formatSwitchPort(peer) }, ...state };
 }
 
 /** The far end of the Link on a port. */
@@ -98,20 +97,20 @@ function whyNotRunning(name: string, [first]: readonly NetworkFunction[]): strin
   return `${first.metadata.name} is ${first.status.phase}${cause?.message ? `: ${cause.message}` : ""}`;
 }
 
-/** Whether what a stored socket names is still there, so that its slot or port is not someone else's by now. */
+/** Whether the NF or Endpoint of a stored attachment point still has that slot or port. */
 export function isOccupied(
   fleet: Fleet,
   namespace: string | undefined,
-  socket: AttachmentPoint,
+  point: AttachmentPoint,
   as: "source" | "destination",
 ): boolean {
-  if (modeOf(fleet, socket.target) !== "Shared") return false;
-  const endpoint = fleet.get("Endpoint", socket.name, namespace);
-  if (endpoint?.metadata.uid === socket.uid) return endpoint.spec.port === formatSwitchPort(socket);
-  const nf = fleet.get("NetworkFunction", socket.name, namespace);
-  if (nf?.metadata.uid !== socket.uid || !nf.status.placement || (as === "destination" && !isRunning(nf))) return false;
+  if (modeOf(fleet, point.target) !== "Shared") return false;
+  const endpoint = fleet.get("Endpoint", point.name, namespace);
+  if (endpoint?.metadata.uid === point.uid) return endpoint.spec.port === formatSwitchPort(point);
+  const nf = fleet.get("NetworkFunction", point.name, namespace);
+  if (nf?.metadata.uid !== point.uid || !nf.status.placement || (as === "destination" && !isRunning(nf))) return false;
   const { target, slot } = nf.status.placement;
-  return socket.slot === FABRIC_SLOT
-    ? peerOf(fleet, socket)?.target === target
-    : socket.target === target && socket.slot === slot;
+  return point.slot === FABRIC_SLOT
+    ? peerOf(fleet, point)?.target === target
+    : point.target === target && point.slot === slot;
 }

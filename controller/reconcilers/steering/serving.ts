@@ -1,9 +1,9 @@
-import { conditionOf, fails, HOLDS, isTrue, PROGRESSING, withCondition } from "../../../resources/conditions.ts";
+import { conditionOf, fails, isTrue, MET, PROGRESSING, withCondition } from "../../../resources/conditions.ts";
 import { isRunning, type NetworkFunction } from "../../../resources/network-function.ts";
 import { defineIndex, type Fleet } from "../../state/fleet.ts";
 import type { Reconciler } from "../reconciler.ts";
 
-/** The reason of a rule that keeps its old route, held by the switches, until its new output serves. */
+/** The reason of a rule that keeps its old route, confirmed by the switches, until its new output serves. */
 export const AWAITING_OUTPUT = "AwaitingOutput";
 
 const rulesLeaving = defineIndex("FlowRule", ({ status }) => status.route?.branches.map(({ from }) => from.uid) ?? []);
@@ -28,16 +28,14 @@ export const markServing: Reconciler<"NetworkFunction"> = {
       const conditions = nf.status.conditions.filter(({ type }) => type !== "Serving");
       fleet.put({ ...nf, status: { ...nf.status, conditions } });
     } else if (!isTrue(nf, "Serving")) {
-      const verdict = isWayOnOpen(fleet, nf)
-        ? HOLDS
-        : fails(PROGRESSING, "the rules that leave it are being installed");
+      const verdict = canPassOn(fleet, nf) ? MET : fails(PROGRESSING, "the rules that leave it are being installed");
       fleet.put(withCondition(nf, "Serving", verdict, fleet.now));
     }
   },
 };
 
 /** Follows the rules from an NF, through others that are new too, as far as an Endpoint or an NF that serves. */
-function isWayOnOpen(fleet: Fleet, start: NetworkFunction): boolean {
+function canPassOn(fleet: Fleet, start: NetworkFunction): boolean {
   const reached = new Set([start.metadata.uid]);
   for (const uid of reached) {
     for (const rule of fleet.lookup(rulesLeaving, uid)) {

@@ -19,7 +19,7 @@ import { parseDuration } from "../../../resources/quantity.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { siblingsOf } from "../../state/siblings.ts";
+import { siblingsOf } from "../../state/functions.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
 import { isOccupied } from "./port-bindings.ts";
 import { AWAITING_OUTPUT } from "./serving.ts";

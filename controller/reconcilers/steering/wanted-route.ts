@@ -1,7 +1,7 @@
 import { crc32 } from "node:zlib";
 import { same } from "../../../base/same.ts";
 import { LAST_PATH_ID } from "../../../p4/fabric/constants.ts";
-import { fails, HOLDS, PROGRESSING, type Verdict } from "../../../resources/conditions.ts";
+import { fails, MET, PROGRESSING, type Verdict } from "../../../resources/conditions.ts";
 import { matchOf } from "../../../resources/flow-match.ts";
 import {
   type AttachmentPoint,
@@ -71,11 +71,10 @@ export function wantedRoute(fleet: Fleet, rule: FlowRule, mayDisrupt: boolean): 
   const unwired = wiringProblem(rule, source, chosen);
   if (unwired) return blocked("NotWired", unwired);
   if (cutOff) return blocked("NoPath", `no working Links lead from ${cutOff.target} to ${output}`);
-  return { kind: "working", route, verdict: HOLDS };
+  return { kind: "working", route, verdict: MET };
 }
 
-const pointsOf = (bindings: readonly PortBinding[]): AttachmentPoint[] =>
-  bindings.flatMap(({ socket }) => socket ?? []);
+const pointsOf = (bindings: readonly PortBinding[]): AttachmentPoint[] => bindings.flatMap(({ point }) => point ?? []);
 
 /** The replicas that serve, or failing those, any that run and are to stay. */
 function choose(bindings: readonly PortBinding[]): readonly PortBinding[] {
@@ -91,7 +90,7 @@ function wiringProblem(
   destinations: readonly PortBinding[],
 ): string | undefined {
   const sources = source.bindings.filter(({ isActive }) => isActive);
-  const bare = [...sources, ...destinations].find(({ socket }) => !socket)?.bare;
+  const bare = [...sources, ...destinations].find(({ point }) => !point)?.bare;
   if (!bare) return undefined;
   const isLinked = (from: PortBinding): boolean =>
     destinations.some((to) => from.bare?.peer === to.bare?.port || from.bare?.port === to.bare?.peer);
@@ -114,16 +113,14 @@ function branchOut(
 
   const branches = sources.map((from) => {
     const known = stored.filter((branch) => same(branch.from, from)).flatMap(({ legs }) => legs);
-    const currentPath = (to: AttachmentPoint): Path | undefined => known.find((leg) => same(leg.to, to));
+    const currentPath = (to: AttachmentPoint): Path | undefined => known.find((path) => same(path.to, to));
     const legs = destinations.flatMap((to): Path[] => {
-      const laid = known.flatMap((leg) => (same(leg.to, to) ? [leg.crossings] : []));
-      const crossings = findPath(fleet, from.target, to.target, {
-        ...bookingOf(fleet, rule, from.name, to.name),
-        laid,
-      });
-      if (!crossings) return [];
-      const leg = known.find((each) => same(each.to, to) && same(each.crossings, crossings));
-      return [leg ?? { to, path: newPathId(fleet, rule, crossings, taken), crossings }];
+      const laid = known.flatMap((path) => (same(path.to, to) ? [path.crossings] : []));
+      const booking = bookingOf(fleet, rule, from.name, to.name);
+      const hops = findPath(fleet, from.target, to.target, { ...booking, laid });
+      if (!hops) return [];
+      const path = known.find((each) => same(each.to, to) && same(each.crossings, hops));
+      return [path ?? { to, path: newPathId(fleet, rule, hops, taken), crossings: hops }];
     });
     if (legs.length > 0 || destinations.length === 0) return { from, legs };
     // With no alternative, a path that is thought to be down is worth keeping: it may be back at any moment.
@@ -133,9 +130,9 @@ function branchOut(
   return { branches, cutOff };
 }
 
-/** Spread by a hash, so that an id is seldom used again while packets of its last path may be about. */
-function newPathId(fleet: Fleet, rule: FlowRule, crossings: readonly Hop[], taken: Set<number>): number {
-  if (crossings.length === 0) return 0;
+/** Path ids are spread by a hash, so that one is seldom used again while packets of its last path may be about. */
+function newPathId(fleet: Fleet, rule: FlowRule, hops: readonly Hop[], taken: Set<number>): number {
+  if (hops.length === 0) return 0;
   const isUsed = (id: number): boolean =>
     taken.has(id) || fleet.tracker.track(undefined, () => fleet.lookup(pathUsers, String(id)).length > 0);
   let id = (crc32(`${rule.metadata.name} ${fleet.revision} ${taken.size}`) % LAST_PATH_ID) + 1;

@@ -12,7 +12,7 @@ export interface Census {
   readonly kept: readonly NetworkFunction[];
   readonly retiring: readonly NetworkFunction[];
   readonly ready: readonly NetworkFunction[];
-  /** Those that have been serving for `minReadySeconds`. */
+  /** The replicas that have been serving for `minReadySeconds`. */
   readonly available: ReadonlySet<NetworkFunction>;
 }
 

@@ -1,7 +1,7 @@
 import {
   conditionOf,
   fails,
-  HOLDS,
+  MET,
   PROGRESSING,
   type Verdict,
   withCondition,
@@ -53,7 +53,7 @@ export function withProgress(fleet: Fleet, before: Deployment, current: Census, 
     Progressing: waiting
       ? progressing(fleet, before, waiting, progressedMs)
       : { status: "True", reason: "NewReplicaSetAvailable" },
-    Ready: waiting ? fails(waiting.reason, waiting.message) : HOLDS,
+    Ready: waiting ? fails(waiting.reason, waiting.message) : MET,
   };
   return Object.entries(verdicts).reduce(
     (deployment, [type, verdict]) => withCondition(deployment, type, verdict, fleet.now),

@@ -71,7 +71,7 @@ function clearFailures(
   return { backoff: { failures, retryAt, sinceVersion: fleet.revision }, cleared };
 }
 
-/** Those that have got furthest come first, then those that are alone on their target, then the oldest. */
+/** The replicas that have got furthest come first, then those that are alone on their target, then the oldest. */
 function bestFirst({ kept, available }: Census): NetworkFunction[] {
   const counts = new Map<string | undefined, number>();
   const ranked = kept.map((nf) => {

@@ -17,11 +17,11 @@ const holds = derive((fleet) =>
 
 /** Keeps an NF off the targets whose room is being saved for a waiting graph of higher priority. */
 export const held: Filter = (nf, { fleet }) => {
-  const refusals = new Map<string, string>();
+  const reasons = new Map<string, string>();
   for (const { name, namespace, priority, targets } of holds(fleet)) {
     if (priority <= nf.priority) continue;
     const graph = namespace === nf.resource.metadata.namespace ? `graph ${name}` : "another tenant's graph";
-    for (const target of targets) refusals.set(target, `is held for ${graph}, which has a higher priority`);
+    for (const target of targets) reasons.set(target, `is held for ${graph}, which has a higher priority`);
   }
-  return refusals.size === 0 ? undefined : (target) => (isOn(nf, target) ? undefined : refusals.get(target.name));
+  return reasons.size === 0 ? undefined : (target) => (isOn(nf, target) ? undefined : reasons.get(target.name));
 };

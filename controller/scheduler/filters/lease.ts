@@ -5,16 +5,16 @@ import { REPLACES } from "../../state/moves.ts";
 import {
   bookedTargets,
   comingStarts,
-  holdsAt,
-  holdsInForce,
-  holdsOn,
-  isHeldFor,
+  grantsAt,
+  grantsInForce,
+  grantsOn,
+  isGrantedTo,
   leaseOf,
 } from "../../state/reservations.ts";
 import type { Check, Filter, NfInfo } from "../framework.ts";
-import { createOccupancy, residentsAt } from "../reservations/occupancy.ts";
+import { createOccupancy, residentsAt } from "../occupancy.ts";
 
-/** Keeps an NF that names a reservation inside it, and every other NF out of what leases hold. */
+/** Keeps an NF that names a reservation inside it, and every other NF out of what leases have reserved. */
 export const lease: Filter = (nf, { fleet }) => {
   const { reservation } = nf.resource.spec;
   return reservation === undefined ? outside(fleet, nf) : inside(fleet, nf, reservation);
@@ -27,27 +27,27 @@ function outside(fleet: Fleet, nf: NfInfo): Check | undefined {
   const looksAhead = nf.resource.metadata.annotations?.[REPLACES] !== undefined;
   return (target) => {
     if (!booked.has(target.name)) return undefined;
-    let refusal = createOccupancy(target, holdsInForce(fleet, target.name), target.residents).obstacle(nf);
+    let reason = createOccupancy(target, grantsInForce(fleet, target.name), target.residents).obstacle(nf);
     for (const start of looksAhead ? comingStarts(fleet, target.name) : []) {
-      const holds = holdsAt(holdsOn(fleet, target.name), start);
-      refusal ??= createOccupancy(target, holds, residentsAt(fleet, target, start)).obstacle(nf);
+      const grants = grantsAt(grantsOn(fleet, target.name), start);
+      reason ??= createOccupancy(target, grants, residentsAt(fleet, target, start)).obstacle(nf);
     }
-    return refusal;
+    return reason;
   };
 }
 
 function inside(fleet: Fleet, nf: NfInfo, id: string): Check {
   const own = leaseOf(fleet, nf.resource);
   if (!own) return () => `is outside reservation ${id}, which no lease has`;
-  const refusal = `is outside reservation ${id} of lease ${own.metadata.name}`;
+  const reason = `is outside reservation ${id} of lease ${own.metadata.name}`;
   const { start, end } = timesOf(own);
-  if (!fleet.hasReached(start)) return () => `${refusal}, which starts at ${formatTime(start)}`;
-  if (fleet.hasReached(end)) return () => `${refusal}, which ended at ${formatTime(end)}`;
+  if (!fleet.hasReached(start)) return () => `${reason}, which starts at ${formatTime(start)}`;
+  if (fleet.hasReached(end)) return () => `${reason}, which ended at ${formatTime(end)}`;
 
   const allocated = new Set(own.status.allocations.map(({ target }) => target));
   return (target) => {
-    const holds = allocated.has(target.name) ? holdsInForce(fleet, target.name) : [];
-    if (!holds.some((hold) => isHeldFor(hold, nf.resource))) return refusal;
-    return createOccupancy(target, holds, target.residents).obstacle(nf);
+    const grants = allocated.has(target.name) ? grantsInForce(fleet, target.name) : [];
+    if (!grants.some((grant) => isGrantedTo(grant, nf.resource))) return reason;
+    return createOccupancy(target, grants, target.residents).obstacle(nf);
   };
 }

@@ -5,10 +5,10 @@ import type { GraphPath } from "../../../resources/service-graph.ts";
 import { leftOn, pathFor } from "../../routing/bookings.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { End, Member, Pair } from "../../state/graph-members.ts";
-import { cables, type LiveLink } from "../../state/topology.ts";
+import { type LiveLink, liveLinks } from "../../state/topology.ts";
 import type { TargetInfo } from "../framework.ts";
 import { at } from "../solver/indexed.ts";
-import type { Node, Problem, Refusal, Target } from "../solver/problem.ts";
+import type { Failure, Node, Problem, Target } from "../solver/problem.ts";
 import { solveAsync } from "../solver/solve.ts";
 
 /** A member to find a target for. */
@@ -16,16 +16,16 @@ export interface UnplacedReplica {
   readonly member: Member;
   readonly needs: Amounts;
   readonly candidates: readonly { readonly target: TargetInfo; readonly score: number }[];
-  /** Movers with the same one prefer different targets. */
+  /** Replicas of one group prefer different targets. */
   readonly group: string;
 }
 
 export interface Question {
-  /** Of the graph that asks, whose own bookings do not count. */
+  /** The uid of the graph that asks, whose own bookings do not count. */
   readonly uid: string;
   readonly targets: readonly TargetInfo[];
   readonly unplaced: readonly UnplacedReplica[];
-  /** Each end has a target, or belongs to a mover. */
+  /** Each end has a target, or belongs to an unplaced replica. */
   readonly pairs: readonly Pair[];
   readonly maxSteps?: number | undefined;
   readonly signal?: AbortSignal | undefined;
@@ -33,7 +33,7 @@ export interface Question {
 
 export interface Solved {
   readonly kind: "solved";
-  /** For each mover, and for each pair. */
+  /** A target for each unplaced replica, and a path for each pair. */
   readonly targets: readonly string[];
   readonly paths: readonly GraphPath[];
   readonly optimal: boolean;
@@ -50,17 +50,17 @@ export interface Unsolved {
 /** Puts a question about named things to the solver, which knows only numbers. It reads the fleet before it waits. */
 export async function askSolver(fleet: Fleet, question: Question): Promise<Solved | Unsolved> {
   const { pairs, unplaced, maxSteps, signal } = question;
-  const network = cables(fleet);
+  const network = liveLinks(fleet);
   const keys = [...new Set(unplaced.flatMap(({ needs }) => [...needs.keys()]))];
   const { problem, targets } = pose(fleet, question, network, keys);
   const answer = await solveAsync(problem, { maxSteps, signal });
-  if (answer.kind !== "placed") return blame(answer, question, keys);
+  if (answer.kind !== "placed") return explainFailure(answer, question, keys);
 
   const targetOf = (node: number): TargetInfo => at(targets, at(answer.targets, node));
   const paths: GraphPath[] = [];
   for (const [index, pair] of pairs.entries()) {
     const demand = at(problem.demands, index);
-    const crossed = at(answer.paths, index).map((cable) => at(network, cable));
+    const crossed = at(answer.paths, index).map((link) => at(network, link));
     const targets = [targetOf(demand.from).name];
     for (const { a, b } of crossed) targets.push(a.target === targets.at(-1) ? b.target : a.target);
     const isBare = crossed.length <= 1 && [demand.from, demand.to].every((node) => targetOf(node).mode === "Dedicated");
@@ -75,8 +75,8 @@ export async function askSolver(fleet: Fleet, question: Question): Promise<Solve
 }
 
 /**
- * The movers are the first nodes. An NF on a Dedicated target has that target's physical ports, so each port of
- * one that no mover may take is a target of its own, with just the cable that is plugged into it.
+ * The unplaced replicas are the first nodes. An NF on a Dedicated target has that target's physical ports, so each
+ * port of one that no replica may take is posed as a target of its own, with just the link on that port.
  */
 function pose(
   fleet: Fleet,
@@ -121,39 +121,39 @@ function pose(
     oneWay: written.oneWay,
     maxLatency: maxLatencyMs,
   }));
-  const posedCables = network.map((cable) => {
-    const [forward, backward] = leftOn(fleet, cable, uid);
+  const posedLinks = network.map((link) => {
+    const [forward, backward] = leftOn(fleet, link, uid);
     const freeMbps = [Math.max(0, forward), Math.max(0, backward)] as const;
-    return { a: placeOf(cable.a), b: placeOf(cable.b), capacityMbps: cable.mbps, freeMbps, latency: cable.latencyMs };
+    return { a: placeOf(link.a), b: placeOf(link.b), capacityMbps: link.mbps, freeMbps, latency: link.latencyMs };
   });
   const posedTargets = targets.map(
     ({ free, mode }): Target => ({
-      free: keys.map((key) => free.get(key) ?? Number.POSITIVE_INFINITY),
+      free: keys.map((key) => free.get(key) ?? Infinity),
       transit: mode === "Shared",
     }),
   );
-  return { problem: { targets: posedTargets, cables: posedCables, nodes, demands }, targets };
+  return { problem: { targets: posedTargets, links: posedLinks, nodes, demands }, targets };
 }
 
 const nameOf = ({ link, written }: Pair): string => `link ${link} (${written.from} to ${written.to})`;
 
-function blame(refusal: Refusal, { unplaced, pairs }: Question, keys: readonly string[]): Unsolved {
-  if (refusal.kind === "out-of-steps") {
+function explainFailure(failure: Failure, { unplaced, pairs }: Question, keys: readonly string[]): Unsolved {
+  if (failure.kind === "out-of-steps") {
     const reason = "the search ended before it found a placement; loosen a bandwidth or a maxLatency, or add selectors";
     return { kind: "unsolved", reason };
   }
-  if ("node" in refusal) {
-    const replica = at(unplaced, refusal.node);
+  if ("node" in failure) {
+    const replica = at(unplaced, failure.node);
     const lack =
-      refusal.kind === "no-room" ? `lacks ${keys[refusal.resource]} beside the graph's others` : "has no target";
+      failure.kind === "no-room" ? `lacks ${keys[failure.resource]} beside the graph's others` : "has no target";
     return { kind: "unsolved", reason: `function ${replica.member.function} ${lack}`, replica };
   }
-  const pair = at(pairs, refusal.demand);
+  const pair = at(pairs, failure.demand);
   const { bandwidth, maxLatency } = pair.written;
   const problems = {
     "no-path": "has no path: no working Links join the targets that its ends can be on",
     "no-bandwidth": `needs bandwidth ${bandwidth}, which no path has left, and its ends cannot share a target`,
     "too-slow": `cannot keep maxLatency ${maxLatency} on any path that has room for it`,
   };
-  return { kind: "unsolved", reason: `${nameOf(pair)} ${problems[refusal.kind]}`, pair };
+  return { kind: "unsolved", reason: `${nameOf(pair)} ${problems[failure.kind]}`, pair };
 }

@@ -1,4 +1,4 @@
-import { fails, HOLDS } from "../../../resources/conditions.ts";
+import { fails, MET } from "../../../resources/conditions.ts";
 import { type GraphPath, ROUTED } from "../../../resources/service-graph.ts";
 import { costOf, liveLinksByName } from "../../routing/bookings.ts";
 import { routePairs } from "../../routing/router.ts";
@@ -49,13 +49,13 @@ export async function bookPaths(cycle: CycleState): Promise<boolean> {
     ? fails("NoPath", problem)
     : membership.missing
       ? fails("NoEndpoint", membership.missing)
-      : HOLDS;
-  const optimal = verdict === HOLDS && (found.optimal || cost === 0);
+      : MET;
+  const optimal = verdict === MET && (found.optimal || cost === 0);
   report(cycle, ROUTED, verdict, { paths: found.paths, cost, optimal });
   return problem === undefined;
 }
 
-/** The paths that the graph has, unless they fail or others cost less: the router's if they keep the limits, or the solver's. */
+/** Keeps the graph's paths unless they fail or others cost less. The solver is asked only if the router's will not do. */
 async function choosePaths(
   cycle: CycleState,
   pairs: readonly Pair[],

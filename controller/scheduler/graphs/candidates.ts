@@ -1,6 +1,6 @@
 import { formatSwitchPort } from "../../../resources/port.ts";
 import type { Member, Pair } from "../../state/graph-members.ts";
-import { cables } from "../../state/topology.ts";
+import { liveLinks } from "../../state/topology.ts";
 import type { NfInfo, Snapshot, TargetInfo } from "../framework.ts";
 import { nfInfoOf } from "../nf-info.ts";
 import { best, criteriaFor, ranked } from "../rank.ts";
@@ -9,14 +9,14 @@ import { loadOf, targetWith } from "../target-info.ts";
 import type { UnplacedReplica } from "./ask-solver.ts";
 import type { CycleState } from "./cycle-state.ts";
 
-/** What a member asks for. The errand must not be outdated. */
+/** What a member asks for. The cycle must not be outdated. */
 export function nfInfoFor({ fleet, namespace }: CycleState, { name }: Member): NfInfo {
   const nf = fleet.get("NetworkFunction", name, namespace);
   if (!nf) throw new Error(`${name} is in its graph's layout and not in the fleet`);
   return nfInfoOf(fleet, nf);
 }
 
-/** A member with the targets that pass its filters, scored. A Dedicated one must have its ports plugged in too. */
+/** A member with the targets that pass its filters, scored. A Dedicated one must have something on each port. */
 export function withCandidates(
   cycle: CycleState,
   member: Member,
@@ -26,11 +26,11 @@ export function withCandidates(
   const nfInfo = nfInfoFor(cycle, member);
   let fitting = cycle.watch(() => passing(snapshot.targets, checkFor(nfInfo, snapshot)));
   if (fitting.some(({ mode }) => mode === "Dedicated")) {
-    const sockets = [...cables(cycle.fleet).flatMap(({ a, b }) => [a, b]), ...cycle.membership.endpoints.values()];
-    const plugged = new Set(sockets.map(formatSwitchPort));
+    const wired = [...liveLinks(cycle.fleet).flatMap(({ a, b }) => [a, b]), ...cycle.membership.endpoints.values()];
+    const linked = new Set(wired.map(formatSwitchPort));
     const ends = pairs.flatMap(({ from, to }) => [from, to]).filter((end) => end.member?.uid === member.uid);
     fitting = fitting.filter(
-      ({ name, mode }) => mode !== "Dedicated" || ends.every(({ port }) => plugged.has(`${name}:${port}`)),
+      ({ name, mode }) => mode !== "Dedicated" || ends.every(({ port }) => linked.has(`${name}:${port}`)),
     );
   }
   const order = fitting.length > 0 ? ranked(fitting, criteriaFor(nfInfo, fitting, snapshot)) : [];
@@ -63,8 +63,8 @@ export function firstMisfit(
   for (const [at, member] of members.entries()) {
     const nfInfo = nfInfoFor(cycle, member);
     const target = snapshot.targets.find(({ name }) => name === targets[at]);
-    const refusal = target ? cycle.watch(() => checkFor(nfInfo, snapshot)(target)) : "is gone";
-    if (!target || refusal !== undefined) return { at, reason: `${targets[at]} ${refusal}` };
+    const reason = target ? cycle.watch(() => checkFor(nfInfo, snapshot)(target)) : "is gone";
+    if (!target || reason !== undefined) return { at, reason: `${targets[at]} ${reason}` };
     snapshot = withResident(snapshot, target, nfInfo);
   }
   return undefined;

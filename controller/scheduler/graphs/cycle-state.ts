@@ -12,7 +12,7 @@ export interface CycleState {
   readonly targetCache: TargetCache;
   readonly namespace: string;
   readonly name: string;
-  /** As it was when the turn began. If it changes, the graph gets another turn. */
+  /** The graph's members when the turn began. If they change, the graph gets another turn. */
   readonly membership: Membership;
   readonly signal: AbortSignal | undefined;
   /** Runs `work`, and gives the graph another turn when anything that it read changes. */

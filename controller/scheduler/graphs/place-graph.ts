@@ -1,11 +1,13 @@
-import { fails, HOLDS, SCHEDULED } from "../../../resources/conditions.ts";
+import { fails, MET, SCHEDULED } from "../../../resources/conditions.ts";
+import { priorityOf } from "../../../resources/service-graph.ts";
 import { liveLinksByName } from "../../routing/bookings.ts";
 import { recordEvent } from "../../state/events.ts";
-import { type Member, membershipOf } from "../../state/graph-members.ts";
+import { lasting, type Member, membershipOf, pairsOf } from "../../state/graph-members.ts";
 import { bind, leavePending, UNSCHEDULABLE } from "../bind.ts";
-import { nfInfoFor } from "./candidates.ts";
+import { targetWith } from "../target-info.ts";
+import { askSolver } from "./ask-solver.ts";
+import { nfInfoFor, withCandidates } from "./candidates.ts";
 import { type CycleState, graphOf, isOutdated, report } from "./cycle-state.ts";
-import { targetsToHold } from "./holds.ts";
 import { type Found, search } from "./search.ts";
 
 /**
@@ -16,7 +18,7 @@ export async function placeGraph(cycle: CycleState): Promise<boolean> {
   const { fleet, membership } = cycle;
   const waiting = membership.members.filter(({ target }) => target === undefined);
   if (waiting.length === 0) {
-    report(cycle, SCHEDULED, HOLDS, { held: undefined });
+    report(cycle, SCHEDULED, MET, { held: undefined });
     return true;
   }
   cycle.watch(() => liveLinksByName(fleet));
@@ -32,12 +34,12 @@ export async function placeGraph(cycle: CycleState): Promise<boolean> {
   for (const newcomers of reason ? [] : [waiting, ...fallbacks]) {
     const startedMs = performance.now();
     let isPlaced = false;
-    const refusal = await search(cycle, newcomers, (found) => {
+    const failure = await search(cycle, newcomers, (found) => {
       commit(cycle, newcomers, found, performance.now() - startedMs);
       isPlaced = true;
     });
-    if (refusal !== undefined) {
-      reason ??= refusal;
+    if (failure !== undefined) {
+      reason ??= failure;
       continue;
     }
     // The rest must not lose their turn to jobs of lower priority.
@@ -60,9 +62,50 @@ function commit(cycle: CycleState, newcomers: readonly Member[], found: Found, s
       const target = targetCache.snapshot().targets.find(({ name }) => name === targets[at]);
       if (target) bind(fleet, nfInfoFor(cycle, member), target);
     }
-    report(cycle, SCHEDULED, HOLDS, { paths, cost, optimal, solveMs: Number(solveMs.toFixed(2)), held: undefined });
+    report(cycle, SCHEDULED, MET, { paths, cost, optimal, solveMs: Number(solveMs.toFixed(2)), held: undefined });
     const graph = graphOf(cycle);
     if (graph)
       recordEvent(fleet, graph, "Normal", SCHEDULED, `placed on ${[...new Set(targets)].join(", ")} at cost ${cost}`);
   });
+}
+
+const HOLD_STEPS = 16_000_000;
+
+/**
+ * The targets to keep for a waiting graph, so that NFs of lower priority do not take each slot as it comes free:
+ * those of one placement that there would be without such NFs. A graph that would not fit even then holds nothing.
+ */
+async function targetsToHold(cycle: CycleState, waiting: readonly Member[]): Promise<string[] | undefined> {
+  const { fleet, targetCache, membership, signal } = cycle;
+  const graph = graphOf(cycle);
+  if (!graph || isOutdated(cycle)) return undefined;
+  const priority = priorityOf(graph);
+  const snapshot = targetCache.snapshot();
+  if (!snapshot.targets.some(({ residents }) => residents.some((each) => each.priority < priority))) return undefined;
+
+  const targets = snapshot.targets.map((target) =>
+    targetWith(
+      target,
+      target.residents.filter((each) => each.priority >= priority),
+    ),
+  );
+  const freeSlots = new Map(snapshot.targets.map(({ name, free }) => [name, free.get("slots") ?? 0]));
+  const settled = membership.members.filter(({ target }) => target !== undefined);
+  const pairs = pairsOf(membership, lasting(membership, [...settled, ...waiting]));
+  // Cost does not count, and the room that is free already does: wherever a slot comes free, the hold follows it.
+  const unplaced = waiting.map((member) => {
+    const replica = withCandidates(cycle, member, { ...snapshot, targets }, pairs);
+    const candidates = replica.candidates.map(({ target }) => ({ target, score: freeSlots.get(target.name) ?? 0 }));
+    return { ...replica, candidates, group: "" };
+  });
+  const weightless = pairs.map((pair) => ({ ...pair, weight: 0 }));
+  const answer = await askSolver(fleet, {
+    uid: membership.uid,
+    targets,
+    unplaced,
+    pairs: weightless,
+    maxSteps: HOLD_STEPS,
+    signal,
+  });
+  return answer.kind === "solved" ? [...new Set(answer.targets)].sort() : undefined;
 }

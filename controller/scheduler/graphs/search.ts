@@ -2,7 +2,7 @@ import type { GraphPath } from "../../../resources/service-graph.ts";
 import { costOf } from "../../routing/bookings.ts";
 import { lasting, type Member, type Pair, pairsOf } from "../../state/graph-members.ts";
 import type { TargetInfo } from "../framework.ts";
-import { leaseLimits } from "../reservations/limits.ts";
+import { leaseLimits } from "../occupancy.ts";
 import { at } from "../solver/indexed.ts";
 import { askSolver, type Solved, type UnplacedReplica, type Unsolved } from "./ask-solver.ts";
 import { choicesOf, firstMisfit, nfInfoFor, placeBlindly, withCandidates } from "./candidates.ts";
@@ -13,7 +13,7 @@ const MAX_TRIES = 24;
 
 /** A placement that has been checked against the fleet as it is at this moment. */
 export interface Found {
-  /** For each newcomer. */
+  /** A target for each newcomer. */
   readonly targets: readonly string[];
   readonly paths: readonly GraphPath[];
   readonly cost: number;
@@ -23,17 +23,17 @@ export interface Found {
 /** What the solver's earlier answers have shown not to work. */
 interface Lessons {
   usesDedicated: boolean;
-  /** As `MEMBER TARGET`. */
+  /** The targets that members must not take, as `MEMBER TARGET`. */
   readonly bans: Set<string>;
   /** How many of the newcomers a target takes. */
-  readonly seats: Map<string, number>;
+  readonly slots: Map<string, number>;
   /** Why the first answer, which was the cheapest, would not do. */
   reason: string | undefined;
 }
 
 /**
  * Looks for targets for all of the newcomers, with the graph's placed members fixed, and calls `take` with them in
- * the same tick as their last check. Otherwise it returns why there are none. An outdated errand gets neither.
+ * the same tick as their last check. Otherwise it returns why there are none. An outdated cycle gets neither.
  */
 export async function search(
   cycle: CycleState,
@@ -43,7 +43,7 @@ export async function search(
   const { fleet, membership } = cycle;
   const settled = membership.members.filter(({ target }) => target !== undefined);
   const pairs = pairsOf(membership, lasting(membership, [...settled, ...newcomers]));
-  const lessons: Lessons = { usesDedicated: false, bans: new Set(), seats: new Map(), reason: undefined };
+  const lessons: Lessons = { usesDedicated: false, bans: new Set(), slots: new Map(), reason: undefined };
 
   for (let tries = 0; tries < MAX_TRIES + newcomers.length; tries++) {
     if (isOutdated(cycle)) return undefined;
@@ -55,8 +55,8 @@ export async function search(
     const misfit = firstMisfit(cycle, newcomers, answer.targets);
     if (misfit) {
       const [member, target] = [at(newcomers, misfit.at), at(answer.targets, misfit.at)];
-      const seated = answer.targets.slice(0, misfit.at).filter((each) => each === target).length;
-      if (seated > 0) lessons.seats.set(target, seated);
+      const fitted = answer.targets.slice(0, misfit.at).filter((each) => each === target).length;
+      if (fitted > 0) lessons.slots.set(target, fitted);
       else lessons.bans.add(`${member.uid} ${target}`);
       lessons.reason ??= `function ${member.function} was refused: ${misfit.reason}`;
       continue;
@@ -102,7 +102,7 @@ async function propose(
     needs: leased.needsOf(nfInfoFor(cycle, member)),
   }));
   const unplaced = lessons.usesDedicated ? all : all.map(sharedOnly);
-  const targets = snapshot.targets.map((target) => withSeats(leased.limit(target), lessons.seats.get(target.name)));
+  const targets = snapshot.targets.map((target) => withSlots(leased.limit(target), lessons.slots.get(target.name)));
   const answer = await askSolver(fleet, { uid, targets, unplaced, pairs, signal });
   if (isOutdated(cycle)) return undefined;
   if (answer.kind === "unsolved") {
@@ -117,14 +117,14 @@ async function propose(
     return `${answer.reason}: ${summary}${unlinked}`;
   }
 
-  // The solver lets a Dedicated target use any of its cables. Now that it is chosen, the NF's ports decide.
+  // The solver lets a Dedicated target use any of its links. Now that it is chosen, the NF's ports decide.
   const dedicated = new Set(targets.flatMap(({ name, mode }) => (mode === "Dedicated" ? name : [])));
   if (!answer.paths.some(({ targets }) => targets.some((target) => dedicated.has(target)))) return answer;
   const now = new Set(targetCache.snapshot().targets.map(({ name }) => name));
   if (!answer.targets.every((target) => now.has(target))) return undefined;
   const routed = await route(answer.targets);
   if (routed.kind === "solved") {
-    const isSame = routed.paths.every(({ cables }, index) => `${cables}` === `${answer.paths[index]?.cables}`);
+    const isSame = routed.paths.every(({ cables: links }, index) => `${links}` === `${answer.paths[index]?.cables}`);
     return { ...routed, targets: answer.targets, optimal: answer.optimal && isSame };
   }
   const suspects = newcomers.flatMap((member, index) =>
@@ -145,7 +145,7 @@ function without(replica: UnplacedReplica, bans: ReadonlySet<string>): UnplacedR
   };
 }
 
-/** The same mover if it has no choice between Shared and Dedicated. */
+/** The replica less its Dedicated candidates. It is the same object if it has no such choice. */
 function sharedOnly(replica: UnplacedReplica): UnplacedReplica {
   const candidates = replica.candidates.filter(({ target }) => target.mode !== "Dedicated");
   return candidates.length === 0 || candidates.length === replica.candidates.length
@@ -153,9 +153,9 @@ function sharedOnly(replica: UnplacedReplica): UnplacedReplica {
     : { ...replica, candidates };
 }
 
-function withSeats(target: TargetInfo, seats: number | undefined): TargetInfo {
-  if (seats === undefined) return target;
-  return { ...target, free: new Map(target.free).set("slots", Math.min(seats, target.free.get("slots") ?? seats)) };
+function withSlots(target: TargetInfo, slots: number | undefined): TargetInfo {
+  if (slots === undefined) return target;
+  return { ...target, free: new Map(target.free).set("slots", Math.min(slots, target.free.get("slots") ?? slots)) };
 }
 
 function placedAt(pairs: readonly Pair[], members: readonly Member[], targets: readonly string[]): Pair[] {

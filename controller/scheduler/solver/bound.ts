@@ -1,16 +1,16 @@
 import { Forest, metricFrom, type Vertex } from "./forest.ts";
 import { int, real } from "./indexed.ts";
-import type { Pausable } from "./meter.ts";
 import { charge, type Flow, type Model, type Piece, UNPLACED } from "./model.ts";
+import type { Pausable } from "./step-clock.ts";
 
-/** Pair by pair is exact but needs a row of distances for each target of the smaller domain. */
+/** Comparing targets pair by pair is exact, but needs a row of distances for each target of the smaller domain. */
 const MAX_ROWS = 48;
 
 /**
  * A lower bound on the cost of placing the remaining pieces, for each piece and each target it may take.
  *
  * It solves a relaxation exactly, by dynamic programming up and then down a spanning forest. The relaxation
- * lets flows ignore each other, and counts pieces against a target's seats only while they are joined in the
+ * lets flows ignore each other, and counts pieces against a target's free slots only while they are joined in the
  * forest. That count is what stops a whole chain from collapsing onto one target at no cost.
  */
 export class Bound {
@@ -33,12 +33,12 @@ export class Bound {
    * ones, or only one of them, which is far weaker and far quicker.
    */
   *tighten(pieces: readonly Piece[], spent: number, cutoff: number): Pausable<boolean> {
-    const { meter } = this.model;
+    const { clock } = this.model;
     const { order, chords } = this.forest;
     this.forest.regrow(pieces);
     for (const vertex of order) {
       if (!this.#priceAlone(vertex, cutoff - spent)) return false;
-      if (meter.pauseIsDue()) yield;
+      if (clock.pauseIsDue()) yield;
     }
     for (const chord of chords) this.#priceChord(chord);
 
@@ -48,7 +48,7 @@ export class Bound {
       if (total + least >= cutoff) return false;
       if (vertex.parent && vertex.flow) this.#send(vertex, vertex.parent, vertex.flow, cutoff - total, vertex.up);
       else total += vertex.treeCost = least;
-      if (meter.pauseIsDue()) yield;
+      if (clock.pauseIsDue()) yield;
     }
 
     for (const vertex of order) {
@@ -59,7 +59,7 @@ export class Bound {
         this.#send(parent, vertex, flow, cutoff - total + vertex.treeCost, vertex.down);
       }
       if (!this.#settle(vertex, total - vertex.treeCost, cutoff)) return false;
-      if (meter.pauseIsDue()) yield;
+      if (clock.pauseIsDue()) yield;
     }
     return true;
   }
@@ -67,8 +67,8 @@ export class Bound {
   /** Prices a piece against its placed neighbours, and drops the targets that are full or too dear already. */
   #priceAlone({ piece, own }: Vertex, limit: number): boolean {
     const { domain, requests, ties } = piece;
-    const { room, meter } = this.model;
-    meter.steps += 20 + 3 * domain.size;
+    const { room, clock } = this.model;
+    clock.steps += 20 + 3 * domain.size;
     for (let index = domain.size - 1; index >= 0; index--) {
       const target = int(domain.targets, index);
       own[target] = 0;
@@ -77,7 +77,7 @@ export class Bound {
     for (const { flow, other, inward } of ties) {
       if (other.target === UNPLACED) continue;
       const distances = inward.distancesFrom(other.target);
-      meter.steps += domain.size;
+      clock.steps += domain.size;
       for (let index = domain.size - 1; index >= 0; index--) {
         const target = int(domain.targets, index);
         own[target] = real(own, target) + charge(flow.weight, real(distances, target));
@@ -87,10 +87,10 @@ export class Bound {
     return domain.size > 0;
   }
 
-  /** A flow outside the forest crosses at least one cable, unless its ends can share a target. */
+  /** A flow outside the forest crosses at least one link, unless its ends can share a target. */
   #priceChord({ from, to, weight, forward }: Flow): void {
     const { own } = this.forest.vertexOf(from);
-    this.model.meter.steps += 3 * from.domain.size;
+    this.model.clock.steps += 3 * from.domain.size;
     for (let index = 0; index < from.domain.size; index++) {
       const target = int(from.domain.targets, index);
       if (this.#canShare(to, from, target)) continue;
@@ -103,18 +103,18 @@ export class Bound {
   }
 
   #isRoomy(target: number): boolean {
-    const seats = int(this.model.room.seats, target);
-    return seats > this.forest.stride || seats >= this.forest.order.length;
+    const freeSlots = int(this.model.room.freeSlots, target);
+    return freeSlots > this.forest.stride || freeSlots >= this.forest.order.length;
   }
 
   /** The last entry in use in a target's row: how many pieces may join one that is there. Roomy rows have one. */
   #lastEntry(target: number): number {
-    return this.#isRoomy(target) ? 0 : Math.max(int(this.model.room.seats, target) - 1, 0);
+    return this.#isRoomy(target) ? 0 : Math.max(int(this.model.room.freeSlots, target) - 1, 0);
   }
 
   /**
    * Adds up a vertex's own cost and the tables from all its neighbours but `except`, sharing out each target's
-   * seats among them. Leaves the rows in `#side`, each row's best in `#departure`, and returns the least.
+   * free slots among them. Leaves the rows in `#side`, each row's best in `#departure`, and returns the least.
    */
   #gather(vertex: Vertex, except: Vertex | undefined): number {
     const { domain } = vertex.piece;
@@ -134,7 +134,7 @@ export class Bound {
       if (best < least) least = best;
       entries += last + 1;
     }
-    this.model.meter.steps += 20 + entries * (2 + children.length);
+    this.model.clock.steps += 20 + entries * (2 + children.length);
     return least;
   }
 
@@ -147,18 +147,18 @@ export class Bound {
       const row = target * this.forest.stride;
       const last = this.#lastEntry(target);
       const apart = real(this.#arrival, target);
-      const seatsTaken = this.#isRoomy(target) ? 0 : 1;
-      const joins = last >= seatsTaken && this.#canShare(sender.piece, receiver.piece, target);
+      const slotsTaken = this.#isRoomy(target) ? 0 : 1;
+      const joins = last >= slotsTaken && this.#canShare(sender.piece, receiver.piece, target);
       for (let k = 0; k <= last; k++) {
-        table[row + k] = joins && k >= seatsTaken ? Math.min(apart, real(this.#side, row + k - seatsTaken)) : apart;
+        table[row + k] = joins && k >= slotsTaken ? Math.min(apart, real(this.#side, row + k - slotsTaken)) : apart;
       }
     }
-    this.model.meter.steps += 20 + 4 * domain.size;
+    this.model.clock.steps += 20 + 4 * domain.size;
   }
 
   /** Sets `#arrival` to the least cost of the sender's side plus the flow, with the sender on another target. */
   #travel(sender: Piece, receiver: Piece, flow: Flow, limit: number): void {
-    const { network, meter } = this.model;
+    const { network, clock } = this.model;
     const departure = this.#departure;
     const arrival = this.#arrival;
     const { weight } = flow;
@@ -172,7 +172,7 @@ export class Bound {
       metricFrom(flow, sender).sweep(departure, weight, limit, arrival);
       return;
     }
-    meter.steps += (sourceCount * sinkCount) / 2;
+    clock.steps += (sourceCount * sinkCount) / 2;
     for (let j = 0; j < sinkCount; j++) arrival[int(sinks, j)] = Infinity;
     // No path at weight 0 makes `cost` NaN, which loses every comparison as it should.
     if (sourceCount <= sinkCount) {
@@ -211,7 +211,7 @@ export class Bound {
   }
 }
 
-/** Min-plus convolution of one row, in place: the best way to split `k` seats between `sums` and `table`. */
+/** Min-plus convolution of one row, in place: the best way to split `k` free slots between `sums` and `table`. */
 function convolve(sums: Float64Array, table: Float64Array, row: number, last: number): void {
   for (let k = last; k >= 0; k--) {
     let best = real(sums, row + k) + real(table, row);

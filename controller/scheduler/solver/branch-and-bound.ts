@@ -1,12 +1,11 @@
 import { Bound } from "./bound.ts";
 import { createExitFilter } from "./exits.ts";
 import { at, int, real } from "./indexed.ts";
-import type { Pausable } from "./meter.ts";
 import { type Model, move, type Piece, type Solution, UNPLACED, uncongestedCost } from "./model.ts";
 import type { Random } from "./random.ts";
 import { createRouter } from "./route.ts";
+import type { Pausable } from "./step-clock.ts";
 import { justAbove, justBelow } from "./tolerance.ts";
-import { createTwinTest } from "./twins.ts";
 
 /** Routing a partial placement only serves to prune, so it gets little time. */
 const ROUTING_STEPS = 300_000;
@@ -23,7 +22,7 @@ export interface Goal {
   /** `any` stops at the first solution. `greedy` also looks only one piece ahead, and soon gives up. */
   readonly effort?: "best" | "any" | "greedy";
   /** Give up on a partial placement that is hard to route. This finds solutions sooner, but spoils proofs. */
-  readonly impatient?: boolean;
+  readonly skipsHardRouting?: boolean;
   /** Try targets with equal bounds in random order. */
   readonly random?: Random;
 }
@@ -39,7 +38,7 @@ export type Search = (goal: Goal) => Pausable<Outcome>;
 
 /** Depth-first branch and bound over the targets of the unplaced pieces. */
 export function createSearch(model: Model): Search {
-  const { meter, room, pieces, movable } = model;
+  const { clock, room, pieces, movable } = model;
   const bound = new Bound(model);
   const route = createRouter(model);
   const filterByExits = createExitFilter(model);
@@ -47,15 +46,15 @@ export function createSearch(model: Model): Search {
   const deadEnds = new Float64Array(pieces.length);
   const areTwins = createTwinTest(model);
 
-  return function* search({ cutoff, maxSteps, effort = "best", impatient = false, random }) {
-    const deadline = meter.steps + maxSteps;
+  return function* search({ cutoff, maxSteps, effort = "best", skipsHardRouting = false, random }) {
+    const deadline = clock.steps + maxSteps;
     let best: Solution | undefined;
     let complete = true;
     let backtracks = 0;
     let branchings = 0;
 
     const mustStop = () =>
-      meter.steps > deadline || (effort !== "best" && best) || (effort === "greedy" && backtracks > GREEDY_BACKTRACKS);
+      clock.steps > deadline || (effort !== "best" && best) || (effort === "greedy" && backtracks > GREEDY_BACKTRACKS);
 
     function* finish(): Pausable<void> {
       const routing = yield* route(cutoff, Math.max(maxSteps * ROUTING_SHARE, ROUTING_STEPS));
@@ -72,12 +71,12 @@ export function createSearch(model: Model): Search {
       const inView = effort === "greedy" ? [mostUrgent(unplaced, deadEnds)] : unplaced;
       const sizes = inView.map((piece) => piece.domain.size);
       const uncongested = uncongestedCost(model);
-      meter.steps += 200 + 5 * movable.length;
+      clock.steps += 200 + 5 * movable.length;
       // Once there is a cutoff, the bound leaves so few targets that the filter no longer pays.
       if (cutoff === Infinity) yield* filterByExits(inView);
       if (yield* bound.tighten(inView, uncongested + congestion, cutoff)) {
         const routing = yield* route(cutoff, ROUTING_STEPS);
-        if (impatient && !routing.complete && !routing.best) {
+        if (skipsHardRouting && !routing.complete && !routing.best) {
           complete = false;
         } else if (!routing.complete) yield* branch(mostUrgent(inView, deadEnds), congestion, 0);
         else if (routing.best) {
@@ -98,7 +97,7 @@ export function createSearch(model: Model): Search {
         return { target, bound: real(bounds, target) + surcharge, rank: random?.() ?? target };
       });
       options.sort((a, b) => a.bound - b.bound || a.rank - b.rank);
-      meter.steps += 30 * options.length;
+      clock.steps += 30 * options.length;
       const triedEmpty: typeof options = [];
       for (const option of options) {
         if (option.bound >= cutoff) return;
@@ -109,7 +108,7 @@ export function createSearch(model: Model): Search {
         if (int(room.occupants, option.target) === 0) {
           const isTwin = (tried: typeof option) =>
             option.bound < justAbove(tried.bound) && areTwins(tried.target, option.target);
-          if (meter.pauseIsDue()) yield;
+          if (clock.pauseIsDue()) yield;
           if (triedEmpty.some(isTwin)) continue;
           triedEmpty.push(option);
         }
@@ -141,4 +140,48 @@ function mostUrgent(pieces: readonly Piece[], deadEnds: Float64Array): Piece {
     highest = stake / piece.domain.size;
   }
   return chosen;
+}
+
+/**
+ * Tells whether swapping two targets leaves the problem as it was, scores apart. While both are empty, the search
+ * needs to try only one: this is what keeps meshes, stars and leaf-spine fabrics small.
+ */
+function createTwinTest({ problem, network, pieces, clock }: Model): (a: number, b: number) => boolean {
+  const signatures = new Map<number, string>();
+  const verdicts = new Map<number, boolean>();
+
+  function signature(target: number): string {
+    let text = signatures.get(target);
+    if (text === undefined) {
+      const { free, transit } = at(problem.targets, target);
+      text = `${free}/${transit}/${pieces.map((piece) => Number(piece.domain.targets.includes(target))).join("")}`;
+      signatures.set(target, text);
+      clock.steps += pieces.length * (20 + network.size / 4);
+    }
+    return text;
+  }
+
+  function cabling(target: number, twin: number): string {
+    const exits = at(network.exits, target);
+    clock.steps += 100 * exits.length;
+    const described = exits.map(({ id, head, price, latency, freeMbps }) => {
+      return [head === twin ? "twin" : head, price, latency, freeMbps, at(network.arcs, id ^ 1).freeMbps].join();
+    });
+    return described.sort().join("/");
+  }
+
+  function lookAlike(a: number, b: number): boolean {
+    const [ofA, ofB] = [at(network.exits, a), at(network.exits, b)];
+    const sample = ofA.find(({ head }) => head !== b);
+    return ofA.length === ofB.length && (!sample || ofB.some(({ head }) => head === sample.head));
+  }
+
+  return (a, b) => {
+    clock.steps += 10;
+    if (!lookAlike(a, b)) return false;
+    const key = Math.min(a, b) * network.size + Math.max(a, b);
+    const verdict = verdicts.get(key) ?? (signature(a) === signature(b) && cabling(a, b) === cabling(b, a));
+    verdicts.set(key, verdict);
+    return verdict;
+  };
 }

@@ -1,7 +1,7 @@
 import { at, real } from "./indexed.ts";
-import type { Pausable } from "./meter.ts";
 import { charge, type Model, move, type Piece, type Solution, UNPLACED } from "./model.ts";
 import { createRouter } from "./route.ts";
+import type { Pausable } from "./step-clock.ts";
 import { justAbove } from "./tolerance.ts";
 
 /** Pieces and the targets they would move to. */
@@ -19,8 +19,8 @@ const NO_GAIN: Gain = [0, 0, 0];
  * a target, or swapping two. Every target is tried for every piece, so a lone piece gets exactly its best one.
  */
 export function* breakTies(model: Model, start: Solution, maxSteps: number): Pausable<Solution> {
-  const { movable, pieces, meter, room } = model;
-  const deadline = meter.steps + maxSteps;
+  const { movable, pieces, clock, room } = model;
+  const deadline = clock.steps + maxSteps;
   const route = createRouter(model);
   const gainOf = createAppraiser(model);
   let current = start;
@@ -30,8 +30,8 @@ export function* breakTies(model: Model, start: Solution, maxSteps: number): Pau
     const gains = changes.map((change) => ({ change, gain: gainOf(change) }));
     const wanted = gains.filter(({ gain }) => compare(gain, NO_GAIN) > 0).sort((a, b) => compare(b.gain, a.gain));
     for (const { change } of wanted) {
-      if (meter.pauseIsDue()) yield;
-      if (meter.steps > deadline && movable.length > 1) return;
+      if (clock.pauseIsDue()) yield;
+      if (clock.steps > deadline && movable.length > 1) return;
       const undo: Change = change.map(([piece]) => [piece, piece.target]);
       const cutoff = justAbove(current.cost);
       const routing = apply(change) ? yield* route(cutoff, maxSteps / 16) : undefined;
@@ -44,7 +44,7 @@ export function* breakTies(model: Model, start: Solution, maxSteps: number): Pau
   }
 
   function apply(change: Change): boolean {
-    meter.steps += 100 * change.length;
+    clock.steps += 100 * change.length;
     for (const [piece] of change) move(model, piece, UNPLACED);
     for (const [piece, target] of change) {
       if (!room.fits(target, piece.requests)) return false;
@@ -65,7 +65,7 @@ export function* breakTies(model: Model, start: Solution, maxSteps: number): Pau
     );
     const costOn = (target: number) =>
       rows.reduce((sum, { flow, distances }) => sum + charge(flow.weight, real(distances, target)), 0);
-    meter.steps += 5 * (domain.size * (2 + rows.length) + (1 + group.length) * model.flows.length);
+    clock.steps += 5 * (domain.size * (2 + rows.length) + (1 + group.length) * model.flows.length);
     return Array.from(domain.targets)
       .filter((target) => costOn(target) < allowance && group.every((piece) => piece.domain.has(target)))
       .map((target) => group.map((piece) => [piece, target]));
@@ -87,15 +87,15 @@ export function* breakTies(model: Model, start: Solution, maxSteps: number): Pau
       const housemates = movable.filter((other) => other.target === piece.target);
       const together = housemates.length > 1 && housemates[0] === piece ? relocations(housemates) : [];
       yield* takeBest([...relocations([piece]), ...together, ...swaps(piece)]);
-      if (meter.steps > deadline) return current;
-      if (meter.pauseIsDue()) yield;
+      if (clock.steps > deadline) return current;
+      if (clock.pauseIsDue()) yield;
     }
   }
   return current;
 }
 
 /** Measures a change against the model's current placement. */
-function createAppraiser({ problem, pieces, network, meter }: Model): (change: Change) => Gain {
+function createAppraiser({ problem, pieces, network, clock }: Model): (change: Change) => Gain {
   const scores = problem.nodes.map(({ candidates }) => {
     const byTarget = new Float64Array(candidates.length > 1 ? network.size : 0);
     if (candidates.length > 1) for (const { target, score } of candidates) byTarget[target] = score;
@@ -114,13 +114,13 @@ function createAppraiser({ problem, pieces, network, meter }: Model): (change: C
         const parted = Number(sibling.target === piece.target) - Number((moved ?? sibling.target) === target);
         // A pair that both move is met from each side.
         spread += moved === undefined ? parted : parted / 2;
-        meter.steps += 4;
+        clock.steps += 4;
       }
       scoreBefore += real(at(scores, piece.index), piece.target);
       scoreAfter += real(at(scores, piece.index), target);
-      // Earlier nodes have the stronger claim to low indices.
+      // Earlier nodes get low indices first.
       index += (piece.target - target) * (pieces.length - piece.index);
-      meter.steps += 40;
+      clock.steps += 40;
     }
     return [spread, scoreAfter - scoreBefore, index];
   };

@@ -2,8 +2,8 @@ import { at } from "./indexed.ts";
 import type { Metric } from "./metric.ts";
 import { type Flow, type Model, type Piece, UNPLACED } from "./model.ts";
 
-/** The most nodes on one target that the bound counts. A target with more seats is taken to have no limit. */
-const MAX_COUNTED_SEATS = 8;
+/** The most nodes on one target that the bound counts. A target with more free slots is taken to have no limit. */
+const MAX_COUNTED_SLOTS = 8;
 
 /** A piece's place in the forest, with the tables that the bound fills for it. All are indexed by target. */
 export interface Vertex {
@@ -36,8 +36,8 @@ export class Forest {
 
   constructor(readonly model: Model) {
     const { size } = model.network;
-    const mostSeats = model.room.seats.reduce((most, seats) => Math.max(most, seats), 1);
-    this.stride = Math.min(mostSeats, MAX_COUNTED_SEATS);
+    const maxFreeSlots = model.room.freeSlots.reduce((most, freeSlots) => Math.max(most, freeSlots), 1);
+    this.stride = Math.min(maxFreeSlots, MAX_COUNTED_SLOTS);
     this.#vertices = model.pieces.map((piece) => {
       const length = piece.domain.targets.length > 1 ? size : 0;
       return {
@@ -68,7 +68,7 @@ export class Forest {
       vertex.children.length = 0;
       vertex.reached = false;
     }
-    this.model.meter.steps += waiting.length * (waiting.length + 30);
+    this.model.clock.steps += waiting.length * (waiting.length + 30);
     for (let next = heaviest(waiting); next; next = heaviest(waiting)) {
       next.reached = true;
       next.parent?.children.push(next);

@@ -1,8 +1,8 @@
 import type { Search } from "./branch-and-bound.ts";
 import { at } from "./indexed.ts";
-import type { Pausable } from "./meter.ts";
 import { type Model, move, type Piece, type Solution, UNPLACED } from "./model.ts";
 import type { Random } from "./random.ts";
+import type { Pausable } from "./step-clock.ts";
 import { justAbove, justBelow } from "./tolerance.ts";
 
 const MAX_LIFTED = 13;
@@ -22,16 +22,16 @@ export function* improve(
   maxSteps: number,
   random: Random,
 ): Pausable<Solution> {
-  const { meter, movable } = model;
-  const deadline = meter.steps + maxSteps;
+  const { clock, movable } = model;
+  const deadline = clock.steps + maxSteps;
   let current = start;
   let best = start;
-  while (meter.steps < deadline && best.cost > 0) {
+  while (clock.steps < deadline && best.cost > 0) {
     const lifted = chooseRelated(model, current, 2 + Math.floor(random() * (MAX_LIFTED - 1)), random);
     for (const piece of movable) move(model, piece, lifted.has(piece) ? UNPLACED : at(current.targets, piece.index));
     const [evicted = at(movable, 0)] = lifted;
     evicted.domain.remove(at(current.targets, evicted.index));
-    const drift = (-Math.log(1 - random()) * DRIFT * (deadline - meter.steps)) / maxSteps;
+    const drift = (-Math.log(1 - random()) * DRIFT * (deadline - clock.steps)) / maxSteps;
     const outcome = yield* search({ cutoff: justAbove(current.cost * (1 + drift)), maxSteps: STEPS_PER_MOVE, random });
     evicted.domain.reset();
     current = outcome.best ?? current;
@@ -43,7 +43,7 @@ export function* improve(
 
 /** Grows a set from a random piece, along flows and sometimes to a piece that holds room nearby. */
 function chooseRelated(model: Model, { targets }: Solution, count: number, random: Random): Set<Piece> {
-  const { movable, network, meter } = model;
+  const { movable, network, clock } = model;
   const pick = <T>(items: readonly T[]): T | undefined => items[Math.floor(random() * items.length)];
   const rivalOf = (piece: Piece) => {
     const backend = at(targets, piece.index);
@@ -55,7 +55,7 @@ function chooseRelated(model: Model, { targets }: Solution, count: number, rando
     const member = pick([...chosen]);
     const next = member ? (random() < 0.1 ? rivalOf(member) : pick(member.ties)?.other) : pick(movable);
     if (next && next.domain.size > 1) chosen.add(next);
-    meter.steps += 50;
+    clock.steps += 50;
   }
   return chosen;
 }

@@ -1,8 +1,41 @@
 import TinyQueue from "tinyqueue";
 import { at, int, real } from "./indexed.ts";
-import type { Meter } from "./meter.ts";
-import type { Arc, Network } from "./network.ts";
+import type { Problem } from "./problem.ts";
+import type { StepClock } from "./step-clock.ts";
 import { SLACK } from "./tolerance.ts";
+
+/** One direction of a link. Link `n` has arcs `2n` and `2n + 1`, so `id ^ 1` is the reverse. */
+export interface Arc {
+  readonly id: number;
+  readonly head: number;
+  /** The cost of crossing, per unit of weight. */
+  readonly price: number;
+  readonly latency: number;
+  readonly freeMbps: number;
+}
+
+export interface Network {
+  readonly size: number;
+  readonly arcs: readonly Arc[];
+  /** The arcs that leave each target. */
+  readonly exits: readonly (readonly Arc[])[];
+  readonly transit: readonly boolean[];
+}
+
+export function createNetwork({ targets, links }: Problem): Network {
+  const arcs: Arc[] = [];
+  const exits = targets.map((): Arc[] => []);
+  for (const { a, b, capacityMbps, freeMbps, latency } of links) {
+    const add = (tail: number, head: number, free: number) => {
+      const arc = { id: arcs.length, head, price: 1000 / capacityMbps, latency, freeMbps: Math.max(free, 0) };
+      arcs.push(arc);
+      if (tail !== head && capacityMbps > 0) at(exits, tail).push(arc);
+    };
+    add(a, b, freeMbps[0]);
+    add(b, a, freeMbps[1]);
+  }
+  return { size: targets.length, arcs, exits, transit: targets.map((target) => target.transit) };
+}
 
 export interface Path {
   readonly arcs: readonly Arc[];
@@ -39,7 +72,7 @@ export class Metric {
 
   constructor(
     readonly network: Network,
-    readonly meter: Meter,
+    readonly clock: StepClock,
     usable: (arc: Arc) => boolean,
     readonly maxLatency: number,
   ) {
@@ -58,7 +91,7 @@ export class Metric {
     });
     this.#heads = new Int32Array(this.#arcs.map((arc) => arc.head));
     this.#prices = new Float64Array(this.#arcs.map((arc) => arc.price));
-    meter.steps += 60 * network.arcs.length;
+    clock.steps += 60 * network.arcs.length;
   }
 
   /** The price of the cheapest path from `source` to each target; `Infinity` where there is none. */
@@ -75,7 +108,7 @@ export class Metric {
   /** The cheapest path that takes none of the arcs with the given ids. */
   detour(source: number, sink: number, banned: readonly number[]): Path | undefined {
     const key = `${source}:${sink}:${banned}`;
-    this.meter.steps += 80 + 10 * banned.length;
+    this.clock.steps += 80 + 10 * banned.length;
     if (!this.#detours.has(key)) this.#detours.set(key, this.#findPath(source, sink, banned));
     return this.#detours.get(key);
   }
@@ -118,7 +151,7 @@ export class Metric {
         back = back === size ? 0 : back + 1;
       }
     }
-    this.meter.steps += steps;
+    this.clock.steps += steps;
   }
 
   #findPath(source: number, sink: number, banned: readonly number[]): Path | undefined {
@@ -154,7 +187,7 @@ export class Metric {
     const bounded = this.maxLatency < Infinity;
     const quickest = new Float64Array(this.network.size).fill(Infinity);
     const open = new TinyQueue<Label>([{ cost: 0, latency: 0, target: source }], byCost);
-    this.meter.steps += 100 + this.network.size / 4;
+    this.clock.steps += 100 + this.network.size / 4;
     for (let label = open.pop(); label; label = open.pop()) {
       const { target } = label;
       if (label.latency >= real(quickest, target)) continue;
@@ -164,7 +197,7 @@ export class Metric {
       for (let index = int(this.#first, target); index < int(this.#first, target + 1); index++) {
         const arc = at(this.#arcs, index);
         const latency = bounded ? label.latency + arc.latency : 0;
-        this.meter.steps += 15;
+        this.clock.steps += 15;
         if (latency > this.maxLatency + SLACK || latency >= real(quickest, arc.head)) continue;
         if (banned.includes(arc.id)) continue;
         open.push({ cost: label.cost + arc.price, latency, target: arc.head, arc, previous: label });

@@ -1,11 +1,10 @@
 import { createSearch, type Outcome, type Search } from "./branch-and-bound.ts";
 import { improve } from "./improve.ts";
-import { int } from "./indexed.ts";
-import type { Pausable } from "./meter.ts";
-import { type Model, move } from "./model.ts";
-import { isOvercrowded } from "./overcrowding.ts";
+import { int, real } from "./indexed.ts";
+import { type Model, move, type Piece } from "./model.ts";
 import { createRandom } from "./random.ts";
-import { justBelow } from "./tolerance.ts";
+import type { Pausable } from "./step-clock.ts";
+import { justBelow, SLACK } from "./tolerance.ts";
 
 /** The steps of the first restart, and how each next one grows. */
 const RESTART = { steps: 1_000_000, stepsPerCandidate: 1000, growth: 1.3 };
@@ -23,9 +22,9 @@ export function findAny(model: Model, maxSteps: number): Pausable<Outcome> {
 
 /** Finds the cheapest solution that it can. The model must have nothing placed. */
 export function* minimize(model: Model, maxSteps: number): Pausable<Outcome> {
-  const { meter } = model;
-  const deadline = meter.steps + maxSteps;
-  const share = (fraction: number) => fraction * Math.max(deadline - meter.steps, 0);
+  const { clock } = model;
+  const deadline = clock.steps + maxSteps;
+  const share = (fraction: number) => fraction * Math.max(deadline - clock.steps, 0);
   const search = createSearch(model);
   const first = yield* findFirst(model, search, maxSteps);
   if (first.complete || !first.best) return first;
@@ -47,15 +46,21 @@ export function* minimize(model: Model, maxSteps: number): Pausable<Outcome> {
  * follow, each starting with the pieces that those before it could not place.
  */
 function* findFirst(model: Model, search: Search, maxSteps: number): Pausable<Outcome> {
-  const { meter, movable } = model;
-  const deadline = meter.steps + maxSteps;
+  const { clock, movable } = model;
+  const deadline = clock.steps + maxSteps;
   if (!placeFixed(model) || (yield* isOvercrowded(model))) return { best: undefined, complete: true };
-  let outcome = yield* search({ cutoff: Infinity, maxSteps: maxSteps / 2, effort: "greedy", impatient: true });
+  let outcome = yield* search({ cutoff: Infinity, maxSteps: maxSteps / 2, effort: "greedy", skipsHardRouting: true });
   const random = createRandom(1);
   let steps = movable.reduce((sum, { domain }) => sum + RESTART.stepsPerCandidate * domain.size, RESTART.steps);
-  for (let round = 0; !outcome.best && !outcome.complete && meter.steps < deadline; round++) {
-    const allowed = Math.min(steps, deadline - meter.steps);
-    outcome = yield* search({ cutoff: Infinity, maxSteps: allowed, effort: "any", impatient: round % 2 === 0, random });
+  for (let round = 0; !outcome.best && !outcome.complete && clock.steps < deadline; round++) {
+    const allowed = Math.min(steps, deadline - clock.steps);
+    outcome = yield* search({
+      cutoff: Infinity,
+      maxSteps: allowed,
+      effort: "any",
+      skipsHardRouting: round % 2 === 0,
+      random,
+    });
     steps *= RESTART.growth;
   }
   return outcome;
@@ -70,4 +75,55 @@ function placeFixed(model: Model): boolean {
     move(model, piece, target);
   }
   return true;
+}
+
+/**
+ * Proves by counting that the movable pieces cannot all fit, which search would learn only by trying every
+ * permutation. False proves nothing.
+ */
+function* isOvercrowded(model: Model): Pausable<boolean> {
+  if (lacksTotal(model)) return true;
+  const matched = new Map<number, Piece[]>();
+  for (const piece of model.movable) {
+    if (!augment(model, piece, matched, new Set())) return true;
+    if (model.clock.pauseIsDue()) yield;
+  }
+  return false;
+}
+
+/** Whether the pieces ask for more of some resource than all their candidates have together. */
+function lacksTotal({ movable, room, network }: Model): boolean {
+  for (let resource = 0; resource < room.resources; resource++) {
+    const askers = movable.filter((piece) => real(piece.requests, resource) > 0);
+    let missing = askers.reduce((sum, piece) => sum + real(piece.requests, resource), 0);
+    for (let target = 0; target < network.size && missing > 0; target++) {
+      if (askers.some((piece) => piece.domain.has(target))) missing -= room.free(target, resource) + SLACK;
+    }
+    if (missing > 0) return true;
+  }
+  return false;
+}
+
+/** One augmenting path of a bipartite matching between pieces and free slots. */
+function augment(model: Model, piece: Piece, matched: Map<number, Piece[]>, visited: Set<number>): boolean {
+  const { room, clock } = model;
+  const full: Piece[][] = [];
+  for (const target of piece.domain.targets) {
+    clock.steps += 10;
+    if (visited.has(target) || !room.fits(target, piece.requests)) continue;
+    visited.add(target);
+    const occupants = matched.get(target) ?? [];
+    if (occupants.length < int(room.freeSlots, target)) {
+      matched.set(target, [...occupants, piece]);
+      return true;
+    }
+    full.push(occupants);
+  }
+  for (const occupants of full) {
+    const displaced = occupants.findIndex((occupant) => augment(model, occupant, matched, visited));
+    if (displaced < 0) continue;
+    occupants[displaced] = piece;
+    return true;
+  }
+  return false;
 }

@@ -1,15 +1,13 @@
-import { Domain } from "./domain.ts";
-import { at, real } from "./indexed.ts";
-import type { Meter, Pausable } from "./meter.ts";
-import { Metric, type Path } from "./metric.ts";
-import { type Arc, createNetwork, type Network } from "./network.ts";
+import { at, int, real } from "./indexed.ts";
+import { type Arc, createNetwork, Metric, type Network, type Path } from "./metric.ts";
 import type { Demand, Problem } from "./problem.ts";
 import { Room } from "./room.ts";
+import type { Pausable, StepClock } from "./step-clock.ts";
 import { SLACK } from "./tolerance.ts";
 
 export const UNPLACED = -1;
 
-/** A node as the search holds it. */
+/** A node as the search represents it. */
 export interface Piece {
   readonly index: number;
   readonly requests: Float64Array;
@@ -19,7 +17,7 @@ export interface Piece {
   target: number;
 }
 
-/** A demand as the search holds it. */
+/** A demand as the search represents it. */
 export interface Flow {
   readonly index: number;
   readonly from: Piece;
@@ -44,7 +42,7 @@ export interface Tie {
 /** A problem made ready for search, with the partial placement that the search is looking at. */
 export interface Model {
   readonly problem: Problem;
-  readonly meter: Meter;
+  readonly clock: StepClock;
   readonly network: Network;
   readonly room: Room;
   readonly pieces: readonly Piece[];
@@ -61,19 +59,19 @@ export interface Solution {
 }
 
 /** Builds the model with nothing placed. */
-export function* createModel(problem: Problem, meter: Meter): Pausable<Model> {
+export function* createModel(problem: Problem, clock: StepClock): Pausable<Model> {
   const network = createNetwork(problem);
   const room = new Room(problem);
-  meter.steps += 30 * (network.size + network.arcs.length);
-  if (meter.pauseIsDue()) yield;
+  clock.steps += 30 * (network.size + network.arcs.length);
+  if (clock.pauseIsDue()) yield;
   const pieces = problem.nodes.map(({ requests, candidates }, index): Piece => {
     const targets = candidates.map((candidate) => candidate.target);
     const padded = new Float64Array(room.resources);
     padded.set(requests);
-    meter.steps += 10 * network.size;
+    clock.steps += 10 * network.size;
     return { index, requests: padded, domain: new Domain(targets, network.size), ties: [], target: UNPLACED };
   });
-  const metricOf = createMetrics(network, meter);
+  const metricOf = createMetrics(network, clock);
   const flows: Flow[] = [];
   for (const [index, demand] of problem.demands.entries()) {
     const { weight, bandwidthMbps, oneWay = false } = demand;
@@ -83,24 +81,24 @@ export function* createModel(problem: Problem, meter: Meter): Pausable<Model> {
     const backward = oneWay ? metricOf(demand, 1) : forward;
     const flow = { index, from, to, weight, bandwidthMbps, oneWay, forward, backward };
     flows.push(flow);
-    if (meter.pauseIsDue()) yield;
+    if (clock.pauseIsDue()) yield;
     if (from === to) continue;
     from.ties.push({ flow, other: to, inward: backward });
     to.ties.push({ flow, other: from, inward: forward });
   }
-  return { problem, meter, network, room, pieces, movable: pieces.filter((piece) => piece.domain.size > 1), flows };
+  return { problem, clock, network, room, pieces, movable: pieces.filter((piece) => piece.domain.size > 1), flows };
 }
 
 /** Demands that are shut out of the same arcs, and have the same latency bound, share one metric and its caches. */
-function createMetrics(network: Network, meter: Meter): (demand: Demand, reversed: 0 | 1) => Metric {
+function createMetrics(network: Network, clock: StepClock): (demand: Demand, reversed: 0 | 1) => Metric {
   const known = new Map<string, Metric>();
   return ({ bandwidthMbps, oneWay, maxLatency = Infinity }, reversed) => {
     const hasRoom = (id: number) => bandwidthMbps <= at(network.arcs, id).freeMbps + SLACK;
     const usable = ({ id }: Arc) => hasRoom(id ^ reversed) && (oneWay || hasRoom(id ^ 1));
     const key = `${maxLatency}:${network.arcs.filter((arc) => !usable(arc)).map((arc) => arc.id)}`;
-    const metric = known.get(key) ?? new Metric(network, meter, usable, maxLatency);
+    const metric = known.get(key) ?? new Metric(network, clock, usable, maxLatency);
     known.set(key, metric);
-    meter.steps += 15 * network.arcs.length;
+    clock.steps += 15 * network.arcs.length;
     return metric;
   };
 }
@@ -110,13 +108,13 @@ export const charge = (weight: number, distance: number): number =>
   distance === Infinity ? Infinity : weight * distance;
 
 /** What the flows with both ends placed would cost if each had the network to itself. */
-export function uncongestedCost({ flows, meter }: Model): number {
+export function uncongestedCost({ flows, clock }: Model): number {
   let cost = 0;
   for (const { from, to, weight, forward } of flows) {
     if (from.target === UNPLACED || to.target === UNPLACED) continue;
     cost += charge(weight, real(forward.distancesFrom(from.target), to.target));
   }
-  meter.steps += 3 * flows.length;
+  clock.steps += 3 * flows.length;
   return cost;
 }
 
@@ -125,4 +123,39 @@ export function move({ room }: Model, piece: Piece, target: number): void {
   if (piece.target !== UNPLACED) room.book(piece.target, piece.requests, -1);
   if (target !== UNPLACED) room.book(target, piece.requests, 1);
   piece.target = target;
+}
+
+/**
+ * The targets that a node may still take: the first `size` of `targets`. Removal only moves a target past the
+ * end, so putting `size` back undoes it.
+ */
+class Domain {
+  readonly targets: Int32Array;
+  size: number;
+  readonly #position: Int32Array;
+
+  constructor(targets: readonly number[], fleetSize: number) {
+    this.targets = new Int32Array(targets);
+    this.size = targets.length;
+    this.#position = new Int32Array(fleetSize).fill(fleetSize);
+    for (let index = 0; index < this.size; index++) this.#position[int(this.targets, index)] = index;
+  }
+
+  has(target: number): boolean {
+    return int(this.#position, target) < this.size;
+  }
+
+  /** Removes a member. It is safe to call while walking `targets` from the end. */
+  remove(target: number): void {
+    const index = int(this.#position, target);
+    const last = int(this.targets, --this.size);
+    this.targets[index] = last;
+    this.#position[last] = index;
+    this.targets[this.size] = target;
+    this.#position[target] = this.size;
+  }
+
+  reset(): void {
+    this.size = this.targets.length;
+  }
 }

@@ -4,7 +4,7 @@
  */
 export interface Problem {
   readonly targets: readonly Target[];
-  readonly cables: readonly Cable[];
+  readonly links: readonly Link[];
   readonly nodes: readonly Node[];
   readonly demands: readonly Demand[];
 }
@@ -16,8 +16,8 @@ export interface Target {
   readonly transit: boolean;
 }
 
-/** Joins targets `a` and `b`. Several cables may join the same two. */
-export interface Cable {
+/** Joins targets `a` and `b`. Several links may join the same two. */
+export interface Link {
   readonly a: number;
   readonly b: number;
   /** Sets the price: a demand pays its weight times `1000 / capacityMbps` to cross. */
@@ -49,20 +49,20 @@ export interface Demand {
   readonly to: number;
   /** Multiplies the price of the path. Not negative. */
   readonly weight: number;
-  /** Booked on every cable of the path, in both directions unless `oneWay`. 0 books nothing. */
+  /** Booked on every link of the path, in both directions unless `oneWay`. 0 books nothing. */
   readonly bandwidthMbps: number;
   readonly oneWay?: boolean | undefined;
-  /** The most that the latencies of the path's cables may add up to. */
+  /** The most that the latencies of the path's links may add up to. */
   readonly maxLatency?: number | undefined;
 }
 
-export type Answer = Placement | Refusal;
+export type Answer = Placement | Failure;
 
 export interface Placement {
   readonly kind: "placed";
   /** The target of each node. */
   readonly targets: readonly number[];
-  /** The cables of each demand, in order from `from` to `to`. Empty when both are on one target. */
+  /** The links of each demand, in order from `from` to `to`. Empty when both are on one target. */
   readonly paths: readonly (readonly number[])[];
   readonly cost: number;
   /** True only when it is proved that nothing costs less. */
@@ -74,7 +74,7 @@ export interface Placement {
  * constraint that cannot be kept together with those before it: room by resource and then by node, and then
  * paths, bandwidth and latency, each by demand.
  */
-export type Refusal =
+export type Failure =
   | { readonly kind: "no-candidate"; readonly node: number }
   | { readonly kind: "no-room"; readonly node: number; readonly resource: number }
   | { readonly kind: "no-path" | "no-bandwidth" | "too-slow"; readonly demand: number }
@@ -83,7 +83,7 @@ export type Refusal =
 export interface SolveOptions {
   /**
    * How long to search, in steps of a few nanoseconds each. The default is about a second's worth.
-   * Breaking ties or explaining a refusal may take a fraction of it again.
+   * Breaking ties or explaining a failure may take a fraction of it again.
    */
   readonly maxSteps?: number | undefined;
 }

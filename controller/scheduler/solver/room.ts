@@ -6,7 +6,7 @@ import { SLACK } from "./tolerance.ts";
 export class Room {
   readonly resources: number;
   /** For each target, an upper bound on how many more nodes fit, whichever they are. */
-  readonly seats: Int32Array;
+  readonly freeSlots: Int32Array;
   /** How many nodes each target holds. */
   readonly occupants: Int32Array;
   readonly #free: Float64Array;
@@ -28,7 +28,7 @@ export class Room {
       this.#smallestTotals.push(totals);
     }
     this.occupants = new Int32Array(targets.length);
-    this.seats = new Int32Array(targets.map((_, target) => this.#countSeats(target)));
+    this.freeSlots = new Int32Array(targets.map((_, target) => this.#countFreeSlots(target)));
   }
 
   free(target: number, resource: number): number {
@@ -55,18 +55,18 @@ export class Room {
       this.#free[target * this.resources + resource] = this.free(target, resource) - count * real(requests, resource);
     }
     this.occupants[target] = int(this.occupants, target) + count;
-    this.seats[target] = this.#countSeats(target);
+    this.freeSlots[target] = this.#countFreeSlots(target);
   }
 
-  #countSeats(target: number): number {
-    let seats = this.#movable;
+  #countFreeSlots(target: number): number {
+    let freeSlots = this.#movable;
     let resource = 0;
     for (const totals of this.#smallestTotals) {
       const free = this.free(target, resource++) + SLACK;
       let count = 0;
-      while (count < seats && real(totals, count) <= free) count++;
-      seats = count;
+      while (count < freeSlots && real(totals, count) <= free) count++;
+      freeSlots = count;
     }
-    return seats;
+    return freeSlots;
   }
 }

@@ -2,7 +2,7 @@ import type { Usage } from "../../../resources/p4-target.ts";
 import { ALL } from "../../../resources/scheduling-policy.ts";
 import { WORKLOAD_TYPES, type WorkloadType } from "../../../resources/workload-types.ts";
 import type { TargetInfo, Weigher } from "../framework.ts";
-import { settingsFor } from "../policy/active-policy.ts";
+import { settingsFor } from "../policy.ts";
 import { loadOf } from "../target-info.ts";
 
 /** Balanced.score: over the NF's workload types, the sum of weight × (type.score − crowding). */

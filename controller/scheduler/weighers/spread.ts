@@ -3,7 +3,7 @@ import type { NfInfo, TargetInfo, Weigher } from "../framework.ts";
 /** Prefers the targets with the fewest replicas of the same Deployment. */
 export const spread: Weigher = (nf) => (nf.group === undefined ? undefined : (target) => -countReplicas(nf, target));
 
-/** Those that are being retired do not count. */
+/** Counts a target's replicas of the same Deployment, less those that are being retired. */
 export function countReplicas({ group }: NfInfo, target: TargetInfo): number {
   let count = 0;
   for (const other of target.residents) {

@@ -2,7 +2,7 @@ import { Gauge, Registry } from "prom-client";
 import { isTrue } from "../../../resources/conditions.ts";
 import { parseBandwidth, parseQuantity } from "../../../resources/quantity.ts";
 import { leftOn } from "../../routing/bookings.ts";
-import { cables } from "../../state/topology.ts";
+import { liveLinks } from "../../state/topology.ts";
 import type { Sources } from "./sources.ts";
 
 const BYTES_PER_MEGABIT = 125_000;
@@ -58,7 +58,7 @@ function links({ fleet }: Sources, gauge: NewGauge): void {
     loss.set({ link }, status.loss ?? 0);
     capacity.set({ link }, parseBandwidth(spec.bandwidth) * BYTES_PER_MEGABIT);
   }
-  for (const cable of cables(fleet)) {
+  for (const cable of liveLinks(fleet)) {
     const [forward, backward] = leftOn(fleet, cable, "");
     booked.set({ link: cable.name, from: cable.a.target }, Math.round((cable.mbps - forward) * BYTES_PER_MEGABIT));
     booked.set({ link: cable.name, from: cable.b.target }, Math.round((cable.mbps - backward) * BYTES_PER_MEGABIT));

@@ -4,7 +4,7 @@ import { type AnyResource, findKind, KINDS, type KindName } from "../../../resou
 import type { P4TargetStatus } from "../../../resources/p4-target.ts";
 import { DEFAULT_NAMESPACE, type Reference } from "../../../resources/resource.ts";
 import type { Preview } from "../../engine/plan/dry-run.ts";
-import { functionSpecsOf, WITH_PROGRAMS } from "../../reconcilers/quotas/function-specs.ts";
+import { functionSpecsOf, WITH_PROGRAMS } from "../../reconcilers/quotas/usage.ts";
 import { unknownDigest } from "../../state/programs.ts";
 import { digestsIn } from "../../store/records.ts";
 import type { WatchCache } from "../../store/watch-cache.ts";

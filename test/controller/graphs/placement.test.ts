@@ -123,7 +123,7 @@ describe("bandwidth", () => {
 });
 
 describe("a running graph", () => {
-  test("is routed around a cut cable, and back when it is mended", async () => {
+  test("is routed around a cut link, and back when it is mended", async () => {
     const rig = await GraphRig.triangle(1, 0, 0);
     await rig.apply(graph("g", chain({ a: {} }, { bandwidth: "50Mbps" })));
     await rig.setLink("s1-s3", "Down");
@@ -204,7 +204,7 @@ describe("a Dedicated target", () => {
     expect(rig.problem()).toMatch(/maxLatency/);
   });
 
-  test("is used through the cables in its NF's own ports", async () => {
+  test("is used through the links in its NF's own ports", async () => {
     const rig = await GraphRig.triangle(1, 1, 1);
     await rig.describe("s2", { mode: "Dedicated" });
     await rig.apply(graph("g", chain({ a: { p4File: rig.opaque() } })));
@@ -213,7 +213,7 @@ describe("a Dedicated target", () => {
     expect([rig.paths(), rig.isReady()]).toEqual([["s1>s3>s2", "s2>s1>s3"], true]);
   });
 
-  test("joins another by one cable, and only for a link with no match", async () => {
+  test("joins another by one link, and only for a link with no match", async () => {
     const rig = new GraphRig({ d1: 1, d2: 1 });
     for (const name of ["d1", "d2"]) await rig.describe(name, { mode: "Dedicated" });
     await rig.apply(endpoint("src", "d1:1"), cable("d1:2", "d2:1"), endpoint("dst", "d2:2"));
@@ -248,7 +248,7 @@ describe("a waiting graph of higher priority", () => {
   });
 });
 
-test("no history of graphs and cuts overbooks a target or a cable, and each settles", async () => {
+test("no history of graphs and cuts overbooks a target or a link, and each settles", async () => {
   const step = fc.oneof(
     {
       weight: 3,

@@ -45,7 +45,7 @@ export function checkCables(fleet: Fleet): void {
 }
 
 export function checkLeases(fleet: Fleet): void {
-  const claims = fleet.list("Lease").flatMap((lease) =>
+  const grants = fleet.list("Lease").flatMap((lease) =>
     lease.status.allocations.map((allocation) => {
       const written = lease.spec.reservations.find(({ id }) => id === allocation.reservation);
       const cpu = written?.resourceType === "virtual_instance" ? Number(written.resources?.cpu ?? 0) : 0;
@@ -66,31 +66,31 @@ export function checkLeases(fleet: Fleet): void {
 
   for (const { metadata, spec, status } of fleet.list("P4Target")) {
     const { name } = metadata;
-    const at = (ms: number) => claims.filter(({ target, start, end }) => target === name && start <= ms && ms < end);
+    const at = (ms: number) => grants.filter(({ target, start, end }) => target === name && start <= ms && ms < end);
     const reserved = (ms: number, key: Key): number =>
       sum(at(ms).map(({ instances = 0, each }) => instances * each[key]));
-    for (const ms of claims.map(({ start }) => Math.max(start, fleet.now))) {
+    for (const ms of grants.map(({ start }) => Math.max(start, fleet.now))) {
       ok(at(ms).length < 2 || at(ms).every(({ instances }) => instances), `${name} is booked whole, and again`);
       for (const key of KEYS) ok(reserved(ms, key) <= Number(status.allocatable?.[key]), `leases overbook ${name}`);
     }
 
     const [active, present] = [at(fleet.now), settledOn(fleet, name)];
-    const claimOf = (nf: NetworkFunction) => active.find(({ reservation }) => reservation === nf.spec.reservation);
-    for (const nf of present.filter((each) => !claimOf(each))) {
+    const grantOf = (nf: NetworkFunction) => active.find(({ reservation }) => reservation === nf.spec.reservation);
+    for (const nf of present.filter((each) => !grantOf(each))) {
       ok(
         active.every(({ instances }) => instances),
         `${nf.metadata.name} is on ${name}, which is held whole`,
       );
       const { reservation } = nf.spec;
-      const isRunning = claims.some((each) => each.reservation === reservation && each.end > fleet.now);
+      const isRunning = grants.some((each) => each.reservation === reservation && each.end > fleet.now);
       ok(!reservation || (spec.unschedulable && isRunning), `${nf.metadata.name} is outside its reservation`);
     }
-    for (const claim of active) {
-      const holders = present.filter((nf) => claimOf(nf) === claim);
-      ok(holders.length <= (claim.instances ?? holders.length), `${claim.reservation} is overfull on ${name}`);
+    for (const grant of active) {
+      const grantees = present.filter((nf) => grantOf(nf) === grant);
+      ok(grantees.length <= (grant.instances ?? grantees.length), `${grant.reservation} is overfull on ${name}`);
     }
     for (const key of KEYS) {
-      const others = sum(present.filter((nf) => !claimOf(nf)?.each[key]).map((nf) => needOf(nf, key)));
+      const others = sum(present.filter((nf) => !grantOf(nf)?.each[key]).map((nf) => needOf(nf, key)));
       ok(others + reserved(fleet.now, key) <= Number(status.allocatable?.[key]), `reserved ${key} on ${name} is taken`);
     }
   }

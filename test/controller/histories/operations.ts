@@ -1,7 +1,7 @@
 import { applyEdit } from "../../../controller/engine/admission/edit.ts";
 import { remove } from "../../../controller/engine/admission/remove.ts";
 import { LOST } from "../../../controller/state/topology.ts";
-import { fails, HOLDS, withCondition, withStatus } from "../../../resources/conditions.ts";
+import { fails, MET, withCondition, withStatus } from "../../../resources/conditions.ts";
 import type { Edit } from "../../../resources/edit.ts";
 import { KINDS, type KindName } from "../../../resources/kinds.ts";
 import { formatTime } from "../../../resources/resource.ts";
@@ -137,7 +137,7 @@ export const OPERATIONS: Record<string, (rig: Rig, dice: Dice) => unknown> = {
   failOrRecover(rig, dice) {
     const down = TARGETS.find((name) => rig.get("P4Target", name).status.conditions[0]?.status === "False");
     const name = down && dice.chance(0.7) ? down : dice.pick(TARGETS);
-    const verdict = name === down ? HOLDS : fails(LOST, "it was killed");
+    const verdict = name === down ? MET : fails(LOST, "it was killed");
     rig.fleet.put(withCondition(rig.get("P4Target", name), "Ready", verdict, rig.fleet.now));
     return [name, verdict.status];
   },

@@ -46,7 +46,7 @@ test.each(CASES)("case %# gives the plan that $file expects", async (wanted) => 
       Object.entries(wanted.pending ?? {}).map(([name, word]) => [name, expect.stringContaining(word)]),
     ),
   );
-  expect(load).toEqual(wanted.load ?? load);
+  if (wanted.load) expect(load).toEqual(wanted.load);
   for (const target of wanted.unused ?? []) expect(load[target]).toBeUndefined();
   for (const [a, b] of wanted.together ?? []) expect(on(a)).toEqual(on(b));
   if (wanted.cost === undefined) return;

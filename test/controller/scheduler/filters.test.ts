@@ -188,7 +188,7 @@ test("a long round lets the event loop run, and an aborted one leaves the rest d
   rig.submit(...many(1000));
   const stopping = new AbortController();
   setImmediate(() => stopping.abort());
-  await expect(engine.schedule(stopping.signal)).rejects.toThrow();
+  await expect(engine.schedule(stopping.signal)).rejects.toMatchObject({ name: "AbortError" });
   await engine.schedule();
   expect(rig.fleet.list("NetworkFunction").filter(({ status }) => !status.placement)).toEqual([]);
 });

@@ -3,8 +3,8 @@ import type { Demand, Placement, Problem } from "../../../controller/scheduler/s
 
 const ROUNDING = 1e-6;
 
-/** A cable on a path, and the direction in which it is crossed: 0 from `a` to `b`, 1 back. */
-export type Hop = readonly [cable: number, direction: 0 | 1];
+/** A link on a path, and the direction in which it is crossed: 0 from `a` to `b`, 1 back. */
+export type Hop = readonly [link: number, direction: 0 | 1];
 
 /** Whether every target has room for the nodes put on it. */
 export function hasRoom({ targets, nodes }: Problem, placed: readonly number[]): boolean {
@@ -16,26 +16,26 @@ export function hasRoom({ targets, nodes }: Problem, placed: readonly number[]):
   );
 }
 
-/** Whether every cable has the bandwidth for the given paths, which belong to the first demands. */
-export function hasBandwidth({ cables, demands }: Problem, paths: readonly (readonly Hop[])[]): boolean {
+/** Whether every link has the bandwidth for the given paths, which belong to the first demands. */
+export function hasBandwidth({ links, demands }: Problem, paths: readonly (readonly Hop[])[]): boolean {
   const booked = new Map<number, number>();
   return paths.every((path, index) => {
     const { bandwidthMbps, oneWay } = at(demands, index);
-    return path.every(([cable, direction]) =>
-      (oneWay ? [direction] : [0, 1]).every((way) => {
-        const total = (booked.get(2 * cable + way) ?? 0) + bandwidthMbps;
-        booked.set(2 * cable + way, total);
-        return total <= at(at(cables, cable).freeMbps, way) + ROUNDING;
+    return path.every(([link, direction]) =>
+      (oneWay ? [direction] : [0, 1]).every((side) => {
+        const total = (booked.get(2 * link + side) ?? 0) + bandwidthMbps;
+        booked.set(2 * link + side, total);
+        return total <= at(at(links, link).freeMbps, side) + ROUNDING;
       }),
     );
   });
 }
 
-export const isQuickEnough = ({ cables }: Problem, { maxLatency = Infinity }: Demand, path: readonly Hop[]): boolean =>
-  path.reduce((sum, [cable]) => sum + at(cables, cable).latency, 0) <= maxLatency + ROUNDING;
+export const isQuickEnough = ({ links }: Problem, { maxLatency = Infinity }: Demand, path: readonly Hop[]): boolean =>
+  path.reduce((sum, [link]) => sum + at(links, link).latency, 0) <= maxLatency + ROUNDING;
 
-export const costOf = ({ cables }: Problem, { weight }: Demand, path: readonly Hop[]): number =>
-  path.reduce((sum, [cable]) => sum + (weight * 1000) / at(cables, cable).capacityMbps, 0);
+export const costOf = ({ links }: Problem, { weight }: Demand, path: readonly Hop[]): number =>
+  path.reduce((sum, [link]) => sum + (weight * 1000) / at(links, link).capacityMbps, 0);
 
 /** Everything that is wrong with a placement, worked out from the problem's definition alone. */
 export function audit(problem: Problem, { targets, paths, cost }: Placement): string[] {
@@ -47,13 +47,13 @@ export function audit(problem: Problem, { targets, paths, cost }: Placement): st
   let actualCost = 0;
   const walks = problem.demands.map((demand, index) => {
     let here = at(targets, demand.from);
-    const walk = at(paths, index).map((cable, position): Hop => {
-      const { a, b } = at(problem.cables, cable);
+    const walk = at(paths, index).map((link, position): Hop => {
+      const { a, b } = at(problem.links, link);
       if (here !== a && here !== b) faults.push(`path ${index} is broken`);
       if (position > 0 && !at(problem.targets, here).transit) faults.push(`path ${index} passes through ${here}`);
       const direction = here === a ? 0 : 1;
       here = direction === 0 ? b : a;
-      return [cable, direction];
+      return [link, direction];
     });
     if (here !== targets[demand.to]) faults.push(`path ${index} ends on the wrong target`);
     if (!isQuickEnough(problem, demand, walk)) faults.push(`path ${index} is too slow`);

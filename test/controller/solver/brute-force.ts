@@ -35,10 +35,10 @@ function simplePaths(problem: Problem, visited: number[], goal: number): Hop[][]
   const here = at(visited, visited.length - 1);
   if (here === goal) return [[]];
   if (visited.length > 1 && !at(problem.targets, here).transit) return [];
-  return problem.cables.flatMap(({ a, b }, cable) => {
+  return problem.links.flatMap(({ a, b }, link) => {
     const next = here === a ? b : a;
     if ((here !== a && here !== b) || visited.includes(next)) return [];
-    const hop: Hop = [cable, here === a ? 0 : 1];
+    const hop: Hop = [link, here === a ? 0 : 1];
     return simplePaths(problem, [...visited, next], goal).map((rest) => [hop, ...rest]);
   });
 }

@@ -1,5 +1,5 @@
 import { at } from "../../../controller/scheduler/solver/indexed.ts";
-import type { Cable, Demand, Node, Problem } from "../../../controller/scheduler/solver/problem.ts";
+import type { Demand, Link, Node, Problem } from "../../../controller/scheduler/solver/problem.ts";
 import { createRandom } from "../../../controller/scheduler/solver/random.ts";
 
 type Topology = "wan" | "leaf-spine" | "grid" | "ring" | "mesh" | "tree";
@@ -7,16 +7,16 @@ type Topology = "wan" | "leaf-spine" | "grid" | "ring" | "mesh" | "tree";
 export interface Shape {
   readonly targets: number;
   readonly functions: number;
-  /** A `wan` has mixed cables and slots, as the known cases do. The others are uniform, and so full of ties. */
+  /** A `wan` has mixed links and slots, as the known cases do. The others are uniform, and so full of ties. */
   readonly topology?: Topology;
   readonly replicas?: number;
   /** The slots of every target. The default is 1 or 2 at random on a `wan`, and 2 elsewhere. */
   readonly slots?: number;
   /** A `chain` has a few bypasses. A `tree` fans out from one Endpoint, and has another at each leaf. */
   readonly graph?: "chain" | "tree";
-  /** The share of every cable that other graphs have left. The default is all of it. */
+  /** The share of every link that other graphs have left. The default is all of it. */
   readonly headroom?: number;
-  /** The most cables that any link may cross. */
+  /** The most links that any demand may cross. */
   readonly maxHops?: number;
 }
 
@@ -30,7 +30,7 @@ type Dice = ReturnType<typeof createDice>;
 
 const range = (length: number) => Array.from({ length }, (_, index) => index);
 
-export const cable = (a: number, b: number, mbps = 1000, latency = 0): Cable => {
+export const link = (a: number, b: number, mbps = 1000, latency = 0): Link => {
   return { a, b, capacityMbps: mbps, freeMbps: [mbps, mbps], latency };
 };
 
@@ -40,30 +40,30 @@ export const anyOf = (targets: number[], requests = [1]): Node => {
   return { requests, candidates: targets.map((target) => ({ target, score: 0 })) };
 };
 
-const cabling: Record<Topology, (size: number, dice: Dice) => Cable[]> = {
+const cabling: Record<Topology, (size: number, dice: Dice) => Link[]> = {
   /** Each target joins an earlier one, and then mostly a neighbour of that one. */
   wan(size, { below, chance, pick }) {
-    const cables: Cable[] = [];
+    const links: Link[] = [];
     for (let target = 1; target < size; target++) {
       const first = below(target);
-      const near = cables.flatMap(({ a, b }) => (a === first ? b : b === first ? a : []));
+      const near = links.flatMap(({ a, b }) => (a === first ? b : b === first ? a : []));
       const second = near.length > 0 && chance(0.7) ? pick(near) : below(target);
-      for (const peer of new Set([first, second])) cables.push(cable(target, peer, pick([100, 200, 500, 1000, 1000])));
+      for (const peer of new Set([first, second])) links.push(link(target, peer, pick([100, 200, 500, 1000, 1000])));
     }
-    return cables;
+    return links;
   },
   "leaf-spine"(size) {
     const spines = range(Math.min(4, size >> 2));
-    return range(size).flatMap((leaf) => (leaf < spines.length ? [] : spines.map((spine) => cable(leaf, spine))));
+    return range(size).flatMap((leaf) => (leaf < spines.length ? [] : spines.map((spine) => link(leaf, spine))));
   },
   grid(size) {
     const width = Math.ceil(Math.sqrt(size));
-    const across = range(size).flatMap((target) => (target % width > 0 ? cable(target, target - 1) : []));
-    return [...across, ...range(size - width).map((target) => cable(target, target + width))];
+    const across = range(size).flatMap((target) => (target % width > 0 ? link(target, target - 1) : []));
+    return [...across, ...range(size - width).map((target) => link(target, target + width))];
   },
-  ring: (size) => range(size).map((target) => cable(target, (target + 1) % size)),
-  mesh: (size) => range(size).flatMap((a) => range(a).map((b) => cable(a, b))),
-  tree: (size) => range(size - 1).map((child) => cable(child + 1, Math.floor(child / 3))),
+  ring: (size) => range(size).map((target) => link(target, (target + 1) % size)),
+  mesh: (size) => range(size).flatMap((a) => range(a).map((b) => link(a, b))),
+  tree: (size) => range(size - 1).map((child) => link(child + 1, Math.floor(child / 3))),
 };
 
 /** A service graph between Endpoints. Some functions are confined to a third of the targets. */
@@ -71,7 +71,7 @@ export function generateService(seed: number, shape: Shape): Problem {
   const { targets, functions, topology = "wan", replicas = 1, slots, graph = "chain", headroom = 1, maxHops } = shape;
   const dice = createDice(seed);
   const { below, chance, pick } = dice;
-  const cables = cabling[topology](targets, dice).map((each): Cable => {
+  const links = cabling[topology](targets, dice).map((each): Link => {
     const free = headroom * each.capacityMbps;
     return { ...each, freeMbps: [free, free], latency: 1 };
   });
@@ -107,11 +107,11 @@ export function generateService(seed: number, shape: Shape): Problem {
     ];
   };
   const demands = graph === "chain" ? chain() : tree();
-  return { targets: range(targets).map(() => ({ free: [slotsOfOne()], transit: true })), cables, nodes, demands };
+  return { targets: range(targets).map(() => ({ free: [slotsOfOne()], transit: true })), links, nodes, demands };
 }
 
 /**
- * Any graph on any network, with every feature at once: parallel, tight and lopsided cables, targets without
+ * Any graph on any network, with every feature at once: parallel, tight and lopsided links, targets without
  * transit, two resources, one-way demands, latency bounds and scores. Many have no solution.
  */
 export function generateTangle(seed: number, size: { targets: number; functions: number }): Problem {
@@ -123,13 +123,13 @@ export function generateTangle(seed: number, size: { targets: number; functions:
       ? { free: [2, 4], transit: true }
       : { free: [pick([0, 1, 1, 2, 2, 3, Infinity]), pick([3, 4, 6, Infinity])], transit: chance(0.85) },
   );
-  const lopsided = (a: number, b: number): Cable => {
+  const lopsided = (a: number, b: number): Link => {
     const mbps = pick([100, 100, 300, 1000]);
     const free = () => pick([mbps, mbps, 100, 70, 40]);
     return { a, b, capacityMbps: mbps, freeMbps: [free(), free()], latency: below(5) };
   };
-  const cables = uniform
-    ? cabling[pick<Topology>(["mesh", "ring"])](size.targets, createDice(seed)).map(({ a, b }) => cable(a, b, 100, 2))
+  const links = uniform
+    ? cabling[pick<Topology>(["mesh", "ring"])](size.targets, createDice(seed)).map(({ a, b }) => link(a, b, 100, 2))
     : [
         ...fleet.flatMap((target) => (target > 0 && chance(0.95) ? lopsided(target, below(target)) : [])),
         ...range(1 + below(size.targets)).map(() => lopsided(pick(fleet), pick(fleet))),
@@ -152,5 +152,5 @@ export function generateTangle(seed: number, size: { targets: number; functions:
     ...range(nodes.length - 1).flatMap((node) => (chance(0.9) ? demand(node, node + 1) : [])),
     ...range(below(4)).map(() => demand(below(nodes.length), below(nodes.length))),
   ];
-  return { targets, cables, nodes, demands };
+  return { targets, links, nodes, demands };
 }

@@ -55,7 +55,7 @@ function toProblem(items: { kind: string }[]): Problem {
   const nodeOf = (port: string) => [...nodes.keys()].indexOf(owner(port));
   return {
     targets: targets.map(({ status }) => ({ free: [status.allocatable.slots], transit: true })),
-    cables: all("Link").map(({ spec }) => {
+    links: all("Link").map(({ spec }) => {
       const mbps = Number.parseFloat(spec.bandwidth);
       return { a: targetOf(spec.a), b: targetOf(spec.b), capacityMbps: mbps, freeMbps: [mbps, mbps], latency: 0 };
     }),

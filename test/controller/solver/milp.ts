@@ -28,11 +28,11 @@ export function solveMilp(problem: Problem, timeLimitSeconds = 60): MilpResult {
 type Term = readonly [coefficient: number, variable: string];
 
 /** The usual arc-flow model: `x_n_t` puts node n on target t, and `f_d_a` sends demand d over arc a. */
-function toLp({ targets, cables, nodes, demands }: Problem): string {
-  const arcs = cables
-    .flatMap((cable) => [
-      { ...cable, tail: cable.a, head: cable.b, free: cable.freeMbps[0] },
-      { ...cable, tail: cable.b, head: cable.a, free: cable.freeMbps[1] },
+function toLp({ targets, links, nodes, demands }: Problem): string {
+  const arcs = links
+    .flatMap((link) => [
+      { ...link, tail: link.a, head: link.b, free: link.freeMbps[0] },
+      { ...link, tail: link.b, head: link.a, free: link.freeMbps[1] },
     ])
     .map((arc, id) => ({ ...arc, id }))
     .filter(({ tail, head }) => tail !== head);
@@ -45,7 +45,7 @@ function toLp({ targets, cables, nodes, demands }: Problem): string {
   const on = (node: number, target: number, k: number): Term[] =>
     nodes[node]?.candidates.some((candidate) => candidate.target === target) ? [[k, `x_${node}_${target}`]] : [];
   const over = (demand: number, arc: number, k: number): Term => [k, `f_${demand}_${arc}`];
-  const crossing = [...demands.entries()].filter(([, { from, to }]) => from !== to);
+  const routable = [...demands.entries()].filter(([, { from, to }]) => from !== to);
 
   const rows = nodes.map((_, node) => `${sum(targets.flatMap((_, target) => on(node, target, 1)))} = 1`);
   targets.forEach(({ free, transit }, target) => {
@@ -53,7 +53,7 @@ function toLp({ targets, cables, nodes, demands }: Problem): string {
       const requests = nodes.flatMap(({ requests }, node) => on(node, target, requests[resource] ?? 0));
       if (amount < Infinity) rows.push(`${sum(requests)} <= ${amount}`);
     });
-    for (const [d, { from, to }] of crossing) {
+    for (const [d, { from, to }] of routable) {
       const leaving = arcs.filter(({ tail }) => tail === target).map(({ id }) => over(d, id, 1));
       const entering = arcs.filter(({ head }) => head === target).map(({ id }) => over(d, id, -1));
       rows.push(`${sum([...leaving, ...entering, ...on(from, target, -1), ...on(to, target, 1)])} = 0`);
@@ -61,17 +61,17 @@ function toLp({ targets, cables, nodes, demands }: Problem): string {
     }
   });
   for (const { id, free } of arcs) {
-    const booked = crossing.flatMap(([d, { bandwidthMbps, oneWay }]) =>
+    const booked = routable.flatMap(([d, { bandwidthMbps, oneWay }]) =>
       (oneWay ? [id] : [id, id ^ 1]).map((arc) => over(d, arc, bandwidthMbps)),
     );
     rows.push(`${sum(booked)} <= ${free}`);
   }
-  for (const [d, { maxLatency }] of crossing) {
+  for (const [d, { maxLatency }] of routable) {
     if (maxLatency === undefined) continue;
     rows.push(`${sum(arcs.map(({ id, latency }) => over(d, id, latency)))} <= ${maxLatency}`);
   }
   const cost = sum(
-    crossing.flatMap(([d, { weight }]) =>
+    routable.flatMap(([d, { weight }]) =>
       arcs.map(({ id, capacityMbps }) => over(d, id, (weight * 1000) / capacityMbps)),
     ),
   );

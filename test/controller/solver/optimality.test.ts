@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import type { Problem, Refusal } from "../../../controller/scheduler/solver/problem.ts";
+import type { Failure, Problem } from "../../../controller/scheduler/solver/problem.ts";
 import { solve } from "../../../controller/scheduler/solver/solve.ts";
 import { audit } from "./audit.ts";
 import { bruteForce } from "./brute-force.ts";
@@ -64,31 +64,31 @@ describe("the solver proves the same optimum, or the same impossibility,", () =>
   });
 });
 
-test("a refusal blames the first constraint that brute force cannot keep with those before it", () => {
-  const blamed = new Set<string>();
+test("a failure names the first constraint that brute force cannot keep with those before it", () => {
+  const culprit = new Set<string>();
   forAll(tangles({ min: 2, max: 4 }, { min: 1, max: 3 }), 500, (problem) => {
     const answer = solve(problem);
     if (answer.kind === "placed" || answer.kind === "no-candidate" || answer.kind === "out-of-steps") return;
-    blamed.add(answer.kind);
+    culprit.add(answer.kind);
     expect(bruteForce(cutAt(problem, answer, 0))).toBeLessThan(Infinity);
     expect(bruteForce(cutAt(problem, answer, 1))).toBe(Infinity);
   });
-  expect(blamed).toEqual(new Set(STAGES));
+  expect(culprit).toEqual(new Set(STAGES));
 });
 
 const STAGES = ["no-room", "no-path", "no-bandwidth", "too-slow"] as const;
 
-/** The problem with only the constraints before the blamed one, and with `extra` more. */
+/** The problem with only the constraints before the culprit, and with `extra` more. */
 function cutAt(
   problem: Problem,
-  blamed: Extract<Refusal, { node: number; resource: number } | { demand: number }>,
+  culprit: Extract<Failure, { node: number; resource: number } | { demand: number }>,
   extra: 0 | 1,
 ): Problem {
   const rank = (kind: (typeof STAGES)[number], index: number, resource = 0) =>
     1e4 * STAGES.indexOf(kind) + 100 * resource + index;
   const end =
     extra +
-    (blamed.kind === "no-room" ? rank("no-room", blamed.node, blamed.resource) : rank(blamed.kind, blamed.demand));
+    (culprit.kind === "no-room" ? rank("no-room", culprit.node, culprit.resource) : rank(culprit.kind, culprit.demand));
   const nodes = problem.nodes.map((node, index) => ({
     ...node,
     requests: node.requests.map((amount, resource) => (rank("no-room", index, resource) < end ? amount : 0)),

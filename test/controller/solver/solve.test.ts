@@ -3,11 +3,11 @@ import type { Demand, Node, Placement, Problem } from "../../../controller/sched
 import { solve, solveAsync } from "../../../controller/scheduler/solver/solve.ts";
 import { audit } from "./audit.ts";
 import { bruteForce } from "./brute-force.ts";
-import { anyOf, cable, fixedOn, generateService, generateTangle } from "./generate.ts";
+import { anyOf, fixedOn, generateService, generateTangle, link } from "./generate.ts";
 
 const fleet = (size: number, free = [2]) => Array.from({ length: size }, () => ({ free, transit: true }));
 const upTo = (size: number) => [...Array(size).keys()];
-const link = (from: number, to: number, bandwidthMbps = 0, rest: Partial<Demand> = {}): Demand => {
+const demand = (from: number, to: number, bandwidthMbps = 0, rest: Partial<Demand> = {}): Demand => {
   return { from, to, weight: bandwidthMbps || 1, bandwidthMbps, ...rest };
 };
 const scored = (...scores: number[]): Node => {
@@ -15,8 +15,8 @@ const scored = (...scores: number[]): Node => {
 };
 
 /** Endpoints on targets 0 and 1 of three. */
-const between = (cables: Problem["cables"], ...demands: Demand[]): Problem => {
-  return { targets: fleet(3), cables, nodes: [fixedOn(0), fixedOn(1)], demands };
+const between = (links: Problem["cables"], ...demands: Demand[]): Problem => {
+  return { targets: fleet(3), links, nodes: [fixedOn(0), fixedOn(1)], demands };
 };
 
 function place(problem: Problem, maxSteps?: number): Placement {
@@ -27,34 +27,38 @@ function place(problem: Problem, maxSteps?: number): Placement {
 }
 
 describe("routing", () => {
-  test("the lighter of two demands gives way on a full cable", () => {
-    const problem = between([cable(0, 1, 100), cable(0, 1, 80)], link(0, 1, 50), link(0, 1, 70));
+  test("the lighter of two demands gives way on a full link", () => {
+    const problem = between([link(0, 1, 100), link(0, 1, 80)], demand(0, 1, 50), demand(0, 1, 70));
     expect(place(problem).paths).toEqual([[1], [0]]);
   });
 
-  test("one-way demands in opposite directions share a cable", () => {
-    const problem = between([cable(0, 1, 100)], link(0, 1, 100, { oneWay: true }), link(1, 0, 100, { oneWay: true }));
+  test("one-way demands in opposite directions share a link", () => {
+    const problem = between(
+      [link(0, 1, 100)],
+      demand(0, 1, 100, { oneWay: true }),
+      demand(1, 0, 100, { oneWay: true }),
+    );
     expect(place(problem).paths).toEqual([[0], [0]]);
   });
 
   test("a latency bound takes the dearer, quicker path", () => {
-    const cables = [cable(0, 1, 1000, 9), cable(0, 2, 100, 1), cable(2, 1, 100, 1)];
-    expect(place(between(cables, link(0, 1, 0, { maxLatency: 5 })))).toMatchObject({ paths: [[1, 2]], cost: 20 });
+    const links = [link(0, 1, 1000, 9), link(0, 2, 100, 1), link(2, 1, 100, 1)];
+    expect(place(between(links, demand(0, 1, 0, { maxLatency: 5 })))).toMatchObject({ paths: [[1, 2]], cost: 20 });
   });
 
   test("no path passes through a target without transit", () => {
-    const problem = between([cable(0, 1, 10), cable(0, 2), cable(2, 1)], link(0, 1));
+    const problem = between([link(0, 1, 10), link(0, 2), link(2, 1)], demand(0, 1));
     expect(place({ ...problem, targets: [...fleet(2), { free: [], transit: false }] }).paths).toEqual([[0]]);
   });
 
-  test("three thirds of a cable fit in it", () => {
-    const third = link(0, 1, 100 / 3);
-    expect(place(between([cable(0, 1, 100)], third, third, third)).cost).toBeCloseTo(1000);
+  test("three thirds of a link fit in it", () => {
+    const third = demand(0, 1, 100 / 3);
+    expect(place(between([link(0, 1, 100)], third, third, third)).cost).toBeCloseTo(1000);
   });
 });
 
 describe("ties", () => {
-  const star = { targets: fleet(4), cables: [cable(0, 1), cable(0, 2), cable(0, 3)], demands: [] };
+  const star = { targets: fleet(4), links: [link(0, 1), link(0, 2), link(0, 3)], demands: [] };
 
   test("go to the best score, and then to the lowest index", () => {
     expect(place({ ...star, nodes: [scored(1, 5, 5, 2)] }).targets).toEqual([1]);
@@ -67,7 +71,7 @@ describe("ties", () => {
 
   test("move joined functions together", () => {
     const nodes = [scored(0, 0, 4, 0), scored(0, 0, 4, 0)];
-    expect(place({ ...star, nodes, demands: [link(0, 1)] }).targets).toEqual([2, 2]);
+    expect(place({ ...star, nodes, demands: [demand(0, 1)] }).targets).toEqual([2, 2]);
   });
 
   test("give a lone function exactly the best-scoring of its cheapest targets", () => {
@@ -91,7 +95,7 @@ describe("ties", () => {
 });
 
 describe("a refusal names", () => {
-  const unlinked = { cables: [], demands: [] };
+  const unlinked = { links: [], demands: [] };
 
   test("a node without candidates", () => {
     expect(solve({ ...unlinked, targets: fleet(1), nodes: [anyOf([0]), anyOf([])] })).toEqual({
@@ -111,18 +115,18 @@ describe("a refusal names", () => {
   });
 
   test("the demand without a path", () => {
-    expect(solve(between([cable(0, 2)], link(0, 0), link(0, 1, 10)))).toEqual({ kind: "no-path", demand: 1 });
+    expect(solve(between([link(0, 2)], demand(0, 0), demand(0, 1, 10)))).toEqual({ kind: "no-path", demand: 1 });
   });
 
-  test("the demand that overfills a cable", () => {
-    const problem = between([cable(0, 1, 100)], link(0, 1, 60), link(1, 0, 60), link(0, 1, 10));
+  test("the demand that overfills a link", () => {
+    const problem = between([link(0, 1, 100)], demand(0, 1, 60), demand(1, 0, 60), demand(0, 1, 10));
     expect(solve(problem)).toEqual({ kind: "no-bandwidth", demand: 1 });
   });
 
   test("the demand that would join more functions than a target holds", () => {
     const nodes = upTo(3).map(() => anyOf([0, 1]));
-    const demands = [link(0, 1, 2000), link(1, 2, 2000)];
-    expect(solve({ targets: fleet(2), cables: [cable(0, 1)], nodes, demands })).toEqual({
+    const demands = [demand(0, 1, 2000), demand(1, 2, 2000)];
+    expect(solve({ targets: fleet(2), links: [link(0, 1)], nodes, demands })).toEqual({
       kind: "no-bandwidth",
       demand: 1,
     });
@@ -130,9 +134,9 @@ describe("a refusal names", () => {
 
   test("the latency that cannot be met", () => {
     const problem = between(
-      [cable(0, 1, 100, 5)],
-      link(0, 1, 10, { maxLatency: 5 }),
-      link(0, 1, 10, { maxLatency: 4 }),
+      [link(0, 1, 100, 5)],
+      demand(0, 1, 10, { maxLatency: 5 }),
+      demand(0, 1, 10, { maxLatency: 4 }),
     );
     expect(solve(problem)).toEqual({ kind: "too-slow", demand: 1 });
   });
@@ -145,7 +149,7 @@ describe("a refusal names", () => {
 });
 
 test("an empty graph costs nothing", () => {
-  expect(place({ targets: [], cables: [], nodes: [], demands: [] })).toMatchObject({ cost: 0, optimal: true });
+  expect(place({ targets: [], links: [], nodes: [], demands: [] })).toMatchObject({ cost: 0, optimal: true });
 });
 
 test("60 replicas are placed on 1,000 targets with a fraction of the usual steps", () => {

@@ -4,13 +4,13 @@ import { isCurrentlyTrue } from "../../../resources/conditions.ts";
 import { chain, deployment, endpoint, link, manifest, nf, rule } from "../../support/manifests.ts";
 import { SimulatedFleet } from "./simulated-fleet.ts";
 
-const CABLES = [
+const LINKS = [
   ["s1:11", "s2:11"],
   ["s2:12", "s3:12"],
   ["s1:13", "s3:13"],
 ];
 const RUNS = Number(process.env.P4FLEET_RUNS ?? 12);
-const HOSTS = [endpoint("h1", "s1:1"), endpoint("h2", "s3:1")];
+const ENDPOINTS = [endpoint("h1", "s1:1"), endpoint("h2", "s3:1")];
 const graph = (functions, more = {}) =>
   manifest("ServiceGraph", "g", { functions, chain: ["h1", ...Object.keys(functions), "h2"], ...more });
 const WIRE = { p4File: "builtin:wire" };
@@ -21,10 +21,10 @@ const recreated = (spec) => ["a", "b"].map((name) => deployment(name, 1, spec, {
 /** Goes from `before` to `after` in many orders. On the way a packet may meet only the `allowed` fates. */
 async function inAnyOrder({ before = [], after, allowed, fields, finally: last }) {
   const property = fc.asyncProperty(fc.infiniteStream(fc.nat(100)), async (choices) => {
-    const simulated = new SimulatedFleet(["s1", "s2", "s3"], CABLES);
+    const simulated = new SimulatedFleet(["s1", "s2", "s3"], LINKS);
     const pick = () => choices.next().value;
     const fates = () => [...new Set(simulated.fates("s1", 0, 1, fields))];
-    simulated.apply(HOSTS, before.flat());
+    simulated.apply(ENDPOINTS, before.flat());
     await simulated.settle(pick);
     simulated.apply(...after);
     await simulated.settle(pick, () => expect([...allowed, last]).toEqual(expect.arrayContaining(fates())));

@@ -4,7 +4,7 @@ import { withStatus } from "../../../resources/conditions.ts";
 import { SimulatedFleet } from "./simulated-fleet.ts";
 
 /** From `a` to `z`: straight over l0, by `m` over l1 and l2, or by `n` over l3 and l4. */
-const CABLES = [
+const LINKS = [
   ["a:1", "z:1"],
   ["a:2", "m:1"],
   ["m:2", "z:2"],
@@ -18,7 +18,7 @@ const BY_M = [
 ];
 
 test("traffic on a cut path takes the detour that is laid already, and only then the one that is booked", () => {
-  const { fleet } = new SimulatedFleet(["a", "m", "n", "z"], CABLES);
+  const { fleet } = new SimulatedFleet(["a", "m", "n", "z"], LINKS);
   fleet.put(withStatus(fleet.get("Link", "l0"), { phase: "Down" }));
   const via = (...laid) => findPath(fleet, "a", "z", { booked: ["l3", "l4"], laid })?.[0]?.to;
 

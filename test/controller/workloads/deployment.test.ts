@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { fail } from "../../../controller/reconcilers/health/evict.ts";
-import { historyOf } from "../../../controller/reconcilers/workloads/revisions.ts";
+import { historyOf } from "../../../controller/reconcilers/workloads/deployment.ts";
 import { conditionOf, isCurrentlyTrue } from "../../../resources/conditions.ts";
 import { revisionOf } from "../../../resources/deployment.ts";
 import { manifest, nf } from "../../support/manifests.ts";

@@ -7,7 +7,7 @@ import { Fleet } from "../../../controller/state/fleet.ts";
 import { replicasOf } from "../../../controller/state/functions.ts";
 import { residents } from "../../../controller/state/indexes.ts";
 import { LOST } from "../../../controller/state/topology.ts";
-import { fails, HOLDS, type Verdict, withCondition, withStatus } from "../../../resources/conditions.ts";
+import { fails, MET, type Verdict, withCondition, withStatus } from "../../../resources/conditions.ts";
 import type { Edit } from "../../../resources/edit.ts";
 import { KINDS, type KindName, type ResourceOf } from "../../../resources/kinds.ts";
 import type { NetworkFunction } from "../../../resources/network-function.ts";
@@ -54,7 +54,7 @@ export class Rig {
     const { labels, ...allocatable } = typeof options === "number" ? { slots: options, labels: {} } : options;
     apply(this.fleet, [manifest("P4Target", name, {}, { labels })]);
     const status = { arch: "v1model", mode: "Shared" as const, allocatable: allocatable as Record<string, number> };
-    this.fleet.put(withCondition(withStatus(this.get("P4Target", name), status), "Ready", HOLDS, this.fleet.now));
+    this.fleet.put(withCondition(withStatus(this.get("P4Target", name), status), "Ready", MET, this.fleet.now));
   }
 
   get<K extends KindName>(kind: K, name: string, namespace = "default"): ResourceOf<K> {
@@ -97,7 +97,7 @@ export class Rig {
   }
 
   kill = (target: string) => this.report(target, fails(LOST, "it was killed"));
-  revive = (target: string) => this.report(target, HOLDS);
+  revive = (target: string) => this.report(target, MET);
 
   async report(target: string, ready: Verdict): Promise<void> {
     this.fleet.put(withCondition(this.get("P4Target", target), "Ready", ready, this.fleet.now));

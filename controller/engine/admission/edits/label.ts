@@ -4,7 +4,7 @@ import type { AnyResource } from "../../../../resources/kinds.ts";
 import { withLabels } from "../../../../resources/p4-target.ts";
 import type { Labels } from "../../../../resources/resource.ts";
 import type { Context } from "../admission.ts";
-import { refuseIfOwned } from "../owned.ts";
+import { refuseIfOwned } from "../admission.ts";
 
 /** On a target it changes the admin's labels, which win over the agent's. */
 export function label(resource: AnyResource, edit: EditOf<"label">, { fleet, warn }: Context): void {

@@ -3,16 +3,20 @@ import { same } from "../../../../base/same.ts";
 import type { EditOf } from "../../../../resources/edit.ts";
 import type { AnyResource } from "../../../../resources/kinds.ts";
 import type { P4Target } from "../../../../resources/p4-target.ts";
+import { byName, qualified } from "../../../../resources/resource.ts";
+import { fail } from "../../../reconcilers/health/evict.ts";
+import { hasState, placedInfoOf } from "../../../scheduler/nf-info.ts";
 import type { Fleet } from "../../../state/fleet.ts";
+import { residents } from "../../../state/indexes.ts";
 import { DRAIN_TAINT } from "../../../state/moves.ts";
 import type { Context } from "../admission.ts";
 
-export function asTarget(resource: AnyResource): P4Target {
+function asTarget(resource: AnyResource): P4Target {
   if (resource.kind === "P4Target") return resource;
   throw invalid(`this is done to a P4Target, and ${resource.metadata.name} is a ${resource.kind}`);
 }
 
-export function changeSpec(fleet: Fleet, target: P4Target, change: P4Target["spec"]): void {
+function changeSpec(fleet: Fleet, target: P4Target, change: P4Target["spec"]): void {
   const tidy = ({ taints, unschedulable }: P4Target["spec"]): P4Target["spec"] => ({
     taints: taints?.length ? taints : undefined,
     unschedulable: unschedulable || undefined,
@@ -50,4 +54,28 @@ export function taint(resource: AnyResource, { add, remove, overwrite }: EditOf<
     taints = twin ? taints.map((each) => (each === twin ? added : each)) : [...taints, added];
   }
   changeSpec(fleet, target, { taints });
+}
+
+/** Cordons a target and asks for its replicas to be moved, which their ReplicaSets then do. */
+export function drain(resource: AnyResource, { force }: EditOf<"drain">, { fleet, warn }: Context): void {
+  const target = asTarget(resource);
+  const { name } = target.metadata;
+  const present = fleet.lookup(residents, name).sort(byName);
+  const bare = present.filter(({ metadata }) => !metadata.ownerReferences);
+  if (bare.length > 0 && !force) {
+    const names = bare.map(({ metadata }) => qualified(metadata)).join(", ");
+    throw new FleetError(
+      "failed_precondition",
+      `no Deployment would replace ${names} on ${name}; add --force to evict ${bare.length > 1 ? "them" : "it"} for good`,
+    );
+  }
+  for (const nf of present) {
+    const moves = nf.metadata.ownerReferences && !nf.status.pinned;
+    if (!moves || !hasState(placedInfoOf(fleet, nf))) continue;
+    warn(`the registers of ${qualified(nf.metadata)} are lost when it moves`);
+  }
+
+  const others = (target.spec.taints ?? []).filter(({ key }) => key !== DRAIN_TAINT.key);
+  changeSpec(fleet, target, { unschedulable: true, taints: [...others, DRAIN_TAINT] });
+  for (const nf of bare) fail(fleet, nf, "Evicted", `${name} was drained`);
 }

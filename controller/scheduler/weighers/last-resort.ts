@@ -1,6 +1,10 @@
 import { tolerates } from "../../../resources/toleration.ts";
 import type { Weigher } from "../framework.ts";
 
+/** Saves Dedicated targets for the NFs that fit nothing else. */
+export const sharedFirst: Weigher = (_nf, candidates) =>
+  candidates.some(({ mode }) => mode === "Dedicated") ? (target) => Number(target.mode !== "Dedicated") : undefined;
+
 /** Prefers the targets with the fewest PreferNoSchedule taints that the NF does not tolerate. */
 export const softTaints: Weigher = ({ resource: { spec } }, candidates) => {
   if (candidates.every(({ taints }) => taints.length === 0)) return undefined;

@@ -1,5 +1,11 @@
 import type { Weigher } from "../framework.ts";
 
+/** Prefers the target with the least mean load. */
+export const leastLoad: Weigher = () => (target) => 1 - target.load;
+
+/** Prefers the target whose disks are measured to be least busy. */
+export const idleDisk: Weigher = () => (target) => 1 - target.usage.diskIO;
+
 /** Prefers the target with the most left of one resource, as Nova's weighers do. One with no limit has the most. */
 export const mostFree =
   (key: string): Weigher =>

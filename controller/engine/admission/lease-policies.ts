@@ -8,8 +8,28 @@ import type { ScalingPolicy } from "../../../resources/scaling-policy.ts";
 import { reservationPoliciesIn } from "../../reconcilers/leases/actions.ts";
 import { policiesScaling } from "../../reconcilers/leases/scaling.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import type { Admission } from "./admission.ts";
-import { namesIn } from "./names-in.ts";
+import { type Admission, namesIn } from "./admission.ts";
+
+export const admitReservationPolicy: Admission<"ReservationPolicy"> = {
+  check({ metadata: { name, namespace }, spec }, { fleet, warn }) {
+    if (!fleet.get("Lease", spec.lease, namespace)) {
+      const known = namesIn(fleet, "Lease", namespace);
+      const remedy = known.length > 0 ? suggest(spec.lease, known) : "apply it first, or together with this";
+      throw invalid(`there is no Lease called ${spec.lease}; ${remedy}`, ["spec", "lease"]);
+    }
+    for (const field of LEASE_EVENTS.map((event) => `${event}Actions` as const)) {
+      for (const [at, action] of spec[field].entries()) {
+        if (PLAIN_ACTIONS.includes(action) || fleet.get("ScalingPolicy", action, namespace)) continue;
+        const known = [...namesIn(fleet, "ScalingPolicy", namespace), ...PLAIN_ACTIONS];
+        throw invalid(`there is no ScalingPolicy called ${action}; ${suggest(action, known)}`, ["spec", field, at]);
+      }
+    }
+    const undone = [...PLAIN_ACTIONS, ...spec.beforeEndActions, ...spec.endActions];
+    for (const action of spec.startActions.filter((each) => !undone.includes(each))) {
+      warn(`${name} scales ${action} out and never in; add it to beforeEndActions or endActions`);
+    }
+  },
+};
 
 export const admitScalingPolicy: Admission<"ScalingPolicy"> = {
   check(policy, { fleet }) {

@@ -4,7 +4,7 @@ export type Pausable<T> = Generator<void, T, void>;
 const STEPS_PER_SLICE = 200_000;
 
 /** The solver's only clock. A step is about one pass through an inner loop. */
-export class Meter {
+export class StepClock {
   steps = 0;
   #nextPause = STEPS_PER_SLICE;
 
