@@ -36,13 +36,21 @@ export function invalid(message: string, path: FieldPath = []): FleetError {
   return new FleetError("invalid_argument", message, path);
 }
 
-/** Runs `work` on the part of a document at `path`, so that its refusals point there. */
+/** Refuses a request that the state of the machine or the fleet does not allow. */
+export const failedPrecondition = (message: string): FleetError => new FleetError("failed_precondition", message);
+
+/** Runs `work` on the part of a document at `path`, so that its errors point there. */
 export function within<T>(path: FieldPath, work: () => T): T {
   try {
     return work();
   } catch (error) {
     throw error instanceof FleetError ? new FleetError(error.code, error.message, [...path, ...error.path]) : error;
   }
+}
+
+/** Puts `where`, such as FILE:LINE, before a FleetError's message. Any other error is returned as it is. */
+export function prefixed(where: string, error: unknown): unknown {
+  return error instanceof FleetError ? new FleetError(error.code, `${where}: ${error.message}`) : error;
 }
 
 export function messageOf(error: unknown): string {

@@ -9,7 +9,7 @@ import { parseDuration } from "../resources/quantity.ts";
 export interface ClientFlags {
   config?: string;
   namespace?: string;
-  /** The one that a tenant's config file names. */
+  /** The namespace in a tenant's config file. */
   tenantNamespace?: string;
 }
 
@@ -40,7 +40,7 @@ export function withSelectionFlags(command: Command): Command {
     .option("-A, --all-namespaces", "look in every namespace");
 }
 
-/** For a flag that may be given several times. */
+/** Collects the values of a repeatable flag. */
 export const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 export const filesFlag = (): Option =>
@@ -49,7 +49,7 @@ export const filesFlag = (): Option =>
 export const outputFlag = (...formats: string[]): Option =>
   new Option("-o, --output <format>", "the format").choices(formats);
 
-/** Its value is in ms. */
+/** The flag's value is parsed to milliseconds. */
 export const timeoutFlag = (seconds = 30): Option =>
   new Option("--timeout <duration>", "how long to wait, such as 30s or 2m")
     .default(seconds * 1000, `${seconds}s`)
@@ -62,7 +62,7 @@ export function parseListen(text: string): { host: string; port: number } {
   return { host: host || "127.0.0.1", port: Number(port) };
 }
 
-/** Makes a parser's refusals count as bad usage. */
+/** Makes a parser's errors count as bad usage. */
 export function asFlag<T>(parse: (text: string, earlier: T) => T): (text: string, earlier: T) => T {
   return (text, earlier) => {
     try {

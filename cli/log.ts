@@ -6,7 +6,7 @@ export const logLevelFlag = (): Option =>
     .choices(["debug", "info", "warn", "error", "silent"])
     .default("info");
 
-/** Logs JSON lines to standard error. Those of one turn share a write, since one commit may log thousands. */
+/** Logs JSON lines to standard error. The lines of one tick share a write, since one commit may log thousands. */
 export function createLog(name: string, level: string): Logger {
   // Lines that a full disk refuses are dropped, with the stream that would hold on to them.
   const open = (): DestinationStream =>

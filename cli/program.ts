@@ -39,7 +39,7 @@ const COMMANDS: Record<string, () => Promise<{ define: Define }>> = {
   switch: async () => ({ define: defineSwitch }),
 };
 
-/** It takes simple_switch_grpc's flags, `--` included, so it parses them itself. */
+/** `switch` takes simple_switch_grpc's flags, `--` included, so it parses them itself. */
 function defineSwitch(command: Command): void {
   command
     .description("run the embedded switch, with the flags of simple_switch_grpc")

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { FleetError, invalid } from "../base/fleet-error.ts";
+import { failedPrecondition, invalid } from "../base/fleet-error.ts";
 import { defaultControllerFolder } from "../client/find-access.ts";
 import { type EtcdAddress, parseEtcdUrl } from "../controller/store/etcd/address.ts";
 import { openBackend } from "../controller/store/open.ts";
@@ -40,11 +40,7 @@ export async function withOfflineStore<T>(flags: StoreFlags, work: (store: Store
   const backend = await openBackend(flags.data ?? defaultControllerFolder(), await etcdFrom(flags));
   try {
     const store = await backend.lead();
-    if (!store)
-      throw new FleetError(
-        "failed_precondition",
-        "a controller is leading that store; stop all of its controllers first",
-      );
+    if (!store) throw failedPrecondition("a controller is leading that store; stop all of its controllers first");
     return await work(store);
   } finally {
     await backend.close();

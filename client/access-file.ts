@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { z } from "zod";
 import { decodeText } from "../base/decode-text.ts";
-import { FleetError, messageOf } from "../base/fleet-error.ts";
+import { FleetError, failedPrecondition, messageOf } from "../base/fleet-error.ts";
 
 const FORMAT = 1;
 const accessFile = z.object({
@@ -14,7 +14,7 @@ const accessFile = z.object({
   namespace: z.string().optional(),
 });
 
-/** What a client needs to believe a controller. With no `ca`, it uses the system's. */
+/** What a client needs to verify a controller's certificate. With no `ca`, it uses the system's. */
 export interface Trust {
   readonly ca?: string | undefined;
   readonly serverName?: string | undefined;
@@ -26,7 +26,7 @@ export interface Access extends Trust {
   /** The controllers that share its store. */
   readonly others?: readonly string[] | undefined;
   readonly token: string;
-  /** A tenant's, which commands use when they are given none. */
+  /** A tenant's namespace, which commands use when they are given none. */
   readonly namespace?: string | undefined;
 }
 
@@ -60,6 +60,6 @@ export function writeAccess(path: string, access: Access): void {
     }
     chmodSync(path, 0o600);
   } catch (error) {
-    throw new FleetError("failed_precondition", `cannot write ${path} (${messageOf(error)}); check that folder's disk`);
+    throw failedPrecondition(`cannot write ${path} (${messageOf(error)}); check that folder's disk`);
   }
 }

@@ -17,17 +17,17 @@ const CODES: Record<ErrorCode, Code> = {
   unavailable: Code.Unavailable,
 };
 
-/** Tells the controller's own refusals from what a broken connection makes up. */
-const OURS = "p4fleet-refusal";
+/** Marks the errors that the controller sent, as opposed to those of a broken connection. */
+const ERROR_HEADER = "p4fleet-refusal";
 
 export function toConnectError({ code, message, path }: FleetError): ConnectError {
   const detail = { desc: FieldPathSchema, value: { keys: path.map(String) } };
-  return new ConnectError(message, CODES[code], { [OURS]: "1" }, [detail]);
+  return new ConnectError(message, CODES[code], { [ERROR_HEADER]: "1" }, [detail]);
 }
 
-/** The refusal that the controller sent. Undefined if the call failed in some other way. */
+/** The error that the controller sent. Undefined if the call failed in some other way. */
 export function fromConnectError(error: ConnectError): FleetError | undefined {
   const code = (Object.keys(CODES) as ErrorCode[]).find((each) => CODES[each] === error.code);
-  if (!code || !error.metadata.has(OURS)) return undefined;
+  if (!code || !error.metadata.has(ERROR_HEADER)) return undefined;
   return new FleetError(code, error.rawMessage, error.findDetails(FieldPathSchema)[0]?.keys);
 }

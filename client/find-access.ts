@@ -1,7 +1,7 @@
 import { existsSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { FleetError } from "../base/fleet-error.ts";
+import { failedPrecondition } from "../base/fleet-error.ts";
 import { type Access, readAccess } from "./access-file.ts";
 
 /** A folder or file under the one in which everything is kept when no flag says otherwise. */
@@ -30,10 +30,8 @@ function defaultAccessPath(file: AccessFile): string {
 export function findAccess(flag: string | undefined, file: AccessFile): Access {
   const path = accessPath(flag, file);
   if (flag === undefined && !process.env.P4FLEET_CONFIG && !existsSync(path)) {
-    throw new FleetError(
-      "failed_precondition",
-      `no controller has run here; start one with "p4fleet controller" or "p4fleet lab up", or give --config with its ${file}`,
-    );
+    const remedy = `start one with "p4fleet controller" or "p4fleet lab up", or give --config with its ${file}`;
+    throw failedPrecondition(`no controller has run here; ${remedy}`);
   }
   return readAccess(path);
 }

@@ -8,7 +8,7 @@ import type { FleetClient, Query } from "./rpc.ts";
 const REDIAL_MS = 250;
 
 /** The resources that a query matches, by `keyOf`, and those of them that have just changed. */
-export interface Sight {
+export interface WatchUpdate {
   readonly resources: ReadonlyMap<string, AnyResource>;
   readonly changed: readonly AnyResource[];
   readonly deleted: readonly Reference[];
@@ -19,7 +19,7 @@ export async function* follow(
   client: FleetClient,
   { selector, ...reference }: Query,
   signal: AbortSignal,
-): AsyncGenerator<Sight> {
+): AsyncGenerator<WatchUpdate> {
   const resources = new Map<string, AnyResource>();
   let hasConnected = false;
   while (!signal.aborted) {
@@ -47,7 +47,7 @@ export async function* follow(
   }
 }
 
-/** Each run of pages that ends in a state of the fleet. */
+/** Yields once for each run of pages that ends in a consistent state. */
 async function* joined(pages: AsyncIterable<WatchResponse>): AsyncGenerator<WatchResponse[]> {
   const run: WatchResponse[] = [];
   for await (const page of pages) {
@@ -56,8 +56,8 @@ async function* joined(pages: AsyncIterable<WatchResponse>): AsyncGenerator<Watc
   }
 }
 
-/** What was deleted while there was no connection. */
-function missingFrom(list: readonly AnyResource[], known: Sight["resources"]): Reference[] {
+/** The resources that were deleted while there was no connection. */
+function missingFrom(list: readonly AnyResource[], known: WatchUpdate["resources"]): Reference[] {
   const listed = new Set(list.map((resource) => keyOf(referenceTo(resource))));
   return [...known].flatMap(([key, resource]) => (listed.has(key) ? [] : [referenceTo(resource)]));
 }

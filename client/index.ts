@@ -37,7 +37,7 @@ export interface ApplyResult {
   readonly warnings: readonly string[];
 }
 
-/** A refusal rejects with an Error whose `code` is gRPC's, such as "invalid_argument". */
+/** A call that fails rejects with an Error whose `code` is gRPC's, such as "invalid_argument". */
 export interface Client {
   /** Stores all of the manifests or none. A `p4File` must be a builtin, or a digest that has been uploaded. */
   apply(manifests: readonly Manifest[], options?: ApplyOptions): Promise<ApplyResult>;

@@ -1,5 +1,5 @@
 import { Unfinished } from "../base/fleet-error.ts";
-import { Progress } from "../base/progress.ts";
+import { Progress } from "../base/terminal.ts";
 import { type Condition, isCurrentlyTrue, isTrue } from "../resources/conditions.ts";
 import type { AnyResource, KindName } from "../resources/kinds.ts";
 import { keyOf, label, type Reference, referenceTo } from "../resources/resource.ts";
@@ -43,12 +43,11 @@ export async function waitFor(
     }
     return late;
   });
-  const late = (
-    await Promise.all(waits).finally(() => {
-      over.abort();
-      progress.clear();
-    })
-  ).flat();
+  const results = await Promise.all(waits).finally(() => {
+    over.abort();
+    progress.clear();
+  });
+  const late = results.flat();
   if (late.length > 0) throw new Unfinished(["timed out waiting for:", ...late].join("\n  "));
 }
 
@@ -56,7 +55,7 @@ export function conditionsOf({ status }: AnyResource): readonly Condition[] {
   return status && "conditions" in status ? status.conditions : [];
 }
 
-/** The first thing that a resource's conditions hold against it. */
+/** The first problem that a resource's conditions report. */
 export function complaintOf(resource: AnyResource): string | undefined {
   const against = conditionsOf(resource).filter(({ status, message }) => status !== "True" && message);
   return (
@@ -91,7 +90,7 @@ function isPassive(resource: AnyResource): boolean {
   return resource.kind === "P4Target" || !conditionsOf(resource).some(({ type }) => type === "Ready");
 }
 
-/** Returns when the next packet will be treated as the resources, and all that was stored before, say. A number is in ms. */
+/** Waits until the switches apply these resources and every earlier change. A numeric `limit` is in ms. */
 export async function waitUntilInEffect(
   client: FleetClient,
   references: readonly Reference[],

@@ -1,4 +1,4 @@
-import { type FieldPath, FleetError, invalid } from "../base/fleet-error.ts";
+import { type FieldPath, FleetError, invalid, prefixed } from "../base/fleet-error.ts";
 import { NotJson, readJson } from "./json.ts";
 import { readText } from "./source.ts";
 import { type Parsed, SourceMap } from "./source-map.ts";
@@ -49,14 +49,11 @@ function parse(map: SourceMap): Parsed[] {
   }
 }
 
-/** Says where a refusal points, and where that is in a file. */
+/** Puts the file, line and field that a FleetError points to before its message. */
 export function located(error: unknown, document: Located): unknown {
   if (!(error instanceof FleetError)) return error;
   const field = error.path.map((key) => (/^\d+$/.test(String(key)) ? `[${key}]` : `.${key}`)).join("");
-  return new FleetError(
-    error.code,
-    `${document.locate(error.path)}: ${field && `${field.replace(/^\./, "")}: `}${error.message}`,
-  );
+  return prefixed(document.locate(error.path) + (field && `: ${field.replace(/^\./, "")}`), error);
 }
 
 /** The part of a document at `path`. */

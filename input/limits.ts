@@ -1,6 +1,6 @@
-/* What input may come to. Past one of these it is refused at once; within them, time and memory are linear. */
+/* Limits on input. Past one, a file is refused at once; within them, time and memory are linear. */
 
-/** Of any one file. Compiled programs are the large ones. */
+/** The size of any one file. Compiled programs are the large ones. */
 export const MAX_FILE_BYTES = 200 << 20;
 export const MAX_TEXT_BYTES = 64 << 20;
 export const MAX_DEPTH = 64;

@@ -15,12 +15,12 @@ export interface Loaded {
   /** The packed programs that the manifests' `p4File`s now name by digest. */
   readonly programs: Uint8Array[];
   readonly warnings: string[];
-  /** Puts the file and line on a refusal whose path starts with the index of one of `manifests`. */
+  /** Puts the file and line on an error whose path starts with the index of one of `manifests`. */
   locate(error: unknown): unknown;
 }
 
 export interface LoadOptions {
-  /** For manifests that name none. */
+  /** The namespace of manifests that name none. */
   readonly namespace?: string | undefined;
   /** Leaves `p4File` and `runtimeFile` unread, for a caller that wants only names. */
   readonly namesOnly?: boolean;
@@ -54,7 +54,7 @@ export async function loadManifests(sources: readonly string[], options: LoadOpt
   return asLoaded(documents, files, warnings);
 }
 
-/** For manifests whose programs are resolved. */
+/** Wraps manifests whose programs are already resolved. */
 export function asLoaded(documents: readonly Located<Manifest>[], files: ProgramFiles, warnings: string[]): Loaded {
   return {
     manifests: documents.map(({ value }) => value),

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { decodeText } from "../base/decode-text.ts";
 import { type FieldPath, invalid, within } from "../base/fleet-error.ts";
-import { withProgress } from "../base/progress.ts";
+import { withProgress } from "../base/terminal.ts";
 import { BUILTIN_PREFIX } from "../p4/builtins.ts";
 import { compileP4 } from "../p4/compile.ts";
 import { readP4Info } from "../p4/p4info/read.ts";
@@ -23,7 +23,7 @@ const P4INFO_NAMES = ["p4info.txtpb", "p4info.txt", "p4info.pb.txt"];
 
 interface Content {
   readonly bytes: Uint8Array;
-  /** Undefined for base64. */
+  /** The path or URL. Undefined for base64. */
   readonly source: string | undefined;
 }
 
@@ -42,7 +42,7 @@ export class ProgramFiles {
     return [...this.#programs.values()].map(({ packed }) => packed);
   }
 
-  /** A refusal points to `p4File` or `p4Info`. */
+  /** An error points to `p4File` or `p4Info`. */
   async load(base: string, p4File: string, p4Info: string | undefined): Promise<LoadedProgram> {
     const key = JSON.stringify([base, p4File, p4Info]);
     const program = this.#programs.get(key) ?? (await load(base, p4File, p4Info));
@@ -50,7 +50,7 @@ export class ProgramFiles {
     return program;
   }
 
-  /** Rewrites each `p4File` of a manifest from `base` to NAME@DIGEST. A refusal points into the manifest. */
+  /** Rewrites each `p4File` of a manifest from `base` to NAME@DIGEST. An error points into the manifest. */
   async resolveIn(manifest: Located<Record<string, unknown>>, base: string, warnings: string[]): Promise<void> {
     for (const [spec, path] of functionSpecs(manifest.value)) {
       if ("controlPlane" in spec) {
@@ -73,7 +73,7 @@ export class ProgramFiles {
 /** The NF specs in an NF, a Deployment or a ServiceGraph. */
 function functionSpecs({ spec }: Record<string, unknown>): [Record<string, unknown>, FieldPath][] {
   if (!isMapping(spec)) return [];
-  const map: [unknown, FieldPath][] = [
+  const specs: [unknown, FieldPath][] = [
     [spec, ["spec"]],
     [isMapping(spec.template) && spec.template.spec, ["spec", "template", "spec"]],
     ...Object.entries(isMapping(spec.functions) ? spec.functions : {}).map(([name, each]): [unknown, FieldPath] => [
@@ -81,7 +81,7 @@ function functionSpecs({ spec }: Record<string, unknown>): [Record<string, unkno
       ["spec", "functions", name],
     ]),
   ];
-  return map.flatMap(([each, path]) => (isMapping(each) ? [[each, path]] : []));
+  return specs.flatMap(([each, path]) => (isMapping(each) ? [[each, path]] : []));
 }
 
 function at<T>(path: FieldPath, work: Promise<T>): Promise<T> {

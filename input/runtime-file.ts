@@ -56,7 +56,7 @@ export interface RuntimeFile {
   locate(path: FieldPath): string | undefined;
 }
 
-/** Replaces a config's `runtimeFile` with what it holds. Refusals of that go on pointing into the file. */
+/** Replaces a config's `runtimeFile` with what it holds. Later errors in those entries point into the file. */
 export async function withRuntimeFile(manifest: Located<Manifest>, base: string): Promise<Located<Manifest>> {
   const { spec } = manifest.value;
   if (!isMapping(spec) || spec.runtimeFile === undefined) return manifest;
@@ -78,7 +78,7 @@ export async function withRuntimeFile(manifest: Located<Manifest>, base: string)
   }
 }
 
-/** A refusal names the file and line. */
+/** An error names the file and line. */
 export function readRuntimeFile(bytes: Uint8Array, name: string): RuntimeFile {
   const file = readDocument(bytes, name);
   let written: Written;

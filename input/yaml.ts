@@ -11,9 +11,9 @@ const OPTIONS = { schema: "core", resolveKnownTags: false, intAsBigInt: true, un
 
 /** The mappings whose values are text, however much they look like numbers: a version 1.10 is not 1.1. */
 const TEXT_MAPPINGS = new Set(["labels", "annotations", "matchLabels", "targetSelector"]);
-/** What a value counts for at the least, when an alias repeats it. */
+/** The minimum size that a value counts for when an alias repeats it. */
 const VALUE_CHARS = 8;
-/** At the most: the lexer puts marks before a word and before a document. */
+/** An upper bound: the lexer adds marker tokens before a word and before a document. */
 const TOKENS_PER_CHAR = 3;
 
 const REMEDIES: Record<string, string> = {
@@ -74,7 +74,7 @@ function* tokensOf(map: SourceMap): Generator<CST.Token> {
 
 interface Measured {
   readonly value: unknown;
-  /** Its size and nesting, with its aliases written out. */
+  /** The value's size and nesting, with its aliases written out. */
   readonly chars: number;
   readonly depth: number;
 }

@@ -6,7 +6,7 @@ import { readP4Info } from "./p4info/read.ts";
 import type { Program } from "./program.ts";
 
 export const BUILTIN_PREFIX = "builtin:";
-/** Those that change addresses or ports. */
+/** The builtins that change addresses or ports. */
 export const REWRITING_BUILTINS = ["builtin:nat", "builtin:load-balancer"];
 const FOLDER = packagePath("p4", "programs", "compiled");
 const FABRIC = "fabric";

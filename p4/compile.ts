@@ -3,11 +3,11 @@ import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { FleetError, invalid } from "../base/fleet-error.ts";
+import { failedPrecondition, invalid } from "../base/fleet-error.ts";
 
 export const COMPILER = "p4c-bm2-ss";
 
-/** Compiles P4_16 source for BMv2 with the p4c on PATH. A refusal carries the compiler's own words. */
+/** Compiles P4_16 source for BMv2 with the p4c on PATH. An error carries the compiler's own words. */
 export async function compileP4(source: string): Promise<{ json: Uint8Array; p4info: Uint8Array }> {
   const folder = await mkdtemp(join(tmpdir(), "p4fleet-p4c-"));
   // Every version of p4c takes `.txt`; packaged ones refuse `.txtpb`.
@@ -20,8 +20,7 @@ export async function compileP4(source: string): Promise<{ json: Uint8Array; p4i
   } catch (error) {
     const { syscall, stderr } = error as { syscall?: string; stderr?: string };
     if (syscall?.startsWith("spawn")) {
-      throw new FleetError(
-        "failed_precondition",
+      throw failedPrecondition(
         `${source} is P4 source and ${COMPILER} is not on PATH; install p4c, or name the compiled JSON instead`,
       );
     }

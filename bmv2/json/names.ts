@@ -45,7 +45,7 @@ export function must(condition: unknown, problem: string): asserts condition {
   if (!condition) throw invalid(problem);
 }
 
-/** Runs `work`, naming `place` in its refusal. */
+/** Runs `work`, naming `place` in its error. */
 export function inside<T>(place: string, work: () => T): T {
   try {
     return work();

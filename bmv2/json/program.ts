@@ -20,9 +20,9 @@ export interface FieldType {
 export interface HeaderShape {
   name: string;
   fields: FieldType[];
-  /** Without its varbit. */
+  /** The size without the varbit. */
   fixedBytes: number;
-  /** Set only when it has a varbit. */
+  /** The size limit of a header that has a varbit. */
   maxBytes?: number;
 }
 
@@ -155,7 +155,7 @@ export interface ResolvedAction {
   id: number;
   /** The range also covers the program's own arguments, which may be negative. */
   parameters: (Range & { width: number })[];
-  /** By primitive, since jumps count primitives. */
+  /** The statements of each primitive, kept apart since jumps count primitives. */
   body: Statement[][];
 }
 
@@ -202,7 +202,7 @@ export interface ResolvedTable {
   otherwise: string | null;
   defaultCall?: ActionCall;
   constDefault: boolean;
-  /** Their presence freezes the table. The lowest priority wins. */
+  /** The program's own entries, which freeze the table. The lowest priority wins. */
   entries?: { match: KeyMatch[]; priority: number; call: ActionCall }[];
 }
 

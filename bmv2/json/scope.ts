@@ -11,7 +11,7 @@ export interface Scope extends Headers {
   registers: Names<Register>;
   fieldListIds: ReadonlySet<number>;
   learnListIds: ReadonlySet<number>;
-  /** Those of the enclosing action. */
+  /** The parameters of the enclosing action. */
   parameters: readonly Range[];
   /** The stacks that are sure to have a last element here. */
   filledStacks: ReadonlySet<string>;

@@ -1,12 +1,8 @@
+import { once } from "node:events";
 import { connect } from "node:net";
 
 /** Whether something listens on a TCP port. */
-export function accepts(endpoint: { host: string; port: number }): Promise<boolean> {
-  return new Promise((resolve) => {
-    const socket = connect(endpoint, () => {
-      socket.destroy();
-      resolve(true);
-    });
-    socket.once("error", () => resolve(false));
-  });
+export function accepts(address: { host: string; port: number }): Promise<boolean> {
+  const socket = connect(address, () => socket.destroy());
+  return once(socket, "connect").then(Boolean, () => false);
 }

@@ -21,7 +21,7 @@ export interface PacketStream {
 
 /**
  * Carries frames to and from BMv2's `--dp-grpc-server-addr`. BMv2 refuses the stream until its first
- * commit and accepts it in silence, so recent frames are kept, to be sent again after a refusal.
+ * commit and accepts it in silence, so recent frames are kept, to be sent again after an error.
  */
 export function openPacketStream(
   address: string,

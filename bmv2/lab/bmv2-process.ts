@@ -1,10 +1,12 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { accessSync, constants } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { delimiter, join } from "node:path";
 import { Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { FleetError, invalid, messageOf } from "../../base/fleet-error.ts";
+import { FleetError, failedPrecondition, invalid, messageOf } from "../../base/fleet-error.ts";
+import type { InProcessSwitch } from "../switch/in-process.ts";
 import { accepts } from "./accepts.ts";
 import { openPacketStream } from "./bmv2-packet-stream.ts";
 
@@ -29,24 +31,15 @@ export interface LocalSwitchOptions {
 }
 
 /** A switch whose ports are function calls, so it needs neither root nor interfaces. */
-export interface RunningSwitch {
-  /** `HOST:PORT` of its P4Runtime server. */
-  address: string;
-  /** Hands the switch a frame as if it had arrived on `port`. The frame must not be changed afterwards. */
-  inject(port: number, frame: Uint8Array): void;
+export interface RunningSwitch extends InProcessSwitch {
   /**
-   * For an agent. BMv2 with its ports on gRPC deadlocks if a frame arrives while a COMMIT waits for another
+   * Wraps an agent's COMMIT. BMv2 with its ports on gRPC deadlocks if a frame arrives while a COMMIT waits for another
    * to leave, so this makes frames wait outside, as they would in an interface's buffer.
    */
   aroundCommit?: (commit: () => Promise<void>) => Promise<void>;
-  alive(): boolean;
-  stop(): Promise<void>;
 }
 
-interface HostPort {
-  host: string;
-  port: number;
-}
+type HostPort = { host: string; port: number };
 
 export function isBmv2Installed(): boolean {
   return (process.env.PATH ?? "").split(delimiter).some((folder) => {
@@ -62,7 +55,7 @@ export function isBmv2Installed(): boolean {
 /** Runs the real switch as a child process, with its ports on a gRPC stream. */
 export async function startBmv2Switch(options: Required<LocalSwitchOptions>): Promise<RunningSwitch> {
   if (!isBmv2Installed()) {
-    throw new FleetError("failed_precondition", `${PROGRAM} is not on PATH; install BMv2 or use the embedded switch`);
+    throw failedPrecondition(`${PROGRAM} is not on PATH; install BMv2 or use the embedded switch`);
   }
   const [control, data] = await Promise.all([freePort(options.address), freePort("127.0.0.1:0")]);
   const args = [
@@ -73,9 +66,9 @@ export async function startBmv2Switch(options: Required<LocalSwitchOptions>): Pr
     stdio: ["ignore", "ignore", "pipe", "pipe"],
   });
   let running = true;
-  let lastWords = "";
+  let logTail = "";
   child.stderr?.on("data", (chunk) => {
-    lastWords = `${lastWords}${chunk}`.slice(-2000);
+    logTail = `${logTail}${chunk}`.slice(-2000);
   });
   const watcher = child.stdio[3];
   watcher?.on("error", () => {});
@@ -96,7 +89,7 @@ export async function startBmv2Switch(options: Required<LocalSwitchOptions>): Pr
   while (!(await accepts(control))) {
     if (!running || Date.now() > deadline) {
       await stop();
-      throw new FleetError("unavailable", `${PROGRAM} did not start on ${format(control)}: ${lastWords.trim()}`);
+      throw new FleetError("unavailable", `${PROGRAM} did not start on ${format(control)}: ${logTail.trim()}`);
     }
     await sleep(10);
   }
@@ -116,17 +109,14 @@ function format({ host, port }: HostPort): string {
 }
 
 /** Picks a port for port 0, and proves that it is free: gRPC would silently share it with another switch. */
-function freePort(address: string): Promise<HostPort> {
+async function freePort(address: string): Promise<HostPort> {
   const [, host, port] = /^\[?(.+?)\]?:(\d+)$/.exec(address) ?? [];
   if (host === undefined) throw invalid(`${address} is not an address; write it as HOST:PORT`);
-  return new Promise((resolve, reject) => {
-    const server = createServer((socket) => socket.destroy());
-    server.once("error", (error) => {
-      reject(new FleetError("unavailable", `cannot listen on ${address} (${messageOf(error)}); choose another`));
-    });
-    server.listen(Number(port), host, () => {
-      const bound = server.address() as AddressInfo;
-      server.close(() => resolve({ host, port: bound.port }));
-    });
+  const server = createServer((socket) => socket.destroy());
+  await once(server.listen(Number(port), host), "listening").catch((error: unknown) => {
+    throw new FleetError("unavailable", `cannot listen on ${address} (${messageOf(error)}); choose another`);
   });
+  const bound = server.address() as AddressInfo;
+  await once(server.close(), "close");
+  return { host, port: bound.port };
 }

@@ -1,4 +1,4 @@
-"""Builds a lab's hosts and cables with Mininet, from the JSON plan that network.ts names.
+"""Builds a lab's hosts and links with Mininet, from the JSON plan that network.ts names.
 
 Each host's namespace is given a name, so the network outlives this script and no process has to
 stay alive for it. Mininet passes node and interface names to a shell, so those are generated ones;
@@ -67,15 +67,15 @@ def build(plan):
     for namespace, node in hosts.items():
         run("ip", "netns", "attach", namespace, str(node.pid))
 
-    for cable in plan["cables"]:
-        ends = cable["ends"]
+    for link in plan["links"]:
+        ends = link["ends"]
         a, b = (hosts.get(end.get("namespace"), switches) for end in ends)
         names = {"intfName1": ends[0]["interface"], "intfName2": ends[1]["interface"]}
         net.addLink(a, b, addr1=None, addr2=None, up=None, **names)
         for end in ends:
             if "namespace" not in end:
                 quiet(end["interface"])
-            raise_interface(end, cable["mtu"])
+            raise_interface(end, link["mtu"])
 
     for host in plan["hosts"]:
         address(host)

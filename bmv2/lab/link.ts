@@ -9,7 +9,7 @@ const MIN_QUEUED = 10;
 /** Queued frames count against the sender's socket buffer, and a full one would block all of BMv2's ports. */
 const MAX_QUEUED = 64;
 
-/** The cable drops everything in silence. An interface that is down could not be opened by a restarting switch. */
+/** A cut link drops everything silently but stays up. A restarting switch cannot open an interface that is down. */
 const CUT = ["pfifo", "limit", "0"];
 
 const framesIn = (ms: number, mbps: number): number => Math.ceil((mbps * 125 * ms) / FRAME_BYTES);
@@ -38,7 +38,7 @@ async function setQueues(network: Network, { a, b }: LabLink, queue: string[]): 
   }
 }
 
-/** Gives a cable its bandwidth and delay, each way, and mends a cut. Says whether the kernel could add the delay. */
+/** Gives a link its bandwidth and delay, each way, and mends a cut. Says whether the kernel could add the delay. */
 export async function connectLink(network: Network, link: LabLink): Promise<"exact" | "undelayed"> {
   const { bandwidthMbps, delayMs } = link;
   if (delayMs) {

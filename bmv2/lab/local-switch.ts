@@ -1,4 +1,4 @@
-import { FleetError } from "../../base/fleet-error.ts";
+import { failedPrecondition } from "../../base/fleet-error.ts";
 import { startInProcessSwitch } from "../switch/in-process.ts";
 import { isBmv2Installed, type LocalSwitchOptions, type RunningSwitch, startBmv2Switch } from "./bmv2-process.ts";
 
@@ -24,8 +24,5 @@ export async function startLocalSwitch(kind: SwitchKind, options: LocalSwitchOpt
 export function chooseSwitch(wanted: SwitchKind | undefined): SwitchKind {
   const hasBmv2 = availableSwitchKinds().includes("bmv2");
   if (wanted !== "bmv2" || hasBmv2) return wanted ?? (hasBmv2 ? "bmv2" : "embedded");
-  throw new FleetError(
-    "failed_precondition",
-    "simple_switch_grpc is not on PATH; install BMv2, or use --switch embedded",
-  );
+  throw failedPrecondition("simple_switch_grpc is not on PATH; install BMv2, or use --switch embedded");
 }

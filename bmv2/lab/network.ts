@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync } from "node:fs";
-import { FleetError } from "../../base/fleet-error.ts";
+import { failedPrecondition } from "../../base/fleet-error.ts";
 import { SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import { kill } from "./recorded-process.ts";
 import { runTool } from "./run-tool.ts";
@@ -49,7 +49,7 @@ export function planOf(network: Network): string {
   const { hosts, cables } = network.topology;
   return JSON.stringify({
     hosts: hosts.map((host) => ({ ...host, ...interfaceAt(network, { node: host.name }) })),
-    cables: cables.map((link) => ({
+    links: cables.map((link) => ({
       ends: [link.a, link.b].map((end) => interfaceAt(network, end)),
       mtu: joinsSwitches(link) ? FABRIC_MTU : HOST_MTU,
     })),
@@ -78,7 +78,7 @@ async function pidsIn(namespace: string): Promise<number[]> {
 export async function requireOutside(network: Network): Promise<void> {
   for (const namespace of namespacesLeft(network)) {
     if (!(await pidsIn(namespace)).includes(process.pid)) continue;
-    throw new FleetError("failed_precondition", "this shell is inside one of the lab's hosts; exit it, and try again");
+    throw failedPrecondition("this shell is inside one of the lab's hosts; exit it, and try again");
   }
 }
 

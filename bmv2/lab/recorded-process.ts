@@ -14,7 +14,7 @@ export interface RecordedProcess {
 const AFTER_A_LINE = 'read -r _ && exec "$@" </dev/null';
 const END_TIMEOUT_MS = 30_000;
 
-/** It runs only once its pid file is written, so no kill leaves a process that nothing knows of. */
+/** The command runs only once its pid file is written, so a killed starter leaves no unrecorded process. */
 function spawnRecorded({ pidFile, logFile }: RecordedProcess, command: readonly string[]): ChildProcess {
   const log = openSync(logFile, "a");
   const child = spawn("/bin/sh", ["-c", AFTER_A_LINE, "sh", ...command], {
@@ -48,7 +48,7 @@ export function runRecorded(
   });
 }
 
-/** Undefined when the process has ended, even if another now has its pid. */
+/** The process's pid, or undefined if it has ended, even if another now has that pid. */
 export function pidOf({ pidFile }: RecordedProcess): number | undefined {
   const [pid, identity] = (readIfThere(pidFile) ?? "").trim().split(" ");
   return identity !== undefined && identityOf(Number(pid)) === identity ? Number(pid) : undefined;
@@ -96,6 +96,6 @@ function readIfThere(file: string): string | undefined {
 }
 
 /** The end of a process's log, to explain why it stopped. */
-export function lastWords({ logFile }: RecordedProcess): string {
+export function logTail({ logFile }: RecordedProcess): string {
   return (readIfThere(logFile) ?? "").trim().split("\n").slice(-8).join("\n");
 }

@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { FleetError } from "../../base/fleet-error.ts";
+import { failedPrecondition } from "../../base/fleet-error.ts";
 
 /** Debian keeps `tc`, `ethtool` and `ifconfig` off the PATH that `su` and cron give to root. */
 export const toolEnvironment = (): NodeJS.ProcessEnv => ({
@@ -13,7 +13,7 @@ export function runTool(...[program, ...args]: readonly [string, ...string[]]): 
     execFile(program, args, { env: toolEnvironment() }, (error, stdout, stderr) => {
       if (!error) return resolve(stdout);
       const reason = stderr.trim() || error.message;
-      reject(new FleetError("failed_precondition", `${[program, ...args].join(" ")} failed: ${reason}`));
+      reject(failedPrecondition(`${[program, ...args].join(" ")} failed: ${reason}`));
     });
   });
 }

@@ -4,13 +4,14 @@ import { FleetError } from "../../base/fleet-error.ts";
 export interface Topology {
   readonly switches: readonly LabSwitch[];
   readonly hosts: readonly LabHost[];
+  /** The links, under the key that lab.json stores them by. */
   readonly cables: readonly LabLink[];
 }
 
 export interface LabSwitch {
   readonly name: string;
   readonly mode: "shared" | "dedicated";
-  /** Left to the agent when undefined. */
+  /** If this is undefined, the agent's default applies. */
   readonly slots?: number | undefined;
   readonly labels: Readonly<Record<string, string>>;
 }
@@ -29,9 +30,9 @@ export interface LabHost {
 
 export interface LabLink {
   readonly a: LinkEnd;
-  /** Always a switch: a host's cable has the host at `a`. */
+  /** Always a switch: a host's link has the host at `a`. */
   readonly b: Required<LinkEnd>;
-  /** Undefined leaves the cable as fast as the machine. */
+  /** Undefined leaves the link as fast as the machine. */
   readonly bandwidthMbps?: number | undefined;
   readonly delayMs?: number | undefined;
 }
@@ -42,7 +43,7 @@ export interface LinkEnd {
   readonly port?: number;
 }
 
-/** Every lab switch has this CPU port, and its cables plug into lower ones. */
+/** Every lab switch has this CPU port, and its links plug into lower ones. */
 export const CPU_PORT = 510;
 
 export const formatEnd = ({ node, port }: LinkEnd): string => (port === undefined ? node : `${node}:${port}`);
@@ -53,7 +54,7 @@ export function portsOf({ cables }: Topology, switchName: string): number[] {
   return cables.flatMap(({ a, b }) => [a, b]).flatMap(({ node, port }) => (node === switchName ? (port ?? []) : []));
 }
 
-/** The cables between two ends, in either order. An end is a host, a switch or `SWITCH:PORT`. */
+/** The links between two ends, in either order. An end is a host, a switch or `SWITCH:PORT`. */
 export function findLinks({ cables }: Topology, one: string, other: string): LabLink[] {
   const is = (end: LinkEnd, text: string): boolean => text === end.node || text === formatEnd(end);
   const found = cables.filter(({ a, b }) => (is(a, one) && is(b, other)) || (is(a, other) && is(b, one)));

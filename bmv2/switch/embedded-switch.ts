@@ -3,7 +3,7 @@ import { FleetError, invalid, messageOf } from "../../base/fleet-error.ts";
 import { Device, type DeviceOptions } from "./p4runtime/device.ts";
 import { addP4RuntimeService } from "./p4runtime/service.ts";
 
-/** The same as BMv2's. */
+/** BMv2's limit on a gRPC message. */
 const MAX_MESSAGE_BYTES = 256 << 20;
 
 export interface EmbeddedSwitchOptions extends DeviceOptions {

@@ -6,8 +6,9 @@ const FRAMES_PER_TURN = 512;
 const MAX_WAITING = 1 << 18;
 
 export interface InProcessSwitch {
+  /** `HOST:PORT` of its P4Runtime server. */
   address: string;
-  /** Queues a frame, so `transmit` may call it, on any switch. */
+  /** Queues a frame as if it had arrived on `port`. `transmit` may call this. The frame must not change afterwards. */
   inject(port: number, frame: Uint8Array): void;
   alive(): boolean;
   stop(): Promise<void>;

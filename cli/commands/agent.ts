@@ -11,7 +11,7 @@ import { interrupted } from "../exit.ts";
 import { asFlag, parseListen, readPem } from "../flags.ts";
 import { createLog, logLevelFlag } from "../log.ts";
 
-/** A controller that was started just before has yet to write its agent.json. */
+/** How long to wait for agent.json, which a controller that has just started may not have written yet. */
 const CONFIG_WAIT_MS = 3000;
 
 interface Flags {

@@ -7,7 +7,7 @@ export interface Commands {
   createProgram(name: string): Promise<Command>;
 }
 
-/** Each hands the words so far to `p4fleet completion words`, and falls back to file names. */
+/** Each script passes the words so far to `p4fleet completion words`, and falls back to file names. */
 const SCRIPTS = {
   bash: `_p4fleet() { mapfile -t COMPREPLY < <(p4fleet completion words -- "\${COMP_WORDS[@]:1:COMP_CWORD}" 2>/dev/null); }
 complete -o default -F _p4fleet p4fleet`,

@@ -4,7 +4,7 @@ import { mkdir, rm, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { pathToFileURL } from "node:url";
 import type { Command } from "commander";
-import { FleetError, messageOf } from "../../base/fleet-error.ts";
+import { failedPrecondition, messageOf } from "../../base/fleet-error.ts";
 import { defaultPath, findAccess } from "../../client/find-access.ts";
 import { connectTo } from "../../client/rpc.ts";
 import { DASHBOARD_PATH } from "../../controller/server/dashboard/pages.ts";
@@ -45,8 +45,7 @@ async function openInBrowser(url: string): Promise<void> {
     await once(browser, "spawn");
     browser.unref();
   } catch (error) {
-    throw new FleetError(
-      "failed_precondition",
+    throw failedPrecondition(
       `cannot open a browser with ${opener} (${messageOf(error)}); set BROWSER, or open the address yourself`,
     );
   }

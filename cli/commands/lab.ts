@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { constants } from "node:os";
 import { resolve } from "node:path";
 import { type Command, Option } from "commander";
@@ -15,11 +16,10 @@ import { defaultLabFolder } from "../../client/find-access.ts";
 import { EXIT, interrupted } from "../exit.ts";
 import { outputFlag, timeoutFlag } from "../flags.ts";
 import { type ChoiceFlags, choicesOf, withChoiceFlags } from "../import/flags.ts";
-import { takeDown } from "../lab/down.ts";
 import { exclusively, type Lab, readLab, requireLab } from "../lab/folder.ts";
+import { startParts, takeDown } from "../lab/lifecycle.ts";
 import { findPart } from "../lab/parts.ts";
 import { formatStatus, formatWelcome } from "../lab/print.ts";
-import { startParts } from "../lab/start-parts.ts";
 import { statusOf } from "../lab/status.ts";
 
 interface Flags {
@@ -86,7 +86,7 @@ function changing(flags: Flags, change: (lab: Lab) => Promise<void>): Promise<vo
 
 async function up(exercise: string | undefined, flags: UpFlags, command: Command): Promise<void> {
   if (exercise && flags.topology) command.error("error: give an exercise or --topology, not both");
-  // Only this verb needs the API client and the parsers, and `exec` should be quick.
+  // These modules are loaded here because only `up` needs them, and `exec` should start quickly.
   const { planLab } = await import("../import/lab-plan.ts");
   const { DEFAULT_TOPOLOGY } = await import("../lab/topology-file.ts");
   const { bringUp } = await import("../lab/up.ts");
@@ -154,7 +154,7 @@ function restart(name: string, flags: Flags & { timeout: number }): Promise<void
 }
 
 /** Runs a command on a host, on this terminal, and gives the status that a shell would. */
-function execOnHost(lab: Lab, host: string, command: readonly string[]): Promise<number> {
+async function execOnHost(lab: Lab, host: string, command: readonly string[]): Promise<number> {
   const hosts = lab.topology.hosts.map(({ name }) => name);
   if (!hosts.includes(host)) {
     throw new FleetError("not_found", `the lab has no host called ${host}; ${suggest(host, hosts)}`);
@@ -165,8 +165,6 @@ function execOnHost(lab: Lab, host: string, command: readonly string[]): Promise
   });
   // The command decides what a signal means: ping prints its summary, and a shell carries on.
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(signal, () => child.kill(signal));
-  return new Promise((resolve, reject) => {
-    child.once("error", reject);
-    child.once("exit", (status, signal) => resolve(status ?? 128 + (signal ? constants.signals[signal] : 0)));
-  });
+  await once(child, "exit");
+  return child.exitCode ?? 128 + (child.signalCode ? constants.signals[child.signalCode] : 0);
 }

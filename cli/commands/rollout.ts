@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { FleetError, invalid, Unfinished } from "../../base/fleet-error.ts";
-import { printable } from "../../base/printable.ts";
+import { printable } from "../../base/terminal.ts";
 import { follow } from "../../client/follow.ts";
 import { connect, type FleetClient, list } from "../../client/rpc.ts";
 import { MIN_WAIT_MS, waitUntilInEffect } from "../../client/waiting.ts";

@@ -58,7 +58,7 @@ async function serve(flags: Flags, log: Logger, signal: AbortSignal): Promise<vo
     throw invalid(`port ${cpuPort} is both the CPU port and ${names.get(cpuPort)}; renumber one of them`);
   }
   const credentials = credentialsFor(flags);
-  const warn = quietly(log);
+  const warn = rateLimited(log);
   const onLoss = (port: number, cause: string): void =>
     warn(`cannot send on port ${port} (${names.get(port)}): ${LOSS_CAUSES[cause] ?? cause}`);
   const interfaces = names.size > 0 ? await openInterfaces(names, onLoss) : undefined;
@@ -88,7 +88,7 @@ async function serve(flags: Flags, log: Logger, signal: AbortSignal): Promise<vo
   log.info("stopped");
 }
 
-/** Undefined once help or a complaint has been printed. */
+/** Returns undefined if it has printed help or a usage error. */
 function parseFlags(args: string[]): Flags | undefined {
   const levels = ["trace", "debug", "info", "warn", "error", "off"];
   const command: Command = new Command("p4fleet switch")
@@ -127,13 +127,13 @@ function parseFlags(args: string[]): Flags | undefined {
   }
 }
 
-function integer(text: string, least: bigint, most: bigint): bigint {
-  if (/^\d+$/.test(text) && BigInt(text) >= least && BigInt(text) <= most) return BigInt(text);
-  throw new InvalidArgumentError(`${text} is not a number from ${least} to ${most}.`);
+function integer(text: string, min: bigint, max: bigint): bigint {
+  if (/^\d+$/.test(text) && BigInt(text) >= min && BigInt(text) <= max) return BigInt(text);
+  throw new InvalidArgumentError(`${text} is not a number from ${min} to ${max}.`);
 }
 
-function between(least: number, most: number): (text: string) => number {
-  return (text) => Number(integer(text, BigInt(least), BigInt(most)));
+function between(min: number, max: number): (text: string) => number {
+  return (text) => Number(integer(text, BigInt(min), BigInt(max)));
 }
 
 function addPort(text: string, names = new Map<number, string>()): Map<number, string> {
@@ -173,8 +173,8 @@ function createLog({ logLevel, logFile }: Flags): Logger {
   }
 }
 
-/** Warns of something that may happen to every packet. */
-function quietly(log: Logger): (message: string) => void {
+/** Rate-limits warnings, since they may come with every packet. */
+function rateLimited(log: Logger): (message: string) => void {
   const quietUntilMs = new Map<string, number>();
   return (message) => {
     const nowMs = performance.now();

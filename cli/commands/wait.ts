@@ -26,7 +26,7 @@ export function define(command: Command): void {
     .action(wait);
 }
 
-/** What is named need not exist yet: an agent may be about to register it. */
+/** A named resource need not exist yet: an agent may be about to register it. */
 async function wait(words: string[], flags: Flags): Promise<void> {
   const client = connect(flags);
   const found = queriesFor(words, flags).map(

@@ -10,7 +10,7 @@ import { parseSwitchPort } from "../../resources/port.ts";
 
 export interface LocalFleetOptions {
   readonly kind: SwitchKind;
-  /** The switches by name, each with what is particular to its agent. */
+  /** The switches by name, each with its agent's own options. */
   readonly switches: Readonly<Record<string, Partial<AgentOptions>>>;
   /** Pairs of TARGET:NUMBER. */
   readonly cables: readonly (readonly [string, string])[];
@@ -73,7 +73,7 @@ export class LocalFleet {
     if (local?.alive()) local.inject(port, frame);
   }
 
-  /** Whatever is started again comes back at the address that it had. */
+  /** A restarted switch or controller keeps its address. */
   async startController(): Promise<void> {
     const port = this.#controller ? Number(new URL(this.#controller.admin.address).port) : 0;
     const dataDir = join(this.folder, "controller");

@@ -17,7 +17,7 @@ const MANIFEST = "examples/demo/chain.yaml";
 const TIMEOUT_MS = 30_000;
 const COUNT = 20;
 const SWITCHES = { s1: { slots: 1 }, s2: { slots: 1 }, s3: { slots: 1 } };
-const CABLES = [
+const LINKS = [
   ["s1:2", "s2:1"],
   ["s2:2", "s3:2"],
   ["s1:3", "s3:3"],
@@ -49,7 +49,7 @@ export async function runDemo(wanted: SwitchKind | undefined): Promise<void> {
   const fleet = await LocalFleet.start({
     kind,
     switches: SWITCHES,
-    cables: CABLES,
+    cables: LINKS,
     log: createLog("demo", "silent"),
     onFrame,
   });
@@ -80,7 +80,7 @@ async function tellStory(fleet: LocalFleet, traffic: Traffic): Promise<void> {
     const rules = await list(client, { kind: "FlowRule" });
     return rules.every((rule) => rule.status.phase === "Active" && !pathsOf(rule).join().includes(VICTIM));
   });
-  // That the dead switch is behind is no news here.
+  // The dead switch is expected to be out of date.
   await waitUntilInEffect(client, applied, TIMEOUT_MS, () => {});
   await showPlacement(fleet, `Killed switch ${VICTIM}. The chain has recovered over the spare cable.`);
   await sendPackets(fleet, traffic);

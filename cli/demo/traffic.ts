@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { FleetError } from "../../base/fleet-error.ts";
+import { failedPrecondition } from "../../base/fleet-error.ts";
 import { parseValue } from "../../p4/entries/value.ts";
 import { buildFrame, IPV4, macFor, TCP } from "../trace/frame.ts";
 
@@ -14,7 +14,7 @@ export interface Burst {
   readonly count: number;
 }
 
-/** Sends numbered frames, and holds each one that comes out against what should have become of it. */
+/** Sends numbered frames, and checks that each comes out where it should. */
 export class Traffic {
   readonly #sent = new Map<string, { frame: Buffer; to: string | undefined; arrivals: number }>();
   readonly #faults: string[] = [];
@@ -41,13 +41,13 @@ export class Traffic {
     return () => records.filter(({ arrivals }) => arrivals > 0).length;
   }
 
-  /** Waits for something to become so, and fails if it does not, or if any frame has gone wrong. */
+  /** Waits for a condition. Fails on a timeout, or if any frame has gone wrong. */
   async expect(what: string, isSo: () => boolean | Promise<boolean>): Promise<void> {
     for (let waitedMs = 0; this.#faults.length === 0 && !(await isSo()); waitedMs += POLL_MS) {
       if (waitedMs >= TIMEOUT_MS) this.#faults.push(`it expected ${what}, and that did not happen`);
       await sleep(POLL_MS);
     }
-    if (this.#faults.length > 0) throw new FleetError("failed_precondition", `the demo failed: ${this.#faults[0]}`);
+    if (this.#faults.length > 0) throw failedPrecondition(`the demo failed: ${this.#faults[0]}`);
   }
 }
 

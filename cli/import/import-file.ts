@@ -1,5 +1,5 @@
 import { invalid } from "../../base/fleet-error.ts";
-import { printable } from "../../base/printable.ts";
+import { printable } from "../../base/terminal.ts";
 import { located, readDocuments } from "../../input/documents.ts";
 import { ProgramFiles } from "../../input/program-files.ts";
 import { readSource, readText, STDIN } from "../../input/source.ts";
@@ -23,7 +23,7 @@ export async function openFile(named: string): Promise<Opened> {
   return { source, file: source === STDIN ? "standard input" : source, bytes: await readSource(source) };
 }
 
-/** Undefined when the file is in none of the formats. */
+/** Converts a file to manifests. Returns undefined if no importer recognizes it. */
 export async function importFile(
   { source, file, bytes }: Opened,
   options: ImportOptions = {},

@@ -1,11 +1,11 @@
-import { FleetError } from "../../base/fleet-error.ts";
+import { prefixed } from "../../base/fleet-error.ts";
 import type { Topology } from "../../bmv2/lab/topology.ts";
 import type { Located, Manifest } from "../../input/documents.ts";
 import type { ProgramFiles } from "../../input/program-files.ts";
 import { BUILTIN_PREFIX, builtinProgram } from "../../p4/builtins.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 
-/** The key in `programs` of one that was given with no name. */
+/** The key in `programs` for a program that was given with no name. */
 export const UNNAMED = "";
 
 /** What the user has said about which programs to run. */
@@ -20,7 +20,7 @@ export interface Choices {
 export interface Input extends Choices {
   /** A path, a URL, or `-`. Names in the file are relative to it. */
   readonly source: string;
-  /** What messages call it. */
+  /** The file's name in messages. */
   readonly file: string;
   readonly bytes: Uint8Array;
   /** The parameter file's content, if there is one. */
@@ -47,15 +47,15 @@ export interface ImportedLab {
 }
 
 export interface Imported {
-  /** Each knows the lines that it came from. A program's path is absolute. */
+  /** Each manifest can locate its source lines. Programs' paths are absolute. */
   readonly manifests: readonly Located<Manifest>[];
-  /** Each starts with FILE:LINE. */
+  /** Each note starts with FILE:LINE. */
   readonly skipped: readonly string[];
   readonly warnings: readonly string[];
   readonly lab?: ImportedLab;
 }
 
-/** Turns one format into manifests. A refusal names the file and line. */
+/** Turns one format into manifests. An error names the file and line. */
 export interface Importer {
   readonly description: string;
   recognizes(text: string): boolean;
@@ -78,6 +78,6 @@ export async function p4infoOf({ p4File, p4Info, where }: NamedProgram, files: P
     if (p4File.startsWith(BUILTIN_PREFIX)) return builtinProgram(p4File).p4info;
     return (await files.load(NO_BASE, p4File, p4Info)).p4info;
   } catch (error) {
-    throw error instanceof FleetError ? new FleetError(error.code, `${where}: ${error.message}`) : error;
+    throw prefixed(where, error);
   }
 }

@@ -5,7 +5,7 @@ import { tutorials } from "./labs/tutorials.ts";
 import { commandFile, runtimeJson } from "./lone-config.ts";
 import { tosca } from "./tosca.ts";
 
-/** By the name that `--format` takes. Without that flag, the first to recognize a file reads it. */
+/** The importers, by their `--format` names. Without that flag, the first to recognize a file reads it. */
 export const IMPORTERS: Readonly<Record<string, Importer>> = {
   tosca,
   p4app,

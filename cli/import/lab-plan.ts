@@ -8,8 +8,8 @@ import { asLoaded, type Loaded } from "../../input/manifests.ts";
 import { ProgramFiles } from "../../input/program-files.ts";
 import { connectToLab } from "../lab/fleet.ts";
 import type { Lab } from "../lab/folder.ts";
+import { stopReason } from "../lab/lifecycle.ts";
 import { recordedAs } from "../lab/parts.ts";
-import { stopReason } from "../lab/start-parts.ts";
 import { topologyIn } from "../lab/topology-file.ts";
 import { importFile, notesOf, openFile } from "./import-file.ts";
 import { type Choices, type ImportedLab, NO_BASE } from "./importer.ts";
@@ -43,7 +43,7 @@ export async function planLab(source: string, options: LabOptions): Promise<LabP
   const { topology, folder, commands } = imported.lab;
   for (const line of notesOf(imported, runCommands)) note(line);
 
-  // The lab declares its own.
+  // The lab declares its own Endpoints and Links.
   const manifests = imported.manifests.filter(({ value: { kind } }) => kind !== "Link" && kind !== "Endpoint");
   for (const manifest of manifests) {
     await files.resolveIn(manifest, NO_BASE, []).catch((error: unknown) => {
@@ -75,7 +75,7 @@ async function load(lab: Lab, loaded: Loaded, signal: AbortSignal, note: LabOpti
   );
 }
 
-/** As in Mininet, one that fails does not stop the rest, and one that ends in & is left running. */
+/** Runs the hosts' commands. As in Mininet, a failure does not stop the rest, and & leaves one running. */
 async function run(
   lab: Lab,
   { folder, commands }: Pick<ImportedLab, "folder" | "commands">,

@@ -15,7 +15,7 @@ export class Part {
     return this.document.locate(this.path);
   }
 
-  /** The key under which it is. */
+  /** The last key of `path`. */
   get name(): string {
     return String(this.path.at(-1) ?? "");
   }
@@ -37,7 +37,7 @@ export class Part {
   entries(): Part[] {
     if (Array.isArray(this.value)) return this.value.flatMap((_, at) => this.get(at).entries());
     if (isMapping(this.value)) return Object.keys(this.value).map((key) => this.get(key));
-    if (this.exists) throw this.refusal("this must be a mapping, or a list of mappings");
+    if (this.exists) throw this.error("this must be a mapping, or a list of mappings");
     return [];
   }
 
@@ -49,7 +49,7 @@ export class Part {
     );
   }
 
-  refusal(message: string): FleetError {
+  error(message: string): FleetError {
     return invalid(`${this.where}: ${message}`);
   }
 }

@@ -15,7 +15,7 @@ export function inputsOf(declared: Part, parameters: Located | undefined): Input
   if (parameters) {
     const root = new Part(parameters, parameters.value);
     if (!isMapping(root.value))
-      throw root.refusal("a parameter file maps names to values; write it like lease_id: finals");
+      throw root.error("a parameter file maps names to values; write it like lease_id: finals");
     const nested = [root.get("topology_template").get("inputs"), root.get("inputs")].find(({ exists }) => exists);
     for (const [name, value] of declarations(nested ?? root, true)) values.set(name, value);
   }
@@ -34,7 +34,7 @@ export function inputsOf(declared: Part, parameters: Located | undefined): Input
       const remedy = parameters
         ? `add "${name}: VALUE" to the parameter file`
         : "give a parameter file with --param-file";
-      throw part.refusal(`the input ${name} has no value; ${remedy}`);
+      throw part.error(`the input ${name} has no value; ${remedy}`);
     },
   };
 }

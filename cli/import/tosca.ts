@@ -17,7 +17,7 @@ const SCALING = /^tosca\.policies\.(tacker\.)?Scaling$/i;
 const RESERVATION = /^tosca\.policies\.(tacker\.)?Reservation$/i;
 
 const RESOURCE_TYPES = ["physical_host", "virtual_instance"];
-/** What says nothing of how the VNF runs. */
+/** Keys that do not affect how the VNF runs. */
 const PROSE = ["tosca_definitions_version", "description"];
 
 interface Reading {
@@ -42,7 +42,7 @@ export const tosca: Importer = {
     const typeOf = ({ value }: Part): string => String(Object(value).type ?? "no type");
     const typed = (type: RegExp): Part[] => parts.filter((part) => type.test(typeOf(part)) && part.get("type"));
     const [vdus, scalings, reservations] = [typed(VDU), typed(SCALING), typed(RESERVATION)];
-    if (vdus.length === 0) throw root.refusal("this has no VDU; add a node of type tosca.nodes.nfv.VDU.Tacker");
+    if (vdus.length === 0) throw root.error("this has no VDU; add a node of type tosca.nodes.nfv.VDU.Tacker");
 
     const manifests = [
       ...vdus.map((vdu) => deploymentFor(vdu, reading)),
@@ -97,7 +97,7 @@ function programOf(vdu: Part, { input, inputs, warnings }: Reading): string {
 
   const image = inputs.valueOf(part);
   const remedy = `name its P4 program with --program ${vdu.name}=P4FILE`;
-  if (typeof image !== "string") throw vdu.refusal(`${vdu.name} has no image; ${remedy}`);
+  if (typeof image !== "string") throw vdu.error(`${vdu.name} has no image; ${remedy}`);
   if (image.startsWith(BUILTIN_PREFIX)) return image;
   if (builtinNames().includes(image)) return BUILTIN_PREFIX + image;
   if (!/\.(p4|json|bin)$/i.test(image)) {
@@ -107,7 +107,7 @@ function programOf(vdu: Part, { input, inputs, warnings }: Reading): string {
   return absolute(relativeTo(input.source, image));
 }
 
-/** The manifests may be saved anywhere. */
+/** The path is made absolute, since the manifests may be saved anywhere. */
 const absolute = (source: string): string => (isUrl(source) ? source : resolve(source));
 
 function reservationOf(vdu: Part, { inputs }: Reading): string | undefined {
@@ -119,10 +119,10 @@ function reservationOf(vdu: Part, { inputs }: Reading): string | undefined {
   if (type !== undefined && !RESOURCE_TYPES.includes(String(type))) {
     throw metadata
       .get("resource_type")
-      .refusal(`${type} is not a resource_type; ${suggest(String(type), RESOURCE_TYPES)}`);
+      .error(`${type} is not a resource_type; ${suggest(String(type), RESOURCE_TYPES)}`);
   }
   const id = inputs.valueOf(metadata.get("id"));
-  if (id === undefined) throw metadata.refusal("this has no id; give that of one of a Lease's reservations");
+  if (id === undefined) throw metadata.error("this has no id; give that of one of a Lease's reservations");
   return String(id);
 }
 
@@ -132,7 +132,7 @@ function namesIn(part: Part, known: readonly string[], what: string, inputs: Inp
   return items.flatMap((item) =>
     [inputs.valueOf(item) ?? []].flat().map((value) => {
       const name = String(value);
-      if (!known.includes(name)) throw item.refusal(`there is no ${what} called ${name}; ${suggest(name, known)}`);
+      if (!known.includes(name)) throw item.error(`there is no ${what} called ${name}; ${suggest(name, known)}`);
       return name;
     }),
   );
@@ -168,7 +168,7 @@ function reservationPolicyFor(policy: Part, scalings: readonly Part[], { inputs 
   const known = [...scalings.map(({ name }) => name), ...PLAIN_ACTIONS];
   const actions = (key: string): string[] => namesIn(find(key), known, "scaling policy", inputs);
   const lease = inputs.valueOf(find("lease_id"));
-  if (lease === undefined) throw policy.refusal(`${policy.name} has no lease_id; give the name of a Lease`);
+  if (lease === undefined) throw policy.error(`${policy.name} has no lease_id; give the name of a Lease`);
   const spec = {
     lease: String(lease),
     startActions: actions("start_actions"),

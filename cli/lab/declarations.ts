@@ -2,7 +2,7 @@ import { FABRIC_MTU } from "../../bmv2/lab/network.ts";
 import { formatEnd, joinsSwitches, type LabLink, type Topology } from "../../bmv2/lab/topology.ts";
 import { API_VERSION } from "../../resources/resource.ts";
 
-/** Named after its switches, and after its ports too where that would not tell two Links apart. */
+/** Names a Link after its switches, and after its ports too if they have several links. */
 export function linkName(topology: Topology, link: LabLink): string {
   const short = ({ a, b }: LabLink): string => `${a.node}-${b.node}`;
   const isUnique = topology.cables.filter((other) => short(other) === short(link)).length === 1;

@@ -5,19 +5,16 @@ import { connectTo, type FleetClient, list } from "../../client/rpc.ts";
 import { hasCondition } from "../../client/waiting.ts";
 import { declarationsOf, linkName } from "./declarations.ts";
 import { adminConfig, type Lab } from "./folder.ts";
+import { waitWhileRunning } from "./lifecycle.ts";
 import { controllerPart, partsOf } from "./parts.ts";
-import { waitWhileRunning } from "./start-parts.ts";
 
 export const connectToLab = (lab: Lab): FleetClient => connectTo(readAccess(adminConfig(lab.folder)));
 
 /** Tells a lab's new controller of its Endpoints and Links. */
 export async function declare(lab: Lab, signal: AbortSignal): Promise<void> {
   const file = adminConfig(lab.folder);
-  await waitWhileRunning(
-    async () => (existsSync(file) ? [] : [`the controller has not written ${file}`]),
-    [controllerPart(lab)],
-    signal,
-  );
+  const missing = async (): Promise<string[]> => (existsSync(file) ? [] : [`the controller has not written ${file}`]);
+  await waitWhileRunning(missing, [controllerPart(lab)], signal);
   const resources = declarationsOf(lab.topology).map((manifest) => JSON.stringify(manifest));
   if (resources.length > 0) await connectToLab(lab).apply({ resources });
 }

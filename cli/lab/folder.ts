@@ -1,12 +1,13 @@
 import { createHash } from "node:crypto";
+import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, realpathSync, renameSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { FleetError } from "../../base/fleet-error.ts";
+import { FleetError, failedPrecondition } from "../../base/fleet-error.ts";
 import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import type { Network } from "../../bmv2/lab/network.ts";
 
-/** What a lab's folder says of it. It is written before anything that it names is made. */
+/** A lab's record, lab.json. It is written before anything that it names is created. */
 export interface Lab extends Network {
   readonly folder: string;
   /** `down` means that nothing is left but logs. */
@@ -34,7 +35,7 @@ export function readLab(folder: string): Lab | undefined {
   } catch {
     // Refused below, like any other file that is not ours.
   }
-  throw new FleetError("failed_precondition", `${file} is not a lab's record; remove it, or give another --data`);
+  throw failedPrecondition(`${file} is not a lab's record; remove it, or give another --data`);
 }
 
 export function requireLab(folder: string): Lab {
@@ -53,17 +54,15 @@ export function prepareFolder(folder: string): void {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const names = readdirSync(folder);
   if (names.includes(RECORD) || names.every((name) => name === DRAFT)) return;
-  throw new FleetError("failed_precondition", `${folder} holds files that are not a lab's; give --data a new folder`);
+  throw failedPrecondition(`${folder} holds files that are not a lab's; give --data a new folder`);
 }
 
 /** Keeps other commands from changing the lab meanwhile. The lock is an abstract socket, which ends with its process. */
 export async function exclusively<T>(folder: string, work: () => Promise<T>): Promise<T> {
   const lock = createServer((socket) => socket.destroy());
-  await new Promise<void>((resolve, reject) => {
-    lock.once("error", () => {
-      reject(new FleetError("unavailable", `another command is changing the lab in ${folder}; wait for it to end`));
-    });
-    lock.listen(`\0p4fleet-lab-${createHash("sha256").update(realpathSync(folder)).digest("hex")}`, resolve);
+  lock.listen(`\0p4fleet-lab-${createHash("sha256").update(realpathSync(folder)).digest("hex")}`);
+  await once(lock, "listening").catch(() => {
+    throw new FleetError("unavailable", `another command is changing the lab in ${folder}; wait for it to end`);
   });
   try {
     return await work();

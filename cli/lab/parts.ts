@@ -11,7 +11,7 @@ import { controllerFolder, type Lab } from "./folder.ts";
 export interface Part extends RecordedProcess {
   readonly name: string;
   readonly command: readonly string[];
-  /** Where it listens, if it does. */
+  /** The address on which the process listens, if any. */
   readonly address?: string | undefined;
 }
 

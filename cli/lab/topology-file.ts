@@ -69,7 +69,7 @@ const written = z.strictObject({
 export type WrittenTopology = z.input<typeof written>;
 type Parsed = z.output<typeof written>;
 
-/** Checks a topology and fills in its addresses and ports. A refusal carries the path to its cause. */
+/** Checks a topology and fills in its addresses and ports. An error carries the path to its cause. */
 export function parseTopology(document: unknown): Topology {
   const parsed = parseShape(written, document);
   const switches = Object.entries(parsed.switches).map(([name, fields]) => ({ name, ...fields }));
@@ -160,7 +160,7 @@ function linksOf({ switches, hosts, links }: Parsed): LabLink[] {
 
 export const DEFAULT_TOPOLOGY = packagePath("examples", "lab", "topologies", "triangle.yaml");
 
-/** A refusal names the file and line. */
+/** An error names the file and line. */
 export function topologyIn(bytes: Uint8Array, source: string): Topology {
   const [document, second] = readDocuments(bytes, source);
   if (!document) throw invalid(`${source} is empty; give it switches, hosts and links, as in ${DEFAULT_TOPOLOGY}`);

@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
@@ -5,14 +6,13 @@ import { FleetError } from "../../base/fleet-error.ts";
 import { connectLink } from "../../bmv2/lab/link.ts";
 import { chooseSwitch, type SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { newNetwork, planOf } from "../../bmv2/lab/network.ts";
-import { lastWords, runRecorded } from "../../bmv2/lab/recorded-process.ts";
+import { logTail, runRecorded } from "../../bmv2/lab/recorded-process.ts";
 import { BUILDER, requireMininet } from "../../bmv2/lab/requirements.ts";
 import type { Topology } from "../../bmv2/lab/topology.ts";
-import { takeDown } from "./down.ts";
 import { declare, waitUntilReady } from "./fleet.ts";
 import { exclusively, type Lab, prepareFolder, readLab, writeLab } from "./folder.ts";
+import { startParts, stopReason, takeDown } from "./lifecycle.ts";
 import { agentParts, controllerPart, recordedAs, switchParts } from "./parts.ts";
-import { startParts, stopReason } from "./start-parts.ts";
 import { isWhole } from "./status.ts";
 
 export interface UpOptions {
@@ -89,7 +89,7 @@ async function start(lab: Lab, python: string, { signal, note, populate }: UpOpt
 
   note("starting the controller, switches and agents");
   await startParts([controllerPart(lab), ...switchParts(lab)], signal);
-  // Before any agent runs, so that no Link is discovered under another name.
+  // Links are declared before any agent runs, so that none is discovered under another name.
   await declare(lab, signal);
   await startParts(agentParts(lab), signal);
   await waitUntilReady(lab, signal);
@@ -102,18 +102,14 @@ async function buildNetwork(lab: Lab, python: string, signal: AbortSignal): Prom
   const builder = recordedAs(lab, "mininet");
   const status = await runRecorded(builder, [python, BUILDER, plan], signal);
   if (signal.aborted) throw new FleetError("deadline_exceeded", `${stopReason(signal)}: Mininet had not finished`);
-  if (status !== 0) throw new FleetError("unavailable", `Mininet could not build the network:\n${lastWords(builder)}`);
+  if (status !== 0) throw new FleetError("unavailable", `Mininet could not build the network:\n${logTail(builder)}`);
 }
 
-/** Holds all of the ports at once, so that they differ. */
+/** Finds free loopback ports. All are bound at once, so that they differ. */
 async function freeAddresses(count: number): Promise<string[]> {
-  const servers = Array.from({ length: count }, () => createServer());
-  await Promise.all(
-    servers.map(
-      (server) => new Promise<void>((resolve, reject) => server.once("error", reject).listen(0, "127.0.0.1", resolve)),
-    ),
-  );
+  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
+  await Promise.all(servers.map((server) => once(server, "listening")));
   const addresses = servers.map((server) => `127.0.0.1:${(server.address() as AddressInfo).port}`);
-  await Promise.all(servers.map((server) => new Promise((resolve) => server.close(resolve))));
+  await Promise.all(servers.map((server) => once(server.close(), "close")));
   return addresses;
 }

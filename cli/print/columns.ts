@@ -11,7 +11,7 @@ import { age, formatTable, pairs } from "./table.ts";
 
 type Cell = string | number | undefined;
 
-/** By heading. One that starts with + shows only with `-o wide`. */
+/** Columns by heading. A heading that starts with + shows only with `-o wide`. */
 type Columns<R> = Record<string, (resource: R, all: readonly R[]) => Cell>;
 
 const percent = (share: number | undefined): Cell => (share === undefined ? undefined : `${Math.round(100 * share)}%`);

@@ -1,4 +1,4 @@
-import { printable } from "../../base/printable.ts";
+import { printable } from "../../base/terminal.ts";
 import type { Explanation } from "../../controller/scheduler/explain.ts";
 import { formatTable } from "./table.ts";
 

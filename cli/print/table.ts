@@ -1,4 +1,4 @@
-import { printable } from "../../base/printable.ts";
+import { printable } from "../../base/terminal.ts";
 
 /** Aligns cells in columns. */
 export function formatTable(rows: readonly (readonly string[])[], indent = ""): string {

@@ -25,7 +25,7 @@ interface Sink {
   idFor(kind: "member" | "group", profileId: number, content: Uint8Array | string): number;
 }
 
-/** Checks a config against a program's P4Info, and encodes it. A refusal points into the config. */
+/** Checks a config against a program's P4Info, and encodes it. An error points into the config. */
 export function encodeEntries(p4info: P4Info, config: EntriesConfig): Entity[] {
   const entities = new Map<string, Entity>();
   const hashesById = new Map<string, Buffer>();

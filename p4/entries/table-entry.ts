@@ -27,7 +27,7 @@ export function encodeKey(table: Table, entry: EntryConfig): { match: FieldMatch
     const match = encodeFields(table, entry);
     if (!unranked) return { match, priority: entry.priority ?? 0 };
   } catch (error) {
-    // The two mistakes often come together, so one run explains both.
+    // A bad match and a missing priority often come together, so one message explains both.
     if (unranked && error instanceof FleetError) throw invalid(`${error.message}. Also, ${unranked}`, error.path);
     throw error;
   }

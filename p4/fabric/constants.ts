@@ -12,7 +12,7 @@ export const LAST_PORT = 510;
 
 export const LAST_PATH_ID = 2 ** 24 - 1;
 
-/** How many ways a rule can split its flows among replicas. */
+/** The hash buckets over which a rule splits its flows among replicas. */
 export const BUCKETS = 61;
 
 /** Why the fabric dropped a packet, in the order of fabric.p4's `Loss`. */

@@ -47,7 +47,7 @@ function relocate(original: P4Info, slot: number): P4Info {
   for (const profile of p4info.actionProfiles) profile.tableIds = profile.tableIds.map(linked);
   for (const direct of [...p4info.directCounters, ...p4info.directMeters])
     direct.directTableId = linked(direct.directTableId);
-  // The types that these name are left behind.
+  // The linked P4Info has no type info, so references to named types are dropped.
   for (const member of [
     ...p4info.tables.flatMap((table) => table.matchFields),
     ...p4info.actions.flatMap((action) => action.params),

@@ -85,7 +85,7 @@ test.each([
   ["a value in another encoding", Buffer.from("a: 1\nb: café", "latin1"), /^f:2: this text is not UTF-8/],
   ["UTF-16 with no mark", Buffer.from("name: a", "utf16le"), /^f is UTF-16 with no byte-order mark/],
   ["big-endian UTF-16 with no mark", Buffer.from("name: a", "utf16le").swap16(), /^f is UTF-16 with no byte-order/],
-  ["a bare address in JSON", '{"a":\n10.0.0.1 "b"}', /^f:2: JSON needs a value here, not "10.0.0.1/],
+  ["a bare address in JSON", '{"a":\n10.0.0.1]', /^f:2: JSON needs a value here, not "10.0.0.1/],
   ["a lone backslash in JSON", '{"a": 1}\n{"a": "c:\\dir"}', /^f:2: JSON needs text that ends on its line/],
   ["a binary file", Buffer.from([0x7f, 0x45, 0, 0]), /not a text file/],
 ])("%s is refused by name", (_, text, cause) => {

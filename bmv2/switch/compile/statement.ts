@@ -70,7 +70,7 @@ export function statementCode(unit: Unit, statement: Statement): string {
       if (cells instanceof Map) return `${unit.bind(cells)}.set(${index}, ${bigintCode(unit, statement.value)});`;
       return `${unit.bind(cells)}[${index}] = ${number(statement.value)};`;
     }
-    // `| 0` keeps the packet's properties small integers, so that V8 keeps one layout for it.
+    // `| 0` keeps the packet's properties small integers, so that V8 keeps one hidden class for it.
     case "clone":
       return `packet.session = ${number(statement.session)} | 0; packet.cloneList = ${number(statement.list)} | 0;`;
     case "resubmit":

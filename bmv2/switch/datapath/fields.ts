@@ -19,7 +19,7 @@ interface Placement {
   header: Header;
   start: number;
   end: number;
-  /** The slot of its varbit, or -1. */
+  /** The slot of the header's varbit, or -1. */
   varbit: number;
   /** The other members of its union. */
   rivals: number[];

@@ -5,7 +5,7 @@ import type { Packet, Scalar } from "./packet.ts";
 
 type Hash = (bytes: Uint8Array, length: number) => Scalar;
 
-/** Only `identity` gives a bigint. */
+/** A hash function. Only `identity` returns a bigint. */
 export const HASHES: Record<HashAlgorithm, Hash> = {
   crc16: reflectedCrc(0xa001, 0),
   crc32: reflectedCrc(0xedb88320, 0xffffffff),

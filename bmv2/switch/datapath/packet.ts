@@ -3,7 +3,7 @@ export type Scalar = number | bigint;
 
 /** What the switch knows about a packet besides its fields. Actions leave their requests here. */
 export interface Packet {
-  /** As it was when its pass began. Never written to. */
+  /** The frame as it was when the pass began. It is never written to. */
   bytes: Uint8Array;
   /** Where the bytes that the parser left alone begin. */
   payloadAt: number;

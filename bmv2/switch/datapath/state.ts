@@ -13,7 +13,7 @@ export interface Counters {
 export interface State {
   table(table: ResolvedTable): MatchTable;
   counters(array: CounterArray): Counters;
-  /** By index. A cell with no meter is always green. */
+  /** The meters by index. A cell with no meter is always green. */
   meters(array: MeterArray): Map<number, Meter>;
   /** Wide cells are there only once they are written. */
   register(register: Register): Float64Array | Map<number, bigint>;

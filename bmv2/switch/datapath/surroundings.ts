@@ -39,6 +39,6 @@ export interface Surroundings {
   log?: ((text: string) => void) | undefined;
   /** Told why a packet was dropped where BMv2 would abort or hang. */
   fault?: ((reason: string) => void) | undefined;
-  /** Without it, the compiled code has no tracing in it. */
+  /** Receives trace events. Without it, the compiled code has no tracing. */
   trace?: ((event: TraceEvent) => void) | undefined;
 }

@@ -16,7 +16,7 @@ export interface Interfaces {
   transmit(port: number, frame: Uint8Array): void;
   /** Hands over frames until `signal` aborts. Each is good only until `receive` returns. */
   run(receive: (port: number, frame: Uint8Array) => void, signal: AbortSignal): Promise<void>;
-  /** Must wait for `run` to end. */
+  /** Call this only after `run` has ended. */
   close(): void;
 }
 

@@ -1,5 +1,5 @@
 import { getSystemErrorName } from "node:util";
-import { FleetError, messageOf } from "../../../base/fleet-error.ts";
+import { FleetError, failedPrecondition, messageOf } from "../../../base/fleet-error.ts";
 
 /** The C calls that raw sockets need and Node lacks. Structures go as bytes, laid out for 64-bit Linux. */
 export interface Libc {
@@ -26,8 +26,7 @@ export async function loadLibc(): Promise<Libc> {
     throw new FleetError("unimplemented", `interfaces need 64-bit Linux, and this is ${here}; leave out -i`);
   }
   const { default: koffi } = await import("koffi").catch((error: unknown) => {
-    throw new FleetError(
-      "failed_precondition",
+    throw failedPrecondition(
       `interfaces need the optional package koffi (${messageOf(error)}); install p4fleet without --omit=optional`,
     );
   });

@@ -16,7 +16,7 @@ import { demand, type EntityInit, refuse } from "./protocol.ts";
 /** Bounds the sum of a group's weights when neither the program nor the group does. */
 const MAX_WEIGHT = 1 << 16;
 
-/** A table entry's hold on a member, a group or a one-shot set. */
+/** A table entry's reference to a member, a group or a one-shot set. */
 export interface Binding {
   calls: readonly Call[];
   release(): void;
@@ -29,10 +29,10 @@ interface Copy {
 }
 
 interface Member {
-  /** The copies share it, so a change reaches them all. */
+  /** The member's copies share this call, so a change reaches them all. */
   call: Call;
   copies: Copy[];
-  /** Its weight in each group that has it. */
+  /** The member's weight in each group that has it. */
   weights: Map<Group, number>;
   users: number;
 }

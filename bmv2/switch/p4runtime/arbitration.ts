@@ -26,7 +26,7 @@ const numberOf = (id: Uint128 | undefined): bigint => (id ? (id.high << 64n) | i
 export class Arbitration {
   private readonly bids = new Map<Client, Bid>();
 
-  /** A refusal ends the client's stream. */
+  /** An error ends the client's stream. */
   bid(client: Client, deviceId: bigint, id: Uint128 | undefined): void {
     const [before, electionId] = [this.bids.get(client), numberOf(id)];
     demand(!before || before.deviceId === deviceId, "a stream cannot change its device id", status.FAILED_PRECONDITION);

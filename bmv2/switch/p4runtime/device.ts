@@ -17,7 +17,7 @@ import { Replication } from "./replication.ts";
 
 export interface DeviceOptions extends Pick<PipelineOptions, "dropPort" | "priorityQueues" | "log" | "fault"> {
   deviceId: bigint;
-  /** Without one, there is no packet I/O. */
+  /** Without a CPU port, there is no packet I/O. */
   cpuPort?: number | undefined;
   /** Gets each frame that leaves a port. It must not call `receive` on this device before it returns. */
   transmit(port: number, frame: Uint8Array): void;

@@ -25,13 +25,13 @@ export interface Pipeline {
   write(change: Change, entity: Entity): void;
   read(entity: Entity): EntityInit[];
   acknowledgeDigest(digestId: number, listId: bigint): void;
-  /** Ends its timers. */
+  /** Stops the pipeline's timers. */
   close(): void;
 }
 
 export interface PipelineOptions extends Partial<Omit<Surroundings, "multicastGroup" | "cloneSession" | "digest">> {
   transmit: Surroundings["transmit"];
-  /** That of the switch, where there is one. */
+  /** The switch's replication engine, if there is a switch. */
   replication?: Replication;
   sendDigests?(list: DigestListInit): void;
 }

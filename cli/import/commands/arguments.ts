@@ -7,7 +7,7 @@ import { aliasOf, byId, findObject } from "../../../p4/p4info/lookup.ts";
 import type { MatchField, P4Info, Table } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { type Call, type Entry, wholeIn } from "./switch-state.ts";
 
-/* The CLI's positional keys and parameters, given their names. */
+/* Gives names to simple_switch_CLI's positional keys and parameters. */
 
 export function readCall(p4info: P4Info, table: Table, words: readonly string[], use: "entry" | "default"): Call {
   const [name = "", ...values] = words.filter((word) => word !== "=>");

@@ -8,9 +8,9 @@ export type Replica = { port: number; instance: number };
 export interface Entry {
   readonly line: number;
   readonly match: NonNullable<EntryConfig["match"]>;
-  /** The CLI's, of which the lowest wins. */
+  /** The priority in simple_switch_CLI, where the lowest wins. */
   readonly priority: number | undefined;
-  /** Its match and priority, by which BMv2 knows a duplicate. */
+  /** The match and priority, by which BMv2 detects a duplicate. */
   readonly identity: string;
   /** A group's members may change after an entry names it. */
   action: Call | { readonly group: readonly Call[] };
@@ -19,9 +19,9 @@ export interface Entry {
 
 export interface TableState {
   readonly line: number;
-  /** In the order of their lines, by identity. */
+  /** The entries by identity, in the order of their lines. */
   readonly entries: Map<string, Entry>;
-  /** By handle. BMv2 reuses a deleted entry's handle in a way of its own, so none is added after a deletion. */
+  /** The entries by handle. BMv2's reuse of handles is unpredictable, so none is added after a deletion. */
   readonly handles: Entry[];
   hasDeletions: boolean;
   defaultAction?: { readonly line: number; readonly call: Call } | undefined;

@@ -6,7 +6,7 @@ import { BUILTIN_PREFIX } from "../../../p4/builtins.ts";
 import { COMPILER } from "../../../p4/compile.ts";
 import { type Choices, type NamedProgram, UNNAMED } from "../importer.ts";
 import { inFolder, isFile, sourcesIn } from "./exercise-folder.ts";
-import type { Mention } from "./project.ts";
+import type { FileReference } from "./project.ts";
 
 export const SOLUTION = "solution";
 
@@ -14,10 +14,10 @@ export const hasCompiler = (): boolean =>
   (process.env.PATH ?? "").split(delimiter).some((folder) => isFile(join(folder, COMPILER)));
 
 /** A switch, and the program that its files ask for. */
-export interface Wish {
+export interface WantedProgram {
   readonly name: string;
   readonly where: string;
-  readonly program: Mention | undefined;
+  readonly program: FileReference | undefined;
   readonly p4info: string | undefined;
 }
 
@@ -43,10 +43,10 @@ export class FileChooser {
   }
 
   /** A program given with no name replaces the one that has its file name, or else all of them. */
-  program(wish: Wish, all: readonly Wish[]): NamedProgram {
+  program(wish: WantedProgram, all: readonly WantedProgram[]): NamedProgram {
     const { programs } = this.choices;
     const unnamed = programs.get(UNNAMED);
-    const isNamesake = ({ program }: Wish): boolean => stemOf(program?.path ?? "") === stemOf(unnamed ?? "");
+    const isNamesake = ({ program }: WantedProgram): boolean => stemOf(program?.path ?? "") === stemOf(unnamed ?? "");
     const given = programs.get(wish.name) ?? (isNamesake(wish) || !all.some(isNamesake) ? unnamed : undefined);
     if (given === undefined) return this.#own(wish);
     if (given.startsWith(BUILTIN_PREFIX) || isUrl(given)) return { p4File: given, where: "--program" };
@@ -55,7 +55,7 @@ export class FileChooser {
   }
 
   /** Source comes before what was built from it, as with `make`, unless there is no compiler. */
-  #own({ name, program, p4info, ...wish }: Wish): NamedProgram {
+  #own({ name, program, p4info, ...wish }: WantedProgram): NamedProgram {
     const remedy = `name its program with --program ${name}=P4FILE`;
     const [only, ...more] = sourcesIn(this.folder);
     const { path, where } = program ?? { path: more.length === 0 ? only : undefined, where: wish.where };

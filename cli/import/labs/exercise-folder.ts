@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { invalid } from "../../../base/fleet-error.ts";
 import { isUrl, readText, STDIN } from "../../../input/source.ts";
 import type { Input } from "../importer.ts";
-import type { Mention } from "./project.ts";
+import type { FileReference } from "./project.ts";
 
 /* Where an exercise keeps its files. */
 
@@ -33,7 +33,7 @@ export function inFolder(folder: string, path: string): string {
 }
 
 /** A plain setting in the folder's Makefile, which is read and never run. */
-export function makeVariable(folder: string, name: "TOPO" | "DEFAULT_PROG"): Mention | undefined {
+export function makeVariable(folder: string, name: "TOPO" | "DEFAULT_PROG"): FileReference | undefined {
   const file = join(folder, "Makefile");
   const lines = isFile(file) ? readText(readFileSync(file), file).split("\n") : [];
   const setting = new RegExp(`^${name} *[:?]?= *([^\\s$#]+)\\s*(#|$)`);
@@ -57,7 +57,7 @@ export function topologyFileOf(source: string): string {
 }
 
 /** The folder that a topology file's `paths` start from. It is the exercise's, and the file may be below it. */
-export function exerciseFolderOf({ source, file }: Input, paths: readonly (Mention | undefined)[]): string {
+export function exerciseFolderOf({ source, file }: Input, paths: readonly (FileReference | undefined)[]): string {
   if (isUrl(source)) throw invalid(`${file} names other files; download its whole folder, and give that`);
   if (source === STDIN) return ".";
   const folders = [".", "..", "../.."].map((up) => join(dirname(source), up));

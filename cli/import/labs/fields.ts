@@ -5,7 +5,7 @@ import { isCommentKey } from "../../../input/json.ts";
 import { parseShape } from "../../../resources/parse-shape.ts";
 import type { Input } from "../importer.ts";
 import { Part } from "../part.ts";
-import type { Mention } from "./project.ts";
+import type { FileReference } from "./project.ts";
 
 /* Typed reading of a topology file's parts. */
 
@@ -18,7 +18,7 @@ function read<T>(part: Part, schema: z.ZodType<T>): T {
   try {
     return parseShape(schema, part.value);
   } catch (error) {
-    throw error instanceof FleetError ? part.refusal(`${part.name}: ${error.message}`) : error;
+    throw error instanceof FleetError ? part.error(`${part.name}: ${error.message}`) : error;
   }
 }
 
@@ -36,19 +36,19 @@ export const amount = optional(AMOUNT);
 export const whole = optional(WHOLE);
 export const flag = optional(z.boolean());
 
-export function mention(part: Part): Mention | undefined {
+export function reference(part: Part): FileReference | undefined {
   const path = text(part);
   return path ? { path, where: part.where } : undefined;
 }
 
 export function itemsOf(part: Part): Part[] {
   if (Array.isArray(part.value)) return part.value.map((_, at) => part.get(at));
-  if (part.exists) throw part.refusal(`${part.name} must be a list`);
+  if (part.exists) throw part.error(`${part.name} must be a list`);
   return [];
 }
 
 export function membersOf(part: Part): Part[] {
-  if (part.exists && !isMapping(part.value)) throw part.refusal(`${part.name} must be a mapping of names`);
+  if (part.exists && !isMapping(part.value)) throw part.error(`${part.name} must be a mapping of names`);
   return part.entries().filter(({ name }) => !isCommentKey(name));
 }
 

@@ -3,8 +3,8 @@ import ipaddr from "ipaddr.js";
 import { parseMac } from "../../../p4/entries/value.ts";
 import type { HostFields } from "./project.ts";
 
-/** A host has one interface, so what names it says nothing. Nor do these other words. */
-const NOISE = /^sudo |^\/(usr\/)?s?bin\/| (dev|-i) [\w.-]*eth0(?= |$)| (-4|-6|onlink|nud permanent)(?= |$)/g;
+/** Words to ignore in a command. They include interface names, since a host has only one. */
+const IGNORED_WORDS = /^sudo |^\/(usr\/)?s?bin\/| (dev|-i) [\w.-]*eth0(?= |$)| (-4|-6|onlink|nud permanent)(?= |$)/g;
 
 const GATEWAY =
   /^(?:route add (?:default|-net 0\.0\.0\.0\/0) gw|ip r(?:oute)? (?:add|replace) (?:default|0\.0\.0\.0\/0) via) (\S+)(?: eth0)?$/;
@@ -16,7 +16,7 @@ const DONE =
 
 /** The host with what a shell command would have set. Undefined for a command that is not just such a setting. */
 export function withCommand(host: HostFields, command: string): HostFields | undefined {
-  const words = command.trim().replace(/\s+/g, " ").replace(NOISE, "");
+  const words = command.trim().replace(/\s+/g, " ").replace(IGNORED_WORDS, "");
   const [, gateway = ""] = GATEWAY.exec(words) ?? [];
   if (isIP(gateway)) return { ...host, gateway };
   const [, byArp, byIp, mac = ""] = NEIGHBOUR.exec(words) ?? [];

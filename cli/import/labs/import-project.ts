@@ -1,5 +1,5 @@
 import { join, resolve } from "node:path";
-import { FleetError, invalid } from "../../../base/fleet-error.ts";
+import { FleetError, invalid, prefixed } from "../../../base/fleet-error.ts";
 import { suggest } from "../../../base/suggest.ts";
 import { MAX_SWITCHES } from "../../../bmv2/lab/network.ts";
 import type { Topology } from "../../../bmv2/lab/topology.ts";
@@ -12,7 +12,7 @@ import { configManifest, type Entries } from "../config-manifest.ts";
 import { type Imported, type Input, p4infoOf, UNNAMED } from "../importer.ts";
 import { FileChooser, hasCompiler, SOLUTION } from "./choose-files.ts";
 import { namesIn } from "./exercise-folder.ts";
-import type { Mention, Project } from "./project.ts";
+import type { FileReference, Project } from "./project.ts";
 import { functionOn, wiringOf } from "./wiring.ts";
 
 const MAX_LINKS = 2000;
@@ -110,16 +110,9 @@ function topologyOf({ switches, hosts, links }: Project, file: string): Topology
   }
 }
 
-async function open(
-  { path: written, where }: Mention,
-  chooser: FileChooser,
-): Promise<{ path: string; bytes: Uint8Array }> {
-  const path = chooser.file(written);
-  try {
-    return { path, bytes: await readSource(path) };
-  } catch (error) {
-    throw error instanceof FleetError ? new FleetError(error.code, `${where}: ${error.message}`) : error;
-  }
+async function open(reference: FileReference, chooser: FileChooser): Promise<{ path: string; bytes: Uint8Array }> {
+  const path = chooser.file(reference.path);
+  return { path, bytes: await readSource(path).catch((error) => Promise.reject(prefixed(reference.where, error))) };
 }
 
 /** An exercise's own program has gaps, so it may not compile, or may lack the tables that its entries name. */

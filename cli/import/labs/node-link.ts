@@ -1,7 +1,7 @@
 import type { Importer, Input } from "../importer.ts";
 import type { Part } from "../part.ts";
 import { exerciseFolderOf } from "./exercise-folder.ts";
-import { itemsOf, mention, requiredText, rootOf, whole } from "./fields.ts";
+import { itemsOf, reference, requiredText, rootOf, whole } from "./fields.ts";
 import { checkSize, importProject } from "./import-project.ts";
 import { FIRST_GRPC_PORT, gatewayIn, labNetworkOf, readWire } from "./p4utils-network.ts";
 import type { Project } from "./project.ts";
@@ -19,7 +19,7 @@ const SETTINGS = ["cpu_port", "loss", "max_queue_size", "priority_queues_num", "
 function readProject(input: Input): Project {
   const root = rootOf(input);
   const nodes = itemsOf(root.get("nodes"));
-  // NetworkX 3.6 calls them edges.
+  // NetworkX 3.6 calls links edges.
   const links = [...itemsOf(root.get("links")), ...itemsOf(root.get("edges"))];
   const named = (part: Part): { name: string; where: string } => ({
     name: requiredText(part.get("id")),
@@ -33,8 +33,8 @@ function readProject(input: Input): Project {
   const others = nodes.filter((node) => !node.get("isHost").value && !node.get("isP4Switch").value).map(named);
   const switches = parts.map((part, at) => ({
     ...named(part),
-    program: mention(part.get("p4_src")) ?? mention(part.get("json_path")),
-    commandFile: mention(part.get("cli_input")),
+    program: reference(part.get("p4_src")) ?? reference(part.get("json_path")),
+    commandFile: reference(part.get("cli_input")),
     grpcPort: whole(part.get("grpc_port")) ?? FIRST_GRPC_PORT + at,
     deviceId: whole(part.get("device_id")) ?? at + 1,
   }));

@@ -16,7 +16,7 @@ export function takeFree(taken: Set<number>): number {
   return free;
 }
 
-/** By the names of their ends as those are written, with s2 before s10. */
+/** Links sort by the names of their ends as written, with s2 before s10. */
 const sorted = (wires: readonly Wire[]): Wire[] =>
   wires.toSorted(
     ({ ends: x }, { ends: y }) => NATURAL.compare(x[0].node, y[0].node) || NATURAL.compare(x[1].node, y[1].node),

@@ -2,13 +2,13 @@ import { suggest } from "../../../base/suggest.ts";
 import type { Importer, Input } from "../importer.ts";
 import type { Part } from "../part.ts";
 import { exerciseFolderOf } from "./exercise-folder.ts";
-import { flag, itemsOf, membersOf, mention, requiredText, rootOf, text, unreadIn, whole } from "./fields.ts";
+import { flag, itemsOf, membersOf, reference, requiredText, rootOf, text, unreadIn, whole } from "./fields.ts";
 import { checkSize, importProject } from "./import-project.ts";
 import { assignAddresses, assignPorts, STRATEGIES, type Strategy, takeFree } from "./p4app-addresses.ts";
 import { FIRST_GRPC_PORT, gatewayIn, labNetworkOf, type Network, readWire, type Wire } from "./p4utils-network.ts";
-import type { Mention, Project } from "./project.ts";
+import type { FileReference, Project } from "./project.ts";
 
-/** The bridge to which p4-utils cables each switch that has a `cpu_port`. That cable takes a port number. */
+/** The bridge to which p4-utils connects each switch that has a `cpu_port`. That link takes a port number. */
 const CPU_BRIDGE = "sw-cpu";
 /** Settings of p4-utils' own console, logs and classes, which change nothing in the network. */
 const HARMLESS = new Set(["cli", "enable_log", "module_name"]);
@@ -20,7 +20,8 @@ export const p4app: Importer = {
   convert: (input) => importProject(readProject(input), input),
 };
 
-const programIn = (part: Part): Mention | undefined => mention(part.get("p4_src")) ?? mention(part.get("program"));
+const programIn = (part: Part): FileReference | undefined =>
+  reference(part.get("p4_src")) ?? reference(part.get("program"));
 
 function readProject(input: Input): Project {
   const root = rootOf(input);
@@ -34,7 +35,7 @@ function readProject(input: Input): Project {
     name: part.name,
     where: part.where,
     program: programIn(part) ?? usual,
-    commandFile: mention(part.get("cli_input")),
+    commandFile: reference(part.get("cli_input")),
     grpcPort: whole(part.get("grpc_port")) ?? FIRST_GRPC_PORT + at,
     deviceId: whole(part.get("device_id")) ?? takeFree(ids),
   }));
@@ -87,7 +88,7 @@ function readProject(input: Input): Project {
 }
 
 function readLink(link: Part, defaults: Part): Wire {
-  if (!Array.isArray(link.value) || link.value.length < 2) throw link.refusal('write a link like ["h1", "s1"]');
+  if (!Array.isArray(link.value) || link.value.length < 2) throw link.error('write a link like ["h1", "s1"]');
   const option = (key: string): Part => {
     const [own, usual] = [link.get(2).get(key), defaults.get(key)];
     return own.exists ? own : usual;
@@ -99,5 +100,5 @@ function strategyIn(part: Part): Strategy | undefined {
   const name = text(part)?.toLowerCase();
   const strategy = STRATEGIES.find((each) => each === name);
   if (strategy || name === undefined || name === "manual") return strategy;
-  throw part.refusal(`there is no assignment_strategy called ${name}; ${suggest(name, STRATEGIES)}`);
+  throw part.error(`there is no assignment_strategy called ${name}; ${suggest(name, STRATEGIES)}`);
 }

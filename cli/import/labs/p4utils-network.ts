@@ -11,7 +11,7 @@ export const FIRST_GRPC_PORT = 9559;
 export interface End {
   readonly node: string;
   port: number | undefined;
-  /** With its prefix. On a switch it is only a gateway's address. */
+  /** The address with its prefix. On a switch it is only a gateway's. */
   ip: string | undefined;
   mac: string | undefined;
 }
@@ -51,7 +51,7 @@ export function gatewayIn(part: Part): string | undefined {
   const route = text(part);
   const address = route?.trim().split(/\s+/).at(-1);
   if (address === undefined || isIP(address)) return address;
-  throw part.refusal(`${JSON.stringify(route)} names no gateway; write it like "via 10.0.1.1"`);
+  throw part.error(`${JSON.stringify(route)} names no gateway; write it like "via 10.0.1.1"`);
 }
 
 export function labNetworkOf({ hosts, wires, absent, arp }: Network): Pick<Project, "hosts" | "links" | "skipped"> {

@@ -14,7 +14,7 @@ export interface Project {
 }
 
 /** A path as a file has it, and the `FILE:LINE` where. */
-export interface Mention {
+export interface FileReference {
   readonly path: string;
   readonly where: string;
 }
@@ -23,9 +23,9 @@ export interface ProjectSwitch {
   readonly name: string;
   readonly where: string;
   /** Source, or what it is compiled to. A runtime file's own program comes before it. */
-  readonly program: Mention | undefined;
-  readonly runtimeFile?: Mention | undefined;
-  readonly commandFile: Mention | undefined;
+  readonly program: FileReference | undefined;
+  readonly runtimeFile?: FileReference | undefined;
+  readonly commandFile: FileReference | undefined;
   readonly grpcPort: number;
   readonly deviceId: number;
 }

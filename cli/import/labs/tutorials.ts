@@ -2,7 +2,7 @@ import { compareText } from "../../../resources/resource.ts";
 import type { Importer, Input, ShellCommand } from "../importer.ts";
 import type { Part } from "../part.ts";
 import { exerciseFolderOf, makeVariable } from "./exercise-folder.ts";
-import { amount, itemsOf, membersOf, mention, requiredText, rootOf, text, unreadIn } from "./fields.ts";
+import { amount, itemsOf, membersOf, reference, requiredText, rootOf, text, unreadIn } from "./fields.ts";
 import { withCommand, withPrefix } from "./host-commands.ts";
 import { importProject } from "./import-project.ts";
 import type { HostFields, Project, ProjectHost, ProjectLink } from "./project.ts";
@@ -21,9 +21,9 @@ function readProject(input: Input): Project {
   const switches = membersOf(root.get("switches")).map((part, at) => ({
     name: part.name,
     where: part.where,
-    program: mention(part.get("program")),
-    runtimeFile: mention(part.get("runtime_json")),
-    commandFile: mention(part.get("cli_input")),
+    program: reference(part.get("program")),
+    runtimeFile: reference(part.get("runtime_json")),
+    commandFile: reference(part.get("cli_input")),
     grpcPort: FIRST_GRPC_PORT + at,
     deviceId: at,
   }));
@@ -49,7 +49,7 @@ function readProject(input: Input): Project {
 }
 
 function readLink(part: Part): ProjectLink {
-  if (!Array.isArray(part.value) || part.value.length < 2) throw part.refusal('write a link like ["h1", "s1-p1"]');
+  if (!Array.isArray(part.value) || part.value.length < 2) throw part.error('write a link like ["h1", "s1-p1"]');
   const end = (at: number): string => requiredText(part.get(at)).replace(/-p(\d+)$/, ":$1");
   // Mininet takes a bandwidth of 0 for no limit.
   return {
@@ -92,7 +92,7 @@ function networkOf2018(listed: readonly Part[], written: readonly ProjectLink[])
       Number(/^\D+(\d+)(:|$)/.exec(node)?.[1]),
     );
     if (host === undefined || nearest === undefined || !(host < 255 && nearest < 256)) {
-      throw part.refusal(`${name}'s address comes from its number and its switch's; name them like h1 and s1`);
+      throw part.error(`${name}'s address comes from its number and its switch's; name them like h1 and s1`);
     }
     const mac = `00:00:00:00:${[nearest, host].map((byte) => byte.toString(16).padStart(2, "0")).join(":")}`;
     // Both ends of a host's link have one MAC, and the gateway's address is made up.

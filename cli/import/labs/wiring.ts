@@ -8,7 +8,7 @@ function manifest(kind: string, name: string, spec: object, where: string): Loca
   return { value: { apiVersion: API_VERSION, kind, metadata: { name }, spec }, locate: () => where };
 }
 
-/** A switch's program as an NF on that switch, with a port pN for each port N that has a cable. */
+/** A switch's program as an NF on that switch, with a port pN for each port N that has a link. */
 export function functionOn(topology: Topology, name: string, { where, ...program }: NamedProgram): Located<Manifest> {
   const numbers = portsOf(topology, name).sort((a, b) => a - b);
   const ports = Object.fromEntries(numbers.map((port) => [`p${port}`, port]));
@@ -16,8 +16,8 @@ export function functionOn(topology: Topology, name: string, { where, ...program
 }
 
 /**
- * An Endpoint or a Link for each cable, and a rule each way along it. Between Dedicated targets the rules only describe
- * the cables. They are what makes the same manifests work on Shared ones.
+ * An Endpoint or a Link for each link, and a rule each way along it. Between Dedicated targets the rules only describe
+ * the links. They are what makes the same manifests work on Shared ones.
  */
 export function wiringOf(topology: Topology, places: readonly string[]): Located<Manifest>[] {
   const portOf = ({ node, port }: LinkEnd): string => (port === undefined ? node : `${node}:p${port}`);

@@ -903,7 +903,7 @@ export type Losses = Message<"p4fleet.v1.Losses"> & {
   uid: string;
 
   /**
-   * Packets, by the names in p4/fabric/layout.ts.
+   * Packets, by the names in p4/fabric/constants.ts.
    *
    * @generated from field: map<string, uint64> packets = 2;
    */

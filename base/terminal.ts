@@ -1,5 +1,3 @@
-import { printable } from "./printable.ts";
-
 /** Work that ends sooner than this shows nothing. */
 const QUIET_MS = 400;
 
@@ -31,3 +29,6 @@ export function withProgress<T>(text: string, work: Promise<T>): Promise<T> {
   progress.show(text);
   return work.finally(() => progress.clear());
 }
+
+/** Users' text may hold anything, and a terminal must show it and not obey it. */
+export const printable = (text: string): string => text.replace(/\p{Cc}/gu, (char) => (char === "\n" ? " " : "?"));
