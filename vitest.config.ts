@@ -1,6 +1,10 @@
 import { defineConfig } from "vitest/config";
+import { quickTests } from "./test/support/quick-tests.ts";
 
-export default defineConfig({
+/** With an empty PATH, the tests find no BMv2 or p4c, and skip the variants that need them. */
+const quick = () => ({ include: quickTests(), env: { PATH: "" }, setupFiles: "test/support/forbid-processes.ts" });
+
+export default defineConfig(({ mode }) => ({
   test: {
     include: ["test/**/*.test.ts"],
     // Most tests wait on processes and timers, so more run at once than there may be cores.
@@ -9,5 +13,6 @@ export default defineConfig({
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { poll: { timeout: 20_000, interval: 20 } },
+    ...(mode === "quick" && quick()),
   },
-});
+}));

@@ -16,6 +16,8 @@ import { readStf } from "./stf.ts";
 import { outputOf, type Trial } from "./trial.ts";
 import { withoutChance, withoutLeftovers } from "./variants.ts";
 
+// Not quick: it runs generated traffic through whole programs.
+
 /** How long a missing frame is waited for: in a first attempt, and in one that can only end as a difference. */
 const PATIENCE_MS = { first: 2000, last: 15_000 };
 

@@ -11,6 +11,8 @@ import { P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { compiled, planFiles, sourceOf, usePath, useStandInCompiler, yaml } from "./rig.ts";
 
+// Not quick: it runs a compiler.
+
 const { json, p4info } = compiled("wire");
 const message = readP4Info(p4info);
 const DIGEST = digestOf(packProgram({ p4info: message, deviceConfig: json }));

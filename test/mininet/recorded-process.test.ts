@@ -4,6 +4,8 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { killRecorded, pidOf, startRecorded } from "../../bmv2/lab/recorded-process.ts";
 
+// Not quick: it starts processes.
+
 test.skipIf(process.platform !== "linux")(
   "a lab spares a process that only has the pid of one of its own",
   async () => {

@@ -2,6 +2,8 @@ import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { isBmv2Installed } from "../../../bmv2/lab/bmv2-process.ts";
 import { acceptedMutant, runEmbedded, startVictim } from "./fuzz.ts";
 
+// Not quick: it fuzzes the validator.
+
 const SEEDS = Array.from({ length: 150 }, (_, seed) => seed);
 const accepted = [];
 

@@ -9,6 +9,8 @@ import { manifest, nf } from "../../support/manifests.ts";
 import { hosts, slots } from "../leases/manifests.ts";
 import { deployment, Rig, rolling } from "../workloads/rig.ts";
 
+// Not quick: it plays long generated histories.
+
 export function createDice(seed: number) {
   let state = seed * 0x9e3779b1;
   const next = (): number => {
