@@ -5,7 +5,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { buildCommand } from "./scale/build.ts";
 import { submitAll, withContender } from "./scale/contender.ts";
-import { callAll, Line } from "./scale/line.ts";
+import { callAll, Connection } from "./scale/connection.ts";
 import { type P4fleet, startP4fleet } from "./scale/p4fleet.ts";
 import type { Site } from "./scale/processes.ts";
 import { startTable } from "./scale/table.ts";
@@ -57,8 +57,8 @@ async function run(site: Site, fleet: P4fleet): Promise<void> {
   }
   await phase("Idle", () => sleep(QUIET_MS));
 
-  const watchers = Array.from({ length: WATCHERS }, () => new Line(server));
-  for (const line of watchers) line.call({ ...fleet.watchCall, onData: () => line.stall() }).catch(() => {});
+  const watchers = Array.from({ length: WATCHERS }, () => new Connection(server));
+  for (const watcher of watchers) watcher.call({ ...fleet.watchCall, onData: () => watcher.stall() }).catch(() => {});
   for (let round = 1; round <= CHURN_ROUNDS; round++) {
     await phase(`Add and delete as many NFs again, under ${WATCHERS} stalled watchers (${round})`, async () => {
       const names = Array.from({ length: count }, (_, at) => `passing-${round}-${at}`);
@@ -67,7 +67,7 @@ async function run(site: Site, fleet: P4fleet): Promise<void> {
       await callAll(server, 1, () => fleet.callOf("Delete", { references }));
     });
   }
-  for (const line of watchers) line.close();
+  for (const watcher of watchers) watcher.close();
   if (warnings() > 0) process.exitCode = 1;
 }
 

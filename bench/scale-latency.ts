@@ -22,7 +22,7 @@ const PROGRAMS = ["builtin:wire", "builtin:firewall", "builtin:monitor"];
 const command = buildCommand();
 const site = new Site();
 const arrivals = new Map<string, number>();
-/** By the port of s1 to which each is cabled. */
+/** By the port of s1 to which each is linked. */
 const neighbours = new Map<number, LocalSwitch>();
 const device = await startLocalSwitch("bmv2", {
   onTransmit(port, frame) {

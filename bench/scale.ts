@@ -1,4 +1,5 @@
-// Binds 5,000 NFs to 1,000 targets, beside kube-scheduler binding as many pods to as many nodes. See docs/scale.md.
+// Binds 5,000 NFs to 1,000 targets, beside kube-scheduler binding as many pods to as many nodes.
+// It then keeps p4fleet binding and deleting for 30 s. See docs/scale.md.
 //
 //   npx tsx bench/scale.ts [--kubernetes FOLDER] [--only kubernetes|LMDB|etcd] [--targets N] [--runs N] [--profile FOLDER]
 //
@@ -9,8 +10,9 @@ import { parseArgs } from "node:util";
 import { buildCommand } from "./scale/build.ts";
 import { type Contender, type Result, submitAll, withContender } from "./scale/contender.ts";
 import { startKubernetes } from "./scale/kubernetes.ts";
-import { startP4fleet } from "./scale/p4fleet.ts";
+import { type P4fleet, startP4fleet } from "./scale/p4fleet.ts";
 import type { Site } from "./scale/processes.ts";
+import { sustain } from "./scale/sustain.ts";
 import { startTable } from "./scale/table.ts";
 
 const { values: flags } = parseArgs({
@@ -38,10 +40,12 @@ if (isWanted("kubernetes")) {
   const name = `${version.trim()}: scheduler, API server and etcd`;
   sides.set(name, (site) => startKubernetes(site, flags.kubernetes, targets));
 }
+const ours = new Map<string, (site: Site) => Promise<P4fleet>>();
 for (const store of ["LMDB", "etcd"] as const) {
   const options = { command, store, targets, obeys: false, profile: flags.profile };
-  if (isWanted(store)) sides.set(`p4fleet on ${store}`, (site) => startP4fleet(site, options));
+  if (isWanted(store)) ours.set(`p4fleet on ${store}`, (site) => startP4fleet(site, options));
 }
+for (const [name, start] of ours) sides.set(name, start);
 
 // The sides take turns, so that a machine whose speed drifts favours none of them.
 const results = new Map([...sides.keys()].map((name): [string, Result[]] => [name, []]));
@@ -53,6 +57,7 @@ for (let run = 0; run < runs; run++) {
 
 const row = startTable(
   "Control plane",
+  "Bindings",
   "Seconds",
   "Fastest",
   "Slowest",
@@ -62,13 +67,21 @@ const row = startTable(
   "Peak RSS, MB",
   "RSS ratio",
 );
+const rateOf = ({ bindings, seconds }: Result): number => bindings / seconds;
 let base: Result | undefined;
-for (const [name, all] of results) {
+
+/** Prints the median of some runs. The ratios are to the first row, if that is Kubernetes. */
+function report(name: string, all: Result[]): void {
   const times = all.sort((a, b) => a.seconds - b.seconds).map(({ seconds }) => seconds);
-  const median = all[runs >> 1] as Result;
+  const median = all[all.length >> 1] as Result;
   if (isWanted("kubernetes")) base ??= median;
-  const { seconds, cpuSeconds, peakRssMb } = median;
-  const [faster, smaller] = base ? [base.seconds / seconds, peakRssMb / base.peakRssMb] : ["", ""];
-  const spread = [Math.min(...times), Math.max(...times)];
-  row(name, seconds, ...spread, count / seconds, faster, (1000 * cpuSeconds) / count, peakRssMb, smaller);
+  const { bindings, seconds, cpuSeconds, peakRssMb } = median;
+  const [faster, smaller] = base ? [rateOf(median) / rateOf(base), peakRssMb / base.peakRssMb] : ["", ""];
+  const range = all.length > 1 ? [Math.min(...times), Math.max(...times)] : ["", ""];
+  row(name, bindings, seconds, ...range, rateOf(median), faster, (1000 * cpuSeconds) / bindings, peakRssMb, smaller);
+}
+
+for (const [name, all] of results) report(name, all);
+for (const [name, start] of ours) {
+  report(`${name}, sustained`, [await withContender(start, (site, it) => sustain(site, it, count))]);
 }

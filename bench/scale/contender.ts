@@ -1,4 +1,4 @@
-import { type Call, callAll, type Server } from "./line.ts";
+import { type Call, callAll, type Server } from "./connection.ts";
 import { type Child, Site } from "./processes.ts";
 
 /** A control plane that has its targets, and waits for work. */
@@ -13,6 +13,7 @@ export interface Contender {
 }
 
 export interface Result {
+  readonly bindings: number;
   readonly seconds: number;
   /** Summed over the contender's processes. */
   readonly cpuSeconds: number;
@@ -35,6 +36,7 @@ export async function submitAll(site: Site, contender: Contender, count: number)
   await callAll(server, count, (at) => contender.submission(`nf-${at}`));
   await site.until("every binding", () => endMs > 0);
   return {
+    bindings: count,
     seconds: (endMs - startMs) / 1000,
     cpuSeconds: endCpu - startCpu,
     peakRssMb: sumOver(processes, "peakRssMb"),

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createSecureContext } from "node:tls";
 import type { Contender } from "./contender.ts";
-import { callAll, Line } from "./line.ts";
+import { callAll, Connection } from "./connection.ts";
 import { freePort, type Site } from "./processes.ts";
 import { SLOTS } from "./simulated-agent.ts";
 
@@ -40,8 +40,8 @@ export async function startKubernetes(site: Site, binaries: string, nodes: numbe
   const certificate = join(site.folder, "apiserver.crt");
   const reach = () => ({ port, secureContext: createSecureContext({ ca: readFileSync(certificate) }) });
   const get = (path: string): Promise<Buffer> => {
-    const line = new Line(reach());
-    return line.call({ method: "GET", path, token }).finally(() => line.close());
+    const connection = new Connection(reach());
+    return connection.call({ method: "GET", path, token }).finally(() => connection.close());
   };
   await site.until("kube-apiserver to start", async () => (await get("/readyz")) && get("/api/v1/namespaces/default"));
   const server = reach();
@@ -74,7 +74,7 @@ export async function startKubernetes(site: Site, binaries: string, nodes: numbe
   await callAll(server, 1, () => submission("first"));
   await site.until("kube-scheduler to start", async () => (await get(`${PODS}/first`)).includes('"nodeName"'));
 
-  const watcher = new Line(server);
+  const watcher = new Connection(server);
   return {
     server,
     processes: [etcd, apiServer, scheduler],

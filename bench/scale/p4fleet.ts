@@ -7,7 +7,7 @@ import { FleetService, WatchRequestSchema, WatchResponseSchema } from "../../pro
 import { TYPE_ANNOTATION, WORKLOAD_TYPES } from "../../resources/workload-types.ts";
 import type { Contender } from "./contender.ts";
 import { envelope, STREAM_TYPE, unwrapping } from "./envelopes.ts";
-import { type Call, callAll, Line } from "./line.ts";
+import { type Call, callAll, Connection } from "./connection.ts";
 import { type Child, freePort, type Site } from "./processes.ts";
 import { REPORT_MS, SimulatedAgent } from "./simulated-agent.ts";
 
@@ -88,7 +88,7 @@ export async function startP4fleet(site: Site, options: P4fleetOptions): Promise
     type: STREAM_TYPE,
     body: envelope(toBinary(WatchRequestSchema, everyFunction)),
   };
-  const watcher = new Line(server);
+  const watcher = new Connection(server);
   return {
     server,
     agents,

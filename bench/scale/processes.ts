@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const TICKS_PER_SECOND = Number(execFileSync("getconf", ["CLK_TCK"]));
-const PATIENCE_MS = 150_000;
+const TIMEOUT_MS = 150_000;
 
 /** A process that a bench has started, and what Linux says that it has used. */
 export class Child {
@@ -77,7 +77,7 @@ export class Site {
   async until(what: string, isSo: () => unknown): Promise<void> {
     const check = async (): Promise<unknown> => isSo();
     for (const startMs = performance.now(); !(await check().catch(() => false)); await sleep(50)) {
-      if (performance.now() - startMs > PATIENCE_MS) throw new Error(`gave up waiting for ${what}`);
+      if (performance.now() - startMs > TIMEOUT_MS) throw new Error(`gave up waiting for ${what}`);
       for (const [name, child] of this.#children) {
         if (!child.isAlive) throw new Error(`${name} has exited: ${this.logOf(name).slice(-2000)}`);
       }

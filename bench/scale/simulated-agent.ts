@@ -9,7 +9,7 @@ import {
   ReportRequestSchema,
 } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { envelope, STREAM_TYPE, unwrapping } from "./envelopes.ts";
-import { Line, type Server } from "./line.ts";
+import { Connection, type Server } from "./connection.ts";
 
 /* As in a real agent. */
 export const REPORT_MS = 2000;
@@ -34,8 +34,8 @@ export class SimulatedAgent {
 
   readonly #credential = randomUUID();
   readonly #stopping = new AbortController();
-  readonly #stream: Line;
-  readonly #calls: Line;
+  readonly #stream: Connection;
+  readonly #calls: Connection;
   readonly #blobs = new Set<string>();
   #held: Assignment | undefined;
   #offered: Buffer | undefined;
@@ -43,7 +43,7 @@ export class SimulatedAgent {
   #wake = (): void => {};
 
   constructor(private readonly options: SimulatedAgentOptions) {
-    [this.#stream, this.#calls] = [new Line(options.server), new Line(options.server)];
+    [this.#stream, this.#calls] = [new Connection(options.server), new Connection(options.server)];
     this.#report = this.#encodeReport();
   }
 

@@ -38,7 +38,7 @@ interface Exchange {
  * One kept-alive HTTP/1.1 connection, for one call at a time. The load generator shares the cores with what it
  * measures, and node:http would cost it as much as a call costs the server.
  */
-export class Line {
+export class Connection {
   #socket: Socket | undefined;
   #unread: Buffer = Buffer.alloc(0);
   #exchange: Exchange | undefined;
@@ -124,11 +124,11 @@ export class Line {
 export async function callAll(server: Server, count: number, callOf: (at: number) => Call): Promise<void> {
   let next = 0;
   async function client(): Promise<void> {
-    const line = new Line(server);
+    const connection = new Connection(server);
     try {
-      while (next < count) await line.call(callOf(next++));
+      while (next < count) await connection.call(callOf(next++));
     } finally {
-      line.close();
+      connection.close();
     }
   }
   await Promise.all(Array.from({ length: 32 }, client));
