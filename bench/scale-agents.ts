@@ -4,8 +4,8 @@
 //   npx tsx bench/scale-agents.ts [TARGETS]
 import { setTimeout as sleep } from "node:timers/promises";
 import { buildCommand } from "./scale/build.ts";
+import { Connection, callAll } from "./scale/connection.ts";
 import { submitAll, withContender } from "./scale/contender.ts";
-import { callAll, Connection } from "./scale/connection.ts";
 import { type P4fleet, startP4fleet } from "./scale/p4fleet.ts";
 import type { Site } from "./scale/processes.ts";
 import { startTable } from "./scale/table.ts";

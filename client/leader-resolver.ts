@@ -2,7 +2,7 @@ import { get as httpGet } from "node:http";
 import { get as httpsGet } from "node:https";
 import { ConnectError, type Interceptor } from "@connectrpc/connect";
 
-/** On every answer from a controller that has peers: the addresses of them all, with commas between. */
+/** A controller that has peers puts all their addresses, its own included, in this header of every answer. */
 export const CONTROLLERS_HEADER = "p4fleet-controllers";
 
 const PROBE_TIMEOUT_MS = 2000;
@@ -10,7 +10,7 @@ const MAX_ADDRESSES = 16;
 
 export interface Controllers {
   readonly address: string;
-  /** The controllers that share its store. */
+  /** The other controllers that share the store of the one at `address`. */
   readonly others?: readonly string[] | undefined;
   readonly ca?: string | Buffer | undefined;
   readonly serverName?: string | undefined;
@@ -31,7 +31,7 @@ export class LeaderResolver {
 
   /** Sends each call to the leader. It repeats none: after a failure, the next call looks for the leader again. */
   readonly interceptor: Interceptor = (next) => async (request) => {
-    // A stream is opened because the last one ended, and that is not seen here.
+    // The interceptor does not see a stream fail, so each new stream looks for the leader again.
     if (request.stream) this.#leader = undefined;
     const address = this.#leader ?? (await this.#find());
     try {
@@ -46,7 +46,7 @@ export class LeaderResolver {
     }
   };
 
-  /** Asks all at once, so that one which hangs holds nothing up. */
+  /** Asks every controller at once whether it leads, so that one which hangs delays nothing. */
   async #find(): Promise<string> {
     const [first = this.controllers.address] = this.#addresses;
     if (!this.hasSeveral) return first;
@@ -58,7 +58,7 @@ export class LeaderResolver {
     const first200 = Promise.any(
       answers.map(async (answer) => ((await answer).status === 200 ? answer : Promise.reject())),
     );
-    // With no leader, a standby is the one that can say so.
+    // If none leads, the call goes to a standby, whose refusal says why.
     const found = await first200.catch(async () =>
       (await Promise.all(answers)).find(({ status }) => status !== undefined),
     );
@@ -78,7 +78,7 @@ export class LeaderResolver {
     });
   }
 
-  /** A token that was meant for TLS is never sent without it. */
+  /** Adds the addresses in a header. Those of another protocol are ignored, so a token never leaves TLS. */
   #learn(header: string | null | undefined): void {
     if (!header) return;
     const { protocol } = new URL(this.controllers.address);

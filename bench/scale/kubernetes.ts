@@ -2,8 +2,8 @@ import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createSecureContext } from "node:tls";
+import { Connection, callAll } from "./connection.ts";
 import type { Contender } from "./contender.ts";
-import { callAll, Connection } from "./connection.ts";
 import { freePort, type Site } from "./processes.ts";
 import { SLOTS } from "./simulated-agent.ts";
 

@@ -5,9 +5,9 @@ import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { readAccess } from "../../client/access-file.ts";
 import { FleetService, WatchRequestSchema, WatchResponseSchema } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { TYPE_ANNOTATION, WORKLOAD_TYPES } from "../../resources/workload-types.ts";
+import { type Call, Connection, callAll } from "./connection.ts";
 import type { Contender } from "./contender.ts";
 import { envelope, STREAM_TYPE, unwrapping } from "./envelopes.ts";
-import { type Call, callAll, Connection } from "./connection.ts";
 import { type Child, freePort, type Site } from "./processes.ts";
 import { REPORT_MS, SimulatedAgent } from "./simulated-agent.ts";
 

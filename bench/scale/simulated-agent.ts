@@ -8,8 +8,8 @@ import {
   Health_State,
   ReportRequestSchema,
 } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { envelope, STREAM_TYPE, unwrapping } from "./envelopes.ts";
 import { Connection, type Server } from "./connection.ts";
+import { envelope, STREAM_TYPE, unwrapping } from "./envelopes.ts";
 
 /* As in a real agent. */
 export const REPORT_MS = 2000;

@@ -1,5 +1,5 @@
-import { type Result, sumOver } from "./contender.ts";
 import { callAll } from "./connection.ts";
+import { type Result, sumOver } from "./contender.ts";
 import type { P4fleet } from "./p4fleet.ts";
 import type { Site } from "./processes.ts";
 

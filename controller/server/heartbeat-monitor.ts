@@ -6,9 +6,9 @@ import type { Session } from "./agents/session.ts";
 import type { Writer } from "./writer.ts";
 
 const TICK_MS = 500;
-/* Counted in ticks and not by the clock, so that a controller that was itself stalled blames no agent. */
+/* Timeouts are counted in ticks and not by the clock, so that a stalled controller does not take agents for silent. */
 const SILENT_TICKS = 14;
-const FIRST_CALL_TICKS = 30;
+const STARTUP_GRACE_TICKS = 30;
 const KEEPALIVE_TICKS = 10;
 
 /** Takes the agents' reports into the fleet, and notices those that stop. */
@@ -23,7 +23,7 @@ export class HeartbeatMonitor {
     private readonly writer: Writer,
     private readonly dispatch: Dispatch,
   ) {
-    for (const { metadata } of writer.fleet.list("P4Target")) this.#deadlines.set(metadata.name, FIRST_CALL_TICKS);
+    for (const { metadata } of writer.fleet.list("P4Target")) this.#deadlines.set(metadata.name, STARTUP_GRACE_TICKS);
   }
 
   connect(target: string): Session {

@@ -1,4 +1,4 @@
-/** Messages for one reader. A later message replaces an unread one with the same key, which bounds its size. */
+/** Messages for one reader. A later message replaces an unread one with the same key, which bounds the mailbox. */
 export class Mailbox<T> {
   readonly #unread = new Map<string, T>();
   #wake: (() => void) | undefined;

@@ -16,8 +16,8 @@ import { fleetService } from "./api/fleet-service.ts";
 import { tokenService } from "./api/token-service.ts";
 import { dashboardPages } from "./dashboard/pages.ts";
 import { HeartbeatMonitor } from "./heartbeat-monitor.ts";
+import { directRoute } from "./http/direct-route.ts";
 import { createHandler } from "./http/handler.ts";
-import { streamShortcut, unaryShortcut } from "./http/shortcut.ts";
 import { healthPages, metricsPage } from "./monitoring/pages.ts";
 import { type Audit, auditCommits } from "./security/audit.ts";
 import { Authorizer, type Limits } from "./security/authorizer.ts";
@@ -33,7 +33,7 @@ export interface TermOptions {
   now(): number;
 }
 
-/** All that a controller is while it leads. None of it outlives that: the next term starts from the store. */
+/** The state and services of a controller while it leads. Nothing outlives a term: the next one loads the store again. */
 export interface Term {
   readonly handle: RequestListener;
   end(): Promise<void>;
@@ -55,16 +55,8 @@ export async function startTerm(store: Store, { backend, limits, audit, log, now
 
   const authorizer = new Authorizer(credentials, limits);
   const audited = auditCommits(audit, store.lost);
-  const parts = {
-    writer,
-    watchCache,
-    dispatch,
-    heartbeats,
-    credentials,
-    audited,
-    now,
-    rateLimiter: new RateLimiter(limits.timeShare),
-  };
+  const rateLimiter = new RateLimiter(limits.timeShare);
+  const parts = { writer, watchCache, dispatch, heartbeats, credentials, audited, rateLimiter, now };
   const [forUsers, forAgents] = [fleetService(parts), agentService(parts)];
   return {
     handle: createHandler({
@@ -72,15 +64,16 @@ export async function startTerm(store: Store, { backend, limits, audit, log, now
       requestBytes: limits.requestBytes,
       admit: (request, response) => authorizer.admit(request, response),
       pages: new Map([...dashboardPages(), ...healthPages(undefined), metricsPage({ fleet, dispatch })]),
-      shortcuts: [
-        unaryShortcut(FleetService.method.apply, forUsers.apply, limits.requestBytes),
-        streamShortcut(AgentService.method.follow, forAgents.follow, limits.requestBytes),
-        unaryShortcut(AgentService.method.report, forAgents.report, limits.requestBytes),
-      ],
+      directRoutes: new Map([
+        directRoute(FleetService.method.apply, forUsers.apply, limits.requestBytes),
+        directRoute(AgentService.method.report, forAgents.report, limits.requestBytes),
+      ]),
       routes: (router) =>
         router
           .service(FleetService, forUsers)
           .service(AgentService, forAgents)
+          // Compressing each Assignment would cost the controller more than sending it.
+          .rpc(AgentService.method.follow, forAgents.follow, { compressMinBytes: Infinity })
           .service(TokenService, tokenService(credentials, audited, now))
           .service(BackupService, backupService(store)),
     }),

@@ -6,7 +6,7 @@ import type { WatchCache } from "../store/watch-cache.ts";
 import type { Dispatch } from "./agents/dispatch.ts";
 
 const RETRY_MS = 1000;
-/** The wall clock may be set while a timer runs, so none runs for long. */
+/** Timers are kept short, because the wall clock may be set while one runs. */
 const MAX_SLEEP_MS = 10_000;
 
 interface Waiter {
@@ -65,13 +65,13 @@ export class Writer {
     }
   }
 
-  /** Looks at the fleet as it is now, with what is not on disk yet. */
+  /** Reads the fleet as it is now, including changes that are not on disk yet. */
   read<T>(work: (fleet: Fleet) => T): T {
     this.fleet.advanceTo(this.options.now());
     return work(this.fleet);
   }
 
-  /** Resolves when all that follows from the writes so far, without word from a switch, is on disk. */
+  /** Resolves when every consequence of the writes so far is on disk, except those that wait for a switch. */
   async settled(): Promise<void> {
     await this.#nextCommit();
     if (!this.#scheduling) return;
@@ -136,7 +136,7 @@ export class Writer {
       if (this.#changes.length === 0) fleet.programs.keepOnly(watchCache.programs());
       for (const { resolve } of waiters) resolve();
     } catch (error) {
-      // What came after the lost changes may rest on them, so it goes too.
+      // Later changes may depend on those that failed, so they are reverted too.
       fleet.revert([...changes, ...this.#changes]);
       this.#changes = [];
       batch.discard();

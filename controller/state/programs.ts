@@ -15,6 +15,9 @@ export interface KnownProgram extends ProgramFacts {
 export const unknownDigest = (digest: string): FleetError =>
   invalid(`no program has the digest ${digest}; name its file instead`);
 
+/** The digest in a `p4File` of the form FILE@DIGEST. Text with no @, such as a bare digest, is returned whole. */
+export const digestPartOf = (p4File: string): string => p4File.slice(p4File.lastIndexOf("@") + 1);
+
 const builtins = new Map<string, KnownProgram>();
 
 /** The programs that resources name, by digest. */
@@ -32,7 +35,7 @@ export class Programs {
     const byDigest = this.#known.get(p4File);
     if (byDigest) return byDigest;
     if (p4File.startsWith(BUILTIN_PREFIX)) return this.#builtin(p4File);
-    const digest = p4File.slice(p4File.lastIndexOf("@") + 1);
+    const digest = digestPartOf(p4File);
     if (!isDigest(digest)) {
       throw invalid(
         `the controller does not read ${p4File.slice(0, 200)} itself; apply the manifest with the p4fleet command`,

@@ -5,7 +5,7 @@ import { decodeJson, encodeJson } from "./records.ts";
 import { type Header, nextTerm, type Records, requireFormat, type Store, type StoreBackend } from "./store.ts";
 
 const HEADER = "header";
-/** The leader has the one key under this, and writes only while it is there. */
+/** The prefix of the leader's fencing key. A new leader replaces the key, and a commit fails once its key is gone. */
 const FENCES = "leader/";
 const MAX_KEY_BYTES = 1900;
 
@@ -24,7 +24,7 @@ export async function openLmdb(path: string): Promise<StoreBackend> {
   }
   return {
     read: async (prefix) => recordsIn(db, prefix),
-    async introduce(key, value) {
+    async putIfAbsent(key, value) {
       await db.ifNoExists(key, () => db.put(key, value)).catch(failureIn(path));
       return db.get(key) ?? value;
     },
@@ -52,12 +52,12 @@ async function lead(db: Database, path: string): Promise<Store> {
     lost: losing.signal,
     load: async () => ({ revision: (headerOf(db) ?? header).revision, records: recordsIn(db, "") }),
     async commit(writes, change) {
-      // A put that throws would leave those before it in the batch.
+      // Keys are checked first, because a put that throws would leave those before it in the batch.
       for (const key of writes.keys()) {
         if (Buffer.byteLength(key) > MAX_KEY_BYTES) throw new Error(`the key ${key.slice(0, 80)}... is too long`);
       }
       const next = { ...header, ...change };
-      // A conditional batch runs wholly on LMDB's thread. A transaction would wait for this one to be free.
+      // A conditional batch runs wholly on LMDB's thread. A transaction would wait for the main thread.
       const isWritten = await db
         .ifVersion(fence, IF_EXISTS, () => {
           for (const [key, value] of writes) {

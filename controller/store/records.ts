@@ -1,6 +1,6 @@
 /* How resources, programs and credentials are laid out as a store's records. */
 
-/** Followed by a resource's `keyOf`. */
+/** A resource's key is this prefix and its `keyOf`. */
 export const RESOURCES = "resource/";
 export const PROGRAMS = "program/";
 export const CREDENTIALS = "credential/";
@@ -26,6 +26,6 @@ export function under(records: ReadonlyMap<string, Uint8Array>, prefix: string):
 /** The digests that some JSON names. A program is kept for as long as any resource names it. */
 export function digestsIn(json: string): string[] {
   const digests = new Set(json.match(/sha256:[0-9a-f]{64}/g));
-  // Copied, because V8 would keep the text of the whole record for as long as a piece of it is kept.
+  // Each digest is copied, because V8 would keep the text of the whole record for as long as a piece of it is kept.
   return [...digests].map((digest) => Buffer.from(digest).toString());
 }

@@ -8,7 +8,7 @@ export interface Header {
   readonly format: number;
   /** Tells this store from any other, an emptied one in the same place included. */
   readonly id: string;
-  /** Higher for each writer in turn. */
+  /** The epoch rises with each new leader. */
   readonly epoch: number;
   readonly revision: number;
 }
@@ -22,26 +22,26 @@ export type Writes = ReadonlyMap<string, Uint8Array | undefined>;
 export interface StoreBackend {
   /** The records whose keys start with `prefix`. */
   read(prefix: string): Promise<Records>;
-  /** Adds a small record unless its key is taken, and returns what the key then holds. It needs no leader. */
-  introduce(key: string, value: Uint8Array): Promise<Uint8Array>;
+  /** Adds a small record unless its key is taken, and returns what the key then holds. A standby may call this. */
+  putIfAbsent(key: string, value: Uint8Array): Promise<Uint8Array>;
   /** Says that a controller is at `address`, and returns the addresses of all that are alive. */
   announce(address: string): Promise<string[]>;
-  /** Undefined while another controller leads. */
+  /** Tries to become the leader. It returns undefined while another controller leads. */
   lead(): Promise<Store | undefined>;
   close(): Promise<void>;
 }
 
-/** The leader's hold on the records. */
+/** The leader's exclusive access to the records. It lasts for one term. */
 export interface Store {
   readonly id: string;
   readonly epoch: number;
-  /** Aborts, before anyone else can lead, when this is no longer sure to be the leader. */
+  /** Aborts, before anyone else can lead, when this controller is no longer sure to be the leader. */
   readonly lost: AbortSignal;
-  /** Everything, as it is between two commits. */
+  /** Reads every record, as of one commit. */
   load(): Promise<{ revision: number; records: Records }>;
   /**
    * Makes all of the writes or none, and resolves once they are on disk. If it rejects and the store is
-   * not `lost`, it was none.
+   * not `lost`, none was made.
    */
   commit(writes: Writes, header?: Partial<Omit<Header, "format">>): Promise<void>;
 }

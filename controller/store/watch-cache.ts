@@ -7,7 +7,7 @@ import type { Store } from "./store.ts";
 
 export type Watcher = (changes: readonly Change[]) => void;
 
-/** The resources as they are on disk, for those who must see nothing that might yet be lost. */
+/** The resources as they are on disk, for lists and watches, which must show nothing that a crash could undo. */
 export class WatchCache {
   readonly #tables = new Map<KindName, Map<string, AnyResource>>();
   readonly #watchers = new Set<Watcher>();
@@ -68,7 +68,7 @@ export class WatchCache {
 
     const writes = new Map<string, Uint8Array | undefined>();
     const named = new Map<string, readonly string[]>();
-    /** The counts that change. */
+    /** The use counts that this commit changes. */
     const uses = new Map<string, number>();
     const count = (digest: string, by: number): unknown =>
       uses.set(digest, (uses.get(digest) ?? this.#uses.get(digest) ?? 0) + by);

@@ -5,7 +5,7 @@ import { troublesIn } from "../../controller/server/dashboard/page/data/troubles
 import { Rig } from "../controller/workloads/rig.ts";
 import { deployment, link } from "../support/manifests.ts";
 
-const leg = (...hops) => ({ crossings: hops.map(([out, to]) => ({ out, to, in: out })) });
+const pathOver = (...hops) => ({ crossings: hops.map(([out, to]) => ({ out, to, in: out })) });
 const ruleOver = (...legs) => ({
   metadata: { namespace: "default", name: "r" },
   status: { route: { branches: [{ from: { target: "s1" }, legs }] } },
@@ -14,19 +14,19 @@ const sample = (atMs, traffic) => ({ atMs, rules: [{ namespace: "default", name:
 /** With their shims, 250 kB in two seconds: 1 Mbps. */
 const SAMPLES = [sample(0, { packets: 0, bytes: 0 }), sample(2000, { packets: 1000, bytes: 228_000 })];
 
-test("a rule's rate, shims included, is laid on every cable of its route", () => {
-  const rates = ratesBetween(...SAMPLES, [ruleOver(leg([7, "s2"], [8, "s3"]))]);
+test("a rule's rate, shims included, is laid on every link of its route", () => {
+  const rates = ratesBetween(...SAMPLES, [ruleOver(pathOver([7, "s2"], [8, "s3"]))]);
   expect(Object.fromEntries(rates)).toEqual({ "s1:7": { mbps: 1, isExact: true }, "s2:8": { mbps: 1, isExact: true } });
 });
 
 test("a rule's rate is shared equally among replicas, and marked as an estimate", () => {
-  const rates = ratesBetween(...SAMPLES, [ruleOver(leg([7, "s2"]), leg())]);
+  const rates = ratesBetween(...SAMPLES, [ruleOver(pathOver([7, "s2"]), pathOver())]);
   expect(Object.fromEntries(rates)).toEqual({ "s1:7": { mbps: 0.5, isExact: false } });
 });
 
 test("a counter that fell or could not be read gives no rate", () => {
   for (const later of [sample(4000, { packets: 1, bytes: 64 }), sample(4000, undefined)]) {
-    expect(ratesBetween(SAMPLES[1], later, [ruleOver(leg([7, "s2"]))]).get("s1:7")).toEqual({
+    expect(ratesBetween(SAMPLES[1], later, [ruleOver(pathOver([7, "s2"]))]).get("s1:7")).toEqual({
       mbps: 0,
       isExact: false,
     });
@@ -39,10 +39,10 @@ test("bookings add up in each direction, and a link's load is its busier one, bo
     Link: [link("l", "s1:7", "s2:7", { bandwidth: "100Mbps" })],
     ServiceGraph: [{ status: { paths: [path(["s1", "s2"], 10), path(["s2", "s1"], 30, true)] } }],
   };
-  const cable = (rates) => networkOf(snapshot, rates).cables.get("l");
-  expect(cable().ends.map(({ bookedMbps }) => bookedMbps)).toEqual([10, 40]);
-  expect(loadOf(cable()).share).toBe(0.4);
-  expect(loadOf(cable(new Map([["s1:7", { mbps: 70 }]]))).share).toBe(0.7);
+  const linkOf = (rates) => networkOf(snapshot, rates).links.get("l");
+  expect(linkOf().ends.map(({ bookedMbps }) => bookedMbps)).toEqual([10, 40]);
+  expect(loadOf(linkOf()).share).toBe(0.4);
+  expect(loadOf(linkOf(new Map([["s1:7", { mbps: 70 }]]))).share).toBe(0.7);
 });
 
 test("replicas that are Pending for one reason are listed together", async () => {

@@ -129,10 +129,10 @@ inChromium("the dashboard", (open) => {
     const numbered = (prefix, count) => Array.from({ length: count }, (_, at) => `${prefix}${at}`);
     const [spines, leaves] = [numbered("spine", 2), numbered("leaf", 10)];
     const rig = new Rig(Object.fromEntries([...spines, ...leaves, "alone"].map((name) => [name, 8])));
-    const cables = spines.flatMap((spine, up) =>
+    const links = spines.flatMap((spine, up) =>
       leaves.map((leaf, down) => link(`${spine}-${leaf}`, `${spine}:${down}`, `${leaf}:${up}`)),
     );
-    await rig.apply(...cables, ...numbered("nf", 6).map((name) => nf(name, { targetName: "leaf0" })));
+    await rig.apply(...links, ...numbered("nf", 6).map((name) => nf(name, { targetName: "leaf0" })));
     const { page, drawn, names, shoot } = await open(await stage(rig.fleet));
     await eventually(() => names(".target")).toHaveLength(13);
     const places = () =>

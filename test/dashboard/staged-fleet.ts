@@ -25,11 +25,11 @@ export async function largeFleet() {
   const rig = new Rig(Object.fromEntries([...cores, ...hubs, ...leaves].map((name) => [name, 4])));
   const ports = new Map();
   const port = (name) => `${name}:${ports.set(name, (ports.get(name) ?? 9) + 1).get(name)}`;
-  const cable = (a, b, bandwidth) => link(`${a}-${b}`, port(a), port(b), { bandwidth });
+  const linkOf = (a, b, bandwidth) => link(`${a}-${b}`, port(a), port(b), { bandwidth });
   await rig.apply(
-    ...cores.map((name, at) => cable(name, cores[(at + 1) % 10], "10Gbps")),
-    ...hubs.map((name, at) => cable(name, cores[Math.floor(at / 3)], "1Gbps")),
-    ...leaves.map((name, at) => cable(name, hubs[at % 30], "1Gbps")),
+    ...cores.map((name, at) => linkOf(name, cores[(at + 1) % 10], "10Gbps")),
+    ...hubs.map((name, at) => linkOf(name, cores[Math.floor(at / 3)], "1Gbps")),
+    ...leaves.map((name, at) => linkOf(name, hubs[at % 30], "1Gbps")),
     ...[0, 7, 40, 52, 101, 118].map((at) => endpoint(`h${at}`, `leaf${at}:1`)),
   );
   for (const each of rig.fleet.list("Link")) {

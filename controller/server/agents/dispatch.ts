@@ -1,3 +1,4 @@
+import { EventEmitter, once } from "node:events";
 import { same } from "../../../base/same.ts";
 import type { ReportRequest, ResidentState } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { merged } from "../../../resources/merged.ts";
@@ -8,11 +9,12 @@ import type { Reader } from "../../state/tracker.ts";
 import type { Store } from "../../store/store.ts";
 import { Session } from "./session.ts";
 
+/* Tracker topics for what agents have been sent and have reported, which is not part of any resource. */
 const SENT = "!sent";
-const heardFrom = (target: string): string => `!heard ${target}`;
-const heardOf = (uid: string): string => `!resident ${uid}`;
+const targetTopic = (target: string): string => `!heard ${target}`;
+const residentTopic = (uid: string): string => `!resident ${uid}`;
 
-/** Assignments that have been worked out, and may go only when the state that they rest on is on disk. */
+/** Assignments that have been computed, and may be sent only once the state that they come from is on disk. */
 export interface Batch {
   send(): void;
   discard(): void;
@@ -26,7 +28,8 @@ export class Dispatch implements Switches {
   readonly #sessions = new Map<string, Session>();
   readonly #readers = new Map<Session, Reader>();
   readonly #stale = new Set<Session>();
-  readonly #listeners = new Set<() => void>();
+  /** Emits "progress" whenever an agent may have caught up. */
+  readonly #events = new EventEmitter().setMaxListeners(0);
   /** The revision that the Assignments sent so far reflect. */
   #sentRevision = 0;
 
@@ -79,7 +82,7 @@ export class Dispatch implements Switches {
   }
 
   hasApplied(target: string, revision: number): boolean {
-    this.fleet.tracker.read(heardFrom(target));
+    this.fleet.tracker.read(targetTopic(target));
     if (revision > this.#sentRevision) {
       this.fleet.tracker.read(SENT);
       return false;
@@ -89,32 +92,22 @@ export class Dispatch implements Switches {
   }
 
   resident(target: string, uid: string): ResidentState | undefined {
-    this.fleet.tracker.read(heardOf(uid));
+    this.fleet.tracker.read(residentTopic(uid));
     return this.#sessions.get(target)?.report?.residents.find((resident) => resident.uid === uid);
   }
 
-  /** Resolves when every agent that is able to holds `revision`. */
+  /** Resolves when every agent that can take an Assignment has applied `revision`, or when the signal aborts. */
   async allHold(revision: number, signal: AbortSignal): Promise<void> {
     const isBehind = (target: string): boolean =>
-      this.sessionOf(target)?.isAble === true && !this.hasApplied(target, revision);
-    // This is asked at every report, so the whole fleet is looked at only when the known laggards have caught up.
+      this.sessionOf(target)?.canApply === true && !this.hasApplied(target, revision);
+    // The check runs at every report, so it scans the whole fleet only when the known laggards have caught up.
     let laggards: string[] = [];
     const isDone = (): boolean => {
       for (let last = laggards.at(-1); last !== undefined && !isBehind(last); last = laggards.at(-1)) laggards.pop();
       if (laggards.length === 0) laggards = [...this.#sessions.keys()].filter(isBehind);
       return signal.aborted || laggards.length === 0;
     };
-    let check = (): void => {};
-    await new Promise<void>((resolve) => {
-      check = () => {
-        if (isDone()) resolve();
-      };
-      this.#listeners.add(check);
-      signal.addEventListener("abort", check);
-      check();
-    });
-    this.#listeners.delete(check);
-    signal.removeEventListener("abort", check);
+    while (!isDone()) await once(this.#events, "progress", { signal }).catch(() => {});
   }
 
   prepare(): Batch {
@@ -138,7 +131,7 @@ export class Dispatch implements Switches {
         }
         this.#sentRevision = generation;
         fleet.tracker.touch(SENT);
-        for (const listener of this.#listeners) listener();
+        this.#events.emit("progress");
       },
       discard: () => {
         for (const session of sessions) this.#markStale(session);
@@ -151,19 +144,19 @@ export class Dispatch implements Switches {
     this.onWork();
   }
 
-  /** Wakes only the NFs of which something new is said, so that one's arrival does not stir its neighbours. */
+  /** Wakes only the NFs whose reported state changed, so that a new NF does not have its neighbours reconciled. */
   #announceResidents(before: readonly ResidentState[], after: readonly ResidentState[]): void {
     if (same(before, after)) return;
     const earlier = new Map(before.map((state) => [state.uid, state]));
     for (const state of after) {
-      if (!same(earlier.get(state.uid), state)) this.fleet.tracker.touch(heardOf(state.uid));
+      if (!same(earlier.get(state.uid), state)) this.fleet.tracker.touch(residentTopic(state.uid));
       earlier.delete(state.uid);
     }
-    for (const uid of earlier.keys()) this.fleet.tracker.touch(heardOf(uid));
+    for (const uid of earlier.keys()) this.fleet.tracker.touch(residentTopic(uid));
   }
 
   #announce({ target }: Session): void {
-    this.fleet.tracker.touch(heardFrom(target));
-    for (const listener of this.#listeners) listener();
+    this.fleet.tracker.touch(targetTopic(target));
+    this.#events.emit("progress");
   }
 }

@@ -13,7 +13,7 @@ const QUERY_TIMEOUT_MS = 10_000;
 
 type Message = MessageInitShape<typeof FollowResponseSchema>;
 
-/** One agent's open Follow call, and what has been said over it. */
+/** One agent's open Follow call, with the latest Assignment and report. */
 export class Session {
   /** A newer Assignment replaces one that has not been sent, so a slow agent costs no memory. */
   readonly outbox = new Mailbox<Message>();
@@ -27,7 +27,7 @@ export class Session {
 
   get generation(): number {
     const reported = Number(this.report?.generation ?? 0);
-    // After a restore, an agent holds a generation from a history that is no longer ours.
+    // After a restore, an agent may report a generation from the history that the restore discarded.
     return reported <= (this.wanted?.generation ?? 0) ? reported : 0;
   }
 
@@ -36,12 +36,12 @@ export class Session {
   }
 
   /** Whether the agent is able to take an Assignment, or may be in a moment. */
-  get isAble(): boolean {
+  get canApply(): boolean {
     const state = this.report?.health?.state;
     return state !== Health_State.BLOCKED && state !== Health_State.UNREACHABLE;
   }
 
-  /** Asks for the tallies, and for the entities of the resident `uid` unless that is empty. */
+  /** Asks the agent for its counters, and for the entities of the resident `uid` unless that is empty. */
   async ask(uid: string): Promise<AnswerRequest> {
     const id = ++this.#lastQuery;
     let timer: NodeJS.Timeout | undefined;

@@ -1,4 +1,4 @@
-import { Code, ConnectError } from "@connectrpc/connect";
+import { Code, ConnectError, type ServiceImpl } from "@connectrpc/connect";
 import { FleetError, invalid } from "../../../base/fleet-error.ts";
 import type { AgentService } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { parseShape } from "../../../resources/parse-shape.ts";
@@ -6,10 +6,10 @@ import { formatTime, name as validName } from "../../../resources/resource.ts";
 import type { WatchCache } from "../../store/watch-cache.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import type { HeartbeatMonitor } from "../heartbeat-monitor.ts";
-import type { CallContext, WithShortcuts } from "../http/shortcut.ts";
+import type { CallContext, DirectMethod } from "../http/direct-route.ts";
 import type { Audited } from "../security/audit.ts";
 import { agentName, type Caller, type Credentials } from "../security/credentials.ts";
-import { screenReport } from "../security/screen-report.ts";
+import { sanitizeReport } from "../security/sanitize-report.ts";
 
 export interface AgentServiceParts {
   readonly credentials: Credentials;
@@ -20,14 +20,12 @@ export interface AgentServiceParts {
   now(): number;
 }
 
-export function agentService({
-  credentials,
-  heartbeats,
-  dispatch,
-  watchCache,
-  audited,
-  now,
-}: AgentServiceParts): WithShortcuts<typeof AgentService, "report" | "follow"> {
+interface AgentMethods extends ServiceImpl<typeof AgentService> {
+  report: DirectMethod<typeof AgentService.method.report>;
+}
+
+export function agentService(parts: AgentServiceParts): AgentMethods {
+  const { credentials, heartbeats, dispatch, watchCache, audited, now } = parts;
   const targetOf = (headers: CallContext["requestHeader"]): string =>
     credentials.authenticate(headers.get("authorization")).target ?? "";
   return {
@@ -45,7 +43,7 @@ export function agentService({
       if (known || !/^[!-~]{16,256}$/.test(credential)) {
         throw invalid("this credential is another's, or too short; give each agent a data folder of its own");
       }
-      // Whoever has the name is sent the programs and entries of the target's NFs.
+      // The agent that holds a name is sent the programs and entries of that target's NFs, so a name in use is refused.
       if (credentials.has(name) && (dispatch.sessionOf(target) || watchCache.get("P4Target", target, undefined))) {
         throw new FleetError(
           "already_exists",
@@ -74,7 +72,7 @@ export function agentService({
     async report(report, { requestHeader }) {
       const target = targetOf(requestHeader);
       const session = dispatch.sessionOf(target);
-      if (session) screenReport(report, session);
+      if (session) sanitizeReport(report, session);
       await heartbeats.report(target, report);
       return {};
     },

@@ -1,3 +1,4 @@
+import type { ServiceImpl } from "@connectrpc/connect";
 import { invalid, messageOf, within } from "../../../base/fleet-error.ts";
 import type { FleetService } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { edit } from "../../../resources/edit.ts";
@@ -12,8 +13,8 @@ import { explain } from "../../scheduler/explain.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { WatchCache } from "../../store/watch-cache.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
-import type { CallContext, WithShortcuts } from "../http/shortcut.ts";
-import type { Audited, Deed } from "../security/audit.ts";
+import type { CallContext, DirectMethod } from "../http/direct-route.ts";
+import type { AuditEntry, Audited } from "../security/audit.ts";
 import type { Credentials } from "../security/credentials.ts";
 import type { Call, RateLimiter } from "../security/rate-limiter.ts";
 import { Scope } from "../security/scope.ts";
@@ -23,7 +24,7 @@ import { Selection } from "./selection.ts";
 import { survey } from "./survey.ts";
 import { watch } from "./watch.ts";
 
-/** Each round of Sync follows one more step that waited on the switches. Others' writes must not keep it for ever. */
+/** Each round of Sync follows one step that waited on the switches. The limit keeps other writers from prolonging it. */
 const MAX_SYNC_ROUNDS = 12;
 
 export interface FleetServiceParts {
@@ -37,19 +38,17 @@ export interface FleetServiceParts {
 
 const toJson = (resource: AnyResource): string => JSON.stringify(resource);
 
-export function fleetService({
-  writer,
-  watchCache,
-  dispatch,
-  credentials,
-  audited,
-  rateLimiter,
-}: FleetServiceParts): WithShortcuts<typeof FleetService, "apply"> {
+interface FleetMethods extends ServiceImpl<typeof FleetService> {
+  apply: DirectMethod<typeof FleetService.method.apply>;
+}
+
+export function fleetService(parts: FleetServiceParts): FleetMethods {
+  const { writer, watchCache, dispatch, credentials, audited, rateLimiter } = parts;
   const scopeOf = ({ requestHeader }: CallContext): Scope =>
     new Scope(credentials.authenticate(requestHeader.get("authorization")));
 
-  /** A method that runs when its caller has time to spend. */
-  const paced =
+  /** Wraps a method so that it runs within its caller's share of the controller's time. */
+  const rateLimited =
     <I, O>(handle: (request: I, scope: Scope, call: Call) => Promise<O>) =>
     (request: I, context: CallContext): Promise<O> => {
       const scope = scopeOf(context);
@@ -57,9 +56,9 @@ export function fleetService({
       return rateLimiter.run(call, () => handle(request, scope, call));
     };
 
-  /** Makes a change in a caller's name. */
+  /** Makes a change, marks the changed resources with the caller's name, and records them in the audit log. */
   function change({ caller }: Scope, work: (fleet: Fleet) => Applied, verb?: string): Promise<Applied> {
-    const deeds: Deed[] = [];
+    const entries: AuditEntry[] = [];
     const writing = writer.write((fleet) => {
       const applied = work(fleet);
       for (const { reference, outcome } of applied.results) {
@@ -67,15 +66,15 @@ export function fleetService({
         const resource = fleet.get(reference.kind as KindName, reference.name, reference.namespace);
         if (resource && resource.metadata.changedBy !== caller.name)
           fleet.put({ ...resource, metadata: { ...resource.metadata, changedBy: caller.name } });
-        deeds.push({ verb: verb ?? outcome, ...reference });
+        entries.push({ verb: verb ?? outcome, ...reference });
       }
       return applied;
     });
-    return audited(caller, writing, () => deeds);
+    return audited(caller, writing, () => entries);
   }
 
   return {
-    apply: paced(async ({ resources, programs, dryRun: isDry }, scope, call) => {
+    apply: rateLimited(async ({ resources, programs, dryRun: isDry }, scope, call) => {
       const written = resources.map((text, at) => within([at], () => parseJson(text)));
       const manifests = scope.manifests(written, programs, watchCache);
       if (isDry) {
@@ -90,7 +89,7 @@ export function fleetService({
       });
     }),
 
-    delete: paced(async ({ references, ignoreNotFound }, scope) => {
+    delete: rateLimited(async ({ references, ignoreNotFound }, scope) => {
       const allowed = references.map((reference, at) => within([at], () => scope.writing(reference)));
       let deleted: Reference[] = [];
       const writing = writer.write((fleet) => {
@@ -100,13 +99,13 @@ export function fleetService({
       return { deleted };
     }),
 
-    edit: paced(async (request, scope) => {
+    edit: rateLimited(async (request, scope) => {
       const asked = parseShape(edit, parseJson(request.edit));
       const allowed = request.references.map((reference) => scope.writing(reference));
       return change(scope, (fleet) => applyEdit(fleet, allowed, asked), asked.verb);
     }),
 
-    list: paced(async ({ reference, selector }, scope) => {
+    list: rateLimited(async ({ reference, selector }, scope) => {
       const selection = new Selection(scope, reference, selector);
       return { resources: selection.in(watchCache).map(toJson), revision: BigInt(watchCache.revision) };
     }),
@@ -126,35 +125,35 @@ export function fleetService({
       }
       const targets = writer.fleet.list("P4Target").filter(({ status }) => status.mode);
       const names = targets.map(({ metadata }) => metadata.name);
-      return { behind: names.filter((name) => !dispatch.sessionOf(name)?.isAble).sort() };
+      return { behind: names.filter((name) => !dispatch.sessionOf(name)?.canApply).sort() };
     },
 
-    inspect: paced(async ({ reference, entries }, scope, call) => {
+    inspect: rateLimited(async ({ reference, entries }, scope, call) => {
       const selection = new Selection(scope, reference);
       const isTenant = scope.tenant !== undefined;
       if (isTenant && selection.reference.kind === "P4Target")
         throw scope.denied("only an admin may read a target's counters");
-      const pace = <T>(work: () => T): Promise<T> => rateLimiter.run(call, async () => work());
+      const charge = <T>(work: () => T): Promise<T> => rateLimiter.run(call, async () => work());
       const inspections = await inspect(selection.requireIn(watchCache), dispatch, writer.fleet.programs, {
         isTenant,
-        pace,
+        charge,
       });
-      // Those with counters are wanted in any case.
+      // Entries that have counters are returned even if the caller did not ask for entries.
       const brief = inspections.map((each) => ({
         ...each,
         entries: each.entries?.filter(({ packets }) => packets !== undefined),
       }));
-      return { json: await pace(() => JSON.stringify(entries ? inspections : brief)) };
+      return { json: await charge(() => JSON.stringify(entries ? inspections : brief)) };
     }),
 
-    explain: paced(async ({ reference }, scope) => {
+    explain: rateLimited(async ({ reference }, scope) => {
       const wanted = scope.writing({ ...reference, kind: "NetworkFunction" });
       const nf = writer.fleet.get("NetworkFunction", wanted.name, wanted.namespace);
       if (!nf) throw notFound(wanted);
       return { json: JSON.stringify(writer.read((fleet) => explain(fleet, nf))) };
     }),
 
-    survey: paced(async ({ target, namespace: asked }, scope) => {
+    survey: rateLimited(async ({ target, namespace: asked }, scope) => {
       const { namespace = DEFAULT_NAMESPACE } = scope.reading({ kind: "NetworkFunction", namespace: asked });
       const session = dispatch.sessionOf(target);
       const { assignment, blobs, legend } = writer.read((fleet) => survey(fleet, { target, namespace }, session));

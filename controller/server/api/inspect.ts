@@ -24,20 +24,20 @@ export interface Inspection extends Partial<LiveState> {
   readonly traffic?: RuleCounters;
   /** Packets that the fabric dropped, by reason. */
   readonly losses?: Readonly<Record<string, number>>;
-  /** Why the rest is missing. */
+  /** Why the counters and entries are missing. */
   readonly error?: string;
 }
 
 export interface Inspector {
   /** A tenant is not told why an agent failed, which may name its switch's address. */
   readonly isTenant: boolean;
-  /** Runs work whose time the caller pays for. */
-  pace<T>(work: () => T): Promise<T>;
+  /** Runs work, and charges its time to the caller's rate limit. */
+  charge<T>(work: () => T): Promise<T>;
 }
 
 type Ask = (target: string, uid?: string) => Promise<AnswerRequest>;
 
-/** An NF's entries are costly to decode, so that is left for when the caller has time to spend. */
+/** An NF's entries are costly to decode, so decoding is deferred until it can be charged to the caller. */
 type Undecoded = () => Partial<Inspection>;
 
 /** Reads live counters and entries, asking each target as seldom as it can. */
@@ -45,7 +45,7 @@ export async function inspect(
   resources: readonly AnyResource[],
   dispatch: Dispatch,
   programs: Programs,
-  { isTenant, pace }: Inspector,
+  { isTenant, charge }: Inspector,
 ): Promise<Inspection[]> {
   const asked = new Map<string, Promise<AnswerRequest>>();
   const failed = (target: string, error: unknown): never => {
@@ -79,7 +79,7 @@ export async function inspect(
   );
   const inspections: Inspection[] = [];
   for (const { about, live } of readings) {
-    inspections.push({ ...about, ...(typeof live === "function" ? await pace(live) : live) });
+    inspections.push({ ...about, ...(typeof live === "function" ? await charge(live) : live) });
   }
   return inspections;
 }
@@ -87,8 +87,8 @@ export async function inspect(
 async function ruleCounters({ metadata, status }: FlowRule, ask: Ask): Promise<RuleCounters> {
   const targets = new Set(status.route?.branches.map(({ from }) => from.target));
   const answers = await Promise.all([...targets].map((target) => ask(target)));
-  const tallies = answers.flatMap(({ rules }) => rules.filter(({ uid }) => uid === metadata.uid));
-  const total = (key: keyof RuleCounters): number => tallies.reduce((sum, tally) => sum + Number(tally[key]), 0);
+  const counters = answers.flatMap(({ rules }) => rules.filter(({ uid }) => uid === metadata.uid));
+  const total = (key: keyof RuleCounters): number => counters.reduce((sum, each) => sum + Number(each[key]), 0);
   return {
     packets: total("packets"),
     bytes: total("bytes"),

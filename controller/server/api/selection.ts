@@ -18,7 +18,7 @@ export class Selection {
     this.#requirements = parseSelector(selector);
   }
 
-  /** Undefined for one that is not selected. */
+  /** A resource as the caller sees it, or undefined if it is not selected. */
   pick(resource: AnyResource | undefined): AnyResource | undefined {
     const { kind, name, namespace } = this.reference;
     const isSelected =
@@ -29,7 +29,7 @@ export class Selection {
     return isSelected ? this.scope.view(resource) : undefined;
   }
 
-  /** In order of name. */
+  /** The selected resources, in order of name. */
   in(watchCache: WatchCache): AnyResource[] {
     const { kind, name, namespace } = this.reference;
     const isOne = name && (namespace || !KINDS[kind].namespaced);

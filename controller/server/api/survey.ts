@@ -12,7 +12,7 @@ import { endpointsAt, linksAt, residents, rulesFrom, rulesOn } from "../../state
 import { liveMode } from "../../state/topology.ts";
 import type { Session } from "../agents/session.ts";
 
-/** What gives the numbers of an Assignment their names. */
+/** The resources that give names to an Assignment's numbers, for `trace`. */
 export interface Legend {
   /** Absent while no agent has registered the target, and once its switch is lost. */
   readonly mode?: Mode | undefined;
@@ -21,7 +21,7 @@ export interface Legend {
   readonly links: readonly Link[];
   readonly endpoints: readonly Endpoint[];
   readonly functions: readonly NetworkFunction[];
-  /** Those that are on the target, and those that would be if they were active. */
+  /** The rules that are on the target, and those that would be if they were active. */
   readonly rules: readonly FlowRule[];
 }
 

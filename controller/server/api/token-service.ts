@@ -61,7 +61,7 @@ export function tokenService(
           "failed_precondition",
           `${name} is the token in use; issue another admin's, and revoke it with that`,
         );
-      // An agent joins again the moment that it is refused, so its way in goes first.
+      // An agent joins again the moment that it is refused, so its join token is revoked first.
       const revoked = [...(keepOut ? joinTokenOf(held, credentials) : []), name];
       for (const each of revoked) {
         await audited(by, credentials.revoke(each), () => [{ verb: "revoked", kind: "Token", name: each }]);

@@ -12,23 +12,23 @@ const DELETION_CHARACTERS = 100;
 
 type Page = MessageInitShape<typeof WatchResponseSchema>;
 
-interface News {
+interface Update {
   readonly resource: AnyResource;
   readonly isGone?: boolean;
-  /** Whether the watcher has been shown a version of it. */
+  /** Whether the watcher has been shown a version of the resource. */
   readonly isKnown?: boolean;
 }
 
 /** The selected resources, and then each change to them. A slow reader skips to the latest state. */
 export async function* watch(watchCache: WatchCache, selection: Selection, signal: AbortSignal): AsyncGenerator<Page> {
-  const mailbox = new Mailbox<News>();
+  const mailbox = new Mailbox<Update>();
   const stop = watchCache.watch((changes) => {
     for (const { key, before, after } of changes) {
       const [past, present] = [selection.pick(before), selection.pick(after)];
       const resource = present ?? past;
       if (!resource) continue;
       const isKnown = mailbox.unread(key)?.isKnown ?? past !== undefined;
-      // What came and went unseen is dropped, or a stalled watcher would be owed every name there ever was.
+      // A resource that came and went unseen is dropped, or a stalled watcher's mailbox would grow without bound.
       if (present || isKnown) mailbox.put(key, { resource, isGone: !present, isKnown });
       else mailbox.withdraw(key);
     }
@@ -38,22 +38,22 @@ export async function* watch(watchCache: WatchCache, selection: Selection, signa
       selection.in(watchCache).map((resource) => ({ resource })),
       watchCache.revision,
     );
-    for await (const news of mailbox.read(signal)) yield* pagesOf(news, watchCache.revision);
+    for await (const updates of mailbox.read(signal)) yield* pagesOf(updates, watchCache.revision);
   } finally {
     stop();
   }
 }
 
-/** A page is written out only when it is asked for. Until then, all watchers share its resources. */
-function* pagesOf(news: readonly News[], revision: number): Generator<Page> {
+/** Cuts updates into pages. Each is serialized only when it is asked for, so until then watchers share its resources. */
+function* pagesOf(updates: readonly Update[], revision: number): Generator<Page> {
   let at = 0;
   do {
     const [resources, deleted]: [string[], Reference[]] = [[], []];
-    for (let size = 0, next = news[at]; next && size < PAGE_CHARACTERS; next = news[++at]) {
+    for (let size = 0, next = updates[at]; next && size < PAGE_CHARACTERS; next = updates[++at]) {
       if (next.isGone) deleted.push(referenceTo(next.resource));
       else resources.push(JSON.stringify(next.resource));
       size += next.isGone ? DELETION_CHARACTERS : (resources.at(-1)?.length ?? 0);
     }
-    yield { resources, deleted, revision: BigInt(revision), more: at < news.length };
-  } while (at < news.length);
+    yield { resources, deleted, revision: BigInt(revision), more: at < updates.length };
+  } while (at < updates.length);
 }

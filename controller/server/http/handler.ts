@@ -5,7 +5,7 @@ import { connectNodeAdapter } from "@connectrpc/connect-node";
 import type { Logger } from "pino";
 import { FleetError } from "../../../base/fleet-error.ts";
 import { toConnectError } from "../../../client/errors.ts";
-import type { Shortcut } from "./shortcut.ts";
+import { type DirectRoute, isPlainCall } from "./direct-route.ts";
 
 export interface Reply {
   readonly status: number;
@@ -15,7 +15,7 @@ export interface Reply {
 
 /** What a plain GET of one path answers. */
 export interface Page {
-  /** Whether it is served without a token. */
+  /** Whether the page is served without a token. */
   readonly isPublic: boolean;
   get(query: URLSearchParams): Reply | Promise<Reply>;
 }
@@ -23,8 +23,8 @@ export interface Page {
 export interface HandlerOptions {
   readonly log: Logger;
   routes?(router: ConnectRouter): void;
-  /** Quicker ways to some of the routes. */
-  readonly shortcuts?: readonly Shortcut[];
+  /** By exact path. These bypass Connect's adapter for plain calls, so their methods must be in `routes` too. */
+  readonly directRoutes?: ReadonlyMap<string, DirectRoute>;
   /** By exact path. */
   readonly pages: ReadonlyMap<string, Page>;
   readonly requestBytes?: number;
@@ -34,12 +34,10 @@ export interface HandlerOptions {
 
 /** Serves Connect, as JSON or protobuf, and a few plain pages. */
 export function createHandler(options: HandlerOptions): RequestListener {
-  const { log, routes = () => {}, pages, requestBytes, admit } = options;
-  const shortcuts = new Map(options.shortcuts?.map((each) => [each.path, each]));
-  const explain = (error: unknown): ConnectError => translate(error, log);
+  const { log, routes = () => {}, directRoutes, pages, requestBytes, admit } = options;
   const adapter = connectNodeAdapter({ routes, interceptors: [translateErrors(log)], readMaxBytes: requestBytes });
   return async (request, response) => {
-    // A client that is refused may still be sending. Unless the rest is read, its connection is of no more use.
+    // A refused client may still be sending its body. The rest is drained, so that the connection can be reused.
     request[Symbol.asyncIterator] = () => request.iterator({ destroyOnReturn: false });
     response.once("finish", () => request.resume());
     const page = pages.get(request.url?.split("?")[0] ?? "");
@@ -49,10 +47,10 @@ export function createHandler(options: HandlerOptions): RequestListener {
       refuse(response, ConnectError.from(error instanceof FleetError ? toConnectError(error) : error));
       return;
     }
-    const shortcut = shortcuts.get(request.url ?? "");
+    const direct = directRoutes?.get(request.url ?? "");
     if (page) await show(page, request, response, log);
-    else if (shortcut?.takes(request))
-      await shortcut.serve(request, response, explain).catch((error: unknown) => refuse(response, explain(error)));
+    else if (direct && isPlainCall(request))
+      await direct(request, response).catch((error: unknown) => refuse(response, translate(error, log)));
     else adapter(request, response);
   };
 }

@@ -8,7 +8,7 @@ import type { KeyPair } from "../security/certificate.ts";
 
 export interface Listen {
   readonly host: string;
-  /** 0 takes a free one. */
+  /** 0 takes a free port. */
   readonly port: number;
 }
 
@@ -20,7 +20,7 @@ export interface Listener {
   close(): Promise<void>;
 }
 
-/** Enough for a whole fleet of agents to come back at once. */
+/** The accept queue is long enough for a whole fleet of agents to come back at once. */
 const BACKLOG = 4096;
 
 /** Listens for HTTP/1.1, under TLS if there is a key pair. */

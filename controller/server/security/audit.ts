@@ -6,40 +6,41 @@ import type { Caller } from "./credentials.ts";
 
 const FORMAT = 1;
 
-export interface Deed extends Reference {
+/** One change to one resource or token. */
+export interface AuditEntry extends Reference {
   /** Such as created, configured, deleted, scale or revoked. */
   readonly verb: string;
 }
 
 /** Records what a caller has changed, or may have. */
-export type Audit = (caller: Caller, deeds: readonly Deed[], outcome?: "unknown") => void;
+export type Audit = (caller: Caller, entries: readonly AuditEntry[], outcome?: "unknown") => void;
 
-/** Settles as `commit` does, and records the deeds unless it is sure that they were not stored. */
-export type Audited = <T>(caller: Caller, commit: Promise<T>, deeds: () => readonly Deed[]) => Promise<T>;
+/** Settles as `commit` does, and records the changes unless they are certain not to have been stored. */
+export type Audited = <T>(caller: Caller, commit: Promise<T>, entries: () => readonly AuditEntry[]) => Promise<T>;
 
-/** `lost` is the store's: once it has aborted, a commit that failed may have gone through. */
+/** `lost` is the store's signal. Once it has aborted, a commit that failed may have gone through. */
 export function auditCommits(audit: Audit, lost: AbortSignal): Audited {
-  return (caller, commit, deeds) =>
+  return (caller, commit, entries) =>
     commit.then(
       (result) => {
-        audit(caller, deeds());
+        audit(caller, entries());
         return result;
       },
       (error: unknown) => {
-        if (lost.aborted) audit(caller, deeds(), "unknown");
+        if (lost.aborted) audit(caller, entries(), "unknown");
         throw error;
       },
     );
 }
 
-/** Appends JSON lines to a file. It is opened each time, so it may be rotated by renaming it. */
+/** Appends JSON lines to a file. The file is opened for each write, so it may be rotated by renaming it. */
 export function auditTo(path: string, now: () => number, log: Logger): Audit {
-  const waiting: { caller: Caller; deeds: readonly Deed[]; outcome: string | undefined }[] = [];
+  const waiting: { caller: Caller; entries: readonly AuditEntry[]; outcome: string | undefined }[] = [];
 
   function flush(): void {
     const [time, calls] = [formatTime(now()), waiting.splice(0)];
-    const lines = calls.flatMap(({ caller: { name: by, role }, deeds, outcome }) =>
-      deeds.map(
+    const lines = calls.flatMap(({ caller: { name: by, role }, entries, outcome }) =>
+      entries.map(
         ({ verb, kind, namespace, name }) =>
           `${JSON.stringify({ format: FORMAT, time, by, role, verb, kind, namespace, name, outcome })}\n`,
       ),
@@ -53,7 +54,7 @@ export function auditTo(path: string, now: () => number, log: Logger): Audit {
   }
 
   // The calls that share a commit end in the same turn, so they share one write too, which comes before their answers.
-  return (caller, deeds, outcome) => {
-    if (deeds.length > 0 && waiting.push({ caller, deeds, outcome }) === 1) queueMicrotask(flush);
+  return (caller, entries, outcome) => {
+    if (entries.length > 0 && waiting.push({ caller, entries, outcome }) === 1) queueMicrotask(flush);
   };
 }

@@ -3,10 +3,11 @@ import { FleetError } from "../../../base/fleet-error.ts";
 import { AgentService } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { FleetService } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import type { Caller, Credentials } from "./credentials.ts";
+import { TokenBucket } from "./token-bucket.ts";
 
 export interface Limits {
   readonly requestBytes: number;
-  /** For each token but an admin's. Twice as many may come in a burst. */
+  /** The rate limit of each token except an admin's. A burst may have twice as many calls. */
   readonly callsPerSecond: number;
   /** How much of the controller's time the calls of each tenant's or viewer's token may take, from 0 to 1. */
   readonly timeShare: number;
@@ -19,12 +20,11 @@ const MAX_OPEN_CALLS = 128;
 const RATE_FACTORS: Record<Caller["role"], number> = { admin: Infinity, viewer: 1, tenant: 1, agent: 10, join: 10 };
 
 interface Account {
-  credit: number;
-  creditedMs: number;
+  readonly calls: TokenBucket;
   readonly open: Set<ServerResponse>;
 }
 
-/** Decides, before its body is read, whether a request may be made at all. */
+/** Checks a request's token, role and call rate before its body is read. Revoking a token cuts its open calls. */
 export class Authorizer {
   readonly #accounts = new WeakMap<Caller, Account>();
 
@@ -38,7 +38,7 @@ export class Authorizer {
   }
 
   async admit(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const caller = await this.credentials.meet(request.headers.authorization);
+    const caller = await this.credentials.authenticateWithRefresh(request.headers.authorization);
     const roles = rolesFor(request.url ?? "");
     if (!roles.includes(caller.role)) {
       const wanted = roles.includes("admin") ? "an admin's token, as in admin.json" : "the controller's agent.json";
@@ -48,28 +48,25 @@ export class Authorizer {
       );
     }
 
-    const account = this.#accounts.get(caller) ?? { credit: Infinity, creditedMs: 0, open: new Set() };
-    this.#accounts.set(caller, account);
-    if (!this.#charge(caller, account)) {
+    const account = this.#accountOf(caller);
+    const maxOpen = MAX_OPEN_CALLS * RATE_FACTORS[caller.role];
+    if (caller.role !== "admin" && (account.calls.refill() < 1 || account.open.size >= maxOpen)) {
       response.setHeader("retry-after", "1");
       throw new FleetError(
         "resource_exhausted",
         `token ${caller.name} is over its rate limit; wait a moment, and make fewer calls at once`,
       );
     }
+    account.calls.take(1);
     account.open.add(response);
     response.once("close", () => account.open.delete(response));
   }
 
-  #charge({ role }: Caller, account: Account): boolean {
-    const rate = this.limits.callsPerSecond * RATE_FACTORS[role];
-    if (rate === Infinity) return true;
-    const nowMs = performance.now();
-    account.credit = Math.min(2 * rate, account.credit + ((nowMs - account.creditedMs) * rate) / 1000);
-    account.creditedMs = nowMs;
-    if (account.credit < 1 || account.open.size >= MAX_OPEN_CALLS * RATE_FACTORS[role]) return false;
-    account.credit--;
-    return true;
+  #accountOf(caller: Caller): Account {
+    const rate = this.limits.callsPerSecond * RATE_FACTORS[caller.role];
+    const account = this.#accounts.get(caller) ?? { calls: new TokenBucket(rate / 1000, 2 * rate), open: new Set() };
+    this.#accounts.set(caller, account);
+    return account;
   }
 }
 
@@ -77,7 +74,7 @@ const { list, watch, sync, inspect, explain, survey } = FleetService.method;
 /** A method that is added later is closed to viewers until it is listed here. */
 const READING = new Set([list, watch, sync, inspect, explain, survey].map(({ name }) => name));
 
-/** Any route that is not listed here is for admins. */
+/** The roles that may call a URL. A route that is not listed here is for admins only. */
 function rolesFor(url: string): Caller["role"][] {
   const [, service, method = ""] = url.split(/[/?]/);
   if (service === AgentService.typeName) return [method === AgentService.method.join.name ? "join" : "agent"];

@@ -10,7 +10,7 @@ const OWN_NAME = "controller.p4fleet.invalid";
 const LIFETIME_MS = 30 * 365 * 86_400_000;
 const CLOCK_SKEW_MS = 86_400_000;
 
-/** In PEM. */
+/** A certificate and its private key, in PEM. */
 export interface KeyPair {
   readonly cert: string;
   readonly key: string;
@@ -33,7 +33,7 @@ export function suppliedIdentity({ cert, key, ca }: KeyPair & { ca?: string | un
 /** The certificate that a store's controllers share, which is made when it is first needed. */
 export async function ownIdentity(backend: StoreBackend): Promise<Identity> {
   const stored = (await backend.read(CERTIFICATE)).get(CERTIFICATE);
-  const pair = decodeJson<KeyPair>(stored ?? (await backend.introduce(CERTIFICATE, encodeJson(await makeKeyPair()))));
+  const pair = decodeJson<KeyPair>(stored ?? (await backend.putIfAbsent(CERTIFICATE, encodeJson(await makeKeyPair()))));
   return { ...pair, trust: { ca: pair.cert, serverName: OWN_NAME } };
 }
 

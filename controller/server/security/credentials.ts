@@ -6,13 +6,13 @@ import type { Records, Writes } from "../../store/store.ts";
 
 /** Who is calling. A `join` token lets an agent get the `agent` credential of one target. */
 export interface Caller {
-  /** Unique. An agent's is `agent/TARGET`. */
+  /** The token's unique name. An agent's is `agent/TARGET`. */
   readonly name: string;
   readonly role: "admin" | "viewer" | "tenant" | "join" | "agent";
   readonly namespace?: string | undefined;
   readonly target?: string | undefined;
   readonly issuedAt: string;
-  /** For an agent, the name of its `join` token. Early credentials have none. */
+  /** For an agent, the name of its `join` token. Credentials that an earlier release stored may have none. */
   readonly joinedWith?: string | undefined;
 }
 
@@ -42,7 +42,7 @@ export class Credentials {
   readonly #callers = new Map<string, Caller>();
   readonly #keys = new Map<string, string>();
   readonly #changing = new Set<string>();
-  /** So that a read which was under way cannot bring one back. */
+  /** The keys of revoked tokens, so that a read of the store that was under way cannot bring one back. */
   readonly #revoked = new Set<string>();
   #reread: Promise<void> | undefined;
   #rereadMs = -Infinity;
@@ -78,7 +78,7 @@ export class Credentials {
   }
 
   /** Like `authenticate`, but looks in the store before it refuses. */
-  async meet(authorization: string | undefined): Promise<Caller> {
+  async authenticateWithRefresh(authorization: string | undefined): Promise<Caller> {
     const known = this.#callers.get(keyIn(authorization));
     if (known) return known;
     if (authorization) await this.refresh();

@@ -1,23 +1,23 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import pLimit, { type LimitFunction } from "p-limit";
 import { FleetError } from "../../../base/fleet-error.ts";
 import type { Caller } from "./credentials.ts";
-import { Line } from "./line.ts";
+import { TokenBucket } from "./token-bucket.ts";
 
 /** A token that has been idle may spend its share of this long at once. */
 const BURST_MS = 4000;
-/** Others wait while a dry run goes on. */
+/** A tenant's dry run is cut off after this long, because other tenants' dry runs wait for it. */
 const MAX_DRY_RUN_MS = 30_000;
 
 export interface Call {
   readonly caller: Caller;
-  /** Its signal is asked for only when the call must wait, since a shortcut makes it on demand. */
+  /** The signal is read only when the call must wait, because a direct route makes it on demand. */
   readonly context: { readonly signal: AbortSignal };
 }
 
 interface Account {
-  creditMs: number;
-  creditedAtMs: number;
-  readonly dryRuns: Line;
+  readonly timeMs: TokenBucket;
+  readonly dryRuns: LimitFunction;
 }
 
 /**
@@ -26,11 +26,11 @@ interface Account {
  */
 export class RateLimiter {
   readonly #accounts = new WeakMap<Caller, Account>();
-  readonly #dryRuns = { admins: new Line(), others: new Line() };
+  readonly #dryRuns = { admins: pLimit(1), others: pLimit(1) };
 
   constructor(private readonly share: number) {}
 
-  /** Charges the time until `work` returns, and so none of what it goes on to wait for. */
+  /** Runs `work` and charges for its synchronous part. Time that it spends awaiting is free. */
   run<T>(call: Call, work: () => Promise<T>): Promise<T> {
     if (call.caller.role === "admin") return work();
     const account = this.#accountOf(call.caller);
@@ -39,12 +39,12 @@ export class RateLimiter {
       try {
         return work();
       } finally {
-        account.creditMs -= performance.now() - startMs;
+        account.timeMs.take(performance.now() - startMs);
       }
     });
   }
 
-  /** Makes each step of a stream a `run`. */
+  /** Charges for each message of a stream as `run` does for a call. */
   async *stream<T>(call: Call, source: AsyncGenerator<T>): AsyncGenerator<T> {
     const step = (): Promise<IteratorResult<T>> => this.run(call, () => source.next());
     try {
@@ -55,16 +55,17 @@ export class RateLimiter {
   }
 
   /**
-   * Each dry run holds a copy of the fleet, so admins have one at a time, and all others one between them. Their
-   * tokens take turns, and are charged from its start to its end.
+   * Each dry run holds a copy of the fleet, so only two run at once: one for admins and one for everyone else.
+   * Other tokens take turns, and are charged for the whole length of the run.
    */
   dryRun<T>(call: Call, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const { signal } = call.context;
-    if (call.caller.role === "admin") return until(signal, () => this.#dryRuns.admins.join(signal, () => work(signal)));
+    if (call.caller.role === "admin")
+      return until(signal, () => inTurn(this.#dryRuns.admins, signal, () => work(signal)));
     const account = this.#accountOf(call.caller);
     const charged = async (): Promise<T> => {
       const startMs = performance.now();
-      this.#credit(account);
+      account.timeMs.refill();
       // Node 20 collects an AbortSignal.timeout that only AbortSignal.any refers to.
       const late = new AbortController();
       const timer = setTimeout(() => late.abort(), MAX_DRY_RUN_MS);
@@ -72,37 +73,53 @@ export class RateLimiter {
         return await until(AbortSignal.any([signal, late.signal]), work);
       } finally {
         clearTimeout(timer);
-        account.creditMs -= performance.now() - startMs;
+        account.timeMs.take(performance.now() - startMs);
       }
     };
-    const inTurn = (): Promise<T> => this.#inCredit(account, call, () => this.#dryRuns.others.join(signal, charged));
-    return until(signal, () => account.dryRuns.join(signal, inTurn));
+    const queued = (): Promise<T> => inTurn(this.#dryRuns.others, signal, charged);
+    // `run` has just checked the caller's credit, which needs another check only after one of its own dry runs.
+    const isBehindOwn = account.dryRuns.activeCount + account.dryRuns.pendingCount > 0;
+    const next = isBehindOwn ? () => this.#inCredit(account, call, queued) : queued;
+    return until(signal, () => inTurn(account.dryRuns, signal, next));
   }
 
-  /** `work` starts in the same turn as the check, so of the calls that wait together, each sees what the last one spent. */
-  async #inCredit<T>(account: Account, { context }: Call, work: () => Promise<T>): Promise<T> {
-    for (let signal: AbortSignal | undefined; this.#credit(account) < 0; ) {
+  /** Waits until a token is out of debt. `work` starts in the same turn, so the next waiting call sees what it spent. */
+  async #inCredit<T>({ timeMs }: Account, { context }: Call, work: () => Promise<T>): Promise<T> {
+    for (let signal: AbortSignal | undefined; timeMs.refill() < 0; ) {
       signal ??= context.signal;
-      await until(signal, () => sleep(-account.creditMs / this.share, undefined, { signal }));
+      await until(signal, () => sleep(Math.max(0, -timeMs.refill() / this.share), undefined, { signal }));
     }
     return work();
   }
 
-  #credit(account: Account): number {
-    const nowMs = performance.now();
-    account.creditMs = Math.min(BURST_MS * this.share, account.creditMs + (nowMs - account.creditedAtMs) * this.share);
-    account.creditedAtMs = nowMs;
-    return account.creditMs;
-  }
-
   #accountOf(caller: Caller): Account {
-    const account = this.#accounts.get(caller) ?? { creditMs: Infinity, creditedAtMs: 0, dryRuns: new Line() };
+    const account = this.#accounts.get(caller) ?? {
+      timeMs: new TokenBucket(this.share, BURST_MS * this.share),
+      dryRuns: pLimit(1),
+    };
     this.#accounts.set(caller, account);
     return account;
   }
 }
 
-/** An abort is no fault of the controller's, so it becomes a refusal and is not logged. */
+/** Runs `work` under a mutex. A call that aborts while it waits rejects at once, and lets go of its request. */
+function inTurn<T>(mutex: LimitFunction, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  let waiting: typeof work | undefined = work;
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const leave = (): void => {
+      waiting = undefined;
+      reject(signal.reason);
+    };
+    signal.addEventListener("abort", leave);
+    mutex(() => {
+      signal.removeEventListener("abort", leave);
+      return waiting?.().then(resolve);
+    }).catch(reject);
+  });
+}
+
+/** Runs `work`, and turns an abort into `deadline_exceeded`, so that it is not logged as the controller's failure. */
 async function until<T>(signal: AbortSignal, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
   try {
     signal.throwIfAborted();

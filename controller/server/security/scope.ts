@@ -5,7 +5,7 @@ import type { P4TargetStatus } from "../../../resources/p4-target.ts";
 import { DEFAULT_NAMESPACE, type Reference } from "../../../resources/resource.ts";
 import type { Preview } from "../../engine/plan/dry-run.ts";
 import { functionSpecsOf, WITH_PROGRAMS } from "../../reconcilers/quotas/usage.ts";
-import { unknownDigest } from "../../state/programs.ts";
+import { digestPartOf, unknownDigest } from "../../state/programs.ts";
 import { digestsIn } from "../../store/records.ts";
 import type { WatchCache } from "../../store/watch-cache.ts";
 import type { Caller } from "./credentials.ts";
@@ -17,16 +17,16 @@ const ADMINS_WRITE: readonly KindName[] = ["Endpoint", "ResourceQuota", "Event"]
 /** A reference as it comes over the wire, where empty text stands for none. */
 type Written = Partial<Reference> | undefined;
 
-/** What one caller may see and change. An admin's is everything. So is a viewer's, whom the Authorizer lets only read. */
+/** What one caller may see and change. Admins and viewers see everything; the Authorizer keeps viewers from writing. */
 export class Scope {
-  /** Undefined for an admin or a viewer. */
+  /** A tenant's namespace, or undefined for an admin or a viewer. */
   readonly tenant: string | undefined;
 
   constructor(readonly caller: Caller) {
     this.tenant = caller.role === "admin" || caller.role === "viewer" ? undefined : (caller.namespace ?? "");
   }
 
-  /** What a call to read names. No name stands for all, and no namespace for all that the caller may see. */
+  /** Checks the reference of a read. An empty name means every name, and no namespace all that the caller may see. */
   reading(written: Written): Reference<KindName> {
     const kind = findKind(written?.kind ?? "");
     if (this.tenant !== undefined && !KINDS[kind].namespaced && !SHARED_READING.includes(kind)) {
@@ -36,7 +36,7 @@ export class Scope {
     return { kind, name: written?.name ?? "", namespace };
   }
 
-  /** The one resource that a call to change something names. */
+  /** Checks the reference of a write, which names exactly one resource. */
   writing(written: Written): Reference<KindName> {
     const { kind, name, namespace = DEFAULT_NAMESPACE } = this.reading(written);
     if (this.tenant !== undefined && (!KINDS[kind].namespaced || ADMINS_WRITE.includes(kind))) {
@@ -50,7 +50,7 @@ export class Scope {
     if (this.tenant === undefined) return resource;
     // Events of targets and links are kept in the default namespace, which may be a tenant's.
     if (resource.kind === "Event") return resource.involvedObject.namespace === this.tenant ? resource : undefined;
-    // Whoever reaches a switch can program it.
+    // Tenants are not shown a switch's address, because whoever reaches a switch can program it.
     if (resource.kind === "P4Target") return { ...resource, status: withoutAddresses(resource.status) };
     return resource;
   }
@@ -111,12 +111,12 @@ export class Scope {
     return this.tenant;
   }
 
-  /** Knowing a digest must not be enough to run, and so to read, another tenant's program. */
+  /** The programs that the tenant already uses. Knowing a digest must not be enough to run another tenant's program. */
   #storedDigests(watchCache: WatchCache): Set<string> {
     const resources = WITH_PROGRAMS.flatMap((kind) =>
       watchCache.list(kind).filter(({ metadata }) => metadata.namespace === this.tenant),
     );
-    return new Set(resources.flatMap(functionSpecsOf).map(({ p4File }) => p4File.slice(p4File.lastIndexOf("@") + 1)));
+    return new Set(resources.flatMap(functionSpecsOf).map(({ p4File }) => digestPartOf(p4File)));
   }
 }
 

@@ -5,7 +5,7 @@ export interface EtcdAddress {
   readonly members: readonly string[];
   /** What all of the store's keys start with. It ends in a slash. */
   readonly prefix: string;
-  /** In PEM. With no `ca`, the system's roots are trusted. */
+  /** Certificates and key, in PEM. With no `ca`, the system's roots are trusted. */
   readonly tls?: { ca?: Buffer | undefined; cert?: Buffer | undefined; key?: Buffer | undefined } | undefined;
 }
 

@@ -8,10 +8,10 @@ import { type Lease, takeLease } from "./lease.ts";
 import { get, isAbsent, put } from "./operations.ts";
 import { joinPieces } from "./pieces.ts";
 
-/** These calls are small, and are made over and over, so a member that hangs is soon left. */
+/** The timeout for polling. The calls are small and frequent, so a member that hangs can be left quickly. */
 const QUICK = { timeoutMs: 1000 };
 
-/** Nothing here watches etcd. A standby asks again and again, so no watch can go silent or be compacted away. */
+/** Opens a store in etcd. A standby polls and does not watch, so no watch can go silent or be compacted away. */
 export async function openEtcd(address: EtcdAddress): Promise<StoreBackend> {
   const client = new EtcdClient(address);
   const keys = keysUnder(address.prefix);
@@ -28,7 +28,7 @@ export async function openEtcd(address: EtcdAddress): Promise<StoreBackend> {
     if (!lease || lease.lost.aborted) lease = await takeLease(client);
     return lease;
   };
-  const putIfAbsent = async (
+  const create = async (
     key: string,
     value: Uint8Array,
     leaseId?: bigint,
@@ -40,19 +40,19 @@ export async function openEtcd(address: EtcdAddress): Promise<StoreBackend> {
 
   return {
     read: async (prefix) => joinPieces(keys.records, await client.range(keys.records + prefix)),
-    introduce: async (key, value) => (await putIfAbsent(keys.records + key, value)).value,
+    putIfAbsent: async (key, value) => (await create(keys.records + key, value)).value,
 
     async announce(own) {
       const { id } = await liveLease();
       const members = await client.range(keys.members, QUICK);
-      if (!members.some((member) => member.lease === id)) await putIfAbsent(keys.members + id, Buffer.from(own), id);
+      if (!members.some((member) => member.lease === id)) await create(keys.members + id, Buffer.from(own), id);
       return [...new Set([own, ...members.map(({ value }) => Buffer.from(value).toString())])];
     },
 
     async lead() {
       const held = await liveLease();
       const [leader] = await client.range(keys.leader, QUICK);
-      const winner = leader ?? (await putIfAbsent(keys.leader, Buffer.of(), held.id));
+      const winner = leader ?? (await create(keys.leader, Buffer.of(), held.id));
       if (winner.lease !== held.id) return undefined;
       return LeadersStore.open(client, held).catch(async (error: unknown) => {
         // Holding on to the leader's key would keep out a controller that can open the store.

@@ -11,7 +11,7 @@ const PAGE_KEYS = 2000n;
 const RETRY_MS = 50;
 const GIVE_UP_MS = 15_000;
 
-/** Another try would get the same answer, or add to the load. */
+/** The status codes that are not retried: another try would get the same answer, or add to the load. */
 const REFUSALS = [
   status.INVALID_ARGUMENT,
   status.NOT_FOUND,
@@ -33,9 +33,9 @@ function refusalOf(details: string, isFirstTry: boolean): FleetError {
 }
 
 export interface CallOptions {
-  /** For each member that is tried. */
+  /** The timeout for each member that is tried. */
   readonly timeoutMs?: number;
-  /** With none, it gives up after some seconds. */
+  /** Ends the retries. Without it, the call gives up after GIVE_UP_MS. */
   readonly signal?: AbortSignal;
 }
 
@@ -83,7 +83,7 @@ export class EtcdClient {
     );
   }
 
-  /** Each page is read at the latest revision, so compaction cannot interrupt it. */
+  /** Reads all keys under a prefix. Each page is read at the latest revision, so compaction cannot interrupt it. */
   async range(prefix: string, options?: CallOptions): Promise<KeyValue[]> {
     const pages: KeyValue[][] = [];
     for (let key: Uint8Array | undefined = Buffer.from(prefix); key; ) {
@@ -101,7 +101,7 @@ export class EtcdClient {
     for (const member of this.#members) member.close();
   }
 
-  /** A keepalive stream answers one request and ends, so it too can be called this way. */
+  /** Makes one unary call. The keepalive stream can be called this way too, since it answers one request and ends. */
   #attempt<I extends DescMessage, O extends DescMessage>(
     member: number,
     method: Method<I, O>,

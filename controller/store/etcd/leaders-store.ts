@@ -1,6 +1,6 @@
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import pLimit from "p-limit";
 import { FleetError, messageOf } from "../../../base/fleet-error.ts";
-import { inTurn } from "../../../base/in-turn.ts";
 import { KV, TxnRequestSchema } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
 import { decodeJson, encodeJson } from "../records.ts";
 import { type Header, nextTerm, type Records, requireFormat, type Store, type Writes } from "../store.ts";
@@ -35,19 +35,19 @@ interface EtcdHeader extends Header {
 }
 
 /**
- * Every transaction checks that this controller holds the leader's key, and that the header is the one it
- * last wrote. A commit that is too large for one is written to a journal first, which the next leader
- * finishes or ignores, according to the header.
+ * The Store of a leader on etcd. Every transaction checks that this controller holds the leader's key, and that the
+ * header is the one it last wrote. A commit that is too large for one transaction is written to a journal first, which
+ * the next leader finishes or ignores, according to the header.
  */
 export class LeadersStore implements Store {
   readonly lost: AbortSignal;
   readonly #keys: ReturnType<typeof keysUnder>;
-  /** Of the records that have more than one piece. */
+  /** How many pieces each record has, for those that have more than one. */
   readonly #pieces = new Map<string, number>();
-  readonly #inTurn = inTurn();
+  readonly #mutex = pLimit(1);
   #header: EtcdHeader;
   #stored: Uint8Array | undefined;
-  #mark = { revision: 0n, atMs: 0 };
+  #lastCompaction = { revision: 0n, atMs: 0 };
 
   private constructor(
     private readonly client: EtcdClient,
@@ -64,7 +64,7 @@ export class LeadersStore implements Store {
     const options = { signal: lease.lost };
     const store = new LeadersStore(client, lease, await readHeader(client, options));
     const journal = (await client.range(store.#keys.journal, options)).slice(0, store.#header.journal ?? 0);
-    await store.#carryOut(journal.map(({ value }) => fromBinary(TxnRequestSchema, value).success));
+    await store.#applyJournal(journal.map(({ value }) => fromBinary(TxnRequestSchema, value).success));
     return store;
   }
 
@@ -77,7 +77,7 @@ export class LeadersStore implements Store {
   }
 
   load(): Promise<{ revision: number; records: Records }> {
-    return this.#inTurn(async () => {
+    return this.#mutex(async () => {
       const records = joinPieces(
         this.#keys.records,
         await this.client.range(this.#keys.records, { signal: this.lost, timeoutMs: 30_000 }),
@@ -89,9 +89,9 @@ export class LeadersStore implements Store {
     });
   }
 
-  /** It must come after a `load`, which is how the pieces of large records are known. */
+  /** A commit must follow a `load`, which finds out how many pieces each large record has. */
   commit(writes: Writes, change: Partial<Header> = {}): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#mutex(async () => {
       const groups = inTransactions(operationsFor(this.#keys.records, writes, (key) => this.#pieces.get(key) ?? 1));
       if (groups.length === 1) {
         await this.#transact(groups.flat(), change);
@@ -105,13 +105,13 @@ export class LeadersStore implements Store {
         const stages = inTransactions(entries);
         for (const stage of stages)
           await this.#transact(stage, stage === stages.at(-1) ? { ...change, journal: groups.length } : {});
-        await this.#carryOut(groups).catch((error: unknown) => this.#giveUp(error));
+        await this.#applyJournal(groups).catch((error: unknown) => this.#giveUp(error));
       }
       this.#countPieces(writes);
     });
   }
 
-  async #carryOut(groups: readonly Operation[][]): Promise<void> {
+  async #applyJournal(groups: readonly Operation[][]): Promise<void> {
     for (const group of groups.slice(0, -1)) await this.#transact(group, {});
     const { journal } = this.#keys;
     await this.#transact([...(groups.at(-1) ?? []), remove(journal, endOf(journal))], { journal: undefined });
@@ -147,12 +147,12 @@ export class LeadersStore implements Store {
     throw error;
   }
 
-  /** etcd keeps every old value until it is full, unless someone asks it not to. */
+  /** Drops old revisions now and then. Without compaction, etcd keeps every old value until it is full. */
   #compact(revision: bigint): void {
-    const { revision: old, atMs } = this.#mark;
+    const { revision: old, atMs } = this.#lastCompaction;
     if (old > 0n && performance.now() - atMs < COMPACT_EVERY_MS) return;
-    this.#mark = { revision, atMs: performance.now() };
-    // It is refused if something else has compacted further, which is as good.
+    this.#lastCompaction = { revision, atMs: performance.now() };
+    // etcd refuses the call if another client has compacted further, which does no harm.
     if (old > 0n) this.client.call(KV.method.compact, { revision: old }).catch(() => {});
   }
 

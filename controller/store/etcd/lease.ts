@@ -7,7 +7,7 @@ import type { EtcdClient } from "./client.ts";
 const TTL_SECONDS = 3n;
 const KEEPALIVE_MS = 400;
 const ANSWER_MS = 700;
-/** For a clock that runs slower than etcd's. */
+/** The lease is given up this much early, in case this machine's clock runs slower than etcd's. */
 const MARGIN_MS = 200;
 
 /** An etcd lease that is kept alive until it is lost or ended. */
@@ -23,7 +23,7 @@ export async function takeLease(client: EtcdClient): Promise<Lease> {
   const { signal } = losing;
   const expired = new FleetError("unavailable", "this controller has lost touch with etcd");
   let timer: NodeJS.Timeout | undefined;
-  /** Counted from before the request, since etcd may have started counting at any time since. */
+  /** Counts the TTL from when the request was sent, which is the earliest that etcd can have started counting. */
   const trustFor = (ttl: bigint, sinceMs: number): void => {
     clearTimeout(timer);
     if (!signal.aborted)
@@ -49,7 +49,7 @@ export async function takeLease(client: EtcdClient): Promise<Lease> {
     async end(reason) {
       losing.abort(reason);
       clearTimeout(timer);
-      // Revoking only lets the next leader in sooner.
+      // A failure is ignored, since revoking the lease only lets the next leader in sooner.
       await client
         .call(Leases.method.leaseRevoke, { id }, { timeoutMs: ANSWER_MS, signal: AbortSignal.timeout(ANSWER_MS) })
         .catch(() => {});

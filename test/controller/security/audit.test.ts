@@ -22,8 +22,8 @@ async function startFailing({ isLost }) {
   const records = new Map([[credentialKey("secret"), encodeJson({ name: "admin", role: "admin" })]]);
   const store = { id: "store", epoch: 1, lost: losing.signal, load: async () => ({ revision: 1, records }) };
   store.commit = async () => {};
-  const [home, audit] = [{ read: async () => new Map() }, auditTo(path, Date.now, log)];
-  const term = await startTerm(store, { home, audit, log, limits: DEFAULT_LIMITS, now: Date.now });
+  const [backend, audit] = [{ read: async () => new Map() }, auditTo(path, Date.now, log)];
+  const term = await startTerm(store, { backend, audit, log, limits: DEFAULT_LIMITS, now: Date.now });
   const server = createServer(term.handle).listen(0, "127.0.0.1");
   onTestFinished(() => term.end().then(() => server.close().closeAllConnections()));
   await once(server, "listening");
@@ -49,13 +49,13 @@ const CHANGES = {
 
 test.each(Object.keys(CHANGES))(
   "a change whose commit may have gone through is audited as unknown: %s",
-  async (deed) => {
+  async (change) => {
     const { admin, lines } = await startFailing({ isLost: true });
-    await expect(CHANGES[deed](admin)).rejects.toMatchObject({ code: "unavailable" });
+    await expect(CHANGES[change](admin)).rejects.toMatchObject({ code: "unavailable" });
     await expect(submitting(connectTo(admin))([nf("bad", { p4File: "builtin:nothing" })])).rejects.toThrow(
       /no builtin/,
     );
-    const [verb, name] = deed.split(" ");
+    const [verb, name] = change.split(" ");
     expect(lines()).toMatchObject([{ by: "admin", verb, name, outcome: "unknown" }]);
   },
 );

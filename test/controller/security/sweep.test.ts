@@ -102,7 +102,7 @@ test("no answer or refusal tells a tenant of another's resources or a switch's a
       { kind, name: metadata.name },
       { kind, name: `covert/${metadata.name}` },
     ]) {
-      await expect(client.delete({ references: [reference] })).rejects.toThrow();
+      await expect(client.delete({ references: [reference] })).rejects.toThrow(/there is no|permission denied/);
       const edit = '{"verb":"label","set":{"x":"y"},"remove":[],"overwrite":true}';
       await expect(client.edit({ references: [reference], edit })).rejects.toThrow(/there is no|permission denied/);
       expect(await list(client, reference)).toEqual([]);

@@ -67,7 +67,7 @@ test("a revoked token stops at once, its open watch included, and stays revoked 
   const client = connectTo(await issue(admin, RED));
   const watch = client.watch({ reference: { kind: "nf" } })[Symbol.asyncIterator]();
   await watch.next();
-  const ended = expect(watch.next()).rejects.toThrow();
+  const ended = expect(watch.next()).rejects.toMatchObject({ code: "unavailable" });
   await clientOf(TokenService, admin).revoke({ name: "alice" });
   await ended;
   await stop();

@@ -72,9 +72,9 @@ for (const sort of ["LMDB", "etcd"]) {
       expect(digests((await store.load()).records)).toEqual(digests(smaller));
     });
 
-    test("gives a key that two introduce to the first", async () => {
+    test("gives a key that two callers add at once to the first", async () => {
       const backend = await placeIn(sort).open();
-      const answers = await Promise.all([1, 2].map((value) => backend.introduce("certificate", json(value))));
+      const answers = await Promise.all([1, 2].map((value) => backend.putIfAbsent("certificate", json(value))));
       expect(digestOf(answers[0])).toBe(digestOf(answers[1]));
       expect(digests(await backend.read("cert"))).toEqual({ certificate: digestOf(answers[0]) });
     });
@@ -127,11 +127,14 @@ describe.skipIf(!hasEtcd)(`a leader in etcd${ETCD_NOTE}`, () => {
     async ([, mark, outcome], { onTestFinished }) => {
       const relay = await startTcpRelay(etcd.members[0]);
       const address = { members: etcd.members, prefix: `/${randomUUID()}/` };
-      const homes = [await openBackend("", { ...address, members: [relay.address] }), await openBackend("", address)];
-      onTestFinished(() => Promise.all(homes.map((backend) => backend.close())).then(relay.stop));
-      const first = await homes[0].lead();
+      const backends = [
+        await openBackend("", { ...address, members: [relay.address] }),
+        await openBackend("", address),
+      ];
+      onTestFinished(() => Promise.all(backends.map((backend) => backend.close())).then(relay.stop));
+      const first = await backends[0].lead();
       await first.commit(many(400, "old"));
-      expect(await homes[1].lead()).toBeUndefined();
+      expect(await backends[1].lead()).toBeUndefined();
 
       // The journal names every key once, so the second time is when it is carried out.
       let sightings = mark === "journal/" ? 1 : 0;
@@ -142,14 +145,14 @@ describe.skipIf(!hasEtcd)(`a leader in etcd${ETCD_NOTE}`, () => {
         () => "",
         (error) => error.message,
       );
-      let second = await homes[1].lead();
-      while (!second) second = await homes[1].lead();
+      let second = await backends[1].lead();
+      while (!second) second = await backends[1].lead();
       expect(first.lost.aborted).toBe(true);
       expect(await failed).toMatch(/stopped leading/);
       expect(digests((await second.load()).records)).toEqual(digests(many(400, outcome)));
 
       relay.mend();
-      await expect(first.commit(many(1, "late"))).rejects.toThrow();
+      await expect(first.commit(many(1, "late"))).rejects.toThrow(/stopped leading/);
     },
   );
 

@@ -80,7 +80,7 @@ test("a program that comes with a refused or idle write is not kept in memory", 
       each.programs.add(packProgram(builtinProgram("builtin:wire")));
       apply(each, manifests);
     });
-  await expect(upload([{ kind: "Nonsense" }])).rejects.toThrow();
+  await expect(upload([{ kind: "Nonsense" }])).rejects.toMatchObject({ code: "invalid_argument" });
   expect(fleet.programs.packed.size).toBe(0);
   await upload([]);
   expect(fleet.programs.packed.size).toBe(0);

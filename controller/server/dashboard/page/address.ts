@@ -22,7 +22,7 @@ export function takeToken(): string | undefined {
   return sessionStorage.getItem(TOKEN_KEY)?.match(/^[!-~]+$/)?.[0];
 }
 
-/** Empty for all that the token may see. */
+/** The namespace to show, or empty for all that the token may see. */
 export const chosenNamespace = (): string => fragment().get("namespace") ?? "";
 
 export function currentChoice(): Choice | undefined {

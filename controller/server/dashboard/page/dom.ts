@@ -54,7 +54,7 @@ export const joined = (items: readonly Content[], separator: string): Content[] 
   items.flatMap((item, at) => (at > 0 ? [separator, item] : [item]));
 
 /** The first of some items, and how many are left out. */
-export function atMost<T>(most: number, items: readonly T[], render: (item: T) => Content, tag = "li"): Content[] {
-  const rest = items.length > most ? [h(`${tag}.muted`, `and ${items.length - most} more`)] : [];
-  return [...items.slice(0, most).map(render), ...rest];
+export function atMost<T>(max: number, items: readonly T[], render: (item: T) => Content, tag = "li"): Content[] {
+  const rest = items.length > max ? [h(`${tag}.muted`, `and ${items.length - max} more`)] : [];
+  return [...items.slice(0, max).map(render), ...rest];
 }

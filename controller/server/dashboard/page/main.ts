@@ -41,12 +41,12 @@ function render(): void {
   const empty = snapshot.P4Target
     ? "No targets yet. Start an agent, or try “p4fleet lab up”."
     : "Nothing of yours is on a target.";
-  show("notice", network.sites.size === 0 && empty);
+  show("notice", network.targets.size === 0 && empty);
 
   const choices = [
     ...(snapshot.NetworkFunction ?? []).map(choiceOf),
-    ...[...network.cables.keys()].map((name) => ({ kind: "Link", name })),
-    ...[...network.sites.keys()].map((name) => ({ kind: "P4Target", name })),
+    ...[...network.links.keys()].map((name) => ({ kind: "Link", name })),
+    ...[...network.targets.keys()].map((name) => ({ kind: "P4Target", name })),
   ];
   findable = new Map(choices.map((each) => [shortName(each.name), each]));
   show(
@@ -66,7 +66,7 @@ async function refresh(feed: Feed): Promise<void> {
   if (snapshot !== before) void explain(feed);
 }
 
-/** A failure leaves the NF's own message, which is shown in any case. */
+/** Asks why the chosen NF has no target. If that fails, the NF's own condition is still shown. */
 async function explain(feed: Feed): Promise<void> {
   const { kind, name = "" } = currentChoice() ?? {};
   const nf = kind === "NetworkFunction" ? named(snapshot?.NetworkFunction, name) : undefined;

@@ -14,9 +14,9 @@ const NOBODY = "-";
  * tabs, and a Watch for each kind would take more.
  */
 export interface Feed {
-  /** The very same object while nothing has changed. */
+  /** Returns the very same object while nothing has changed. */
   snapshot(): Promise<Snapshot>;
-  /** Undefined if the token is refused them. */
+  /** Returns undefined if the token may not read counters. */
   ruleCounters(): Promise<Inspection[] | undefined>;
   explain(namespace: string, name: string): Promise<Explanation | undefined>;
 }

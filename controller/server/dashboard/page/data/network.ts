@@ -10,14 +10,14 @@ import type { Rate, Rates } from "./rates.ts";
 import { groupBy, type Snapshot } from "./snapshot.ts";
 
 /** A target. One that has no resource is known only from what sits on it or crosses it. */
-export interface Site {
+export interface MapTarget {
   readonly name: string;
   readonly resource: P4Target | undefined;
   readonly functions: readonly NetworkFunction[];
   readonly endpoints: readonly Endpoint[];
 }
 
-/** One end of a cable, and the traffic that leaves it. */
+/** One end of a link, and the traffic that leaves it. */
 export interface End {
   readonly port: string;
   readonly target: string;
@@ -26,7 +26,7 @@ export interface End {
 }
 
 /** A link. One that has no resource is known only from the routes that cross it. */
-export interface Cable {
+export interface MapLink {
   readonly name: string;
   readonly resource: Link | undefined;
   readonly mbps: number | undefined;
@@ -34,31 +34,31 @@ export interface Cable {
 }
 
 export interface Network {
-  readonly sites: ReadonlyMap<string, Site>;
-  readonly cables: ReadonlyMap<string, Cable>;
-  /** The cables of a graph's path, each with the target that the path leaves by it. */
-  hopsOf(path: GraphPath): { cable: Cable; from: string }[];
+  readonly targets: ReadonlyMap<string, MapTarget>;
+  readonly links: ReadonlyMap<string, MapLink>;
+  /** The links of a graph's path, each with the target that the path leaves by it. */
+  hopsOf(path: GraphPath): { link: MapLink; from: string }[];
 }
 
 export function networkOf(snapshot: Snapshot, rates: Rates | undefined): Network {
-  const cables = cablesOf(snapshot, rates);
+  const links = linksOf(snapshot, rates);
   const pairOf = (targets: readonly string[]): string => targets.toSorted().join(" ");
-  const between = groupBy([...cables.values()], ({ ends }) => pairOf(ends.map(({ target }) => target)));
+  const between = groupBy([...links.values()], ({ ends }) => pairOf(ends.map(({ target }) => target)));
   const hopsOf: Network["hopsOf"] = ({ targets, cables: names }) =>
     names.flatMap((name, at) => {
-      const cable = snapshot.Link ? cables.get(name) : between.get(pairOf(targets.slice(at, at + 2)))?.[0];
-      return cable ? [{ cable, from: targets[at] ?? "" }] : [];
+      const link = snapshot.Link ? links.get(name) : between.get(pairOf(targets.slice(at, at + 2)))?.[0];
+      return link ? [{ link, from: targets[at] ?? "" }] : [];
     });
   for (const path of snapshot.ServiceGraph?.flatMap(({ status }) => status.paths) ?? []) {
-    for (const { cable, from } of hopsOf(path)) {
-      for (const end of cable.ends) if (end.target === from || !path.oneWay) end.bookedMbps += path.mbps;
+    for (const { link, from } of hopsOf(path)) {
+      for (const end of link.ends) if (end.target === from || !path.oneWay) end.bookedMbps += path.mbps;
     }
   }
-  return { sites: sitesOf(snapshot, cables), cables, hopsOf };
+  return { targets: targetsOf(snapshot, links), links, hopsOf };
 }
 
-function cablesOf({ Link: links, FlowRule: rules = [] }: Snapshot, rates: Rates | undefined): Map<string, Cable> {
-  const cables = new Map<string, Cable>();
+function linksOf({ Link: resources, FlowRule: rules = [] }: Snapshot, rates: Rates | undefined): Map<string, MapLink> {
+  const links = new Map<string, MapLink>();
   const end = (port: string): End => ({
     port,
     target: parseSwitchPort(port).target,
@@ -67,10 +67,10 @@ function cablesOf({ Link: links, FlowRule: rules = [] }: Snapshot, rates: Rates 
   });
   const add = (name: string, a: string, b: string, resource?: Link): void => {
     const mbps = resource && parseBandwidth(resource.spec.bandwidth);
-    cables.set(name, { name, resource, mbps, ends: [end(a), end(b)] });
+    links.set(name, { name, resource, mbps, ends: [end(a), end(b)] });
   };
-  for (const link of links ?? []) add(link.metadata.name, link.spec.a, link.spec.b, link);
-  for (const { from, legs } of links ? [] : rules.flatMap(({ status }) => status.route?.branches ?? [])) {
+  for (const link of resources ?? []) add(link.metadata.name, link.spec.a, link.spec.b, link);
+  for (const { from, legs } of resources ? [] : rules.flatMap(({ status }) => status.route?.branches ?? [])) {
     for (const { crossings } of legs) {
       for (const [at, hop] of crossings.entries()) {
         const [a = "", b = ""] = [`${crossings[at - 1]?.to ?? from.target}:${hop.out}`, `${hop.to}:${hop.in}`].sort();
@@ -78,15 +78,15 @@ function cablesOf({ Link: links, FlowRule: rules = [] }: Snapshot, rates: Rates 
       }
     }
   }
-  return cables;
+  return links;
 }
 
-function sitesOf(snapshot: Snapshot, cables: Network["cables"]): Map<string, Site> {
+function targetsOf(snapshot: Snapshot, links: Network["links"]): Map<string, MapTarget> {
   const targets = new Map(snapshot.P4Target?.map((target) => [target.metadata.name, target]));
   const functions = groupBy(snapshot.NetworkFunction ?? [], ({ status }) => status.placement?.target ?? "");
   const endpoints = groupBy(snapshot.Endpoint ?? [], ({ spec }) => parseSwitchPort(spec.port).target);
-  const cabled = [...cables.values()].flatMap(({ ends }) => ends.map(({ target }) => target));
-  const names = [...targets.keys(), ...functions.keys(), ...endpoints.keys(), ...cabled].filter(Boolean);
+  const linked = [...links.values()].flatMap(({ ends }) => ends.map(({ target }) => target));
+  const names = [...targets.keys(), ...functions.keys(), ...endpoints.keys(), ...linked].filter(Boolean);
   return new Map(
     names.map((name) => [
       name,
@@ -95,8 +95,8 @@ function sitesOf(snapshot: Snapshot, cables: Network["cables"]): Map<string, Sit
   );
 }
 
-/** A cable's busier direction, by each measure. `share` is the larger over its bandwidth, or 0 if that is unknown. */
-export function loadOf({ ends, mbps }: Cable): { bookedMbps: number; measuredMbps: number; share: number } {
+/** A link's busier direction, by each measure. `share` is the larger over its bandwidth, or 0 if that is unknown. */
+export function loadOf({ ends, mbps }: MapLink): { bookedMbps: number; measuredMbps: number; share: number } {
   const bookedMbps = Math.max(...ends.map((end) => end.bookedMbps));
   const measuredMbps = Math.max(...ends.map((end) => end.measured?.mbps ?? 0));
   return { bookedMbps, measuredMbps, share: mbps ? Math.max(bookedMbps, measuredMbps) / mbps : 0 };

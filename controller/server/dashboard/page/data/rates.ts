@@ -15,7 +15,7 @@ export interface Rate {
   readonly isExact: boolean;
 }
 
-/** By the TARGET:NUMBER that the traffic leaves. */
+/** Rates by the port, as TARGET:NUMBER, that the traffic leaves. */
 export type Rates = ReadonlyMap<string, Rate>;
 
 /** Lays what each rule sent between two samples, with its shims, along the rule's route. */
@@ -29,13 +29,13 @@ export function ratesBetween(before: Sample, after: Sample, rules: readonly Flow
     const isKnown = from !== undefined && to !== undefined && to.bytes >= from.bytes && to.packets >= from.packets;
     const bytes = isKnown ? to.bytes - from.bytes + (to.packets - from.packets) * SHIM_BYTES : 0;
     const mbps = (bytes * 8) / 1000 / (after.atMs - before.atMs);
-    const ways = (status.route?.branches ?? []).flatMap(({ from, legs }) => legs.map((leg) => ({ from, leg })));
-    for (const { from, leg } of ways) {
-      for (const [at, { out }] of leg.crossings.entries()) {
-        const port = `${leg.crossings[at - 1]?.to ?? from.target}:${out}`;
+    const paths = (status.route?.branches ?? []).flatMap(({ from, legs }) => legs.map((path) => ({ from, path })));
+    for (const { from, path } of paths) {
+      for (const [at, { out }] of path.crossings.entries()) {
+        const port = `${path.crossings[at - 1]?.to ?? from.target}:${out}`;
         const sum = rates.get(port) ?? { mbps: 0, isExact: true };
-        const isExact = sum.isExact && isKnown && (ways.length === 1 || bytes === 0);
-        rates.set(port, { mbps: sum.mbps + mbps / ways.length, isExact });
+        const isExact = sum.isExact && isKnown && (paths.length === 1 || bytes === 0);
+        rates.set(port, { mbps: sum.mbps + mbps / paths.length, isExact });
       }
     }
   }

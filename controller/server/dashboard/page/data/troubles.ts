@@ -9,7 +9,7 @@ export interface Trouble {
   readonly why: string;
 }
 
-/** The causes come before what follows from them. */
+/** Condition types, with causes before their effects. */
 const CAUSES_FIRST = ["Scheduled", "Routed", "Initialized", "Ready", "Serving"];
 
 /** The first thing that stands in a resource's way. */
@@ -28,7 +28,7 @@ export function troublesIn(snapshot: Snapshot): Trouble[][] {
     state,
     why: whyNot(resource) ?? "the controller has yet to look at it",
   });
-  // A graph speaks for its rules.
+  // A graph's rules are left out, since the graph's own conditions cover them.
   const ownRules = rules.filter(({ metadata }) => !metadata.ownerReferences?.length);
   const all = [
     ...[...graphs, ...nfs, ...ownRules]

@@ -1,67 +1,67 @@
 import type { ElementDefinition, Position } from "cytoscape";
 import { qualified, type Resource } from "../../../../../resources/resource.ts";
-import { type Cable, loadOf, type Network, type Site, stateOf } from "../data/network.ts";
+import { loadOf, type MapLink, type MapTarget, type Network, stateOf } from "../data/network.ts";
 import { groupBy } from "../data/snapshot.ts";
 import { formatRate, toneOf } from "../format.ts";
 import type { Positions } from "./layout.ts";
 import type { Spotlight } from "./spotlight.ts";
 import { apart } from "./untangle.ts";
 
-const NEAR = { width: 136, head: 28, row: 21, mostRows: 4, mostLetters: 18 };
-const FAR = { width: 146, height: 72, pip: 18, mostPips: 8, mostLetters: 12 };
+const NEAR = { width: 136, head: 28, row: 21, maxRows: 4, maxLetters: 18 };
+const FAR = { width: 146, height: 72, pip: 18, maxPips: 8, maxLetters: 12 };
 const MAX_ENDPOINTS = 4;
 
 /** What the map is drawn from. From far away a target shows its name and a pip for each NF, and links no text. */
-export interface Scene {
+export interface View {
   readonly network: Network;
   readonly positions: Positions;
   readonly spotlight: Spotlight;
   readonly isFar: boolean;
 }
 
-const siteId = (name: string): string => `target ${name}`;
+const targetId = (name: string): string => `target ${name}`;
 
-/** Names that differ usually do so at an end. */
-const clip = (text: string, most: number): string =>
-  text.length <= most ? text : `${text.slice(0, most - 6)}…${text.slice(-5)}`;
+/** Shortens a name by cutting out its middle, since names usually differ at an end. */
+const clip = (text: string, max: number): string =>
+  text.length <= max ? text : `${text.slice(0, max - 6)}…${text.slice(-5)}`;
 
 /** A replica's name, less the hash of its template. */
 const withoutHash = ({ metadata }: Resource): string =>
   metadata.ownerReferences?.length ? metadata.name.replace(/-[0-9a-f]+(-\d+)$/, "$1") : metadata.name;
 
 /** Nodes come before the edges that need them. `kind` and `name` in an element's data are what a tap chooses. */
-export function elementsOf(scene: Scene): ElementDefinition[] {
-  const cables = [...scene.network.cables.values()];
-  const ways = cables.flatMap(({ ends: [a, b] }) => [
+export function elementsOf(view: View): ElementDefinition[] {
+  const links = [...view.network.links.values()];
+  const edges = links.flatMap(({ ends: [a, b] }) => [
     { from: a.target, to: b.target },
     { from: b.target, to: a.target },
   ]);
-  const neighbours = groupBy(ways, ({ from }) => from);
-  const places = [...scene.positions.values()];
-  const sites = [...scene.network.sites.values()].flatMap((site) => {
-    const at = scene.positions.get(site.name) ?? { x: 0, y: 0 };
-    const around = neighbours.get(site.name)?.flatMap(({ to }) => scene.positions.get(to) ?? []) ?? [];
-    const close = site.endpoints.length > 0 ? places.filter((other) => other !== at && apart(other, at) < 2) : [];
-    return [...card(site, at, scene), ...endpoints(site, at, [...around, ...close], scene)];
+  const neighbours = groupBy(edges, ({ from }) => from);
+  const places = [...view.positions.values()];
+  const nodes = [...view.network.targets.values()].flatMap((target) => {
+    const at = view.positions.get(target.name) ?? { x: 0, y: 0 };
+    const around = neighbours.get(target.name)?.flatMap(({ to }) => view.positions.get(to) ?? []) ?? [];
+    const close = target.endpoints.length > 0 ? places.filter((other) => other !== at && apart(other, at) < 2) : [];
+    return [...card(target, at, view), ...endpoints(target, at, [...around, ...close], view)];
   });
-  return [...sites, ...cables.map((cable) => edge(cable, scene))];
+  return [...nodes, ...links.map((link) => edge(link, view))];
 }
 
-function classesOf({ spotlight, isFar }: Scene, isLit: boolean, ...own: string[]): string {
+function classesOf({ spotlight, isFar }: View, isLit: boolean, ...own: string[]): string {
   const light = isLit ? "lit" : spotlight.dims ? "dim" : "";
   return [...own, isFar ? "far" : "near", light].filter(Boolean).join(" ");
 }
 
-const isLit = ({ metadata }: Resource, { spotlight }: Scene): boolean => spotlight.members.has(qualified(metadata));
+const isLit = ({ metadata }: Resource, { spotlight }: View): boolean => spotlight.members.has(qualified(metadata));
 
-const litFirst = <R extends Resource>(resources: readonly R[], scene: Scene): R[] =>
-  resources.toSorted((a, b) => Number(isLit(b, scene)) - Number(isLit(a, scene)));
+const litFirst = <R extends Resource>(resources: readonly R[], view: View): R[] =>
+  resources.toSorted((a, b) => Number(isLit(b, view)) - Number(isLit(a, view)));
 
-function card({ name, resource, functions }: Site, at: Position, scene: Scene): ElementDefinition[] {
-  const { isFar, spotlight } = scene;
-  const most = isFar ? FAR.mostPips : NEAR.mostRows;
-  const shown = litFirst(functions, scene).slice(0, functions.length > most && !isFar ? most - 1 : most);
-  const rows = Math.min(functions.length, most);
+function card({ name, resource, functions }: MapTarget, at: Position, view: View): ElementDefinition[] {
+  const { isFar, spotlight } = view;
+  const max = isFar ? FAR.maxPips : NEAR.maxRows;
+  const shown = litFirst(functions, view).slice(0, functions.length > max && !isFar ? max - 1 : max);
+  const rows = Math.min(functions.length, max);
   const height = isFar ? FAR.height : NEAR.head + (rows > 0 ? rows * NEAR.row + 5 : 4);
   const place = (row: number): Position =>
     isFar
@@ -69,10 +69,10 @@ function card({ name, resource, functions }: Site, at: Position, scene: Scene): 
       : { x: at.x, y: at.y - height / 2 + NEAR.head + (row + 0.5) * NEAR.row };
   const isOn = spotlight.targets.has(name);
   const state = resource ? stateOf(resource) : "Ready";
-  const label = clip(name, (isFar ? FAR : NEAR).mostLetters);
+  const label = clip(name, (isFar ? FAR : NEAR).maxLetters);
   const box = {
     data: {
-      id: siteId(name),
+      id: targetId(name),
       kind: "P4Target",
       name,
       label,
@@ -82,30 +82,30 @@ function card({ name, resource, functions }: Site, at: Position, scene: Scene): 
       labelShift: rows === 0 ? 0 : isFar ? -9 : 15 - height / 2,
     },
     position: at,
-    classes: classesOf(scene, isOn, "target", state === "Ready" ? "" : toneOf(state)),
+    classes: classesOf(view, isOn, "target", state === "Ready" ? "" : toneOf(state)),
   };
   const pills = shown.map((nf, row) => ({
     data: {
       id: `nf ${qualified(nf.metadata)}`,
       kind: isFar ? "P4Target" : nf.kind,
       name: isFar ? name : qualified(nf.metadata),
-      label: clip(withoutHash(nf), NEAR.mostLetters + 1),
+      label: clip(withoutHash(nf), NEAR.maxLetters + 1),
     },
     position: place(row),
-    classes: classesOf(scene, isLit(nf, scene), "nf", toneOf(nf.status.phase), isOn ? "inside" : ""),
+    classes: classesOf(view, isLit(nf, view), "nf", toneOf(nf.status.phase), isOn ? "inside" : ""),
   }));
   const rest = {
     data: { id: `more ${name}`, kind: "P4Target", name, label: `and ${functions.length - shown.length} more` },
     position: place(shown.length),
-    classes: classesOf(scene, false, "nf", "idle", isOn ? "inside" : ""),
+    classes: classesOf(view, false, "nf", "idle", isOn ? "inside" : ""),
   };
   return [box, ...pills, ...(rows > shown.length ? [rest] : [])];
 }
 
-/** They fan out on the side of a target that has the fewest links and other targets. */
-function endpoints(site: Site, at: Position, neighbours: Position[], scene: Scene): ElementDefinition[] {
-  const shown = litFirst(site.endpoints, scene)
-    .filter((each) => !scene.isFar || isLit(each, scene))
+/** A target's Endpoints fan out on the side that has the fewest links and other targets. */
+function endpoints(target: MapTarget, at: Position, neighbours: Position[], view: View): ElementDefinition[] {
+  const shown = litFirst(target.endpoints, view)
+    .filter((each) => !view.isFar || isLit(each, view))
     .slice(0, MAX_ENDPOINTS);
   const angles = neighbours.map(({ x, y }) => Math.atan2(y - at.y, x - at.x)).sort((a, b) => a - b);
   const gaps = angles.map((from, index) => ({
@@ -116,27 +116,27 @@ function endpoints(site: Site, at: Position, neighbours: Position[], scene: Scen
   return shown.flatMap((endpoint, index) => {
     const angle = from + size / 2 + (index - (shown.length - 1) / 2) * Math.min(0.7, size / (shown.length + 1));
     const id = `endpoint ${qualified(endpoint.metadata)}`;
-    const label = clip(endpoint.metadata.name, FAR.mostLetters);
-    const reach = scene.isFar ? 1.25 : 1;
-    const data = { kind: "P4Target", name: site.name };
-    const isOn = isLit(endpoint, scene);
+    const label = clip(endpoint.metadata.name, FAR.maxLetters);
+    const reach = view.isFar ? 1.25 : 1;
+    const data = { kind: "P4Target", name: target.name };
+    const isOn = isLit(endpoint, view);
     return [
       {
-        data: { ...data, id, label, width: (20 + 6.5 * label.length) * (scene.isFar ? 2.4 : 1) },
+        data: { ...data, id, label, width: (20 + 6.5 * label.length) * (view.isFar ? 2.4 : 1) },
         position: { x: at.x + Math.cos(angle) * 135 * reach, y: at.y + Math.sin(angle) * 85 * reach },
-        classes: classesOf(scene, isOn, "endpoint"),
+        classes: classesOf(view, isOn, "endpoint"),
       },
       {
-        data: { ...data, id: `${id} on ${site.name}`, source: id, target: siteId(site.name) },
-        classes: classesOf(scene, isOn, "lead"),
+        data: { ...data, id: `${id} on ${target.name}`, source: id, target: targetId(target.name) },
+        classes: classesOf(view, isOn, "lead"),
       },
     ];
   });
 }
 
-function edge(cable: Cable, scene: Scene): ElementDefinition {
-  const { name, ends, mbps, resource } = cable;
-  const { bookedMbps, measuredMbps, share } = loadOf(cable);
+function edge(link: MapLink, view: View): ElementDefinition {
+  const { name, ends, mbps, resource } = link;
+  const { bookedMbps, measuredMbps, share } = loadOf(link);
   const isDown = resource?.status.phase === "Down";
   const tone = share >= 0.9 ? "full" : share >= 0.6 ? "busy" : bookedMbps + measuredMbps > 0 ? "light" : "idle";
   const about = ends.some(({ measured }) => measured?.isExact === false) ? "about " : "";
@@ -144,8 +144,8 @@ function edge(cable: Cable, scene: Scene): ElementDefinition {
     measuredMbps > 0 && `${about}${formatRate(measuredMbps)} now`,
     bookedMbps > 0 && `${mbps ? `${Math.ceil((100 * bookedMbps) / mbps - 1e-6)}%` : formatRate(bookedMbps)} booked`,
   ];
-  const entries = scene.spotlight.cables.get(name);
-  const [source, target] = [siteId(ends[0].target), siteId(ends[1].target)];
+  const entries = view.spotlight.links.get(name);
+  const [source, target] = [targetId(ends[0].target), targetId(ends[1].target)];
   const arrows = [entries?.includes(ends[0].target) ? "forth" : "", entries?.includes(ends[1].target) ? "back" : ""];
   return {
     data: {
@@ -155,8 +155,8 @@ function edge(cable: Cable, scene: Scene): ElementDefinition {
       source,
       target,
       label: isDown ? "down" : lines.filter(Boolean).join("\n"),
-      width: ((tone === "idle" ? 1.5 : 2.5) + 3 * Math.min(1, share)) * (scene.isFar ? 2.4 : 1),
+      width: ((tone === "idle" ? 1.5 : 2.5) + 3 * Math.min(1, share)) * (view.isFar ? 2.4 : 1),
     },
-    classes: classesOf(scene, entries !== undefined, "link", isDown ? "down" : tone, ...arrows),
+    classes: classesOf(view, entries !== undefined, "link", isDown ? "down" : tone, ...arrows),
   };
 }

@@ -7,7 +7,7 @@ cytoscape.use(fcose);
 
 /** How much of a large map the cells take, and of a small one, whose links carry labels. */
 const FILL = { large: 0.52, small: 0.2 };
-const SMALL_SITES = 24;
+const SMALL_MAP_TARGETS = 24;
 /** The map is laid out afresh once this share of its targets and links has come or gone since the last time. */
 const MAX_CHANGE = 0.1;
 const STORAGE_KEY = "p4fleet-layout";
@@ -15,7 +15,7 @@ const STORAGE_KEY = "p4fleet-layout";
 export type Positions = ReadonlyMap<string, Position>;
 
 interface Layout {
-  /** The targets and the pairs of them that it was made for. */
+  /** The targets and the pairs of them that the layout was made for. */
   readonly shape: readonly string[];
   readonly positions: readonly (readonly [string, Position])[];
 }
@@ -27,9 +27,9 @@ interface Layout {
 export function createLayout(): (network: Network, aspect: number) => Positions {
   const kept: Layout = JSON.parse(sessionStorage.getItem(STORAGE_KEY) ?? '{"shape":[],"positions":[]}');
   let [madeFor, positions]: [Set<string>, Positions] = [new Set(kept.shape), new Map(kept.positions)];
-  return ({ sites, cables }, aspect) => {
-    const names = [...sites.keys()];
-    const pairs = [...cables.values()].map(({ ends: [a, b] }): [string, string] => [a.target, b.target]);
+  return ({ targets, links }, aspect) => {
+    const names = [...targets.keys()];
+    const pairs = [...links.values()].map(({ ends: [a, b] }): [string, string] => [a.target, b.target]);
     const shape = new Set([...names, ...pairs.map((pair) => pair.toSorted().join(" "))]);
     const shared = [...shape].filter((each) => madeFor.has(each)).length;
     if (shape.size + madeFor.size - 2 * shared > MAX_CHANGE * shape.size) {
@@ -56,7 +56,7 @@ function afresh(names: string[], pairs: [string, string][], aspect: number): Pos
   graph.destroy();
   const points = [...positions.values()];
   level(points);
-  const area = (names.length * CELL.width * CELL.height) / (names.length > SMALL_SITES ? FILL.large : FILL.small);
+  const area = (names.length * CELL.width * CELL.height) / (names.length > SMALL_MAP_TARGETS ? FILL.large : FILL.small);
   // The outermost targets sit on the border, which matters when they are few.
   const inset = 1 - 1 / Math.sqrt(names.length + 5);
   const size = { x: Math.sqrt(area * aspect) * inset, y: Math.sqrt(area / aspect) * inset };
@@ -106,6 +106,6 @@ function level(points: Position[]): void {
 
 function stretch(points: Position[], axis: "x" | "y", length: number): void {
   const values = points.map((point) => point[axis]);
-  const [least, most] = [Math.min(...values), Math.max(...values)];
-  for (const point of points) point[axis] = most - least < 1 ? 0 : ((point[axis] - least) / (most - least)) * length;
+  const [min, max] = [Math.min(...values), Math.max(...values)];
+  for (const point of points) point[axis] = max - min < 1 ? 0 : ((point[axis] - min) / (max - min)) * length;
 }

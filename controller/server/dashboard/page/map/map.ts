@@ -1,7 +1,7 @@
 import cytoscape, { type ElementDefinition, type NodeCollection } from "cytoscape";
 import type { Choice } from "../address.ts";
 import type { Network } from "../data/network.ts";
-import { elementsOf, type Scene } from "./elements.ts";
+import { elementsOf, type View } from "./elements.ts";
 import { createLayout } from "./layout.ts";
 import type { Spotlight } from "./spotlight.ts";
 import { mapStyle } from "./style.ts";
@@ -30,11 +30,11 @@ export function createMap(container: HTMLElement, choose: (choice: Choice | unde
   const layOut = createLayout();
   /** Each element as it was last drawn, so that a refresh touches only those that changed. */
   let drawn = new Map<string, string>();
-  let scene: Scene | undefined;
+  let view: View | undefined;
   let isFollowing = true;
 
-  function render(next: Scene): void {
-    scene = next;
+  function render(next: View): void {
+    view = next;
     const wanted = new Map(elementsOf(next).map((element) => [element.data.id ?? "", element]));
     const texts = new Map([...wanted].map(([id, element]) => [id, JSON.stringify(element)]));
     const added: ElementDefinition[] = [];
@@ -68,7 +68,7 @@ export function createMap(container: HTMLElement, choose: (choice: Choice | unde
 
   function showDetail(): void {
     const isFar = cy.zoom() < NEAR_ZOOM;
-    if (scene && scene.isFar !== isFar) render({ ...scene, isFar });
+    if (view && view.isFar !== isFar) render({ ...view, isFar });
   }
 
   cy.on("tap", ({ target }) =>
@@ -84,18 +84,18 @@ export function createMap(container: HTMLElement, choose: (choice: Choice | unde
   });
   cy.on("resize", () => isFollowing && frame());
 
-  const outline = (of: Scene | undefined): string =>
+  const outline = (of: View | undefined): string =>
     JSON.stringify(
-      of && [[...of.spotlight.targets], [...of.network.sites.values()].map((site) => site.endpoints.length)],
+      of && [[...of.spotlight.targets], [...of.network.targets.values()].map((node) => node.endpoints.length)],
     );
 
   return {
     frame,
     draw(network, spotlight) {
-      const before = scene;
+      const before = view;
       const positions = layOut(network, Math.max(1, cy.width()) / Math.max(1, cy.height()));
-      render({ network, positions, spotlight, isFar: scene?.isFar ?? false });
-      if (isFollowing && (before?.positions !== positions || outline(before) !== outline(scene))) frame();
+      render({ network, positions, spotlight, isFar: view?.isFar ?? false });
+      if (isFollowing && (before?.positions !== positions || outline(before) !== outline(view))) frame();
     },
   };
 }

@@ -7,8 +7,8 @@ import { named, type Snapshot } from "../data/snapshot.ts";
 /** What the map brings forward for the user's choice. */
 export interface Spotlight {
   readonly targets: ReadonlySet<string>;
-  /** By name, with the targets from which a path enters each. */
-  readonly cables: ReadonlyMap<string, readonly string[]>;
+  /** The links by name, each with the targets from which a path enters it. */
+  readonly links: ReadonlyMap<string, readonly string[]>;
   /** NFs and Endpoints, as NAMESPACE/NAME. */
   readonly members: ReadonlySet<string>;
   /** Whether the rest fades, as it does around a path or a set of targets. */
@@ -16,14 +16,14 @@ export interface Spotlight {
 }
 
 export function spotlightOn(choice: Choice | undefined, snapshot: Snapshot, network: Network): Spotlight {
-  const light = { targets: new Set<string>(), cables: new Map<string, string[]>(), members: new Set<string>() };
+  const light = { targets: new Set<string>(), links: new Map<string, string[]>(), members: new Set<string>() };
   const { kind, name = "" } = choice ?? {};
   if (kind === "ServiceGraph") {
     const graph = named(snapshot.ServiceGraph, name);
     for (const path of graph?.status.paths ?? []) {
       for (const target of path.targets) light.targets.add(target);
-      for (const { cable, from } of network.hopsOf(path)) {
-        light.cables.set(cable.name, [...(light.cables.get(cable.name) ?? []), from]);
+      for (const { link, from } of network.hopsOf(path)) {
+        light.links.set(link.name, [...(light.links.get(link.name) ?? []), from]);
       }
       for (const end of [path.from, path.to]) {
         light.members.add(qualified({ namespace: graph?.metadata.namespace, name: parseNamedPort(end).name }));
@@ -36,9 +36,9 @@ export function spotlightOn(choice: Choice | undefined, snapshot: Snapshot, netw
   } else if (kind === "Lease") {
     for (const { target } of named(snapshot.Lease, name)?.status.allocations ?? []) light.targets.add(target);
   } else if (kind === "Link") {
-    light.cables.set(name, []);
-    for (const { target } of network.cables.get(name)?.ends ?? []) light.targets.add(target);
-  } else if (kind === "P4Target" && network.sites.has(name)) {
+    light.links.set(name, []);
+    for (const { target } of network.links.get(name)?.ends ?? []) light.targets.add(target);
+  } else if (kind === "P4Target" && network.targets.has(name)) {
     light.targets.add(name);
   }
   return { ...light, dims: light.targets.size > 0 && (kind === "ServiceGraph" || kind === "Lease") };

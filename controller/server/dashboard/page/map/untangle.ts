@@ -23,7 +23,7 @@ export function untangle(points: Position[], lines: readonly Line[], size: Posit
   const cells = bricks(size);
   const holders = new Map<Position, Position | undefined>();
   const cellOf = new Map<Position, Position>();
-  const seat = (point: Position | undefined, cell: Position): void => {
+  const moveTo = (point: Position | undefined, cell: Position): void => {
     holders.set(cell, point);
     if (point) cellOf.set(Object.assign(point, cell), cell);
   };
@@ -31,7 +31,7 @@ export function untangle(points: Position[], lines: readonly Line[], size: Posit
   const degree = (point: Position): number => linesAt.get(point)?.length ?? 0;
   for (const point of points.toSorted((a, b) => degree(b) - degree(a))) {
     const free = cells.filter((cell) => !holders.has(cell));
-    seat(
+    moveTo(
       point,
       free.reduce((best, cell) => (apart(cell, point) < apart(best, point) ? cell : best)),
     );
@@ -59,12 +59,12 @@ export function untangle(points: Position[], lines: readonly Line[], size: Posit
         // A pair is tried once, from the side of the one with more links.
         if (!from || other === point || (other && degree(other) > degree(point))) continue;
         const before = costAt(point) + costAt(other);
-        seat(point, to);
-        seat(other, from);
+        moveTo(point, to);
+        moveTo(other, from);
         if (costAt(point) + costAt(other) < before - 1e-9) hasMoved = true;
         else {
-          seat(point, from);
-          seat(other, to);
+          moveTo(point, from);
+          moveTo(other, to);
         }
       }
     }

@@ -30,8 +30,10 @@ function tickLabel(ms: number): string {
 
 function holdings({ status: { allocations } }: Lease): string {
   const instances = allocations.reduce((sum, each) => sum + (each.instances ?? 0), 0);
-  const hosts = allocations.filter((each) => each.instances === undefined).length;
-  return [hosts && counted(hosts, "target"), instances && counted(instances, "instance")].filter(Boolean).join(", ");
+  const targets = allocations.filter((each) => each.instances === undefined).length;
+  return [targets && counted(targets, "target"), instances && counted(instances, "instance")]
+    .filter(Boolean)
+    .join(", ");
 }
 
 /** One row for each lease, in order of start. */

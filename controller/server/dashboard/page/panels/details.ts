@@ -4,7 +4,7 @@ import type { NetworkFunction } from "../../../../../resources/network-function.
 import type { ServiceGraph } from "../../../../../resources/service-graph.ts";
 import type { Explanation } from "../../../../scheduler/explain.ts";
 import { addressOf, type Choice } from "../address.ts";
-import { type Cable, type Network, type Site, stateOf } from "../data/network.ts";
+import { type MapLink, type MapTarget, type Network, stateOf } from "../data/network.ts";
 import { groupBy, named, type Snapshot, shortName } from "../data/snapshot.ts";
 import { whyNot } from "../data/troubles.ts";
 import { atMost, badge, type Content, h, joined, linkTo, linkToResource } from "../dom.ts";
@@ -17,7 +17,7 @@ const MAX_NAMES = 6;
 interface Details {
   readonly state?: string | undefined;
   readonly why?: string | undefined;
-  /** Those with no content are left out. */
+  /** Facts with no content are left out. */
   readonly facts: Record<string, Content>;
   readonly items?: Content;
 }
@@ -27,8 +27,8 @@ export function details(choice: Choice, snapshot: Snapshot, network: Network, ex
   const { kind, name } = choice;
   const of = <T>(wanted: string, found: T | undefined, describe: (found: T) => Details): Details | undefined =>
     kind === wanted && found ? describe(found) : undefined;
-  const { state, why, facts, items } = of("P4Target", network.sites.get(name), site) ??
-    of("Link", network.cables.get(name), cable) ??
+  const { state, why, facts, items } = of("P4Target", network.targets.get(name), target) ??
+    of("Link", network.links.get(name), link) ??
     of("NetworkFunction", named(snapshot.NetworkFunction, name), (nf) => networkFunction(nf, explanation)) ??
     of("ServiceGraph", named(snapshot.ServiceGraph, name), graph) ??
     of("FlowRule", named(snapshot.FlowRule, name), rule) ??
@@ -52,7 +52,7 @@ const toTarget = (name: string): Content => linkTo("P4Target", name);
 const targets = (names: readonly string[]): Content => joined(atMost(MAX_NAMES, names, toTarget, "span"), ", ");
 const percent = (share: number): string => `${Math.round(share * 100)}%`;
 
-function site({ resource, functions, endpoints }: Site): Details {
+function target({ resource, functions, endpoints }: MapTarget): Details {
   const { mode, arch, allocatable, usage } = resource?.status ?? {};
   return {
     state: resource && stateOf(resource),
@@ -74,7 +74,7 @@ function site({ resource, functions, endpoints }: Site): Details {
   };
 }
 
-function cable({ resource, mbps, ends }: Cable): Details {
+function link({ resource, mbps, ends }: MapLink): Details {
   const { phase, loss = 0 } = resource?.status ?? {};
   return {
     state: phase,

@@ -6,7 +6,7 @@ import { refused } from "./overview.ts";
 
 const MAX_EVENTS = 100;
 
-/** The latest first. */
+/** Lists the Events, the latest first. */
 export function eventList({ Event: events }: Snapshot, nowMs: number): Content {
   const latest = events?.toSorted((a, b) => b.metadata.resourceVersion - a.metadata.resourceVersion) ?? [];
   const items = atMost(MAX_EVENTS, latest, ({ involvedObject: about, type, reason, message, count, lastTimestamp }) => {

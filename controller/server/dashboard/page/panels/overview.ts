@@ -16,15 +16,15 @@ export const nounOf = (kind: string): string => NOUNS.get(kind) ?? kind;
 
 export const refused = (what: string): Content => h("p.muted", `This token may not see ${what}.`);
 
-/** How many of each kind are well. A kind that is refused or has no members is left out. */
+/** How many of each kind are healthy. A kind that is refused or has no members is left out. */
 export function summary({ P4Target: targets, Link: links, NetworkFunction: nfs, FlowRule: rules }: Snapshot): Content {
-  const tally = <T>(all: readonly T[] | undefined, isWell: (each: T) => boolean, what: string): Content =>
-    all && all.length > 0 && h("span", h("b", `${all.filter(isWell).length}/${all.length}`), ` ${what}`);
+  const ratio = <T>(all: readonly T[] | undefined, isHealthy: (each: T) => boolean, what: string): Content =>
+    all && all.length > 0 && h("span", h("b", `${all.filter(isHealthy).length}/${all.length}`), ` ${what}`);
   return [
-    tally(targets, (target) => isTrue(target, "Ready"), "targets ready"),
-    tally(links, ({ status }) => status.phase === "Up", "links up"),
-    tally(nfs, ({ status }) => status.phase === "Running", "NFs running"),
-    tally(rules, ({ status }) => status.phase === "Active", "rules active"),
+    ratio(targets, (target) => isTrue(target, "Ready"), "targets ready"),
+    ratio(links, ({ status }) => status.phase === "Up", "links up"),
+    ratio(nfs, ({ status }) => status.phase === "Running", "NFs running"),
+    ratio(rules, ({ status }) => status.phase === "Active", "rules active"),
   ];
 }
 

@@ -3,14 +3,14 @@ import type { ReportRequest } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { NAME_PATTERN } from "../../../resources/resource.ts";
 import type { Session } from "../agents/session.ts";
 
-/** A name, with its namespace if it has one. Taking bare words too keeps the search linear. */
+/** Matches a name, with its namespace if it has one. Matching bare words too keeps the search linear. */
 const NAME = new RegExp(`${NAME_PATTERN}(?:/${NAME_PATTERN})?`, "g");
 
 /**
  * Refuses a report that would harm other targets, and edits in place what it says of each NF. That text goes into
  * conditions and Events which the NF's tenant reads, so it must name neither the switch's address nor a neighbour.
  */
-export function screenReport({ description, residents, notices }: ReportRequest, session: Session): void {
+export function sanitizeReport({ description, residents, notices }: ReportRequest, session: Session): void {
   const { capacity = {}, switchAddress = "" } = description ?? {};
   for (const [key, amount] of Object.entries(capacity)) {
     if (amount >= 0 && amount < Infinity) continue;

@@ -49,6 +49,20 @@ test("tenants' dry runs go one at a time and in turns, and an admin's does not w
   expect(log).toEqual(["red", "blue", "red"].flatMap((name) => [`${name} starts`, `${name} ends`]));
 });
 
+test("a dry run whose caller hangs up while it waits is dropped at once, and the next one runs", async () => {
+  const [rateLimiter, hangUp, ran] = [new RateLimiter(1), new AbortController(), []];
+  let finish = () => {};
+  const first = rateLimiter.dryRun(callBy("admin"), () => new Promise((resolve) => (finish = resolve)));
+  const dropped = rateLimiter.dryRun(callBy("admin", hangUp.signal), async () => ran.push("dropped"));
+  const last = rateLimiter.dryRun(callBy("admin"), async () => ran.push("last"));
+  await setImmediate();
+  hangUp.abort();
+  await expect(dropped).rejects.toMatchObject({ code: "deadline_exceeded" });
+  finish();
+  await Promise.all([first, last]);
+  expect(ran).toEqual(["last"]);
+});
+
 test("a costly dry run makes its tenant wait for every kind of call, and no other", async () => {
   const { admin, logLines } = await startLoneController({ limits: { timeShare: 1e-5 } });
   const [red, blue] = await Promise.all(

@@ -7,11 +7,11 @@ import { CREDENTIALS, decodeJson, encodeJson } from "../../store/records.ts";
 import type { StoreBackend } from "../../store/store.ts";
 import { type Caller, credentialKey, newToken } from "./credentials.ts";
 
-type Edge = Omit<Access, "token">;
+type Connection = Omit<Access, "token">;
 
 /** The admin.json and agent.json in a controller's data folder. */
-export class FirstTokens {
-  /** A controller that has died is kept on the list, since it may be back before the file is next read. */
+export class BootstrapTokens {
+  /** The other controllers' addresses. A dead one stays listed, since it may be back before the files are next read. */
   readonly #others = new Set<string>();
 
   private constructor(
@@ -20,22 +20,27 @@ export class FirstTokens {
     readonly agent: Access,
   ) {}
 
-  /** Keeps the token in each file if the store knows it, and else adds a new one. A standby can do this too. */
-  static async grant(backend: StoreBackend, dataDir: string, way: Edge, nowMs: number): Promise<FirstTokens> {
+  /** Keeps the token in each file if the store knows it, and otherwise adds a new one. A standby can do this too. */
+  static async grant(
+    backend: StoreBackend,
+    dataDir: string,
+    connection: Connection,
+    nowMs: number,
+  ): Promise<BootstrapTokens> {
     const known = await backend.read(CREDENTIALS);
     const names = new Set([...known.values()].map((record) => decodeJson<Caller>(record).name));
-    const grant = async (file: string, role: Caller["role"], usualName: string): Promise<Access> => {
+    const grant = async (file: string, role: Caller["role"], defaultName: string): Promise<Access> => {
       const path = join(dataDir, file);
       const kept = existsSync(path) ? readAccess(path).token : undefined;
-      if (kept && known.has(credentialKey(kept))) return { ...way, token: kept };
+      if (kept && known.has(credentialKey(kept))) return { ...connection, token: kept };
       const token = newToken();
-      // Controllers that start together all find the usual name free, and the store says whose it is.
-      const isFirst = !names.has(usualName) && (await claim(backend, usualName));
-      const name = isFirst ? usualName : `${usualName}-${randomBytes(3).toString("hex")}`;
-      await backend.introduce(credentialKey(token), encodeJson({ name, role, issuedAt: formatTime(nowMs) }));
-      return { ...way, token };
+      // Controllers that start together all find the default name free, so the store decides which gets it.
+      const isFirst = !names.has(defaultName) && (await claim(backend, defaultName));
+      const name = isFirst ? defaultName : `${defaultName}-${randomBytes(3).toString("hex")}`;
+      await backend.putIfAbsent(credentialKey(token), encodeJson({ name, role, issuedAt: formatTime(nowMs) }));
+      return { ...connection, token };
     };
-    return new FirstTokens(
+    return new BootstrapTokens(
       dataDir,
       await grant("admin.json", "admin", "admin"),
       await grant("agent.json", "join", "agents"),
@@ -52,5 +57,5 @@ export class FirstTokens {
 
 async function claim(backend: StoreBackend, name: string): Promise<boolean> {
   const mark = encodeJson({ by: randomBytes(8).toString("hex") });
-  return Buffer.from(mark).equals(await backend.introduce(`claim/${name}`, mark));
+  return Buffer.from(mark).equals(await backend.putIfAbsent(`claim/${name}`, mark));
 }
