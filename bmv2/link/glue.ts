@@ -1,8 +1,8 @@
 import { SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import type { Bmv2Json, FieldRef, ParserOp, Primitive } from "../json/schema.ts";
+import { type FabricFields, STANDARD_METADATA } from "./fabric-fields.ts";
 import { canGrow, countEmittedBytes, countParsedBytes } from "./growth.ts";
 import { keepFields, looseMetadata, mentionedFields } from "./scratch.ts";
-import { type Sockets, STANDARD_METADATA } from "./sockets.ts";
 import { allFieldRefs, assign, choice, constant, equal, field, named, operation, set } from "./syntax.ts";
 
 /** The assignments that run around a resident's own code. */
@@ -42,24 +42,24 @@ const DIRECT = new Set(
  * what the resident would see alone, and reads its decisions from. Every field costs time on every
  * packet, so the copy keeps only those that the resident mentions and cannot use directly.
  */
-export function glueFor(resident: Bmv2Json, standard: string, sockets: Sockets): Glue {
-  const used = keepPrivateFields(resident, standard, sockets);
+export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFields): Glue {
+  const used = keepPrivateFields(resident, standard, fields);
   const ifUsed = <T>(name: string, make: (own: FieldRef) => T): T[] => (used.has(name) ? [make([standard, name])] : []);
   const real = (name: string): FieldRef => [STANDARD_METADATA, name];
   const copyIn = (name: string): Primitive[] => ifUsed(name, (own) => assign(own, field(real(name))));
   const copyOut = (name: string, to: FieldRef = real(name)): Primitive[] =>
     ifUsed(name, (own) => assign(to, field(own)));
-  const notes = (socket: FieldRef): boolean => allFieldRefs(resident).includes(socket);
+  const notes = (key: FieldRef): boolean => allFieldRefs(resident).includes(key);
 
   const length = operation(field(real("packet_length")), "-", constant(SHIM_BYTES));
   const hiddenInEgress = constant(SHIM_BYTES);
   const egressLength = operation(field(real("packet_length")), "-", hiddenInEgress);
-  const port = field(sockets.shim_port);
-  const loops = notes(sockets.resubmit_list) || notes(sockets.recirculate_list);
+  const port = field(fields.shim_port);
+  const loops = notes(fields.resubmit_list) || notes(fields.recirculate_list);
   // An ingress clone is parsed with stale metadata, but with a physical port, which our own copies lack.
-  const isOwnCopy = operation(equal(sockets.own_copy, 1), "and", equal(real("ingress_port"), 0));
+  const isOwnCopy = operation(equal(fields.own_copy, 1), "and", equal(real("ingress_port"), 0));
   const grows = canGrow(resident);
-  if (grows) countParsedBytes(resident, sockets);
+  if (grows) countParsedBytes(resident, fields);
 
   return {
     parser: [
@@ -68,37 +68,37 @@ export function glueFor(resident: Bmv2Json, standard: string, sockets: Sockets):
         ? ifUsed("instance_type", (own) => set(own, choice(isOwnCopy, field(real("instance_type")), constant(0))))
         : []),
       ...ifUsed("packet_length", (own) => set(own, length)),
-      ...(loops ? [set(sockets.entry_port, port)] : []),
-      ...(grows ? [set(sockets.payload_bytes, length)] : []),
+      ...(loops ? [set(fields.entry_port, port)] : []),
+      ...(grows ? [set(fields.payload_bytes, length)] : []),
     ],
     ingress: {
       before: SET_BEFORE_INGRESS.flatMap(copyIn),
       after: [
-        ...copyOut("mcast_grp", sockets.group),
+        ...copyOut("mcast_grp", fields.group),
         ...READ_AFTER_INGRESS.flatMap((name) => copyOut(name)),
-        ...(notes(sockets.exited) ? [assign(sockets.exited, constant(0))] : []),
+        ...(notes(fields.exited) ? [assign(fields.exited, constant(0))] : []),
       ],
     },
     egress: {
       before: [
         ...SET_BEFORE_EGRESS.flatMap(copyIn),
-        ...ifUsed("egress_port", (own) => assign(own, field(sockets.out_port))),
+        ...ifUsed("egress_port", (own) => assign(own, field(fields.out_port))),
         ...ifUsed("packet_length", (own) => assign(own, egressLength)),
       ],
-      after: [...copyOut("egress_spec"), ...(grows ? [countEmittedBytes(resident, sockets)] : [])],
+      after: [...copyOut("egress_spec"), ...(grows ? [countEmittedBytes(resident, fields)] : [])],
     },
     hideBytes: (bytes) => void Object.assign(hiddenInEgress, constant(SHIM_BYTES + bytes)),
   };
 }
 
-function keepPrivateFields(resident: Bmv2Json, standard: string, sockets: Sockets): Set<string> {
+function keepPrivateFields(resident: Bmv2Json, standard: string, fields: FabricFields): Set<string> {
   if (looseMetadata(resident).has(standard)) {
     for (const ref of allFieldRefs(resident).filter(([header]) => header === standard)) {
-      if (ref[1] === "mcast_grp") ref.splice(0, 2, ...sockets.group);
+      if (ref[1] === "mcast_grp") ref.splice(0, 2, ...fields.group);
       else if (DIRECT.has(ref[1])) ref[0] = STANDARD_METADATA;
     }
     keepFields(resident, standard, mentionedFields(resident, standard));
   }
-  const { fields } = named(resident.header_types, named(resident.headers, standard).header_type);
-  return new Set(fields.map(([name]) => name));
+  const type = named(resident.header_types, named(resident.headers, standard).header_type);
+  return new Set(type.fields.map(([name]) => name));
 }

@@ -1,5 +1,5 @@
 import type { Bmv2Json, Operand, ParserOp, Primitive } from "../json/schema.ts";
-import type { Sockets } from "./sockets.ts";
+import type { FabricFields } from "./fabric-fields.ts";
 import { allPrimitives, assign, bare, constant, field, named, operation, parseStates, set } from "./syntax.ts";
 import { copiesVarbits } from "./varbits.ts";
 
@@ -43,7 +43,7 @@ export function varbitBytes(program: Bmv2Json): number {
 }
 
 /** Makes the parser take what it extracts or skips off `payload_bytes`. */
-export function countParsedBytes(resident: Bmv2Json, { payload_bytes }: Sockets): void {
+export function countParsedBytes(resident: Bmv2Json, { payload_bytes }: FabricFields): void {
   for (const state of parseStates(resident)) {
     state.parser_ops = state.parser_ops.flatMap((op) => {
       const type = extractedType(resident, op);
@@ -54,7 +54,7 @@ export function countParsedBytes(resident: Bmv2Json, { payload_bytes }: Sockets)
   }
 }
 
-export function countEmittedBytes(resident: Bmv2Json, { header_bytes }: Sockets): Primitive {
+export function countEmittedBytes(resident: Bmv2Json, { header_bytes }: FabricFields): Primitive {
   const sizes = emitted(resident).map(({ name, most }) => operation(field([name, "$valid$"]), "*", constant(most)));
   return assign(header_bytes, sum(sizes));
 }

@@ -1,6 +1,6 @@
 import type { FieldRef, Pipeline } from "../json/schema.ts";
 import { addBranch, redirect, type Successor } from "./control-flow.ts";
-import { REQUESTS, type Sockets } from "./sockets.ts";
+import { type FabricFields, REQUESTS } from "./fabric-fields.ts";
 import { constant, equal, field, nodesOf, operation } from "./syntax.ts";
 
 /** Up to this many residents are tested one by one, and more by halves. */
@@ -9,7 +9,7 @@ const MAX_CHAIN = 3;
 /** The place in one of the fabric's pipelines where the running resident's own goes. */
 export interface Hook {
   pipeline: Pipeline;
-  /** Where the fabric goes on, after a resident that mentions only these sockets. */
+  /** Where the fabric goes on, after a resident that mentions only these of its fields. */
   after(used: ReadonlySet<string>): Successor;
   /** Leads packets to the first node of each slot. The slots must ascend. */
   close(starts: readonly Start[]): void;
@@ -17,7 +17,7 @@ export interface Hook {
 
 export type Start = readonly [slot: number, first: Successor];
 
-export function openHook(pipeline: Pipeline, sockets: Sockets): Hook {
+export function openHook(pipeline: Pipeline, fields: FabricFields): Hook {
   const placeholder = pipeline.tables.find(({ name }) => name.endsWith(`.resident_${pipeline.name}`));
   if (!placeholder) throw new Error(`the compiled fabric has no hook in ${pipeline.name}`);
   pipeline.tables = pipeline.tables.filter((table) => table !== placeholder);
@@ -27,7 +27,7 @@ export function openHook(pipeline: Pipeline, sockets: Sockets): Hook {
     const [first] = nodesOf([conditional?.expression]).flatMap((node): FieldRef[] =>
       "type" in node && node.type === "field" ? [node.value] : [],
     );
-    const request = REQUESTS.find((each) => sockets[each][1] === first?.[1]);
+    const request = REQUESTS.find((each) => fields[each][1] === first?.[1]);
     return request && !used.has(request) ? skip(conditional?.false_next ?? null, used) : next;
   };
   const after = (used: ReadonlySet<string>): Successor => skip(placeholder.base_default_next ?? null, used);
@@ -39,8 +39,8 @@ export function openHook(pipeline: Pipeline, sockets: Sockets): Hook {
     if (!pivot) return otherwise;
     const [slot, first] = pivot;
     const name = `${pipeline.name} ${half > 0 ? "below" : "of"} slot ${slot}`;
-    if (half === 0) return addBranch(pipeline, name, equal(sockets.running, slot), first, dispatch(starts.slice(1)));
-    const isBelow = operation(field(sockets.running), "<", constant(slot));
+    if (half === 0) return addBranch(pipeline, name, equal(fields.running, slot), first, dispatch(starts.slice(1)));
+    const isBelow = operation(field(fields.running), "<", constant(slot));
     return addBranch(pipeline, name, isBelow, dispatch(starts.slice(0, half)), dispatch(starts.slice(half)));
   };
 

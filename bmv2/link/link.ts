@@ -5,11 +5,11 @@ import type { Bmv2Json, Operand } from "../json/schema.ts";
 import { validatePipeline } from "../json/validate.ts";
 import { adapt } from "./adapt.ts";
 import { redirect } from "./control-flow.ts";
+import { type FabricFields, findFabricFields, STANDARD_METADATA } from "./fabric-fields.ts";
 import { openHook, type Start } from "./hooks.ts";
 import { merge, nextId } from "./merge.ts";
 import { overlay, poolOf } from "./overlay.ts";
 import { readOnce } from "./read-once.ts";
-import { findSockets, type Sockets, STANDARD_METADATA } from "./sockets.ts";
 import { allFieldRefs, allPrimitives, field, named } from "./syntax.ts";
 import { trimFabric } from "./trim-fabric.ts";
 
@@ -17,8 +17,8 @@ import { trimFabric } from "./trim-fabric.ts";
 const RESIDENTS = 2;
 const ARRIVAL_TIME = "ingress_global_timestamp";
 
-/** The socket that holds the resident's field list, for each primitive that takes one. */
-const LIST_SOCKETS: Record<string, keyof Sockets> = {
+/** The fabric's field that holds the resident's field list, for each primitive that takes one. */
+const LIST_FIELDS: Record<string, keyof FabricFields> = {
   clone_ingress_pkt_to_egress: "clone_list",
   clone_egress_pkt_to_egress: "clone_list",
   resubmit: "resubmit_list",
@@ -34,7 +34,7 @@ let fabric: Program | undefined;
 export function link(residents: ReadonlyMap<number, Program>): Program {
   fabric ??= fabricProgram();
   const linked = readOnce(fabric.deviceConfig);
-  const sockets = findSockets(linked);
+  const fields = findFabricFields(linked);
   const bySlot = [...residents].sort(([a], [b]) => a - b);
   const programs = bySlot.map(([slot, { deviceConfig }]) => ({ slot, json: readOnce(deviceConfig) }));
 
@@ -42,15 +42,15 @@ export function link(residents: ReadonlyMap<number, Program>): Program {
   if (programs.some(({ json }) => allFieldRefs(json).some(([, name]) => name === ARRIVAL_TIME))) {
     for (const list of linked.field_lists) list.elements.push(field([STANDARD_METADATA, ARRIVAL_TIME]));
   }
-  const carried = openFieldLists(linked, sockets);
-  const hooks = linked.pipelines.map((pipeline) => ({ ...openHook(pipeline, sockets), starts: [] as Start[] }));
+  const carried = openFieldLists(linked, fields);
+  const hooks = linked.pipelines.map((pipeline) => ({ ...openHook(pipeline, fields), starts: [] as Start[] }));
   const entry = named(named(linked.parsers, "parser").parse_states, "shim");
   const pool = poolOf(linked);
   const everUsed = new Set<string>();
 
   for (const { slot, json } of programs) {
-    const { start, used, sharable } = adapt(json, slot, sockets, nextId(linked.field_lists));
-    for (const socket of used) everUsed.add(socket);
+    const { start, used, sharable } = adapt(json, slot, fields, nextId(linked.field_lists));
+    for (const key of used) everUsed.add(key);
     for (const list of json.field_lists) list.elements.push(...carried);
     for (const hook of hooks) {
       const pipeline = named(json.pipelines, hook.pipeline.name);
@@ -64,7 +64,7 @@ export function link(residents: ReadonlyMap<number, Program>): Program {
     merge(linked, json);
   }
   for (const hook of hooks) hook.close(hook.starts);
-  trimFabric(linked, sockets, everUsed);
+  trimFabric(linked, fields, everUsed);
   // BMv2 allocates every table in full, even one that can have no entries.
   for (const table of linked.pipelines.flatMap(({ tables }) => tables)) {
     if (table.key.length === 0 && !table.direct_meters) table.max_size = 1;
@@ -79,10 +79,10 @@ export function link(residents: ReadonlyMap<number, Program>): Program {
 }
 
 /** Lets the fabric preserve whichever field list a resident names, and returns the fields that each such list must gain. */
-function openFieldLists(fabric: Bmv2Json, sockets: Sockets): Operand[] {
+function openFieldLists(fabric: Bmv2Json, fields: FabricFields): Operand[] {
   for (const { op, parameters } of allPrimitives(fabric)) {
-    const socket = LIST_SOCKETS[op];
-    if (socket && Number(parameters.at(-1)?.value) === RESIDENTS) parameters.splice(-1, 1, field(sockets[socket]));
+    const key = LIST_FIELDS[op];
+    if (key && Number(parameters.at(-1)?.value) === RESIDENTS) parameters.splice(-1, 1, field(fields[key]));
   }
   return named(fabric.field_lists, `field_list${RESIDENTS}`).elements;
 }

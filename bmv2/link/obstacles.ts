@@ -2,9 +2,9 @@ import { CORE_ERRORS } from "../json/resolve.ts";
 import type { Bmv2Json, Operand, ParserOp, ParseState } from "../json/schema.ts";
 import { crashRisks } from "../json/validate.ts";
 import { excesses } from "./excesses.ts";
+import { STANDARD_METADATA } from "./fabric-fields.ts";
 import { canGrow, extractedType, fixedBytes, varbitBytes } from "./growth.ts";
 import { harden } from "./harden.ts";
-import { STANDARD_METADATA } from "./sockets.ts";
 import { allNodes, allPrimitives, named, parserPrimitives, parseStates } from "./syntax.ts";
 
 const MAX_VARBIT_BYTES = 256;

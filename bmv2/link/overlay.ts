@@ -14,7 +14,7 @@ import {
 
 /*
  * BMv2 spends time on every header of a pipeline for every packet, and most programs have the same
- * few. Only one resident runs on a packet, so residents share the headers whose layouts are equal.
+ * few. Only one resident runs on a packet, so residents share the headers whose shapes are equal.
  *
  * An invalid header keeps what the last packet left in it, which would now be a neighbour's. So a
  * resident first zeroes each field of a shared header that it might read without having extracted it.
@@ -23,16 +23,16 @@ import {
 /** The shim and the probe, which lead the deparser and are never shared. */
 const FABRIC_HEADERS = 2;
 
-/** The headers of a linked pipeline that a later resident may use too, with their layouts. */
+/** The headers of a linked pipeline that a later resident may use too, with their shapes. */
 export type Pool = Map<string, string>;
 
 /** Starts with the headers by which the fabric classifies. It reads none of them while it is invalid. */
 export function poolOf(fabric: Bmv2Json): Pool {
   const names = named(fabric.deparsers, "deparser").order.slice(FABRIC_HEADERS);
-  return new Map(names.map((name) => [name, layoutOf(fabric, name)]));
+  return new Map(names.map((name) => [name, shapeOf(fabric, name)]));
 }
 
-function layoutOf(program: Bmv2Json, header: string): string {
+function shapeOf(program: Bmv2Json, header: string): string {
   const { fields, max_length } = named(program.header_types, named(program.headers, header).header_type);
   return JSON.stringify([max_length, fields.map(([, width, signed, saturates]) => [width, !signed, !saturates])]);
 }
@@ -83,12 +83,12 @@ export function overlay(linked: Bmv2Json, resident: Bmv2Json, sharable: Readonly
   const twins = new Map<string, string>();
   let next = FABRIC_HEADERS;
   for (const name of named(resident.deparsers, "deparser").order) {
-    const layout = sharable.has(name) ? layoutOf(resident, name) : undefined;
-    const at = layout ? order.findIndex((other, position) => position >= next && pool.get(other) === layout) : -1;
+    const shape = sharable.has(name) ? shapeOf(resident, name) : undefined;
+    const at = shape ? order.findIndex((other, position) => position >= next && pool.get(other) === shape) : -1;
     const twin = order[at];
     if (twin) twins.set(name, twin);
     else order.splice(next, 0, name);
-    if (layout && !twin) pool.set(name, layout);
+    if (shape && !twin) pool.set(name, shape);
     next = 1 + Math.max(at, next);
   }
 

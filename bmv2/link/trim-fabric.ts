@@ -1,6 +1,6 @@
 import type { Bmv2Json } from "../json/schema.ts";
+import { DETAILS, type FabricFields, REQUESTS, SCALARS, STANDARD_METADATA } from "./fabric-fields.ts";
 import { keepFields, mentionedFields, moveToScratch } from "./scratch.ts";
-import { DETAILS, REQUESTS, SCALARS, type Sockets, STANDARD_METADATA } from "./sockets.ts";
 import { named } from "./syntax.ts";
 
 /** What BMv2 itself needs of standard metadata. It fills in each of the other fields only if that exists. */
@@ -11,15 +11,15 @@ const QUEUEING = ["enq_timestamp", "enq_qdepth", "deq_timedelta", "deq_qdepth"];
 /** The fabric's metadata that only classification uses, and p4c's temporaries, which are written before they are read. */
 const NOT_FOR_RESIDENTS = /^(?!metadata_t\.)|^metadata_t\._(flow_|spread|bucket)/;
 
-/** Spares every packet the metadata that a linked pipeline does not need. `used` has the sockets that any resident mentions. */
-export function trimFabric(linked: Bmv2Json, sockets: Sockets, used: ReadonlySet<string>): void {
+/** Spares every packet the metadata that a linked pipeline does not need. `used` has those of its fields that residents mention. */
+export function trimFabric(linked: Bmv2Json, fields: FabricFields, used: ReadonlySet<string>): void {
   const unused = [
-    ...[...REQUESTS, "exited" as const].filter((socket) => !used.has(socket)),
-    ...Object.entries(DETAILS).flatMap(([socket, requests]) =>
-      requests.some((request) => used.has(request)) ? [] : [socket as keyof Sockets],
+    ...[...REQUESTS, "exited" as const].filter((key) => !used.has(key)),
+    ...Object.entries(DETAILS).flatMap(([key, requests]) =>
+      requests.some((request) => used.has(request)) ? [] : [key as keyof FabricFields],
     ),
   ];
-  const idle = new Set(unused.map((socket) => sockets[socket][1]));
+  const idle = new Set(unused.map((key) => fields[key][1]));
   const { open } = moveToScratch(
     linked,
     "classification",

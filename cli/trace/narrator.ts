@@ -1,4 +1,4 @@
-import { DROP_PORT, type Sockets, STANDARD_METADATA } from "../../bmv2/link/sockets.ts";
+import { DROP_PORT, type FabricFields, STANDARD_METADATA } from "../../bmv2/link/fabric-fields.ts";
 import type { TraceEvent, Waiter } from "../../bmv2/switch/datapath/surroundings.ts";
 import type { Engine } from "../../bmv2/switch/engine.ts";
 import { loadPipeline } from "../../bmv2/switch/p4runtime/pipeline.ts";
@@ -253,8 +253,8 @@ export class Narrator {
   }
 
   /** A field of the fabric's metadata. One that no resident needs is trimmed away, and reads as 0. */
-  #socket(name: keyof Sockets): number {
-    const [header = "", field = ""] = this.standIn.fabric?.sockets[name] ?? [];
+  #socket(name: keyof FabricFields): number {
+    const [header = "", field = ""] = this.standIn.fabric?.fabricFields[name] ?? [];
     return Number(this.#engine.describe().get(header)?.get(field) ?? 0n);
   }
 }

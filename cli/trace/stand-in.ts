@@ -10,7 +10,7 @@ import { diff } from "../../agent/tables/diff.ts";
 import { deriveChunk, type Items, joinChunks } from "../../agent/tables/items.ts";
 import type { Section } from "../../agent/tables/section.ts";
 import { parseBmv2Json } from "../../bmv2/json/parse.ts";
-import { findSockets, type Sockets } from "../../bmv2/link/sockets.ts";
+import { type FabricFields, findFabricFields } from "../../bmv2/link/fabric-fields.ts";
 import type { Legend } from "../../controller/server/api/survey.ts";
 import { fabricProgram } from "../../p4/builtins.ts";
 import { unpackEntities } from "../../p4/entries/encode.ts";
@@ -34,7 +34,7 @@ export interface Occupant {
 export interface Fabric {
   readonly steering: Steering;
   readonly numbering: Numbering;
-  readonly sockets: Sockets;
+  readonly fabricFields: FabricFields;
 }
 
 /** What an agent would push to a target and write into it, for an engine to run in its place. */
@@ -78,7 +78,7 @@ export function standInFor(target: string, legend: Legend, survey: SurveyRespons
 
   // Only probes go to the CPU port, so any number will do for it.
   const { steering, numbering, items } = deriveFabric(wanted, nfs, NO_NUMBERS, 0, LAST_PORT);
-  const fabric = { steering, numbering, sockets: findSockets(parseBmv2Json(fabricProgram().deviceConfig)) };
+  const fabric = { steering, numbering, fabricFields: findFabricFields(parseBmv2Json(fabricProgram().deviceConfig)) };
   return { target, legend, program, occupants, fabric, updates: updates.concat(inWritingOrder(items, SHARED.fabric)) };
 }
 

@@ -16,7 +16,7 @@ counter(8192, CounterType.packets_and_bytes) tally;
 
 #define LOSS(slot, reason) ((tally_t) ((slot) ++ (bit<3>) Loss.reason))
 // Whether a packet that is one of so many copies may make no further pass. Such copies are not even made.
-#define IS_SPENT(doublings) (meta.passes + 1 >= MOST_PASSES || (bit<16>) meta.passes + 1 >= (MOST_WORK >> (doublings)))
+#define IS_SPENT(doublings) (meta.passes + 1 >= MAX_PASSES || (bit<16>) meta.passes + 1 >= (MAX_WORK >> (doublings)))
 
 control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     // A resident leaves its own port number in egress_spec.
@@ -216,7 +216,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
                 }
             }
             meta.arrival_bytes = std.packet_length;
-            hdr.shim = {SHIM_MAGIC, 0, std.ingress_port, 0x0250344600, 0, 0x894f_0fc2_0203, 0, MOST_RULES};
+            hdr.shim = {SHIM_MAGIC, 0, std.ingress_port, 0x0250344600, 0, 0x894f_0fc2_0203, 0, MAX_RULES};
         }
 
         if (meta.running == 0) {

@@ -23,7 +23,7 @@ const bit<8> RESET = 0x10;
 
 const bit<48> SECOND = 1000000;
 // About four years. Twice as long would not fit in a timestamp beside the switch's own age.
-const bit<32> MOST_SECONDS = 1 << 27;
+const bit<32> MAX_SECONDS = 1 << 27;
 
 struct connection_t {
     bool     is_found;
@@ -92,7 +92,7 @@ control Remember(in connection_t connection, in tcp_t tcp, in conversation_t tal
         }
         progress = progress | (std.ingress_port == 1 ? news : news << 1);
         timeouts.apply();
-        if (seconds > MOST_SECONDS) seconds = MOST_SECONDS;
+        if (seconds > MAX_SECONDS) seconds = MAX_SECONDS;
         bit<48> expiry = std.ingress_global_timestamp |+| (bit<48>) seconds * SECOND;
         connections.write(connection.cell, connection.record ++ progress ++ expiry);
         if (!connection.is_found) opened.count(0);

@@ -21,9 +21,9 @@ const bit<32> REPLICA = 5;
 
 // The bounds on one packet's work: rules that it may follow, passes on one switch, and passes of all
 // its copies together. `doublings` is the base-2 logarithm of how many copies there may be.
-const bit<8> MOST_RULES = 63;
-const bit<8> MOST_PASSES = 40;
-const bit<16> MOST_WORK = 1024;
+const bit<8> MAX_RULES = 63;
+const bit<8> MAX_PASSES = 40;
+const bit<16> MAX_WORK = 1024;
 // BMv2 aborts when a packet grows by more than this while it is in the switch.
 const bit<32> HEADROOM_BYTES = 512;
 const bit<32> SHIM_BYTES = 22;

@@ -25,16 +25,16 @@ const OTHERS = ["running", "out_port", "exited"] as const;
 
 export type Request = (typeof REQUESTS)[number];
 
-/** Where a resident plugs into the compiled fabric. */
-export type Sockets = Record<Request | keyof typeof DETAILS | (typeof OTHERS)[number] | "shim_port", FieldRef>;
+/** The fields of the compiled fabric through which a resident and the fabric talk to each other. */
+export type FabricFields = Record<Request | keyof typeof DETAILS | (typeof OTHERS)[number] | "shim_port", FieldRef>;
 
 export const STANDARD_METADATA = "standard_metadata";
 /** The header in which p4c keeps a program's own metadata and its temporaries. */
 export const SCALARS = "scalars";
 export const DROP_PORT = 511;
 
-/** Finds the sockets under the names that p4c gave them, such as `metadata_t._running0`. */
-export function findSockets(fabric: Bmv2Json): Sockets {
+/** Finds the fields under the names that p4c gave them, such as `metadata_t._running0`. */
+export function findFabricFields(fabric: Bmv2Json): FabricFields {
   const scalars = named(fabric.header_types, named(fabric.headers, SCALARS).header_type).fields.map(([name]) => name);
   const headers = fabric.headers.map(({ name }) => name);
   const compiled = (names: string[], name: string): string => {
@@ -44,11 +44,11 @@ export function findSockets(fabric: Bmv2Json): Sockets {
   };
   const names = [...REQUESTS, ...Object.keys(DETAILS), ...OTHERS];
   const metadata = Object.fromEntries(names.map((name) => [name, [SCALARS, compiled(scalars, name)]]));
-  return { ...metadata, shim_port: [compiled(headers, "shim"), "port"] } as Sockets;
+  return { ...metadata, shim_port: [compiled(headers, "shim"), "port"] } as FabricFields;
 }
 
-/** The sockets that a resident mentions, once it is adapted. */
-export function socketsIn(refs: readonly FieldRef[], sockets: Sockets): Set<string> {
+/** The names of the fabric's fields that a resident mentions, once it is adapted. */
+export function fabricFieldsIn(refs: readonly FieldRef[], fields: FabricFields): Set<string> {
   const mentioned = new Set(refs.flatMap(([header, name]) => (header === SCALARS ? [name] : [])));
-  return new Set(Object.entries(sockets).flatMap(([socket, [, name]]) => (mentioned.has(name) ? [socket] : [])));
+  return new Set(Object.entries(fields).flatMap(([key, [, name]]) => (mentioned.has(name) ? [key] : [])));
 }

@@ -1,10 +1,10 @@
 import type { Bmv2Json, Operand, Primitive } from "../json/schema.ts";
 import { replacePrimitives } from "./control-flow.ts";
-import { DROP_PORT, type Sockets } from "./sockets.ts";
+import { DROP_PORT, type FabricFields } from "./fabric-fields.ts";
 import { allFieldRefs, assign, constant, parseStates } from "./syntax.ts";
 
-export interface Capture {
-  sockets: Sockets;
+export interface Interception {
+  fields: FabricFields;
   /** The resident's private standard metadata. */
   standard: string;
   /** The linked id of each of the resident's field lists. */
@@ -15,10 +15,10 @@ export interface Capture {
  * Turns each primitive that would act on the switch into a note in the fabric's metadata. The fabric
  * acts on the notes when the resident is done, in the switch's own numbers and within its limits.
  */
-export function capturePrimitives(resident: Bmv2Json, capture: Capture): void {
+export function interceptPrimitives(resident: Bmv2Json, interception: Interception): void {
   // A drop also cancels a multicast, which only a program that can start one needs.
   const multicasts = allFieldRefs(resident).some(([, name]) => name === "mcast_grp");
-  const replace = (primitive: Primitive): Primitive[] => replacement(primitive, capture, multicasts);
+  const replace = (primitive: Primitive): Primitive[] => replacement(primitive, interception, multicasts);
   for (const action of resident.actions) replacePrimitives(action, replace);
   for (const state of parseStates(resident)) {
     state.parser_ops = state.parser_ops.flatMap((op): typeof state.parser_ops =>
@@ -28,7 +28,11 @@ export function capturePrimitives(resident: Bmv2Json, capture: Capture): void {
   resident.learn_lists = [];
 }
 
-function replacement(primitive: Primitive, { sockets, standard, listIds }: Capture, multicasts: boolean): Primitive[] {
+function replacement(
+  primitive: Primitive,
+  { fields, standard, listIds }: Interception,
+  multicasts: boolean,
+): Primitive[] {
   const [first = constant(0), second = constant(0)] = primitive.parameters;
   const linked = ({ value }: Operand): Operand => constant(listIds.get(Number(value)) ?? 0);
   // For all but a clone, list 0 withdraws the request.
@@ -42,15 +46,15 @@ function replacement(primitive: Primitive, { sockets, standard, listIds }: Captu
     }
     case "clone_ingress_pkt_to_egress":
     case "clone_egress_pkt_to_egress":
-      return [assign(sockets.session, first), assign(sockets.clone_list, linked(second))];
+      return [assign(fields.session, first), assign(fields.clone_list, linked(second))];
     case "resubmit":
-      return [assign(sockets.resubmit_list, linkedOrNone(first))];
+      return [assign(fields.resubmit_list, linkedOrNone(first))];
     case "recirculate":
-      return [assign(sockets.recirculate_list, linkedOrNone(first))];
+      return [assign(fields.recirculate_list, linkedOrNone(first))];
     case "generate_digest":
-      return [assign(sockets.digested, constant(1))];
+      return [assign(fields.digested, constant(1))];
     case "exit":
-      return [assign(sockets.exited, constant(1))];
+      return [assign(fields.exited, constant(1))];
     default:
       return [primitive];
   }
