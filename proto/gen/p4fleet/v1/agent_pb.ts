@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file p4fleet/v1/agent.proto.
  */
 export const file_p4fleet_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiDwoNRm9sbG93UmVxdWVzdCJtCg5Gb2xsb3dSZXNwb25zZRIsCgphc3NpZ25tZW50GAEgASgLMhYucDRmbGVldC52MS5Bc3NpZ25tZW50SAASIgoFcXVlcnkYAiABKAsyES5wNGZsZWV0LnYxLlF1ZXJ5SABCCQoHbWVzc2FnZSLKAQoKQXNzaWdubWVudBIQCghzdG9yZV9pZBgBIAEoCRINCgVlcG9jaBgCIAEoBBISCgpnZW5lcmF0aW9uGAMgASgEEicKCXJlc2lkZW50cxgEIAMoCzIULnA0ZmxlZXQudjEuUmVzaWRlbnQSFgoOZW5kcG9pbnRfcG9ydHMYBSADKA0SHwoFcnVsZXMYBiADKAsyEC5wNGZsZWV0LnYxLlJ1bGUSJQoIYXJyaXZhbHMYByADKAsyEy5wNGZsZWV0LnYxLkFycml2YWwiewoIUmVzaWRlbnQSCwoDdWlkGAEgASgJEgwKBG5hbWUYAiABKAkSDAoEc2xvdBgDIAEoDRIPCgdwcm9ncmFtGAQgASgJEg8KB2VudHJpZXMYBSADKAkSDQoFcG9ydHMYBiADKA0SFQoNZXhwaXJlc19hdF9tcxgHIAEoAyKZAQoEUnVsZRILCgN1aWQYASABKAkSDAoEc2xvdBgCIAEoDRIMCgRwb3J0GAMgASgNEhAKCHByaW9yaXR5GAQgASgFEiAKBW1hdGNoGAUgAygLMhEucDRmbGVldC52MS5NYXRjaBIdCgRsZWdzGAYgAygLMg8ucDRmbGVldC52MS5MZWcSFQoNZXhwaXJlc19hdF9tcxgHIAEoAyIzCgVNYXRjaBINCgVmaWVsZBgBIAEoCRINCgV2YWx1ZRgCIAEoDBIMCgRtYXNrGAMgASgMIjQKA0xlZxIPCgdyZXBsaWNhGAEgASgJEhwKA2hvcBgCIAEoCzIPLnA0ZmxlZXQudjEuSG9wImkKA0hvcBIgCgRzZW5kGAEgASgLMhAucDRmbGVldC52MS5TaGltSAASJwoJaGFuZF9vdmVyGAIgASgLMhIucDRmbGVldC52MS5OZlBvcnRIABIRCgdkZWxpdmVyGAMgASgNSABCBAoCdG8iJAoGTmZQb3J0EgwKBHNsb3QYASABKA0SDAoEcG9ydBgCIAEoDSI+CgRTaGltEgwKBGxpbmsYASABKA0SDAoEcGF0aBgCIAEoDRIMCgRzbG90GAMgASgNEgwKBHBvcnQYBCABKA0iRwoHQXJyaXZhbBIeCgRzaGltGAEgASgLMhAucDRmbGVldC52MS5TaGltEhwKA2hvcBgCIAEoCzIPLnA0ZmxlZXQudjEuSG9wIpACCg1SZXBvcnRSZXF1ZXN0EiwKC2Rlc2NyaXB0aW9uGAEgASgLMhcucDRmbGVldC52MS5EZXNjcmlwdGlvbhIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aBISCgpnZW5lcmF0aW9uGAMgASgEEiwKCXJlc2lkZW50cxgEIAMoCzIZLnA0ZmxlZXQudjEuUmVzaWRlbnRTdGF0ZRIkCgVwb3J0cxgFIAMoCzIVLnA0ZmxlZXQudjEuUG9ydFN0YXRlEiAKBXVzYWdlGAYgASgLMhEucDRmbGVldC52MS5Vc2FnZRIjCgdub3RpY2VzGAcgAygLMhIucDRmbGVldC52MS5Ob3RpY2UiEAoOUmVwb3J0UmVzcG9uc2UiyQIKC0Rlc2NyaXB0aW9uEgwKBGFyY2gYASABKAkSEQoJZGVkaWNhdGVkGAIgASgIEg4KBmRyaXZlchgDIAEoCRIWCg5zd2l0Y2hfYWRkcmVzcxgEIAEoCRIRCglkZXZpY2VfaWQYBSABKAQSMwoGbGFiZWxzGAYgAygLMiMucDRmbGVldC52MS5EZXNjcmlwdGlvbi5MYWJlbHNFbnRyeRI3CghjYXBhY2l0eRgHIAMoCzIlLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24uQ2FwYWNpdHlFbnRyeRIQCghjcHVfcG9ydBgIIAEoDRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi8KDUNhcGFjaXR5RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgBOgI4ASLBAQoGSGVhbHRoEicKBXN0YXRlGAEgASgOMhgucDRmbGVldC52MS5IZWFsdGguU3RhdGUSDgoGcmVhc29uGAIgASgJEg8KB21lc3NhZ2UYAyABKAkibQoFU3RhdGUSFQoRU1RBVEVfVU5TUEVDSUZJRUQQABISCg5TVEFURV9TVEFSVElORxABEg8KC1NUQVRFX1JFQURZEAISFQoRU1RBVEVfVU5SRUFDSEFCTEUQAxIRCg1TVEFURV9CTE9DS0VEEAQiOwoNUmVzaWRlbnRTdGF0ZRILCgN1aWQYASABKAkSDgoGbG9hZGVkGAIgASgIEg0KBWVycm9yGAMgASgJIlMKCVBvcnRTdGF0ZRIOCgZudW1iZXIYASABKA0SDQoFdG9rZW4YAiABKAkSDQoFaGVhcmQYAyABKAkSCgoCdXAYBCABKAgSDAoEbG9zcxgFIAEoASI1CgVVc2FnZRILCgNjcHUYASABKAESDgoGbWVtb3J5GAIgASgBEg8KB2Rpc2tfaW8YAyABKAEiRwoGTm90aWNlEgsKA3VpZBgBIAEoCRIPCgd3YXJuaW5nGAIgASgIEg4KBnJlYXNvbhgDIAEoCRIPCgdtZXNzYWdlGAQgASgJIiAKBVF1ZXJ5EgoKAmlkGAEgASgEEgsKA3VpZBgCIAEoCSKGAQoNQW5zd2VyUmVxdWVzdBIKCgJpZBgBIAEoBBINCgVlcnJvchgCIAEoCRIQCghlbnRpdGllcxgDIAEoDBIkCgVydWxlcxgEIAMoCzIVLnA0ZmxlZXQudjEuUnVsZVRhbGx5EiIKBmxvc3NlcxgFIAMoCzISLnA0ZmxlZXQudjEuTG9zc2VzIhAKDkFuc3dlclJlc3BvbnNlImgKCVJ1bGVUYWxseRILCgN1aWQYASABKAkSDwoHcGFja2V0cxgCIAEoBBINCgVieXRlcxgDIAEoBBIXCg9kcm9wcGVkX3BhY2tldHMYBCABKAQSFQoNZHJvcHBlZF9ieXRlcxgFIAEoBCJ3CgZMb3NzZXMSCwoDdWlkGAEgASgJEjAKB3BhY2tldHMYAiADKAsyHy5wNGZsZWV0LnYxLkxvc3Nlcy5QYWNrZXRzRW50cnkaLgoMUGFja2V0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBDoCOAEiIAoOR2V0QmxvYlJlcXVlc3QSDgoGZGlnZXN0GAEgASgJIiIKD0dldEJsb2JSZXNwb25zZRIPCgdjb250ZW50GAEgASgMMtICCgxBZ2VudFNlcnZpY2USOQoESm9pbhIXLnA0ZmxlZXQudjEuSm9pblJlcXVlc3QaGC5wNGZsZWV0LnYxLkpvaW5SZXNwb25zZRJBCgZGb2xsb3cSGS5wNGZsZWV0LnYxLkZvbGxvd1JlcXVlc3QaGi5wNGZsZWV0LnYxLkZvbGxvd1Jlc3BvbnNlMAESPwoGUmVwb3J0EhkucDRmbGVldC52MS5SZXBvcnRSZXF1ZXN0GhoucDRmbGVldC52MS5SZXBvcnRSZXNwb25zZRI/CgZBbnN3ZXISGS5wNGZsZWV0LnYxLkFuc3dlclJlcXVlc3QaGi5wNGZsZWV0LnYxLkFuc3dlclJlc3BvbnNlEkIKB0dldEJsb2ISGi5wNGZsZWV0LnYxLkdldEJsb2JSZXF1ZXN0GhsucDRmbGVldC52MS5HZXRCbG9iUmVzcG9uc2ViBnByb3RvMw");
+  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiDwoNRm9sbG93UmVxdWVzdCJtCg5Gb2xsb3dSZXNwb25zZRIsCgphc3NpZ25tZW50GAEgASgLMhYucDRmbGVldC52MS5Bc3NpZ25tZW50SAASIgoFcXVlcnkYAiABKAsyES5wNGZsZWV0LnYxLlF1ZXJ5SABCCQoHbWVzc2FnZSLKAQoKQXNzaWdubWVudBIQCghzdG9yZV9pZBgBIAEoCRINCgVlcG9jaBgCIAEoBBISCgpnZW5lcmF0aW9uGAMgASgEEicKCXJlc2lkZW50cxgEIAMoCzIULnA0ZmxlZXQudjEuUmVzaWRlbnQSFgoOZW5kcG9pbnRfcG9ydHMYBSADKA0SHwoFcnVsZXMYBiADKAsyEC5wNGZsZWV0LnYxLlJ1bGUSJQoIYXJyaXZhbHMYByADKAsyEy5wNGZsZWV0LnYxLkFycml2YWwiuwEKCFJlc2lkZW50EgsKA3VpZBgBIAEoCRIMCgRuYW1lGAIgASgJEgwKBHNsb3QYAyABKA0SDwoHcHJvZ3JhbRgEIAEoCRIPCgdlbnRyaWVzGAUgAygJEg0KBXBvcnRzGAYgAygNEhUKDWV4cGlyZXNfYXRfbXMYByABKAMSFgoOZGlzY2FyZHNfc3RhdGUYCCABKAgSJgoIdHJhbnNmZXIYCSABKAsyFC5wNGZsZWV0LnYxLlRyYW5zZmVyIjcKCFRyYW5zZmVyEgoKAmlkGAEgASgJEg8KB2ZsaXBwZWQYAiABKAgSDgoGc3BsaXRzGAMgASgIIpkBCgRSdWxlEgsKA3VpZBgBIAEoCRIMCgRzbG90GAIgASgNEgwKBHBvcnQYAyABKA0SEAoIcHJpb3JpdHkYBCABKAUSIAoFbWF0Y2gYBSADKAsyES5wNGZsZWV0LnYxLk1hdGNoEh0KBGxlZ3MYBiADKAsyDy5wNGZsZWV0LnYxLkxlZxIVCg1leHBpcmVzX2F0X21zGAcgASgDIjMKBU1hdGNoEg0KBWZpZWxkGAEgASgJEg0KBXZhbHVlGAIgASgMEgwKBG1hc2sYAyABKAwiRQoDTGVnEg8KB3JlcGxpY2EYASABKAkSHAoDaG9wGAIgASgLMg8ucDRmbGVldC52MS5Ib3ASDwoHYnVja2V0cxgDIAEoBiJpCgNIb3ASIAoEc2VuZBgBIAEoCzIQLnA0ZmxlZXQudjEuU2hpbUgAEicKCWhhbmRfb3ZlchgCIAEoCzISLnA0ZmxlZXQudjEuTmZQb3J0SAASEQoHZGVsaXZlchgDIAEoDUgAQgQKAnRvIiQKBk5mUG9ydBIMCgRzbG90GAEgASgNEgwKBHBvcnQYAiABKA0iPgoEU2hpbRIMCgRsaW5rGAEgASgNEgwKBHBhdGgYAiABKA0SDAoEc2xvdBgDIAEoDRIMCgRwb3J0GAQgASgNIkcKB0Fycml2YWwSHgoEc2hpbRgBIAEoCzIQLnA0ZmxlZXQudjEuU2hpbRIcCgNob3AYAiABKAsyDy5wNGZsZWV0LnYxLkhvcCKQAgoNUmVwb3J0UmVxdWVzdBIsCgtkZXNjcmlwdGlvbhgBIAEoCzIXLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24SIgoGaGVhbHRoGAIgASgLMhIucDRmbGVldC52MS5IZWFsdGgSEgoKZ2VuZXJhdGlvbhgDIAEoBBIsCglyZXNpZGVudHMYBCADKAsyGS5wNGZsZWV0LnYxLlJlc2lkZW50U3RhdGUSJAoFcG9ydHMYBSADKAsyFS5wNGZsZWV0LnYxLlBvcnRTdGF0ZRIgCgV1c2FnZRgGIAEoCzIRLnA0ZmxlZXQudjEuVXNhZ2USIwoHbm90aWNlcxgHIAMoCzISLnA0ZmxlZXQudjEuTm90aWNlIhAKDlJlcG9ydFJlc3BvbnNlItsCCgtEZXNjcmlwdGlvbhIMCgRhcmNoGAEgASgJEhEKCWRlZGljYXRlZBgCIAEoCBIOCgZkcml2ZXIYAyABKAkSFgoOc3dpdGNoX2FkZHJlc3MYBCABKAkSEQoJZGV2aWNlX2lkGAUgASgEEjMKBmxhYmVscxgGIAMoCzIjLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24uTGFiZWxzRW50cnkSNwoIY2FwYWNpdHkYByADKAsyJS5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uLkNhcGFjaXR5RW50cnkSEAoIY3B1X3BvcnQYCCABKA0SEAoIZmVhdHVyZXMYCSADKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARovCg1DYXBhY2l0eUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAEiwQEKBkhlYWx0aBInCgVzdGF0ZRgBIAEoDjIYLnA0ZmxlZXQudjEuSGVhbHRoLlN0YXRlEg4KBnJlYXNvbhgCIAEoCRIPCgdtZXNzYWdlGAMgASgJIm0KBVN0YXRlEhUKEVNUQVRFX1VOU1BFQ0lGSUVEEAASEgoOU1RBVEVfU1RBUlRJTkcQARIPCgtTVEFURV9SRUFEWRACEhUKEVNUQVRFX1VOUkVBQ0hBQkxFEAMSEQoNU1RBVEVfQkxPQ0tFRBAEInoKDVJlc2lkZW50U3RhdGUSCwoDdWlkGAEgASgJEg4KBmxvYWRlZBgCIAEoCBINCgVlcnJvchgDIAEoCRIQCghwb3J0YWJsZRgEIAEoCBIrCgh0cmFuc2ZlchgFIAEoCzIZLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZSKvAQoNVHJhbnNmZXJTdGF0ZRIKCgJpZBgBIAEoCRIuCgVzdGFnZRgCIAEoDjIfLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZS5TdGFnZRINCgVlcnJvchgDIAEoCSJTCgVTdGFnZRIVChFTVEFHRV9VTlNQRUNJRklFRBAAEhEKDVNUQUdFX0NPUFlJTkcQARIQCgxTVEFHRV9TVEFHRUQQAhIOCgpTVEFHRV9ET05FEAMiUwoJUG9ydFN0YXRlEg4KBm51bWJlchgBIAEoDRINCgV0b2tlbhgCIAEoCRINCgVoZWFyZBgDIAEoCRIKCgJ1cBgEIAEoCBIMCgRsb3NzGAUgASgBIjUKBVVzYWdlEgsKA2NwdRgBIAEoARIOCgZtZW1vcnkYAiABKAESDwoHZGlza19pbxgDIAEoASJHCgZOb3RpY2USCwoDdWlkGAEgASgJEg8KB3dhcm5pbmcYAiABKAgSDgoGcmVhc29uGAMgASgJEg8KB21lc3NhZ2UYBCABKAkiowEKBVF1ZXJ5EgoKAmlkGAEgASgEEgsKA3VpZBgCIAEoCRIrCgpyZWFkX3N0YXRlGAMgASgLMhUucDRmbGVldC52MS5SZWFkU3RhdGVIABIzCg53cml0ZV9yZWdpc3RlchgEIAEoCzIZLnA0ZmxlZXQudjEuV3JpdGVSZWdpc3RlckgAEhQKCmZsdXNoX3BvcnQYBSABKA1IAEIJCgdyZXF1ZXN0IjwKCVJlYWRTdGF0ZRIOCgZjdXJzb3IYASABKAkSDQoFZXhhY3QYAiABKAgSEAoIY291bnRlcnMYAyABKAgiigEKCVN0YXRlUGFydBIsCglyZWdpc3RlcnMYASADKAsyGS5wNGZsZWV0LnYxLlJlZ2lzdGVyUGFnZXMSDQoFZmlyc3QYAiABKAgSDAoEbW9yZRgDIAEoCBIOCgZjdXJzb3IYBCABKAkSEAoIY2xvY2tfdXMYBSABKAQSEAoIY291bnRlcnMYBiABKAwiWAoNUmVnaXN0ZXJQYWdlcxIMCgRuYW1lGAEgASgJEg0KBXdpZHRoGAIgASgNEgwKBHNpemUYAyABKA0SDQoFcGFnZXMYBCADKA0SDQoFY2VsbHMYBSABKAwiSgoNV3JpdGVSZWdpc3RlchIMCgRuYW1lGAEgASgJEhIKBWluZGV4GAIgASgNSACIAQESDQoFdmFsdWUYAyABKAxCCAoGX2luZGV4IlYKEFB1bGxTdGF0ZVJlcXVlc3QSCwoDdWlkGAEgASgJEhAKCHRyYW5zZmVyGAIgASgJEiMKBHJlYWQYAyABKAsyFS5wNGZsZWV0LnYxLlJlYWRTdGF0ZSI5ChFQdWxsU3RhdGVSZXNwb25zZRIkCgVzdGF0ZRgBIAEoCzIVLnA0ZmxlZXQudjEuU3RhdGVQYXJ0IroBCg1BbnN3ZXJSZXF1ZXN0EgoKAmlkGAEgASgEEg0KBWVycm9yGAIgASgJEhAKCGVudGl0aWVzGAMgASgMEiQKBXJ1bGVzGAQgAygLMhUucDRmbGVldC52MS5SdWxlVGFsbHkSIgoGbG9zc2VzGAUgAygLMhIucDRmbGVldC52MS5Mb3NzZXMSJAoFc3RhdGUYBiABKAsyFS5wNGZsZWV0LnYxLlN0YXRlUGFydBIMCgRkb25lGAcgASgIIhAKDkFuc3dlclJlc3BvbnNlImgKCVJ1bGVUYWxseRILCgN1aWQYASABKAkSDwoHcGFja2V0cxgCIAEoBBINCgVieXRlcxgDIAEoBBIXCg9kcm9wcGVkX3BhY2tldHMYBCABKAQSFQoNZHJvcHBlZF9ieXRlcxgFIAEoBCJ3CgZMb3NzZXMSCwoDdWlkGAEgASgJEjAKB3BhY2tldHMYAiADKAsyHy5wNGZsZWV0LnYxLkxvc3Nlcy5QYWNrZXRzRW50cnkaLgoMUGFja2V0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBDoCOAEiIAoOR2V0QmxvYlJlcXVlc3QSDgoGZGlnZXN0GAEgASgJIiIKD0dldEJsb2JSZXNwb25zZRIPCgdjb250ZW50GAEgASgMMpwDCgxBZ2VudFNlcnZpY2USOQoESm9pbhIXLnA0ZmxlZXQudjEuSm9pblJlcXVlc3QaGC5wNGZsZWV0LnYxLkpvaW5SZXNwb25zZRJBCgZGb2xsb3cSGS5wNGZsZWV0LnYxLkZvbGxvd1JlcXVlc3QaGi5wNGZsZWV0LnYxLkZvbGxvd1Jlc3BvbnNlMAESPwoGUmVwb3J0EhkucDRmbGVldC52MS5SZXBvcnRSZXF1ZXN0GhoucDRmbGVldC52MS5SZXBvcnRSZXNwb25zZRI/CgZBbnN3ZXISGS5wNGZsZWV0LnYxLkFuc3dlclJlcXVlc3QaGi5wNGZsZWV0LnYxLkFuc3dlclJlc3BvbnNlEkIKB0dldEJsb2ISGi5wNGZsZWV0LnYxLkdldEJsb2JSZXF1ZXN0GhsucDRmbGVldC52MS5HZXRCbG9iUmVzcG9uc2USSAoJUHVsbFN0YXRlEhwucDRmbGVldC52MS5QdWxsU3RhdGVSZXF1ZXN0Gh0ucDRmbGVldC52MS5QdWxsU3RhdGVSZXNwb25zZWIGcHJvdG8z");
 
 /**
  * @generated from message p4fleet.v1.JoinRequest
@@ -199,6 +199,20 @@ export type Resident = Message<"p4fleet.v1.Resident"> & {
    * @generated from field: int64 expires_at_ms = 7;
    */
   expiresAtMs: bigint;
+
+  /**
+   * Whether its state is dropped at a relink, so that its packets are never held.
+   *
+   * @generated from field: bool discards_state = 8;
+   */
+  discardsState: boolean;
+
+  /**
+   * Set while it takes over another NF's state. Its packets are held until it has that state.
+   *
+   * @generated from field: p4fleet.v1.Transfer transfer = 9;
+   */
+  transfer?: Transfer | undefined;
 };
 
 /**
@@ -207,6 +221,40 @@ export type Resident = Message<"p4fleet.v1.Resident"> & {
  */
 export const ResidentSchema: GenMessage<Resident> = /*@__PURE__*/
   messageDesc(file_p4fleet_v1_agent, 5);
+
+/**
+ * @generated from message p4fleet.v1.Transfer
+ */
+export type Transfer = Message<"p4fleet.v1.Transfer"> & {
+  /**
+   * New for each attempt. Under a new id, what was copied and the packets that were held are dropped.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * Whether every rule now sends the flows here, so that the other NF's state is final. Until this is set, the
+   * resident processes no packet, and the controller may give the flows back.
+   *
+   * @generated from field: bool flipped = 2;
+   */
+  flipped: boolean;
+
+  /**
+   * Whether the other NF goes on with the rest of its flows, and so keeps its counters.
+   *
+   * @generated from field: bool splits = 3;
+   */
+  splits: boolean;
+};
+
+/**
+ * Describes the message p4fleet.v1.Transfer.
+ * Use `create(TransferSchema)` to create a new message.
+ */
+export const TransferSchema: GenMessage<Transfer> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 6);
 
 /**
  * What happens to the packets that come from one port and match. Slot 0's ports are the switch's own.
@@ -263,7 +311,7 @@ export type Rule = Message<"p4fleet.v1.Rule"> & {
  * Use `create(RuleSchema)` to create a new message.
  */
 export const RuleSchema: GenMessage<Rule> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 6);
+  messageDesc(file_p4fleet_v1_agent, 7);
 
 /**
  * A ternary match on a key of the fabric's `rules` table. Both numbers are big-endian.
@@ -292,7 +340,7 @@ export type Match = Message<"p4fleet.v1.Match"> & {
  * Use `create(MatchSchema)` to create a new message.
  */
 export const MatchSchema: GenMessage<Match> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 7);
+  messageDesc(file_p4fleet_v1_agent, 8);
 
 /**
  * @generated from message p4fleet.v1.Leg
@@ -309,6 +357,13 @@ export type Leg = Message<"p4fleet.v1.Leg"> & {
    * @generated from field: p4fleet.v1.Hop hop = 2;
    */
   hop?: Hop | undefined;
+
+  /**
+   * The buckets that the replica owns, with bucket 0 as the lowest bit. Those that no leg owns go by the hash.
+   *
+   * @generated from field: fixed64 buckets = 3;
+   */
+  buckets: bigint;
 };
 
 /**
@@ -316,7 +371,7 @@ export type Leg = Message<"p4fleet.v1.Leg"> & {
  * Use `create(LegSchema)` to create a new message.
  */
 export const LegSchema: GenMessage<Leg> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 8);
+  messageDesc(file_p4fleet_v1_agent, 9);
 
 /**
  * @generated from message p4fleet.v1.Hop
@@ -357,7 +412,7 @@ export type Hop = Message<"p4fleet.v1.Hop"> & {
  * Use `create(HopSchema)` to create a new message.
  */
 export const HopSchema: GenMessage<Hop> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 9);
+  messageDesc(file_p4fleet_v1_agent, 10);
 
 /**
  * @generated from message p4fleet.v1.NfPort
@@ -379,7 +434,7 @@ export type NfPort = Message<"p4fleet.v1.NfPort"> & {
  * Use `create(NfPortSchema)` to create a new message.
  */
 export const NfPortSchema: GenMessage<NfPort> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 10);
+  messageDesc(file_p4fleet_v1_agent, 11);
 
 /**
  * A packet on a link, named by this switch's port. Its slot is 0 except on the last hop to an NF.
@@ -413,7 +468,7 @@ export type Shim = Message<"p4fleet.v1.Shim"> & {
  * Use `create(ShimSchema)` to create a new message.
  */
 export const ShimSchema: GenMessage<Shim> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 11);
+  messageDesc(file_p4fleet_v1_agent, 12);
 
 /**
  * A shim to believe. A `hand_over` is always to the shim's own slot and port.
@@ -437,7 +492,7 @@ export type Arrival = Message<"p4fleet.v1.Arrival"> & {
  * Use `create(ArrivalSchema)` to create a new message.
  */
 export const ArrivalSchema: GenMessage<Arrival> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 12);
+  messageDesc(file_p4fleet_v1_agent, 13);
 
 /**
  * @generated from message p4fleet.v1.ReportRequest
@@ -489,7 +544,7 @@ export type ReportRequest = Message<"p4fleet.v1.ReportRequest"> & {
  * Use `create(ReportRequestSchema)` to create a new message.
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 13);
+  messageDesc(file_p4fleet_v1_agent, 14);
 
 /**
  * @generated from message p4fleet.v1.ReportResponse
@@ -502,7 +557,7 @@ export type ReportResponse = Message<"p4fleet.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 14);
+  messageDesc(file_p4fleet_v1_agent, 15);
 
 /**
  * @generated from message p4fleet.v1.Description
@@ -551,6 +606,13 @@ export type Description = Message<"p4fleet.v1.Description"> & {
    * @generated from field: uint32 cpu_port = 8;
    */
   cpuPort: number;
+
+  /**
+   * What the agent can do that the first release could not, by the names in p4/registers/limits.ts.
+   *
+   * @generated from field: repeated string features = 9;
+   */
+  features: string[];
 };
 
 /**
@@ -558,7 +620,7 @@ export type Description = Message<"p4fleet.v1.Description"> & {
  * Use `create(DescriptionSchema)` to create a new message.
  */
 export const DescriptionSchema: GenMessage<Description> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 15);
+  messageDesc(file_p4fleet_v1_agent, 16);
 
 /**
  * @generated from message p4fleet.v1.Health
@@ -587,7 +649,7 @@ export type Health = Message<"p4fleet.v1.Health"> & {
  * Use `create(HealthSchema)` to create a new message.
  */
 export const HealthSchema: GenMessage<Health> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 16);
+  messageDesc(file_p4fleet_v1_agent, 17);
 
 /**
  * @generated from enum p4fleet.v1.Health.State
@@ -629,7 +691,7 @@ export enum Health_State {
  * Describes the enum p4fleet.v1.Health.State.
  */
 export const Health_StateSchema: GenEnum<Health_State> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 16, 0);
+  enumDesc(file_p4fleet_v1_agent, 17, 0);
 
 /**
  * A resident of the Assignment that `generation` names.
@@ -655,6 +717,18 @@ export type ResidentState = Message<"p4fleet.v1.ResidentState"> & {
    * @generated from field: string error = 3;
    */
   error: string;
+
+  /**
+   * Whether the agent can take its state out of the switch and put it back. False for one with no registers.
+   *
+   * @generated from field: bool portable = 4;
+   */
+  portable: boolean;
+
+  /**
+   * @generated from field: p4fleet.v1.TransferState transfer = 5;
+   */
+  transfer?: TransferState | undefined;
 };
 
 /**
@@ -662,7 +736,73 @@ export type ResidentState = Message<"p4fleet.v1.ResidentState"> & {
  * Use `create(ResidentStateSchema)` to create a new message.
  */
 export const ResidentStateSchema: GenMessage<ResidentState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 17);
+  messageDesc(file_p4fleet_v1_agent, 18);
+
+/**
+ * How far a resident's Transfer has got.
+ *
+ * @generated from message p4fleet.v1.TransferState
+ */
+export type TransferState = Message<"p4fleet.v1.TransferState"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: p4fleet.v1.TransferState.Stage stage = 2;
+   */
+  stage: TransferState_Stage;
+
+  /**
+   * Why the last try failed. The agent keeps trying.
+   *
+   * @generated from field: string error = 3;
+   */
+  error: string;
+};
+
+/**
+ * Describes the message p4fleet.v1.TransferState.
+ * Use `create(TransferStateSchema)` to create a new message.
+ */
+export const TransferStateSchema: GenMessage<TransferState> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 19);
+
+/**
+ * @generated from enum p4fleet.v1.TransferState.Stage
+ */
+export enum TransferState_Stage {
+  /**
+   * @generated from enum value: STAGE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: STAGE_COPYING = 1;
+   */
+  COPYING = 1,
+
+  /**
+   * It has a recent copy of the state and holds its packets, so the rules may flip.
+   *
+   * @generated from enum value: STAGE_STAGED = 2;
+   */
+  STAGED = 2,
+
+  /**
+   * It has the final state, and processes packets.
+   *
+   * @generated from enum value: STAGE_DONE = 3;
+   */
+  DONE = 3,
+}
+
+/**
+ * Describes the enum p4fleet.v1.TransferState.Stage.
+ */
+export const TransferState_StageSchema: GenEnum<TransferState_Stage> = /*@__PURE__*/
+  enumDesc(file_p4fleet_v1_agent, 19, 0);
 
 /**
  * A port on which a neighbour is or was heard.
@@ -708,7 +848,7 @@ export type PortState = Message<"p4fleet.v1.PortState"> & {
  * Use `create(PortStateSchema)` to create a new message.
  */
 export const PortStateSchema: GenMessage<PortState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 18);
+  messageDesc(file_p4fleet_v1_agent, 20);
 
 /**
  * Each is from 0 to 1.
@@ -737,7 +877,7 @@ export type Usage = Message<"p4fleet.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 19);
+  messageDesc(file_p4fleet_v1_agent, 21);
 
 /**
  * @generated from message p4fleet.v1.Notice
@@ -771,7 +911,7 @@ export type Notice = Message<"p4fleet.v1.Notice"> & {
  * Use `create(NoticeSchema)` to create a new message.
  */
 export const NoticeSchema: GenMessage<Notice> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 20);
+  messageDesc(file_p4fleet_v1_agent, 22);
 
 /**
  * @generated from message p4fleet.v1.Query
@@ -788,6 +928,37 @@ export type Query = Message<"p4fleet.v1.Query"> & {
    * @generated from field: string uid = 2;
    */
   uid: string;
+
+  /**
+   * With one of these, it asks for that instead. An agent without the feature `state` answers as if it were not there.
+   *
+   * @generated from oneof p4fleet.v1.Query.request
+   */
+  request: {
+    /**
+     * Answered in `state`.
+     *
+     * @generated from field: p4fleet.v1.ReadState read_state = 3;
+     */
+    value: ReadState;
+    case: "readState";
+  } | {
+    /**
+     * Answered in `done`.
+     *
+     * @generated from field: p4fleet.v1.WriteRegister write_register = 4;
+     */
+    value: WriteRegister;
+    case: "writeRegister";
+  } | {
+    /**
+     * Answered in `done`, once every packet that the neighbour on this port had sent to it has passed through ingress.
+     *
+     * @generated from field: uint32 flush_port = 5;
+     */
+    value: number;
+    case: "flushPort";
+  } | { case: undefined; value?: undefined };
 };
 
 /**
@@ -795,7 +966,216 @@ export type Query = Message<"p4fleet.v1.Query"> & {
  * Use `create(QuerySchema)` to create a new message.
  */
 export const QuerySchema: GenMessage<Query> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 21);
+  messageDesc(file_p4fleet_v1_agent, 23);
+
+/**
+ * @generated from message p4fleet.v1.ReadState
+ */
+export type ReadState = Message<"p4fleet.v1.ReadState"> & {
+  /**
+   * From the last StatePart, to get what follows it or has changed since. Empty starts from nothing.
+   *
+   * @generated from field: string cursor = 1;
+   */
+  cursor: string;
+
+  /**
+   * Holds the resident's packets meanwhile, so that the parts up to the one without `more` are its state at one moment.
+   *
+   * @generated from field: bool exact = 2;
+   */
+  exact: boolean;
+
+  /**
+   * With `exact`, whether to read its counters too.
+   *
+   * @generated from field: bool counters = 3;
+   */
+  counters: boolean;
+};
+
+/**
+ * Describes the message p4fleet.v1.ReadState.
+ * Use `create(ReadStateSchema)` to create a new message.
+ */
+export const ReadStateSchema: GenMessage<ReadState> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 24);
+
+/**
+ * At most about 1 MB of an NF's state.
+ *
+ * @generated from message p4fleet.v1.StatePart
+ */
+export type StatePart = Message<"p4fleet.v1.StatePart"> & {
+  /**
+   * Every register, whether or not this part has cells of it.
+   *
+   * @generated from field: repeated p4fleet.v1.RegisterPages registers = 1;
+   */
+  registers: RegisterPages[];
+
+  /**
+   * Whether the reader must forget the parts before this one.
+   *
+   * @generated from field: bool first = 2;
+   */
+  first: boolean;
+
+  /**
+   * @generated from field: bool more = 3;
+   */
+  more: boolean;
+
+  /**
+   * @generated from field: string cursor = 4;
+   */
+  cursor: string;
+
+  /**
+   * The NF's own clock, in microseconds.
+   *
+   * @generated from field: uint64 clock_us = 5;
+   */
+  clockUs: bigint;
+
+  /**
+   * In the last part: packed entities under the program's own ids, which would set its counters.
+   *
+   * @generated from field: bytes counters = 6;
+   */
+  counters: Uint8Array;
+};
+
+/**
+ * Describes the message p4fleet.v1.StatePart.
+ * Use `create(StatePartSchema)` to create a new message.
+ */
+export const StatePartSchema: GenMessage<StatePart> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 25);
+
+/**
+ * @generated from message p4fleet.v1.RegisterPages
+ */
+export type RegisterPages = Message<"p4fleet.v1.RegisterPages"> & {
+  /**
+   * As in the program's P4Info.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: uint32 width = 2;
+   */
+  width: number;
+
+  /**
+   * @generated from field: uint32 size = 3;
+   */
+  size: number;
+
+  /**
+   * The pages, of 32 cells each, that `cells` gives in full.
+   *
+   * @generated from field: repeated uint32 pages = 4;
+   */
+  pages: number[];
+
+  /**
+   * The cells that are not zero, in order: each is a 32-bit index and a value in whole bytes, both big-endian.
+   *
+   * @generated from field: bytes cells = 5;
+   */
+  cells: Uint8Array;
+};
+
+/**
+ * Describes the message p4fleet.v1.RegisterPages.
+ * Use `create(RegisterPagesSchema)` to create a new message.
+ */
+export const RegisterPagesSchema: GenMessage<RegisterPages> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 26);
+
+/**
+ * @generated from message p4fleet.v1.WriteRegister
+ */
+export type WriteRegister = Message<"p4fleet.v1.WriteRegister"> & {
+  /**
+   * As in the program's P4Info. Empty stands for every register, and goes only with the value zero.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * With none, every cell is written.
+   *
+   * @generated from field: optional uint32 index = 2;
+   */
+  index?: number | undefined;
+
+  /**
+   * Big-endian.
+   *
+   * @generated from field: bytes value = 3;
+   */
+  value: Uint8Array;
+};
+
+/**
+ * Describes the message p4fleet.v1.WriteRegister.
+ * Use `create(WriteRegisterSchema)` to create a new message.
+ */
+export const WriteRegisterSchema: GenMessage<WriteRegister> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 27);
+
+/**
+ * @generated from message p4fleet.v1.PullStateRequest
+ */
+export type PullStateRequest = Message<"p4fleet.v1.PullStateRequest"> & {
+  /**
+   * The resident that takes over, and its Transfer's id.
+   *
+   * @generated from field: string uid = 1;
+   */
+  uid: string;
+
+  /**
+   * @generated from field: string transfer = 2;
+   */
+  transfer: string;
+
+  /**
+   * An exact read is relayed only once the transfer has flipped, and after the old paths have been flushed.
+   *
+   * @generated from field: p4fleet.v1.ReadState read = 3;
+   */
+  read?: ReadState | undefined;
+};
+
+/**
+ * Describes the message p4fleet.v1.PullStateRequest.
+ * Use `create(PullStateRequestSchema)` to create a new message.
+ */
+export const PullStateRequestSchema: GenMessage<PullStateRequest> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 28);
+
+/**
+ * @generated from message p4fleet.v1.PullStateResponse
+ */
+export type PullStateResponse = Message<"p4fleet.v1.PullStateResponse"> & {
+  /**
+   * @generated from field: p4fleet.v1.StatePart state = 1;
+   */
+  state?: StatePart | undefined;
+};
+
+/**
+ * Describes the message p4fleet.v1.PullStateResponse.
+ * Use `create(PullStateResponseSchema)` to create a new message.
+ */
+export const PullStateResponseSchema: GenMessage<PullStateResponse> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 29);
 
 /**
  * @generated from message p4fleet.v1.AnswerRequest
@@ -828,6 +1208,16 @@ export type AnswerRequest = Message<"p4fleet.v1.AnswerRequest"> & {
    * @generated from field: repeated p4fleet.v1.Losses losses = 5;
    */
   losses: Losses[];
+
+  /**
+   * @generated from field: p4fleet.v1.StatePart state = 6;
+   */
+  state?: StatePart | undefined;
+
+  /**
+   * @generated from field: bool done = 7;
+   */
+  done: boolean;
 };
 
 /**
@@ -835,7 +1225,7 @@ export type AnswerRequest = Message<"p4fleet.v1.AnswerRequest"> & {
  * Use `create(AnswerRequestSchema)` to create a new message.
  */
 export const AnswerRequestSchema: GenMessage<AnswerRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 22);
+  messageDesc(file_p4fleet_v1_agent, 30);
 
 /**
  * @generated from message p4fleet.v1.AnswerResponse
@@ -848,7 +1238,7 @@ export type AnswerResponse = Message<"p4fleet.v1.AnswerResponse"> & {
  * Use `create(AnswerResponseSchema)` to create a new message.
  */
 export const AnswerResponseSchema: GenMessage<AnswerResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 23);
+  messageDesc(file_p4fleet_v1_agent, 31);
 
 /**
  * @generated from message p4fleet.v1.RuleTally
@@ -889,7 +1279,7 @@ export type RuleTally = Message<"p4fleet.v1.RuleTally"> & {
  * Use `create(RuleTallySchema)` to create a new message.
  */
 export const RuleTallySchema: GenMessage<RuleTally> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 24);
+  messageDesc(file_p4fleet_v1_agent, 32);
 
 /**
  * @generated from message p4fleet.v1.Losses
@@ -915,7 +1305,7 @@ export type Losses = Message<"p4fleet.v1.Losses"> & {
  * Use `create(LossesSchema)` to create a new message.
  */
 export const LossesSchema: GenMessage<Losses> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 25);
+  messageDesc(file_p4fleet_v1_agent, 33);
 
 /**
  * @generated from message p4fleet.v1.GetBlobRequest
@@ -932,7 +1322,7 @@ export type GetBlobRequest = Message<"p4fleet.v1.GetBlobRequest"> & {
  * Use `create(GetBlobRequestSchema)` to create a new message.
  */
 export const GetBlobRequestSchema: GenMessage<GetBlobRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 26);
+  messageDesc(file_p4fleet_v1_agent, 34);
 
 /**
  * @generated from message p4fleet.v1.GetBlobResponse
@@ -949,7 +1339,7 @@ export type GetBlobResponse = Message<"p4fleet.v1.GetBlobResponse"> & {
  * Use `create(GetBlobResponseSchema)` to create a new message.
  */
 export const GetBlobResponseSchema: GenMessage<GetBlobResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 27);
+  messageDesc(file_p4fleet_v1_agent, 35);
 
 /**
  * Every call carries `authorization: Bearer TOKEN`: the join token for Join, and its credential for the rest.
@@ -1005,6 +1395,17 @@ export const AgentService: GenService<{
     methodKind: "unary";
     input: typeof GetBlobRequestSchema;
     output: typeof GetBlobResponseSchema;
+  },
+  /**
+   * Reads the state of the NF from which one of the target's residents takes over. The controller relays it to that
+   * NF's agent as a Query, and stores nothing. NOT_FOUND means that the transfer has been called off.
+   *
+   * @generated from rpc p4fleet.v1.AgentService.PullState
+   */
+  pullState: {
+    methodKind: "unary";
+    input: typeof PullStateRequestSchema;
+    output: typeof PullStateResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_p4fleet_v1_agent, 0);
