@@ -68,7 +68,7 @@ export class Dispatch implements Switches {
     this.#readers.delete(session);
     this.#stale.delete(session);
     this.#sessions.delete(session.target);
-    session.outbox.close();
+    session.close();
     this.#announceResidents(session.report?.residents ?? [], []);
     this.#announce(session);
   }

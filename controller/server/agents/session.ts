@@ -4,6 +4,7 @@ import {
   type AnswerRequest,
   type FollowResponseSchema,
   Health_State,
+  type QuerySchema,
   type ReportRequest,
 } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Desired } from "../../reconcilers/steering/assignment.ts";
@@ -13,6 +14,9 @@ const QUERY_TIMEOUT_MS = 10_000;
 
 type Message = MessageInitShape<typeof FollowResponseSchema>;
 
+/** What a Query asks for in place of counters and entities. */
+export type QueryRequest = MessageInitShape<typeof QuerySchema>["request"];
+
 /** One agent's open Follow call, with the latest Assignment and report. */
 export class Session {
   /** A newer Assignment replaces one that has not been sent, so a slow agent costs no memory. */
@@ -20,8 +24,9 @@ export class Session {
   wanted: (Desired & { readonly generation: number }) | undefined;
   report: ReportRequest | undefined;
 
-  readonly #asked = new Map<bigint, (answer: AnswerRequest) => void>();
+  readonly #asked = new Map<bigint, (answer: AnswerRequest | undefined) => void>();
   #lastQuery = 0n;
+  #isClosed = false;
 
   constructor(readonly target: string) {}
 
@@ -41,26 +46,36 @@ export class Session {
     return state !== Health_State.BLOCKED && state !== Health_State.UNREACHABLE;
   }
 
-  /** Asks the agent for its counters, and for the entities of the resident `uid` unless that is empty. */
-  async ask(uid: string): Promise<AnswerRequest> {
+  /**
+   * Sends the agent a Query about the resident `uid`. With no `request` it asks for the agent's counters, and for the
+   * resident's entities unless `uid` is empty. It fails as `unavailable` on the agent's error, after `timeoutMs`, and
+   * as soon as the session closes. In the last two cases the agent may still have done what was asked.
+   */
+  async ask(uid: string, request?: QueryRequest, timeoutMs = QUERY_TIMEOUT_MS): Promise<AnswerRequest> {
     const id = ++this.#lastQuery;
     let timer: NodeJS.Timeout | undefined;
     const answer = await new Promise<AnswerRequest | undefined>((resolve) => {
-      timer = setTimeout(() => resolve(undefined), QUERY_TIMEOUT_MS).unref();
+      if (this.#isClosed) return resolve(undefined);
+      timer = setTimeout(() => resolve(undefined), timeoutMs).unref();
       this.#asked.set(id, resolve);
-      this.outbox.put(`query ${id}`, { message: { case: "query", value: { id, uid } } });
+      this.outbox.put(`query ${id}`, { message: { case: "query", value: { id, uid, request } } });
     });
     clearTimeout(timer);
     this.#asked.delete(id);
     this.outbox.withdraw(`query ${id}`);
     if (answer && !answer.error) return answer;
-    throw new FleetError(
-      "unavailable",
-      `${this.target} cannot be read: ${answer?.error ?? "its agent did not answer"}`,
-    );
+    const silence = this.#isClosed ? "its agent is not connected" : "its agent did not answer";
+    throw new FleetError("unavailable", `${this.target} cannot be read: ${answer?.error ?? silence}`);
   }
 
   answer(answer: AnswerRequest): void {
     this.#asked.get(answer.id)?.(answer);
+  }
+
+  /** Ends the Follow call, and fails the queries that wait for an answer. */
+  close(): void {
+    this.#isClosed = true;
+    this.outbox.close();
+    for (const settle of this.#asked.values()) settle(undefined);
   }
 }
