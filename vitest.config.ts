@@ -1,8 +1,12 @@
 import { defineConfig } from "vitest/config";
 import { quickTests } from "./test/support/quick-tests.ts";
 
-/** With an empty PATH, the tests find no BMv2 or p4c, and skip the variants that need them. */
-const quick = () => ({ include: quickTests(), env: { PATH: "" }, setupFiles: "test/support/forbid-processes.ts" });
+const quick = () => ({
+  include: quickTests(),
+  // With an empty PATH, the tests find no BMv2, and skip the variants that need it.
+  env: { PATH: "" },
+  setupFiles: "test/support/forbid-processes.ts",
+});
 
 export default defineConfig(({ mode }) => ({
   test: {

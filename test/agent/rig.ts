@@ -6,6 +6,8 @@ import { Health_State, type ReportRequest } from "../../proto/gen/p4fleet/v1/age
 import { startRelay } from "./relay.ts";
 import { prepareAgent, startSwitch } from "./site.ts";
 
+// Not quick: it runs an agent and a switch in real time.
+
 export const isReady = ({ health }: ReportRequest) => health?.state === Health_State.READY;
 export const isUnreachable = ({ health }: ReportRequest) => health?.state === Health_State.UNREACHABLE;
 export const isBlockedBy =
