@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { onEverySwitch } from "../support/live-fleet.ts";
+import { onEverySwitch } from "../../support/live-fleet.ts";
 import { expiring, startExample } from "./example.ts";
 import {
   ACK,

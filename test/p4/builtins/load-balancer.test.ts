@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { builtinProgram } from "../../p4/builtins.ts";
-import { encodeEntries } from "../../p4/entries/encode.ts";
-import { liveState } from "../../p4/entries/live-state.ts";
-import { onEverySwitch } from "../support/live-fleet.ts";
+import { builtinProgram } from "../../../p4/builtins.ts";
+import { encodeEntries } from "../../../p4/entries/encode.ts";
+import { liveState } from "../../../p4/entries/live-state.ts";
+import { onEverySwitch } from "../../support/live-fleet.ts";
 import { startExample } from "./example.ts";
 import {
   ACK,

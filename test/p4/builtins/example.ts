@@ -1,8 +1,8 @@
 import { expect } from "vitest";
-import { packagePath } from "../../base/package-path.ts";
-import { loadManifests } from "../../input/manifests.ts";
-import { startFleet } from "../support/live-fleet.ts";
-import { config, endpoint } from "../support/manifests.ts";
+import { packagePath } from "../../../base/package-path.ts";
+import { loadManifests } from "../../../input/manifests.ts";
+import { startFleet } from "../../support/live-fleet.ts";
+import { config, endpoint } from "../../support/manifests.ts";
 import { H1, H1_V6, H2, H2_V6, isAt, solicitation, whoHas } from "./packets.ts";
 
 const PORTS = { h1: "s1:1", h2: "s1:2" };

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { onEverySwitch } from "../support/live-fleet.ts";
+import { onEverySwitch } from "../../support/live-fleet.ts";
 import { startExample } from "./example.ts";
 import { at, H1, H2, ping, pong, udp } from "./packets.ts";
 

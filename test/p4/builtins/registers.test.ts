@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { complaintOf } from "../../client/waiting.ts";
-import { onEverySwitch } from "../support/live-fleet.ts";
-import { nf } from "../support/manifests.ts";
+import { complaintOf } from "../../../client/waiting.ts";
+import { onEverySwitch } from "../../support/live-fleet.ts";
+import { nf } from "../../support/manifests.ts";
 import { startExample } from "./example.ts";
 import { ACK, at, H1, H2, SYN, tcp } from "./packets.ts";
 

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { parseBmv2Json } from "../../bmv2/json/parse.ts";
-import { linkObstacles } from "../../bmv2/link/obstacles.ts";
-import { builtinNames, builtinProgram } from "../../p4/builtins.ts";
-import { onEverySwitch } from "../support/live-fleet.ts";
+import { parseBmv2Json } from "../../../bmv2/json/parse.ts";
+import { linkObstacles } from "../../../bmv2/link/obstacles.ts";
+import { builtinNames, builtinProgram } from "../../../p4/builtins.ts";
+import { onEverySwitch } from "../../support/live-fleet.ts";
 import { startExample } from "./example.ts";
 import { ACK, at, FIN, H1, H1_V6, H2, H2_V6, ping, RST, SYN, solicitation, tcp, udp } from "./packets.ts";
 
