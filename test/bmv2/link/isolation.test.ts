@@ -140,7 +140,7 @@ describe.each(availableSwitchKinds())("isolation on %s", (kind) => {
     const forged = [underShim({ path: 0, slot: 9, port: 1 }, udp(1)), probe];
     for (const frame of forged) rig.device.inject(1, asking("send", 2, frame));
     await expect.poll(() => delivered).toEqual(forged);
-    expect((await rig.tally("from-wire"))?.packets).toBe(2n);
+    expect((await rig.ruleCounter("from-wire"))?.packets).toBe(2n);
     await expectOnlyNeighbour(rig);
   });
 
