@@ -101,7 +101,10 @@ export function applyPages(image: Image, registers: readonly Pages[]): void {
 
 /** Gives a value to one cell, or with no index to every cell. */
 export function setCells(register: RegisterImage, index: number | undefined, value: bigint): void {
-  if (index === undefined && value === 0n) return register.pages.clear();
+  if (index === undefined && value === 0n) {
+    register.pages.clear();
+    return;
+  }
   const [first, end] = index === undefined ? [0, register.size] : [index, index + 1];
   for (let page = first >>> PAGE_BITS; page * PAGE_CELLS < end; page++) {
     const [from, to] = [Math.max(first, page * PAGE_CELLS), Math.min(end, (page + 1) * PAGE_CELLS)];
