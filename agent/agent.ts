@@ -1,6 +1,4 @@
-import { createAlarm } from "./alarm.ts";
-import { openDataFolder } from "./data-folder.ts";
-import { lockFolder } from "./folder-lock.ts";
+import { lockFolder, openDataFolder } from "./data-folder.ts";
 import { hostUsage } from "./host-usage.ts";
 import { serveMonitoring } from "./monitoring/server.ts";
 import { type AgentOptions, type Settings, settingsOf } from "./options.ts";
@@ -10,6 +8,7 @@ import { SHARED } from "./pipeline/shared.ts";
 import { createStatus } from "./status.ts";
 import { tendSwitch } from "./tend-switch.ts";
 import { followController } from "./uplink/follow.ts";
+import { createAlarm } from "./waits.ts";
 
 export type { AgentOptions };
 

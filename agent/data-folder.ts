@@ -1,10 +1,12 @@
-import { mkdir, open, readdir, readFile, rename, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { once } from "node:events";
+import { mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { createServer } from "node:net";
+import { join, resolve } from "node:path";
 import pLimit from "p-limit";
 import pMap from "p-map";
 import { FleetError, messageOf } from "../base/fleet-error.ts";
 import { digestOf } from "../p4/program.ts";
-import { Blocked } from "./blocked.ts";
+import { Blocked } from "./status.ts";
 import { digestsOf, FORMAT, firstState, type StoredState, storedState } from "./stored-state.ts";
 
 const STATE = "state.json";
@@ -112,19 +114,26 @@ async function readBlobs(folder: string): Promise<Blobs> {
   return blobs;
 }
 
-async function writeDurably(file: string, content: Uint8Array | string): Promise<void> {
-  const handle = await open(file, "w", 0o600);
-  try {
-    await handle.writeFile(content);
-    await handle.sync();
-  } finally {
-    await handle.close();
-  }
-}
+const writeDurably = (file: string, content: Uint8Array | string): Promise<void> =>
+  writeFile(file, content, { mode: 0o600, flush: true });
 
 async function syncFolder(folder: string): Promise<void> {
   // Windows cannot open a folder.
   if (process.platform === "win32") return;
   const handle = await open(folder, "r");
   await handle.sync().finally(() => handle.close());
+}
+
+/**
+ * Refuses a data folder that another agent has, and returns the way to let go of it. The lock is a socket in
+ * Linux's abstract namespace, which ends with its process however that ends. Other systems have none.
+ */
+export async function lockFolder(path: string): Promise<() => void> {
+  if (process.platform !== "linux") return () => {};
+  const lock = createServer((socket) => socket.destroy()).unref();
+  await once(lock.listen(`\0p4fleet-agent-${digestOf(resolve(path))}`), "listening").catch(({ code }) => {
+    if (code !== "EADDRINUSE") return;
+    throw new FleetError("failed_precondition", `another agent is using ${path}; stop it, or give another --data`);
+  });
+  return () => lock.close();
 }

@@ -1,34 +1,37 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
-import { Health_State } from "../proto/gen/p4fleet/v1/agent_pb.ts";
-import { type Alarm, createAlarm } from "./alarm.ts";
+import { FleetError } from "../base/fleet-error.ts";
+import { Health_State, type ReportRequest, type ResidentState } from "../proto/gen/p4fleet/v1/agent_pb.ts";
+import { type Alarm, createAlarm } from "./waits.ts";
 
 /** While the controller is away, older notices give way. They are all in the log. */
 const MAX_NOTICES = 100;
 
-export interface Health {
-  readonly state: Health_State;
-  readonly reason: string;
-  readonly message: string;
-}
-
-export interface Notice {
-  /** The resident that the notice is about, or empty for the target. */
-  readonly uid: string;
-  readonly warning: boolean;
-  readonly reason: string;
-  readonly message: string;
-}
+/** The fields of a message in the agent's report. */
+export type Fields<Message> = Readonly<Omit<NonNullable<Message>, "$typeName" | "$unknown">>;
+export type Health = Fields<ReportRequest["health"]>;
+export type Notice = Fields<ReportRequest["notices"][number]>;
 
 /** Which Assignment the switch holds, and how its residents fare. */
 export interface Holding {
   readonly generation: bigint;
-  readonly residents: { uid: string; loaded: boolean; error: string }[];
+  readonly residents: Fields<ResidentState>[];
 }
 
 export const HOLDING_NOTHING: Holding = { generation: 0n, residents: [] };
 
-export const blockedBy = ({ reason, message }: { reason: string; message: string }): Health => ({
+/** Why the agent may not or cannot program a switch that answers. It becomes the target's health. */
+export class Blocked extends FleetError {
+  constructor(
+    /** One word, such as ForeignPipeline. */
+    readonly reason: string,
+    message: string,
+  ) {
+    super("failed_precondition", message);
+  }
+}
+
+export const blockedBy = ({ reason, message }: Omit<Health, "state">): Health => ({
   state: Health_State.BLOCKED,
   reason,
   message,
@@ -41,7 +44,7 @@ export interface Status {
   /** Without `holding`, the switch is taken to hold what it did. */
   setSwitch(health: Health, holding?: Holding): void;
   /** Why the controller's latest Assignment was not taken, or undefined if it was. */
-  setRejection(rejection: { reason: string; message: string } | undefined): void;
+  setRejection(rejection: Blocked | undefined): void;
   notify(notice: Notice): void;
   /** Forgets notices that the controller has taken. */
   delivered(notices: readonly Notice[]): void;

@@ -2,7 +2,7 @@ import { randomBytes, randomInt } from "node:crypto";
 import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { z } from "zod";
 import { type Assignment, AssignmentSchema } from "../proto/gen/p4fleet/v1/agent_pb.ts";
-import { REPLICATION_IDS } from "./fabric/numbering.ts";
+import { NO_NUMBERS, REPLICATION_IDS } from "./fabric/numbering.ts";
 
 /** Raise it with any change that an older agent would misread. */
 export const FORMAT = 1;
@@ -48,12 +48,8 @@ export function firstState(name: string): StoredState {
     name,
     credential: randomBytes(32).toString("base64url"),
     secret: randomBytes(32).toString("base64url"),
-    numbering: {
-      tallies: { next: 0, ids: {} },
-      spreads: { next: 0, ids: {} },
-      // The switch may hide groups that an earlier agent left, so ours start somewhere unlikely.
-      replication: { next: randomInt(REPLICATION_IDS), ids: {} },
-    },
+    // The switch may hide groups that an earlier agent left, so ours start somewhere unlikely.
+    numbering: { ...NO_NUMBERS, replication: { next: randomInt(REPLICATION_IDS), ids: {} } },
     neighbours: [],
   };
 }

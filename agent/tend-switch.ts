@@ -1,11 +1,10 @@
 import { FleetError, messageOf } from "../base/fleet-error.ts";
 import { Health_State } from "../proto/gen/p4fleet/v1/agent_pb.ts";
-import { backOff } from "./backoff.ts";
-import { Blocked } from "./blocked.ts";
-import { Refused } from "./p4runtime/failure.ts";
+import { Refused } from "./p4runtime/channel.ts";
 import { openSession, type Session } from "./p4runtime/session.ts";
 import type { Parts } from "./parts.ts";
-import { blockedBy, type Health, HOLDING_NOTHING } from "./status.ts";
+import { Blocked, blockedBy, type Health, HOLDING_NOTHING } from "./status.ts";
+import { backOff } from "./waits.ts";
 
 const MAX_RECONNECT_MS = 1000;
 const FIRST_RETRY_MS = 250;
@@ -67,10 +66,8 @@ export async function tendSwitch(parts: Parts, signal: AbortSignal): Promise<voi
 }
 
 /** Returns when the session has ended. */
-async function keepConverged(
-  { settings, reconciler, prober, status, assigned }: Parts,
-  session: Session,
-): Promise<void> {
+async function keepConverged(parts: Parts, session: Session): Promise<void> {
+  const { settings, reconciler, prober, status, assigned } = parts;
   const ready = { state: Health_State.READY, reason: "Ready", message: `switch ${session.address} is programmed` };
   let auditAtMs = 0;
   let retryMs = FIRST_RETRY_MS;

@@ -1,9 +1,10 @@
-import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { create } from "@bufbuild/protobuf";
+import type { Answer } from "../../metrics/counters.ts";
 import { FABRIC_SLOT, LOSSES, lossCell, SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import { type CounterData, CounterDataSchema, type Entity, EntitySchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import type { LossesSchema, Rule, RuleTallySchema } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { Resident, Rule } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Session } from "../p4runtime/session.ts";
-import { bytesLess, hasCounted } from "../tables/counters.ts";
+import { bytesLess, hasCounted } from "../tables/read-section.ts";
 import { type Allocation, idIn, ruleCells } from "./numbering.ts";
 import { COUNTER_ID } from "./vocabulary.ts";
 
@@ -42,11 +43,7 @@ export async function readFabricCounters(
   return counts;
 }
 
-export function ruleCounters(
-  counts: CellCounts,
-  pairs: Allocation,
-  rules: Rule[],
-): MessageInitShape<typeof RuleTallySchema>[] {
+export function ruleCounters(counts: CellCounts, pairs: Allocation, rules: Rule[]): Answer["rules"] {
   const counted = new Map(
     rules.filter(({ uid }) => idIn(pairs, uid) !== undefined).map(({ uid, slot }) => [uid, slot]),
   );
@@ -65,10 +62,7 @@ export function ruleCounters(
   });
 }
 
-export function lossesOf(
-  counts: CellCounts,
-  residents: { uid: string; slot: number }[],
-): MessageInitShape<typeof LossesSchema>[] {
+export function lossesOf(counts: CellCounts, residents: Resident[]): Answer["losses"] {
   return [{ uid: "", slot: FABRIC_SLOT }, ...residents].map(({ uid, slot }) => ({
     uid,
     packets: Object.fromEntries(LOSSES.map((loss) => [loss, counts.get(lossCell(slot, loss))?.packetCount ?? 0n])),

@@ -22,6 +22,9 @@ export interface Numbering {
   readonly replication: Allocation;
 }
 
+const UNUSED: Allocation = { next: 0, ids: {} };
+export const NO_NUMBERS: Numbering = { tallies: UNUSED, spreads: UNUSED, replication: UNUSED };
+
 /**
  * Numbers `keys` below `size`, keeping the numbers that they have, and returns `previous` itself if
  * nothing changes. It cycles through the range, and never hands out a number in the step that frees it,

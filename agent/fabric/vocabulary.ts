@@ -30,7 +30,6 @@ const TABLES = [
   "arrivals",
   "ports",
 ] as const;
-export type FabricTable = (typeof TABLES)[number];
 
 const tables = new Map(TABLES.map((name) => [name, findObject(p4info.tables, name, "table")]));
 const ranks = new Map([...tables.values()].map((table, at) => [toSwitch(idOf(table)), at]));
@@ -52,7 +51,7 @@ export type Call = readonly [name: string, ...args: number[]];
 
 /** An entry whose exact fields, which come first, have the values of `key`. With no key, the default entry. */
 export function fabricEntry(
-  name: FabricTable,
+  name: (typeof TABLES)[number],
   key: readonly number[] | undefined,
   [actionName, ...args]: Call,
   { priority = 0, match = [] }: { priority?: number; match?: readonly Match[] } = {},

@@ -1,26 +1,28 @@
 import { once } from "node:events";
 import { collectDefaultMetrics, Gauge, Registry } from "prom-client";
 import { messageOf } from "../../base/fleet-error.ts";
-import { emptyReading, READ_TIMEOUT_MS, type Reading, readInto } from "../../metrics/read-counters.ts";
-import { createTrafficMetrics, type Named, namedIn } from "../../metrics/traffic.ts";
-import { unpackProgram } from "../../p4/program.ts";
-import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
+import {
+  createTrafficMetrics,
+  emptyReading,
+  type Named,
+  namedIn,
+  READ_TIMEOUT_MS,
+  type Reading,
+  readInto,
+} from "../../metrics/counters.ts";
+import { type Program, unpackProgram } from "../../p4/program.ts";
 import { Health_State, type Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Parts } from "../parts.ts";
 
 const OF_NF = ["namespace", "nf"];
 
-let processMetrics: Registry | undefined;
+// The collectors cannot be stopped, so all the agents in one process share them.
+const processMetrics = new Registry();
+// The default, a sample every 10 ms, would keep an idle agent busy.
+collectDefaultMetrics({ register: processMetrics, eventLoopMonitoringPrecision: 100 });
 
 /** Each scrape fills a registry of its own, so the series of what has left the switch end with it. */
 export function createScraper(parts: Parts): (withCounters: boolean) => Promise<{ body: string; contentType: string }> {
-  // The collectors cannot be stopped, so all the agents in one process share them.
-  if (!processMetrics) {
-    processMetrics = new Registry();
-    // The default, a sample every 10 ms, would keep an idle agent busy.
-    collectDefaultMetrics({ register: processMetrics, eventLoopMonitoringPrecision: 100 });
-  }
-  const own = processMetrics;
   const read = createCounterReader(parts);
   return async (withCounters) => {
     const registry = new Registry();
@@ -28,7 +30,10 @@ export function createScraper(parts: Parts): (withCounters: boolean) => Promise<
     const named = namedIn(registry, "p4fleet_agent");
     if (withCounters) describeCounters(await read(AbortSignal.timeout(READ_TIMEOUT_MS)), named);
     describeState(parts, named);
-    return { body: `${await registry.metrics()}\n${await own.metrics()}`, contentType: registry.contentType };
+    return {
+      body: `${await registry.metrics()}\n${await processMetrics.metrics()}`,
+      contentType: registry.contentType,
+    };
   };
 }
 
@@ -39,7 +44,7 @@ export function createScraper(parts: Parts): (withCounters: boolean) => Promise<
 export function createCounterReader(parts: Parts): (deadline: AbortSignal) => Promise<Reading<Resident>> {
   const { status, folder, reconciler, settings } = parts;
   let current: { reading: Reading<Resident>; done: Promise<void> } | undefined;
-  function p4infoOf({ name, program }: Resident): P4Info {
+  function p4infoOf({ name, program }: Resident): Program["p4info"] {
     const packed = folder.blobs.get(program);
     if (!packed) throw new Error(`the program of ${name} is no longer stored`);
     return unpackProgram(packed).p4info;
@@ -70,8 +75,7 @@ function labelsOf({ name }: Resident): Record<string, string> {
 function describeState({ status, folder, prober }: Parts, named: Named): void {
   const { health, generation, residents } = status.current();
   const { assignment } = folder.state;
-  const gauge = (name: string, help: string, labelNames: string[] = []): Gauge =>
-    new Gauge(named(name, help, labelNames));
+  const gauge = (...metric: Parameters<Named>): Gauge => new Gauge(named(...metric));
   gauge("ready", "Whether the agent has its switch programmed.").set(Number(health.state === Health_State.READY));
   gauge("assigned_generation", "The generation of the stored Assignment.").set(Number(assignment?.generation ?? 0));
   gauge("held_generation", "The generation that the switch holds, or 0.").set(Number(generation));
@@ -89,7 +93,7 @@ function describeState({ status, folder, prober }: Parts, named: Named): void {
 }
 
 function describeCounters(reading: Reading<Resident>, named: Named): void {
-  const read = new Gauge(named("counters_read", "Whether all of the switch's counters were read in time.", []));
+  const read = new Gauge(named("counters_read", "Whether all of the switch's counters were read in time."));
   read.set(Number(reading.isWhole));
   const addTraffic = createTrafficMetrics(named, { rule: ["uid"], target: [], nf: OF_NF });
   addTraffic(reading, { rule: (uid) => ({ uid }), target: {}, nf: labelsOf });

@@ -10,9 +10,8 @@ import {
   SetForwardingPipelineConfigRequest_Action as PushAction,
   GetForwardingPipelineConfigRequest_ResponseType as ResponseType,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { call, openChannel, type SwitchTls } from "./channel.ts";
-import { failureOf, Refused } from "./failure.ts";
-import { openStream, toUint128 } from "./stream.ts";
+import { call, failureOf, openChannel, Refused, type SwitchTls } from "./channel.ts";
+import { openStream, type StreamOptions, toUint128 } from "./stream.ts";
 import { type Refusal, reasonsOf, type Update, writeInBatches } from "./write.ts";
 
 /** For a write or a COMMIT. */
@@ -20,14 +19,14 @@ const SHORT_TIMEOUT_MS = 20_000;
 /** For pushes and reads, which take as long as the pipeline and its tables are large. */
 const LONG_TIMEOUT_MS = 180_000;
 
-/** Silence is counted in timer ticks rather than read off a clock, so that a starved agent does not blame its switch. */
+/** Silence is counted in timer ticks rather than read off a clock, so that a starved agent does not suspect its switch. */
 const SILENT_TICKS = 5;
 /** A switch with one thread says nothing while it loads a pipeline or reads a large table. */
 const SILENT_TICKS_WHEN_BUSY = 30;
 
 export type EntityQuery = MessageInitShape<typeof EntitySchema>;
 
-export interface SessionOptions {
+export interface SessionOptions extends Partial<Pick<StreamOptions, "onPacket" | "onRival">> {
   /** `HOST:PORT`. */
   address: string;
   deviceId: bigint;
@@ -38,9 +37,6 @@ export interface SessionOptions {
   silenceMs?: number;
   /** Ends the session, or the wait for it. */
   signal?: AbortSignal;
-  onPacket?(payload: Uint8Array): void;
-  /** Another client is primary, and the session waits for it to leave. */
-  onRival?(electionId: bigint): void;
 }
 
 /**

@@ -6,7 +6,7 @@ import {
   P4Runtime,
   type StreamMessageResponse,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { failureOf } from "./failure.ts";
+import { failureOf } from "./channel.ts";
 
 /** Packets for a switch that has stopped reading are dropped, once this many wait. */
 const MAX_QUEUED = 1024;

@@ -1,8 +1,15 @@
-import { Blocked } from "../blocked.ts";
-import { Refused } from "../p4runtime/failure.ts";
-import type { StepOutcome, SyncContext, Unread } from "./contracts.ts";
+import { Refused } from "../p4runtime/channel.ts";
+import { Blocked } from "../status.ts";
 import { fill } from "./fill.ts";
-import { hasKnownIds, openPipeline, shadowsOf, wantedRecord } from "./pipeline.ts";
+import {
+  hasKnownIds,
+  openPipeline,
+  type StepOutcome,
+  type SyncContext,
+  shadowsOf,
+  type Unread,
+  wantedRecord,
+} from "./pipeline.ts";
 import { CommitRefused, recordCommit } from "./push.ts";
 
 /** Finds out what the switch runs and reads its tables. It finishes a push that was cut short. */
@@ -51,9 +58,10 @@ async function giveUp(context: SyncContext): Promise<StepOutcome> {
 }
 
 async function tryCommit({ session, settings }: SyncContext): Promise<Refused | undefined> {
-  if (!settings.driver.stages) return undefined;
-  return session.commit().then(
-    () => undefined,
-    (error) => (error instanceof Refused ? error : Promise.reject(error)),
-  );
+  try {
+    if (settings.driver.stages) await session.commit();
+  } catch (error) {
+    if (error instanceof Refused) return error;
+    throw error;
+  }
 }

@@ -3,11 +3,11 @@ import { unpackEntities } from "../../p4/entries/encode.ts";
 import { type Program, unpackProgram } from "../../p4/program.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { Blocked } from "../blocked.ts";
 import type { Blobs } from "../data-folder.ts";
 import type { Driver } from "../drivers/driver.ts";
-import { type Chunk, deriveChunk, type Entries, joinChunks } from "../tables/items.ts";
-import type { Mode, Nf } from "./contracts.ts";
+import { Blocked } from "../status.ts";
+import { type Chunk, deriveChunk, type Entries, joinChunks } from "../tables/section.ts";
+import type { Mode, Nf } from "./pipeline.ts";
 
 const SETTABLE: Entity["entity"]["case"][] = [
   "tableEntry",

@@ -3,7 +3,7 @@ import { P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { REPLICATION } from "../tables/read-section.ts";
 import { createSection } from "../tables/section.ts";
-import type { Mode } from "./contracts.ts";
+import type { Mode } from "./pipeline.ts";
 
 /** A Dedicated target runs one resident's pipeline whole, under the program's own ids. It has no fabric. */
 export const DEDICATED: Mode = {

@@ -1,13 +1,17 @@
 import { clone } from "@bufbuild/protobuf";
 import { type Entity, EntitySchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { describeEntity, describeRefusal } from "../p4runtime/describe.ts";
-import type { Refusal } from "../p4runtime/write.ts";
+import { describeEntity, describeRefusal, type Refusal } from "../p4runtime/write.ts";
 import type { Change } from "../tables/diff.ts";
-import type { Items } from "../tables/items.ts";
-import { renumber, type Section } from "../tables/section.ts";
+import { type Items, renumber, type Section } from "../tables/section.ts";
 import type { ShadowTable } from "../tables/shadow-table.ts";
-import type { FillOutcome, Nf, Pipeline, Quarantine, SyncContext } from "./contracts.ts";
-import { hasResident } from "./pipeline.ts";
+import {
+  type FillOutcome,
+  hasResident,
+  type Nf,
+  type Pipeline,
+  type Quarantine,
+  type SyncContext,
+} from "./pipeline.ts";
 
 type Refusals = readonly Refusal<Change>[];
 

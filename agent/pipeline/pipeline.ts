@@ -1,8 +1,106 @@
 import { createHash } from "node:crypto";
-import { unpackProgram } from "../../p4/program.ts";
+import type { Answer } from "../../metrics/counters.ts";
+import { type Program, unpackProgram } from "../../p4/program.ts";
+import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
+import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { Blobs, DataFolder } from "../data-folder.ts";
+import type { Driver } from "../drivers/driver.ts";
+import type { Steering } from "../fabric/steering.ts";
+import type { Settings } from "../options.ts";
+import type { Session } from "../p4runtime/session.ts";
+import type { createProber } from "../probes/prober.ts";
+import type { Notice } from "../status.ts";
 import type { PipelineRecord } from "../stored-state.ts";
+import type { Entries, Section } from "../tables/section.ts";
 import { createShadowTable, type ShadowTable } from "../tables/shadow-table.ts";
-import type { Mode, Pipeline, SwitchState, SyncContext } from "./contracts.ts";
+
+/** A resident, decoded as far as it can be. With an error it gets no traffic, and with no program it is not loaded. */
+export interface Nf {
+  readonly resident: Resident;
+  readonly program?: Program;
+  readonly entries?: Entries;
+  readonly error?: string;
+}
+
+/** A pipeline of ours on the switch, with the shadow tables of its fabric and, by uid, of its residents. */
+export interface Pipeline {
+  readonly record: PipelineRecord;
+  readonly fabric: ShadowTable;
+  readonly residents: ReadonlyMap<string, ShadowTable>;
+}
+
+/** The states in which the switch must be read before anything is written. */
+export type Unread = { readonly kind: "unknown" | "uncommitted"; readonly last?: Pipeline };
+
+/** What the agent knows of its switch. reconciler.ts says what each state means, and what follows it. */
+export type SwitchState =
+  Unread | { readonly kind: "empty" | "replaceable" } | { readonly kind: "running"; readonly pipeline: Pipeline };
+
+/** Cuts a resident off from traffic, until its program or entries change or the agent reconnects. */
+export interface Quarantine {
+  readonly resident: Resident;
+  readonly part: "program" | "entries";
+  readonly error: string;
+}
+
+export interface StepOutcome {
+  readonly state: SwitchState;
+  readonly quarantines?: Quarantine[];
+}
+
+export interface FillOutcome {
+  readonly quarantines: Quarantine[];
+  /** What the switch said, if it refused the fabric's own entries. No resident is at fault for those. */
+  readonly fabricError?: string;
+}
+
+/** What a step works with. `blobs`, `steering` and `nfs` stay as they are though a new Assignment is stored meanwhile. */
+export interface SyncContext {
+  readonly settings: Settings;
+  readonly mode: Mode;
+  readonly folder: DataFolder;
+  readonly session: Session;
+  readonly blobs: Blobs;
+  readonly steering: Steering;
+  readonly nfs: readonly Nf[];
+  /** Whether the switch should hold this very Assignment already, so that any difference is drift. */
+  readonly isInSync: boolean;
+  notify(notice: Notice): void;
+}
+
+/** All that differs between a Shared target and a Dedicated one. */
+export interface Mode {
+  /** Goes into every cookie, so that a pipeline of another mode or fabric is not taken for ours. */
+  readonly cookieSeed: string;
+  /** The fabric's part of a pipeline. It is empty where there is no fabric. */
+  readonly fabric: Section;
+  /** How many bytes the fabric adds to each packet that a resident counts. */
+  readonly overheadBytes: number;
+  /** Whether a resident's program stays loaded while its entries are bad. */
+  readonly loadsWithBadEntries: boolean;
+  /** What becomes of the running pipeline when a push is refused, in words for the user. */
+  readonly afterRefusedPush: string;
+  describe(settings: Settings): { dedicated: boolean; cpuPort: number };
+  createProber: typeof createProber;
+  sectionOf(slot: number, p4info: P4Info): Section;
+  /** Why a resident cannot have its slot, given those that come before it in the Assignment. */
+  slotError(slot: number, earlier: readonly Resident[]): string | undefined;
+  /** The program as `build` takes it. It throws if the program cannot run in this mode. */
+  admit(program: Program, driver: Driver): Program;
+  needsPush(state: SwitchState, wanted: PipelineRecord, driver: Driver): boolean;
+  /** The program to push, or the quarantine of the newcomer that keeps it from being built. */
+  build(context: SyncContext, newcomers: readonly Nf[]): Program | Quarantine;
+  /** Runs just before the switch is sent a pipeline. */
+  beforePush?(context: SyncContext): Promise<void>;
+  /** Leads traffic through the `serving` residents, and cuts off the others. */
+  steer(context: SyncContext, pipeline: Pipeline, serving: readonly Nf[]): Promise<FillOutcome>;
+  /** Runs when the entries of a resident that was in use have been deleted. */
+  afterVacate?(context: SyncContext): void;
+  /** Reads the fabric's counters, as entities that would set them again and as an answer for the controller. */
+  countersToCarry(context: SyncContext, staying: PipelineRecord["residents"]): Promise<Entity[]>;
+  countersToReport(context: SyncContext, loaded: Resident[]): Promise<Answer>;
+}
 
 type Occupant = PipelineRecord["residents"][number];
 

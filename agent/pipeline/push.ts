@@ -1,11 +1,18 @@
 import { type Entity, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { Blocked } from "../blocked.ts";
-import { Refused } from "../p4runtime/failure.ts";
+import { Refused } from "../p4runtime/channel.ts";
+import { Blocked } from "../status.ts";
 import type { PipelineRecord } from "../stored-state.ts";
-import { readCounters } from "../tables/counters.ts";
-import type { Pipeline, Quarantine, StepOutcome, SyncContext } from "./contracts.ts";
+import { readCounters } from "../tables/read-section.ts";
 import { fill } from "./fill.ts";
-import { hasResident, openPipeline, wantedRecord } from "./pipeline.ts";
+import {
+  hasResident,
+  openPipeline,
+  type Pipeline,
+  type Quarantine,
+  type StepOutcome,
+  type SyncContext,
+  wantedRecord,
+} from "./pipeline.ts";
 
 /** The switch took a pipeline and would not swap it in. */
 export class CommitRefused extends Blocked {
@@ -77,9 +84,8 @@ export async function recordCommit(context: SyncContext, record: PipelineRecord)
 async function countersToCarry(context: SyncContext, old: Pipeline, next: PipelineRecord): Promise<Entity[]> {
   const staying = old.record.residents.filter((resident) => hasResident(next, resident));
   const parts: Entity[][] = [];
-  for (const { uid } of staying) {
-    const shadow = old.residents.get(uid);
-    if (shadow) parts.push(await readCounters(context.session, shadow.section));
+  for (const [uid, { section }] of old.residents) {
+    if (staying.some((each) => each.uid === uid)) parts.push(await readCounters(context.session, section));
   }
   return [...parts, await context.mode.countersToCarry(context, staying)].flat();
 }

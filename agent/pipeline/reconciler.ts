@@ -1,17 +1,27 @@
 import pLimit from "p-limit";
 import { FleetError } from "../../base/fleet-error.ts";
+import type { Answer } from "../../metrics/counters.ts";
 import { packEntities } from "../../p4/entries/encode.ts";
-import { Blocked } from "../blocked.ts";
 import { inForce, linksInUse, nextExpiryMs } from "../fabric/steering.ts";
 import type { Session } from "../p4runtime/session.ts";
 import type { Prober } from "../probes/prober.ts";
-import type { Holding } from "../status.ts";
-import { readLive } from "../tables/counters.ts";
+import { Blocked, type Holding } from "../status.ts";
+import { readLive } from "../tables/read-section.ts";
 import { attach } from "./attach.ts";
 import { createCatalog, versionOf } from "./catalog.ts";
-import type { Answer, Nf, Quarantine, StepOutcome, SwitchState, SyncContext, Unread } from "./contracts.ts";
 import { fill } from "./fill.ts";
-import { hasResident, runningIn, shadowsOf, wantedRecord } from "./pipeline.ts";
+import {
+  hasResident,
+  type Nf,
+  type Quarantine,
+  runningIn,
+  type StepOutcome,
+  type SwitchState,
+  type SyncContext,
+  shadowsOf,
+  type Unread,
+  wantedRecord,
+} from "./pipeline.ts";
 import { CommitRefused, push } from "./push.ts";
 
 /*
@@ -48,7 +58,7 @@ export interface PipelineReconciler {
 
 export function createPipelineReconciler(
   parts: Pick<SyncContext, "settings" | "mode" | "folder" | "notify">,
-  prober: Pick<Prober, "pushing">,
+  prober: Prober,
 ): PipelineReconciler {
   const { settings, mode, folder } = parts;
   const mutex = pLimit(1);

@@ -12,9 +12,8 @@ import { deriveFabric } from "../fabric/derive.ts";
 import { FABRIC_DIGEST, FABRIC_SECTION } from "../fabric/vocabulary.ts";
 import { createProber } from "../probes/prober.ts";
 import { createSection } from "../tables/section.ts";
-import type { Mode, Nf, Quarantine } from "./contracts.ts";
 import { explain, sync } from "./fill.ts";
-import { hasResident } from "./pipeline.ts";
+import { hasResident, type Mode, type Nf, type Quarantine } from "./pipeline.ts";
 
 /** A Shared target runs its residents linked into one pipeline with the fabric, which steers packets between them. */
 export const SHARED: Mode = {

@@ -1,9 +1,10 @@
 import { createHmac } from "node:crypto";
+import type { PortState } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { DataFolder } from "../data-folder.ts";
 import { hostUsage } from "../host-usage.ts";
 import type { Settings } from "../options.ts";
 import type { Session } from "../p4runtime/session.ts";
-import type { Status } from "../status.ts";
+import type { Fields, Status } from "../status.ts";
 import { decodeProbe, encodeProbe, type Probe, TOKEN_BYTES } from "./frame.ts";
 import { createDecayingMax, type LinkWatch, watchLink } from "./link-watch.ts";
 
@@ -26,14 +27,6 @@ const [BUSY_CPU, BUSY_DELAY_MS] = [0.85, 60];
 /** So many rounds of HELLOs with no sign of the CPU port mean that it is not the switch's. */
 const ROUNDS_TO_DOUBT_CPU_PORT = 5;
 
-export interface PortReport {
-  number: number;
-  token: string;
-  heard: string;
-  up: boolean;
-  loss: number;
-}
-
 /** Finds neighbours, and watches the links to them. */
 export interface Prober {
   /** Probes through `session` on every port but the Endpoints'. Call it whenever the fabric has been filled. */
@@ -43,7 +36,7 @@ export interface Prober {
   receive(packet: Uint8Array): void;
   /** Runs a push, with its links held down at both ends, so that the silence it may cause is not taken for a cut. */
   pushing<T>(work: () => Promise<T>): Promise<T>;
-  ports(): PortReport[];
+  ports(): Fields<PortState>[];
 }
 
 export function createProber(settings: Settings, folder: DataFolder, status: Status): Prober {

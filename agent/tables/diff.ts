@@ -8,8 +8,7 @@ import {
   Update_Type,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Update } from "../p4runtime/write.ts";
-import type { Item, Items } from "./items.ts";
-import type { Section } from "./section.ts";
+import type { Item, Items, Section } from "./section.ts";
 
 export interface Change extends Update {
   /** What the switch will hold, or what it will no longer hold. */
@@ -18,7 +17,7 @@ export interface Change extends Update {
 }
 
 /** Each list of changes must be done before the next is begun. */
-export interface Steps {
+interface Steps {
   readonly upserts: Change[][];
   readonly removals: Change[][];
 }
@@ -42,11 +41,8 @@ export function diff(held: Items, wanted: Items, { rankOf }: Pick<Section, "rank
 
   const priorityOf = ({ entity: { entity } }: Change): number =>
     entity.case === "tableEntry" ? entity.value.priority : 0;
-  const rank = ({
-    item: {
-      entity: { entity },
-    },
-  }: Change): number => {
+  const rank = ({ item }: Change): number => {
+    const { entity } = item.entity;
     if (entity.case === "tableEntry") return 2 + rankOf(entity.value);
     return entity.case === "actionProfileGroup" ? 1 : 0;
   };

@@ -1,10 +1,13 @@
+import { create } from "@bufbuild/protobuf";
 import { allOnes, fromBytes, toPaddedBytes } from "../../p4/bytes.ts";
 import { hasDirect, hasWritableDefault, isWritable } from "../../p4/entries/table-entry.ts";
 import { idOf } from "../../p4/p4info/lookup.ts";
 import type { Table } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
-import type { Entity, FieldMatch } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { type CounterData, type Entity, EntitySchema, type FieldMatch } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { Refused } from "../p4runtime/channel.ts";
 import type { EntityQuery, Session } from "../p4runtime/session.ts";
-import type { Section } from "./section.ts";
+import { keyOf } from "./diff.ts";
+import { renumber, type Section } from "./section.ts";
 
 /** Everything in a section that a client can set, under the switch's ids. Meters that are not set are left out. */
 export async function readSettable(session: Session, section: Section): Promise<Entity[]> {
@@ -27,17 +30,17 @@ export const REPLICATION: EntityQuery[] = [
   { entity: { case: "packetReplicationEngineEntry", value: { type: { case: "cloneSessionEntry", value: {} } } } },
 ];
 
-export function entriesOf({ p4info, toSwitch }: Section, table: Table, { counted = false } = {}): EntityQuery {
+function entriesOf({ p4info, toSwitch }: Section, table: Table, { counted = false } = {}): EntityQuery {
   const meterConfig = hasDirect(p4info.directMeters, table) ? {} : undefined;
   const counterData = counted && hasDirect(p4info.directCounters, table) ? {} : undefined;
   return { entity: { case: "tableEntry", value: { tableId: toSwitch(idOf(table)), meterConfig, counterData } } };
 }
 
-export function defaultOf({ toSwitch }: Section, table: Table): EntityQuery {
+function defaultOf({ toSwitch }: Section, table: Table): EntityQuery {
   return { entity: { case: "tableEntry", value: { tableId: toSwitch(idOf(table)), isDefaultAction: true } } };
 }
 
-export function profilesOf({ p4info, toSwitch }: Section): EntityQuery[] {
+function profilesOf({ p4info, toSwitch }: Section): EntityQuery[] {
   return p4info.actionProfiles.flatMap((profile): EntityQuery[] => {
     const value = { actionProfileId: toSwitch(idOf(profile)) };
     const members: EntityQuery = { entity: { case: "actionProfileMember", value } };
@@ -46,7 +49,7 @@ export function profilesOf({ p4info, toSwitch }: Section): EntityQuery[] {
 }
 
 /** Reads, and gives entries the keys with which they were written and can be deleted. */
-export async function readCanonical(session: Session, section: Section, queries: EntityQuery[]): Promise<Entity[]> {
+async function readCanonical(session: Session, section: Section, queries: EntityQuery[]): Promise<Entity[]> {
   const tables = new Map(section.p4info.tables.map((table) => [section.toSwitch(idOf(table)), table]));
   const entities = await session.read(queries);
   for (const { entity } of entities) {
@@ -65,4 +68,69 @@ function keepRange({ fieldId, fieldMatchType: match }: FieldMatch, table: Table 
   match.value.low = toPaddedBytes(low, bitwidth);
   match.value.high = toPaddedBytes(high, bitwidth);
   return low > 0n || high < allOnes(bitwidth);
+}
+
+export const hasCounted = (data: CounterData | undefined): boolean => Boolean(data?.packetCount || data?.byteCount);
+
+/** A section's counters that are not zero, as entities that would set them so again. */
+export async function readCounters(session: Session, section: Section): Promise<Entity[]> {
+  const { tables, directCounters } = section.p4info;
+  const counted = tables.filter((table) => hasDirect(directCounters, table));
+  const entries = await readEntries(session, section, counted);
+  const direct = entries.flatMap(({ entity }) => {
+    if (entity.case !== "tableEntry" || !hasCounted(entity.value.counterData)) return [];
+    const value = { tableEntry: keyOf(entity.value), data: entity.value.counterData };
+    return [create(EntitySchema, { entity: { case: "directCounterEntry", value } })];
+  });
+  return direct.concat(await readCells(session, section));
+}
+
+/** A section as a user sees it, under the program's own ids. `overheadBytes` comes off the count of every packet. */
+export async function readLive(session: Session, section: Section, overheadBytes: number): Promise<Entity[]> {
+  const { tables } = section.p4info;
+  const defaults = tables.filter((table) => table.implementationId === 0).map((table) => defaultOf(section, table));
+  const entities = [
+    await readEntries(session, section, tables),
+    await session.read([...defaults, ...profilesOf(section)]),
+    await readCells(session, section),
+  ].flat();
+  for (const { entity } of entities) {
+    const data =
+      entity.case === "counterEntry"
+        ? entity.value.data
+        : entity.case === "tableEntry"
+          ? entity.value.counterData
+          : undefined;
+    if (data) data.byteCount = bytesLess(data, overheadBytes);
+  }
+  return entities.map((entity) => renumber(entity, section.toProgram));
+}
+
+export function bytesLess({ byteCount, packetCount }: CounterData, overheadBytes: number): bigint {
+  const bytes = byteCount - packetCount * BigInt(overheadBytes);
+  return bytes > 0n ? bytes : 0n;
+}
+
+async function readEntries(session: Session, section: Section, tables: Table[]): Promise<Entity[]> {
+  const read = (some: Table[]): Promise<Entity[]> =>
+    readCanonical(
+      session,
+      section,
+      some.map((table) => entriesOf(section, table, { counted: true })),
+    );
+  const parts = [await read(tables.filter(isWritable))];
+  // BMv2 cannot read some of the tables that a program fills itself, and one error ends a whole read.
+  for (const table of tables.filter((each) => !isWritable(each) && each.matchFields.length > 0)) {
+    parts.push(await read([table]).catch((error) => (error instanceof Refused ? [] : Promise.reject(error))));
+  }
+  return parts.flat();
+}
+
+async function readCells(session: Session, { p4info, toSwitch }: Section): Promise<Entity[]> {
+  const cells = await session.read(
+    p4info.counters.map(
+      (counter): EntityQuery => ({ entity: { case: "counterEntry", value: { counterId: toSwitch(idOf(counter)) } } }),
+    ),
+  );
+  return cells.filter(({ entity }) => entity.case === "counterEntry" && hasCounted(entity.value.data));
 }

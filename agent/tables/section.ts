@@ -1,4 +1,5 @@
 import { fromBytes } from "../../p4/bytes.ts";
+import { contentOf, identityOf, type Replication, replicationOf } from "../../p4/entries/identity.ts";
 import type { IdMap } from "../../p4/fabric/merge-p4info.ts";
 import { allObjects, byId, idOf } from "../../p4/p4info/lookup.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
@@ -80,3 +81,53 @@ export function isProgramDefault({ entity }: Entity, { p4info, toProgram }: Sect
     )
   );
 }
+
+/** An entity, ready to be compared. */
+export interface Item {
+  readonly identity: string;
+  readonly content: string;
+  readonly entity: Entity;
+  /** Whether the entity was read from a switch, rather than from a config. */
+  readonly wasRead: boolean;
+}
+
+/** By identity. */
+export type Items = ReadonlyMap<string, Item>;
+
+export function itemOf(entity: Entity, wasRead = false): Item {
+  return { identity: identityOf(entity), content: contentOf(entity), entity, wasRead };
+}
+
+/** Of two items with one identity, the first counts. */
+export function indexItems(items: Iterable<Item>): Map<string, Item> {
+  const index = new Map<string, Item>();
+  for (const item of items) if (!index.has(item.identity)) index.set(item.identity, item);
+  return index;
+}
+
+/** A resident's entries, under the switch's ids. */
+export interface Entries {
+  readonly items: Items;
+  /** Its multicast groups and clone sessions, on a Shared target, where they belong to the fabric's section. */
+  readonly replications: readonly Replication[];
+}
+
+/** The part of a resident's entries that comes from one blob. */
+export type Chunk = { readonly items: Item[]; readonly replications: Replication[] };
+
+/** Derives what a section holds for a program's `entities`, whose ids it changes in place. */
+export function deriveChunk(entities: Entity[], section: Section): Chunk {
+  const chunk: Chunk = { items: [], replications: [] };
+  for (const each of entities) {
+    const { entity } = renumber(each, section.toSwitch);
+    if (entity.case === "packetReplicationEngineEntry" && !section.replicates)
+      chunk.replications.push(replicationOf(entity.value));
+    else if (!isProgramDefault(each, section)) chunk.items.push(itemOf(each));
+  }
+  return chunk;
+}
+
+export const joinChunks = (chunks: Chunk[]): Entries => ({
+  items: indexItems(chunks.flatMap(({ items }) => items)),
+  replications: chunks.flatMap(({ replications }) => replications),
+});

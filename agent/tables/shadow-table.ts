@@ -1,11 +1,10 @@
 import type { Session } from "../p4runtime/session.ts";
 import type { Refusal } from "../p4runtime/write.ts";
 import { type Change, diff } from "./diff.ts";
-import { type Item, type Items, indexItems, itemOf } from "./items.ts";
 import { readSettable } from "./read-section.ts";
-import { isProgramDefault, type Section } from "./section.ts";
+import { type Item, type Items, indexItems, isProgramDefault, itemOf, type Section } from "./section.ts";
 
-export interface Outcome {
+interface Outcome {
   readonly refusals: readonly Refusal<Change>[];
   /** The changes that undid someone else's. */
   readonly repairs: readonly Change[];

@@ -2,9 +2,8 @@ import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { type Client, createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
-import type { LeaderResolver } from "../../client/leader-resolver.ts";
+import type { Controllers, LeaderResolver } from "../../client/leader-resolver.ts";
 import { AgentService } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
-import type { Settings } from "../options.ts";
 
 export type Controller = Client<typeof AgentService>;
 
@@ -12,7 +11,7 @@ export const bearing = (token: string): Record<string, string> => ({ authorizati
 
 /** A client that carries `credential` unless a call names another token. Closing it drops its connections. */
 export function dialController(
-  { address, ca, serverName }: Settings["controller"],
+  { address, ca, serverName }: Controllers,
   credential: string,
   leaders: LeaderResolver,
 ): { controller: Controller; close(): void } {

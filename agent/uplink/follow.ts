@@ -1,20 +1,22 @@
 import { setMaxListeners } from "node:events";
+import { availableParallelism, totalmem } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { messageOf } from "../../base/fleet-error.ts";
 import { LeaderResolver } from "../../client/leader-resolver.ts";
 import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { backOff } from "../backoff.ts";
-import { Blocked } from "../blocked.ts";
+import { hostUsage } from "../host-usage.ts";
 import type { Settings } from "../options.ts";
 import type { Parts } from "../parts.ts";
-import { accept } from "./accept.ts";
+import { Blocked } from "../status.ts";
+import { backOff } from "../waits.ts";
+import { accept, fence } from "./accept.ts";
 import { bearing, type Controller, dialController } from "./client.ts";
-import { fence } from "./fence.ts";
-import { keepReporting } from "./report.ts";
 
 /** Three of the controller's keepalives. */
 const SILENCE_MS = 15_000;
 const CALL_TIMEOUT_MS = 30_000;
+const REPORT_MS = 2000;
+const REPORT_TIMEOUT_MS = 10_000;
 const MAX_RETRY_MS = 2000;
 /** With several controllers, a new leader is only seconds away. */
 const ELECTION_RETRY_MS = 800;
@@ -133,5 +135,31 @@ function complaint({ code, rawMessage }: ConnectError, { controller: { address }
       return `the controller at ${address} refused the agent (${rawMessage}); give it that controller's agent.json`;
     default:
       return `cannot follow the controller at ${address} (${rawMessage || Code[code]})`;
+  }
+}
+
+/** Reports now, at each change and every two seconds, until `signal` aborts. It rejects if two reports in a row fail. */
+async function keepReporting(controller: Controller, parts: Parts, signal: AbortSignal): Promise<void> {
+  const { settings, mode, status, prober } = parts;
+  const { arch, driverName, labels, slots, capacity } = settings;
+  const description = {
+    arch,
+    ...mode.describe(settings),
+    driver: driverName,
+    switchAddress: settings.switch.address,
+    deviceId: settings.switch.deviceId,
+    labels,
+    capacity: { cpu: availableParallelism(), memory: totalmem(), slots, ...capacity },
+  };
+  async function report(): Promise<void> {
+    const current = status.current();
+    const request = { description, ...current, ports: prober.ports(), usage: hostUsage() };
+    await controller.report(request, { signal, timeoutMs: REPORT_TIMEOUT_MS });
+    status.delivered(current.notices);
+  }
+  while (!signal.aborted) {
+    // A kept-alive connection may have been closed just as it was used.
+    await report().catch(report);
+    await status.changed.sleep(REPORT_MS, signal);
   }
 }

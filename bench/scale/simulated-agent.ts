@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
-import { backOff } from "../../agent/backoff.ts";
+import { backOff } from "../../agent/waits.ts";
 import {
   AgentService,
   type Assignment,

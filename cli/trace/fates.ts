@@ -1,5 +1,5 @@
-import { ecmpKey, legsByBucket } from "../../agent/fabric/ecmp.ts";
 import { idIn, ruleCells } from "../../agent/fabric/numbering.ts";
+import { ecmpKey, legsByBucket } from "../../agent/fabric/steering.ts";
 import { FIRST_RULE_CELL, LOSSES, type Loss } from "../../p4/fabric/constants.ts";
 import { conditionOf } from "../../resources/conditions.ts";
 import { matchOf } from "../../resources/flow-match.ts";

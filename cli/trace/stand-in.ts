@@ -1,14 +1,13 @@
 import { LRUCache } from "lru-cache";
-import { deriveFabric } from "../../agent/fabric/derive.ts";
-import type { Numbering } from "../../agent/fabric/numbering.ts";
-import { inForce, type Steering } from "../../agent/fabric/steering.ts";
+import { type Derived, deriveFabric } from "../../agent/fabric/derive.ts";
+import { NO_NUMBERS } from "../../agent/fabric/numbering.ts";
+import { inForce } from "../../agent/fabric/steering.ts";
 import type { Update } from "../../agent/p4runtime/write.ts";
-import type { Nf } from "../../agent/pipeline/contracts.ts";
 import { DEDICATED } from "../../agent/pipeline/dedicated.ts";
+import type { Nf } from "../../agent/pipeline/pipeline.ts";
 import { linkAll, SHARED } from "../../agent/pipeline/shared.ts";
 import { diff } from "../../agent/tables/diff.ts";
-import { deriveChunk, type Items, joinChunks } from "../../agent/tables/items.ts";
-import type { Section } from "../../agent/tables/section.ts";
+import { deriveChunk, type Items, joinChunks, type Section } from "../../agent/tables/section.ts";
 import { parseBmv2Json } from "../../bmv2/json/parse.ts";
 import { type FabricFields, findFabricFields } from "../../bmv2/link/fabric-fields.ts";
 import type { Legend } from "../../controller/server/api/survey.ts";
@@ -31,9 +30,7 @@ export interface Occupant {
   readonly headers: HeaderReader;
 }
 
-export interface Fabric {
-  readonly steering: Steering;
-  readonly numbering: Numbering;
+export interface Fabric extends Derived {
   readonly fabricFields: FabricFields;
 }
 
@@ -45,11 +42,9 @@ export interface StandIn {
   readonly updates: readonly Update[];
   readonly occupants: readonly Occupant[];
   /** Absent on a Dedicated target. */
-  readonly fabric?: Fabric | undefined;
+  readonly fabric?: Fabric;
 }
 
-const UNUSED = { next: 0, ids: {} };
-const NO_NUMBERS: Numbering = { tallies: UNUSED, spreads: UNUSED, replication: UNUSED };
 const recent = new LRUCache<string, Program>({ max: 16 });
 
 /** Undefined for a Dedicated target with no NF. A program that is not BMv2's is refused. */
@@ -74,12 +69,13 @@ export function standInFor(target: string, legend: Legend, survey: SurveyRespons
     return { name: nf?.metadata.name ?? name, slot, ports: nf?.spec.ports ?? {}, p4info, prefix, headers };
   });
   const updates = nfs.flatMap(({ entries, section }) => inWritingOrder(entries.items, section));
-  if (!isShared) return { target, legend, program, occupants, updates };
+  const standIn = { target, legend, program, occupants, updates };
+  if (!isShared) return standIn;
 
   // Only probes go to the CPU port, so any number will do for it.
-  const { steering, numbering, items } = deriveFabric(wanted, nfs, NO_NUMBERS, 0, LAST_PORT);
-  const fabric = { steering, numbering, fabricFields: findFabricFields(parseBmv2Json(fabricProgram().deviceConfig)) };
-  return { target, legend, program, occupants, fabric, updates: updates.concat(inWritingOrder(items, SHARED.fabric)) };
+  const derived = deriveFabric(wanted, nfs, NO_NUMBERS, 0, LAST_PORT);
+  const fabric = { ...derived, fabricFields: findFabricFields(parseBmv2Json(fabricProgram().deviceConfig)) };
+  return { ...standIn, fabric, updates: updates.concat(inWritingOrder(fabric.items, SHARED.fabric)) };
 }
 
 /** Linking is most of a trace's time, and the targets that a packet only crosses all run the same pipeline. */

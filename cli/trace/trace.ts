@@ -7,8 +7,7 @@ import { toHex } from "../../p4/bytes.ts";
 import { formatSwitchPort, parseSwitchPort } from "../../resources/port.ts";
 import { type Budget, type Flight, Narrator } from "./narrator.ts";
 import { standInFor } from "./stand-in.ts";
-import { flatten, isOutcome, type Outcome, type Step, type Trace } from "./steps.ts";
-import { verdictOn } from "./verdict.ts";
+import { flatten, isOutcome, type Outcome, type Step, type Trace, verdictOn } from "./steps.ts";
 
 export interface TraceRequest {
   readonly namespace: string;

@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { backOff } from "../../agent/backoff.ts";
+import { backOff } from "../../agent/waits.ts";
 import { isReady, prepareRig } from "./rig.ts";
 
-vi.mock("../../agent/backoff.ts", { spy: true });
+vi.mock("../../agent/waits.ts", { spy: true });
 
 test("an outage of the controller does not slow the agent's return after the next one", async () => {
   const { controller, startAgent } = await prepareRig("embedded");

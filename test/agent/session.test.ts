@@ -1,7 +1,7 @@
 import { connect, createServer, type Socket } from "node:net";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { describeRefusal } from "../../agent/p4runtime/describe.ts";
 import { openSession } from "../../agent/p4runtime/session.ts";
+import { describeRefusal } from "../../agent/p4runtime/write.ts";
 import { availableSwitchKinds, type SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { encodeEntries } from "../../p4/entries/encode.ts";
 import { idOf } from "../../p4/p4info/lookup.ts";

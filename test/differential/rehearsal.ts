@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import type { Session } from "../../agent/p4runtime/session.ts";
 import { DEDICATED } from "../../agent/pipeline/dedicated.ts";
-import { readLive } from "../../agent/tables/counters.ts";
+import { readLive } from "../../agent/tables/read-section.ts";
 import type { ResolvedTable } from "../../bmv2/json/program.ts";
 import { loadPipeline } from "../../bmv2/switch/p4runtime/pipeline.ts";
 import { encodeEntries } from "../../p4/entries/encode.ts";

@@ -1,7 +1,7 @@
 import { pino } from "pino";
 import { expect, test } from "vitest";
 import { createCounterReader } from "../../agent/monitoring/scrape.ts";
-import { counterMetrics, readCounters } from "../../controller/server/monitoring/counter-metrics.ts";
+import { counterMetrics, readCounters } from "../../controller/server/monitoring/scrape.ts";
 import { Rig } from "../controller/workloads/rig.ts";
 
 const never = () => new Promise(() => {});

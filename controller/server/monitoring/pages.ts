@@ -1,5 +1,5 @@
 import type { Page, Reply } from "../http/handler.ts";
-import type { Sources } from "./sources.ts";
+import type { Sources } from "./state-metrics.ts";
 
 const text = (status: number, body: string): Reply => ({
   status,

@@ -2,8 +2,9 @@ import { Gauge, Registry } from "prom-client";
 import { isTrue } from "../../../resources/conditions.ts";
 import { parseBandwidth, parseQuantity } from "../../../resources/quantity.ts";
 import { leftOn } from "../../routing/bookings.ts";
+import type { Fleet } from "../../state/fleet.ts";
 import { liveLinks } from "../../state/topology.ts";
-import type { Sources } from "./sources.ts";
+import type { Dispatch } from "../agents/dispatch.ts";
 
 const BYTES_PER_MEGABIT = 125_000;
 
@@ -13,6 +14,12 @@ const PHASES = {
   ServiceGraph: ["Pending", "Running"],
   Lease: ["Pending", "Active", "Terminated"],
 } as const;
+
+/** What monitoring reads. It changes none of it. */
+export interface Sources {
+  readonly fleet: Fleet;
+  readonly dispatch: Pick<Dispatch, "sessionOf">;
+}
 
 type NewGauge = (name: string, help: string, ...labelNames: string[]) => Gauge;
 
