@@ -27,6 +27,7 @@ const COMMANDS: Record<string, () => Promise<{ define: Define }>> = {
   events: () => import("./commands/events.ts"),
   entries: () => import("./commands/entries.ts"),
   counters: () => import("./commands/counters.ts"),
+  registers: () => import("./commands/registers.ts"),
   trace: () => import("./commands/trace.ts"),
   dashboard: () => import("./commands/dashboard.ts"),
   token: () => import("./commands/token.ts"),

@@ -3,6 +3,7 @@ import type { KindName, ResourceOf } from "../resources/kinds.ts";
 import { DEFAULT_NAMESPACE, type Labels } from "../resources/resource.ts";
 import { findAccess } from "./find-access.ts";
 import { follow } from "./follow.ts";
+import { cellsIn, readRegisters, selectionOf } from "./registers.ts";
 import { connectTo, list, resultsOf } from "./rpc.ts";
 import { waitUntilInEffect } from "./waiting.ts";
 
@@ -37,6 +38,21 @@ export interface ApplyResult {
   readonly warnings: readonly string[];
 }
 
+export interface RegisterCell {
+  /** The register's alias: its shortest unique name. */
+  readonly register: string;
+  readonly index: number;
+  /** Negative only in a signed register. */
+  readonly value: bigint;
+}
+
+/** Without a register it selects all of an NF's, and without an index every cell. */
+export interface RegisterSelection {
+  /** Its full name, or any unique dotted suffix of that. */
+  readonly register?: string;
+  readonly index?: number;
+}
+
 /** A call that fails rejects with an Error whose `code` is gRPC's, such as "invalid_argument". */
 export interface Client {
   /** Stores all of the manifests or none. A `p4File` must be a builtin, or a digest that has been uploaded. */
@@ -48,6 +64,18 @@ export interface Client {
   /** Yields the whole list now and after each change, through restarts of the controller, until the loop is left. */
   watch<K extends Kind>(kind: K, options?: { selector?: string; signal?: AbortSignal }): AsyncIterable<Resource<K>[]>;
   delete(kind: Kind, name: string): Promise<void>;
+  /** The selected cells that are not zero. `nf` is an NF's name, or `deploy/NAME` for a Deployment's one replica. */
+  readRegisters(nf: string, selection?: RegisterSelection): Promise<RegisterCell[]>;
+  /**
+   * Gives a value to one cell of a register, or to all of them. Text is read as in a config, so it may be an address.
+   * A write is sent once: if it rejects as "unavailable", it may or may not have been made.
+   */
+  writeRegister(
+    nf: string,
+    write: RegisterSelection & { readonly register: string; readonly value: bigint | number | string },
+  ): Promise<void>;
+  /** Sets the selected cells to zero. It is sent once, as a write is. */
+  resetRegisters(nf: string, selection?: RegisterSelection): Promise<void>;
 }
 
 /** `config` is found as the command finds it. The client works in one namespace: by default the file's, or `default`. */
@@ -91,6 +119,15 @@ export function connect(options: { config?: string; namespace?: string } = {}): 
     },
     async delete(kind, name) {
       await client.delete({ references: [{ kind, name, namespace }] });
+    },
+    readRegisters: async (nf, cells) => cellsIn(await readRegisters(client, selectionOf(nf, namespace, cells))),
+    async writeRegister(nf, { value, ...cells }) {
+      const change = { case: "value" as const, value: String(value) };
+      await client.writeRegisters({ selection: selectionOf(nf, namespace, cells), change });
+    },
+    async resetRegisters(nf, cells) {
+      const change = { case: "reset" as const, value: true };
+      await client.writeRegisters({ selection: selectionOf(nf, namespace, cells), change });
     },
   };
 }

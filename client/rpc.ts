@@ -14,7 +14,7 @@ import { LeaderResolver } from "./leader-resolver.ts";
 const RETRY_MS = { alone: 3000, several: 20_000 };
 const MAX_PAUSE_MS = 400;
 /** The RPCs that are safe to send twice. */
-const IDEMPOTENT = ["Apply", "List", "Sync", "Inspect", "Explain", "Survey", "ListTokens"];
+const IDEMPOTENT = ["Apply", "List", "Sync", "Inspect", "ReadRegisters", "Explain", "Survey", "ListTokens"];
 /** The deadline of a unary call that has no signal. */
 const ANSWER_TIMEOUT_MS = 60_000;
 /** Node's codes for a failed TLS handshake or an untrusted certificate. */

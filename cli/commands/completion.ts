@@ -1,4 +1,5 @@
 import { Argument, type Command } from "commander";
+import type { FleetClient } from "../../client/rpc.ts";
 import type { KindName } from "../../resources/kinds.ts";
 
 /** The commands to complete. They are passed in, because this command is one of them. */
@@ -65,6 +66,7 @@ async function candidates(typed: readonly string[], last: string, commands: Comm
   const [argument] = command.registeredArguments;
   if (!argument) return help.visibleCommands(command).map((each) => each.name());
   if (argument.argChoices) return argument.argChoices;
+  if (command.name() === "registers") return registerWords(operands, last, values).catch(() => []);
   const kind = argument.name() === "kind" ? operands[0] : argument.variadic ? NAMING[argument.name()] : undefined;
   if (kind) return liveNames(kind, values).catch(() => []);
   if (argument.name() !== "kind") return [];
@@ -72,12 +74,43 @@ async function candidates(typed: readonly string[], last: string, commands: Comm
   return [...new Set(KIND_NAMES.flatMap((each) => [each.toLowerCase(), ...KINDS[each].aliases.slice(0, 1)]))];
 }
 
-async function liveNames(kind: string, { config, namespace }: Record<string, string>): Promise<string[]> {
+/** An NF, or a Deployment after `deploy/`, and then one of its registers. */
+async function registerWords(
+  operands: readonly string[],
+  last: string,
+  values: Record<string, string>,
+): Promise<string[]> {
+  const [nf, ...others] = operands;
+  if (nf === undefined) {
+    const [, kind] = /^(\w+)\//.exec(last) ?? [];
+    return kind
+      ? (await liveNames(kind, values)).map((name) => `${kind}/${name}`)
+      : liveNames("NetworkFunction", values);
+  }
+  if (others.length > 0) return [];
+  const [{ client, namespace }, { selectionOf }] = await Promise.all([
+    reach(values),
+    import("../../client/registers.ts"),
+  ]);
+  const selection = selectionOf(nf, namespace);
+  const { labels } = await client.readRegisters({ selection, labelsOnly: true }, { timeoutMs: TIMEOUT_MS });
+  return labels.map(({ alias }) => alias);
+}
+
+async function liveNames(kind: string, values: Record<string, string>): Promise<string[]> {
+  const { client, namespace } = await reach(values);
+  const { resources } = await client.list({ reference: { kind, namespace } }, { timeoutMs: TIMEOUT_MS });
+  return resources.map((text) => JSON.parse(text).metadata.name);
+}
+
+/** The controller and the namespace that the flags typed so far stand for. */
+async function reach({
+  config,
+  namespace,
+}: Record<string, string>): Promise<{ client: FleetClient; namespace: string }> {
   const [{ connect }, { tenantNamespace }] = await Promise.all([
     import("../../client/rpc.ts"),
     import("../../client/find-access.ts"),
   ]);
-  const reference = { kind, namespace: namespace ?? tenantNamespace(config) ?? "default" };
-  const { resources } = await connect({ config }).list({ reference }, { timeoutMs: TIMEOUT_MS });
-  return resources.map((text) => JSON.parse(text).metadata.name);
+  return { client: connect({ config }), namespace: namespace ?? tenantNamespace(config) ?? "default" };
 }

@@ -116,6 +116,7 @@ const COLUMNS: { [K in KindName]?: Columns<ResourceOf<K>> } = {
   },
   NetworkFunctionConfig: {
     ENTRIES: ({ spec }) => Object.values(spec.tables ?? {}).reduce((sum, { entries = [] }) => sum + entries.length, 0),
+    "+REGISTERS": ({ spec }) => spec.registers?.length,
     READY: ready,
   },
   FlowRule: {

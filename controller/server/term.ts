@@ -56,7 +56,7 @@ export async function startTerm(store: Store, { backend, limits, audit, log, now
   const authorizer = new Authorizer(credentials, limits);
   const audited = auditCommits(audit, store.lost);
   const rateLimiter = new RateLimiter(limits.timeShare);
-  const parts = { writer, watchCache, dispatch, heartbeats, credentials, audited, rateLimiter, now };
+  const parts = { writer, watchCache, dispatch, heartbeats, credentials, audit, audited, rateLimiter, now };
   const [forUsers, forAgents] = [fleetService(parts), agentService(parts)];
   return {
     handle: createHandler({

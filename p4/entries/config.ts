@@ -65,6 +65,8 @@ export const entriesConfig = z.strictObject({
   cloneSessions: z.array(z.strictObject({ id: replicationId, replicas })).optional(),
   /** With no index, every cell of the meter gets these rates. */
   meters: z.array(z.strictObject({ name: z.string(), index: z.int().min(0).optional(), ...rateFields })).optional(),
+  /** Written in this order when an NF starts with no state. With no index, every cell gets the value. */
+  registers: z.array(z.strictObject({ name: z.string(), index: z.int().optional(), value })).optional(),
 });
 
 export type EntriesConfig = z.infer<typeof entriesConfig>;

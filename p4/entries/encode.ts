@@ -9,10 +9,12 @@ import {
   ReadResponseSchema,
   type TableActionSchema,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { toBytes } from "../bytes.ts";
 import { aliasOf, byId, findObject, idOf } from "../p4info/lookup.ts";
 import { encodeAction } from "./action.ts";
 import type { EntriesConfig, EntryConfig } from "./config.ts";
 import { identityOf } from "./identity.ts";
+import { parseRegisterWrite, withoutOverwritten } from "./register.ts";
 import { encodeKey, encodeRates, hasDirect, hasWritableDefault, isWritable } from "./table-entry.ts";
 
 type EntityInit = NonNullable<Exclude<MessageInitShape<typeof EntitySchema>, Entity>["entity"]>;
@@ -51,6 +53,7 @@ export function encodeEntries(p4info: P4Info, config: EntriesConfig): Entity[] {
   addReplication(sink, config);
   for (const [at, meter] of (config.meters ?? []).entries())
     within(["meters", at], () => addMeter(sink, p4info, meter));
+  addRegisters(sink, p4info, config);
   return [...entities.values()];
 }
 
@@ -164,6 +167,21 @@ function addMeter(
   const config = encodeRates(rates);
   for (const cell of index === undefined ? Array(Number(meter.size)).keys() : [index]) {
     sink.add({ case: "meterEntry", value: { meterId: idOf(meter), index: { index: BigInt(cell) }, config } });
+  }
+}
+
+/** A write to every cell stays one entity, so these must be applied in order: a later one may set one of its cells. */
+function addRegisters(sink: Sink, p4info: P4Info, { registers = [] }: EntriesConfig): void {
+  const writes = registers.map((cells, at) => within(["registers", at], () => parseRegisterWrite(p4info, cells)));
+  for (const { register, index, value } of withoutOverwritten(writes)) {
+    sink.add({
+      case: "registerEntry",
+      value: {
+        registerId: idOf(register),
+        index: index === undefined ? undefined : { index: BigInt(index) },
+        data: { data: { case: "bitstring", value: toBytes(value) } },
+      },
+    });
   }
 }
 

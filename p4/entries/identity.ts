@@ -29,6 +29,8 @@ export function identityOf({ entity }: Entity): string {
       return `meter ${entity.value.meterId} ${entity.value.index?.index ?? 0}`;
     case "counterEntry":
       return `counter ${entity.value.counterId} ${entity.value.index?.index ?? 0}`;
+    case "registerEntry":
+      return `register ${entity.value.registerId} ${entity.value.index?.index ?? "all"}`;
     case "packetReplicationEngineEntry": {
       const { kind, id } = replicationOf(entity.value);
       return `${kind} ${id}`;
@@ -49,6 +51,10 @@ export function contentOf({ entity }: Entity): string {
       return `${entity.value.members.map(({ memberId, weight }) => `${memberId}*${weight}`).sort()}`;
     case "meterEntry":
       return ratesText(entity.value.config);
+    case "registerEntry": {
+      const data = entity.value.data?.data;
+      return data?.case === "bitstring" ? numberText(data.value) : "";
+    }
     case "packetReplicationEngineEntry":
       return `${replicationOf(entity.value)
         .replicas.map((replica) => `${portOf(replica)}/${replica.instance}`)

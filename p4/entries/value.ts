@@ -9,14 +9,20 @@ const FORMS = "write an integer (decimal, 0x or 0b), a MAC, or an IPv4 or IPv6 a
 
 /** Reads a value for a field of `bitwidth` bits. A negative one is taken as two's complement. */
 export function parseValue(written: Written, bitwidth: number, what: string): bigint {
-  refuseLeadingZeros(written);
-  const value = parseNumber(written);
-  if (value === undefined) throw invalid(`${JSON.stringify(written)} is no value for ${what}; ${FORMS}`);
+  const value = parseInteger(written, what);
   if (value > allOnes(bitwidth) || value < -(1n << BigInt(bitwidth - 1))) {
     throw invalid(`${written} is too wide for ${what}, which has ${bitwidth} bits; the most is ${allOnes(bitwidth)}`);
   }
   if (bitwidth === 32 || bitwidth === 128) refuseOtherFamily(written, bitwidth, what);
   return BigInt.asUintN(bitwidth, value);
+}
+
+/** Reads a value in any of its forms, whatever its size and sign. */
+export function parseInteger(written: Written, what: string): bigint {
+  refuseLeadingZeros(written);
+  const value = parseNumber(written);
+  if (value === undefined) throw invalid(`${JSON.stringify(written)} is no value for ${what}; ${FORMS}`);
+  return value;
 }
 
 /** 10.0.0.1 fits in an IPv6 field, and ::1 in an IPv4 one, but an entry with either would match nothing that was meant. */

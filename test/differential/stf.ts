@@ -10,7 +10,11 @@ import type { Packet, Trial } from "./trial.ts";
  */
 export function readStf(text: string, p4info: P4Info): Trial {
   const packets: Packet[] = [];
-  const config: Required<Omit<EntriesConfig, "meters">> = { tables: {}, multicastGroups: [], cloneSessions: [] };
+  const config: Required<Omit<EntriesConfig, "meters" | "registers">> = {
+    tables: {},
+    multicastGroups: [],
+    cloneSessions: [],
+  };
   const nodes: { port: number; instance: number }[][] = [];
   for (const line of text.split("\n")) {
     const [command, ...words] = line.replace(/#.*/, "").trim().split(/\s+/);

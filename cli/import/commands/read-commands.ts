@@ -1,14 +1,18 @@
 import { type FieldPath, FleetError, invalid } from "../../../base/fleet-error.ts";
 import { suggest } from "../../../base/suggest.ts";
 import type { EntriesConfig, EntryConfig } from "../../../p4/entries/config.ts";
+import { withoutOverwritten } from "../../../p4/entries/register.ts";
 import { aliasOf } from "../../../p4/p4info/lookup.ts";
 import type { P4Info } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { METER_COMMANDS } from "./meters.ts";
+import { REGISTER_COMMANDS } from "./registers.ts";
 import { REPLICATION_COMMANDS } from "./replication.ts";
 import { type Entry, emptySwitch, type Replica, type SwitchState } from "./switch-state.ts";
 import { TABLE_COMMANDS } from "./tables.ts";
 
-const COMMANDS = new Map(Object.entries({ ...TABLE_COMMANDS, ...REPLICATION_COMMANDS, ...METER_COMMANDS }));
+const COMMANDS = new Map(
+  Object.entries({ ...TABLE_COMMANDS, ...REPLICATION_COMMANDS, ...METER_COMMANDS, ...REGISTER_COMMANDS }),
+);
 
 export interface CommandFile {
   readonly config: EntriesConfig;
@@ -55,7 +59,6 @@ export function readCommands(text: string, file: string, p4info: P4Info): Comman
 }
 
 function whyNot(name: string): string {
-  if (/^register_(write|reset)$/.test(name)) return "BMv2 cannot write registers over P4Runtime";
   if (/_(read|dump\w*|get\w*|info|num_entries)$|^(show_|get_|help$)/.test(name)) return "it only prints";
   const likely = suggest(name.slice(0, 80), COMMANDS.keys());
   return `a config has nothing like it${likely.startsWith("did") ? `; ${likely}` : ""}`;
@@ -89,6 +92,9 @@ function configOf(state: SwitchState): { config: EntriesConfig; lines: Map<strin
       noted(["cloneSessions", at], to.line, { id, replicas: "port" in to ? [to.port] : replicasOf(to.group) }),
     ),
     meters: [...state.meters.values()].map(({ line, meter }, at) => noted(["meters", at], line, meter)),
+    registers: withoutOverwritten(state.registers).map(({ line, written }, at) =>
+      noted(["registers", at], line, written),
+    ),
   };
   return { config, lines };
 }

@@ -1,6 +1,6 @@
 import { invalid } from "../../../base/fleet-error.ts";
 import type { ActionCall, EntriesConfig, EntryConfig, Rates } from "../../../p4/entries/config.ts";
-import type { P4Info, Table } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
+import type { P4Info, Register, Table } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 
 export type Call = Exclude<ActionCall, string>;
 export type Replica = { port: number; instance: number };
@@ -36,6 +36,13 @@ export interface SwitchState {
   readonly groups: Map<number, { readonly line: number; readonly nodes: Set<{ replicas: Replica[] }> }>;
   readonly sessions: Map<number, { readonly line: number } & ({ readonly port: number } | { readonly group: number })>;
   readonly meters: Map<string, { readonly line: number; readonly meter: NonNullable<EntriesConfig["meters"]>[number] }>;
+  /** The writes to registers, in order. */
+  readonly registers: {
+    readonly line: number;
+    readonly register: Register;
+    readonly index: number | undefined;
+    readonly written: NonNullable<EntriesConfig["registers"]>[number];
+  }[];
 }
 
 export interface Line {
@@ -50,7 +57,7 @@ export type Command = (state: SwitchState, line: Line) => void;
 
 export function emptySwitch(p4info: P4Info): SwitchState {
   const maps = { tables: new Map(), profiles: new Map(), groups: new Map(), sessions: new Map(), meters: new Map() };
-  return { p4info, nodes: [], ...maps };
+  return { p4info, nodes: [], registers: [], ...maps };
 }
 
 export function stateOf({ tables }: SwitchState, table: Table, { number }: Line): TableState {

@@ -49,9 +49,15 @@ function keepBinding(next: NetworkFunction, previous: NetworkFunction | undefine
 }
 
 export const admitConfig: Admission<"NetworkFunctionConfig"> = {
-  check({ metadata: { name, namespace = "" } }, { fleet, warn }) {
+  check({ metadata: { name, namespace = "" }, spec: { registers } }, { fleet, warn }, previous) {
     const users = specsUsing(fleet, qualified({ name, namespace }));
     if (users.length === 0) warn(`no NF uses config ${name} yet, so it has not been checked against a program`);
+    if (users.length > 0 && previous && registers?.length && !same(registers, previous.spec.registers)) {
+      warn(
+        `the registers of config ${name} are written only when an NF starts with no state; ` +
+          'change those of a running NF with "p4fleet registers"',
+      );
+    }
     for (const { spec } of users) {
       const digest = programDigest(() => fleet.programs.resolve(spec.p4File).digest);
       const entries = digest && entriesFor(fleet, digest, namespace, name);

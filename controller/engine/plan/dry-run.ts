@@ -142,5 +142,7 @@ function entryChanges(before: Fleet, after: Fleet, nf: NetworkFunction): Preview
 /** By identity, the content of the entities in those of `chunks` that `others` do not have too. */
 function entitiesOnlyIn(chunks: Entries, others: Entries): Map<string, string> {
   const entities = [...chunks].flatMap(([digest, bytes]) => (others.has(digest) ? [] : unpackEntities(bytes)));
-  return new Map(entities.map((entity) => [identityOf(entity), contentOf(entity)]));
+  // A config's registers are no entries: a change to them writes nothing to an NF that is running.
+  const entries = entities.filter(({ entity }) => entity.case !== "registerEntry");
+  return new Map(entries.map((entity) => [identityOf(entity), contentOf(entity)]));
 }

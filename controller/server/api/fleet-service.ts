@@ -14,12 +14,13 @@ import type { Fleet } from "../../state/fleet.ts";
 import type { WatchCache } from "../../store/watch-cache.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import type { CallContext, DirectMethod } from "../http/direct-route.ts";
-import type { AuditEntry, Audited } from "../security/audit.ts";
+import type { Audit, AuditEntry, Audited } from "../security/audit.ts";
 import type { Credentials } from "../security/credentials.ts";
 import type { Call, RateLimiter } from "../security/rate-limiter.ts";
 import { Scope } from "../security/scope.ts";
 import type { Writer } from "../writer.ts";
 import { inspect } from "./inspect.ts";
+import { readRegisters, writeRegisters } from "./registers.ts";
 import { Selection } from "./selection.ts";
 import { survey } from "./survey.ts";
 import { watch } from "./watch.ts";
@@ -32,6 +33,7 @@ export interface FleetServiceParts {
   readonly watchCache: WatchCache;
   readonly dispatch: Dispatch;
   readonly credentials: Credentials;
+  readonly audit: Audit;
   readonly audited: Audited;
   readonly rateLimiter: RateLimiter;
 }
@@ -43,7 +45,7 @@ interface FleetMethods extends ServiceImpl<typeof FleetService> {
 }
 
 export function fleetService(parts: FleetServiceParts): FleetMethods {
-  const { writer, watchCache, dispatch, credentials, audited, rateLimiter } = parts;
+  const { writer, watchCache, dispatch, credentials, audit, audited, rateLimiter } = parts;
   const scopeOf = ({ requestHeader }: CallContext): Scope =>
     new Scope(credentials.authenticate(requestHeader.get("authorization")));
 
@@ -55,6 +57,12 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
       const call = { caller: scope.caller, context };
       return rateLimiter.run(call, () => handle(request, scope, call));
     };
+
+  /** Charges the caller for work that a method does after it has waited. */
+  const chargedTo =
+    (call: Call) =>
+    <T>(work: () => T): Promise<T> =>
+      rateLimiter.run(call, async () => work());
 
   /** Makes a change, marks the changed resources with the caller's name, and records them in the audit log. */
   function change({ caller }: Scope, work: (fleet: Fleet) => Applied, verb?: string): Promise<Applied> {
@@ -133,7 +141,7 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
       const isTenant = scope.tenant !== undefined;
       if (isTenant && selection.reference.kind === "P4Target")
         throw scope.denied("only an admin may read a target's counters");
-      const charge = <T>(work: () => T): Promise<T> => rateLimiter.run(call, async () => work());
+      const charge = chargedTo(call);
       const inspections = await inspect(selection.requireIn(watchCache), dispatch, writer.fleet.programs, {
         isTenant,
         charge,
@@ -145,6 +153,12 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
       }));
       return { json: await charge(() => JSON.stringify(entries ? inspections : brief)) };
     }),
+
+    readRegisters: rateLimited((request, scope, call) =>
+      readRegisters(request, { writer, dispatch, scope }, chargedTo(call)),
+    ),
+
+    writeRegisters: rateLimited((request, scope) => writeRegisters(request, { writer, dispatch, scope }, audit)),
 
     explain: rateLimited(async ({ reference }, scope) => {
       const wanted = scope.writing({ ...reference, kind: "NetworkFunction" });

@@ -10,6 +10,8 @@ const FORMAT = 1;
 export interface AuditEntry extends Reference {
   /** Such as created, configured, deleted, scale or revoked. */
   readonly verb: string;
+  /** For a write to an NF's registers. No register stands for all of them, and no index for every cell. */
+  readonly cells?: { register?: string | undefined; index?: number | undefined; value?: string | undefined };
 }
 
 /** Records what a caller has changed, or may have. */
@@ -41,8 +43,8 @@ export function auditTo(path: string, now: () => number, log: Logger): Audit {
     const [time, calls] = [formatTime(now()), waiting.splice(0)];
     const lines = calls.flatMap(({ caller: { name: by, role }, entries, outcome }) =>
       entries.map(
-        ({ verb, kind, namespace, name }) =>
-          `${JSON.stringify({ format: FORMAT, time, by, role, verb, kind, namespace, name, outcome })}\n`,
+        ({ verb, kind, namespace, name, cells }) =>
+          `${JSON.stringify({ format: FORMAT, time, by, role, verb, kind, namespace, name, ...cells, outcome })}\n`,
       ),
     );
     try {

@@ -70,9 +70,9 @@ export class Authorizer {
   }
 }
 
-const { list, watch, sync, inspect, explain, survey } = FleetService.method;
+const { list, watch, sync, inspect, readRegisters, explain, survey } = FleetService.method;
 /** A method that is added later is closed to viewers until it is listed here. */
-const READING = new Set([list, watch, sync, inspect, explain, survey].map(({ name }) => name));
+const READING = new Set([list, watch, sync, inspect, readRegisters, explain, survey].map(({ name }) => name));
 
 /** The roles that may call a URL. A route that is not listed here is for admins only. */
 function rolesFor(url: string): Caller["role"][] {

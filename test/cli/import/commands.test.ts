@@ -100,7 +100,7 @@ test.each([
   ["table_add fixed stop 1&&&1 => 1", /the program fixes the entries/],
   ["table_ad exacts answer 2 1 => 2", /did you mean table_add/],
   ["mc_node_associate 1 0", /add mc_mgrp_create 1/],
-  ["register_write counts 0 1", /cannot write registers/],
+  ["register_write counts 0 1", /there is no register called counts/],
   ["set_queue_rate 100 1", /nothing like it/],
 ])("the line %j is listed as skipped, with the reason", (line, reason) => {
   const { config, skipped } = play(`table_add exacts answer 1 1 => 1\n${line}`);

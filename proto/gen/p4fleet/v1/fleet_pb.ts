@@ -6,7 +6,7 @@
 
 import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Assignment } from "./agent_pb.ts";
+import type { Assignment, StatePart } from "./agent_pb.ts";
 import { file_p4fleet_v1_agent } from "./agent_pb.ts";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file p4fleet/v1/fleet.proto.
  */
 export const file_p4fleet_v1_fleet: GenFile = /*@__PURE__*/
-  fileDesc("ChZwNGZsZWV0L3YxL2ZsZWV0LnByb3RvEgpwNGZsZWV0LnYxIhkKCUZpZWxkUGF0aBIMCgRrZXlzGAEgAygJIjoKCVJlZmVyZW5jZRIMCgRraW5kGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIMCgRuYW1lGAMgASgJIkQKDEFwcGx5UmVxdWVzdBIRCglyZXNvdXJjZXMYASADKAkSEAoIcHJvZ3JhbXMYAiADKAwSDwoHZHJ5X3J1bhgDIAEoCCJVCg1BcHBseVJlc3BvbnNlEiQKB3Jlc3VsdHMYASADKAsyEy5wNGZsZWV0LnYxLkFwcGxpZWQSEAoId2FybmluZ3MYAiADKAkSDAoEcGxhbhgDIAEoCSJECgdBcHBsaWVkEigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEg8KB291dGNvbWUYAiABKAkiVAoNRGVsZXRlUmVxdWVzdBIpCgpyZWZlcmVuY2VzGAEgAygLMhUucDRmbGVldC52MS5SZWZlcmVuY2USGAoQaWdub3JlX25vdF9mb3VuZBgCIAEoCCI4Cg5EZWxldGVSZXNwb25zZRImCgdkZWxldGVkGAEgAygLMhUucDRmbGVldC52MS5SZWZlcmVuY2UiRgoLRWRpdFJlcXVlc3QSKQoKcmVmZXJlbmNlcxgBIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEgwKBGVkaXQYAiABKAkiRgoMRWRpdFJlc3BvbnNlEiQKB3Jlc3VsdHMYASADKAsyEy5wNGZsZWV0LnYxLkFwcGxpZWQSEAoId2FybmluZ3MYAiADKAkiSQoLTGlzdFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USEAoIc2VsZWN0b3IYAiABKAkiMwoMTGlzdFJlc3BvbnNlEhEKCXJlc291cmNlcxgBIAMoCRIQCghyZXZpc2lvbhgCIAEoBCJKCgxXYXRjaFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USEAoIc2VsZWN0b3IYAiABKAkiagoNV2F0Y2hSZXNwb25zZRIRCglyZXNvdXJjZXMYASADKAkSJgoHZGVsZXRlZBgCIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEhAKCHJldmlzaW9uGAMgASgEEgwKBG1vcmUYBCABKAgiDQoLU3luY1JlcXVlc3QiHgoMU3luY1Jlc3BvbnNlEg4KBmJlaGluZBgBIAMoCSJLCg5JbnNwZWN0UmVxdWVzdBIoCglyZWZlcmVuY2UYASABKAsyFS5wNGZsZWV0LnYxLlJlZmVyZW5jZRIPCgdlbnRyaWVzGAIgASgIIh8KD0luc3BlY3RSZXNwb25zZRIMCgRqc29uGAEgASgJIjoKDkV4cGxhaW5SZXF1ZXN0EigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlIh8KD0V4cGxhaW5SZXNwb25zZRIMCgRqc29uGAEgASgJIjIKDVN1cnZleVJlcXVlc3QSDgoGdGFyZ2V0GAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCSKuAQoOU3VydmV5UmVzcG9uc2USKgoKYXNzaWdubWVudBgBIAEoCzIWLnA0ZmxlZXQudjEuQXNzaWdubWVudBI0CgVibG9icxgCIAMoCzIlLnA0ZmxlZXQudjEuU3VydmV5UmVzcG9uc2UuQmxvYnNFbnRyeRIMCgRqc29uGAMgASgJGiwKCkJsb2JzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgMOgI4ATLHBAoMRmxlZXRTZXJ2aWNlEjwKBUFwcGx5EhgucDRmbGVldC52MS5BcHBseVJlcXVlc3QaGS5wNGZsZWV0LnYxLkFwcGx5UmVzcG9uc2USPwoGRGVsZXRlEhkucDRmbGVldC52MS5EZWxldGVSZXF1ZXN0GhoucDRmbGVldC52MS5EZWxldGVSZXNwb25zZRI5CgRFZGl0EhcucDRmbGVldC52MS5FZGl0UmVxdWVzdBoYLnA0ZmxlZXQudjEuRWRpdFJlc3BvbnNlEjkKBExpc3QSFy5wNGZsZWV0LnYxLkxpc3RSZXF1ZXN0GhgucDRmbGVldC52MS5MaXN0UmVzcG9uc2USPgoFV2F0Y2gSGC5wNGZsZWV0LnYxLldhdGNoUmVxdWVzdBoZLnA0ZmxlZXQudjEuV2F0Y2hSZXNwb25zZTABEjkKBFN5bmMSFy5wNGZsZWV0LnYxLlN5bmNSZXF1ZXN0GhgucDRmbGVldC52MS5TeW5jUmVzcG9uc2USQgoHSW5zcGVjdBIaLnA0ZmxlZXQudjEuSW5zcGVjdFJlcXVlc3QaGy5wNGZsZWV0LnYxLkluc3BlY3RSZXNwb25zZRJCCgdFeHBsYWluEhoucDRmbGVldC52MS5FeHBsYWluUmVxdWVzdBobLnA0ZmxlZXQudjEuRXhwbGFpblJlc3BvbnNlEj8KBlN1cnZleRIZLnA0ZmxlZXQudjEuU3VydmV5UmVxdWVzdBoaLnA0ZmxlZXQudjEuU3VydmV5UmVzcG9uc2ViBnByb3RvMw", [file_p4fleet_v1_agent]);
+  fileDesc("ChZwNGZsZWV0L3YxL2ZsZWV0LnByb3RvEgpwNGZsZWV0LnYxIhkKCUZpZWxkUGF0aBIMCgRrZXlzGAEgAygJIjoKCVJlZmVyZW5jZRIMCgRraW5kGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIMCgRuYW1lGAMgASgJIkQKDEFwcGx5UmVxdWVzdBIRCglyZXNvdXJjZXMYASADKAkSEAoIcHJvZ3JhbXMYAiADKAwSDwoHZHJ5X3J1bhgDIAEoCCJVCg1BcHBseVJlc3BvbnNlEiQKB3Jlc3VsdHMYASADKAsyEy5wNGZsZWV0LnYxLkFwcGxpZWQSEAoId2FybmluZ3MYAiADKAkSDAoEcGxhbhgDIAEoCSJECgdBcHBsaWVkEigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEg8KB291dGNvbWUYAiABKAkiVAoNRGVsZXRlUmVxdWVzdBIpCgpyZWZlcmVuY2VzGAEgAygLMhUucDRmbGVldC52MS5SZWZlcmVuY2USGAoQaWdub3JlX25vdF9mb3VuZBgCIAEoCCI4Cg5EZWxldGVSZXNwb25zZRImCgdkZWxldGVkGAEgAygLMhUucDRmbGVldC52MS5SZWZlcmVuY2UiRgoLRWRpdFJlcXVlc3QSKQoKcmVmZXJlbmNlcxgBIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEgwKBGVkaXQYAiABKAkiRgoMRWRpdFJlc3BvbnNlEiQKB3Jlc3VsdHMYASADKAsyEy5wNGZsZWV0LnYxLkFwcGxpZWQSEAoId2FybmluZ3MYAiADKAkiSQoLTGlzdFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USEAoIc2VsZWN0b3IYAiABKAkiMwoMTGlzdFJlc3BvbnNlEhEKCXJlc291cmNlcxgBIAMoCRIQCghyZXZpc2lvbhgCIAEoBCJKCgxXYXRjaFJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USEAoIc2VsZWN0b3IYAiABKAkiagoNV2F0Y2hSZXNwb25zZRIRCglyZXNvdXJjZXMYASADKAkSJgoHZGVsZXRlZBgCIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEhAKCHJldmlzaW9uGAMgASgEEgwKBG1vcmUYBCABKAgiDQoLU3luY1JlcXVlc3QiHgoMU3luY1Jlc3BvbnNlEg4KBmJlaGluZBgBIAMoCSJLCg5JbnNwZWN0UmVxdWVzdBIoCglyZWZlcmVuY2UYASABKAsyFS5wNGZsZWV0LnYxLlJlZmVyZW5jZRIPCgdlbnRyaWVzGAIgASgIIh8KD0luc3BlY3RSZXNwb25zZRIMCgRqc29uGAEgASgJIn8KEVJlZ2lzdGVyU2VsZWN0aW9uEigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEhUKCHJlZ2lzdGVyGAIgASgJSACIAQESEgoFaW5kZXgYAyABKAlIAYgBAUILCglfcmVnaXN0ZXJCCAoGX2luZGV4Im0KFFJlYWRSZWdpc3RlcnNSZXF1ZXN0EjAKCXNlbGVjdGlvbhgBIAEoCzIdLnA0ZmxlZXQudjEuUmVnaXN0ZXJTZWxlY3Rpb24SDgoGY3Vyc29yGAIgASgJEhMKC2xhYmVsc19vbmx5GAMgASgIIoUBChVSZWFkUmVnaXN0ZXJzUmVzcG9uc2USDAoEbmFtZRgBIAEoCRIkCgVzdGF0ZRgCIAEoCzIVLnA0ZmxlZXQudjEuU3RhdGVQYXJ0EikKBmxhYmVscxgDIAMoCzIZLnA0ZmxlZXQudjEuUmVnaXN0ZXJMYWJlbBINCgVlcnJvchgEIAEoCSI8Cg1SZWdpc3RlckxhYmVsEgwKBG5hbWUYASABKAkSDQoFYWxpYXMYAiABKAkSDgoGc2lnbmVkGAMgASgIInUKFVdyaXRlUmVnaXN0ZXJzUmVxdWVzdBIwCglzZWxlY3Rpb24YASABKAsyHS5wNGZsZWV0LnYxLlJlZ2lzdGVyU2VsZWN0aW9uEg8KBXZhbHVlGAIgASgJSAASDwoFcmVzZXQYAyABKAhIAEIICgZjaGFuZ2UiJgoWV3JpdGVSZWdpc3RlcnNSZXNwb25zZRIMCgRuYW1lGAEgASgJIjoKDkV4cGxhaW5SZXF1ZXN0EigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlIh8KD0V4cGxhaW5SZXNwb25zZRIMCgRqc29uGAEgASgJIjIKDVN1cnZleVJlcXVlc3QSDgoGdGFyZ2V0GAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCSKuAQoOU3VydmV5UmVzcG9uc2USKgoKYXNzaWdubWVudBgBIAEoCzIWLnA0ZmxlZXQudjEuQXNzaWdubWVudBI0CgVibG9icxgCIAMoCzIlLnA0ZmxlZXQudjEuU3VydmV5UmVzcG9uc2UuQmxvYnNFbnRyeRIMCgRqc29uGAMgASgJGiwKCkJsb2JzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgMOgI4ATL2BQoMRmxlZXRTZXJ2aWNlEjwKBUFwcGx5EhgucDRmbGVldC52MS5BcHBseVJlcXVlc3QaGS5wNGZsZWV0LnYxLkFwcGx5UmVzcG9uc2USPwoGRGVsZXRlEhkucDRmbGVldC52MS5EZWxldGVSZXF1ZXN0GhoucDRmbGVldC52MS5EZWxldGVSZXNwb25zZRI5CgRFZGl0EhcucDRmbGVldC52MS5FZGl0UmVxdWVzdBoYLnA0ZmxlZXQudjEuRWRpdFJlc3BvbnNlEjkKBExpc3QSFy5wNGZsZWV0LnYxLkxpc3RSZXF1ZXN0GhgucDRmbGVldC52MS5MaXN0UmVzcG9uc2USPgoFV2F0Y2gSGC5wNGZsZWV0LnYxLldhdGNoUmVxdWVzdBoZLnA0ZmxlZXQudjEuV2F0Y2hSZXNwb25zZTABEjkKBFN5bmMSFy5wNGZsZWV0LnYxLlN5bmNSZXF1ZXN0GhgucDRmbGVldC52MS5TeW5jUmVzcG9uc2USQgoHSW5zcGVjdBIaLnA0ZmxlZXQudjEuSW5zcGVjdFJlcXVlc3QaGy5wNGZsZWV0LnYxLkluc3BlY3RSZXNwb25zZRJUCg1SZWFkUmVnaXN0ZXJzEiAucDRmbGVldC52MS5SZWFkUmVnaXN0ZXJzUmVxdWVzdBohLnA0ZmxlZXQudjEuUmVhZFJlZ2lzdGVyc1Jlc3BvbnNlElcKDldyaXRlUmVnaXN0ZXJzEiEucDRmbGVldC52MS5Xcml0ZVJlZ2lzdGVyc1JlcXVlc3QaIi5wNGZsZWV0LnYxLldyaXRlUmVnaXN0ZXJzUmVzcG9uc2USQgoHRXhwbGFpbhIaLnA0ZmxlZXQudjEuRXhwbGFpblJlcXVlc3QaGy5wNGZsZWV0LnYxLkV4cGxhaW5SZXNwb25zZRI/CgZTdXJ2ZXkSGS5wNGZsZWV0LnYxLlN1cnZleVJlcXVlc3QaGi5wNGZsZWV0LnYxLlN1cnZleVJlc3BvbnNlYgZwcm90bzM", [file_p4fleet_v1_agent]);
 
 /**
  * The detail of a refusal: the index of the resource in the request, and then the keys down to the value.
@@ -405,6 +405,202 @@ export const InspectResponseSchema: GenMessage<InspectResponse> = /*@__PURE__*/
   messageDesc(file_p4fleet_v1_fleet, 16);
 
 /**
+ * Some cells of one NF's registers.
+ *
+ * @generated from message p4fleet.v1.RegisterSelection
+ */
+export type RegisterSelection = Message<"p4fleet.v1.RegisterSelection"> & {
+  /**
+   * An NF, or a Deployment that has one serving replica. An empty kind stands for either.
+   *
+   * @generated from field: p4fleet.v1.Reference reference = 1;
+   */
+  reference?: Reference | undefined;
+
+  /**
+   * Its alias, or any unique dotted suffix of its name. With none, every register.
+   *
+   * @generated from field: optional string register = 2;
+   */
+  register?: string | undefined;
+
+  /**
+   * In decimal or hex. With none, every cell.
+   *
+   * @generated from field: optional string index = 3;
+   */
+  index?: string | undefined;
+};
+
+/**
+ * Describes the message p4fleet.v1.RegisterSelection.
+ * Use `create(RegisterSelectionSchema)` to create a new message.
+ */
+export const RegisterSelectionSchema: GenMessage<RegisterSelection> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_fleet, 17);
+
+/**
+ * @generated from message p4fleet.v1.ReadRegistersRequest
+ */
+export type ReadRegistersRequest = Message<"p4fleet.v1.ReadRegistersRequest"> & {
+  /**
+   * @generated from field: p4fleet.v1.RegisterSelection selection = 1;
+   */
+  selection?: RegisterSelection | undefined;
+
+  /**
+   * From the last part. Empty asks for the first.
+   *
+   * @generated from field: string cursor = 2;
+   */
+  cursor: string;
+
+  /**
+   * Asks for no state, so that the switch is left alone.
+   *
+   * @generated from field: bool labels_only = 3;
+   */
+  labelsOnly: boolean;
+};
+
+/**
+ * Describes the message p4fleet.v1.ReadRegistersRequest.
+ * Use `create(ReadRegistersRequestSchema)` to create a new message.
+ */
+export const ReadRegistersRequestSchema: GenMessage<ReadRegistersRequest> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_fleet, 18);
+
+/**
+ * @generated from message p4fleet.v1.ReadRegistersResponse
+ */
+export type ReadRegistersResponse = Message<"p4fleet.v1.ReadRegistersResponse"> & {
+  /**
+   * The NF that was read. Later parts should be asked of it by this name.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * It has only the cells that were selected. Absent if there is an error.
+   *
+   * @generated from field: p4fleet.v1.StatePart state = 2;
+   */
+  state?: StatePart | undefined;
+
+  /**
+   * For the registers that were selected, in the order of the program's P4Info.
+   *
+   * @generated from field: repeated p4fleet.v1.RegisterLabel labels = 3;
+   */
+  labels: RegisterLabel[];
+
+  /**
+   * Why the switch could not be read.
+   *
+   * @generated from field: string error = 4;
+   */
+  error: string;
+};
+
+/**
+ * Describes the message p4fleet.v1.ReadRegistersResponse.
+ * Use `create(ReadRegistersResponseSchema)` to create a new message.
+ */
+export const ReadRegistersResponseSchema: GenMessage<ReadRegistersResponse> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_fleet, 19);
+
+/**
+ * How to show a register to users.
+ *
+ * @generated from message p4fleet.v1.RegisterLabel
+ */
+export type RegisterLabel = Message<"p4fleet.v1.RegisterLabel"> & {
+  /**
+   * As in RegisterPages.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: string alias = 2;
+   */
+  alias: string;
+
+  /**
+   * Whether its cells are in two's complement.
+   *
+   * @generated from field: bool signed = 3;
+   */
+  signed: boolean;
+};
+
+/**
+ * Describes the message p4fleet.v1.RegisterLabel.
+ * Use `create(RegisterLabelSchema)` to create a new message.
+ */
+export const RegisterLabelSchema: GenMessage<RegisterLabel> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_fleet, 20);
+
+/**
+ * @generated from message p4fleet.v1.WriteRegistersRequest
+ */
+export type WriteRegistersRequest = Message<"p4fleet.v1.WriteRegistersRequest"> & {
+  /**
+   * @generated from field: p4fleet.v1.RegisterSelection selection = 1;
+   */
+  selection?: RegisterSelection | undefined;
+
+  /**
+   * @generated from oneof p4fleet.v1.WriteRegistersRequest.change
+   */
+  change: {
+    /**
+     * As in a config: an integer, a MAC or an IP address. The selection must name a register.
+     *
+     * @generated from field: string value = 2;
+     */
+    value: string;
+    case: "value";
+  } | {
+    /**
+     * True sets the cells to zero.
+     *
+     * @generated from field: bool reset = 3;
+     */
+    value: boolean;
+    case: "reset";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message p4fleet.v1.WriteRegistersRequest.
+ * Use `create(WriteRegistersRequestSchema)` to create a new message.
+ */
+export const WriteRegistersRequestSchema: GenMessage<WriteRegistersRequest> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_fleet, 21);
+
+/**
+ * @generated from message p4fleet.v1.WriteRegistersResponse
+ */
+export type WriteRegistersResponse = Message<"p4fleet.v1.WriteRegistersResponse"> & {
+  /**
+   * The NF that was written.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+};
+
+/**
+ * Describes the message p4fleet.v1.WriteRegistersResponse.
+ * Use `create(WriteRegistersResponseSchema)` to create a new message.
+ */
+export const WriteRegistersResponseSchema: GenMessage<WriteRegistersResponse> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_fleet, 22);
+
+/**
  * @generated from message p4fleet.v1.ExplainRequest
  */
 export type ExplainRequest = Message<"p4fleet.v1.ExplainRequest"> & {
@@ -419,7 +615,7 @@ export type ExplainRequest = Message<"p4fleet.v1.ExplainRequest"> & {
  * Use `create(ExplainRequestSchema)` to create a new message.
  */
 export const ExplainRequestSchema: GenMessage<ExplainRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 17);
+  messageDesc(file_p4fleet_v1_fleet, 23);
 
 /**
  * @generated from message p4fleet.v1.ExplainResponse
@@ -436,7 +632,7 @@ export type ExplainResponse = Message<"p4fleet.v1.ExplainResponse"> & {
  * Use `create(ExplainResponseSchema)` to create a new message.
  */
 export const ExplainResponseSchema: GenMessage<ExplainResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 18);
+  messageDesc(file_p4fleet_v1_fleet, 24);
 
 /**
  * @generated from message p4fleet.v1.SurveyRequest
@@ -458,7 +654,7 @@ export type SurveyRequest = Message<"p4fleet.v1.SurveyRequest"> & {
  * Use `create(SurveyRequestSchema)` to create a new message.
  */
 export const SurveyRequestSchema: GenMessage<SurveyRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 19);
+  messageDesc(file_p4fleet_v1_fleet, 25);
 
 /**
  * @generated from message p4fleet.v1.SurveyResponse
@@ -489,7 +685,7 @@ export type SurveyResponse = Message<"p4fleet.v1.SurveyResponse"> & {
  * Use `create(SurveyResponseSchema)` to create a new message.
  */
 export const SurveyResponseSchema: GenMessage<SurveyResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 20);
+  messageDesc(file_p4fleet_v1_fleet, 26);
 
 /**
  * Every call carries `authorization: Bearer TOKEN`.
@@ -564,6 +760,26 @@ export const FleetService: GenService<{
     methodKind: "unary";
     input: typeof InspectRequestSchema;
     output: typeof InspectResponseSchema;
+  },
+  /**
+   * Reads one part of an NF's registers from its switch. No packet is held for it.
+   *
+   * @generated from rpc p4fleet.v1.FleetService.ReadRegisters
+   */
+  readRegisters: {
+    methodKind: "unary";
+    input: typeof ReadRegistersRequestSchema;
+    output: typeof ReadRegistersResponseSchema;
+  },
+  /**
+   * Sets or resets cells of an NF's registers. After UNAVAILABLE, the write may or may not have been made.
+   *
+   * @generated from rpc p4fleet.v1.FleetService.WriteRegisters
+   */
+  writeRegisters: {
+    methodKind: "unary";
+    input: typeof WriteRegistersRequestSchema;
+    output: typeof WriteRegistersResponseSchema;
   },
   /**
    * Says how the scheduler sees each target for an NF.

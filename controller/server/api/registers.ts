@@ -1,0 +1,212 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { FleetError, failedPrecondition, invalid, messageOf } from "../../../base/fleet-error.ts";
+import { suggest } from "../../../base/suggest.ts";
+import { toBytes } from "../../../p4/bytes.ts";
+import { parseIndex, parseRegisterWrite, type RegisterWrite } from "../../../p4/entries/register.ts";
+import { aliasOf, findObject, nameOf } from "../../../p4/p4info/lookup.ts";
+import { cellTypeOf } from "../../../p4/p4info/registers.ts";
+import { PAGE_BITS, type Pages, recordBytes } from "../../../p4/registers/image.ts";
+import type { P4Info, Register } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
+import type { AnswerRequest } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type {
+  ReadRegistersRequest,
+  ReadRegistersResponseSchema,
+  RegisterSelection,
+  WriteRegistersRequest,
+} from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
+import type { KindName } from "../../../resources/kinds.ts";
+import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { notFound, type Reference } from "../../../resources/resource.ts";
+import { namesIn } from "../../engine/admission/admission.ts";
+import { isServing } from "../../reconcilers/steering/serving.ts";
+import type { Fleet } from "../../state/fleet.ts";
+import { replicasOf } from "../../state/functions.ts";
+import type { Dispatch } from "../agents/dispatch.ts";
+import type { QueryRequest, Session } from "../agents/session.ts";
+import type { Audit } from "../security/audit.ts";
+import type { Scope } from "../security/scope.ts";
+import type { Writer } from "../writer.ts";
+
+/*
+ * Users' reads and writes of an NF's registers. They are checked here against the program's P4Info, and relayed to the
+ * NF's agent. The controller keeps nothing of them: the client holds the cursor between the parts of a read.
+ */
+
+/** An agent may have to scan a large register before it answers. Clients wait for a minute. */
+const TIMEOUT_MS = 50_000;
+const MAX_CURSOR_LENGTH = 1024;
+/** A longer value is left out of the audit log. */
+const MAX_AUDITED_LENGTH = 64;
+
+export interface RegisterCall {
+  readonly writer: Writer;
+  readonly dispatch: Dispatch;
+  readonly scope: Scope;
+}
+
+/** An NF that is on a switch. */
+interface Subject {
+  readonly name: string;
+  readonly namespace: string | undefined;
+  readonly uid: string;
+  readonly target: string;
+  readonly p4info: P4Info;
+}
+
+/** `charge` runs work and charges its time to the caller's rate limit. */
+export async function readRegisters(
+  { selection, cursor, labelsOnly }: ReadRegistersRequest,
+  call: RegisterCall,
+  charge: <T>(work: () => T) => Promise<T>,
+): Promise<MessageInitShape<typeof ReadRegistersResponseSchema>> {
+  const subject = subjectOf(selection, call);
+  const { name, p4info } = subject;
+  const { registers, index } = select(p4info, selection);
+  if (cursor.length > MAX_CURSOR_LENGTH) throw invalid("this cursor is not from an earlier part; start with none");
+  const labels = registers.map((register) => ({
+    name: nameOf(register),
+    alias: aliasOf(register),
+    signed: cellTypeOf(p4info, register)?.isSigned ?? false,
+  }));
+  if (labelsOnly || registers.length === 0) return { name, labels };
+
+  let answer: AnswerRequest;
+  try {
+    answer = await ask(sessionOf(subject, call), subject, { case: "readState", value: { cursor } }, call.scope);
+  } catch (error) {
+    // Clients repeat a call that fails as unavailable, in search of another leader, which would not help here.
+    if (error instanceof FleetError) return { name, labels, error: error.message };
+    throw error;
+  }
+  if (!answer.state) throw tooOld(subject);
+  const { registers: all, first, more, cursor: next, clockUs } = answer.state;
+  const wanted = new Set(registers.map(nameOf));
+  const selected = await charge(() =>
+    all.filter((each) => wanted.has(each.name)).map((each) => (index === undefined ? each : onlyCell(each, index))),
+  );
+  return { name, labels, state: { registers: selected, first, more, cursor: next, clockUs } };
+}
+
+export async function writeRegisters(
+  request: WriteRegistersRequest,
+  call: RegisterCall,
+  audit: Audit,
+): Promise<{ name: string }> {
+  const subject = subjectOf(request.selection, call);
+  const { name, namespace, p4info } = subject;
+  const { register, index, value } = parseChange(p4info, request);
+  if (p4info.registers.length === 0) return { name };
+
+  const session = sessionOf(subject, call);
+  const written = request.change.case === "value" ? request.change.value : undefined;
+  const cells = {
+    register: register && aliasOf(register),
+    index,
+    value: written !== undefined && written.length <= MAX_AUDITED_LENGTH ? written : undefined,
+  };
+  const verb = written === undefined ? "reset-registers" : "set-register";
+  const entries = [{ verb, kind: "NetworkFunction", namespace, name, cells }];
+  const write = { name: register && nameOf(register), index, value: toBytes(value) };
+  const { done } = await ask(session, subject, { case: "writeRegister", value: write }, call.scope).catch(
+    (error: unknown) => {
+      audit(call.scope.caller, entries, "unknown");
+      const doubt = `the write to ${name} was not confirmed, so read its registers before you repeat it`;
+      throw new FleetError("unavailable", `${doubt}: ${messageOf(error)}`);
+    },
+  );
+  if (!done) throw tooOld(subject);
+  audit(call.scope.caller, entries);
+  return { name };
+}
+
+/** Reading and writing are allowed on the same NFs, and the Authorizer keeps viewers from writing. */
+function subjectOf(selection: RegisterSelection | undefined, { writer, scope }: RegisterCall): Subject {
+  const asked = selection?.reference;
+  const reference = scope.writing({ ...asked, kind: asked?.kind || "NetworkFunction" });
+  const { metadata, status } = functionOf(writer.fleet, reference);
+  const { name, namespace, uid } = metadata;
+  if (!status.loaded) throw failedPrecondition(`${name} is ${status.phase}, and on no switch`);
+  const { p4info } = writer.fleet.programs.resolve(status.loaded.program);
+  return { name, namespace, uid, target: status.loaded.target, p4info };
+}
+
+/** An NF and a Deployment never share a name, so a Deployment is found by its bare name too. */
+function functionOf(fleet: Fleet, reference: Reference<KindName>): NetworkFunction {
+  const { kind, name, namespace } = reference;
+  if (kind !== "NetworkFunction" && kind !== "NetworkFunctionDeployment")
+    throw invalid(`a ${kind} has no registers; name an NF, or a Deployment as deploy/NAME`);
+  const nf = kind === "NetworkFunction" ? fleet.get(kind, name, namespace) : undefined;
+  if (nf) return nf;
+  const deployment = fleet.get("NetworkFunctionDeployment", name, namespace);
+  if (!deployment) {
+    const remedy = suggest(name.slice(0, 253), namesIn(fleet, kind, namespace));
+    throw new FleetError("not_found", `${notFound(reference).message}; ${remedy}`);
+  }
+  const replicas = replicasOf(fleet, deployment).filter((each) => isServing(each) && !each.metadata.deletionTimestamp);
+  const [replica, ...others] = replicas;
+  if (!replica) throw failedPrecondition(`${name} has no serving replica; "p4fleet describe deploy/${name}" says why`);
+  if (others.length === 0) return replica;
+  const names = replicas.map(({ metadata }) => metadata.name).join(", ");
+  throw invalid(`${name} has ${replicas.length} serving replicas, each with its own registers; name one of ${names}`);
+}
+
+/** An index with no register selects that cell of each register that has it. */
+function select(
+  p4info: P4Info,
+  { register: name, index: written }: Partial<RegisterSelection> = {},
+): { registers: readonly Register[]; index?: number } {
+  const registers = name === undefined ? p4info.registers : [findObject(p4info.registers, name, "register")];
+  const [largest] = registers.toSorted((a, b) => b.size - a.size);
+  if (written === undefined || !largest) return { registers };
+  const index = parseIndex(largest, written);
+  return { registers: registers.filter(({ size }) => index < size), index };
+}
+
+/** With no register, the change is a reset of them all. */
+function parseChange(
+  p4info: P4Info,
+  { selection, change }: WriteRegistersRequest,
+): Partial<RegisterWrite> & { value: bigint } {
+  if (change.case === undefined || change.value === false) throw invalid("give a value to set, or ask for a reset");
+  const { register: name, index } = selection ?? {};
+  if (name === undefined) {
+    if (change.case === "reset" && index === undefined) return { value: 0n };
+    const names = p4info.registers.map(aliasOf).join(", ");
+    throw invalid(`name the register to write; ${names ? `use one of ${names}` : "this NF has none"}`);
+  }
+  if (change.case === "value") return parseRegisterWrite(p4info, { name, index, value: change.value });
+  const register = findObject(p4info.registers, name, "register");
+  return { register, index: index === undefined ? undefined : parseIndex(register, index), value: 0n };
+}
+
+function sessionOf({ target }: Subject, { dispatch }: RegisterCall): Session {
+  const session = dispatch.sessionOf(target);
+  if (!session) throw new FleetError("unavailable", `${target} cannot be reached: its agent is not connected`);
+  return session;
+}
+
+/** A tenant is not told why an agent failed, which may name its switch's address. */
+function ask(session: Session, { uid, target }: Subject, request: QueryRequest, scope: Scope): Promise<AnswerRequest> {
+  return session.ask(uid, request, TIMEOUT_MS).catch((error: unknown) => {
+    if (scope.tenant === undefined) throw error;
+    throw new FleetError("unavailable", `the registers on ${target} cannot be reached; try again, or ask an admin why`);
+  });
+}
+
+/** An agent of the first release ignores what a Query asks for, and answers with counters. */
+function tooOld({ name, target }: Subject): FleetError {
+  return failedPrecondition(
+    `the agent of ${target} is too old to reach the registers of ${name}; ` +
+      "upgrade it, and they can be reached once the NF is next loaded",
+  );
+}
+
+/** What some pages say of one cell. Its page stays listed if the cell is zero, which undoes an earlier part's value. */
+function onlyCell(register: Pages, index: number): Pages {
+  const { buffer, byteOffset, length } = register.cells;
+  const [records, step] = [Buffer.from(buffer, byteOffset, length), recordBytes(register)];
+  let at = 0;
+  while (at + step <= length && records.readUInt32BE(at) !== index) at += step;
+  const pages = register.pages.filter((page) => page === index >>> PAGE_BITS);
+  return { ...register, pages, cells: records.subarray(at, at + step) };
+}
