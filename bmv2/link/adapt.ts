@@ -1,5 +1,5 @@
 import { residentPrefix } from "../../p4/fabric/constants.ts";
-import type { Bmv2Json } from "../json/schema.ts";
+import type { Bmv2Json, FieldRef } from "../json/schema.ts";
 import { addStep, honourExits, redirect, startWith } from "./control-flow.ts";
 import { type FabricFields, fabricFieldsIn, STANDARD_METADATA } from "./fabric-fields.ts";
 import { glueFor } from "./glue.ts";
@@ -20,7 +20,13 @@ export interface Adapted {
 }
 
 /** Rewrites a program, in place, to run inside the fabric. */
-export function adapt(resident: Bmv2Json, slot: number, fields: FabricFields, firstListId: number): Adapted {
+export function adapt(
+  resident: Bmv2Json,
+  slot: number,
+  fields: FabricFields,
+  firstListId: number,
+  clockOffset?: FieldRef,
+): Adapted {
   // No name of a resident's own can start like this, since those have its prefix.
   const prefix = `glue${slot}.`;
   const standard = residentPrefix(slot) + STANDARD_METADATA;
@@ -35,7 +41,7 @@ export function adapt(resident: Bmv2Json, slot: number, fields: FabricFields, fi
     checksum.if_cond = checksum.if_cond ? operation(isRunning, "and", checksum.if_cond) : isRunning;
   }
 
-  const glue = glueFor(resident, standard, fields);
+  const glue = glueFor(resident, standard, fields, clockOffset);
   for (const stage of ["ingress", "egress"] as const) {
     const pipeline = named(resident.pipelines, stage);
     const { before, after } = glue[stage];

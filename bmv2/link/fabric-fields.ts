@@ -21,7 +21,7 @@ export const DETAILS = {
   payload_bytes: ["header_bytes"],
 } as const;
 
-const OTHERS = ["running", "out_port", "exited"] as const;
+const OTHERS = ["running", "out_port", "exited", "arrival_bytes"] as const;
 
 export type Request = (typeof REQUESTS)[number];
 

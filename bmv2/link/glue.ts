@@ -1,5 +1,5 @@
 import { SHIM_BYTES } from "../../p4/fabric/constants.ts";
-import type { Bmv2Json, FieldRef, ParserOp, Primitive } from "../json/schema.ts";
+import type { Bmv2Json, FieldRef, Operand, ParserOp, Primitive } from "../json/schema.ts";
 import { type FabricFields, STANDARD_METADATA } from "./fabric-fields.ts";
 import { canGrow, countEmittedBytes, countParsedBytes } from "./growth.ts";
 import { keepFields, looseMetadata, mentionedFields } from "./scratch.ts";
@@ -40,13 +40,18 @@ const DIRECT = new Set(
 /**
  * A resident has a private copy of standard metadata, called `standard`, which the glue fills with
  * what the resident would see alone, and reads its decisions from. Every field costs time on every
- * packet, so the copy keeps only those that the resident mentions and cannot use directly.
+ * packet, so the copy keeps only those that the resident mentions and cannot use directly. If the resident has a clock
+ * of its own, `clockOffset` is the field that says how far that is ahead of the switch's.
  */
-export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFields): Glue {
+export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFields, clockOffset?: FieldRef): Glue {
   const used = keepPrivateFields(resident, standard, fields);
   const ifUsed = <T>(name: string, make: (own: FieldRef) => T): T[] => (used.has(name) ? [make([standard, name])] : []);
   const real = (name: string): FieldRef => [STANDARD_METADATA, name];
-  const copyIn = (name: string): Primitive[] => ifUsed(name, (own) => assign(own, field(real(name))));
+  const seen = (name: string): Operand =>
+    clockOffset && name === "ingress_global_timestamp"
+      ? operation(field(real(name)), "+", field(clockOffset))
+      : field(real(name));
+  const copyIn = (name: string): Primitive[] => ifUsed(name, (own) => assign(own, seen(name)));
   const copyOut = (name: string, to: FieldRef = real(name)): Primitive[] =>
     ifUsed(name, (own) => assign(to, field(own)));
   const notes = (key: FieldRef): boolean => allFieldRefs(resident).includes(key);

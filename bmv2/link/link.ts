@@ -1,21 +1,27 @@
 import { fabricProgram } from "../../p4/builtins.ts";
+import { residentPrefix } from "../../p4/fabric/constants.ts";
 import { mergeP4Info } from "../../p4/fabric/merge-p4info.ts";
 import type { Program } from "../../p4/program.ts";
 import type { Bmv2Json, Operand } from "../json/schema.ts";
 import { validatePipeline } from "../json/validate.ts";
 import { adapt } from "./adapt.ts";
-import { redirect } from "./control-flow.ts";
+import { ARRIVAL_TIME, stateShapeOf, timesIn } from "./channel/gate.ts";
+import { openLinkedChannel } from "./channel/linked.ts";
+import { type ChannelOptions, command } from "./channel/parts.ts";
+import { CHANNEL_SLOT } from "./channel/protocol.ts";
+import { redirect, type Successor } from "./control-flow.ts";
 import { type FabricFields, findFabricFields, STANDARD_METADATA } from "./fabric-fields.ts";
 import { openHook, type Start } from "./hooks.ts";
 import { merge, nextId } from "./merge.ts";
 import { overlay, poolOf } from "./overlay.ts";
 import { readOnce } from "./read-once.ts";
-import { allFieldRefs, allPrimitives, field, named } from "./syntax.ts";
+import { allPrimitives, field, named } from "./syntax.ts";
 import { trimFabric } from "./trim-fabric.ts";
 
 /** The id that p4c gives to fabric.p4's field list of that name. */
 const RESIDENTS = 2;
-const ARRIVAL_TIME = "ingress_global_timestamp";
+/** The highest id that a field list can have, which no resident reaches. */
+const CHANNEL_LIST = 0xffff;
 
 /** The fabric's field that holds the resident's field list, for each primitive that takes one. */
 const LIST_FIELDS: Record<string, keyof FabricFields> = {
@@ -28,40 +34,55 @@ const LIST_FIELDS: Record<string, keyof FabricFields> = {
 let fabric: Program | undefined;
 
 /**
- * Links the fabric and the programs of `residents`, by slot, into one validated pipeline. Each
- * program must be valid, and free of `linkObstacles`.
+ * Links the fabric and the programs of `residents`, by slot, into one validated pipeline. Each program must be valid,
+ * and free of `linkObstacles`. With `options`, those that have registers are given the channel to the agent.
  */
-export function link(residents: ReadonlyMap<number, Program>): Program {
+export function link(residents: ReadonlyMap<number, Program>, options?: ChannelOptions): Program {
   fabric ??= fabricProgram();
   const linked = readOnce(fabric.deviceConfig);
   const fields = findFabricFields(linked);
   const bySlot = [...residents].sort(([a], [b]) => a - b);
-  const programs = bySlot.map(([slot, { deviceConfig }]) => ({ slot, json: readOnce(deviceConfig) }));
+  const programs = bySlot.map(([slot, { deviceConfig }]) => {
+    const json = readOnce(deviceConfig);
+    return { slot, json, times: timesIn(json), shape: options && stateShapeOf(json) };
+  });
 
-  // Recirculation zeroes the time of arrival.
-  if (programs.some(({ json }) => allFieldRefs(json).some(([, name]) => name === ARRIVAL_TIME))) {
+  // Recirculation zeroes the time of arrival, which a gate needs too.
+  if (programs.some(({ times, shape }) => times.ingress || shape)) {
     for (const list of linked.field_lists) list.elements.push(field([STANDARD_METADATA, ARRIVAL_TIME]));
   }
   const carried = openFieldLists(linked, fields);
   const hooks = linked.pipelines.map((pipeline) => ({ ...openHook(pipeline, fields), starts: [] as Start[] }));
-  const entry = named(named(linked.parsers, "parser").parse_states, "shim");
   const pool = poolOf(linked);
   const everUsed = new Set<string>();
+  const channel = options && programs.some(({ shape }) => shape) && openLinkedChannel(options, fields, CHANNEL_LIST);
 
-  for (const { slot, json } of programs) {
-    const { start, used, sharable } = adapt(json, slot, fields, nextId(linked.field_lists));
+  const enter = (slot: number, state: string, firstIn: (stage: "ingress" | "egress") => Successor): void => {
+    const value = `0x${slot.toString(16).padStart(2, "0")}`;
+    const { transitions } = named(named(linked.parsers, "parser").parse_states, "shim");
+    transitions.unshift({ type: "hexstr", value, mask: null, next_state: state });
+    for (const { pipeline, starts } of hooks) starts.push([slot, firstIn(pipeline.name as "ingress" | "egress")]);
+  };
+
+  for (const { slot, json, times, shape } of programs) {
+    const clockOffset = shape && times.ingress ? command("clock") : undefined;
+    const { start, used, sharable } = adapt(json, slot, fields, nextId(linked.field_lists), clockOffset);
     for (const key of used) everUsed.add(key);
     for (const list of json.field_lists) list.elements.push(...carried);
     for (const hook of hooks) {
-      const pipeline = named(json.pipelines, hook.pipeline.name);
       const after = hook.after(used);
-      redirect(pipeline, (next) => next ?? after);
-      hook.starts.push([slot, pipeline.init_table]);
+      redirect(named(json.pipelines, hook.pipeline.name), (next) => next ?? after);
     }
-    const value = `0x${slot.toString(16).padStart(2, "0")}`;
-    entry.transitions.unshift({ type: "hexstr", value, mask: null, next_state: start });
+    const makesOwnCopies = used.has("resubmit_list") || used.has("recirculate_list");
+    const nf = shape && { slot, registers: shape.registers, prefix: residentPrefix(slot) };
+    const state = channel && nf ? channel.wrap(json, nf, { start, times, makesOwnCopies }) : start;
+    enter(slot, state, (stage) => named(json.pipelines, stage).init_table);
     overlay(linked, json, sharable, pool);
     merge(linked, json);
+  }
+  if (channel) {
+    const entrances = channel.close(linked);
+    enter(CHANNEL_SLOT, entrances.parser, (stage) => entrances[stage]);
   }
   for (const hook of hooks) hook.close(hook.starts);
   trimFabric(linked, fields, everUsed);

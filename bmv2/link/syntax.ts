@@ -3,7 +3,7 @@ import type { Bmv2Json, FieldRef, Operand, Operation, ParserOp, ParseState, Prim
 /* Writing and walking BMv2's JSON. */
 
 export const field = (ref: FieldRef): Operand => ({ type: "field", value: ref });
-export const constant = (value: number): Operand => ({ type: "hexstr", value: `0x${value.toString(16)}` });
+export const constant = (value: number | bigint): Operand => ({ type: "hexstr", value: `0x${value.toString(16)}` });
 
 export function operation(left: Operand | null, op: string, right: Operand): Operand {
   return { type: "expression", value: { op, left, right } };
@@ -25,9 +25,12 @@ export function bare(operand: Operand): Operand {
   return operand.type === "expression" && "type" in operand.value ? operand.value : operand;
 }
 
-export function assign(target: FieldRef, value: Operand): Primitive {
-  return { op: "assign", parameters: [field(target), argument(value)] };
-}
+export const primitive = (op: string, ...operands: Operand[]): Primitive => ({
+  op,
+  parameters: operands.map(argument),
+});
+
+export const assign = (target: FieldRef, value: Operand): Primitive => primitive("assign", field(target), value);
 
 /** An assignment in a parser state. */
 export function set(target: FieldRef, value: Operand): ParserOp {

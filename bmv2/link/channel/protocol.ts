@@ -1,0 +1,134 @@
+import { FABRIC_SLOT, SHIM_BYTES } from "../../../p4/fabric/constants.ts";
+import { pageCount, type RegisterShape, recordBytes } from "../../../p4/registers/image.ts";
+
+/*
+ * BMv2's P4Runtime has no registers, so the agent reaches them with packets, through the CPU port. This file is what
+ * the agent and the code that the linker adds agree on. Every such packet starts with the fabric's shim:
+ *
+ *   shim(slot 127) command            GATE, and its reply
+ *   shim(slot 127) command records    READ and WRITE, and their replies
+ *   shim(slot 127) command held       REPLAY, which has no reply
+ *   shim(its slot, path = tag) frame  a packet that a shut gate has diverted to the agent
+ */
+
+/** No NF can have this slot, so a command is believed just where a shim that names it is: on the CPU port. */
+export const CHANNEL_SLOT = 127;
+export const SHIM_MAGIC = 0x02503446;
+
+export const Op = {
+  /** Sets the cells of a gate that `mask` names, and returns them all. `state` is set only if the guard holds. */
+  GATE: 1,
+  /** Returns the cells of `array` from `index` to `end` that are not zero, and in `index` where it had to stop. */
+  READ: 2,
+  /** Stores `count` records in `array`. */
+  WRITE: 3,
+  /** Gives a held packet back to its NF, past the gate. */
+  REPLAY: 4,
+} as const;
+
+/** What an NF's gate does with a packet. */
+export const GateState = {
+  /** As the pipeline was built: open, or shut until the agent has written the NF's state. */
+  INITIAL: 0,
+  OPEN: 1,
+  /** Shut, but it opens by itself at `deadline`, so that an agent that dies does not take the NF with it. */
+  SHUT: 2,
+  /** Shut until the agent opens it. The registers hold the NF's state. */
+  SEALED: 3,
+  /** Shut until the agent opens it. The registers hold only part of a copy. */
+  FILLING: 4,
+} as const;
+
+/** The cells that each NF has in the register of gates. Times are in microseconds. */
+export const GATE_CELLS = [
+  "state",
+  /** On the switch's own clock. */
+  "deadline",
+  /** How many packets the gate has stopped, and how many of those have since been sent to the agent or dropped. */
+  "diverted",
+  "delivered",
+  /** How many of the delivered packets the agent is done with. */
+  "released",
+  /** What is added to the switch's clock to give the NF's. */
+  "clock",
+  /** The agent's notes: which transfer brought the state, and how many held packets were lost. */
+  "origin",
+  "lost",
+] as const;
+export type GateCell = (typeof GATE_CELLS)[number];
+export type Gate = Record<GateCell, number>;
+export const GATE_BITS = 48;
+
+/** The most packets of one NF that may be held. A gate drops the rest, so that they cannot flood the CPU port. */
+export const MAX_HELD = 2048;
+
+/** In order, with their widths in bits. */
+export const COMMAND_FIELDS = [
+  ["op", 8],
+  /** How often to recirculate first, each time through the next egress thread, behind the packets that wait there. */
+  ["laps", 8],
+  ["id", 32],
+  /** Names a pipeline. One with another tag does nothing but reply with its own. */
+  ["tag", 24],
+  ["slot", 8],
+  /** A register's position in its program, from 1. Array 0 has a dirty flag for each page of them all. */
+  ["array", 16],
+  ["index", 32],
+  ["end", 32],
+  ["count", 16],
+  ["mask", 8],
+  /** The guard holds if this cell of the gate, by its position, has the value `expected`. */
+  ["guard", 8],
+  ["expected", GATE_BITS],
+  /** In a reply, the switch's clock. */
+  ["now", GATE_BITS],
+  ...GATE_CELLS.map((cell) => [cell, GATE_BITS] as const),
+] as const;
+export type Command = Record<(typeof COMMAND_FIELDS)[number][0], number>;
+
+export const DIRTY_ARRAY = 0;
+const COMMAND_END = SHIM_BYTES + COMMAND_FIELDS.reduce((bytes, [, bits]) => bytes + bits / 8, 0);
+/** BMv2 copies the whole field for each record that it adds, so a larger one makes reads slower. */
+const USUAL_RECORDS_BYTES = 1024;
+
+/** The arrays of one NF, by their numbers. */
+export function arraysOf(registers: readonly RegisterShape[]): RegisterShape[] {
+  const pages = registers.reduce((sum, register) => sum + pageCount(register), 0);
+  return [{ name: "dirty", width: 1, size: pages }, ...registers];
+}
+
+/** The room for records in a pipeline with these registers. A READ brings it empty, as packets may grow only little. */
+export function recordsBytes(registers: readonly RegisterShape[]): number {
+  return registers.reduce((most, register) => Math.max(most, recordBytes(register)), USUAL_RECORDS_BYTES);
+}
+
+export function encodeCommand(command: Partial<Command>, tail: Uint8Array = new Uint8Array()): Buffer {
+  const packet = Buffer.alloc(COMMAND_END + tail.length);
+  packet.writeUInt32BE(SHIM_MAGIC);
+  packet.writeUInt16BE(CHANNEL_SLOT << 9, 4);
+  let at = SHIM_BYTES;
+  for (const [name, bits] of COMMAND_FIELDS) at = packet.writeUIntBE(command[name] ?? 0, at, bits / 8);
+  packet.set(tail, at);
+  return packet;
+}
+
+export type ChannelPacket =
+  | { readonly kind: "reply"; readonly reply: Command; readonly records: Buffer }
+  | { readonly kind: "held"; readonly tag: number; readonly slot: number; readonly packet: Buffer };
+
+/** Undefined for a packet that is not the channel's. */
+export function decodePacket(bytes: Uint8Array): ChannelPacket | undefined {
+  const packet = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  if (packet.length < SHIM_BYTES || packet.readUInt32BE() !== SHIM_MAGIC) return undefined;
+  const slot = packet.readUInt16BE(4) >> 9;
+  if (slot === FABRIC_SLOT) return undefined;
+  if (slot !== CHANNEL_SLOT) return { kind: "held", tag: packet.readUIntBE(SHIM_BYTES - 4, 3), slot, packet };
+  if (packet.length < COMMAND_END) return undefined;
+  const reply = {} as Command;
+  let at = SHIM_BYTES;
+  for (const [name, bits] of COMMAND_FIELDS) {
+    reply[name] = packet.readUIntBE(at, bits / 8);
+    at += bits / 8;
+  }
+  return { kind: "reply", reply, records: packet.subarray(at) };
+}
