@@ -95,6 +95,8 @@ export type Statement =
   | { kind: "push" | "pop"; stack: Stack; count: Value }
   | { kind: "count"; counter: CounterArray; index: Value }
   | { kind: "writeRegister"; register: Register; index: Value; value: Value }
+  /** Tells a trace of a cell that is about to be read or has been written. The index may be outside the register. */
+  | { kind: "traceRegister"; access: "read" | "write"; register: Register; index: Value }
   | { kind: "clone"; session: Value; list: Value }
   | { kind: "resubmit" | "recirculate" | "digest"; list: Value }
   | { kind: "truncate"; bytes: Value }

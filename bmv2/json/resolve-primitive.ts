@@ -86,12 +86,18 @@ const PRIMITIVES = new Map<string, Resolver>(
     register_read(scope, target, array, at) {
       const register = scope.registers.get(nameOf("register_array", array));
       const cell: Value = { kind: "register", register, index: index(scope, at), ...unsigned(register.width) };
-      return [ifBelow(cell.index, register.size, store(plainField(scope, target), cell))];
+      return [
+        { kind: "traceRegister", access: "read", register, index: cell.index },
+        ifBelow(cell.index, register.size, store(plainField(scope, target), cell)),
+      ];
     },
     register_write(scope, array, at, source) {
       const register = scope.registers.get(nameOf("register_array", array));
       const [position, value] = [index(scope, at), lowBits(number(scope, source), register.width)];
-      return [ifBelow(position, register.size, { kind: "writeRegister", register, index: position, value })];
+      return [
+        ifBelow(position, register.size, { kind: "writeRegister", register, index: position, value }),
+        { kind: "traceRegister", access: "write", register, index: position },
+      ];
     },
 
     no_op: (_scope) => [],

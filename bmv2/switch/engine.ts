@@ -20,6 +20,10 @@ export interface Engine {
   process(port: number, frame: Uint8Array): void;
   /** The valid headers and the metadata of the packet in hand, for a `trace` callback to read. */
   describe(): Map<string, Map<string, bigint>>;
+  /** For a `trace` callback at the start of a stage: gives the packet in hand another time for that stage. */
+  restamp(stage: "ingress" | "egress", timeUs: number): void;
+  /** A function that sets cells of the register with this name, if the program has one. */
+  cellWriter(name: string): ((index: number, value: bigint) => void) | undefined;
 }
 
 /** The metadata that a copy takes with it. */
@@ -205,7 +209,21 @@ export function createEngine(program: Program, surroundings: Surroundings): Engi
     }
   }
 
-  return { state, process, describe: () => fields.describe() };
+  function restamp(stage: "ingress" | "egress", timeUs: number): void {
+    for (const write of stage === "ingress" ? [set.ingressUs] : [set.enqueuedUs, set.egressUs]) write(timeUs);
+  }
+
+  function cellWriter(name: string): ReturnType<Engine["cellWriter"]> {
+    const register = program.registers.find((each) => each.name === name);
+    if (!register) return undefined;
+    const cells = state.register(register);
+    return (index, value) => {
+      if (cells instanceof Map) cells.set(index, value);
+      else cells[index] = Number(value);
+    };
+  }
+
+  return { state, process, describe: () => fields.describe(), restamp, cellWriter };
 }
 
 /** The fields that the switch itself reads and writes. A packet never waits in a queue, so depths and delays stay 0. */

@@ -30,7 +30,7 @@ const FIELDS = {
 };
 
 const EXAMPLES = `
-It sends nothing: the targets' pipelines and entries run here, with empty registers.
+It sends nothing: the targets' pipelines and entries run here, on a copy of the live registers.
 
 Examples:
   p4fleet trace --from h1 --protocol tcp --nw-dst 10.0.0.2 --tp-dst 80

@@ -5,6 +5,7 @@ import { loadPipeline } from "../../bmv2/switch/p4runtime/pipeline.ts";
 import { aliasOf } from "../../p4/p4info/lookup.ts";
 import { fateOf, lossIn, replicaIn, type Source } from "./fates.ts";
 import { changesBetween, type Headers } from "./headers.ts";
+import { fillRegisters, type LiveRegisters, registerStep } from "./registers.ts";
 import type { Occupant, StandIn } from "./stand-in.ts";
 import type { Step } from "./steps.ts";
 import { keyOf, ownObject, type TableEvent, tableStep } from "./tables.ts";
@@ -44,6 +45,8 @@ interface Strand {
 }
 
 const MAX_DEPTH = 32;
+/** The time for an NF whose clock has not been read. No packet meets a real switch at time 0. */
+const DEFAULT_CLOCK_US = 1_000_000;
 
 class OverBudget extends Error {}
 
@@ -63,6 +66,8 @@ export class Narrator {
   constructor(
     private readonly standIn: StandIn,
     private readonly budget: Budget,
+    /** For each NF that has registers. */
+    readonly live: ReadonlyMap<Occupant, LiveRegisters>,
   ) {
     const pipeline = loadPipeline(standIn.program, {
       trace: (event) => this.#hear(event),
@@ -71,6 +76,7 @@ export class Narrator {
         this.#sent.push({ port, frame, steps, depth });
         this.#unfinished.delete(this.#strand);
       },
+      nowUs: () => this.#clockOf(standIn.fabric ? undefined : standIn.occupants[0]),
       fault: (reason) => {
         this.#fault = reason;
       },
@@ -81,6 +87,7 @@ export class Narrator {
     });
     this.#engine = pipeline.engine;
     for (const { type, entity } of standIn.updates) pipeline.write(type, entity);
+    for (const [occupant, registers] of live) fillRegisters(this.#engine, occupant, registers);
   }
 
   /** Takes a frame that has come from the port called `source`, and returns those that leave. */
@@ -114,6 +121,8 @@ export class Narrator {
         this.#strand.suspect = this.#strand.culprit = undefined;
         if (event.kind === "ingress") this.#enter(event.port);
         else this.#strand.egressPort = event.port;
+        // The NFs of a Shared target take turns in one engine, and each has a clock of its own.
+        if (this.standIn.fabric) this.#engine.restamp(event.kind, this.#clockOf(this.#strand.visit?.occupant));
         break;
       case "table":
         this.#lookUp(event);
@@ -121,6 +130,11 @@ export class Narrator {
       case "count":
         this.#count(event.counter.name, event.index);
         break;
+      case "register": {
+        const step = this.#strand.visit && registerStep(this.#strand.visit.occupant, event);
+        if (step) this.#strand.steps.push(step);
+        break;
+      }
       case "wait":
         this.#wait(event.pass, event.as);
         break;
@@ -246,6 +260,11 @@ export class Narrator {
   #tellChanges(): void {
     const { visit, steps } = this.#strand;
     if (visit) steps.push(...changesBetween(visit.before, visit.occupant.headers.emitted(this.#engine)));
+  }
+
+  #clockOf(occupant: Occupant | undefined): number {
+    const registers = occupant && this.live.get(occupant);
+    return registers && "clockUs" in registers ? registers.clockUs : DEFAULT_CLOCK_US;
   }
 
   #remark(text: string): void {

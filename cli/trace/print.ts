@@ -2,7 +2,18 @@ import { pairs } from "../print/table.ts";
 import type { Step, TableStep, Trace } from "./steps.ts";
 
 /** What happens inside an NF, and is indented under it. */
-const INSIDE: readonly Step["kind"][] = ["table", "action", "count", "change", "add", "remove", "leave", "remark"];
+const INSIDE: readonly Step["kind"][] = [
+  "table",
+  "action",
+  "count",
+  "read",
+  "write",
+  "change",
+  "add",
+  "remove",
+  "leave",
+  "remark",
+];
 const LABEL_WIDTH = 10;
 
 export function formatTrace(packet: string, { steps, notes, verdict }: Trace): string {
@@ -41,6 +52,11 @@ function describe(step: Exclude<Step, { kind: "copy" }>): [label: string, text: 
       return ["action", `${step.name}()`];
     case "count":
       return ["counts", `${step.counter}[${step.index}]`];
+    case "read":
+    case "write": {
+      const result = "value" in step ? `= ${step.value}` : `is outside its ${step.size} cells, so nothing happens`;
+      return [`${step.kind}s`, `${step.register}[${step.index}] ${result}`];
+    }
     case "change":
       return ["sets", `${step.field}: ${step.from} -> ${step.to}`];
     case "add":

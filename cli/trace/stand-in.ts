@@ -16,6 +16,7 @@ import { unpackEntities } from "../../p4/entries/encode.ts";
 import { LAST_PORT, residentPrefix } from "../../p4/fabric/constants.ts";
 import { type Program, unpackProgram } from "../../p4/program.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
+import type { RegisterEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { SurveyResponse } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { createHeaderReader, type HeaderReader } from "./headers.ts";
 
@@ -28,6 +29,8 @@ export interface Occupant {
   /** What its names start with in the running pipeline. */
   readonly prefix: string;
   readonly headers: HeaderReader;
+  /** What its config writes to its registers, in order, under the program's own ids. */
+  readonly initialValues: readonly RegisterEntry[];
 }
 
 export interface Fabric extends Derived {
@@ -55,19 +58,31 @@ export function standInFor(target: string, legend: Legend, survey: SurveyRespons
   const nfs = wanted.residents.map((resident) => {
     const program = unpackProgram(blob(resident.program));
     const section = (isShared ? SHARED : DEDICATED).sectionOf(resident.slot, program.p4info);
-    const chunks = resident.entries.map((digest) => deriveChunk(unpackEntities(blob(digest)), section));
-    return { resident, program, section, entries: joinChunks(chunks) };
+    const entities = resident.entries.flatMap((digest) => unpackEntities(blob(digest)));
+    const initialValues = entities.flatMap(({ entity }) => (entity.case === "registerEntry" ? [entity.value] : []));
+    const others = entities.filter(({ entity }) => entity.case !== "registerEntry");
+    return { resident, program, section, entries: joinChunks([deriveChunk(others, section)]), initialValues };
   });
   const program = isShared ? linked(nfs) : nfs[0]?.program;
   if (!program) return undefined;
 
   const running = parseBmv2Json(program.deviceConfig);
-  const occupants = nfs.map(({ resident: { uid, slot, name }, program: { p4info, deviceConfig } }): Occupant => {
-    const nf = legend.functions.find(({ metadata }) => metadata.uid === uid);
-    const prefix = isShared ? residentPrefix(slot) : "";
-    const headers = createHeaderReader(parseBmv2Json(deviceConfig), running, prefix);
-    return { name: nf?.metadata.name ?? name, slot, ports: nf?.spec.ports ?? {}, p4info, prefix, headers };
-  });
+  const occupants = nfs.map(
+    ({ resident: { uid, slot, name }, program: { p4info, deviceConfig }, initialValues }): Occupant => {
+      const nf = legend.functions.find(({ metadata }) => metadata.uid === uid);
+      const prefix = isShared ? residentPrefix(slot) : "";
+      const headers = createHeaderReader(parseBmv2Json(deviceConfig), running, prefix);
+      return {
+        name: nf?.metadata.name ?? name,
+        slot,
+        ports: nf?.spec.ports ?? {},
+        p4info,
+        prefix,
+        headers,
+        initialValues,
+      };
+    },
+  );
   const updates = nfs.flatMap(({ entries, section }) => inWritingOrder(entries.items, section));
   const standIn = { target, legend, program, occupants, updates };
   if (!isShared) return standIn;

@@ -37,6 +37,11 @@ export type Step =
   | { readonly kind: "function"; readonly name: string; readonly port: string; readonly target: string }
   | { readonly kind: "action"; readonly name: string }
   | { readonly kind: "count"; readonly counter: string; readonly index: number }
+  /** An access outside the register has no effect. It has the register's `size` in place of a `value`. */
+  | ({ readonly kind: "read" | "write"; readonly register: string; readonly index: number } & (
+      | { readonly value: string }
+      | { readonly size: number }
+    ))
   | { readonly kind: "change"; readonly field: string; readonly from: string; readonly to: string }
   | { readonly kind: "add"; readonly header: string; readonly fields: Values }
   | { readonly kind: "remove"; readonly header: string }

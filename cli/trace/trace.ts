@@ -6,7 +6,8 @@ import type { Legend } from "../../controller/server/api/survey.ts";
 import { toHex } from "../../p4/bytes.ts";
 import { formatSwitchPort, parseSwitchPort } from "../../resources/port.ts";
 import { type Budget, type Flight, Narrator } from "./narrator.ts";
-import { standInFor } from "./stand-in.ts";
+import { type LiveRegisters, readLive } from "./registers.ts";
+import { type Occupant, standInFor } from "./stand-in.ts";
 import { flatten, isOutcome, type Outcome, type Step, type Trace, verdictOn } from "./steps.ts";
 
 export interface TraceRequest {
@@ -32,7 +33,7 @@ interface Arrival extends Flight {
 const MAX_PASSES = 8192;
 const ETHERNET_BYTES = 14;
 
-/** Follows a frame through stand-ins for the targets that it reaches. It sends nothing, and asks no switch. */
+/** Follows a frame through stand-ins for the targets that it reaches. It sends nothing, and only reads registers. */
 export async function trace(client: FleetClient, { namespace, from, frame }: TraceRequest): Promise<Trace> {
   const { endpoint, port } = await findEntrance(client, namespace, from);
   const steps: Step[] = [{ kind: "enter", endpoint, port }];
@@ -78,7 +79,8 @@ async function openSite(client: FleetClient, namespace: string, target: string, 
   if (!legend.mode) return ending("dropped", "its switch is lost, or no agent has registered it");
   try {
     const standIn = standInFor(target, legend, survey, Date.now());
-    if (standIn) return { legend, runner: new Narrator(standIn, budget) };
+    if (standIn)
+      return { legend, runner: new Narrator(standIn, budget, await readLive(client, namespace, standIn.occupants)) };
     return ending("dropped", `it is Dedicated, and runs no NF of namespace ${namespace}`);
   } catch (error) {
     if (error instanceof StatusError)
@@ -113,14 +115,24 @@ function carry(target: string, { legend }: Site, flight: Flight): Arrival[] {
   return [{ ...flight, ...parseSwitchPort(to), source: last?.kind === "leave" ? `${last.name}:${last.port}` : to }];
 }
 
+function notesOnState({ name, p4info, initialValues }: Occupant, live: LiveRegisters | undefined): string[] {
+  const notes: string[] = [];
+  if (live && "error" in live) {
+    const start = initialValues.length > 0 ? "empty, but for its config's values" : "empty";
+    notes.push(`The registers of ${name} start ${start}, because they could not be read: ${live.error}.`);
+  } else if (live) {
+    notes.push(`${name} keeps state: this started from its live registers and clock, and changed only a copy.`);
+  }
+  if (p4info.meters.length + p4info.directMeters.length > 0)
+    notes.push(`The meters of ${name} start full, so earlier traffic may change what it does on its switch.`);
+  return notes;
+}
+
 function notesOn(sites: ReadonlyMap<string, Site>): string[] {
   const narrators = [...sites.values()].flatMap(({ runner }) => (runner instanceof Narrator ? [runner] : []));
-  const stateful = narrators
-    .flatMap(({ visited }) => [...visited])
-    .filter(({ p4info }) => p4info.registers.length + p4info.meters.length + p4info.directMeters.length > 0);
   return [
-    "This ran on the embedded engine, where registers start empty. No packet was sent.",
-    ...stateful.map(({ name }) => `${name} keeps state, so earlier traffic may change what it does on its switch.`),
+    "This ran on the embedded engine. No packet was sent.",
+    ...narrators.flatMap(({ visited, live }) => [...visited].flatMap((each) => notesOnState(each, live.get(each)))),
     ...narrators
       .flatMap(({ gamblers }) => [...gamblers])
       .map(({ name }) => `${name} drew a random number, so another packet may fare otherwise.`),

@@ -35,7 +35,7 @@ test("a tenant traces its own packets, loops included, and gets nothing of anoth
   const [text, data] = await Promise.all(
     [[], ["-o", "json"]].map((more) => fleet.cli(["trace", "--from", "h1", ...more])),
   );
-  expect(text.stdout).toMatch(/NF +mine on s1, by port in\n.*registers start empty.*\nVerdict: delivered to h1\n$/s);
+  expect(text.stdout).toMatch(/NF +mine on s1, by port in\n.*No packet was sent.*\nVerdict: delivered to h1\n$/s);
   const { packet, outcomes } = JSON.parse(data.stdout);
   expect(outcomes).toEqual([{ kind: "delivered", endpoint: "h1", port: "s1:3", frame: packet.frame }]);
 });

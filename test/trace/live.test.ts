@@ -88,7 +88,7 @@ onEverySwitch("a trace agrees with real packets", (kind) => {
 
     const nat = await traceAndSend(fleet, "h1", { tpDst: 443 });
     expect(nat.text).toMatch(/sets +frame_ipv4\.src: 10\.0\.0\.1 -> 10\.0\.0\.100/);
-    expect(nat.notes.join()).toMatch(/registers start empty.*nat-nf\S+ keeps state/);
+    expect(nat.notes.join()).toMatch(/nat-nf\S+ keeps state: this started from its live registers/);
 
     // The first byte asks copying.p4 for something, and the second names the group and the session.
     const ask = (request, id = "01") => traceAndSend(fleet, "h5", { hex: `${request}${id}`.padEnd(120, "0") });

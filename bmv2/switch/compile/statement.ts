@@ -70,6 +70,8 @@ export function statementCode(unit: Unit, statement: Statement): string {
       if (cells instanceof Map) return `${unit.bind(cells)}.set(${index}, ${bigintCode(unit, statement.value)});`;
       return `${unit.bind(cells)}[${index}] = ${number(statement.value)};`;
     }
+    case "traceRegister":
+      return traceRegisterCode(unit, statement);
     // `| 0` keeps the packet's properties small integers, so that V8 keeps one hidden class for it.
     case "clone":
       return `packet.session = ${number(statement.session)} | 0; packet.cloneList = ${number(statement.list)} | 0;`;
@@ -98,6 +100,26 @@ function jumps(statements: readonly Statement[]): boolean {
   return statements.some(
     (statement) => statement.kind === "jump" || (statement.kind === "when" && jumps(statement.body)),
   );
+}
+
+function traceRegisterCode(
+  unit: Unit,
+  { access, register, index }: Extract<Statement, { kind: "traceRegister" }>,
+): string {
+  const { trace } = unit.surroundings;
+  if (!trace) return "";
+  const cells = unit.state.register(register);
+  const report = (cell: number): void => {
+    const held = cells instanceof Map ? cells.get(cell) : cells[cell];
+    trace({
+      kind: "register",
+      access,
+      register,
+      index: cell,
+      value: cell < register.size ? BigInt(held ?? 0) : undefined,
+    });
+  };
+  return `${unit.bind(report)}(${numberCode(unit, index)});`;
 }
 
 function logCode(unit: Unit, pieces: readonly string[], values: readonly Value[]): string {

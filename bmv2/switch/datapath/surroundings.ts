@@ -1,4 +1,4 @@
-import type { CounterArray, LearnList, ResolvedTable } from "../../json/program.ts";
+import type { CounterArray, LearnList, Register, ResolvedTable } from "../../json/program.ts";
 import type { Call, Entry } from "./match-table.ts";
 
 export interface Replica {
@@ -15,6 +15,8 @@ export type TraceEvent =
   /** The action is about to run. A miss has no entry, and no call unless the table has a default. */
   | { kind: "table"; table: ResolvedTable; entry: Entry | undefined; call: Call | undefined }
   | { kind: "count"; counter: CounterArray; index: number }
+  /** There is no value if the index is outside the register, and then the access has no effect. */
+  | { kind: "register"; access: "read" | "write"; register: Register; index: number; value: bigint | undefined }
   /** The packet waits its turn, or a copy of it does. Its events go on after the `resume` with the same `pass`. */
   | { kind: "wait"; pass: number; as: Waiter }
   | { kind: "resume"; pass: number }

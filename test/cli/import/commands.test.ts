@@ -92,6 +92,39 @@ test("meter rates go from microseconds to seconds, with a warning where they are
   expect(direct.tables.policed.entries[0].meter).toMatchObject({ cir: 1000, pir: 2000 });
 });
 
+test("writes to registers become the config's, without those that a later line undoes", () => {
+  const { config, skipped, locate } = play(
+    `register_write CellsIngress.small 1 5
+    register_write wide 0 7
+    register_write small 2 -1
+    register_write offsets 3 65535
+    register_reset wide
+    register_write small 1 010
+    register_write wide 1 ${2n ** 383n}`,
+    "cells",
+  );
+  expect(skipped).toEqual([]);
+  expect(config.registers).toEqual([
+    { name: "small", index: 2, value: "511" },
+    { name: "offsets", index: 3, value: "-1" },
+    { name: "small", index: 1, value: "10" },
+    { name: "wide", index: 1, value: String(2n ** 383n) },
+  ]);
+  expect(locate(["registers", 2, "value"])).toBe("c.txt:6");
+});
+
+test.each([
+  ["register_write small 40 1", "use one from 0 to 39"],
+  ["register_write small 1 512", "use a value from 0 to 511"],
+  ["register_write small 1", "it takes a register, an index and a value"],
+  ["register_reset smal", "did you mean small?"],
+  ["register_read small 1", "it only prints"],
+])("the line %j writes no register", (line, reason) => {
+  const { config, skipped } = play(`register_write small 0 1\n${line}`, "cells");
+  expect(skipped).toEqual([expect.stringContaining(reason)]);
+  expect(config.registers).toEqual([{ name: "small", index: 0, value: "1" }]);
+});
+
 test.each([
   ["table_add exacts answer 1 1 => 2", /line 1 has the same match/],
   ["table_add exacts answer 2 => 2", /has 2 key fields \(small valid\), and the line gives 1/],
