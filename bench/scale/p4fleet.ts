@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createSecureContext } from "node:tls";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import pMap from "p-map";
 import { readAccess } from "../../client/access-file.ts";
 import { FleetService, WatchRequestSchema, WatchResponseSchema } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { TYPE_ANNOTATION, WORKLOAD_TYPES } from "../../resources/workload-types.ts";
@@ -63,9 +64,9 @@ export async function startP4fleet(site: Site, options: P4fleetOptions): Promise
     { length: targets },
     (_, at) => new SimulatedAgent({ name: `t${at}`, server, joinToken: joining.token, obeys, reportMs }),
   );
-  await paced(agents, 0, (agent) => agent.join());
+  await stagger(agents, 0, (agent) => agent.join());
   // Spread over one period, so that the reports come evenly.
-  await paced(agents, reportMs, (agent) => void agent.run());
+  await stagger(agents, reportMs, (agent) => void agent.run());
   await site.until("every agent to report", () => agents.every(({ isReporting }) => isReporting));
 
   const callOf = (method: string, message: object): Call => ({
@@ -126,20 +127,18 @@ export async function startP4fleet(site: Site, options: P4fleetOptions): Promise
   };
 }
 
-async function paced(
+async function stagger(
   agents: readonly SimulatedAgent[],
   overMs: number,
   step: (agent: SimulatedAgent) => unknown,
 ): Promise<void> {
   const gapMs = Math.max(overMs / agents.length, 1000 / STARTS_PER_SECOND);
-  const [waiting, startMs] = [agents.entries(), performance.now()];
-  async function takeTurns(): Promise<void> {
-    for (const [at, agent] of waiting) {
-      await sleep(Math.max(0, startMs + at * gapMs - performance.now()));
-      await step(agent);
-    }
+  const startMs = performance.now();
+  async function start(agent: SimulatedAgent, at: number): Promise<void> {
+    await sleep(Math.max(0, startMs + at * gapMs - performance.now()));
+    await step(agent);
   }
-  await Promise.all(Array.from({ length: 32 }, takeTurns));
+  await pMap(agents, start, { concurrency: 32 });
 }
 
 function networkFunction(name: string, type: string | undefined): object {

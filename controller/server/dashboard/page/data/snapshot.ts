@@ -26,12 +26,3 @@ export function named<R extends Resource>(resources: readonly R[] | undefined, n
 }
 
 export const shortName = (name: string): string => name.replace(new RegExp(`^${DEFAULT_NAMESPACE}/`), "");
-
-export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
-  }
-  return groups;
-}

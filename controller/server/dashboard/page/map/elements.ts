@@ -1,7 +1,7 @@
+import { groupBy } from "../../../../../base/group-by.ts";
 import type { ElementDefinition, Position } from "cytoscape";
 import { qualified, type Resource } from "../../../../../resources/resource.ts";
 import { loadOf, type MapLink, type MapTarget, type Network, stateOf } from "../data/network.ts";
-import { groupBy } from "../data/snapshot.ts";
 import { formatRate, toneOf } from "../format.ts";
 import type { Positions } from "./layout.ts";
 import type { Spotlight } from "./spotlight.ts";

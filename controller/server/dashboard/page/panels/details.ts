@@ -1,3 +1,4 @@
+import { groupBy } from "../../../../../base/group-by.ts";
 import type { FlowRule } from "../../../../../resources/flow-rule.ts";
 import type { Lease } from "../../../../../resources/lease.ts";
 import type { NetworkFunction } from "../../../../../resources/network-function.ts";
@@ -5,7 +6,7 @@ import type { ServiceGraph } from "../../../../../resources/service-graph.ts";
 import type { Explanation } from "../../../../scheduler/explain.ts";
 import { addressOf, type Choice } from "../address.ts";
 import { type MapLink, type MapTarget, type Network, stateOf } from "../data/network.ts";
-import { groupBy, named, type Snapshot, shortName } from "../data/snapshot.ts";
+import { named, type Snapshot, shortName } from "../data/snapshot.ts";
 import { whyNot } from "../data/troubles.ts";
 import { atMost, badge, type Content, h, joined, linkTo, linkToResource } from "../dom.ts";
 import { formatRate, toneOf } from "../format.ts";
