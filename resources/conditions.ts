@@ -1,4 +1,3 @@
-import { merged } from "./merged.ts";
 import { formatTime } from "./resource.ts";
 
 export interface Condition {
@@ -59,7 +58,7 @@ export function withCondition<R extends Conditioned>(resource: R, type: string, 
 export function withStatus<R extends { readonly status: object }>(resource: R, change: Partial<R["status"]>): R {
   const status: Partial<R["status"]> = resource.status;
   for (const key in change) {
-    if (change[key] !== status[key]) return { ...resource, status: merged(status, change) };
+    if (change[key] !== status[key]) return { ...resource, status: { ...status, ...change } };
   }
   return resource;
 }

@@ -50,17 +50,9 @@ export function define(command: Command): void {
     .action(run);
 }
 
-const V8_FLAGS = [
-  // On a machine with much memory, V8 would let the heap grow to four times what is live before it collects.
-  "--heap-growing-percent=50",
-  // A burst of applies makes some 700 functions hot at once. With full inlining, compiling them takes a fifth of the CPU.
-  "--max-inlined-bytecode-size-cumulative=100",
-  "--no-turbo-inline-array-builtins",
-  "--no-turbo-loop-peeling",
-];
-
 async function run(flags: Flags): Promise<void> {
-  for (const flag of V8_FLAGS) setFlagsFromString(flag);
+  // On a machine with much memory, V8 would let the heap grow to four times what is live before it collects.
+  setFlagsFromString("--heap-growing-percent=50");
   const stopped = interrupted();
   await loadPlugins(flags.plugin ?? []);
   const controller = await startController({

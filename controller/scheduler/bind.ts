@@ -1,5 +1,4 @@
 import { conditionOf, fails, MET, SCHEDULED, withCondition, withStatus } from "../../resources/conditions.ts";
-import { merged } from "../../resources/merged.ts";
 import type { NetworkFunction } from "../../resources/network-function.ts";
 import { recordEvent } from "../state/events.ts";
 import type { Fleet } from "../state/fleet.ts";
@@ -18,7 +17,7 @@ export function bind(fleet: Fleet, nfInfo: NfInfo, target: TargetInfo): void {
   while (taken.has(slot)) slot++;
 
   const placement = { target: target.name, slot, program: program.digest, generation: nf.metadata.generation };
-  const bound = withStatus({ ...nf, spec: merged(nf.spec, { targetName: target.name }) }, { placement });
+  const bound = withStatus({ ...nf, spec: { ...nf.spec, targetName: target.name } }, { placement });
   fleet.put(withCondition(bound, SCHEDULED, MET, fleet.now));
   if (!stays) recordEvent(fleet, nf, "Normal", SCHEDULED, `placed on ${target.name}, in slot ${slot}`);
   if (stays && earlier?.program === program.digest) return;
@@ -28,7 +27,7 @@ export function bind(fleet: Fleet, nfInfo: NfInfo, target: TargetInfo): void {
 /** Says why an NF has no target, and takes it off the one that it had. */
 export function leavePending(fleet: Fleet, nf: NetworkFunction, reason: string): void {
   const targetName = nf.status.pinned ? nf.spec.targetName : undefined;
-  const unbound = withStatus({ ...nf, spec: merged(nf.spec, { targetName }) }, { placement: undefined });
+  const unbound = withStatus({ ...nf, spec: { ...nf.spec, targetName } }, { placement: undefined });
   fleet.put(withCondition(unbound, SCHEDULED, fails(UNSCHEDULABLE, reason), fleet.now));
   warnOfLostState(fleet, nf, "it no longer fits its target");
   if (conditionOf(nf, SCHEDULED)?.reason !== UNSCHEDULABLE) {

@@ -51,18 +51,8 @@ export function targetWith(facts: Facts, residents: readonly NfInfo[]): TargetIn
     if (limit > 0) loads.push(amount / limit);
   }
   free.set("slots", slots - (requested.get("slots") ?? 0));
-  // Spelt out, so that every TargetInfo has one shape and the filters' loops stay fast.
   return {
-    name: facts.name,
-    labels: facts.labels,
-    aggregate: facts.aggregate,
-    arch: facts.arch,
-    mode: facts.mode,
-    isReady: facts.isReady,
-    isCordoned: facts.isCordoned,
-    taints: facts.taints,
-    usage: facts.usage,
-    allocatable,
+    ...facts,
     requested,
     free,
     commonFree: COMMON_RESOURCES.map((key) => free.get(key) ?? Infinity),

@@ -1,6 +1,5 @@
 import { digestOf } from "../../p4/program.ts";
 import type { Event } from "../../resources/event.ts";
-import { merged } from "../../resources/merged.ts";
 import { DEFAULT_NAMESPACE, formatTime, type Resource, referenceTo } from "../../resources/resource.ts";
 import type { Fleet } from "./fleet.ts";
 
@@ -19,7 +18,7 @@ export function recordEvent(fleet: Fleet, about: Resource, type: Event["type"], 
     metadata: { name, namespace },
     spec: undefined,
     status: undefined,
-    involvedObject: merged(referenceTo(about), { uid }),
+    involvedObject: { ...referenceTo(about), uid },
     type,
     reason,
     message,

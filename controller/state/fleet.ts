@@ -107,21 +107,15 @@ export class Fleet {
 
   /** Gives a draft the identity that it has if it is the next to be put. */
   identify<R extends AnyResource>(draft: Draft<R>): R {
-    const { name, namespace, labels, annotations, ownerReferences, changedBy } = draft.metadata;
-    // Every field is there from the start, so that all metadata has one shape.
+    const { changedBy, ...written } = draft.metadata;
     const metadata: Metadata = {
-      name,
-      namespace,
-      labels,
-      annotations,
-      ownerReferences,
+      ...written,
       uid: randomUUID(),
       generation: 1,
       resourceVersion: this.revision + 1,
       creationVersion: this.revision + 1,
       creationTimestamp: formatTime(this.now),
       changedBy,
-      deletionTimestamp: undefined,
     };
     return { apiVersion: API_VERSION, ...draft, metadata } as unknown as R;
   }

@@ -1,7 +1,6 @@
 import { FleetError, invalid, within } from "../../../base/fleet-error.ts";
 import { same } from "../../../base/same.ts";
 import { withStatus } from "../../../resources/conditions.ts";
-import { merged } from "../../../resources/merged.ts";
 import type { NetworkFunction } from "../../../resources/network-function.ts";
 import { qualified } from "../../../resources/resource.ts";
 import { entriesFor } from "../../state/entries.ts";
@@ -45,7 +44,7 @@ function keepBinding(next: NetworkFunction, previous: NetworkFunction | undefine
   const current = previous?.spec.targetName;
   if (targetName !== undefined) return targetName === current ? next : withStatus(next, { pinned: true });
   const kept = previous?.status.placement || !previous?.status.pinned ? current : undefined;
-  return withStatus({ ...next, spec: merged(next.spec, { targetName: kept }) }, { pinned: undefined });
+  return withStatus({ ...next, spec: { ...next.spec, targetName: kept } }, { pinned: undefined });
 }
 
 export const admitConfig: Admission<"NetworkFunctionConfig"> = {

@@ -8,7 +8,6 @@ import {
   withCondition,
   withStatus,
 } from "../../../resources/conditions.ts";
-import { merged } from "../../../resources/merged.ts";
 import { isRunning, type NetworkFunction, type Placement } from "../../../resources/network-function.ts";
 import type { NetworkFunctionConfig } from "../../../resources/network-function-config.ts";
 import { byName, qualified } from "../../../resources/resource.ts";
@@ -30,7 +29,7 @@ export const observeFunction: Reconciler<"NetworkFunction"> = {
   },
 };
 
-/** Whether the scheduler is about to write an NF, so that a status written now would be written again. */
+/** Whether the scheduler is about to write a new NF. Leaving it alone until then keeps Scheduled the first condition. */
 const isUnseen = ({ metadata, status }: NetworkFunction): boolean =>
   status.conditions.length === 0 && !status.placement && !metadata.ownerReferences;
 
@@ -48,7 +47,7 @@ function observed(nf: NetworkFunction, fleet: Fleet, switches: Switches): Networ
 
   const { configRef } = nf.spec;
   const config = configRef && fleet.get("NetworkFunctionConfig", configRef.name, nf.metadata.namespace);
-  const loaded = merged(placement, { config: config && configVersion(config) });
+  const loaded = { ...placement, config: config && configVersion(config) };
   const resident = switches.resident(target, nf.metadata.uid);
   if (resident?.error) {
     const refused = report(stopped, fails("Refused", resident.error), resident.loaded ? MET : undefined);

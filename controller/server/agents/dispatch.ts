@@ -1,7 +1,6 @@
 import { EventEmitter, once } from "node:events";
 import { same } from "../../../base/same.ts";
 import type { ReportRequest, ResidentState } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { merged } from "../../../resources/merged.ts";
 import type { Switches } from "../../reconcilers/reconciler.ts";
 import { desiredState } from "../../reconcilers/steering/assignment.ts";
 import type { Fleet } from "../../state/fleet.ts";
@@ -125,7 +124,7 @@ export class Dispatch implements Switches {
           session.wanted = { generation, ...desired };
           const identity = { storeId: this.store.id, epoch: BigInt(this.store.epoch), generation: BigInt(generation) };
           session.outbox.put("assignment", {
-            message: { case: "assignment", value: merged(identity, desired.assignment) },
+            message: { case: "assignment", value: { ...identity, ...desired.assignment } },
           });
           this.#announce(session);
         }

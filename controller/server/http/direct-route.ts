@@ -29,7 +29,8 @@ export function isPlainCall({ method, headers }: IncomingMessage): boolean {
 
 /**
  * Serves a unary method straight from node:http. For each call, Connect's adapter makes Headers, abort signals and a
- * chain of iterators, which cost more than a small Apply or a Report does.
+ * chain of iterators, which cost more than a small Apply or a Report does. Bypassing it for those two raises the
+ * sustained rate of bindings by a third, from 820 to 1,090 a second (see docs/scale.md).
  */
 export function directRoute<I extends DescMessage, O extends DescMessage>(
   method: DescMethodUnary<I, O>,

@@ -8,7 +8,7 @@ import { parseSwitchPort } from "../../../../../resources/port.ts";
 import { parseBandwidth } from "../../../../../resources/quantity.ts";
 import type { GraphPath } from "../../../../../resources/service-graph.ts";
 import type { Rate, Rates } from "./rates.ts";
-import { type Snapshot } from "./snapshot.ts";
+import type { Snapshot } from "./snapshot.ts";
 
 /** A target. One that has no resource is known only from what sits on it or crosses it. */
 export interface MapTarget {

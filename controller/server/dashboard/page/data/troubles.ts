@@ -2,7 +2,7 @@ import { groupBy } from "../../../../../base/group-by.ts";
 import { type Conditioned, conditionOf } from "../../../../../resources/conditions.ts";
 import type { Resource } from "../../../../../resources/resource.ts";
 import { stateOf } from "./network.ts";
-import { type Snapshot } from "./snapshot.ts";
+import type { Snapshot } from "./snapshot.ts";
 
 export interface Trouble {
   readonly resource: Resource;

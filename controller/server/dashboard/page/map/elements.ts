@@ -1,5 +1,5 @@
-import { groupBy } from "../../../../../base/group-by.ts";
 import type { ElementDefinition, Position } from "cytoscape";
+import { groupBy } from "../../../../../base/group-by.ts";
 import { qualified, type Resource } from "../../../../../resources/resource.ts";
 import { loadOf, type MapLink, type MapTarget, type Network, stateOf } from "../data/network.ts";
 import { formatRate, toneOf } from "../format.ts";
