@@ -2,11 +2,15 @@ import { lockFolder, openDataFolder } from "./data-folder.ts";
 import { hostUsage } from "./host-usage.ts";
 import { serveMonitoring } from "./monitoring/server.ts";
 import { type AgentOptions, type Settings, settingsOf } from "./options.ts";
+import type { Parts } from "./parts.ts";
 import { DEDICATED } from "./pipeline/dedicated.ts";
 import { createPipelineReconciler } from "./pipeline/reconciler.ts";
 import { SHARED } from "./pipeline/shared.ts";
+import { createResets } from "./state/resets.ts";
+import { NfStates } from "./state/states.ts";
 import { createStatus } from "./status.ts";
 import { tendSwitch } from "./tend-switch.ts";
+import { pullState } from "./uplink/client.ts";
 import { followController } from "./uplink/follow.ts";
 import { createAlarm } from "./waits.ts";
 
@@ -42,8 +46,24 @@ async function run(settings: Settings): Promise<Agent> {
   const status = createStatus(settings.log);
   const mode = settings.mode === "shared" ? SHARED : DEDICATED;
   const prober = mode.createProber(settings, folder, status);
-  const reconciler = createPipelineReconciler({ settings, mode, folder, notify: status.notify }, prober);
-  const parts = { settings, mode, folder, status, prober, reconciler, assigned: createAlarm() };
+  const [assigned, resets] = [createAlarm(), createResets(folder, status)];
+  const uplink: Parts["uplink"] = {};
+  const states: NfStates = new NfStates(
+    {
+      pull: (request, signal) => pullState(uplink.controller, request, signal),
+      writeCounters: (uid, counters) => reconciler.importCounters(uid, counters),
+      onProgress: status.changed.ring,
+    },
+    () => {
+      assigned.ring();
+      status.changed.ring();
+    },
+  );
+  const reconciler = createPipelineReconciler(
+    { settings, mode, folder, states, notify: status.notify, reportReset: resets.report },
+    prober,
+  );
+  const parts = { settings, mode, folder, status, prober, reconciler, states, resets, uplink, assigned };
   const monitoring = settings.metricsListen && (await serveMonitoring(settings.metricsListen, parts));
 
   // Assignments pass between the two loops through the data folder, so neither waits for the other's peer.
@@ -53,6 +73,7 @@ async function run(settings: Settings): Promise<Agent> {
     metricsAddress: monitoring?.address,
     async stop() {
       life.abort();
+      states.stop();
       await monitoring?.close();
       await loops;
       await folder.flushed();

@@ -11,6 +11,7 @@ import { digestsOf, FORMAT, firstState, type StoredState, storedState } from "./
 
 const STATE = "state.json";
 const BLOBS = "blobs";
+const CARRIED = "carried.json";
 const WRITES_AT_ONCE = 16;
 
 /** Programs and entries, by digest. */
@@ -22,6 +23,11 @@ export interface DataFolder {
   readonly blobs: Blobs;
   /** Stores a change whole or not at all, with those of `offered` that it needs. It rejects with `Blocked`. */
   save(change: Partial<StoredState>, offered?: Blobs): Promise<void>;
+  /** Stores NFs' state for the length of a relink. It rejects with `Blocked`. */
+  saveCarried(text: string): Promise<void>;
+  /** Empty if there is none. */
+  readCarried(): Promise<string>;
+  dropCarried(): Promise<void>;
   /** Resolves when every save so far has ended. */
   flushed(): Promise<void>;
 }
@@ -29,6 +35,11 @@ export interface DataFolder {
 export async function openDataFolder(path: string, name: string): Promise<DataFolder> {
   const mutex = pLimit(1);
   const blobFile = (digest: string): string => join(path, BLOBS, digest.replace(":", "-"));
+  const carriedFile = join(path, CARRIED);
+  const unwritable = (error: unknown): never => {
+    throw new Blocked("DataFolder", `cannot write to ${path} (${messageOf(error)}); make room there, or repair it`);
+  };
+  let mayHaveCarried = true;
   let state: StoredState;
   let blobs: Blobs;
 
@@ -73,10 +84,19 @@ export async function openDataFolder(path: string, name: string): Promise<DataFo
     get blobs() {
       return blobs;
     },
-    save: (change, offered = new Map()) =>
-      mutex(() => store({ ...state, ...change }, offered)).catch((error) => {
-        throw new Blocked("DataFolder", `cannot write to ${path} (${messageOf(error)}); make room there, or repair it`);
-      }),
+    save: (change, offered = new Map()) => mutex(() => store({ ...state, ...change }, offered)).catch(unwritable),
+    // A file that a crash cuts short is never needed, since the gates are sealed only when it is whole.
+    async saveCarried(text) {
+      mayHaveCarried = true;
+      await writeDurably(carriedFile, text)
+        .then(() => syncFolder(path))
+        .catch(unwritable);
+    },
+    readCarried: async () => (mayHaveCarried ? readFile(carriedFile, "utf8").catch(() => "") : ""),
+    async dropCarried() {
+      if (mayHaveCarried) await rm(carriedFile, { force: true }).catch(unwritable);
+      mayHaveCarried = false;
+    },
     flushed: () => mutex(async () => {}),
   };
 }

@@ -1,7 +1,10 @@
 import type { SyncContext } from "./pipeline/pipeline.ts";
 import type { PipelineReconciler } from "./pipeline/reconciler.ts";
 import type { Prober } from "./probes/prober.ts";
+import type { Resets } from "./state/resets.ts";
+import type { NfStates } from "./state/states.ts";
 import type { Status } from "./status.ts";
+import type { Controller } from "./uplink/client.ts";
 import type { Alarm } from "./waits.ts";
 
 /** The parts of an agent that its two loops and its monitoring share. */
@@ -9,6 +12,10 @@ export interface Parts extends Pick<SyncContext, "settings" | "mode" | "folder">
   readonly status: Status;
   readonly prober: Prober;
   readonly reconciler: PipelineReconciler;
-  /** Rung when an Assignment has been stored. */
+  readonly states: NfStates;
+  readonly resets: Resets;
+  /** The controller, while the agent follows one. */
+  readonly uplink: { controller?: Controller | undefined };
+  /** Rung when an Assignment has been stored, or something else calls for a sync. */
   readonly assigned: Alarm;
 }

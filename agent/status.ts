@@ -15,7 +15,7 @@ export type Notice = Fields<ReportRequest["notices"][number]>;
 /** Which Assignment the switch holds, and how its residents fare. */
 export interface Holding {
   readonly generation: bigint;
-  readonly residents: Fields<ResidentState>[];
+  readonly residents: Pick<ResidentState, "uid" | "loaded" | "error">[];
 }
 
 export const HOLDING_NOTHING: Holding = { generation: 0n, residents: [] };
@@ -28,6 +28,16 @@ export class Blocked extends FleetError {
     message: string,
   ) {
     super("failed_precondition", message);
+  }
+}
+
+/** The switch took a pipeline and would not swap it in. */
+export class CommitRefused extends Blocked {
+  constructor(refusal: FleetError) {
+    super(
+      "PushFailed",
+      `${refusal.message}. The pipeline from before cannot be restored or changed, though it may still forward; restart the switch`,
+    );
   }
 }
 

@@ -5,24 +5,45 @@ import { type Assignment, AssignmentSchema } from "../proto/gen/p4fleet/v1/agent
 import { NO_NUMBERS, REPLICATION_IDS } from "./fabric/numbering.ts";
 
 /** Raise it with any change that an older agent would misread. */
-export const FORMAT = 1;
+export const FORMAT = 2;
 
 const assignment = z.codec(z.base64(), z.custom<Assignment>(), {
   decode: (text) => fromBinary(AssignmentSchema, Buffer.from(text, "base64")),
   encode: (message) => Buffer.from(toBinary(AssignmentSchema, message)).toString("base64"),
 });
 
+const stateShape = z.object({
+  registers: z.array(z.object({ name: z.string(), width: z.int(), size: z.int() })).readonly(),
+  loops: z.boolean(),
+});
+
 const pipelineRecord = z.object({
   cookie: z.codec(z.string().regex(/^\d+$/), z.bigint(), { decode: BigInt, encode: String }),
   /** Counts pushes, so that each gets replication ids of its own. */
   serial: z.int(),
-  residents: z.array(z.object({ uid: z.string(), slot: z.int(), program: z.string() })),
+  residents: z.array(
+    z.object({
+      uid: z.string(),
+      slot: z.int(),
+      program: z.string(),
+      /** Present if the pipeline has a channel to the resident's registers. */
+      state: stateShape.optional(),
+      /** Present if its gate starts shut: for the state of the pipeline before, or for a config's values or a transfer. */
+      gate: z.enum(["carried", "shut"]).optional(),
+    }),
+  ),
+  /** The port that the channel was built for, if the pipeline has one. */
+  cpuPort: z.int().optional(),
 });
 
 const allocation = z.object({ next: z.int(), ids: z.record(z.string(), z.int()) });
 
 export const storedState = z.object({
-  format: z.literal(FORMAT),
+  /** Format 1 lacks only fields that are optional. */
+  format: z.codec(z.literal([1, FORMAT]), z.literal(FORMAT), {
+    decode: (): typeof FORMAT => FORMAT,
+    encode: (format) => format,
+  }),
   name: z.string(),
   credential: z.string(),
   /** What the ports' probe tokens are derived from. */
@@ -34,6 +55,8 @@ export const storedState = z.object({
   pending: pipelineRecord.optional(),
   numbering: z.object({ tallies: allocation, spreads: allocation, replication: allocation }),
   neighbours: z.array(z.object({ port: z.int(), heard: z.string(), up: z.boolean() })),
+  /** The StateReset notices that the controller has yet to take. */
+  resets: z.array(z.object({ uid: z.string(), message: z.string() })).optional(),
 });
 
 /** All that an agent remembers across restarts, apart from its blobs. */

@@ -17,7 +17,7 @@ const STEADY_MS = 2000;
 
 /** Keeps a session open and the switch converged, until `signal` aborts. */
 export async function tendSwitch(parts: Parts, signal: AbortSignal): Promise<void> {
-  const { settings, prober, status } = parts;
+  const { settings, prober, states, status } = parts;
   const { address } = settings.switch;
   let electionId = settings.switch.electionId ?? 1n;
   let failures = 0;
@@ -33,7 +33,9 @@ export async function tendSwitch(parts: Parts, signal: AbortSignal): Promise<voi
         electionId,
         silenceMs: settings.silenceMs,
         signal,
-        onPacket: prober.receive,
+        onPacket(packet) {
+          if (!states.loaded.receive(packet)) prober.receive(packet);
+        },
         onRival: (rival) =>
           status.setSwitch(rivalled(`a client with election id ${rival} is primary on switch ${address}`)),
       });
@@ -52,6 +54,8 @@ export async function tendSwitch(parts: Parts, signal: AbortSignal): Promise<voi
     }
 
     const openedMs = performance.now();
+    // A gate that is shut sends its packets from now on.
+    states.loaded.channelOf(session);
     clashes = 0;
     await keepConverged(parts, session);
     prober.halt();

@@ -10,6 +10,7 @@ export const bmv2: Driver = {
   shares: true,
   stages: true,
   leaksReplication: true,
+  registers: "channel",
   firstDeviceId: 0n,
   pack({ p4info, deviceConfig }) {
     const json = parseBmv2Json(deviceConfig);

@@ -13,6 +13,8 @@ export interface Driver {
   readonly stages: boolean;
   /** Whether multicast groups and clone sessions outlive a push, unseen. */
   readonly leaksReplication: boolean;
+  /** How registers are reached, if they can be: through the CPU port, with code that is added to the program, or by P4Runtime. */
+  readonly registers?: "channel" | "p4runtime";
   /** The lowest device id that it takes. */
   readonly firstDeviceId: bigint;
   /** A program as this server wants it, to run alone. Refuses one for another target, or packed for another server. */

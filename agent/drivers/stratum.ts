@@ -9,6 +9,7 @@ export const stratum: Driver = {
   // SAVE only stores the pipeline, and COMMIT initialises the chip anew.
   stages: false,
   leaksReplication: false,
+  registers: "p4runtime",
   firstDeviceId: 1n,
   pack(program) {
     if (isBfPipelineConfig(program.deviceConfig)) return program;

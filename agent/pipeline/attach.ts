@@ -1,5 +1,5 @@
 import { Refused } from "../p4runtime/channel.ts";
-import { Blocked } from "../status.ts";
+import { Blocked, CommitRefused } from "../status.ts";
 import { fill } from "./fill.ts";
 import {
   hasKnownIds,
@@ -10,7 +10,7 @@ import {
   type Unread,
   wantedRecord,
 } from "./pipeline.ts";
-import { CommitRefused, recordCommit } from "./push.ts";
+import { commit, recordCommit } from "./push.ts";
 
 /** Finds out what the switch runs and reads its tables. It finishes a push that was cut short. */
 export async function attach(context: SyncContext, { kind, last }: Unread): Promise<StepOutcome> {
@@ -19,7 +19,9 @@ export async function attach(context: SyncContext, { kind, last }: Unread): Prom
   if (cookie === undefined) return { state: { kind: "empty" } };
 
   const { pending, pipeline: committed } = folder.state;
-  const record = [pending, committed, wantedRecord(context)].find((each) => each?.cookie === cookie);
+  const record = [pending, committed, wantedRecord(context), wantedRecord(context, false)].find(
+    (each) => each?.cookie === cookie,
+  );
   if (!record && !settings.overwrite) {
     throw new Blocked(
       "ForeignPipeline",
@@ -45,7 +47,7 @@ export async function attach(context: SyncContext, { kind, last }: Unread): Prom
 
   // The cookie changes at SAVE, so it does not prove a commit. A second COMMIT is refused and does no harm.
   const filled = settings.driver.stages ? await fill(context, pipeline) : undefined;
-  const refusal = await tryCommit(context);
+  const refusal = await tryCommit(context, () => commit(context, record));
   if (refusal && kind === "uncommitted") throw new CommitRefused(refusal);
   await recordCommit(context, record);
   return { state, quarantines: filled?.quarantines };
@@ -53,11 +55,11 @@ export async function attach(context: SyncContext, { kind, last }: Unread): Prom
 
 /** Leaves the pipeline to be replaced. While someone's saved pipeline waits for its COMMIT, BMv2 refuses every other. */
 async function giveUp(context: SyncContext): Promise<StepOutcome> {
-  await tryCommit(context);
+  await tryCommit(context, () => context.session.commit());
   return { state: { kind: "replaceable" } };
 }
 
-async function tryCommit({ session, settings }: SyncContext): Promise<Refused | undefined> {
+async function tryCommit({ settings }: SyncContext, _attempt: () => Promise<void>): Promise<Refused | undefined> {
   try {
     if (settings.driver.stages) await session.commit();
   } catch (error) {

@@ -14,6 +14,7 @@ const SETTABLE: Entity["entity"]["case"][] = [
   "actionProfileMember",
   "actionProfileGroup",
   "meterEntry",
+  "registerEntry",
   "packetReplicationEngineEntry",
 ];
 

@@ -1,9 +1,13 @@
 import { create } from "@bufbuild/protobuf";
+import { messageOf } from "../../base/fleet-error.ts";
+import { parseBmv2Json } from "../../bmv2/json/parse.ts";
+import { aloneStateShapeOf, withChannel } from "../../bmv2/link/channel/alone.ts";
 import { P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { REPLICATION } from "../tables/read-section.ts";
 import { createSection } from "../tables/section.ts";
 import type { Mode } from "./pipeline.ts";
+import { hasResident } from "./pipeline.ts";
 
 /** A Dedicated target runs one resident's pipeline whole, under the program's own ids. It has no fabric. */
 export const DEDICATED: Mode = {
@@ -18,15 +22,34 @@ export const DEDICATED: Mode = {
   createProber: () => ({ run() {}, halt() {}, receive() {}, pushing: (work) => work(), ports: () => [] }),
   sectionOf: (_slot, p4info) => createSection(p4info, (id) => id, { replicates: true }),
   slotError: (_slot, [occupant]) => occupant && `its slot is taken by ${occupant.name}`,
-  admit: (program, driver) => driver.pack(program),
+  admit(program, driver) {
+    const packed = driver.pack(program);
+    return driver.registers === "channel"
+      ? { ...packed, state: aloneStateShapeOf(parseBmv2Json(packed.deviceConfig)) }
+      : packed;
+  },
   needsPush(state, wanted, driver) {
     if (wanted.residents.length === 0 && (state.kind === "empty" || !driver.idle)) return false;
-    return state.kind !== "running" || state.pipeline.record.cookie !== wanted.cookie;
+    if (state.kind !== "running") return true;
+    const { record } = state.pipeline;
+    return (
+      record.residents.length !== wanted.residents.length ||
+      !wanted.residents.every((each) => hasResident(record, each))
+    );
   },
-  build({ nfs, settings }) {
-    const program = nfs.find((nf) => nf.program)?.program ?? settings.driver.idle?.();
-    if (!program) throw new Error("there is no program to push");
-    return program;
+  build({ nfs, settings }, _newcomers, channel) {
+    const { resident, program } = nfs.find((nf) => nf.program) ?? {};
+    try {
+      const built =
+        program?.state && resident
+          ? withChannel(program, resident.slot, channel)
+          : (program ?? settings.driver.idle?.());
+      if (!built) throw new Error("there is no program to push");
+      return built;
+    } catch (error) {
+      if (!resident) throw error;
+      return { resident, part: "program", error: `its registers cannot be given a channel: ${messageOf(error)}` };
+    }
   },
   // The resident keeps its own ids, so multicast groups that outlived the push would double its copies.
   async beforePush({ session, settings }) {

@@ -1,24 +1,30 @@
 import { createHash } from "node:crypto";
+import type { StateShape } from "../../bmv2/link/channel/gate.ts";
+import type { ChannelOptions } from "../../bmv2/link/channel/parts.ts";
 import type { Answer } from "../../metrics/counters.ts";
 import { type Program, unpackProgram } from "../../p4/program.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
-import type { Blobs, DataFolder } from "../data-folder.ts";
+import type { Blobs } from "../data-folder.ts";
 import type { Driver } from "../drivers/driver.ts";
 import type { Steering } from "../fabric/steering.ts";
 import type { Settings } from "../options.ts";
-import type { Session } from "../p4runtime/session.ts";
 import type { createProber } from "../probes/prober.ts";
+import type { StateContext } from "../state/loaded.ts";
+import type { NfStates } from "../state/states.ts";
 import type { Notice } from "../status.ts";
 import type { PipelineRecord } from "../stored-state.ts";
 import type { Entries, Section } from "../tables/section.ts";
 import { createShadowTable, type ShadowTable } from "../tables/shadow-table.ts";
 
+/** A program that can run in the agent's mode. It has `state` if a pipeline would be given a channel to its registers. */
+export type Admitted = Program & { readonly state?: StateShape | undefined };
+
 /** A resident, decoded as far as it can be. With an error it gets no traffic, and with no program it is not loaded. */
 export interface Nf {
   readonly resident: Resident;
-  readonly program?: Program;
+  readonly program?: Admitted;
   readonly entries?: Entries;
   readonly error?: string;
 }
@@ -56,11 +62,9 @@ export interface FillOutcome {
 }
 
 /** What a step works with. `blobs`, `steering` and `nfs` stay as they are though a new Assignment is stored meanwhile. */
-export interface SyncContext {
-  readonly settings: Settings;
+export interface SyncContext extends StateContext {
+  readonly states: NfStates;
   readonly mode: Mode;
-  readonly folder: DataFolder;
-  readonly session: Session;
   readonly blobs: Blobs;
   readonly steering: Steering;
   readonly nfs: readonly Nf[];
@@ -87,10 +91,10 @@ export interface Mode {
   /** Why a resident cannot have its slot, given those that come before it in the Assignment. */
   slotError(slot: number, earlier: readonly Resident[]): string | undefined;
   /** The program as `build` takes it. It throws if the program cannot run in this mode. */
-  admit(program: Program, driver: Driver): Program;
+  admit(program: Program, driver: Driver): Admitted;
   needsPush(state: SwitchState, wanted: PipelineRecord, driver: Driver): boolean;
   /** The program to push, or the quarantine of the newcomer that keeps it from being built. */
-  build(context: SyncContext, newcomers: readonly Nf[]): Program | Quarantine;
+  build(context: SyncContext, newcomers: readonly Nf[], channel: ChannelOptions): Program | Quarantine;
   /** Runs just before the switch is sent a pipeline. */
   beforePush?(context: SyncContext): Promise<void>;
   /** Leads traffic through the `serving` residents, and cuts off the others. */
@@ -102,23 +106,28 @@ export interface Mode {
   countersToReport(context: SyncContext, loaded: Resident[]): Promise<Answer>;
 }
 
-type Occupant = PipelineRecord["residents"][number];
+type Occupant = Pick<PipelineRecord["residents"][number], "uid" | "slot" | "program">;
 
 /** A cookie depends only on the programs, so an agent that has lost its records still knows the pipeline it wants. */
-function cookieOf(residents: readonly Occupant[], { cookieSeed }: Mode): bigint {
+function cookieOf({ residents, cpuPort }: Pick<PipelineRecord, "residents" | "cpuPort">, { cookieSeed }: Mode): bigint {
   const parts = residents.map(({ slot, uid, program }) => `${slot} ${uid} ${program}`).sort();
+  if (cpuPort !== undefined) parts.push(`channel on ${cpuPort}`);
   const hash = createHash("sha256").update([cookieSeed, ...parts].join("\n"));
   return hash.digest().readBigUInt64BE() || 1n;
 }
 
-/** The record of the next push, which has exactly the residents whose programs are good. */
-export function wantedRecord({ nfs, folder, mode }: SyncContext): PipelineRecord {
+/**
+ * The record of the next push, which has exactly the residents whose programs are good. Those with registers are given
+ * a channel unless `hasChannel` is false, which describes the pipeline that the first release would have pushed.
+ */
+export function wantedRecord({ nfs, folder, mode, settings }: SyncContext, hasChannel = true): PipelineRecord {
   const { pipeline, pending } = folder.state;
-  const residents = nfs
-    .filter(({ program }) => program)
-    .map(({ resident: { uid, slot, program } }) => ({ uid, slot, program }));
+  const residents = nfs.flatMap(({ resident: { uid, slot, program }, program: admitted }) =>
+    admitted ? { uid, slot, program, state: hasChannel ? admitted.state : undefined } : [],
+  );
+  const cpuPort = residents.some(({ state }) => state) ? settings.cpuPort : undefined;
   const serial = Math.max(pipeline?.serial ?? 0, pending?.serial ?? 0) + 1;
-  return { cookie: cookieOf(residents, mode), serial, residents };
+  return { cookie: cookieOf({ residents, cpuPort }, mode), serial, residents, cpuPort };
 }
 
 export function hasResident(record: PipelineRecord | undefined, { uid, slot, program }: Occupant): boolean {
@@ -126,8 +135,8 @@ export function hasResident(record: PipelineRecord | undefined, { uid, slot, pro
 }
 
 /** A pipeline's ids are unknown if it was pushed with another fabric or in another mode, or its programs are lost. */
-export function hasKnownIds({ blobs, mode }: SyncContext, { cookie, residents }: PipelineRecord): boolean {
-  return cookie === cookieOf(residents, mode) && residents.every(({ program }) => blobs.has(program));
+export function hasKnownIds({ blobs, mode }: SyncContext, record: PipelineRecord): boolean {
+  return record.cookie === cookieOf(record, mode) && record.residents.every(({ program }) => blobs.has(program));
 }
 
 /** A pipeline with empty shadow tables. Its ids must be known. `isInSync` is as for `createShadowTable`. */

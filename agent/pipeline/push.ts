@@ -1,8 +1,14 @@
+import { invalid, messageOf } from "../../base/fleet-error.ts";
+import { unpackProgram } from "../../p4/program.ts";
 import { type Entity, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { Refused } from "../p4runtime/channel.ts";
-import { Blocked } from "../status.ts";
+import { tagOf } from "../state/loaded.ts";
+import { writeNative } from "../state/native-registers.ts";
+import { initialValues } from "../state/start.ts";
+import { Blocked, CommitRefused } from "../status.ts";
 import type { PipelineRecord } from "../stored-state.ts";
 import { readCounters } from "../tables/read-section.ts";
+import { renumber } from "../tables/section.ts";
 import { fill } from "./fill.ts";
 import {
   hasResident,
@@ -14,26 +20,17 @@ import {
   wantedRecord,
 } from "./pipeline.ts";
 
-/** The switch took a pipeline and would not swap it in. */
-export class CommitRefused extends Blocked {
-  constructor(refusal: Refused) {
-    super(
-      "PushFailed",
-      `${refusal.message}. The pipeline from before cannot be restored or changed, though it may still forward; restart the switch`,
-    );
-  }
-}
-
 /**
  * Replaces the switch's pipeline with the wanted one. If that cannot be built or is refused, the residents
  * that are new in it are to be quarantined, and the switch must be read again.
  */
 export async function push(context: SyncContext, old: Pipeline | undefined): Promise<StepOutcome> {
   const { settings, mode, session, folder, blobs } = context;
-  const record = wantedRecord(context);
+  const record = withGates(context, wantedRecord(context), old?.record);
   const newcomers = context.nfs.filter(({ resident, program }) => program && !hasResident(old?.record, resident));
   const unknown = { kind: "unknown", last: old } as const;
-  const built = mode.build(context, newcomers);
+  const shut = new Set(record.residents.flatMap(({ slot, gate }) => (gate ? slot : [])));
+  const built = mode.build(context, newcomers, { cpuPort: settings.cpuPort, tag: tagOf(record), shut });
   if ("error" in built) return { state: unknown, quarantines: [built] };
 
   await folder.save({ pending: record }, blobs);
@@ -52,40 +49,90 @@ export async function push(context: SyncContext, old: Pipeline | undefined): Pro
 
   const pipeline = openPipeline(context, record, false);
   const quarantines = settings.driver.stages ? await fillAndCommit(context, pipeline, counters) : [];
+  quarantines.push(...(await initializeNative(context)));
   await recordCommit(context, record);
   return { state: { kind: "running", pipeline }, quarantines };
 }
 
+/** Says which gates start shut: those of NFs whose state is carried, and of those that must be written before they run. */
+function withGates(
+  { nfs, states }: SyncContext,
+  record: PipelineRecord,
+  old: PipelineRecord | undefined,
+): PipelineRecord {
+  const residents = record.residents.map((each): PipelineRecord["residents"][number] => {
+    const nf = nfs.find(({ resident }) => resident.uid === each.uid);
+    if (!each.state || !nf) return each;
+    const stays = old?.residents.some(({ uid, slot }) => uid === each.uid && slot === each.slot);
+    if (stays && states.loaded.isPortable(each.uid) && !nf.resident.discardsState) return { ...each, gate: "carried" };
+    return nf.resident.transfer || nf.entries?.registers.length ? { ...each, gate: "shut" } : each;
+  });
+  return { ...record, residents };
+}
+
+/** Writes configs' registers on a switch that has no channel. It has no gates either, so its NF is running by then. */
+async function initializeNative({ nfs, session, settings }: SyncContext): Promise<Quarantine[]> {
+  const quarantines: Quarantine[] = [];
+  for (const nf of nfs.filter(({ program, entries }) => program && !program.state && entries?.registers.length)) {
+    try {
+      if (settings.driver.registers !== "p4runtime")
+        throw invalid(`the ${settings.driverName} driver cannot reach them`);
+      if (nf.program) await writeNative(session, nf.program.p4info, initialValues(nf));
+    } catch (error) {
+      session.ended.throwIfAborted();
+      const problem = `its registers cannot be written: ${messageOf(error)}; take them out of its config`;
+      quarantines.push({ resident: nf.resident, part: "entries", error: problem });
+    }
+  }
+  return quarantines;
+}
+
 /** Fills a saved pipeline while the old one still forwards, and then swaps it in. */
 async function fillAndCommit(context: SyncContext, saved: Pipeline, counters: Entity[]): Promise<Quarantine[]> {
-  const { session, settings } = context;
+  const { session } = context;
   const { quarantines } = await fill(context, saved);
   // Refusals are ignored: they are for the counters of entries that have gone meanwhile.
   await session.write(counters.map((entity) => ({ type: Update_Type.MODIFY, entity })));
-  await settings
-    .aroundCommit(() => session.commit())
-    .catch((error) => Promise.reject(error instanceof Refused ? new CommitRefused(error) : error));
+  await commit(context, saved.record).catch((error) => {
+    throw error instanceof Refused ? new CommitRefused(error) : error;
+  });
   return quarantines;
+}
+
+/** Swaps in the saved pipeline of `record`, with its NFs' state. */
+export function commit(context: SyncContext, record: PipelineRecord): Promise<void> {
+  const { session, settings, states } = context;
+  return states.commit(context, record, () => settings.aroundCommit(() => session.commit()));
 }
 
 /** Stores that the pipeline of `record` now forwards, and tells of the registers that this cleared. */
 export async function recordCommit(context: SyncContext, record: PipelineRecord): Promise<void> {
-  const { folder, blobs, nfs, notify, settings } = context;
-  const before = folder.state.pipeline;
+  const { folder, blobs, nfs, settings } = context;
+  for (const { resident } of nfs) {
+    const [before, now] = [folder.state.pipeline, record].map((each) =>
+      each?.residents.find(({ uid }) => uid === resident.uid),
+    );
+    // A record of the first release does not say which programs have registers.
+    const packed = before && !before.state && !folder.state.pipeline?.cpuPort ? blobs.get(before.program) : undefined;
+    const hadRegisters = before?.state || (packed && unpackProgram(packed).p4info.registers.length > 0);
+    if (!hadRegisters || now?.gate === "carried") continue;
+    await context.reportReset(resident, `the pipeline of ${settings.name} was pushed again`);
+  }
   await folder.save({ pipeline: record, pending: undefined }, blobs);
   settings.log.info(`pushed a pipeline with ${record.residents.length} NF${record.residents.length === 1 ? "" : "s"}`);
-  for (const { resident, program } of nfs) {
-    if (!program?.p4info.registers.length || !hasResident(before, resident) || !hasResident(record, resident)) continue;
-    const message = `the registers of ${resident.name} were cleared, because the pipeline of ${settings.name} was pushed again`;
-    notify({ uid: resident.uid, warning: true, reason: "StateReset", message });
-  }
 }
 
+/** Under the new pipeline's ids. A counter keeps its id through a change of program, since p4c makes that from its name. */
 async function countersToCarry(context: SyncContext, old: Pipeline, next: PipelineRecord): Promise<Entity[]> {
-  const staying = old.record.residents.filter((resident) => hasResident(next, resident));
+  const { session, mode, nfs } = context;
   const parts: Entity[][] = [];
-  for (const [uid, { section }] of old.residents) {
-    if (staying.some((each) => each.uid === uid)) parts.push(await readCounters(context.session, section));
+  for (const { resident, program } of nfs) {
+    const before = old.residents.get(resident.uid)?.section;
+    if (!before || !program) continue;
+    const { toSwitch } = mode.sectionOf(resident.slot, program.p4info);
+    const counters = await readCounters(session, before);
+    parts.push(counters.map((entity) => renumber(entity, (id) => toSwitch(before.toProgram(id)))));
   }
-  return [...parts, await context.mode.countersToCarry(context, staying)].flat();
+  const staying = old.record.residents.filter((resident) => hasResident(next, resident));
+  return [...parts, await mode.countersToCarry(context, staying)].flat();
 }

@@ -1,12 +1,16 @@
 import pLimit from "p-limit";
 import { FleetError } from "../../base/fleet-error.ts";
 import type { Answer } from "../../metrics/counters.ts";
-import { packEntities } from "../../p4/entries/encode.ts";
+import { packEntities, unpackEntities } from "../../p4/entries/encode.ts";
+import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { inForce, linksInUse, nextExpiryMs } from "../fabric/steering.ts";
 import type { Session } from "../p4runtime/session.ts";
 import type { Prober } from "../probes/prober.ts";
-import { Blocked, type Holding } from "../status.ts";
-import { readLive } from "../tables/read-section.ts";
+import type { NfStates } from "../state/states.ts";
+import { Blocked, CommitRefused, type Holding } from "../status.ts";
+import { readCounters, readLive, withOverhead } from "../tables/read-section.ts";
+import { renumber, type Section } from "../tables/section.ts";
 import { attach } from "./attach.ts";
 import { createCatalog, versionOf } from "./catalog.ts";
 import { fill } from "./fill.ts";
@@ -22,7 +26,7 @@ import {
   type Unread,
   wantedRecord,
 } from "./pipeline.ts";
-import { CommitRefused, push } from "./push.ts";
+import { push } from "./push.ts";
 
 /*
  * The reconciler takes one step at a time. The switch's state picks the step, which returns the next state and
@@ -54,13 +58,16 @@ export interface PipelineReconciler {
   converge(session: Session, options: { audit: boolean }): Promise<Converged>;
   /** The fabric's counters, and the live entities of the resident `uid` unless that is empty. */
   answer(uid: string): Promise<Answer>;
+  /** A resident's counters, as packed entities under its program's ids, and without the bytes that the fabric adds. */
+  exportCounters(uid: string): Promise<Uint8Array>;
+  importCounters(uid: string, packed: Uint8Array): Promise<void>;
 }
 
 export function createPipelineReconciler(
-  parts: Pick<SyncContext, "settings" | "mode" | "folder" | "notify">,
+  parts: Pick<SyncContext, "settings" | "mode" | "folder" | "states" | "notify" | "reportReset">,
   prober: Prober,
 ): PipelineReconciler {
-  const { settings, mode, folder } = parts;
+  const { settings, mode, folder, states } = parts;
   const mutex = pLimit(1);
   const decode = createCatalog(mode, settings.driver);
   const firstGeneration = folder.state.assignment?.generation;
@@ -81,6 +88,8 @@ export function createPipelineReconciler(
   async function step(context: SyncContext): Promise<StepOutcome | undefined> {
     if (isUnread(state)) return attach(context, state);
     const pipeline = runningIn(state);
+    // Gates come first, since a push can carry only the state of an NF that has been started.
+    if (pipeline) await states.sync(context, pipeline.record);
     if (mode.needsPush(state, wantedRecord(context), settings.driver))
       return prober.pushing(() => push(context, pipeline));
     if (!pipeline) return undefined;
@@ -109,7 +118,7 @@ export function createPipelineReconciler(
     const pipeline = runningIn(state);
     return {
       generation: assignment?.generation ?? 0n,
-      residents: context.nfs.map(({ resident, error = "" }) => ({
+      residents: context.nfs.map(({ resident, error = states.errorOf(resident.uid) }) => ({
         uid: resident.uid,
         loaded: hasResident(pipeline?.record, resident),
         error,
@@ -121,7 +130,8 @@ export function createPipelineReconciler(
     };
   }
 
-  async function answer(uid: string): Promise<Answer> {
+  /** The switch as the last sync left it, and the section of the resident `uid` unless that is empty. */
+  function running(uid: string): { context: SyncContext; loaded: Resident[]; section: Section | undefined } {
     if (isUnread(state) || !context || context.session.ended.aborted) {
       const message = `the agent of ${settings.name} cannot read its switch; describe the target to see why`;
       throw new FleetError("unavailable", message);
@@ -130,8 +140,34 @@ export function createPipelineReconciler(
     const loaded = context.steering.residents.filter((resident) => hasResident(pipeline?.record, resident));
     const shadow = loaded.some((resident) => resident.uid === uid) ? pipeline?.residents.get(uid) : undefined;
     if (uid && !shadow) throw new FleetError("not_found", `the NF is not loaded on ${settings.name}`);
-    const entities = shadow && packEntities(await readLive(context.session, shadow.section, mode.overheadBytes));
-    return { entities, ...(await mode.countersToReport(context, loaded)) };
+    return { context, loaded, section: shadow?.section };
+  }
+
+  async function answer(uid: string): Promise<Answer> {
+    const { context, loaded, section } = running(uid);
+    const entities = section && packEntities(await readLive(context.session, section, mode.overheadBytes));
+    const { rules, losses = [] } = await mode.countersToReport(context, loaded);
+    return { entities, rules, losses: withHeldLosses(losses, loaded, states) };
+  }
+
+  async function exportCounters(uid: string): Promise<Uint8Array> {
+    const { context, section } = running(uid);
+    const counters = section ? await readCounters(context.session, section) : [];
+    return packEntities(
+      counters.map((each) => renumber(withOverhead(each, -mode.overheadBytes), (id) => section?.toProgram(id) ?? 0)),
+    );
+  }
+
+  async function importCounters(uid: string, packed: Uint8Array): Promise<void> {
+    const { context, section } = running(uid);
+    const counters = unpackEntities(packed).filter(
+      ({ entity }) => entity.case === "counterEntry" || entity.case === "directCounterEntry",
+    );
+    const entities = counters.map((each) =>
+      renumber(withOverhead(each, mode.overheadBytes), (id) => section?.toSwitch(id) ?? 0),
+    );
+    // Refusals are ignored: they are for counters and entries that this version of the NF does not have.
+    await context.session.write(entities.map((entity) => ({ type: Update_Type.MODIFY, entity })));
   }
 
   return {
@@ -148,6 +184,8 @@ export function createPipelineReconciler(
         });
       }),
     answer: (uid) => mutex(answer, uid),
+    exportCounters: (uid) => mutex(exportCounters, uid),
+    importCounters: (uid, packed) => mutex(importCounters, uid, packed),
   };
 }
 
@@ -155,3 +193,17 @@ const isUnread = (state: SwitchState): state is Unread => state.kind === "unknow
 
 const distrust = (state: SwitchState): Unread =>
   isUnread(state) ? state : { kind: "unknown", last: runningIn(state) };
+
+/** Adds what was lost while each resident's packets were held, once there is any. */
+function withHeldLosses(
+  losses: NonNullable<Answer["losses"]>,
+  loaded: readonly Resident[],
+  states: NfStates,
+): Answer["losses"] {
+  const byUid = new Map(losses.map(({ uid, packets }) => [uid, packets]));
+  for (const { uid } of loaded) {
+    const held = BigInt(states.loaded.get(uid)?.gate.lost ?? 0);
+    if (held > 0n) byUid.set(uid, { ...byUid.get(uid), held });
+  }
+  return [...byUid].map(([uid, packets]) => ({ uid, packets }));
+}

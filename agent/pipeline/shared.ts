@@ -1,5 +1,7 @@
 import { invalid, messageOf } from "../../base/fleet-error.ts";
 import { validatePipeline } from "../../bmv2/json/validate.ts";
+import { stateShapeOf } from "../../bmv2/link/channel/gate.ts";
+import type { ChannelOptions } from "../../bmv2/link/channel/parts.ts";
 import { link } from "../../bmv2/link/link.ts";
 import { linkObstacles } from "../../bmv2/link/obstacles.ts";
 import { readOnce } from "../../bmv2/link/read-once.ts";
@@ -35,18 +37,18 @@ export const SHARED: Mode = {
     const json = readOnce(program.deviceConfig);
     validatePipeline(json, program.p4info);
     const obstacles = linkObstacles(json);
-    if (obstacles.length === 0) return program;
+    if (obstacles.length === 0) return { ...program, state: stateShapeOf(json) };
     throw invalid(`it cannot share a switch: ${obstacles.join("; ")}; use a Dedicated target`);
   },
   // A resident that leaves needs no push, since the fabric cuts it off.
   needsPush: (state, wanted) =>
     state.kind !== "running" || !wanted.residents.every((each) => hasResident(state.pipeline.record, each)),
-  build({ nfs }, newcomers) {
+  build({ nfs }, newcomers, channel) {
     try {
-      return linkAll(nfs);
+      return linkAll(nfs, channel);
     } catch (error) {
       // If the newcomers fail only together, the last one to come is quarantined first.
-      const culprit = newcomers.find(failsAlone) ?? newcomers.at(-1);
+      const culprit = newcomers.find((nf) => failsAlone(nf, channel)) ?? newcomers.at(-1);
       if (!culprit) throw error;
       return { resident: culprit.resident, part: "program", error: `it cannot be linked: ${messageOf(error)}` };
     }
@@ -82,13 +84,13 @@ export const SHARED: Mode = {
   },
 };
 
-export function linkAll(nfs: readonly Nf[]): Program {
-  return link(new Map(nfs.flatMap(({ resident, program }) => (program ? [[resident.slot, program]] : []))));
+export function linkAll(nfs: readonly Nf[], channel?: ChannelOptions): Program {
+  return link(new Map(nfs.flatMap(({ resident, program }) => (program ? [[resident.slot, program]] : []))), channel);
 }
 
-function failsAlone(nf: Nf): boolean {
+function failsAlone(nf: Nf, channel: ChannelOptions): boolean {
   try {
-    linkAll([nf]);
+    linkAll([nf], channel);
     return false;
   } catch {
     return true;

@@ -106,6 +106,14 @@ export async function readLive(session: Session, section: Section, overheadBytes
   return entities.map((entity) => renumber(entity, section.toProgram));
 }
 
+/** Adds `bytes` for each packet to the counter that an entity sets, in place. */
+export function withOverhead(subject: Entity, bytes: number): Entity {
+  const { entity } = subject;
+  const data = entity.case === "counterEntry" || entity.case === "directCounterEntry" ? entity.value.data : undefined;
+  if (data) data.byteCount = bytesLess(data, -bytes);
+  return subject;
+}
+
 export function bytesLess({ byteCount, packetCount }: CounterData, overheadBytes: number): bigint {
   const bytes = byteCount - packetCount * BigInt(overheadBytes);
   return bytes > 0n ? bytes : 0n;

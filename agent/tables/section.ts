@@ -3,7 +3,7 @@ import { contentOf, identityOf, type Replication, replicationOf } from "../../p4
 import type { IdMap } from "../../p4/fabric/merge-p4info.ts";
 import { allObjects, byId, idOf } from "../../p4/p4info/lookup.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
-import type { Action, Entity, TableEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import type { Action, Entity, RegisterEntry, TableEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 
 /** The part of a pipeline that one program owns. */
 export interface Section {
@@ -110,17 +110,24 @@ export interface Entries {
   readonly items: Items;
   /** Its multicast groups and clone sessions, on a Shared target, where they belong to the fabric's section. */
   readonly replications: readonly Replication[];
+  /** What its registers start with, in order and under the program's own ids. */
+  readonly registers: readonly RegisterEntry[];
 }
 
 /** The part of a resident's entries that comes from one blob. */
-export type Chunk = { readonly items: Item[]; readonly replications: Replication[] };
+export type Chunk = {
+  readonly items: Item[];
+  readonly replications: Replication[];
+  readonly registers: RegisterEntry[];
+};
 
 /** Derives what a section holds for a program's `entities`, whose ids it changes in place. */
 export function deriveChunk(entities: Entity[], section: Section): Chunk {
-  const chunk: Chunk = { items: [], replications: [] };
+  const chunk: Chunk = { items: [], replications: [], registers: [] };
   for (const each of entities) {
     const { entity } = renumber(each, section.toSwitch);
-    if (entity.case === "packetReplicationEngineEntry" && !section.replicates)
+    if (entity.case === "registerEntry") chunk.registers.push(entity.value);
+    else if (entity.case === "packetReplicationEngineEntry" && !section.replicates)
       chunk.replications.push(replicationOf(entity.value));
     else if (!isProgramDefault(each, section)) chunk.items.push(itemOf(each));
   }
@@ -130,4 +137,5 @@ export function deriveChunk(entities: Entity[], section: Section): Chunk {
 export const joinChunks = (chunks: Chunk[]): Entries => ({
   items: indexItems(chunks.flatMap(({ items }) => items)),
   replications: chunks.flatMap(({ replications }) => replications),
+  registers: chunks.flatMap(({ registers }) => registers),
 });

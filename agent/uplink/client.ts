@@ -2,8 +2,9 @@ import { Agent as HttpAgent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import { type Client, createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
+import { FleetError } from "../../base/fleet-error.ts";
 import type { Controllers, LeaderResolver } from "../../client/leader-resolver.ts";
-import { AgentService } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { AgentService, type StatePart } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 
 export type Controller = Client<typeof AgentService>;
 
@@ -31,4 +32,17 @@ export function dialController(
     ],
   });
   return { controller: createClient(AgentService, transport), close: () => agent.destroy() };
+}
+
+/** The first read of the largest registers scans them all. */
+const PULL_TIMEOUT_MS = 60_000;
+
+export async function pullState(
+  controller: Controller | undefined,
+  request: Parameters<Controller["pullState"]>[0],
+  signal: AbortSignal,
+): Promise<StatePart> {
+  const { state } = (await controller?.pullState(request, { signal, timeoutMs: PULL_TIMEOUT_MS })) ?? {};
+  if (!state) throw new FleetError("unavailable", "the agent cannot reach the controller");
+  return state;
 }

@@ -3,6 +3,7 @@ import { availableParallelism, totalmem } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { messageOf } from "../../base/fleet-error.ts";
 import { LeaderResolver } from "../../client/leader-resolver.ts";
+import { STATE_FEATURE } from "../../p4/registers/limits.ts";
 import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { hostUsage } from "../host-usage.ts";
 import type { Settings } from "../options.ts";
@@ -11,13 +12,15 @@ import { Blocked } from "../status.ts";
 import { backOff } from "../waits.ts";
 import { accept, fence } from "./accept.ts";
 import { bearing, type Controller, dialController } from "./client.ts";
+import { answerQuery } from "./queries.ts";
 
 /** Three of the controller's keepalives. */
 const SILENCE_MS = 15_000;
 const CALL_TIMEOUT_MS = 30_000;
 const REPORT_MS = 2000;
 const REPORT_TIMEOUT_MS = 10_000;
-const MAX_RETRY_MS = 2000;
+/** Packets may be held until the controller is back, in a transfer that it has committed. */
+const MAX_RETRY_MS = 1000;
 /** With several controllers, a new leader is only seconds away. */
 const ELECTION_RETRY_MS = 800;
 /** A stream that ends sooner does not count as a recovery. */
@@ -68,7 +71,7 @@ export async function followController(parts: Parts, signal: AbortSignal): Promi
 
 /** One Follow stream and the reports that go with it. It always ends by rejecting. */
 async function follow(controller: Controller, parts: Parts, stop: AbortSignal, onOpen: () => void): Promise<void> {
-  const { settings, folder, reconciler, status, assigned } = parts;
+  const { settings, folder, status, uplink, assigned } = parts;
   const life = new AbortController();
   const { signal } = life;
   setMaxListeners(0, signal);
@@ -96,10 +99,10 @@ async function follow(controller: Controller, parts: Parts, stop: AbortSignal, o
     }
   }
 
-  async function reply({ id, uid }: Query): Promise<void> {
-    const answer = await reconciler.answer(uid).catch((error) => ({ error: messageOf(error) }));
+  async function reply(query: Query): Promise<void> {
+    const answer = await answerQuery(parts, query).catch((error) => ({ error: messageOf(error) }));
     // Whoever asked has a deadline of their own.
-    await controller.answer({ id, ...answer }, { signal, timeoutMs: CALL_TIMEOUT_MS }).catch(() => {});
+    await controller.answer({ id: query.id, ...answer }, { signal, timeoutMs: CALL_TIMEOUT_MS }).catch(() => {});
   }
 
   stop.addEventListener("abort", end);
@@ -112,6 +115,7 @@ async function follow(controller: Controller, parts: Parts, stop: AbortSignal, o
       else if (message.case === "query") void reply(message.value);
       else if (unstored) await take(unstored);
       if (!reporting) onOpen();
+      uplink.controller = controller;
       reporting ??= keepReporting(controller, parts, signal).catch(end);
       watch();
     }
@@ -121,6 +125,7 @@ async function follow(controller: Controller, parts: Parts, stop: AbortSignal, o
   } finally {
     clearTimeout(watchdog);
     stop.removeEventListener("abort", end);
+    uplink.controller = undefined;
     end(undefined);
     await reporting;
   }
@@ -140,7 +145,7 @@ function complaint({ code, rawMessage }: ConnectError, { controller: { address }
 
 /** Reports now, at each change and every two seconds, until `signal` aborts. It rejects if two reports in a row fail. */
 async function keepReporting(controller: Controller, parts: Parts, signal: AbortSignal): Promise<void> {
-  const { settings, mode, status, prober } = parts;
+  const { settings, mode, status, prober, states, resets } = parts;
   const { arch, driverName, labels, slots, capacity } = settings;
   const description = {
     arch,
@@ -149,13 +154,16 @@ async function keepReporting(controller: Controller, parts: Parts, signal: Abort
     switchAddress: settings.switch.address,
     deviceId: settings.switch.deviceId,
     labels,
+    features: [STATE_FEATURE],
     capacity: { cpu: availableParallelism(), memory: totalmem(), slots, ...capacity },
   };
   async function report(): Promise<void> {
     const current = status.current();
-    const request = { description, ...current, ports: prober.ports(), usage: hostUsage() };
+    const residents = current.residents.map((resident) => ({ ...resident, ...states.reportOf(resident.uid) }));
+    const request = { description, ...current, residents, ports: prober.ports(), usage: hostUsage() };
     await controller.report(request, { signal, timeoutMs: REPORT_TIMEOUT_MS });
     status.delivered(current.notices);
+    resets.delivered(current.notices);
   }
   while (!signal.aborted) {
     // A kept-alive connection may have been closed just as it was used.

@@ -35,9 +35,6 @@ import {
 } from "./parts.ts";
 import { SHIM_MAGIC } from "./protocol.ts";
 
-/** The one slot of a Dedicated target. */
-export const ONLY_SLOT = 1;
-
 const [SHIM, HELD] = [nameOf("shim"), nameOf("held")];
 /** As fabric.p4's `shim_t`, with only the fields that matter here. */
 const SHIM_FIELDS = [
@@ -58,11 +55,11 @@ export function aloneStateShapeOf(program: Bmv2Json): StateShape | undefined {
 }
 
 /** Wraps a valid program that runs alone in the channel. One with no state to reach comes back as it is. */
-export function withChannel(original: Program, options: ChannelOptions): Program {
+export function withChannel(original: Program, slot: number, options: ChannelOptions): Program {
   const program = parseBmv2Json(original.deviceConfig);
   const shape = aloneStateShapeOf(program);
   if (!shape) return original;
-  const nf = { slot: ONLY_SLOT, registers: shape.registers, prefix: "" };
+  const nf = { slot, registers: shape.registers, prefix: "" };
   const times = timesIn(program);
   markDirtyPages(program, nf);
 
@@ -71,17 +68,14 @@ export function withChannel(original: Program, options: ChannelOptions): Program
   for (const name of [SHIM, HELD]) addHeader(json, name, SHIM_FIELDS);
   const channel = addCommands(draft, [nf], HELD);
   const parser = named(program.parsers, "parser");
-  parser.init_state = addStart(draft, parser.init_state, channel.parser);
+  parser.init_state = addStart(draft, slot, parser.init_state, channel.parser);
 
   const isChannels = operation(field(MARK), ">", constant(Mark.REPLAYED));
   const [ingress, egress] = [named(program.pipelines, "ingress"), named(program.pipelines, "egress")];
   const own = named(json.pipelines, "ingress");
   // A copy has no time of arrival, or the one that its original had, which is on the NF's clock already.
   const arrival = standard(ARRIVAL_TIME);
-  const shift = [
-    readGate(ONLY_SLOT, "clock"),
-    assign(arrival, operation(field(arrival), "+", field(command("clock")))),
-  ];
+  const shift = [readGate(slot, "clock"), assign(arrival, operation(field(arrival), "+", field(command("clock"))))];
   const isFresh = equal(standard("instance_type"), FROM_WIRE);
   const clocked = times.ingress
     ? addBranch(
@@ -92,9 +86,9 @@ export function withChannel(original: Program, options: ChannelOptions): Program
         ingress.init_table,
       )
     : ingress.init_table;
-  const gate = addGate(draft, ONLY_SLOT, clocked, operation(null, "not", isFresh), []);
+  const gate = addGate(draft, slot, clocked, operation(null, "not", isFresh), []);
   ingress.init_table = addBranch(own, nameOf("ingress"), isChannels, channel.ingress, gate);
-  const start = addEgressClock(draft, ONLY_SLOT, times.egress, egress.init_table);
+  const start = addEgressClock(draft, slot, times.egress, egress.init_table);
   egress.init_table = addBranch(named(json.pipelines, "egress"), nameOf("egress"), isChannels, channel.egress, start);
 
   named(program.deparsers, "deparser").order.unshift(SHIM, COMMAND, RECORDS, HELD);
@@ -106,7 +100,7 @@ export function withChannel(original: Program, options: ChannelOptions): Program
 }
 
 /** Tells the channel's packets from the program's. It takes a command only from the CPU port, or from its own last lap. */
-function addStart({ json, cpuPort }: Draft, own: string, onCommand: string): string {
+function addStart({ json, cpuPort }: Draft, slot: number, own: string, onCommand: string): string {
   const shim = addState(json, "shim", [extract(SHIM)], onCommand);
   // An ingress clone of a replayed frame is parsed again, as if it came from the CPU port.
   const magic = command("index");
@@ -115,7 +109,7 @@ function addStart({ json, cpuPort }: Draft, own: string, onCommand: string): str
   const wrap: ParserOp[] = [
     { op: "primitive", parameters: [primitive("add_header", header(HELD))] },
     set([HELD, "magic"], constant(SHIM_MAGIC)),
-    set([HELD, "slot"], constant(ONLY_SLOT)),
+    set([HELD, "slot"], constant(slot)),
     set([HELD, "port"], field(standard("ingress_port"))),
   ];
   const diverted = addState(json, "diverted", wrap, null);

@@ -58,7 +58,7 @@ export function openDraft(options: ChannelOptions, shim: string, listId: number,
   });
   addHeader(json, MARK[0], [[MARK[1], 8]], true);
   addHeader(json, COMMAND, COMMAND_FIELDS);
-  json.register_arrays.push({ name: GATES, id: 0, size: CHANNEL_SLOT * GATE_CELLS.length, bitwidth: GATE_BITS });
+  json.register_arrays.push({ name: GATES, id: 0, size: (CHANNEL_SLOT + 1) * GATE_CELLS.length, bitwidth: GATE_BITS });
   const elements = [MARK, standard("ingress_global_timestamp"), ...carried].map((ref) => field([...ref]));
   json.field_lists.push({ name: nameOf("list"), id: listId, elements });
   return { ...options, json, shim, list: constant(listId) };
@@ -172,7 +172,8 @@ function gatePrimitives(): Primitive[] {
   ];
   for (const [bit, cell] of GATE_CELLS.entries()) {
     const isNamed = operation(operation(field(command("mask")), "&", constant(1 << bit)), "!=", constant(0));
-    const holds = operation(field(guarded), "==", field(command("expected")));
+    const isUnguarded = equal(command("guard"), GATE_CELLS.length);
+    const holds = operation(isUnguarded, "or", operation(field(guarded), "==", field(command("expected"))));
     primitives.push(
       unless(cell === "state" ? operation(isNamed, "and", holds) : isNamed, primitives.length + 2),
       writeGate(slot, cell, field(command(cell))),

@@ -1,15 +1,17 @@
 import type { Bmv2Json } from "../../json/schema.ts";
 import type { FabricFields } from "../fabric-fields.ts";
 import { merge } from "../merge.ts";
-import { constant, equal, named, set } from "../syntax.ts";
+import { constant, equal, field, named, set } from "../syntax.ts";
 import { addCommands, type Entrances, openDraft } from "./commands.ts";
 import { addEgressClock, addGate, markDirtyPages, type timesIn } from "./gate.ts";
 import {
   addState,
   type ChannelOptions,
   COMMAND,
+  FROM_WIRE,
   MARK,
   Mark,
+  RECIRCULATED,
   RECORDS,
   RESUBMITTED,
   readGate,
@@ -58,10 +60,23 @@ export function openLinkedChannel(options: ChannelOptions, fields: FabricFields,
     },
     close(linked) {
       const entrances = addCommands(draft, nfs, shim);
+      // The fabric checks every shim from the wire against `arrivals`, where none has this slot. It believes its own.
+      const vouch = [
+        set(standard("instance_type"), constant(RECIRCULATED)),
+        set(fields.arrival_bytes, field(standard("packet_length"))),
+      ];
+      const fromAgent = addState(draft.json, "from the agent", vouch, entrances.parser);
+      const key = [
+        [standard("ingress_port"), 2],
+        [standard("instance_type"), 4],
+      ] as const;
+      const parser = addState(draft.json, "channel", [], entrances.parser, key, [
+        [[options.cpuPort, FROM_WIRE], fromAgent],
+      ]);
       const { order } = named(linked.deparsers, "deparser");
       order.splice(order.indexOf(shim) + 1, 0, COMMAND, RECORDS);
       merge(linked, draft.json);
-      return entrances;
+      return { ...entrances, parser };
     },
   };
 }

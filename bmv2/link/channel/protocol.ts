@@ -11,7 +11,7 @@ import { pageCount, type RegisterShape, recordBytes } from "../../../p4/register
  *   shim(its slot, path = tag) frame  a packet that a shut gate has diverted to the agent
  */
 
-/** No NF can have this slot, so a command is believed just where a shim that names it is: on the CPU port. */
+/** No NF can have this slot, and no path leads to it. A shim that names it is believed only from the CPU port. */
 export const CHANNEL_SLOT = 127;
 export const SHIM_MAGIC = 0x02503446;
 
@@ -56,7 +56,7 @@ export const GATE_CELLS = [
   "lost",
 ] as const;
 export type GateCell = (typeof GATE_CELLS)[number];
-export type Gate = Record<GateCell, number>;
+export type GateCells = Record<GateCell, number>;
 export const GATE_BITS = 48;
 
 /** The most packets of one NF that may be held. A gate drops the rest, so that they cannot flood the CPU port. */
@@ -77,7 +77,7 @@ export const COMMAND_FIELDS = [
   ["end", 32],
   ["count", 16],
   ["mask", 8],
-  /** The guard holds if this cell of the gate, by its position, has the value `expected`. */
+  /** The guard holds if this cell of the gate, by its position, has the value `expected`, or if there is no such cell. */
   ["guard", 8],
   ["expected", GATE_BITS],
   /** In a reply, the switch's clock. */

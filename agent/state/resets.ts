@@ -1,0 +1,38 @@
+import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { DataFolder } from "../data-folder.ts";
+import type { Notice, Status } from "../status.ts";
+
+/** An NF's owner must hear of lost state even if the agent dies first, so these notices are stored until they are taken. */
+export interface Resets {
+  report(resident: Resident, why: string): Promise<void>;
+  /** Says that the controller has taken these notices. */
+  delivered(notices: readonly Notice[]): void;
+}
+
+/** While the controller is away, older ones give way. */
+const MAX_STORED = 100;
+
+export function createResets(folder: DataFolder, status: Status): Resets {
+  const noticeOf = (reset: { uid: string; message: string }): Notice => ({
+    ...reset,
+    warning: true,
+    reason: "StateReset",
+  });
+  let owed = (folder.state.resets ?? []).map(noticeOf);
+  const save = (): Promise<void> => folder.save({ resets: owed.map(({ uid, message }) => ({ uid, message })) });
+  for (const notice of owed) status.notify(notice);
+  return {
+    async report({ uid, name }, why) {
+      const notice = noticeOf({ uid, message: `the registers of ${name} were cleared, because ${why}` });
+      owed = [...owed, notice].slice(-MAX_STORED);
+      status.notify(notice);
+      await save();
+    },
+    delivered(notices) {
+      if (!owed.some((notice) => notices.includes(notice))) return;
+      owed = owed.filter((notice) => !notices.includes(notice));
+      // If this fails, a restarted agent says them again, which does no harm.
+      save().catch(() => {});
+    },
+  };
+}

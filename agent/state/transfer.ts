@@ -1,0 +1,140 @@
+import { hash } from "node:crypto";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { ConnectError } from "@connectrpc/connect";
+import { applyPages, type Image } from "../../p4/registers/image.ts";
+import {
+  type PullStateRequestSchema,
+  TransferState_Stage as Stage,
+  type StatePart,
+  type Transfer,
+} from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { backOff, createAlarm } from "../waits.ts";
+import type { Assigned, LoadedNfs, StateContext } from "./loaded.ts";
+import { initialValues, reportMisfits } from "./start.ts";
+import type { StatefulNf } from "./stateful-nf.ts";
+
+/*
+ * The receiving end of a move. The NF here is shut from the start, and the one that it takes over from runs on:
+ *
+ *   COPYING  pull the other's state, and write it
+ *   STAGED   pull what changes, while the controller flips the rules and the flows begin to wait at this gate
+ *   DONE     once they have all flipped: pull the last changes, the clock and the counters; replay; open
+ *
+ * The other NF keeps its state until this one is DONE, so after any failure the transfer just starts again.
+ */
+
+/** While the rules have not flipped, changes are pulled this often, so that few are left for when packets wait. */
+const FOLLOW_MS = 250;
+const MAX_RETRY_MS = 250;
+
+export type Pull = (
+  request: MessageInitShape<typeof PullStateRequestSchema>,
+  signal: AbortSignal,
+) => Promise<StatePart>;
+
+export interface TransferParts {
+  readonly loaded: LoadedNfs;
+  readonly pull: Pull;
+  /** Sets the NF's counters, from packed entities under its program's ids. */
+  writeCounters(uid: string, counters: Uint8Array): Promise<void>;
+  onProgress(): void;
+}
+
+/** Runs from when it is made until it is DONE or stopped. */
+export class IncomingTransfer {
+  readonly id: string;
+  progress = { stage: Stage.COPYING, error: "" };
+  readonly #life = new AbortController();
+  readonly #updated = createAlarm();
+  readonly #uid: string;
+
+  /** `isRetry` says that an earlier attempt may have left packets, which are too old by now. */
+  constructor(
+    private readonly parts: TransferParts,
+    private latest: { context: StateContext; assigned: Assigned; transfer: Transfer },
+    private isRetry: boolean,
+  ) {
+    [this.id, this.#uid] = [latest.transfer.id, latest.assigned.resident.uid];
+    void this.#run(this.#life.signal);
+  }
+
+  get isDone(): boolean {
+    return this.progress.stage === Stage.DONE;
+  }
+
+  update(latest: IncomingTransfer["latest"]): void {
+    const hasFlipped = latest.transfer.flipped && !this.latest.transfer.flipped;
+    this.latest = latest;
+    if (hasFlipped) this.#updated.ring();
+  }
+
+  stop(): void {
+    this.#life.abort();
+  }
+
+  async #run(signal: AbortSignal): Promise<void> {
+    for (let failures = 0; !signal.aborted; failures++) {
+      try {
+        await this.#attempt(signal);
+        return this.#report(Stage.DONE);
+      } catch (error) {
+        this.#report(Stage.COPYING, ConnectError.from(error).rawMessage);
+        await backOff(failures, MAX_RETRY_MS, signal);
+      }
+    }
+  }
+
+  async #attempt(signal: AbortSignal): Promise<void> {
+    const { loaded, pull, writeCounters } = this.parts;
+    const uid = this.#uid;
+    /** Left in the gate at the end, so that an agent which restarts does not copy over an NF that has begun to serve. */
+    const origin = hash("sha256", this.id, "buffer").readUIntBE(0, 6) || 1;
+    const use = <T>(work: (nf: StatefulNf) => Promise<T>): Promise<T> =>
+      loaded.use(uid, (nf) => (signal.aborted ? Promise.reject(signal.reason) : work(nf)));
+
+    const isDone = await use(async (nf) => {
+      const cells = await nf.gate.set();
+      if (nf.hasState(cells) && cells.origin === origin) return true;
+      await nf.vacate();
+      if (this.isRetry) await nf.gate.dropHeld();
+      this.isRetry = false;
+      return false;
+    });
+    if (isDone) return;
+
+    const image: Image = new Map();
+    for (let cursor = "", exact = false, isMidway = false; ; ) {
+      // The parts of one reading are all exact or none is, whatever has flipped meanwhile.
+      if (!isMidway) exact = this.latest.transfer.flipped;
+      const { splits } = this.latest.transfer;
+      const part = await pull({ uid, transfer: this.id, read: { cursor, exact, counters: exact && !splits } }, signal);
+      const receivedMs = performance.now();
+      if (part.first) image.clear();
+      applyPages(image, part.registers);
+      [cursor, isMidway] = [part.cursor, part.more];
+      if (isMidway) continue;
+
+      const { context, assigned } = this.latest;
+      if (!exact) {
+        await use((nf) => nf.fill(image, initialValues(assigned)));
+        this.#report(Stage.STAGED);
+        await this.#updated.sleep(FOLLOW_MS, signal);
+        continue;
+      }
+      await writeCounters(uid, part.counters);
+      return use(async (nf) => {
+        await nf.fill(image, initialValues(assigned));
+        const misfits = nf.misfitsIn(image);
+        if (misfits.length > 0) await reportMisfits(context, assigned, misfits);
+        const clockUs = Number(part.clockUs) + Math.round(1000 * (performance.now() - receivedMs));
+        await nf.start({ clock: nf.gate.offsetFor(clockUs), origin });
+      });
+    }
+  }
+
+  #report(stage: Stage, error = ""): void {
+    if (this.#life.signal.aborted || (stage === this.progress.stage && error === this.progress.error)) return;
+    this.progress = { stage, error };
+    this.parts.onProgress();
+  }
+}
