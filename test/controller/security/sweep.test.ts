@@ -71,6 +71,11 @@ test("no answer or refusal tells a tenant of another's resources or a switch's a
     }
     for (const { metadata } of await list(client, { kind: "nf" }))
       await ask(client.explain({ reference: { name: metadata.name } }));
+    for (const name of ["own", "covrt-fw", "covrt-pool"]) {
+      const selection = { reference: { name } };
+      await ask(client.readRegisters({ selection }));
+      await ask(client.writeRegisters({ selection, change: { case: "reset", value: true } }));
+    }
     for (const target of ["s1", "s2"]) await ask(client.survey({ target }));
     await ask(client.sync({}));
   };

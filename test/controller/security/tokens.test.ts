@@ -110,7 +110,7 @@ test("a viewer reads every namespace and the metrics, and can change nothing", a
   )) {
     if ((await statusOf(viewer, `/${parent.typeName}/${name}`)) !== 403) allowed.push(name);
   }
-  expect(allowed).toEqual(["List", "Watch", "Sync", "Inspect", "Explain", "Survey"]);
+  expect(allowed).toEqual(["List", "Watch", "Sync", "Inspect", "ReadRegisters", "Explain", "Survey"]);
 });
 
 test("an agent's name is its own until an admin revokes its credential", async () => {
