@@ -58,29 +58,20 @@ export function standInFor(target: string, legend: Legend, survey: SurveyRespons
   const nfs = wanted.residents.map((resident) => {
     const program = unpackProgram(blob(resident.program));
     const section = (isShared ? SHARED : DEDICATED).sectionOf(resident.slot, program.p4info);
-    const entities = resident.entries.flatMap((digest) => unpackEntities(blob(digest)));
-    const initialValues = entities.flatMap(({ entity }) => (entity.case === "registerEntry" ? [entity.value] : []));
-    const others = entities.filter(({ entity }) => entity.case !== "registerEntry");
-    return { resident, program, section, entries: joinChunks([deriveChunk(others, section)]), initialValues };
+    const chunks = resident.entries.map((digest) => deriveChunk(unpackEntities(blob(digest)), section));
+    return { resident, program, section, entries: joinChunks(chunks) };
   });
   const program = isShared ? linked(nfs) : nfs[0]?.program;
   if (!program) return undefined;
 
   const running = parseBmv2Json(program.deviceConfig);
   const occupants = nfs.map(
-    ({ resident: { uid, slot, name }, program: { p4info, deviceConfig }, initialValues }): Occupant => {
+    ({ resident: { uid, slot, name }, program: { p4info, deviceConfig }, entries }): Occupant => {
       const nf = legend.functions.find(({ metadata }) => metadata.uid === uid);
       const prefix = isShared ? residentPrefix(slot) : "";
       const headers = createHeaderReader(parseBmv2Json(deviceConfig), running, prefix);
-      return {
-        name: nf?.metadata.name ?? name,
-        slot,
-        ports: nf?.spec.ports ?? {},
-        p4info,
-        prefix,
-        headers,
-        initialValues,
-      };
+      const [ports, initialValues] = [nf?.spec.ports ?? {}, entries.registers];
+      return { name: nf?.metadata.name ?? name, slot, ports, p4info, prefix, headers, initialValues };
     },
   );
   const updates = nfs.flatMap(({ entries, section }) => inWritingOrder(entries.items, section));
