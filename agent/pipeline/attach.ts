@@ -59,9 +59,9 @@ async function giveUp(context: SyncContext): Promise<StepOutcome> {
   return { state: { kind: "replaceable" } };
 }
 
-async function tryCommit({ settings }: SyncContext, _attempt: () => Promise<void>): Promise<Refused | undefined> {
+async function tryCommit({ settings }: SyncContext, attempt: () => Promise<void>): Promise<Refused | undefined> {
   try {
-    if (settings.driver.stages) await session.commit();
+    if (settings.driver.stages) await attempt();
   } catch (error) {
     if (error instanceof Refused) return error;
     throw error;

@@ -19,7 +19,14 @@ export const DEDICATED: Mode = {
   afterRefusedPush: "the pipeline from before is not restored, since its NF has left",
   describe: () => ({ dedicated: true, cpuPort: 0 }),
   // Only a fabric can send and echo probes.
-  createProber: () => ({ run() {}, halt() {}, receive() {}, pushing: (work) => work(), ports: () => [] }),
+  createProber: () => ({
+    run() {},
+    halt() {},
+    receive() {},
+    pushing: (work) => work(),
+    flush: async () => false,
+    ports: () => [],
+  }),
   sectionOf: (_slot, p4info) => createSection(p4info, (id) => id, { replicates: true }),
   slotError: (_slot, [occupant]) => occupant && `its slot is taken by ${occupant.name}`,
   admit(program, driver) {

@@ -20,6 +20,8 @@ const HURRIED_PINGS = 2;
 /** BMv2's ports start a moment after its first commit, so the first HELLOs are repeated: after these waits, and then steadily. */
 const HELLO_WAITS_MS = [90, 190, 700, 2000];
 const HELLO_MS = 5000;
+/** A flush that takes longer is no quicker than waiting for the path to drain. */
+const FLUSH_MS = 250;
 /** How long a push may stall the switch, as neighbours are told again and again while it lasts. */
 const STALL_MS = 5000;
 /** On a host this busy, any process may wait this long for a core. */
@@ -36,6 +38,11 @@ export interface Prober {
   receive(packet: Uint8Array): void;
   /** Runs a push, with its links held down at both ends, so that the silence it may cause is not taken for a cut. */
   pushing<T>(work: () => Promise<T>): Promise<T>;
+  /**
+   * Resolves true once all that the neighbour had sent to `port` has arrived, and false if that cannot be known soon.
+   * The neighbour's fabric queues its echo of a PING behind those packets.
+   */
+  flush(port: number): Promise<boolean>;
   ports(): Fields<PortState>[];
 }
 
@@ -56,6 +63,8 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
   let probed = new Set<number>();
   let timer: NodeJS.Timeout | undefined;
   let sequence = 0;
+  /** By the sequence numbers of the PINGs that they wait for. */
+  const flushes = new Map<number, (isEchoed: boolean) => void>();
   let inUse: readonly number[] = [];
   let pingAtMs = { all: 0, inUse: 0 };
   let hellos = { rounds: 0, dueMs: 0 };
@@ -143,8 +152,9 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
   }
 
   function onEcho({ port, number }: Probe, nowMs: number): void {
-    const watch = links.get(port)?.watch;
-    if (!watch) return;
+    const [watch, flush] = [links.get(port)?.watch, flushes.get(number)];
+    flush?.(true);
+    if (!watch || flush) return;
     track(port, watch, () => watch.echoed(number, nowMs));
     // With every echo in, there is no need to wake and see whether one is overdue.
     const isAwaiting = [...links.values()].some((link) => link.watch.doubtAtMs() < Infinity);
@@ -215,6 +225,17 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
         announce(false);
         holdDownAll();
       }
+    },
+    async flush(port) {
+      if (!session || !links.has(port)) return false;
+      const ping = ++sequence;
+      const echo = new Promise<boolean>((resolve) => flushes.set(ping, resolve));
+      const timeout = setTimeout(() => flushes.get(ping)?.(false), FLUSH_MS);
+      send("ping", port, ping);
+      const isEchoed = await echo;
+      clearTimeout(timeout);
+      flushes.delete(ping);
+      return isEchoed;
     },
     ports: () =>
       [...links].map(([number, { heard, watch }]) => ({

@@ -1,8 +1,9 @@
-import { Client, type ClientDuplexStream, credentials } from "@grpc/grpc-js";
+import { Client, type ClientDuplexStream, credentials, type StatusObject, status } from "@grpc/grpc-js";
 import { grpcMethod } from "../../base/grpc-method.ts";
 import { DataplaneInterface, type PacketStreamResponse } from "../../proto/gen/p4/bm/dataplane_pb.ts";
 
 const RETRY_MS = 10;
+const MAX_REOPEN_TRIES = 100;
 /** How long a frame waits for the ports, which start a moment after the first commit has returned. */
 const RESEND_MS = 2000;
 
@@ -41,13 +42,16 @@ export function openPacketStream(
     if (held?.[0] && held[0].untilMs < nowMs) held = held.filter(({ untilMs }) => untilMs > nowMs + RESEND_MS / 4);
   }
 
-  function open(): void {
-    clearTimeout(retry);
-    const call = client.makeBidiStreamRequest<Request, PacketStreamResponse>(
+  const dial = (): ClientDuplexStream<Request, PacketStreamResponse> =>
+    client.makeBidiStreamRequest<Request, PacketStreamResponse>(
       method.path,
       method.requestSerialize,
       method.responseDeserialize,
     );
+
+  function open(): void {
+    clearTimeout(retry);
+    const call = dial();
     stream = call;
     call.on("data", ({ port, packet }: PacketStreamResponse) => {
       held = undefined;
@@ -59,6 +63,20 @@ export function openPacketStream(
     });
     dropExpired();
     for (const { request } of held ?? []) call.write(request);
+  }
+
+  /**
+   * Resolves once BMv2 has taken a new stream, since it drops what leaves its ports until then, such as replayed packets.
+   * It takes one stream at a time, so it has taken ours when it refuses another.
+   */
+  async function reopen(): Promise<void> {
+    for (let tries = 0; tries < MAX_REOPEN_TRIES && !closed; tries++) {
+      if (!stream) open();
+      const other = dial().on("error", () => {});
+      const { code } = await new Promise<StatusObject>((resolve) => other.once("status", resolve).resume().end());
+      if (code !== status.OK) break;
+    }
+    if (!stream && !closed) open();
   }
 
   function send(request: Request): void {
@@ -85,8 +103,8 @@ export function openPacketStream(
         stream = undefined;
         return await work();
       } finally {
+        await reopen();
         waiting = undefined;
-        if (!closed) open();
         for (const request of queue) send(request);
       }
     },

@@ -80,7 +80,12 @@ export async function startFleet(kind, { switches, cables = [] } = TRIANGLE) {
     get: async (kind, name, namespace = "default") => (await list(client, { kind, name, namespace }))[0],
     inspect: async (kind, name) => (await inspect(client, { kind, name, namespace: "default" }, true))[0],
     cli: (args, options) => p4fleet([...args, "--config", join(fleet.folder, "controller", "admin.json")], options),
-    submit: (...manifests) => client.apply({ resources: manifests.flat().map((each) => JSON.stringify(each)) }),
+    /** Packed programs, which go with every apply. */
+    programs: [],
+    submit: (...manifests) =>
+      client.apply({ resources: manifests.flat().map((each) => JSON.stringify(each)), programs: live.programs }),
+    resets: async () =>
+      (await live.list("Event")).flatMap(({ reason, message }) => (reason === "StateReset" ? message : [])),
     async apply(...manifests) {
       const { results } = await live.submit(...manifests);
       await waitUntilInEffect(
