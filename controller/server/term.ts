@@ -16,7 +16,7 @@ import { fleetService } from "./api/fleet-service.ts";
 import { tokenService } from "./api/token-service.ts";
 import { dashboardPages } from "./dashboard/pages.ts";
 import { HeartbeatMonitor } from "./heartbeat-monitor.ts";
-import { directRoute } from "./http/direct-route.ts";
+import { streamRoute, unaryRoute } from "./http/direct-route.ts";
 import { createHandler } from "./http/handler.ts";
 import { healthPages, metricsPage } from "./monitoring/pages.ts";
 import { type Audit, auditCommits } from "./security/audit.ts";
@@ -64,16 +64,15 @@ export async function startTerm(store: Store, { backend, limits, audit, log, now
       requestBytes: limits.requestBytes,
       admit: (request, response) => authorizer.admit(request, response),
       pages: new Map([...dashboardPages(), ...healthPages(undefined), metricsPage({ fleet, dispatch })]),
-      directRoutes: new Map([
-        directRoute(FleetService.method.apply, forUsers.apply, limits.requestBytes),
-        directRoute(AgentService.method.report, forAgents.report, limits.requestBytes),
-      ]),
+      directRoutes: [
+        unaryRoute(FleetService.method.apply, forUsers.apply, limits.requestBytes),
+        unaryRoute(AgentService.method.report, forAgents.report, limits.requestBytes),
+        streamRoute(AgentService.method.follow, forAgents.follow, limits.requestBytes),
+      ],
       routes: (router) =>
         router
           .service(FleetService, forUsers)
           .service(AgentService, forAgents)
-          // Compressing each Assignment would cost the controller more than sending it.
-          .rpc(AgentService.method.follow, forAgents.follow, { compressMinBytes: Infinity })
           .service(TokenService, tokenService(credentials, audited, now))
           .service(BackupService, backupService(store)),
     }),

@@ -21,6 +21,7 @@ export interface AgentServiceParts {
 }
 
 interface AgentMethods extends ServiceImpl<typeof AgentService> {
+  follow: DirectMethod<typeof AgentService.method.follow>;
   report: DirectMethod<typeof AgentService.method.report>;
 }
 

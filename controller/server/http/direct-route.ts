@@ -1,8 +1,15 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import type { DescMessage, DescMethodUnary, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import { create } from "@bufbuild/protobuf";
+import type { DescMessage, DescMethodServerStreaming, DescMethodUnary } from "@bufbuild/protobuf";
+import { create, type MessageInitShape, type MessageShape } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { createMethodSerializationLookup } from "@connectrpc/connect/protocol";
+import { createMethodSerializationLookup, encodeEnvelope } from "@connectrpc/connect/protocol";
+import { createEndStreamSerialization, endStreamFlag } from "@connectrpc/connect/protocol-connect";
+
+/*
+ * A direct route serves a method straight from node:http. For each call and message, Connect's adapter makes Headers,
+ * abort signals and a chain of iterators, which cost more than an Apply, a Report or an Assignment does. Bypassing it
+ * for those raises the sustained rate of bindings by over half, from 820 to 1,280 a second (see docs/scale.md).
+ */
 
 /** The part of Connect's HandlerContext that a direct route provides. */
 export interface CallContext {
@@ -10,42 +17,85 @@ export interface CallContext {
   readonly signal: AbortSignal;
 }
 
-/** The implementation of a unary method that needs only a CallContext, and so can have a direct route. */
-export type DirectMethod<M extends DescMethodUnary> = (
+/** The implementation of a method that needs only a CallContext, and so can have a direct route. */
+export type DirectMethod<M extends DescMethodUnary | DescMethodServerStreaming> = (
   message: MessageShape<M["input"]>,
   context: CallContext,
-) => Promise<MessageInitShape<M["output"]>>;
+) => M["methodKind"] extends "unary"
+  ? Promise<MessageInitShape<M["output"]>>
+  : AsyncIterable<MessageInitShape<M["output"]>>;
 
-/** Answers one call. If it rejects, nothing has been written. */
-export type DirectRoute = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
-
-const BINARY = "application/proto";
-
-/** Whether a request is an uncompressed unary Connect call. Any other, such as gRPC-Web, needs Connect's adapter. */
-export function isPlainCall({ method, headers }: IncomingMessage): boolean {
-  const type = headers["content-type"];
-  return method === "POST" && (type === BINARY || type === "application/json") && !headers["content-encoding"];
+export interface DirectRoute {
+  readonly path: string;
+  /** Whether a request is uncompressed Connect. Any other, such as gRPC-Web, needs the adapter. */
+  takes(request: IncomingMessage): boolean;
+  /** Answers one call. If it rejects, nothing has been written. */
+  serve(request: IncomingMessage, response: ServerResponse, translate: (error: unknown) => ConnectError): Promise<void>;
 }
 
-/**
- * Serves a unary method straight from node:http. For each call, Connect's adapter makes Headers, abort signals and a
- * chain of iterators, which cost more than a small Apply or a Report does. Bypassing it for those two raises the
- * sustained rate of bindings by a third, from 820 to 1,090 a second (see docs/scale.md).
- */
-export function directRoute<I extends DescMessage, O extends DescMessage>(
+const [BINARY, JSON_TYPE, STREAM] = ["application/proto", "application/json", "application/connect+proto"];
+const ENVELOPE_BYTES = 5;
+
+function isPlainCall({ method, headers }: IncomingMessage, ...types: string[]): boolean {
+  const isCompressed = headers["content-encoding"] || headers["connect-content-encoding"];
+  return method === "POST" && types.includes(headers["content-type"] ?? "") && !isCompressed;
+}
+
+export function unaryRoute<I extends DescMessage, O extends DescMessage>(
   method: DescMethodUnary<I, O>,
   handle: DirectMethod<DescMethodUnary<I, O>>,
   readMaxBytes: number,
-): [path: string, route: DirectRoute] {
+): DirectRoute {
   const codecs = createMethodSerializationLookup(method, {}, {}, { readMaxBytes, writeMaxBytes: 0xffffffff });
-  const route: DirectRoute = async (request, response) => {
-    const type = request.headers["content-type"] ?? BINARY;
-    const message = codecs.getI(type === BINARY).parse(await bodyOf(request, readMaxBytes));
-    const answer = await handle(message, new PlainContext(request, response));
-    const body = codecs.getO(type === BINARY).serialize(create(method.output, answer));
-    response.writeHead(200, { "content-type": type, "content-length": body.length }).end(body);
+  return {
+    path: `/${method.parent.typeName}/${method.name}`,
+    takes: (request) => isPlainCall(request, BINARY, JSON_TYPE),
+    async serve(request, response) {
+      const type = request.headers["content-type"] ?? BINARY;
+      const message = codecs.getI(type === BINARY).parse(await bodyOf(request, readMaxBytes));
+      const answer = await handle(message, new PlainContext(request, response));
+      const body = codecs.getO(type === BINARY).serialize(create(method.output, answer));
+      response.writeHead(200, { "content-type": type, "content-length": body.length }).end(body);
+    },
   };
-  return [`/${method.parent.typeName}/${method.name}`, route];
+}
+
+export function streamRoute<I extends DescMessage, O extends DescMessage>(
+  method: DescMethodServerStreaming<I, O>,
+  handle: DirectMethod<DescMethodServerStreaming<I, O>>,
+  readMaxBytes: number,
+): DirectRoute {
+  const codecs = createMethodSerializationLookup(method, {}, {}, { readMaxBytes, writeMaxBytes: 0xffffffff });
+  return {
+    path: `/${method.parent.typeName}/${method.name}`,
+    takes: (request) => isPlainCall(request, STREAM),
+    async serve(request, response, translate) {
+      const body = await bodyOf(request, readMaxBytes);
+      let error: ConnectError | undefined;
+      response.writeHead(200, { "content-type": STREAM });
+      try {
+        const message = codecs.getI(true).parse(body.subarray(ENVELOPE_BYTES));
+        for await (const answer of handle(message, new PlainContext(request, response))) {
+          const bytes = encodeEnvelope(0, codecs.getO(true).serialize(create(method.output, answer)));
+          if (!response.write(bytes) && !response.destroyed) await drained(response);
+        }
+      } catch (cause) {
+        error = translate(cause);
+      }
+      const trailer = createEndStreamSerialization(undefined).serialize({ error, metadata: new Headers() });
+      response.end(encodeEnvelope(endStreamFlag, trailer));
+    },
+  };
+}
+
+function drained(response: ServerResponse): Promise<void> {
+  return new Promise((resolve) => {
+    const done = (): void => {
+      response.off("drain", done).off("close", done);
+      resolve();
+    };
+    response.on("drain", done).on("close", done);
+  });
 }
 
 class PlainContext implements CallContext {

@@ -5,7 +5,7 @@ import { connectNodeAdapter } from "@connectrpc/connect-node";
 import type { Logger } from "pino";
 import { FleetError } from "../../../base/fleet-error.ts";
 import { toConnectError } from "../../../client/errors.ts";
-import { type DirectRoute, isPlainCall } from "./direct-route.ts";
+import type { DirectRoute } from "./direct-route.ts";
 
 export interface Reply {
   readonly status: number;
@@ -23,8 +23,8 @@ export interface Page {
 export interface HandlerOptions {
   readonly log: Logger;
   routes?(router: ConnectRouter): void;
-  /** By exact path. These bypass Connect's adapter for plain calls, so their methods must be in `routes` too. */
-  readonly directRoutes?: ReadonlyMap<string, DirectRoute>;
+  /** These bypass Connect's adapter for plain calls, so their methods must be in `routes` too. */
+  readonly directRoutes?: readonly DirectRoute[];
   /** By exact path. */
   readonly pages: ReadonlyMap<string, Page>;
   readonly requestBytes?: number;
@@ -34,7 +34,9 @@ export interface HandlerOptions {
 
 /** Serves Connect, as JSON or protobuf, and a few plain pages. */
 export function createHandler(options: HandlerOptions): RequestListener {
-  const { log, routes = () => {}, directRoutes, pages, requestBytes, admit } = options;
+  const { log, routes = () => {}, pages, requestBytes, admit } = options;
+  const directRoutes = new Map(options.directRoutes?.map((each) => [each.path, each]));
+  const explain = (error: unknown): ConnectError => translate(error, log);
   const adapter = connectNodeAdapter({ routes, interceptors: [translateErrors(log)], readMaxBytes: requestBytes });
   return async (request, response) => {
     // A refused client may still be sending its body. The rest is drained, so that the connection can be reused.
@@ -47,10 +49,10 @@ export function createHandler(options: HandlerOptions): RequestListener {
       refuse(response, ConnectError.from(error instanceof FleetError ? toConnectError(error) : error));
       return;
     }
-    const direct = directRoutes?.get(request.url ?? "");
+    const direct = directRoutes.get(request.url ?? "");
     if (page) await show(page, request, response, log);
-    else if (direct && isPlainCall(request))
-      await direct(request, response).catch((error: unknown) => refuse(response, translate(error, log)));
+    else if (direct?.takes(request))
+      await direct.serve(request, response, explain).catch((error: unknown) => refuse(response, explain(error)));
     else adapter(request, response);
   };
 }
