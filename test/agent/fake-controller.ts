@@ -119,10 +119,10 @@ export async function startFakeController(keepaliveMs = KEEPALIVE_MS) {
       return until((report) => report.generation === generation);
     },
     notices: () => reports.flatMap((report) => report.notices),
-    ask(uid = ""): Promise<AnswerRequest> {
+    ask(uid = "", request = { case: undefined }): Promise<AnswerRequest> {
       const id = ++queries;
       const answered = new Promise<AnswerRequest>((resolve) => events.once(`answer ${id}`, resolve));
-      events.emit("message", { case: "query", value: { id, uid } });
+      events.emit("message", { case: "query", value: { id, uid, request } });
       return answered;
     },
     /** A stopped agent's last report may still be on its way, so its connections go too. */

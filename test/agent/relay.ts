@@ -19,6 +19,8 @@ export async function startRelay(target: string) {
     /** Method names, and for a push its action. */
     calls: [] as string[],
     intercept: (_call: string): Verdict => undefined,
+    /** Asked of each message on the stream to the switch. */
+    passesPacket: (): boolean | undefined => true,
     count: (...names: string[]) => relay.calls.filter((call) => names.includes(call)).length,
     address: "",
     /** Sends a packet-out on the latest stream, as if its client had. */
@@ -43,7 +45,7 @@ export async function startRelay(target: string) {
       if (typeof verdict === "object") return call.emit("error", verdict);
       const upstream = client.makeBidiStreamRequest(path, same, same);
       if (isStream) stream = upstream;
-      if (isStream) call.on("data", (bytes) => upstream.write(bytes));
+      if (isStream) call.on("data", (bytes) => relay.passesPacket() && upstream.write(bytes));
       else upstream.end(call.request);
       const cut = () => call.emit("error", { code: status.UNAVAILABLE, details: "the reply was cut" });
       call.on("cancelled", () => upstream.cancel());

@@ -13,6 +13,8 @@ export interface Pacing {
   readonly window: number;
   /** A packet that is still out this long after the sender has stopped is lost. */
   readonly graceMs: number;
+  /** How many flows the packets take turns in. Defaults to 128. */
+  readonly flows?: number;
 }
 
 /** What became of the packets of one spell of traffic. */
@@ -20,6 +22,8 @@ export interface Tally {
   readonly sent: number;
   readonly tookMs: number;
   readonly duplicates: number;
+  /** The longest round trip of a packet that came back. */
+  readonly slowestMs: number;
   /** When each lost packet was sent, in ms since 1970, oldest first. */
   readonly lostAtMs: readonly number[];
 }
@@ -41,7 +45,14 @@ export async function openTraffic({ hosts: [near, far] }: LabStatus, pacing: Pac
     });
   const address = far.ip.replace(/\/.*/, "");
   const echo = startPeer(far.namespace, "echo");
-  const sender = startPeer(near.namespace, "send", address, `${PACKETS_PER_SECOND}`, `${pacing.window}`);
+  const sender = startPeer(
+    near.namespace,
+    "send",
+    address,
+    `${PACKETS_PER_SECOND}`,
+    `${pacing.window}`,
+    `${pacing.flows ?? 128}`,
+  );
   await Promise.all([answerOf(echo, "the echo did not start"), answerOf(sender, "the sender did not start")]);
 
   function ask<Answer>(verb: string, argument: number, failure: string): Promise<Answer> {

@@ -1,17 +1,16 @@
 // Runs on a lab's host for traffic.ts, which talks to it over Node's IPC channel. It ends when that closes.
-//   echo                      returns every datagram
-//   send ADDRESS RATE WINDOW  sends numbered datagrams over many flows between "start" and "stop"
+//   echo                            returns every datagram
+//   send ADDRESS RATE WINDOW FLOWS  sends numbered datagrams over many flows between "start" and "stop"
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const PORT = 7000;
-const FLOWS = 128;
 const BYTES = 64;
 const LIFETIME_MS = 900_000;
 
 const [role, address, ...limits] = process.argv.slice(2);
-const [rate, window] = limits.map(Number);
+const [rate, window, flows] = limits.map(Number);
 process.on("disconnect", () => process.exit());
 setTimeout(() => process.exit(1), LIFETIME_MS);
 
@@ -32,8 +31,10 @@ if (role === "echo") {
   let streak;
 
   const sockets = await Promise.all(
-    Array.from({ length: FLOWS }, (_, flow) =>
+    Array.from({ length: flows }, (_, flow) =>
       open(PORT + flow, (datagram) => {
+        const sentMs = out.get(datagram.readUInt32BE()) ?? Date.now();
+        spell.slowestMs = Math.max(spell.slowestMs, Date.now() - sentMs);
         if (!out.delete(datagram.readUInt32BE()) && datagram.readUInt32BE() >= spell.first) spell.duplicates++;
       }),
     ),
@@ -45,7 +46,7 @@ if (role === "echo") {
       const datagram = Buffer.alloc(BYTES);
       datagram.writeUInt32BE(next);
       out.set(next, Date.now());
-      sockets[next % FLOWS].send(datagram, PORT, address);
+      sockets[next % flows].send(datagram, PORT, address);
     }
     if (!streak) return;
     // A datagram that is merely late holds the streak back only until a later one is complete.
@@ -59,7 +60,7 @@ if (role === "echo") {
   const verbs = {
     start() {
       out.clear();
-      spell = { first: next, startMs: performance.now(), duplicates: 0, timer: setInterval(tick, 1) };
+      spell = { first: next, startMs: performance.now(), duplicates: 0, slowestMs: 0, timer: setInterval(tick, 1) };
       process.send({});
     },
     streak(length) {
@@ -70,8 +71,14 @@ if (role === "echo") {
       streak = undefined;
       const stopMs = performance.now();
       while (out.size > 0 && performance.now() < stopMs + graceMs) await sleep(5);
-      const { first, startMs, duplicates } = spell;
-      process.send({ sent: next - first, tookMs: stopMs - startMs, duplicates, lostAtMs: [...out.values()] });
+      const { first, startMs, duplicates, slowestMs } = spell;
+      process.send({
+        sent: next - first,
+        tookMs: stopMs - startMs,
+        duplicates,
+        slowestMs,
+        lostAtMs: [...out.values()],
+      });
     },
   };
   process.on("message", ({ verb, argument }) => verbs[verb](argument));
