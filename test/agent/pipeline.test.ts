@@ -47,7 +47,7 @@ describe.each(availableSwitchKinds())("pipelines on %s", (kind) => {
     await expectFiltering(rig);
   });
 
-  test("an NF that leaves takes no relink, and one that joins clears its neighbour's registers with a notice", async () => {
+  test("an NF that leaves takes no relink, and one that joins leaves its neighbour's registers as they were", async () => {
     const rig = await startRig(kind);
     const adder = resident("adder", 1, testProgram("stateful"));
     const beside = (...others: (typeof adder)[]) =>
@@ -59,8 +59,7 @@ describe.each(availableSwitchKinds())("pipelines on %s", (kind) => {
     await beside();
     expect([await addOne(), pushes(rig), rig.controller.notices()]).toEqual([2, before, []]);
     await beside(resident("second", 2, WIRE));
-    expect(await addOne()).toBe(1);
-    expect(rig.controller.notices()).toMatchObject([{ uid: "adder", reason: "StateReset", warning: true }]);
+    expect([await addOne(), pushes(rig), rig.controller.notices()]).toEqual([3, before + 1, []]);
   });
 
   test("programs that are damaged or cannot share get an error each, and harm nobody", async () => {

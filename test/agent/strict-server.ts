@@ -25,6 +25,8 @@ export async function startStrictServer(credentials = ServerCredentials.createIn
     highestId: 0n,
     committed: undefined as ForwardingPipelineConfig | undefined,
     entries: new Map<string, Entity>(),
+    /** The cells that have been written, by register id and index. */
+    cells: new Map<string, Uint8Array>(),
     /** Pushes by their action, and writes. */
     calls: [] as string[],
     /** Whether it would load a device config. */
@@ -55,7 +57,27 @@ export async function startStrictServer(credentials = ServerCredentials.createIn
     }
   };
 
+  /** With no index, a RegisterEntry stands for every cell. */
+  function indexesOf({ registerId, index }) {
+    const { size } = state.committed.p4info.registers.find(({ preamble }) => preamble.id === registerId);
+    return index ? [index.index] : Array.from({ length: size }, (_, at) => BigInt(at));
+  }
+
+  function writeCells(type, entry) {
+    if (type !== Update_Type.MODIFY) return { canonicalCode: status.INVALID_ARGUMENT };
+    for (const index of indexesOf(entry)) state.cells.set(`${entry.registerId} ${index}`, entry.data.data.value);
+    return {};
+  }
+
+  function readCells({ registerId, ...query }) {
+    return indexesOf({ registerId, ...query }).map((index) => {
+      const data = { data: { case: "bitstring", value: state.cells.get(`${registerId} ${index}`) ?? Buffer.alloc(1) } };
+      return { entity: { case: "registerEntry", value: { registerId, index: { index }, data } } };
+    });
+  }
+
   function update({ type, entity }) {
+    if (entity.entity.case === "registerEntry") return writeCells(type, entity.entity.value);
     const identity = identityOf(entity);
     const isDefault = entity.entity.value.isDefaultAction;
     const message = state.objection(entity);
@@ -103,6 +125,7 @@ export async function startStrictServer(credentials = ServerCredentials.createIn
       demand(saved, status.INVALID_ARGUMENT, "nothing is saved");
       [state.committed, saved] = [saved, undefined];
       state.entries.clear();
+      state.cells.clear();
       return [{}];
     }),
     getForwardingPipelineConfig: answering(() => {
@@ -125,6 +148,7 @@ export async function startStrictServer(credentials = ServerCredentials.createIn
     }),
     read: answering(({ entities: queries }) => {
       needPipeline();
+      if (queries[0]?.entity.case === "registerEntry") return [{ entities: readCells(queries[0].entity.value) }];
       const isAskedFor = ({ entity: { value } }) =>
         queries.some(
           ({ entity }) =>

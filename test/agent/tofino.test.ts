@@ -5,7 +5,8 @@ import { join } from "node:path";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { ServerCredentials } from "@grpc/grpc-js";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { denying, FIREWALL, resident } from "./assignments.ts";
+import { applyPages, cellsOf } from "../../p4/registers/image.ts";
+import { denying, FIREWALL, resident, testProgram } from "./assignments.ts";
 import { isBlockedBy, isReady, isUnreachable } from "./rig.ts";
 import { prepareAgent } from "./site.ts";
 import { DEVICE_ID, startStrictServer } from "./strict-server.ts";
@@ -97,6 +98,36 @@ describe.each([
 });
 
 describe("against a strict server", () => {
+  const counter = (pack, config?) => ({
+    residents: [resident("counter", 1, { p4info: testProgram("stamp").p4info, deviceConfig: pack(BINARY) }, config)],
+  });
+
+  test("Stratum's registers are read and written over P4Runtime, and its NFs are not portable", async () => {
+    const { controller, startAgent } = await prepare("stratum");
+    await startAgent();
+    const name = "StampIngress.last_flow";
+    const { residents } = await controller.assign(counter(forStratum, { registers: [{ name, value: 5 }] }));
+    expect(residents).toMatchObject([{ loaded: true, error: "", portable: false }]);
+    const cells = async () => {
+      const image = new Map();
+      applyPages(image, (await controller.ask("counter", { case: "readState", value: {} })).state.registers);
+      return [...cellsOf(image.get(name))];
+    };
+    expect(await cells()).toEqual([{ index: 0, value: 5n }]);
+    await controller.ask("counter", { case: "writeRegister", value: { name, index: 0, value: Uint8Array.of(9) } });
+    await startAgent();
+    await controller.until(isReady);
+    expect(await cells()).toEqual([{ index: 0, value: 9n }]);
+  });
+
+  test("a driver with no way to registers says so", async () => {
+    const { controller, startAgent } = await prepare("bf-switchd");
+    await startAgent();
+    await controller.assign(counter(forSwitchd));
+    const { error } = await controller.ask("counter", { case: "readState", value: {} });
+    expect(error).toBe("the bf-switchd driver cannot reach registers");
+  });
+
   test("the agent regains control from a client that has gone, whatever its election id was", async () => {
     const { server, controller, startAgent } = await prepare("stratum");
     server.highestId = 1n << 64n;

@@ -135,8 +135,8 @@ describe("the data folder", () => {
     const { options, stopAgent } = await startRig("embedded");
     await stopAgent();
     await expect(startAgent({ ...options, name: "s2" })).rejects.toThrow("it belongs to the agent of s1");
-    await writeFile(join(options.dataDir, "state.json"), '{"format": 2}');
-    await expect(startAgent(options)).rejects.toThrow("a newer p4fleet wrote it, in format 2");
+    await writeFile(join(options.dataDir, "state.json"), '{"format": 3}');
+    await expect(startAgent(options)).rejects.toThrow("a newer p4fleet wrote it, in format 3");
     await writeFile(join(options.dataDir, "state.json"), "{");
     await expect(startAgent(options)).rejects.toThrow("its state.json is damaged");
   });
