@@ -36,7 +36,7 @@ export interface AttachmentPoint {
   readonly target: string;
   readonly slot: number;
   readonly port: number;
-  /** The name and uid of the NF or Endpoint that is there. */
+  /** The name and uid of the NF or Endpoint that is there. An NF's uid here is its instance id. */
   readonly name: string;
   readonly uid: string;
 }
@@ -66,6 +66,11 @@ export interface Route {
   readonly priority: number;
   readonly match: FlowMatch;
   readonly branches: readonly Branch[];
+  /**
+   * Where it leads to several replicas of a stateful function: the buckets of each owner, by uid, as a mask in hex.
+   * The paths to the other replicas carry nothing.
+   */
+  readonly owners?: Readonly<Record<string, string>> | undefined;
 }
 
 export interface FlowRuleStatus {

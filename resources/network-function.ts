@@ -38,7 +38,10 @@ export const networkFunctionSpec = z.strictObject({
   resources: z.strictObject({ requests: z.record(z.string(), quantity).optional() }).optional(),
   priority: z.int().optional(),
   reservation: name.optional(),
+  /** Lets a neighbour clear its registers where they cannot be carried. */
   allowStateReset: z.boolean().optional(),
+  /** False drops its registers at a relink or a move, so that its packets are never held. */
+  carryState: z.boolean().optional(),
   rewrites: z.boolean().optional(),
 });
 export type NetworkFunctionSpec = z.infer<typeof networkFunctionSpec>;
@@ -51,7 +54,28 @@ export interface Placement {
   readonly program: string;
   /** The `metadata.generation` that was found to fit there. After an edit, the scheduler looks again. */
   readonly generation: number;
+  /** What switches and routes know it by, if that is not its uid. In a move, the old and the new place differ in it. */
+  readonly instance?: string | undefined;
 }
+
+/** An NF's taking over of flows from another NF, with their state. */
+export interface Transfer {
+  /** New for each attempt. */
+  readonly id: string;
+  readonly stage: "Copying" | "Flipping" | "Flipped";
+  /** The name of the NF that has the state. */
+  readonly donor: string;
+  /** The buckets that change owner, as a mask in hex. */
+  readonly buckets: string;
+  /** Set if the donor keeps some of its buckets. */
+  readonly splits?: true | undefined;
+  /** When Flipping began. */
+  readonly committedAt?: string | undefined;
+}
+
+/** The condition of an NF that has a Transfer. Its reason is the stage, or STALLED. */
+export const TRANSFERRING = "Transferring";
+export const STALLED = "Stalled";
 
 export interface NetworkFunctionStatus {
   readonly phase: "Pending" | "Running" | "Failed";
@@ -60,6 +84,15 @@ export interface NetworkFunctionStatus {
   readonly pinned?: boolean | undefined;
   /** What a switch has last confirmed that it runs: the config is given as its uid and generation. */
   readonly loaded?: (Placement & { readonly config?: string | undefined }) | undefined;
+  /** Whether its agent can take its registers out of the switch and put them back. Unset if it has none loaded. */
+  readonly portable?: boolean | undefined;
+  /** The hash buckets whose flows' state it has, as a mask in hex. Unset where flows are spread by the hash alone. */
+  readonly buckets?: string | undefined;
+  readonly transfer?: Transfer | undefined;
+  /** While a stand-alone NF moves: the name of the NF that keeps its old place. */
+  readonly predecessor?: string | undefined;
+  /** The spec that a portable NF goes on running with, from an edit until the scheduler has looked at that. */
+  readonly placedSpec?: NetworkFunctionSpec | undefined;
   /**
    * Scheduled, Initialized (its program is on the switch), Ready (so are its latest entries) and
    * Serving (so are the rules that leave it).
@@ -80,6 +113,36 @@ export const networkFunction: Kind<NetworkFunction> = {
 /** Whether an NF takes packets at the place where it is now. */
 export function isRunning({ status: { phase, placement, loaded } }: NetworkFunction): boolean {
   return phase === "Running" && placement?.target === loaded?.target && placement?.slot === loaded?.slot;
+}
+
+/** The id by which switches and routes know an NF. */
+export const instanceIdOf = ({ metadata, status }: NetworkFunction): string =>
+  status.placement?.instance ?? metadata.uid;
+
+/** The spec whose ports and config go with the program on the switch. */
+export const specInForce = ({ spec, status }: NetworkFunction): NetworkFunctionSpec => status.placedSpec ?? spec;
+
+/** A predecessor stands in for the NF that owns it, so switches and routes go on using that one's name. */
+export function servingNameOf({ metadata }: NetworkFunction): string {
+  const [owner] = metadata.ownerReferences ?? [];
+  return owner?.kind === "NetworkFunction" ? owner.name : metadata.name;
+}
+
+/** Whether an NF has a transfer whose buckets the rules are to send to it. */
+export const isCommitted = ({ status: { transfer } }: NetworkFunction): boolean =>
+  transfer !== undefined && transfer.stage !== "Copying";
+
+export const NO_BUCKETS = "0";
+export const parseBuckets = (hex: string | undefined): bigint => (hex === undefined ? 0n : BigInt(`0x${hex}`));
+export const formatBuckets = (mask: bigint): string => mask.toString(16);
+
+/** A spec with another's `allowStateReset` and `carryState`, which are the fields that change without a rollout. */
+export function withStateSettings(
+  spec: NetworkFunctionSpec,
+  { allowStateReset, carryState }: Pick<NetworkFunctionSpec, "allowStateReset" | "carryState">,
+): NetworkFunctionSpec {
+  const isSame = spec.allowStateReset === allowStateReset && spec.carryState === carryState;
+  return isSame ? spec : { ...spec, allowStateReset, carryState };
 }
 
 /** The highest priority among some NFs. With none it is -Infinity, which is below every quota. */

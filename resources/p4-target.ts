@@ -24,6 +24,8 @@ export interface P4TargetStatus {
   readonly switch?: { readonly address: string; readonly deviceId: string; readonly driver: string } | undefined;
   /** The port of a Shared switch that carries probes, and so cannot be an Endpoint's or a Link's. */
   readonly cpuPort?: number | undefined;
+  /** What its agent can do that the first release could not. */
+  readonly features?: readonly string[] | undefined;
   /** `metadata.labels` is the agent's labels, overridden by the admin's. */
   readonly agentLabels?: Labels | undefined;
   readonly adminLabels?: Labels | undefined;
@@ -57,6 +59,7 @@ export const writtenStatus = z.strictObject({
   usage: z.strictObject({ cpu: share, memory: share, diskIO: share }).optional(),
   switch: z.object({ address: z.string(), deviceId: z.string(), driver: z.string() }).optional(),
   cpuPort: z.int().optional(),
+  features: z.array(z.string()).optional(),
   agentLabels: labels.optional(),
   adminLabels: labels.optional(),
   failures: z.object({ count: z.int(), lastAt: z.string() }).optional(),

@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { invalid } from "../base/fleet-error.ts";
+import { same } from "../base/same.ts";
 import { checked } from "./checked.ts";
 import type { Kind } from "./kind.ts";
-import { networkFunctionSpec } from "./network-function.ts";
+import { networkFunctionSpec, withStateSettings } from "./network-function.ts";
 import { labels, type Resource } from "./resource.ts";
 import { formatRequirement, meets, requirementsOf, selector } from "./selector.ts";
 
@@ -25,6 +26,13 @@ export const replicated = z.strictObject({
   minReadySeconds: z.number().min(0).max(86_400).optional(),
 });
 export type Replicated = z.infer<typeof replicated>;
+
+type Template = Replicated["template"];
+
+/** Whether two templates make the same replicas, but for what can be changed in those that run. */
+export function isSameVersion(a: Template, b: Template): boolean {
+  return same(a.metadata, b.metadata) && same(withStateSettings(a.spec, b.spec), b.spec);
+}
 
 export function wantedReplicas({ spec }: { readonly spec: Pick<Replicated, "replicas"> }): number {
   return spec.replicas ?? 1;

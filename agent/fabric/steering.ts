@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { toBinary } from "@bufbuild/protobuf";
-import { BUCKETS, FABRIC_SLOT, lossCell } from "../../p4/fabric/constants.ts";
+import { bucketMask, hashBuckets } from "../../p4/fabric/buckets.ts";
+import { FABRIC_SLOT, lossCell } from "../../p4/fabric/constants.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import {
   type Assignment,
@@ -127,21 +128,11 @@ function exitEntries({ slot, ports }: Resident, rules: Rule[], numbering: Number
   return [...listed, ...toController];
 }
 
-/**
- * The leg of each bucket, by rendezvous hashing. It depends on the replicas' names alone, so every
- * switch agrees, and a replica that comes or goes moves only its own share of the flows.
- */
+/** The leg of each bucket: the one that owns it, or else the one that the hash gives. */
 export function legsByBucket(legs: readonly Leg[]): Leg[] {
-  const scored = legs.map((leg) => ({
-    leg,
-    scores: createHash("shake128", { outputLength: 6 * BUCKETS })
-      .update(leg.replica)
-      .digest(),
-  }));
-  return Array.from({ length: BUCKETS }, (_, bucket) => {
-    const scoreOf = ({ scores }: { scores: Buffer }): number => scores.readUIntBE(6 * bucket, 6);
-    return scored.reduce((best, each) => (scoreOf(each) > scoreOf(best) ? each : best)).leg;
-  });
+  return hashBuckets(legs, ({ replica }) => replica).map(
+    (hashed, bucket) => legs.find(({ buckets }) => buckets & bucketMask(bucket)) ?? hashed,
+  );
 }
 
 /** Names a rule's ECMP group by its legs. New legs get a new group, and the rule flips to it in one write. */

@@ -10,13 +10,27 @@ import { formatResources, pathsOf } from "../print/columns.ts";
 import { formatData } from "../print/data.ts";
 import { formatExplanation } from "../print/explanation.ts";
 import { formatCounters } from "../print/live.ts";
+import { formatState } from "../print/state.ts";
 import { age, formatTable, pairs } from "../print/table.ts";
 import { find, queriesFor } from "../queries.ts";
 
 /** A config's entries can run to many thousands of lines. */
 const MAX_LINES = 60;
 /** Bookkeeping that `get -o yaml` shows, and fields that have a section of their own. */
-const HIDDEN_STATUS = ["conditions", "route", "spareLegs", "spareUntil", "loaded", "agentLabels", "adminLabels"];
+const HIDDEN_STATUS = [
+  "conditions",
+  "route",
+  "spareLegs",
+  "spareUntil",
+  "loaded",
+  "agentLabels",
+  "adminLabels",
+  "portable",
+  "buckets",
+  "transfer",
+  "predecessor",
+  "placedSpec",
+];
 
 export function define(command: Command): void {
   withSelectionFlags(command)
@@ -91,6 +105,7 @@ async function particulars(client: FleetClient, resource: AnyResource): Promise<
     }
     case "NetworkFunction":
       return {
+        State: formatState(resource),
         Scheduling: formatExplanation(JSON.parse((await client.explain({ reference: referenceTo(resource) })).json)),
         Counters: resource.status.loaded ? await counters() : "",
         Note: resource.status.loaded

@@ -4,7 +4,7 @@ import { follow } from "../../client/follow.ts";
 import { connect, type FleetClient } from "../../client/rpc.ts";
 import { MIN_WAIT_MS, waitUntilInEffect } from "../../client/waiting.ts";
 import { conditionOf } from "../../resources/conditions.ts";
-import type { NetworkFunction } from "../../resources/network-function.ts";
+import { type NetworkFunction, STALLED, TRANSFERRING } from "../../resources/network-function.ts";
 import { label, qualified } from "../../resources/resource.ts";
 import { chosenTargets, type EditFlags, sendEdit, withEditFlags } from "../edit.ts";
 import { timeoutFlag } from "../flags.ts";
@@ -68,6 +68,10 @@ async function waitUntilEmpty(client: FleetClient, targets: ReadonlySet<string>,
 
 function obstacleTo(nf: NetworkFunction, all: readonly NetworkFunction[]): string | undefined {
   const owner = nf.metadata.ownerReferences?.[0]?.uid;
+  const { name, namespace } = nf.metadata;
+  const heir = all.find(({ metadata, status }) => status.transfer?.donor === name && metadata.namespace === namespace);
+  const transfer = heir && conditionOf(heir, TRANSFERRING);
+  if (heir && transfer?.reason === STALLED) return `${heir.metadata.name} is to replace it, but ${transfer.message}`;
   if (nf.metadata.deletionTimestamp) return undefined;
   if (owner === undefined) return "no Deployment would replace it; drain again with --force";
   if (nf.status.pinned) return `its template has targetName ${nf.spec.targetName}; change that`;

@@ -9,6 +9,7 @@ const within = (namespace: string, name: string): string =>
 /** Prints the answer of `plan`, or of a dry run. */
 export function formatPlan(plan: Plan & Partial<Preview>): string {
   const { placements, pending, graphs, removals = [], entries = [], rules = [], relinks = [] } = plan;
+  const { transfers = [], stateLosses = [] } = plan;
   const placedRow = ({ namespace, workload, name, target }: Placed): string[] => [
     within(namespace, workload),
     name,
@@ -41,8 +42,23 @@ export function formatPlan(plan: Plan & Partial<Preview>): string {
     ),
     section(
       "Relinks",
-      ["TARGET", "REGISTERS CLEARED"],
-      relinks.map(({ target, resets }) => [target, resets.join(", ") || "none"]),
+      ["TARGET", "REGISTERS CLEARED", "PACKETS HELD"],
+      // A controller of the first release sends no `holds`.
+      relinks.map(({ target, resets, holds = [] }) => [
+        target,
+        resets.join(", ") || "none",
+        holds.join(", ") || "none",
+      ]),
+    ),
+    section(
+      "State carried, while packets are held",
+      ["FROM", "TO", "TARGET"],
+      transfers.map(({ namespace, from, to, target }) => [within(namespace, from), to, target]),
+    ),
+    section(
+      "State lost",
+      ["NF", "REASON"],
+      stateLosses.map(({ namespace, name, reason }) => [within(namespace, name), reason]),
     ),
     section("Pending", ["WORKLOAD", "COUNT", "REASON"], pendingRows(pending)),
   ].filter((text) => text !== "");

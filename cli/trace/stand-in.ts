@@ -18,6 +18,7 @@ import { type Program, unpackProgram } from "../../p4/program.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { RegisterEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { SurveyResponse } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
+import { instanceIdOf } from "../../resources/network-function.ts";
 import { createHeaderReader, type HeaderReader } from "./headers.ts";
 
 /** An NF on a stand-in. */
@@ -67,7 +68,7 @@ export function standInFor(target: string, legend: Legend, survey: SurveyRespons
   const running = parseBmv2Json(program.deviceConfig);
   const occupants = nfs.map(
     ({ resident: { uid, slot, name }, program: { p4info, deviceConfig }, entries }): Occupant => {
-      const nf = legend.functions.find(({ metadata }) => metadata.uid === uid);
+      const nf = legend.functions.find((each) => instanceIdOf(each) === uid);
       const prefix = isShared ? residentPrefix(slot) : "";
       const headers = createHeaderReader(parseBmv2Json(deviceConfig), running, prefix);
       const [ports, initialValues] = [nf?.spec.ports ?? {}, entries.registers];

@@ -1,3 +1,4 @@
+import type { ResidentState, TransferState } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { KindName, ResourceOf } from "../../resources/kinds.ts";
 import type { Fleet } from "../state/fleet.ts";
 
@@ -5,18 +6,17 @@ import type { Fleet } from "../state/fleet.ts";
 export interface Switches {
   /** How long packets may still be on a path after the last one was sent along it. */
   readonly drainMs: number;
+  /** When this controller began to hear from agents, in ms since 1970. No silence before that is theirs. */
+  readonly listeningSinceMs: number;
   /** Whether a target has carried out all that was stored up to `revision`. */
   hasApplied(target: string, revision: number): boolean;
-  /** What the target last said of an NF. Undefined if nothing. */
-  resident(target: string, uid: string): { readonly loaded: boolean; readonly error: string } | undefined;
+  /** What the target last said of the NF with this instance id. Undefined if nothing. */
+  resident(target: string, uid: string): ResidentReport | undefined;
 }
 
-/** For `plan` and dry runs: switches that do at once whatever they are asked. */
-export const OBEDIENT_SWITCHES: Switches = {
-  drainMs: 0,
-  hasApplied: () => true,
-  resident: () => ({ loaded: true, error: "" }),
-};
+export interface ResidentReport extends Pick<ResidentState, "loaded" | "error" | "portable"> {
+  readonly transfer?: Pick<TransferState, "id" | "stage" | "error"> | undefined;
+}
 
 /**
  * Moves one resource a step towards what it should be, by writing to the fleet. It does no I/O and keeps

@@ -12,6 +12,8 @@ import { expireEvent } from "./status/event.ts";
 import { observeConfig, observeFunction } from "./status/network-function.ts";
 import { markServing } from "./steering/serving.ts";
 import { steer } from "./steering/steer.ts";
+import { assignBuckets } from "./transfers/owners.ts";
+import { succeedPredecessor } from "./transfers/predecessor.ts";
 import { rollOut } from "./workloads/deployment.ts";
 import { keepReplicas } from "./workloads/replica-set.ts";
 
@@ -32,4 +34,6 @@ export const RECONCILERS: readonly Reconciler[] = [
   expandGraph,
   rollOut,
   keepReplicas,
+  assignBuckets,
+  succeedPredecessor,
 ];

@@ -31,6 +31,8 @@ export interface TargetInfo {
   readonly arch: string | undefined;
   readonly mode: Mode | undefined;
   readonly isReady: boolean;
+  /** Whether its agent can carry registers through a relink or a move. */
+  readonly carriesState: boolean;
   readonly isCordoned: boolean;
   readonly taints: readonly Taint[];
   /** What its agent has measured. */
@@ -45,7 +47,7 @@ export interface TargetInfo {
   readonly load: number;
   /** Its NFs, with those of a graph that is being placed, which are not bound yet. Their conditions may be old. */
   readonly residents: readonly NfInfo[];
-  /** Whether a relink would clear registers that a resident wants kept. */
+  /** Whether a relink would clear registers that cannot be carried, and that a resident wants kept. */
   readonly keepsState: boolean;
 }
 

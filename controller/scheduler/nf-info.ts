@@ -1,4 +1,3 @@
-import { isTrue } from "../../resources/conditions.ts";
 import type { NetworkFunction } from "../../resources/network-function.ts";
 import { parseQuantity } from "../../resources/quantity.ts";
 import { priorityOf } from "../../resources/service-graph.ts";
@@ -51,10 +50,3 @@ function describe(fleet: Fleet, resource: NetworkFunction, program: KnownProgram
     pinnedTo: status.pinned ? spec.targetName : undefined,
   };
 }
-
-/** Whether an NF has registers that may hold something. */
-export function hasState({ program, resource }: NfInfo): boolean {
-  return program.registerBits > 0 && isLoaded(resource);
-}
-
-export const isLoaded = (nf: NetworkFunction): boolean => nf.status.phase === "Running" || isTrue(nf, "Initialized");

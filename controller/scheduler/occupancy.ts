@@ -13,7 +13,8 @@ import {
   leaseEndOf,
   reservedBy,
 } from "../state/reservations.ts";
-import type { NfInfo, TargetInfo } from "./framework.ts";
+import { isOn, type NfInfo, type TargetInfo } from "./framework.ts";
+import { canCarry, wantsStateKept } from "./nf-state.ts";
 
 /** The NFs that run in an allocation. */
 export function granteesOf(fleet: Fleet, lease: Lease, { reservation, target }: Allocation): NetworkFunction[] {
@@ -65,9 +66,11 @@ export function createOccupancy(
     return short && `has too little ${short} for ${instanceIn(grant)}`;
   }
 
-  /** A leased NF's arrival relinks the switch, which an NF that must keep its registers would forbid. */
-  function outsideObstacle({ program, resource }: NfInfo): string | undefined {
-    const isFragile = program.registerBits > 0 && !resource.spec.allowStateReset;
+  /** A leased NF's arrival relinks the switch, which an NF whose registers cannot be carried would forbid. */
+  function outsideObstacle(nf: NfInfo): string | undefined {
+    const { program, resource } = nf;
+    const isPortable = canCarry(target, program) && !(isOn(nf, target) && resource.status.portable === false);
+    const isFragile = program.registerBits > 0 && !isPortable && wantsStateKept(resource);
     const grant = grants.find(({ instances }) => instances === undefined || isFragile);
     if (!grant) return undefined;
     if (grant.instances === undefined) return `is held by lease ${grant.lease}`;

@@ -7,11 +7,10 @@ import { best, criteriaFor } from "./rank.ts";
 import type { ScoreCache } from "./score-cache.ts";
 import { checkFor, passing, summarize } from "./screen.ts";
 
-/** Whether an NF has no place, or has been edited since it got one. */
+/** Whether an NF has no place, or has been edited since it got one. One that is moving finishes that first. */
 export function needsPlacing({ metadata, status }: NetworkFunction): boolean {
-  return (
-    status.phase !== "Failed" && !metadata.deletionTimestamp && status.placement?.generation !== metadata.generation
-  );
+  if (status.phase === "Failed" || metadata.deletionTimestamp || status.predecessor !== undefined) return false;
+  return status.placement?.generation !== metadata.generation;
 }
 
 /** Binds an NF to the best target, or says why there is none. */

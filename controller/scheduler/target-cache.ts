@@ -6,7 +6,8 @@ import { byName } from "../../resources/resource.ts";
 import type { Change, Fleet } from "../state/fleet.ts";
 import { residents } from "../state/indexes.ts";
 import type { Snapshot, TargetInfo } from "./framework.ts";
-import { isLoaded, placedInfoOf } from "./nf-info.ts";
+import { placedInfoOf } from "./nf-info.ts";
+import { isLoaded, wantsStateKept } from "./nf-state.ts";
 import { activePolicy } from "./policy.ts";
 import { ScoreCache } from "./score-cache.ts";
 import { factsOf, targetWith } from "./target-info.ts";
@@ -42,7 +43,8 @@ export class TargetCache {
     this.#stale.add(old.status.placement.target);
     if (!next || !same(old.status.placement, next.status.placement)) return true;
     const hasRetired = old.metadata.deletionTimestamp !== next.metadata.deletionTimestamp;
-    return hasRetired || (isLoaded(old) && !isLoaded(next));
+    const needsLess = old.status.portable !== next.status.portable || wantsStateKept(old) !== wantsStateKept(next);
+    return hasRetired || (isLoaded(old) && (needsLess || !isLoaded(next)));
   }
 
   /** The fleet as it is now, with `nf` taken off its target. It is valid until the next write. */
@@ -92,6 +94,7 @@ function differOnlyInConditions(old: NetworkFunction, next: NetworkFunction): bo
     old.spec === next.spec &&
     old.status.placement === next.status.placement &&
     old.status.pinned === next.status.pinned &&
+    old.status.portable === next.status.portable &&
     isLoaded(old) === isLoaded(next) &&
     same({ ...old.metadata, resourceVersion: next.metadata.resourceVersion }, next.metadata)
   );

@@ -1,9 +1,10 @@
 import { MAX_SLOTS } from "../../p4/fabric/constants.ts";
+import { STATE_FEATURE } from "../../p4/registers/limits.ts";
 import { isTrue } from "../../resources/conditions.ts";
 import type { P4Target } from "../../resources/p4-target.ts";
 import { parseQuantity } from "../../resources/quantity.ts";
 import { COMMON_RESOURCES, type NfInfo, type TargetInfo } from "./framework.ts";
-import { hasState } from "./nf-info.ts";
+import { hasState, wantsStateKept } from "./nf-state.ts";
 
 const IDLE = { cpu: 0, memory: 0, diskIO: 0 };
 
@@ -28,6 +29,7 @@ function readFacts(target: P4Target): Facts {
     arch,
     mode,
     isReady: isTrue(target, "Ready"),
+    carriesState: status.features?.includes(STATE_FEATURE) ?? false,
     isCordoned: spec.unschedulable ?? false,
     taints: spec.taints ?? [],
     usage: status.usage ?? IDLE,
@@ -58,7 +60,9 @@ export function targetWith(facts: Facts, residents: readonly NfInfo[]): TargetIn
     commonFree: COMMON_RESOURCES.map((key) => free.get(key) ?? Infinity),
     load: loads.reduce((sum, load) => sum + load, 0) / (loads.length || 1),
     residents,
-    keepsState: residents.some((each) => hasState(each) && !each.resource.spec.allowStateReset),
+    keepsState: residents.some(
+      (each) => hasState(each) && !each.resource.status.portable && wantsStateKept(each.resource),
+    ),
   };
 }
 

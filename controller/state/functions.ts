@@ -1,6 +1,11 @@
 import type { Deployment } from "../../resources/deployment.ts";
-import type { FlowRule } from "../../resources/flow-rule.ts";
-import type { NetworkFunction, NetworkFunctionSpec } from "../../resources/network-function.ts";
+import type { AttachmentPoint, FlowRule } from "../../resources/flow-rule.ts";
+import {
+  instanceIdOf,
+  type NetworkFunction,
+  type NetworkFunctionSpec,
+  specInForce,
+} from "../../resources/network-function.ts";
 import { parseNamedPort, portNumber } from "../../resources/port.ts";
 import type { ReplicaSet } from "../../resources/replica-set.ts";
 import { qualified } from "../../resources/resource.ts";
@@ -17,9 +22,28 @@ export interface NamedFunction {
 
 export function functionNamed(fleet: Fleet, name: string, namespace: string | undefined): NamedFunction | undefined {
   const nf = fleet.get("NetworkFunction", name, namespace);
-  if (nf) return { ports: nf.spec.ports, replicas: [nf] };
+  if (nf) {
+    const predecessor = predecessorOf(fleet, nf);
+    return { ports: specInForce(nf).ports, replicas: predecessor ? [predecessor, nf] : [nf] };
+  }
   const deployment = fleet.get("NetworkFunctionDeployment", name, namespace);
   return deployment && { ports: deployment.spec.template.spec.ports, replicas: replicasOf(fleet, deployment) };
+}
+
+/** The NF that keeps the old place of a stand-alone NF that is moving. */
+export function predecessorOf(fleet: Fleet, nf: NetworkFunction): NetworkFunction | undefined {
+  return nf.status.predecessor === undefined ? undefined : childrenOf(fleet, nf, "NetworkFunction")[0];
+}
+
+/** The NF at a stored attachment point, unless it has gone or has become another instance. */
+export function functionAt(
+  fleet: Fleet,
+  namespace: string | undefined,
+  { name, uid }: AttachmentPoint,
+): NetworkFunction | undefined {
+  const nf = fleet.get("NetworkFunction", name, namespace);
+  const found = nf && instanceIdOf(nf) !== uid ? predecessorOf(fleet, nf) : nf;
+  return found && instanceIdOf(found) === uid ? found : undefined;
 }
 
 /** A Deployment's NFs of every revision, oldest first. It includes those that have failed or are being retired. */

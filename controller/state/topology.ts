@@ -1,3 +1,4 @@
+import { STATE_FEATURE } from "../../p4/registers/limits.ts";
 import { conditionOf } from "../../resources/conditions.ts";
 import type { Mode } from "../../resources/p4-target.ts";
 import { parseSwitchPort, type SwitchPort } from "../../resources/port.ts";
@@ -13,6 +14,21 @@ export const liveMode = derive((fleet, name: string): Mode | undefined => {
   const target = fleet.get("P4Target", name);
   return target && conditionOf(target, "Ready")?.reason !== LOST ? target.status.mode : undefined;
 });
+
+/** The reason of a Ready condition that keeps new NFs off a target that works, but has failed too often. */
+export const FLAPPING = "Flapping";
+
+/** Whether a target's agent is in touch and can program its switch. */
+export const isReachable = derive((fleet, name: string): boolean => {
+  const target = fleet.get("P4Target", name);
+  const ready = target && conditionOf(target, "Ready");
+  return ready?.status === "True" || ready?.reason === FLAPPING;
+});
+
+/** Whether a target's agent takes part in transfers, and steers flows to the owners of their buckets. */
+export const carriesState = derive(
+  (fleet, name: string): boolean => fleet.get("P4Target", name)?.status.features?.includes(STATE_FEATURE) ?? false,
+);
 
 /** A Link that can carry packets. */
 export interface LiveLink {

@@ -1,7 +1,7 @@
 import { FleetError, invalid, within } from "../../../base/fleet-error.ts";
 import { same } from "../../../base/same.ts";
 import { withStatus } from "../../../resources/conditions.ts";
-import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { type NetworkFunction, specInForce } from "../../../resources/network-function.ts";
 import { qualified } from "../../../resources/resource.ts";
 import { entriesFor } from "../../state/entries.ts";
 import { specsUsing } from "../../state/functions.ts";
@@ -9,12 +9,14 @@ import type { Admission } from "./admission.ts";
 import { checkAnnotations, checkFunction } from "./check-function.ts";
 
 export const admitNetworkFunction: Admission<"NetworkFunction"> = {
-  /** An edit gives a Failed NF a fresh start. */
+  /** An edit gives a Failed NF a fresh start. A portable one runs on as it is, until the scheduler has seen the edit. */
   merge(next, previous) {
     const kept = keepBinding(next, previous);
-    if (previous?.status.phase !== "Failed" || same(kept.spec, previous.spec)) return kept;
-    const { targetName } = next.spec;
-    return { ...next, status: { phase: "Pending", pinned: targetName ? true : undefined, conditions: [] } };
+    if (!previous || same(kept.spec, previous.spec)) return kept;
+    const { phase, portable, predecessor } = previous.status;
+    if (phase !== "Failed") return portable ? withStatus(kept, { placedSpec: specInForce(previous) }) : kept;
+    const pinned = next.spec.targetName ? true : undefined;
+    return { ...next, status: { phase: "Pending", pinned, predecessor, conditions: [] } };
   },
 
   check(nf, context, previous) {

@@ -1,20 +1,22 @@
 import { same } from "../../../base/same.ts";
 import { unpackEntities } from "../../../p4/entries/encode.ts";
 import { contentOf, identityOf } from "../../../p4/entries/identity.ts";
+import type { Register } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { conditionOf } from "../../../resources/conditions.ts";
 import type { FlowRule } from "../../../resources/flow-rule.ts";
 import type { AnyResource } from "../../../resources/kinds.ts";
 import type { NetworkFunction } from "../../../resources/network-function.ts";
 import { byName, keyOf, qualified, referenceTo } from "../../../resources/resource.ts";
-import { OBEDIENT_SWITCHES } from "../../reconcilers/reconciler.ts";
 import { entriesOf } from "../../reconcilers/steering/assignment.ts";
-import { hasState, placedInfoOf } from "../../scheduler/nf-info.ts";
+import { placedInfoOf, placedProgramOf } from "../../scheduler/nf-info.ts";
+import { hasState, isCarried, STATE_RESET } from "../../scheduler/nf-state.ts";
 import type { Entries } from "../../state/entries.ts";
-import type { Fleet } from "../../state/fleet.ts";
+import type { Change, Fleet } from "../../state/fleet.ts";
 import { residents } from "../../state/indexes.ts";
 import { lineageOf } from "../../state/owners.ts";
 import { type Applied, apply } from "../admission/apply.ts";
 import { createEngine } from "../engine.ts";
+import { obedientSwitches } from "./obedient-switches.ts";
 import { namespaceOf, outcomeOf, type Placed, type Plan, placementsOf } from "./outcome.ts";
 
 /** What an apply would change. Its placements and graphs are only those that are new or different. */
@@ -36,9 +38,27 @@ export interface Preview extends Plan {
     readonly paths: readonly (readonly string[])[];
     readonly waiting?: string | undefined;
   }[];
-  /** The switches that would get a new pipeline, with the NFs there whose registers that would clear. */
-  readonly relinks: readonly { readonly target: string; readonly resets: readonly string[] }[];
+  /**
+   * The switches that would get a new pipeline. Of the NFs that stay there, `resets` would have their registers
+   * cleared, and `holds` would keep them and have their packets held meanwhile.
+   */
+  readonly relinks: readonly {
+    readonly target: string;
+    readonly resets: readonly string[];
+    readonly holds: readonly string[];
+  }[];
+  /** NFs that would take over flows with their state. The packets of those flows are held meanwhile. */
+  readonly transfers: readonly {
+    readonly namespace: string;
+    readonly from: string;
+    readonly to: string;
+    readonly target: string;
+  }[];
+  /** State that would be lost in other ways than by a relink. */
+  readonly stateLosses: readonly { readonly namespace: string; readonly name: string; readonly reason: string }[];
 }
+
+type StateChanges = Pick<Preview, "transfers" | "stateLosses">;
 
 export interface DryRunOptions {
   /** Packed programs that come with the manifests. */
@@ -57,20 +77,58 @@ export async function dryRun(
 ): Promise<Applied & { plan: Preview }> {
   const fleet = live.fork();
   for (const program of programs) fleet.programs.add(program);
-  const engine = createEngine(fleet, OBEDIENT_SWITCHES);
+  let changes: Change[] = [];
+  const engine = createEngine(fleet, obedientSwitches(fleet), { onChange: (change) => changes.push(change) });
   const settle = async (): Promise<void> => {
     for (engine.reconcile(); engine.needsScheduling(); engine.reconcile()) await engine.schedule(signal);
   };
   // What is under way already is not the manifests' doing.
   await settle();
   const before = fleet.fork();
+  changes = [];
   const applied = apply(fleet, manifests);
   await settle();
   const named = new Set(applied.results.map(({ reference }) => keyOf(reference)));
   const isNamed = (resource: AnyResource): boolean =>
     lineageOf(fleet, resource).some((each) => named.has(keyOf(referenceTo(each))));
-  return { ...applied, plan: compare(before, fleet, isNamed) };
+  return { ...applied, plan: { ...compare(before, fleet, isNamed), ...stateChangesIn(before, fleet, changes) } };
 }
+
+/** Transfers are over by the time that a dry run has settled, so they are read from its writes. */
+function stateChangesIn(before: Fleet, after: Fleet, changes: readonly Change[]): StateChanges {
+  const transfers: StateChanges["transfers"][number][] = [];
+  const stateLosses: StateChanges["stateLosses"][number][] = [];
+  const noteDropped = (from: NetworkFunction | undefined, to: NetworkFunction): void => {
+    if (!from || !isCarried(from)) return;
+    const kept = placedProgramOf(after, to).p4info.registers.map(shapeOf);
+    const dropped = placedProgramOf(before, from).p4info.registers.filter(
+      (register) => !kept.some((shape) => same(shape, shapeOf(register))),
+    );
+    if (dropped.length === 0 || kept.length === 0) return;
+    const reason = `its new program drops or reshapes ${dropped.map(({ preamble }) => preamble?.name).join(", ")}`;
+    stateLosses.push({ namespace: namespaceOf(from), name: from.metadata.name, reason });
+  };
+  const original = (nf: NetworkFunction, name: string): NetworkFunction | undefined =>
+    before.get("NetworkFunction", name, nf.metadata.namespace);
+
+  for (const { before: old, after: next } of changes) {
+    if (next?.kind === "Event" && next.reason === STATE_RESET) {
+      stateLosses.push({ namespace: namespaceOf(next), name: next.involvedObject.name, reason: next.message });
+    }
+    if (next?.kind !== "NetworkFunction" || old?.kind !== "NetworkFunction") continue;
+    const { transfer, predecessor, placement } = next.status;
+    if (transfer && !old.status.transfer) {
+      const from = predecessor ? next.metadata.name : transfer.donor;
+      transfers.push({ namespace: namespaceOf(next), from, to: next.metadata.name, target: targetOf(next) ?? "" });
+      noteDropped(original(next, from), next);
+    } else if (placement && targetOf(old) === placement.target && old.status.placement?.program !== placement.program) {
+      noteDropped(original(next, next.metadata.name), next);
+    }
+  }
+  return { transfers, stateLosses };
+}
+
+const shapeOf = ({ preamble, size, typeSpec }: Register): unknown => [preamble?.name, size, typeSpec];
 
 function twinIn<R extends AnyResource>(fleet: Fleet, { kind, metadata }: R): R | undefined {
   const twin = fleet.get(kind, metadata.name, metadata.namespace);
@@ -79,7 +137,11 @@ function twinIn<R extends AnyResource>(fleet: Fleet, { kind, metadata }: R): R |
 
 const targetOf = (nf: NetworkFunction | undefined): string | undefined => nf?.status.placement?.target;
 
-function compare(before: Fleet, after: Fleet, isNamed: (resource: AnyResource) => boolean): Preview {
+function compare(
+  before: Fleet,
+  after: Fleet,
+  isNamed: (resource: AnyResource) => boolean,
+): Omit<Preview, keyof StateChanges> {
   const nfs = after.list("NetworkFunction").sort(byName);
   const news = nfs.filter((nf) => targetOf(nf) !== targetOf(twinIn(before, nf)) || (!targetOf(nf) && isNamed(nf)));
   const graphs = after
@@ -97,15 +159,18 @@ function compare(before: Fleet, after: Fleet, isNamed: (resource: AnyResource) =
       .sort(byName)
       .filter((rule) => !rule.metadata.ownerReferences && !same(courseOf(rule), courseOf(twinIn(before, rule))))
       .map((rule) => ({ namespace: namespaceOf(rule), name: rule.metadata.name, paths: [], ...courseOf(rule) })),
-    relinks: [...targets].sort().map((target) => ({
-      target,
-      resets: before
-        .lookup(residents, target)
-        .filter((nf) => hasState(placedInfoOf(before, nf)) && targetOf(twinIn(after, nf)) === target)
-        .sort(byName)
-        .map(({ metadata }) => qualified(metadata)),
-    })),
+    relinks: [...targets].sort().map((target) => relinkOf(before, after, target)),
   };
+}
+
+function relinkOf(before: Fleet, after: Fleet, target: string): Preview["relinks"][number] {
+  const [resets, holds]: [string[], string[]] = [[], []];
+  for (const nf of before.lookup(residents, target).sort(byName)) {
+    const twin = twinIn(after, nf);
+    if (!twin || targetOf(twin) !== target || !hasState(placedInfoOf(before, nf))) continue;
+    (nf.status.portable && isCarried(twin) ? holds : resets).push(qualified(nf.metadata));
+  }
+  return { target, resets, holds };
 }
 
 /** What an NF puts into a pipeline, and where. One that waits for its config puts in nothing yet. */

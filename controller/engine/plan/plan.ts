@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { FleetError, within } from "../../../base/fleet-error.ts";
+import { STATE_FEATURE } from "../../../p4/registers/limits.ts";
 import { withStatus } from "../../../resources/conditions.ts";
 import type { AnyResource, KindName } from "../../../resources/kinds.ts";
 import type { Link } from "../../../resources/link.ts";
@@ -8,12 +9,12 @@ import { type P4Target, withLabels, writtenStatus } from "../../../resources/p4-
 import { parseShape } from "../../../resources/parse-shape.ts";
 import { type Draft, formatTime } from "../../../resources/resource.ts";
 import { isNow, parseTime } from "../../../resources/time.ts";
-import { OBEDIENT_SWITCHES } from "../../reconcilers/reconciler.ts";
 import { Fleet } from "../../state/fleet.ts";
 import { V1MODEL } from "../../state/programs.ts";
 import { LOST } from "../../state/topology.ts";
 import { apply } from "../admission/apply.ts";
 import { createEngine } from "../engine.ts";
+import { obedientSwitches } from "./obedient-switches.ts";
 import { outcomeOf, type Plan } from "./outcome.ts";
 
 export interface PlanOptions {
@@ -47,7 +48,7 @@ export async function plan(
 
   const fleet = new Fleet(beginningMs);
   for (const program of programs) fleet.programs.add(program);
-  const engine = createEngine(fleet, OBEDIENT_SWITCHES, { isOneBatch: true });
+  const engine = createEngine(fleet, obedientSwitches(fleet), { isOneBatch: true });
   const warnings = submit(fleet, ofKind("P4Target", "Link", "SchedulingPolicy"));
   for (const item of ofKind("P4Target", "Link")) within([item.at, "status"], () => takeStatus(fleet, item));
   warnings.push(...submit(fleet, leases));
@@ -109,6 +110,7 @@ function reportedTarget(target: P4Target, written: unknown): P4Target {
     capacity,
     allocatable,
     usage,
+    features = [STATE_FEATURE],
   } = parseShape(writtenStatus, written ?? {});
   const labels = target.metadata.labels ?? {};
   const arch = writtenArch ?? labels.arch ?? labels["p4target.loom.io/arch"] ?? V1MODEL;
@@ -116,7 +118,15 @@ function reportedTarget(target: P4Target, written: unknown): P4Target {
   const ready = conditions.find(({ type }) => type === "Ready") ?? { type: "Ready", status: "True" };
   // A switch that is said not to work carries no paths either.
   const reason = ready.status === "False" ? LOST : ready.reason;
-  const reported = withStatus(target, { arch, mode, capacity, allocatable, usage, conditions: [{ ...ready, reason }] });
+  const reported = withStatus(target, {
+    arch,
+    mode,
+    capacity,
+    allocatable,
+    usage,
+    features,
+    conditions: [{ ...ready, reason }],
+  });
   return withLabels(reported, { agentLabels: { arch, mode } });
 }
 

@@ -14,6 +14,7 @@ import {
 import { type Deployment, deployment } from "../../../resources/deployment.ts";
 import { branchesOf, type FlowRule, flowRule } from "../../../resources/flow-rule.ts";
 import { parseNamedPort } from "../../../resources/port.ts";
+import { isSameVersion } from "../../../resources/replica-set.ts";
 import { ownedBy } from "../../../resources/resource.ts";
 import { deploymentName, ROUTED, type ServiceGraph } from "../../../resources/service-graph.ts";
 import type { Fleet } from "../../state/fleet.ts";
@@ -84,7 +85,10 @@ function closeOldRules(fleet: Fleet, graph: ServiceGraph, wanted: readonly Wante
 
 /** A rollout would keep the old version's replicas, and a graph is placed only if all of its replicas fit. */
 function startsOver(fleet: Fleet, made: Deployment, spec: Deployment["spec"]): boolean {
-  return !same(made.spec.template, spec.template) && replicasOf(fleet, made).every(({ status }) => !status.placement);
+  return (
+    !isSameVersion(made.spec.template, spec.template) &&
+    replicasOf(fleet, made).every(({ status }) => !status.placement)
+  );
 }
 
 function withSpec<R extends Deployment | FlowRule>(resource: R, spec: R["spec"]): R {

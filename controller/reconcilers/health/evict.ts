@@ -1,9 +1,10 @@
 import { crc32 } from "node:zlib";
-import { conditionOf, fails, withCondition, withStatus } from "../../../resources/conditions.ts";
+import { conditionOf, fails, withCondition } from "../../../resources/conditions.ts";
 import type { NetworkFunction } from "../../../resources/network-function.ts";
 import type { Mode, P4Target } from "../../../resources/p4-target.ts";
 import { tolerates } from "../../../resources/toleration.ts";
 import { placedProgramOf } from "../../scheduler/nf-info.ts";
+import { warnOfLostState } from "../../scheduler/nf-state.ts";
 import { recordEvent } from "../../state/events.ts";
 import { defineIndex, derive, type Fleet } from "../../state/fleet.ts";
 import { LOST } from "../../state/topology.ts";
@@ -33,9 +34,11 @@ export const evict: Reconciler<"NetworkFunction"> = {
 };
 
 export function fail(fleet: Fleet, nf: NetworkFunction, reason: string, message: string): void {
-  const failed = withStatus(nf, { phase: "Failed", placement: undefined, loaded: undefined, conditions: [] });
+  const { pinned, predecessor } = nf.status;
+  const failed: NetworkFunction = { ...nf, status: { phase: "Failed", pinned, predecessor, conditions: [] } };
   fleet.put(withCondition(failed, "Ready", fails(reason, message), fleet.now));
   recordEvent(fleet, nf, "Warning", reason, message);
+  warnOfLostState(fleet, nf, message);
 }
 
 /** An agent may be started again in the other mode. */

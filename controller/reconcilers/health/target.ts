@@ -7,12 +7,13 @@ import {
 } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { conditionOf, fails, MET, type Verdict, withCondition, withStatus } from "../../../resources/conditions.ts";
 import { failedAgain, trustedFrom } from "../../../resources/failures.ts";
+import { instanceIdOf } from "../../../resources/network-function.ts";
 import { type P4Target, p4Target, type Usage, withLabels } from "../../../resources/p4-target.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { linksAt, residents } from "../../state/indexes.ts";
-import { LOST } from "../../state/topology.ts";
+import { FLAPPING, LOST } from "../../state/topology.ts";
 import type { Reconciler } from "../reconciler.ts";
 
 /** A smaller change in usage is not worth a write, or another look at the NFs that are Pending. */
@@ -40,7 +41,7 @@ export function acceptReport(fleet: Fleet, name: string, { description, health, 
   descriptions.set(target, description);
 
   for (const { uid, warning, reason, message } of notices) {
-    const about = fleet.lookup(residents, name).find(({ metadata }) => metadata.uid === uid) ?? target;
+    const about = fleet.lookup(residents, name).find((nf) => instanceIdOf(nf) === uid) ?? target;
     recordEvent(fleet, about, warning ? "Warning" : "Normal", reason, message);
   }
 }
@@ -57,6 +58,7 @@ function withDescription(target: P4Target, description: Description): P4Target {
     allocatable: capacity,
     switch: { address, deviceId: String(description.deviceId), driver },
     cpuPort: description.cpuPort || undefined,
+    features: description.features.length > 0 ? description.features : undefined,
   });
 }
 
@@ -81,7 +83,7 @@ function readiness({ status }: P4Target, { state, reason, message }: Health, now
   if (state === Health_State.BLOCKED) return fails(reason, message);
   if (state !== Health_State.READY) return undefined;
   const from = trustedFrom(status.failures);
-  return nowMs >= from ? MET : fails("Flapping", `it keeps failing, and takes no new NFs until ${formatTime(from)}`);
+  return nowMs >= from ? MET : fails(FLAPPING, `it keeps failing, and takes no new NFs until ${formatTime(from)}`);
 }
 
 function setReady(fleet: Fleet, target: P4Target, verdict: Verdict): P4Target {

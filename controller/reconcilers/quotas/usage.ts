@@ -10,6 +10,7 @@ import { qualified } from "../../../resources/resource.ts";
 import type { QuotaKey } from "../../../resources/resource-quota.ts";
 import { linksOf } from "../../../resources/service-graph.ts";
 import { defineIndex, derive, type Fleet } from "../../state/fleet.ts";
+import { predecessorOf } from "../../state/functions.ts";
 import { deploymentFor } from "../../state/graph-members.ts";
 import { childrenOf } from "../../state/owners.ts";
 import { instanceOf } from "../../state/reservations.ts";
@@ -81,8 +82,8 @@ const usageOfPart = derive((fleet, namespace: string, part: string): { usage: Us
     kept.push(resource);
     for (const [spec, replicas, deployment] of functionsOf(fleet, resource)) {
       if (deployment) kept.push(...childrenOf(fleet, deployment, "NetworkFunctionReplicaSet"));
-      // A rollout may stall for good, and the old version then keeps its room.
-      const versions = [spec, ...versionsInUse(fleet, deployment)].map((each) => needsOf(fleet, each));
+      // A rollout or a move may stall for good, and the old version then keeps its room.
+      const versions = [spec, ...versionsInUse(fleet, deployment ?? resource)].map((each) => needsOf(fleet, each));
       for (const key of NEEDS) usage[key] += replicas * Math.max(...versions.map((needs) => needs[key]));
     }
     if (resource.kind === "FlowRule") usage.flowRules++;
@@ -143,8 +144,12 @@ function needsOf(fleet: Fleet, spec: NetworkFunctionSpec): Pick<Usage, (typeof N
   };
 }
 
-function versionsInUse(fleet: Fleet, deployment: Deployment | undefined): NetworkFunctionSpec[] {
-  const sets = deployment ? childrenOf(fleet, deployment, "NetworkFunctionReplicaSet") : [];
+function versionsInUse(fleet: Fleet, resource: AnyResource): NetworkFunctionSpec[] {
+  if (resource.kind === "NetworkFunction") {
+    return [resource.status.placedSpec, predecessorOf(fleet, resource)?.spec].filter((spec) => spec !== undefined);
+  }
+  if (resource.kind !== "NetworkFunctionDeployment") return [];
+  const sets = childrenOf(fleet, resource, "NetworkFunctionReplicaSet");
   return sets.filter((set) => wantedReplicas(set) > 0).map(({ spec }) => spec.template.spec);
 }
 

@@ -8,9 +8,21 @@ import {
   withCondition,
   withStatus,
 } from "../../../resources/conditions.ts";
-import { isRunning, type NetworkFunction, type Placement } from "../../../resources/network-function.ts";
+import {
+  instanceIdOf,
+  isRunning,
+  type NetworkFunction,
+  NO_BUCKETS,
+  type Placement,
+  specInForce,
+  TRANSFERRING,
+} from "../../../resources/network-function.ts";
 import type { NetworkFunctionConfig } from "../../../resources/network-function-config.ts";
 import { byName, qualified } from "../../../resources/resource.ts";
+import { placedProgramOf } from "../../scheduler/nf-info.ts";
+import { warnOfLostState } from "../../scheduler/nf-state.ts";
+import { needsPlacing } from "../../scheduler/place-function.ts";
+import { isOwner } from "../../state/buckets.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { configUsers, rulesTo } from "../../state/indexes.ts";
@@ -24,8 +36,12 @@ const configVersion = ({ metadata }: NetworkFunctionConfig): string => `${metada
 export const observeFunction: Reconciler<"NetworkFunction"> = {
   kind: "NetworkFunction",
   reconcile(nf, fleet, switches) {
-    if (nf.metadata.deletionTimestamp && fleet.lookup(rulesTo, nf.metadata.uid).length === 0) fleet.delete(nf);
-    else if (nf.status.phase !== "Failed" && !isUnseen(nf)) fleet.put(observed(nf, fleet, switches));
+    if (nf.metadata.deletionTimestamp && !isOwner(nf) && fleet.lookup(rulesTo, instanceIdOf(nf)).length === 0) {
+      warnOfLostState(fleet, nf, "it was retired, and no replica took them over");
+      fleet.delete(nf);
+    } else if (nf.status.phase !== "Failed" && !isUnseen(nf)) {
+      fleet.put(observed(nf, fleet, switches));
+    }
   },
 };
 
@@ -41,28 +57,46 @@ function observed(nf: NetworkFunction, fleet: Fleet, switches: Switches): Networ
   if (!placement) return report(stopped, fails(PROGRESSING, "it has no target yet"));
 
   const { target } = placement;
-  if (!liveMode(fleet, target)) return report(stopped, fails("TargetLost", `the switch of ${target} is lost`));
+  const waiting = fails(PROGRESSING, `waiting for the agent of ${target}`);
+  const unloaded = (reason: string, message: string): NetworkFunction => {
+    warnOfLostState(fleet, nf, message);
+    return report(stopped, fails(reason, message));
+  };
+  if (!liveMode(fleet, target)) return unloaded("TargetLost", `the switch of ${target} is lost`);
   const entries = entriesOf(fleet, nf);
-  if (typeof entries === "string") return report(stopped, fails("NoEntries", entries));
+  if (typeof entries === "string") {
+    // A config that was edited together with the program fits again once the scheduler has bound that program.
+    const isBeingEdited = nf.status.placedSpec && isRunning(nf) && needsPlacing(nf);
+    return isBeingEdited ? report(nf, waiting, MET) : unloaded("NoEntries", entries);
+  }
 
-  const { configRef } = nf.spec;
+  const { configRef } = specInForce(nf);
   const config = configRef && fleet.get("NetworkFunctionConfig", configRef.name, nf.metadata.namespace);
   const loaded = { ...placement, config: config && configVersion(config) };
-  const resident = switches.resident(target, nf.metadata.uid);
+  const resident = switches.resident(target, instanceIdOf(nf));
   if (resident?.error) {
-    const refused = report(stopped, fails("Refused", resident.error), resident.loaded ? MET : undefined);
-    if (!same(refused.status, nf.status)) recordEvent(fleet, nf, "Warning", "Refused", resident.error);
+    const { loaded, error } = resident;
+    const refused = loaded ? report(stopped, fails("Refused", error), MET) : unloaded("Refused", error);
+    if (!same(refused.status, nf.status)) recordEvent(fleet, nf, "Warning", "Refused", error);
     return refused;
   }
-  if (isConfirmed(nf, loaded)) return report(nf, MET);
+  const hasRegisters = placedProgramOf(fleet, nf).registerBits > 0;
+  const portable = resident?.loaded && hasRegisters ? resident.portable : nf.status.portable;
+  if (isConfirmed(nf, loaded)) return report(withStatus(nf, { portable }), readinessOf(nf), MET);
 
   const revision = Math.max(nf.metadata.resourceVersion, config?.metadata.resourceVersion ?? 0);
   if (placement.generation === nf.metadata.generation && resident?.loaded && switches.hasApplied(target, revision)) {
     if (!isRunning(nf)) recordEvent(fleet, nf, "Normal", "Started", `running on ${target}`);
-    return report(withStatus(nf, { phase: "Running", loaded }), MET);
+    return report(withStatus(nf, { phase: "Running", loaded, portable }), readinessOf(nf), MET);
   }
-  const waiting = fails(PROGRESSING, `waiting for the agent of ${target}`);
   return isRunning(nf) ? report(nf, waiting, MET) : report(stopped, waiting);
+}
+
+/** An NF that runs is not Ready until it has the state that it is to take over. */
+function readinessOf(nf: NetworkFunction): Verdict {
+  const { transfer, predecessor, buckets } = nf.status;
+  if (!transfer && !(predecessor && buckets === NO_BUCKETS)) return MET;
+  return fails(PROGRESSING, conditionOf(nf, TRANSFERRING)?.message ?? `it is to take over the state of ${predecessor}`);
 }
 
 const isConfirmed = (nf: NetworkFunction, loaded: Placement): boolean =>

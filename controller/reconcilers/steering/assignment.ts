@@ -3,12 +3,24 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { FleetError } from "../../../base/fleet-error.ts";
 import { toBytes } from "../../../p4/bytes.ts";
 import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
-import type { ArrivalSchema, HopSchema, ResidentSchema, RuleSchema } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type {
+  ArrivalSchema,
+  HopSchema,
+  LegSchema,
+  ResidentSchema,
+  RuleSchema,
+} from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { type Test, testsOf } from "../../../resources/flow-match.ts";
-import { branchesOf, type FlowRule, type Path } from "../../../resources/flow-rule.ts";
-import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { branchesOf, type FlowRule, type Path, type Route } from "../../../resources/flow-rule.ts";
+import {
+  instanceIdOf,
+  type NetworkFunction,
+  parseBuckets,
+  servingNameOf,
+  specInForce,
+} from "../../../resources/network-function.ts";
 import { parseSwitchPort } from "../../../resources/port.ts";
-import { byName, qualified } from "../../../resources/resource.ts";
+import { byName, compareText, qualified } from "../../../resources/resource.ts";
 import { type Entries, entriesFor } from "../../state/entries.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { endpointsAt, linksAt, residents, rulesOn } from "../../state/indexes.ts";
@@ -18,6 +30,7 @@ import { modeOf } from "../../state/topology.ts";
 type Resident = MessageInitShape<typeof ResidentSchema>;
 type Rule = MessageInitShape<typeof RuleSchema>;
 type Arrival = MessageInitShape<typeof ArrivalSchema>;
+type Leg = MessageInitShape<typeof LegSchema>;
 type Hop = MessageInitShape<typeof HopSchema>;
 
 /** A target's whole desired state. */
@@ -31,7 +44,7 @@ export function desiredState(fleet: Fleet, target: string): Desired {
   const blobs = new Map<string, Uint8Array>();
   const placed = fleet
     .lookup(residents, target)
-    .sort(byName)
+    .sort((a, b) => compareText(residentName(a), residentName(b)))
     .flatMap((nf) => residentOf(fleet, nf, blobs) ?? []);
   const slots = new Set([FABRIC_SLOT, ...placed.map(({ slot }) => slot)]);
   const rules = fleet.lookup(rulesOn, target).sort(byName);
@@ -46,10 +59,15 @@ export function desiredState(fleet: Fleet, target: string): Desired {
   };
 }
 
+const residentName = (nf: NetworkFunction): string =>
+  qualified({ name: servingNameOf(nf), namespace: nf.metadata.namespace });
+
 /** An NF's entries, or why it has to wait for them. */
-export function entriesOf(fleet: Fleet, { metadata, spec, status }: NetworkFunction): Entries | string {
-  if (!spec.configRef || !status.placement) return new Map();
-  const { name } = spec.configRef;
+export function entriesOf(fleet: Fleet, nf: NetworkFunction): Entries | string {
+  const { metadata, status } = nf;
+  const { configRef } = specInForce(nf);
+  if (!configRef || !status.placement) return new Map();
+  const { name } = configRef;
   const entries = entriesFor(fleet, status.placement.program, metadata.namespace ?? "", name);
   if (entries instanceof FleetError) return `config ${name} does not fit its program: ${entries.message}`;
   return entries ?? `there is no NetworkFunctionConfig called ${name}; apply it`;
@@ -62,14 +80,17 @@ function residentOf(fleet: Fleet, nf: NetworkFunction, blobs: Map<string, Uint8A
   const { slot, program } = nf.status.placement;
   blobs.set(program, fleet.programs.resolve(program).packed);
   for (const [digest, bytes] of entries) blobs.set(digest, bytes);
+  const { transfer } = nf.status;
   return {
-    uid: nf.metadata.uid,
-    name: qualified(nf.metadata),
+    uid: instanceIdOf(nf),
+    name: residentName(nf),
     slot,
     program,
     entries: [...entries.keys()],
-    ports: Object.values(nf.spec.ports),
+    ports: Object.values(specInForce(nf).ports),
     expiresAtMs: BigInt(leaseEndOf(fleet, nf) ?? 0),
+    discardsState: nf.spec.carryState === false,
+    transfer: transfer && { id: transfer.id, flipped: transfer.stage === "Flipped", splits: transfer.splits ?? false },
   };
 }
 
@@ -96,8 +117,21 @@ function classifiers(rule: FlowRule, target: string): Rule[] {
     port: from.port,
     priority: rank(rule, route.priority, tests),
     match: tests.map(({ field, value, mask }) => ({ field, value: toBytes(value), mask: toBytes(mask) })),
-    legs: legs.map((path) => ({ replica: path.to.name, hop: hopOf(path, 0) })),
+    legs: legsOf(legs, route.owners),
     expiresAtMs: BigInt(expiresAt ? Date.parse(expiresAt) : 0),
+  }));
+}
+
+/**
+ * Paths to replicas that own nothing are left out, unless there are no others. A lone leg needs no mask, so an agent
+ * that knows nothing of owners still follows a function with one replica.
+ */
+function legsOf(paths: readonly Path[], owners: Route["owners"]): Leg[] {
+  const owning = paths.filter(({ to }) => owners?.[to.uid] !== undefined);
+  return (owning.length > 0 ? owning : paths).map((path) => ({
+    replica: path.to.name,
+    hop: hopOf(path, 0),
+    buckets: owning.length > 1 ? parseBuckets(owners?.[path.to.uid]) : 0n,
   }));
 }
 

@@ -1,7 +1,14 @@
 import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
 import { conditionOf } from "../../../resources/conditions.ts";
 import type { AttachmentPoint } from "../../../resources/flow-rule.ts";
-import { isRunning, type NetworkFunction } from "../../../resources/network-function.ts";
+import {
+  formatBuckets,
+  instanceIdOf,
+  isRunning,
+  type NetworkFunction,
+  servingNameOf,
+  specInForce,
+} from "../../../resources/network-function.ts";
 import {
   formatSwitchPort,
   parseNamedPort,
@@ -10,8 +17,9 @@ import {
   type SwitchPort,
 } from "../../../resources/port.ts";
 import { byName } from "../../../resources/resource.ts";
+import { isOwner, steeredTo } from "../../state/buckets.ts";
 import { derive, type Fleet } from "../../state/fleet.ts";
-import { functionNamed } from "../../state/functions.ts";
+import { functionAt, functionNamed } from "../../state/functions.ts";
 import { linksAt } from "../../state/indexes.ts";
 import { liveMode, modeOf } from "../../state/topology.ts";
 import { isServing, isStarting } from "./serving.ts";
@@ -25,7 +33,10 @@ export interface PortBinding {
   readonly isActive: boolean;
   /** Active, not being retired, and with its own rules in place. */
   readonly isServing: boolean;
+  /** A replica does not count as being retired while flows still rely on its state. */
   readonly isRetiring: boolean;
+  /** The buckets that it owns, if any, as a mask in hex. */
+  readonly buckets?: string | undefined;
 }
 
 export interface ResolvedPort {
@@ -45,7 +56,9 @@ export const resolvePort = derive((fleet, namespace: string, text: string): Reso
   if (portNumber(named.ports, port) === undefined) return missing(`${name} has no port ${port}`);
 
   const replicas = named.replicas.toSorted(byName);
-  const bindings = replicas.flatMap((nf) => bindingOf(fleet, nf, port) ?? []);
+  const bindings = replicas.flatMap(
+    (nf) => bindingOf(fleet, nf, port, nf.metadata.name === name && !nf.status.predecessor) ?? [],
+  );
   const problem = bindings.some(({ isActive }) => isActive) ? undefined : whyNotRunning(name, replicas);
   return { bindings, isStarting: replicas.some(isStarting), problem };
 });
@@ -70,13 +83,17 @@ function resolveEndpoint(fleet: Fleet, namespace: string, name: string): Resolve
   };
 }
 
-function bindingOf(fleet: Fleet, nf: NetworkFunction, portName: string): PortBinding | undefined {
-  const { name, uid, deletionTimestamp } = nf.metadata;
-  const port = portNumber(nf.spec.ports, portName);
+/** An NF `isAlone` if the port's name stands for it only. Owners of buckets mean nothing then. */
+function bindingOf(fleet: Fleet, nf: NetworkFunction, portName: string, isAlone: boolean): PortBinding | undefined {
+  const [name, uid] = [servingNameOf(nf), instanceIdOf(nf)];
+  const port = portNumber(specInForce(nf).ports, portName);
   if (!nf.status.placement || port === undefined) return undefined;
   const { target, slot } = nf.status.placement;
-  const isRetiring = deletionTimestamp !== undefined;
-  const state = { isActive: isRunning(nf), isServing: !isRetiring && isServing(nf), isRetiring };
+  const isNeeded = !isAlone && isOwner(nf);
+  const isRetiring = nf.metadata.deletionTimestamp !== undefined && !isNeeded;
+  const steered = isNeeded ? steeredTo(fleet, nf) : 0n;
+  const buckets = steered === 0n ? undefined : formatBuckets(steered);
+  const state = { isActive: isRunning(nf), isServing: !isRetiring && isServing(nf), isRetiring, buckets };
   if (modeOf(fleet, target) === "Shared") return { point: { target, slot, port, name, uid }, ...state };
 
   const peer = peerOf(fleet, { target, port });
@@ -107,8 +124,8 @@ export function isOccupied(
   if (modeOf(fleet, point.target) !== "Shared") return false;
   const endpoint = fleet.get("Endpoint", point.name, namespace);
   if (endpoint?.metadata.uid === point.uid) return endpoint.spec.port === formatSwitchPort(point);
-  const nf = fleet.get("NetworkFunction", point.name, namespace);
-  if (nf?.metadata.uid !== point.uid || !nf.status.placement || (as === "destination" && !isRunning(nf))) return false;
+  const nf = functionAt(fleet, namespace, point);
+  if (!nf?.status.placement || (as === "destination" && !isRunning(nf))) return false;
   const { target, slot } = nf.status.placement;
   return point.slot === FABRIC_SLOT
     ? peerOf(fleet, point)?.target === target

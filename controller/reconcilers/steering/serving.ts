@@ -1,6 +1,7 @@
 import { conditionOf, fails, isTrue, MET, PROGRESSING, withCondition } from "../../../resources/conditions.ts";
-import { isRunning, type NetworkFunction } from "../../../resources/network-function.ts";
+import { instanceIdOf, isRunning, type NetworkFunction } from "../../../resources/network-function.ts";
 import { defineIndex, type Fleet } from "../../state/fleet.ts";
+import { functionAt } from "../../state/functions.ts";
 import type { Reconciler } from "../reconciler.ts";
 
 /** The reason of a rule that keeps its old route, confirmed by the switches, until its new output serves. */
@@ -36,12 +37,12 @@ export const markServing: Reconciler<"NetworkFunction"> = {
 
 /** Follows the rules from an NF, through others that are new too, as far as an Endpoint or an NF that serves. */
 function canPassOn(fleet: Fleet, start: NetworkFunction): boolean {
-  const reached = new Set([start.metadata.uid]);
+  const reached = new Set([instanceIdOf(start)]);
   for (const uid of reached) {
     for (const rule of fleet.lookup(rulesLeaving, uid)) {
       if (conditionOf(rule, "Ready")?.reason === PROGRESSING) return false;
       for (const { to } of rule.status.route?.branches.flatMap(({ legs }) => legs) ?? []) {
-        const next = fleet.get("NetworkFunction", to.name, start.metadata.namespace);
+        const next = functionAt(fleet, start.metadata.namespace, to);
         if (next && !isServing(next)) reached.add(to.uid);
       }
     }

@@ -62,7 +62,7 @@ export function wantedRoute(fleet: Fleet, rule: FlowRule, mayDisrupt: boolean): 
   const { branches, cutOff } = branchOut(fleet, rule, sources, pointsOf(chosen));
   const inactive = [source, destination].filter((port) => port?.problem !== undefined);
   const blocker = inactive.find((port) => !port?.isStarting) ?? inactive[0];
-  const route = { ...classifier, branches };
+  const route = { ...classifier, branches, owners: ownersAmong(chosen) };
   const blocked = (reason: string, why: string): Wanted => ({ kind: "blocked", route, verdict: fails(reason, why) });
   if (blocker?.problem && blocker.isStarting) {
     return { kind: "starting", route, verdict: fails(PROGRESSING, blocker.problem) };
@@ -75,6 +75,12 @@ export function wantedRoute(fleet: Fleet, rule: FlowRule, mayDisrupt: boolean): 
 }
 
 const pointsOf = (bindings: readonly PortBinding[]): AttachmentPoint[] => bindings.flatMap(({ point }) => point ?? []);
+
+/** A route to one replica names no owner, so it stays as it is however that replica's buckets change. */
+function ownersAmong(bindings: readonly PortBinding[]): Route["owners"] {
+  const owners = bindings.flatMap(({ point, buckets }) => (point && buckets ? [[point.uid, buckets]] : []));
+  return bindings.length > 1 && owners.length > 0 ? Object.fromEntries(owners) : undefined;
+}
 
 /** The replicas that serve, or failing those, any that run and are to stay. */
 function choose(bindings: readonly PortBinding[]): readonly PortBinding[] {

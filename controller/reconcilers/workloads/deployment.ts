@@ -1,4 +1,3 @@
-import { same } from "../../../base/same.ts";
 import { digestOf } from "../../../p4/program.ts";
 import {
   type Bounds,
@@ -8,10 +7,12 @@ import {
   REVISION,
   revisionOf,
 } from "../../../resources/deployment.ts";
-import { type ReplicaSet, replicaSet, wantedReplicas } from "../../../resources/replica-set.ts";
+import { withStateSettings } from "../../../resources/network-function.ts";
+import { isSameVersion, type ReplicaSet, replicaSet, wantedReplicas } from "../../../resources/replica-set.ts";
 import { ownedBy } from "../../../resources/resource.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
+import { hasToMove } from "../../state/moves.ts";
 import { childrenOf } from "../../state/owners.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { type Census, censusOf } from "./census.ts";
@@ -38,6 +39,21 @@ export const rollOut: Reconciler<"NetworkFunctionDeployment"> = {
   },
 };
 
+/** Whether a Deployment and its ReplicaSets have done all that they can with their replicas as they are. */
+export function isAtRest(fleet: Fleet, deployment: Deployment): boolean {
+  const censuses = historyOf(fleet, deployment).map((set) => censusOf(fleet, set));
+  const [current, ...old] = censuses;
+  const { observedGeneration, terminatingReplicas } = deployment.status;
+  if (!current || observedGeneration !== deployment.metadata.generation) return false;
+  if (terminatingReplicas !== sum(censuses.map(({ retiring }) => retiring.length))) return false;
+  const step = nextStep(deployment, current, old);
+  return [step.current, ...step.old].every((count, at) => {
+    const census = censuses[at];
+    const staying = census?.kept.filter((nf) => !hasToMove(fleet, nf)).length;
+    return census && wantedReplicas(census.set) === count && staying === count;
+  });
+}
+
 function sizeOf({ set, kept, retiring, ready, available }: Census): Size {
   return {
     wanted: wantedReplicas(set),
@@ -63,11 +79,13 @@ function resize(
   minReadySeconds: number | undefined,
 ): void {
   const { metadata, spec } = set;
-  if (spec.replicas === replicas && spec.minReadySeconds === minReadySeconds) return;
+  // Older sets get the settings for state too, since those belong to no revision.
+  const wanted = withStateSettings(spec.template.spec, deployment.spec.template.spec);
+  if (spec.replicas === replicas && spec.minReadySeconds === minReadySeconds && wanted === spec.template.spec) return;
   fleet.put({
     ...set,
     metadata: { ...metadata, generation: metadata.generation + 1 },
-    spec: { ...spec, replicas, minReadySeconds },
+    spec: { ...spec, replicas, minReadySeconds, template: { ...spec.template, spec: wanted } },
   });
   if (spec.replicas === replicas) return;
   const message = `scaled ${metadata.name} from ${spec.replicas} to ${replicas}`;
@@ -86,7 +104,7 @@ function openRevision(fleet: Fleet, deployment: Deployment): { current: ReplicaS
   const { metadata, spec } = deployment;
   const history = historyOf(fleet, deployment);
   const [newest] = history;
-  const known = history.find((set) => same(set.spec.template, spec.template));
+  const known = history.find((set) => isSameVersion(set.spec.template, spec.template));
   const old = history.filter((set) => set !== known);
   if (known && known === newest) return { current: known, old };
 

@@ -8,7 +8,7 @@ import {
   withStatus,
 } from "../../../resources/conditions.ts";
 import { boundsOf, type Deployment, revisionOf } from "../../../resources/deployment.ts";
-import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { type NetworkFunction, STALLED, TRANSFERRING } from "../../../resources/network-function.ts";
 import { wantedReplicas } from "../../../resources/replica-set.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import type { Fleet } from "../../state/fleet.ts";
@@ -35,7 +35,10 @@ export function withProgress(fleet: Fleet, before: Deployment, current: Census, 
     revision: revisionOf(current.set),
     observedGeneration: before.metadata.generation,
   };
-  const isComplete = current.available.size === wanted && counts.replicas + counts.terminatingReplicas === wanted;
+  const isComplete =
+    current.available.size === wanted &&
+    counts.replicas + counts.terminatingReplicas === wanted &&
+    !current.kept.some(({ status }) => status.transfer);
   const hasProgressed =
     counts.observedGeneration !== before.status.observedGeneration ||
     counts.availableReplicas > before.status.availableReplicas ||
@@ -89,7 +92,10 @@ function awaited(deployment: Deployment, current: Census, old: readonly Census[]
     const message = `${summary}; ${unplaced.metadata.name} has no place${cause(unplaced, "Scheduled")}${remedy}`;
     return { reason: "Unschedulable", message };
   }
-  const [slow] = lagging;
+  const heirs = [current, ...old]
+    .flatMap(({ kept, retiring }) => [...kept, ...retiring])
+    .filter(({ status }) => status.transfer);
+  const [slow] = [...heirs.filter((nf) => conditionOf(nf, TRANSFERRING)?.reason === STALLED), ...lagging, ...heirs];
   if (slow) return { reason: "Updating", message: `${summary}; waiting for ${slow.metadata.name}${cause(slow)}` };
   return { reason: "Updating", message: `${summary}; waiting for old replicas to go` };
 }

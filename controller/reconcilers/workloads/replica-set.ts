@@ -1,9 +1,20 @@
 import { conditionOf, withStatus } from "../../../resources/conditions.ts";
-import { isRunning, type NetworkFunction, networkFunction } from "../../../resources/network-function.ts";
+import {
+  instanceIdOf,
+  isRunning,
+  type NetworkFunction,
+  type NetworkFunctionSpec,
+  NO_BUCKETS,
+  networkFunction,
+  withStateSettings,
+} from "../../../resources/network-function.ts";
 import { type ReplicaSet, type ReplicaSetStatus, wantedReplicas } from "../../../resources/replica-set.ts";
 import { formatTime, ownedBy } from "../../../resources/resource.ts";
+import { warnOfLostState } from "../../scheduler/nf-state.ts";
+import { heirOf, namesReplica, steeredTo } from "../../state/buckets.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
+import { rulesTo } from "../../state/indexes.ts";
 import { hasToMove, REPLACES } from "../../state/moves.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { type Census, censusOf } from "./census.ts";
@@ -16,9 +27,10 @@ export const keepReplicas: Reconciler<"NetworkFunctionReplicaSet"> = {
   kind: "NetworkFunctionReplicaSet",
   reconcile(set, fleet) {
     const census = censusOf(fleet, set);
+    if (passOnStateSettings(fleet, census)) return;
     const wanted = wantedReplicas(set);
     const { backoff, cleared } = clearFailures(fleet, census);
-    const kept = bestFirst(census).filter((nf) => !cleared.has(nf));
+    const kept = bestFirst(fleet, census).filter((nf) => !cleared.has(nf));
     const moving = kept.filter((nf) => hasToMove(fleet, nf));
     const staying = kept.filter((nf) => !hasToMove(fleet, nf));
 
@@ -43,6 +55,17 @@ export const keepReplicas: Reconciler<"NetworkFunctionReplicaSet"> = {
     );
   },
 };
+
+/**
+ * Gives running replicas the template's settings for state, and says whether it wrote any. Their generation stays as it
+ * is, because the scheduler need not look at them again.
+ */
+function passOnStateSettings(fleet: Fleet, { set, kept, retiring }: Census): boolean {
+  const specOf = (nf: NetworkFunction): NetworkFunctionSpec => withStateSettings(nf.spec, set.spec.template.spec);
+  const stale = [...kept, ...retiring].filter((nf) => specOf(nf) !== nf.spec);
+  for (const nf of stale) fleet.put({ ...nf, spec: specOf(nf) });
+  return stale.length > 0;
+}
 
 /**
  * Deletes Failed replicas, so that they are replaced. The first failure is cleared at once. If no replacement
@@ -71,21 +94,38 @@ function clearFailures(
   return { backoff: { failures, retryAt, sinceVersion: fleet.revision }, cleared };
 }
 
-/** The replicas that have got furthest come first, then those that are alone on their target, then the oldest. */
-function bestFirst({ kept, available }: Census): NetworkFunction[] {
+/**
+ * The replicas that have got furthest come first, then those whose state is needed most, then those that are alone on
+ * their target, then the oldest.
+ */
+function bestFirst(fleet: Fleet, { kept, available }: Census): NetworkFunction[] {
   const counts = new Map<string | undefined, number>();
   const ranked = kept.map((nf) => {
     const { placement, phase } = nf.status;
     const stages = [available.has(nf), isRunning(nf), placement, phase !== "Failed"];
     const neighbours = counts.get(placement?.target) ?? 0;
     counts.set(placement?.target, neighbours + 1);
-    return { nf, progress: stages.filter(Boolean).length, neighbours };
+    return { nf, progress: stages.filter(Boolean).length, need: needOf(fleet, nf), neighbours };
   });
-  return ranked.sort((a, b) => b.progress - a.progress || a.neighbours - b.neighbours).map(({ nf }) => nf);
+  return ranked
+    .sort((a, b) => b.progress - a.progress || b.need - a.need || a.neighbours - b.neighbours)
+    .map(({ nf }) => nf);
+}
+
+/** 0 for a replica that gets no flows, 1 for one that is handing them all over, and 2 for one that keeps some. */
+function needOf(fleet: Fleet, nf: NetworkFunction): number {
+  if (steeredTo(fleet, nf) === 0n) return 0;
+  const transfer = heirOf(fleet, nf)?.status.transfer;
+  return transfer && !transfer.splits ? 1 : 2;
 }
 
 /** A replica that is on a switch goes only once steering has led its traffic elsewhere. */
 function retire(fleet: Fleet, nf: NetworkFunction): void {
+  // A replica that owns no buckets still has state if a rule sends flows to it by its own name.
+  const isNamed = (): boolean => fleet.lookup(rulesTo, instanceIdOf(nf)).some((rule) => namesReplica(rule, nf));
+  if (nf.status.buckets === NO_BUCKETS && isNamed()) {
+    warnOfLostState(fleet, withStatus(nf, { buckets: undefined }), "it was retired, and no replica took them over");
+  }
   if (nf.status.placement) fleet.put({ ...nf, metadata: { ...nf.metadata, deletionTimestamp: formatTime(fleet.now) } });
   else fleet.delete(nf);
 }

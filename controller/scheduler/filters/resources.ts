@@ -18,7 +18,7 @@ export const resources: Filter = ({ needs }) => {
   };
 };
 
-/** A new resident or a changed program relinks its switch, which clears the registers of all the others. */
+/** A new resident or a changed program relinks its switch, which clears the others' registers unless they are portable. */
 export const registers: Filter = (nf) => (target) => {
   if (!target.keepsState) return undefined;
   if (isOn(nf, target) && nf.resource.status.placement?.program === nf.program.digest) return undefined;

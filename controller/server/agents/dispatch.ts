@@ -22,6 +22,7 @@ export interface Batch {
 /** Keeps each connected agent's Assignment up to date, and knows how far each has got. */
 export class Dispatch implements Switches {
   readonly drainMs = 250;
+  readonly listeningSinceMs: number;
   onWork: () => void = () => {};
 
   readonly #sessions = new Map<string, Session>();
@@ -35,7 +36,9 @@ export class Dispatch implements Switches {
   constructor(
     private readonly fleet: Fleet,
     private readonly store: Pick<Store, "id" | "epoch">,
-  ) {}
+  ) {
+    this.listeningSinceMs = fleet.now;
+  }
 
   get isStale(): boolean {
     return this.#stale.size > 0 || this.#sentRevision < this.fleet.revision;

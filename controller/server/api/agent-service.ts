@@ -10,8 +10,11 @@ import type { CallContext, DirectMethod } from "../http/direct-route.ts";
 import type { Audited } from "../security/audit.ts";
 import { agentName, type Caller, type Credentials } from "../security/credentials.ts";
 import { sanitizeReport } from "../security/sanitize-report.ts";
+import type { Writer } from "../writer.ts";
+import { relayState } from "./relay-state.ts";
 
 export interface AgentServiceParts {
+  readonly writer: Pick<Writer, "fleet">;
   readonly credentials: Credentials;
   readonly heartbeats: HeartbeatMonitor;
   readonly dispatch: Dispatch;
@@ -26,7 +29,7 @@ interface AgentMethods extends ServiceImpl<typeof AgentService> {
 }
 
 export function agentService(parts: AgentServiceParts): AgentMethods {
-  const { credentials, heartbeats, dispatch, watchCache, audited, now } = parts;
+  const { writer, credentials, heartbeats, dispatch, watchCache, audited, now } = parts;
   const targetOf = (headers: CallContext["requestHeader"]): string =>
     credentials.authenticate(headers.get("authorization")).target ?? "";
   return {
@@ -87,6 +90,10 @@ export function agentService(parts: AgentServiceParts): AgentMethods {
       const content = dispatch.sessionOf(targetOf(requestHeader))?.wanted?.blobs.get(digest);
       if (!content) throw new FleetError("not_found", `the latest Assignment does not name ${digest}`);
       return { content };
+    },
+
+    async pullState(request, { requestHeader }) {
+      return { state: await relayState(writer.fleet, dispatch, targetOf(requestHeader), request) };
     },
   };
 }

@@ -4,7 +4,7 @@ import { type LiveState, liveState } from "../../../p4/entries/live-state.ts";
 import type { AnswerRequest } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { FlowRule } from "../../../resources/flow-rule.ts";
 import type { AnyResource } from "../../../resources/kinds.ts";
-import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { instanceIdOf, type NetworkFunction } from "../../../resources/network-function.ts";
 import type { Programs } from "../../state/programs.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 
@@ -98,14 +98,15 @@ async function ruleCounters({ metadata, status }: FlowRule, ask: Ask): Promise<R
 }
 
 async function functionState(
-  { metadata, status }: NetworkFunction,
+  nf: NetworkFunction,
   ask: Ask,
   programs: Programs,
 ): Promise<Partial<Inspection> | Undecoded> {
+  const { metadata, status } = nf;
   if (!status.loaded) return { error: `${metadata.name} is ${status.phase}, and on no switch` };
   const { p4info } = programs.resolve(status.loaded.program);
-  const answer = await ask(status.loaded.target, metadata.uid);
-  return () => ({ ...liveState(p4info, unpackEntities(answer.entities)), losses: lossesOf(answer, metadata.uid) });
+  const answer = await ask(status.loaded.target, instanceIdOf(nf));
+  return () => ({ ...liveState(p4info, unpackEntities(answer.entities)), losses: lossesOf(answer, instanceIdOf(nf)) });
 }
 
 function lossesOf({ losses }: AnswerRequest, uid: string): Record<string, number> {

@@ -15,12 +15,19 @@ import type {
   WriteRegistersRequest,
 } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import type { KindName } from "../../../resources/kinds.ts";
-import type { NetworkFunction } from "../../../resources/network-function.ts";
+import {
+  instanceIdOf,
+  isCommitted,
+  type NetworkFunction,
+  parseBuckets,
+  servingNameOf,
+} from "../../../resources/network-function.ts";
 import { notFound, type Reference } from "../../../resources/resource.ts";
 import { namesIn } from "../../engine/admission/admission.ts";
 import { isServing } from "../../reconcilers/steering/serving.ts";
+import { heirOf, isOwner } from "../../state/buckets.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { replicasOf } from "../../state/functions.ts";
+import { predecessorOf, replicasOf } from "../../state/functions.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import type { QueryRequest, Session } from "../agents/session.ts";
 import type { Audit } from "../security/audit.ts";
@@ -49,6 +56,8 @@ interface Subject {
   readonly name: string;
   readonly namespace: string | undefined;
   readonly uid: string;
+  /** Whether a transfer could overwrite a write, or leave it behind. */
+  readonly isChangingHands: boolean;
   readonly target: string;
   readonly p4info: P4Info;
 }
@@ -96,6 +105,9 @@ export async function writeRegisters(
   const { name, namespace, p4info } = subject;
   const { register, index, value } = parseChange(p4info, request);
   if (p4info.registers.length === 0) return { name };
+  if (subject.isChangingHands) {
+    throw new FleetError("unavailable", `the state of ${name} is being moved, so nothing was written; try again`);
+  }
 
   const session = sessionOf(subject, call);
   const written = request.change.case === "value" ? request.change.value : undefined;
@@ -123,11 +135,14 @@ export async function writeRegisters(
 function subjectOf(selection: RegisterSelection | undefined, { writer, scope }: RegisterCall): Subject {
   const asked = selection?.reference;
   const reference = scope.writing({ ...asked, kind: asked?.kind || "NetworkFunction" });
-  const { metadata, status } = functionOf(writer.fleet, reference);
-  const { name, namespace, uid } = metadata;
+  const nf = functionOf(writer.fleet, reference);
+  const { metadata, status } = nf;
+  const [name, namespace, uid] = [servingNameOf(nf), metadata.namespace, instanceIdOf(nf)];
+  const heir = heirOf(writer.fleet, nf);
+  const isChangingHands = status.transfer !== undefined || (heir !== undefined && isCommitted(heir));
   if (!status.loaded) throw failedPrecondition(`${name} is ${status.phase}, and on no switch`);
   const { p4info } = writer.fleet.programs.resolve(status.loaded.program);
-  return { name, namespace, uid, target: status.loaded.target, p4info };
+  return { name, namespace, uid, target: status.loaded.target, p4info, isChangingHands };
 }
 
 /** An NF and a Deployment never share a name, so a Deployment is found by its bare name too. */
@@ -136,13 +151,17 @@ function functionOf(fleet: Fleet, reference: Reference<KindName>): NetworkFuncti
   if (kind !== "NetworkFunction" && kind !== "NetworkFunctionDeployment")
     throw invalid(`a ${kind} has no registers; name an NF, or a Deployment as deploy/NAME`);
   const nf = kind === "NetworkFunction" ? fleet.get(kind, name, namespace) : undefined;
-  if (nf) return nf;
+  const predecessor = nf && predecessorOf(fleet, nf);
+  if (nf) return predecessor && isOwner(predecessor) ? predecessor : nf;
   const deployment = fleet.get("NetworkFunctionDeployment", name, namespace);
   if (!deployment) {
     const remedy = suggest(name.slice(0, 253), namesIn(fleet, kind, namespace));
     throw new FleetError("not_found", `${notFound(reference).message}; ${remedy}`);
   }
-  const replicas = replicasOf(fleet, deployment).filter((each) => isServing(each) && !each.metadata.deletionTimestamp);
+  // Where buckets have owners, those have the state, even if they are being retired.
+  const serving = replicasOf(fleet, deployment).filter(isServing);
+  const owners = serving.filter(({ status }) => parseBuckets(status.buckets) !== 0n);
+  const replicas = owners.length > 0 ? owners : serving.filter(({ metadata }) => !metadata.deletionTimestamp);
   const [replica, ...others] = replicas;
   if (!replica) throw failedPrecondition(`${name} has no serving replica; "p4fleet describe deploy/${name}" says why`);
   if (others.length === 0) return replica;

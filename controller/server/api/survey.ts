@@ -2,7 +2,7 @@ import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
 import type { Endpoint } from "../../../resources/endpoint.ts";
 import { branchesOf, type FlowRule } from "../../../resources/flow-rule.ts";
 import type { Link } from "../../../resources/link.ts";
-import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { instanceIdOf, type NetworkFunction } from "../../../resources/network-function.ts";
 import type { Mode } from "../../../resources/p4-target.ts";
 import { parseSwitchPort } from "../../../resources/port.ts";
 import { notFound, qualified } from "../../../resources/resource.ts";
@@ -42,7 +42,7 @@ export function survey(
   const leaving = [...endpoints, ...functions].flatMap(({ metadata }) => fleet.lookup(rulesFrom, qualified(metadata)));
   const rules = [...new Set([...fleet.lookup(rulesOn, target).filter(isOwn), ...leaving])];
 
-  const uids = new Set([...functions, ...rules].map(({ metadata }) => metadata.uid));
+  const uids = new Set([...functions.map(instanceIdOf), ...rules.map(({ metadata }) => metadata.uid)]);
   for (const { uid, error } of session?.report?.residents ?? []) if (error) uids.delete(uid);
   const paths = new Set(
     rules.flatMap(({ status }) => branchesOf(status).flatMap(({ legs }) => legs.map(({ path }) => path))),

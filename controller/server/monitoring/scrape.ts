@@ -9,7 +9,7 @@ import {
   type Reading,
   readInto,
 } from "../../../metrics/counters.ts";
-import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { instanceIdOf, type NetworkFunction } from "../../../resources/network-function.ts";
 import { defineIndex, type Fleet } from "../../state/fleet.ts";
 import { rulesOn } from "../../state/indexes.ts";
 import type { Reply } from "../http/handler.ts";
@@ -43,7 +43,7 @@ export function createScraper(sources: Sources): (withCounters: boolean) => Prom
 export async function readCounters({ fleet, dispatch }: Sources, deadline: AbortSignal): Promise<TargetReading[]> {
   const readings = fleet.list("P4Target").map(({ metadata: { name } }) => ({
     target: name,
-    ...emptyReading(fleet.lookup(loadedOn, name).map((nf) => [nf.metadata.uid, nf])),
+    ...emptyReading(fleet.lookup(loadedOn, name).map((nf) => [instanceIdOf(nf), nf])),
   }));
   const p4infoOf = ({ status }: NetworkFunction) => fleet.programs.resolve(status.loaded?.program ?? "").p4info;
   const canSkip = (error: unknown): boolean => error instanceof FleetError;

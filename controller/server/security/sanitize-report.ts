@@ -1,5 +1,6 @@
 import { invalid } from "../../../base/fleet-error.ts";
-import type { ReportRequest } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { STATE_FEATURE } from "../../../p4/registers/limits.ts";
+import type { Description, ReportRequest } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { NAME_PATTERN } from "../../../resources/resource.ts";
 import type { Session } from "../agents/session.ts";
 
@@ -11,20 +12,30 @@ const NAME = new RegExp(`${NAME_PATTERN}(?:/${NAME_PATTERN})?`, "g");
  * conditions and Events which the NF's tenant reads, so it must name neither the switch's address nor a neighbour.
  */
 export function sanitizeReport({ description, residents, notices }: ReportRequest, session: Session): void {
-  const { capacity = {}, switchAddress = "" } = description ?? {};
+  const { capacity = {} } = description ?? {};
   for (const [key, amount] of Object.entries(capacity)) {
     if (amount >= 0 && amount < Infinity) continue;
     throw invalid(`the capacity of ${session.target} has ${amount} ${key}; give its agent a number of 0 or more`);
   }
+  // A feature that this controller does not know is of no use to it, and is not stored.
+  if (description) description.features = description.features.includes(STATE_FEATURE) ? [STATE_FEATURE] : [];
 
-  const forTenant = (uid: string, text: string): string => {
-    const assigned = session.wanted?.assignment.residents ?? [];
-    const [namespace] = assigned.find((each) => each.uid === uid)?.name?.split("/") ?? [];
-    const isForeign = (name: string): boolean =>
-      !name.startsWith(`${namespace}/`) && assigned.some((each) => each.name === name);
-    const discreet = text.replace(NAME, (name) => (isForeign(name) ? "another tenant's NF" : name));
-    return switchAddress ? discreet.replaceAll(switchAddress, session.target) : discreet;
-  };
-  for (const resident of residents) if (resident.error) resident.error = forTenant(resident.uid, resident.error);
-  for (const notice of notices) if (notice.uid) notice.message = forTenant(notice.uid, notice.message);
+  for (const resident of residents) {
+    const { uid, error, transfer } = resident;
+    if (error) resident.error = forTenant(session, description, uid, error);
+    if (transfer?.error) transfer.error = forTenant(session, description, uid, transfer.error);
+  }
+  for (const notice of notices) {
+    if (notice.uid) notice.message = forTenant(session, description, notice.uid, notice.message);
+  }
+}
+
+/** What an agent says of the resident `uid`, without the switch's address and the names of other tenants' NFs. */
+export function forTenant(session: Session, description: Description | undefined, uid: string, text: string): string {
+  const assigned = session.wanted?.assignment.residents ?? [];
+  const [namespace] = assigned.find((each) => each.uid === uid)?.name?.split("/") ?? [];
+  const isForeign = (name: string): boolean =>
+    !name.startsWith(`${namespace}/`) && assigned.some((each) => each.name === name);
+  const discreet = text.replace(NAME, (name) => (isForeign(name) ? "another tenant's NF" : name));
+  return description?.switchAddress ? discreet.replaceAll(description.switchAddress, session.target) : discreet;
 }

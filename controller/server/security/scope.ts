@@ -83,6 +83,7 @@ export class Scope {
     if (this.tenant === undefined) return plan;
     const own = <T extends { namespace: string }>(items: readonly T[]): T[] =>
       items.filter(({ namespace }) => namespace === this.tenant);
+    const isOwn = (name: string): boolean => name.startsWith(`${this.tenant}/`);
     return {
       placements: own(plan.placements),
       pending: own(plan.pending),
@@ -90,9 +91,12 @@ export class Scope {
       removals: own(plan.removals),
       entries: own(plan.entries),
       rules: own(plan.rules),
-      relinks: plan.relinks.map(({ target, resets }) => ({
+      transfers: own(plan.transfers),
+      stateLosses: own(plan.stateLosses),
+      relinks: plan.relinks.map(({ target, resets, holds }) => ({
         target,
-        resets: resets.filter((name) => name.startsWith(`${this.tenant}/`)),
+        resets: resets.filter(isOwn),
+        holds: holds.filter(isOwn),
       })),
     };
   }

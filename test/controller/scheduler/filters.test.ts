@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { formatExplanation } from "../../../cli/print/explanation.ts";
 import { createEngine } from "../../../controller/engine/engine.ts";
-import { OBEDIENT_SWITCHES } from "../../../controller/reconcilers/reconciler.ts";
+import { obedientSwitches } from "../../../controller/engine/plan/obedient-switches.ts";
 import { explain } from "../../../controller/scheduler/explain.ts";
 import { residents } from "../../../controller/state/indexes.ts";
 import { MAX_SLOTS } from "../../../p4/fabric/constants.ts";
@@ -168,7 +168,7 @@ test("an edited NF keeps its slot on a full and cordoned target, moves when it m
 
 test("a Pending NF is tried again when a target changes, and not when only its usage does", async () => {
   const rig = new SchedulerRig({ s1: 0 });
-  const engine = createEngine(rig.fleet, OBEDIENT_SWITCHES);
+  const engine = createEngine(rig.fleet, obedientSwitches(rig.fleet));
   rig.submit(nf("a"));
   await engine.settle();
   const report = (change: object): boolean => {
@@ -184,7 +184,7 @@ test("a Pending NF is tried again when a target changes, and not when only its u
 
 test("a long round lets the event loop run, and an aborted one leaves the rest due", async () => {
   const rig = new SchedulerRig(Object.fromEntries(Array.from({ length: 100 }, (_, at) => [`s${at}`, 20])));
-  const engine = createEngine(rig.fleet, OBEDIENT_SWITCHES);
+  const engine = createEngine(rig.fleet, obedientSwitches(rig.fleet));
   rig.submit(...many(1000));
   const stopping = new AbortController();
   setImmediate(() => stopping.abort());

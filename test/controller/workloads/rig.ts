@@ -157,6 +157,7 @@ export class Rig {
     const { fleet } = this;
     const switches: Switches = {
       drainMs: 0,
+      listeningSinceMs: fleet.now,
       hasApplied: (_target, revision) => {
         fleet.tracker.read(SWITCHES);
         return revision <= this.#applied;
@@ -164,7 +165,7 @@ export class Rig {
       resident(target, uid) {
         const found = fleet.tracker.track(undefined, () => fleet.lookup(residents, target));
         const isBroken = found.find(({ metadata }) => metadata.uid === uid)?.metadata.labels?.version === "broken";
-        return { loaded: !isBroken, error: isBroken ? "the switch refused the pipeline" : "" };
+        return { loaded: !isBroken, error: isBroken ? "the switch refused the pipeline" : "", portable: false };
       },
     };
     return createEngine(fleet, switches);

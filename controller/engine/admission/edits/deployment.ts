@@ -1,9 +1,8 @@
 import { FleetError, invalid } from "../../../../base/fleet-error.ts";
-import { same } from "../../../../base/same.ts";
 import { CHANGE_CAUSE, revisionOf } from "../../../../resources/deployment.ts";
 import type { EditOf } from "../../../../resources/edit.ts";
 import type { AnyResource } from "../../../../resources/kinds.ts";
-import { wantedReplicas } from "../../../../resources/replica-set.ts";
+import { isSameVersion, wantedReplicas } from "../../../../resources/replica-set.ts";
 import { instancesOf, withinRange } from "../../../../resources/scaling-policy.ts";
 import { scaleByHand } from "../../../reconcilers/leases/scaling.ts";
 import { historyOf } from "../../../reconcilers/workloads/deployment.ts";
@@ -45,7 +44,7 @@ export function undo(resource: AnyResource, { revision }: EditOf<"undo">, { flee
   const { metadata, spec } = resource;
   const history = historyOf(fleet, resource);
   const chosen = history.find((set) =>
-    revision === undefined ? !same(set.spec.template, spec.template) : revisionOf(set) === revision,
+    revision === undefined ? !isSameVersion(set.spec.template, spec.template) : revisionOf(set) === revision,
   );
   if (!chosen) {
     const kept = history.map(revisionOf).reverse().join(", ");

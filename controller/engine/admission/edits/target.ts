@@ -2,13 +2,17 @@ import { FleetError, invalid } from "../../../../base/fleet-error.ts";
 import { same } from "../../../../base/same.ts";
 import type { EditOf } from "../../../../resources/edit.ts";
 import type { AnyResource } from "../../../../resources/kinds.ts";
+import type { NetworkFunction } from "../../../../resources/network-function.ts";
 import type { P4Target } from "../../../../resources/p4-target.ts";
 import { byName, qualified } from "../../../../resources/resource.ts";
 import { fail } from "../../../reconcilers/health/evict.ts";
-import { hasState, placedInfoOf } from "../../../scheduler/nf-info.ts";
+import { sourceThatHashes } from "../../../reconcilers/transfers/owners.ts";
+import { hasStateToLose, isCarried } from "../../../scheduler/nf-state.ts";
 import type { Fleet } from "../../../state/fleet.ts";
+import { replicasOf } from "../../../state/functions.ts";
 import { residents } from "../../../state/indexes.ts";
 import { DRAIN_TAINT } from "../../../state/moves.ts";
+import { lineageOf } from "../../../state/owners.ts";
 import type { Context } from "../admission.ts";
 
 function asTarget(resource: AnyResource): P4Target {
@@ -61,7 +65,7 @@ export function drain(resource: AnyResource, { force }: EditOf<"drain">, { fleet
   const target = asTarget(resource);
   const { name } = target.metadata;
   const present = fleet.lookup(residents, name).sort(byName);
-  const bare = present.filter(({ metadata }) => !metadata.ownerReferences);
+  const bare = present.filter((nf) => !isReplaced(fleet, nf));
   if (bare.length > 0 && !force) {
     const names = bare.map(({ metadata }) => qualified(metadata)).join(", ");
     throw new FleetError(
@@ -70,12 +74,26 @@ export function drain(resource: AnyResource, { force }: EditOf<"drain">, { fleet
     );
   }
   for (const nf of present) {
-    const moves = nf.metadata.ownerReferences && !nf.status.pinned;
-    if (!moves || !hasState(placedInfoOf(fleet, nf))) continue;
-    warn(`the registers of ${qualified(nf.metadata)} are lost when it moves`);
+    if (!hasStateToLose(fleet, nf)) continue;
+    const registers = `the registers of ${qualified(nf.metadata)}`;
+    if (bare.includes(nf)) warn(`${registers} are lost when it is evicted`);
+    else if (!nf.status.pinned && !movesWithState(fleet, nf)) warn(`${registers} are lost when it moves`);
   }
 
   const others = (target.spec.taints ?? []).filter(({ key }) => key !== DRAIN_TAINT.key);
   changeSpec(fleet, target, { unschedulable: true, taints: [...others, DRAIN_TAINT] });
   for (const nf of bare) fail(fleet, nf, "Evicted", `${name} was drained`);
+}
+
+/** A predecessor is replaced by the NF that it belongs to, unless that has failed. */
+function isReplaced(fleet: Fleet, nf: NetworkFunction): boolean {
+  const [, owner] = lineageOf(fleet, nf);
+  return owner !== undefined && !(owner.kind === "NetworkFunction" && owner.status.phase === "Failed");
+}
+
+/** A ReplicaSet that no Deployment owns has no name for rules to follow, so its replicas have no heirs. */
+function movesWithState(fleet: Fleet, nf: NetworkFunction): boolean {
+  if (!isCarried(nf) || nf.status.buckets === undefined) return false;
+  const deployment = lineageOf(fleet, nf).find((each) => each.kind === "NetworkFunctionDeployment");
+  return !deployment || sourceThatHashes(fleet, deployment, replicasOf(fleet, deployment)) === undefined;
 }

@@ -1,0 +1,27 @@
+import { bucketsIn } from "../../p4/fabric/buckets.ts";
+import { BUCKETS } from "../../p4/fabric/constants.ts";
+import { type NetworkFunction, parseBuckets } from "../../resources/network-function.ts";
+import { formatTable } from "./table.ts";
+
+const share = (mask: string): string => `${bucketsIn(parseBuckets(mask)).length} of ${BUCKETS} buckets`;
+
+/** Says whether an NF's state is carried, and how far a transfer has got. Empty for an NF with no registers loaded. */
+export function formatState(nf: NetworkFunction): string {
+  const { buckets, transfer, predecessor } = nf.status;
+  const facts = {
+    Carried: whetherCarried(nf),
+    Flows: buckets && share(buckets),
+    Transfer: transfer && `${transfer.stage}, ${share(transfer.buckets)} from ${transfer.donor}`,
+    "Old place": predecessor && `kept by ${predecessor} until the move is over`,
+  };
+  const rows = Object.entries(facts).flatMap(([key, value]) => (value ? [[`${key}:`, value]] : []));
+  return rows.length === 0 ? "" : formatTable(rows);
+}
+
+function whetherCarried({ spec, status }: NetworkFunction): string | undefined {
+  if (status.portable === undefined) return undefined;
+  if (spec.carryState === false) return "no, because carryState is false";
+  if (status.portable) return "yes";
+  const neighbours = spec.allowStateReset ? "a new neighbour clears them" : "it keeps new neighbours out";
+  return `no: its agent cannot reach its registers, or they are too large, so ${neighbours}`;
+}

@@ -1,0 +1,31 @@
+import { TransferState_Stage } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { instanceIdOf, type NetworkFunction } from "../../../resources/network-function.ts";
+import type { Switches } from "../../reconcilers/reconciler.ts";
+import { placedProgramOf } from "../../scheduler/nf-info.ts";
+import { canCarry, isLoaded } from "../../scheduler/nf-state.ts";
+import type { Fleet } from "../../state/fleet.ts";
+import { residents } from "../../state/indexes.ts";
+import { carriesState } from "../../state/topology.ts";
+
+/** For `plan` and dry runs: switches that do at once whatever they are asked, transfers included. */
+export function obedientSwitches(fleet: Fleet): Switches {
+  const isPortable = (nf: NetworkFunction, target: string): boolean => {
+    const { portable, loaded, placement } = nf.status;
+    // What the real switch has said of a running NF stays true.
+    if (isLoaded(nf) && loaded?.target === target && loaded.program === placement?.program) return portable === true;
+    return canCarry({ carriesState: carriesState(fleet, target) }, placedProgramOf(fleet, nf));
+  };
+  return {
+    drainMs: 0,
+    listeningSinceMs: fleet.now,
+    hasApplied: () => true,
+    resident: (target, uid) =>
+      fleet.tracker.track(undefined, () => {
+        const nf = fleet.lookup(residents, target).find((each) => instanceIdOf(each) === uid);
+        const { id, stage } = nf?.status.transfer ?? {};
+        const reached = stage === "Flipped" ? TransferState_Stage.DONE : TransferState_Stage.STAGED;
+        const transfer = id === undefined ? undefined : { id, stage: reached, error: "" };
+        return { loaded: true, error: "", portable: nf !== undefined && isPortable(nf, target), transfer };
+      }),
+  };
+}
