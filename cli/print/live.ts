@@ -3,13 +3,14 @@ import type { LiveEntry } from "../../p4/entries/live-state.ts";
 import type { Loss } from "../../p4/fabric/constants.ts";
 import { formatTable, pairs } from "./table.ts";
 
-const LOSS_MEANINGS: Record<Loss, string> = {
+const LOSS_MEANINGS: Record<Loss | "held", string> = {
   noRule: "dropped: no FlowRule matched, or the port is not listed",
   toController: "packets to its own controller: counted, not delivered",
   digests: "digests for its own controller: counted, not delivered",
   looped: "dropped: too many passes or copies",
   tooLong: "dropped: grown by more than the switch allows",
   untrusted: "dropped: the fabric's own headers, from where they may not come",
+  held: "dropped while its state was being carried",
 };
 
 function actionText({ action, actions }: LiveEntry): string {

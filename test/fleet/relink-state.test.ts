@@ -6,17 +6,17 @@ import { expectExactStamps, testProgram } from "../support/stamps.ts";
 const [STAMP, STAMP_2] = ["stamp", "stamp-2"].map(testProgram);
 
 /** h1 -- counter -- h2, all on s1. */
-async function startStamping(kind, options = {}, spec = {}) {
+async function startStamping(kind, options = {}) {
   const fleet = await startFleet(kind, { switches: { s1: options } });
   fleet.programs.push(STAMP.packed, STAMP_2.packed);
-  const counter = nf("counter", { p4File: STAMP.p4File, ...spec });
+  const counter = nf("counter", { p4File: STAMP.p4File });
   await fleet.apply(endpoint("h1", "s1:1"), endpoint("h2", "s1:2"), counter, chain("h1", "counter", "h2"));
   return fleet;
 }
 
 onEverySwitch("an NF with registers", (kind) => {
   test("counts every packet once and in order through 50 relinks", { timeout: 240_000 }, async () => {
-    const fleet = await startStamping(kind, {}, { allowStateReset: true });
+    const fleet = await startStamping(kind);
     await expectExactStamps(fleet, "s1:1", "s1:2", async () => {
       for (let relink = 0; relink < 50; relink++) {
         await fleet.apply(nf("neighbour", { p4File: relink % 2 ? "builtin:wire" : "builtin:firewall" }));

@@ -1,15 +1,12 @@
-import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
-import { packagePath } from "../../base/package-path.ts";
-import { readP4Info } from "../../p4/p4info/read.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
+import { testProgram as compiledProgram } from "../agent/assignments.ts";
 import { frame } from "./frames.ts";
 
 /** One of test/programs, packed for an Apply, with the `p4File` that names it. */
 export function testProgram(name) {
-  const read = (suffix) => readFileSync(packagePath("test", "programs", "compiled", name + suffix));
-  const packed = packProgram({ p4info: readP4Info(read(".p4info.txtpb")), deviceConfig: read(".json") });
+  const packed = packProgram(compiledProgram(name));
   return { packed, p4File: `${name}@${digestOf(packed)}` };
 }
 
