@@ -42,8 +42,8 @@ export function functionAt(
   { name, uid }: AttachmentPoint,
 ): NetworkFunction | undefined {
   const nf = fleet.get("NetworkFunction", name, namespace);
-  const found = nf && instanceIdOf(nf) !== uid ? predecessorOf(fleet, nf) : nf;
-  return found && instanceIdOf(found) === uid ? found : undefined;
+  // The predecessor comes first: it may have the NF's uid as its instance id, and so does the NF while it has no place.
+  return nf && [predecessorOf(fleet, nf), nf].find((each) => each && instanceIdOf(each) === uid);
 }
 
 /** A Deployment's NFs of every revision, oldest first. It includes those that have failed or are being retired. */

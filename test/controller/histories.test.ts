@@ -1,7 +1,15 @@
 import { expect, test } from "vitest";
 import { FleetError } from "../../base/fleet-error.ts";
 import { formatTime } from "../../resources/resource.ts";
-import { checkCables, checkLeases, checkRest, checkTargets, watchRollouts } from "./histories/invariants.ts";
+import {
+  checkBuckets,
+  checkCables,
+  checkLeases,
+  checkRest,
+  checkTargets,
+  watchOwners,
+  watchRollouts,
+} from "./histories/invariants.ts";
 import { createDice, OPERATIONS, TARGETS, withNetwork } from "./histories/operations.ts";
 
 /** `HISTORY_SEEDS=1-2000` runs more of them, and `HISTORY_SEEDS=17` repeats one. */
@@ -15,8 +23,10 @@ test.each(seeds)("history %i overbooks nothing, breaks no lease or bound, and se
   const dice = createDice(seed);
   const rig = await withNetwork(dice);
   const checkRollouts = watchRollouts(rig);
+  const owners = watchOwners(rig);
   rig.onCommit = () => {
-    for (const check of [checkTargets, checkCables, checkLeases]) check(rig.fleet);
+    for (const check of [checkTargets, checkCables, checkLeases, checkBuckets]) check(rig.fleet);
+    owners.check();
     checkRollouts();
   };
 
@@ -35,6 +45,7 @@ test.each(seeds)("history %i overbooks nothing, breaks no lease or bound, and se
         expect(fleet.everything().filter((each) => !before.delete(each))).toEqual([]);
         expect([...before]).toEqual([]);
       }
+      if (name === "delete") owners.excuse();
       // The next operation often comes while the switches are still catching up with this one.
       await rig.decide();
       for (let steps = dice.pick([0, 1, 2, 4]); steps > 0; steps--) await rig.step();

@@ -4,7 +4,7 @@ import type { Fleet } from "../../../controller/state/fleet.ts";
 import { replicasOf } from "../../../controller/state/functions.ts";
 import { residents } from "../../../controller/state/indexes.ts";
 import { hasToMove } from "../../../controller/state/moves.ts";
-import { childrenOf } from "../../../controller/state/owners.ts";
+import { childrenOf, lineageOf } from "../../../controller/state/owners.ts";
 import { conditionOf, isTrue } from "../../../resources/conditions.ts";
 import { boundsOf } from "../../../resources/deployment.ts";
 import { timesOf } from "../../../resources/lease.ts";
@@ -137,19 +137,95 @@ export function watchRollouts(rig: Rig): () => void {
   };
 }
 
+const maskOf = (hex: string | undefined): bigint => BigInt(`0x${hex ?? 0}`);
+
+/** The NFs of each Deployment, and each stand-alone NF with its predecessor. */
+function functionsIn(fleet: Fleet): Map<string, NetworkFunction[]> {
+  const deployments = fleet.list("NetworkFunctionDeployment").map((each) => [each, replicasOf(fleet, each)] as const);
+  const lone = fleet
+    .list("NetworkFunction")
+    .filter(({ metadata }) => !metadata.ownerReferences)
+    .map((nf) => [nf, [nf, ...childrenOf(fleet, nf, "NetworkFunction")]] as const);
+  return new Map([...deployments, ...lone].map(([{ metadata }, nfs]) => [metadata.uid, [...nfs]]));
+}
+
+/** No bucket has two owners, none lacks one while an owner serves, and a transfer moves only what its donor has. */
+export function checkBuckets(fleet: Fleet): void {
+  for (const nfs of functionsIn(fleet).values()) {
+    let owned = 0n;
+    for (const { metadata, status } of nfs) {
+      ok((owned & maskOf(status.buckets)) === 0n, `${metadata.name} shares a bucket`);
+      owned |= maskOf(status.buckets);
+      if (!status.transfer) continue;
+      const { donor, buckets } = status.transfer;
+      const donated = maskOf(nfs.find((nf) => nf.metadata.name === donor)?.status.buckets);
+      ok((maskOf(buckets) & ~donated) === 0n, `${metadata.name} takes buckets that ${donor} does not have`);
+      ok(nfs.filter((nf) => nf.status.transfer?.donor === donor).length === 1, `${donor} has two heirs`);
+    }
+    const isSteady =
+      nfs.some((nf) => isServing(nf) && maskOf(nf.status.buckets)) && !nfs.some((nf) => nf.status.transfer);
+    ok(!isSteady || owned === (1n << 61n) - 1n, `some buckets of ${nfs[0]?.metadata.name} have no owner`);
+  }
+}
+
+/** An NF with registers gives up buckets only to a transfer that is done, with a StateReset Event, or to a delete. */
+export function watchOwners(rig: Rig): { check(): void; excuse(): void } {
+  let before = new Map<string, NetworkFunction[]>();
+  const uidOf = ({ metadata, status }: NetworkFunction) => status.placement?.instance ?? metadata.uid;
+  return {
+    excuse() {
+      before = new Map();
+    },
+    check() {
+      const after = functionsIn(rig.fleet);
+      const isSaid = (reason: string, names: readonly (string | undefined)[], since: number): boolean =>
+        rig
+          .events(reason)
+          .some(
+            ({ involvedObject, metadata }) => names.includes(involvedObject.name) && metadata.resourceVersion > since,
+          );
+      for (const [uid, earlier] of before) {
+        const now = after.get(uid) ?? [];
+        for (const nf of earlier.filter((each) => isServing(each) && each.status.portable)) {
+          const kept = now.find((each) => each.status.placement && uidOf(each) === uidOf(nf));
+          // A function whose buckets are no longer stored keeps its flows where they are.
+          const lost = maskOf(nf.status.buckets) & ~(kept && !kept.status.buckets ? -1n : maskOf(kept?.status.buckets));
+          const { name, ownerReferences, resourceVersion } = nf.metadata;
+          const heir = earlier.find(
+            ({ status }) => status.transfer?.donor === name && status.transfer.stage === "Flipped",
+          );
+          const isCarried = heir && isSaid("StateCarried", [heir.metadata.name], resourceVersion);
+          const isReset = isSaid("StateReset", [name, ownerReferences?.[0]?.name], resourceVersion);
+          ok(lost === 0n || isCarried || isReset, `${name} has lost buckets in silence`);
+        }
+      }
+      before = after;
+    },
+  };
+}
+
 /** Long after the last fault, everything is done or says why it is not. */
 export function checkRest(fleet: Fleet): void {
   for (const { metadata, status } of fleet.list("Lease")) ok(status.phase === "Terminated", `${metadata.name} goes on`);
   for (const nf of fleet.list("NetworkFunction")) {
     const { name, deletionTimestamp, ownerReferences } = nf.metadata;
-    ok(!deletionTimestamp, `${name} is still being retired`);
+    // An owner serves on until it has an heir, which a Failed NF or a stuck rollout does not give it.
+    const root = lineageOf(fleet, nf).findLast(({ kind }) => kind !== "ServiceGraph");
+    const isStuck =
+      root?.kind === "NetworkFunctionDeployment"
+        ? conditionOf(root, "Progressing")?.reason === "ReplicaFailed"
+        : root?.kind === "NetworkFunction" && root.status.phase === "Failed";
+    ok(!deletionTimestamp || (maskOf(nf.status.buckets) && isStuck), `${name} is still being retired`);
+    const { reason, message } = conditionOf(nf, "Transferring") ?? {};
+    ok(!nf.status.transfer || reason === "Stalled", `the transfer to ${name} does not end: ${message}`);
     ok(nf.status.phase !== "Failed" || !ownerReferences, `${name} has not been replaced`);
     const isExplained = nf.status.placement || nf.status.phase === "Failed" || conditionOf(nf, "Scheduled")?.message;
     ok(isExplained, `${name} is Pending and does not say why`);
   }
   for (const deployment of fleet.list("NetworkFunctionDeployment")) {
     const { reason = "", message } = conditionOf(deployment, "Progressing") ?? {};
-    const isExplained = isTrue(deployment, "Ready") || ["Unschedulable", "ReplicaFailed"].includes(reason);
+    const isStalled = /cannot take over the state/.test(message ?? "");
+    const isExplained = isTrue(deployment, "Ready") || isStalled || ["Unschedulable", "ReplicaFailed"].includes(reason);
     ok(isExplained, `${deployment.metadata.name} is stuck: ${reason}, ${message}`);
   }
 }

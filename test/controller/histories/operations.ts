@@ -33,6 +33,7 @@ const LEASES = ["l1", "l2", "l3"];
 /** Five small switches in a ring of thin cables, with traffic through the Deployment `a`. */
 export async function withNetwork(dice: Dice): Promise<Rig> {
   const rig = new Rig(Object.fromEntries(TARGETS.map((name) => [name, { slots: dice.pick([2, 3, 5]), cpu: 4 }])));
+  for (const name of TARGETS) rig.upgrade(name);
   await rig.apply(
     ...TARGETS.map((name, at) =>
       manifest("Link", name, { a: `${name}:10`, b: `${TARGETS[(at + 1) % TARGETS.length]}:11`, bandwidth: 100 }),
@@ -64,6 +65,7 @@ function edit(rig: Rig, kind: KindName, name: string, change: Edit): unknown {
 }
 
 const needs = (dice: Dice) => ({
+  p4File: dice.chance(0.7) ? "builtin:stateful-firewall" : "builtin:wire",
   resources: { requests: { cpu: dice.pick([0, 0, 1, 2]) } },
   reservation: dice.chance(0.3) ? `${dice.pick(LEASES)}-r` : undefined,
   priority: dice.pick([0, 0, 0, 1]),
@@ -104,12 +106,14 @@ export const OPERATIONS: Record<string, (rig: Rig, dice: Dice) => unknown> = {
   passTime,
   passMoreTime: passTime,
   applyFunction: (rig, dice) => submit(rig, nf(dice.pick(["x", "y"]), needs(dice))),
+  moveFunction: (rig, dice) =>
+    submit(rig, nf("x", { p4File: "builtin:stateful-firewall", targetName: dice.pick(TARGETS) })),
   applyGraph(rig, dice) {
     const name = dice.pick(GRAPHS);
     const bandwidth = dice.pick([20, 60, 90]);
     const functions = {
       f: { p4File: "builtin:wire", replicas: dice.pick([1, 1, 2]), labels: { version: dice.pick(["1", "2"]) } },
-      h: { p4File: "builtin:wire", ...needs(dice) },
+      h: needs(dice),
     };
     const ends = [
       [`${name}-src`, "f:in"],

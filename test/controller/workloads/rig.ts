@@ -2,15 +2,17 @@ import { apply } from "../../../controller/engine/admission/apply.ts";
 import { applyEdit } from "../../../controller/engine/admission/edit.ts";
 import { remove } from "../../../controller/engine/admission/remove.ts";
 import { createEngine, type Engine } from "../../../controller/engine/engine.ts";
+import { obedientSwitches } from "../../../controller/engine/plan/obedient-switches.ts";
 import type { Switches } from "../../../controller/reconcilers/reconciler.ts";
 import { Fleet } from "../../../controller/state/fleet.ts";
 import { replicasOf } from "../../../controller/state/functions.ts";
 import { residents } from "../../../controller/state/indexes.ts";
-import { LOST } from "../../../controller/state/topology.ts";
+import { carriesState, LOST } from "../../../controller/state/topology.ts";
+import { STATE_FEATURE } from "../../../p4/registers/limits.ts";
 import { fails, MET, type Verdict, withCondition, withStatus } from "../../../resources/conditions.ts";
 import type { Edit } from "../../../resources/edit.ts";
 import { KINDS, type KindName, type ResourceOf } from "../../../resources/kinds.ts";
-import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { instanceIdOf, type NetworkFunction } from "../../../resources/network-function.ts";
 import { manifest } from "../../support/manifests.ts";
 
 /** A time of day on the day of the tests. */
@@ -55,6 +57,11 @@ export class Rig {
     apply(this.fleet, [manifest("P4Target", name, {}, { labels })]);
     const status = { arch: "v1model", mode: "Shared" as const, allocatable: allocatable as Record<string, number> };
     this.fleet.put(withCondition(withStatus(this.get("P4Target", name), status), "Ready", MET, this.fleet.now));
+  }
+
+  /** Gives a target an agent that carries state. */
+  upgrade(name: string): void {
+    this.fleet.put(withStatus(this.get("P4Target", name), { features: [STATE_FEATURE] }));
   }
 
   get<K extends KindName>(kind: K, name: string, namespace = "default"): ResourceOf<K> {
@@ -155,6 +162,7 @@ export class Rig {
 
   #start(): Engine {
     const { fleet } = this;
+    const obedient = obedientSwitches(fleet);
     const switches: Switches = {
       drainMs: 0,
       listeningSinceMs: fleet.now,
@@ -162,10 +170,17 @@ export class Rig {
         fleet.tracker.read(SWITCHES);
         return revision <= this.#applied;
       },
-      resident(target, uid) {
+      resident: (target, uid) => {
         const found = fleet.tracker.track(undefined, () => fleet.lookup(residents, target));
-        const isBroken = found.find(({ metadata }) => metadata.uid === uid)?.metadata.labels?.version === "broken";
-        return { loaded: !isBroken, error: isBroken ? "the switch refused the pipeline" : "", portable: false };
+        const nf = found.find((each) => instanceIdOf(each) === uid);
+        const isBroken = nf?.metadata.labels?.version === "broken";
+        // An agent answers a transfer's stage once the switches have caught up with it.
+        const transfer =
+          nf?.status.transfer && switches.hasApplied(target, nf.metadata.resourceVersion)
+            ? obedient.resident(target, uid)?.transfer
+            : undefined;
+        const portable = carriesState(fleet, target);
+        return { loaded: !isBroken, error: isBroken ? "the switch refused the pipeline" : "", portable, transfer };
       },
     };
     return createEngine(fleet, switches);
