@@ -3,17 +3,21 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Command, Option } from "commander";
+import { groupBy } from "../base/group-by.ts";
 import { availableSwitchKinds } from "../bmv2/lab/local-switch.ts";
 import { FAULTS } from "../test/faults/faults.ts";
 import { type Outcome, runSeeds } from "../test/faults/run-seeds.ts";
 import { sandboxObstacle } from "../test/faults/sandbox.ts";
 import { scheduleOf, storeOf } from "../test/faults/schedule.ts";
+import { BOUNDS, isLate, MAX_SILENCE_MS, type RoundOutcome } from "../test/faults/state/rounds.ts";
+import { roundsOf } from "../test/faults/state/schedule.ts";
 import { hasEtcd } from "../test/support/etcd.ts";
 
 const command = new Command("bench/faults.ts")
   .argument("<seeds>", "FIRST..LAST, or one seed")
   .addOption(new Option("--switch <kind>", "the switch to run").choices(availableSwitchKinds()).default("embedded"))
   .addOption(new Option("--store <kind>", "only the seeds of one store").choices(["lmdb", "etcd"]))
+  .option("--state", "aim the faults into transfers and relinks of NFs with state")
   .option("--clusters <n>", "how many run at once", Number, 3)
   .option("--batch <n>", "how many seeds one cluster plays", Number, 10)
   .option("--logs <dir>", "where the logs of failed seeds go", join(tmpdir(), "p4fleet-fault-logs"))
@@ -39,17 +43,27 @@ const batches = (hasEtcd ? ["etcd", "lmdb"] : ["lmdb"])
   .values();
 
 const outcomes: Outcome[] = [];
-const kindsOf = (seed: number): string[] => scheduleOf(seed).faults.map(({ kind }) => kind);
+const kindsOf = (seed: number): string[] =>
+  (flags.state ? roundsOf(seed) : scheduleOf(seed).faults).map(({ kind }) => kind);
+
+/** The suite itself only measures the times, since a loaded machine must not fail `npm test`. */
+function lateness({ rounds = [] }: Outcome): string | undefined {
+  const late = rounds
+    .filter(isLate)
+    .map(({ summary, silentMs, bound }) => `${summary}: silent for ${silentMs} ms ${bound}`);
+  return late.length > 0 ? `${late.join("; ")}. The limit is ${MAX_SILENCE_MS} ms` : undefined;
+}
 
 async function work(): Promise<void> {
   for (const batch of batches) {
     for await (const { log = [], ...outcome } of runSeeds({
       seeds: batch,
       switchKind: flags.switch,
+      isAimed: flags.state,
       isEchoed: flags.verbose,
     })) {
-      const { seed, failure } = outcome;
-      outcomes.push(outcome);
+      const { seed, failure = lateness(outcome) } = outcome;
+      outcomes.push({ ...outcome, failure });
       console.log(`seed ${seed} ${failure ? "FAILED" : "passed"} on ${storeOf(seed)}: ${kindsOf(seed).join(", ")}`);
       const file = join(flags.logs, `${flags.switch}-${seed}.log`);
       if (failure) {
@@ -75,6 +89,27 @@ const totals: Record<string, number> = {};
 for (const [name, count] of outcomes.flatMap(({ counts }) => Object.entries(counts)))
   totals[name] = (totals[name] ?? 0) + count;
 console.table(totals);
+
+function printRoundsBy(key: (round: RoundOutcome) => string): void {
+  const groups = groupBy(
+    outcomes.flatMap(({ rounds = [] }) => rounds),
+    key,
+  );
+  const rows = [...groups]
+    .sort(([a], [b]) => a.localeCompare(b))
+    .map(([name, rounds]) => {
+      const worst = (bound: RoundOutcome["bound"]): number =>
+        Math.max(0, ...rounds.filter((round) => round.bound === bound).map(({ silentMs }) => silentMs));
+      const reset = rounds.filter(({ wasReset }) => wasReset).length;
+      const times = Object.fromEntries(BOUNDS.map((bound) => [`worst ms ${bound}`, worst(bound)]));
+      return [
+        name,
+        { faults: rounds.length, exact: rounds.length - reset, reset, late: rounds.filter(isLate).length, ...times },
+      ];
+    });
+  console.table(Object.fromEntries(rows));
+}
+if (flags.state) for (const key of ["stage", "change", "fault"] as const) printRoundsBy((round) => round[key]);
 const { failed } = tally(outcomes);
 console.log(`${outcomes.length - failed} of ${outcomes.length} seeds passed, on the ${flags.switch} switch`);
 process.exitCode = failed > 0 ? 1 : 0;

@@ -10,6 +10,8 @@ const INTERNAL_ERROR = /"stack":|could not reconcile|the scheduler failed/;
 export class Daemon {
   /** Of all its lives. */
   pushes = 0;
+  /** When it last began to follow a controller, if it is an agent. In ms since 1970. */
+  followingSinceMs = 0;
   #child: ChildProcess | undefined;
 
   constructor(
@@ -26,6 +28,7 @@ export class Daemon {
     createInterface(child.stderr).on("line", (line) => {
       journal.note(name, line);
       if (line.includes("pushed a pipeline")) this.pushes++;
+      if (line.includes("following the controller")) this.followingSinceMs = Date.now();
       if (INTERNAL_ERROR.test(line)) journal.violate(`${name} logged an internal error: ${line.slice(0, 300)}`);
     });
     child.on("close", (code, signal) => {

@@ -13,6 +13,8 @@ type Mend = () => unknown;
 export interface Fault {
   /** With none, it suits both stores. */
   readonly store?: StoreKind;
+  /** Whether only the seeds that aim into transfers have it. */
+  readonly isAimedOnly?: boolean;
   /** `victim` is 0, 1 or 2. It resolves when the fault has begun. */
   inflict(cluster: Cluster, victim: number): Mend | Promise<Mend>;
 }
@@ -64,6 +66,8 @@ export const FAULTS: Readonly<Record<string, Fault>> = {
   "kill an etcd member": { store: "etcd", inflict: ({ etcd }, at) => kill(etcd[at]) },
   "kill two etcd members": { store: "etcd", inflict: ({ etcd }, at) => kill(...etcd.toSpliced(at, 1)) },
   "freeze the leader": { inflict: async (cluster, at) => freeze((await leaderOr(cluster, at)).daemon) },
+  "freeze an agent": { isAimedOnly: true, inflict: ({ switches }, at) => freeze(switches[at].agent) },
+  "freeze a switch": { isAimedOnly: true, inflict: ({ switches }, at) => freeze(switches[at].device) },
   "freeze an etcd member": { store: "etcd", inflict: ({ etcd }, at) => freeze(etcd[at]) },
   "cut the leader from etcd": {
     store: "etcd",

@@ -29,9 +29,9 @@ export class Journal {
   }
 
   /** Tries until `attempt` does not throw. A violation ends the wait at once. */
-  async eventually<T>(what: string, attempt: () => T | Promise<T>): Promise<T> {
+  async eventually<T>(what: string, attempt: () => T | Promise<T>, pollMs = POLL_MS): Promise<T> {
     const deadline = performance.now() + PATIENCE_MS;
-    for (let last = ""; ; await sleep(POLL_MS)) {
+    for (let last = ""; ; await sleep(pollMs)) {
       this.requireClean();
       try {
         return await attempt();

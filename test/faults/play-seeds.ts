@@ -10,14 +10,16 @@ import { Journal } from "./journal.ts";
 import type { Batch, Outcome } from "./run-seeds.ts";
 import { enterSandbox, report } from "./sandbox.ts";
 import { type Schedule, scheduleOf, storeOf } from "./schedule.ts";
+import { isLate, type RoundOutcome, Rounds } from "./state/rounds.ts";
+import { roundsOf } from "./state/schedule.ts";
 import { Traffic } from "./traffic.ts";
-import { BASELINE } from "./workload.ts";
+import { BASELINE, CHAINS_ALONE } from "./workload.ts";
 import { Writes } from "./writes.ts";
 
 const FRAME_GAP_MS = 100;
 const [MAX_TRIES, RETRY_MS] = [4, 500];
 
-const { seeds, switchKind, isEchoed, folder } = enterSandbox<Batch>();
+const { seeds, switchKind, isAimed, isEchoed, folder } = enterSandbox<Batch>();
 const journal = new Journal(isEchoed);
 
 async function inflict(cluster: Cluster, { kind, victim, atMs, forMs }: Schedule["faults"][number]): Promise<void> {
@@ -37,16 +39,26 @@ async function edit(writes: Writes, edits: Schedule["edits"]): Promise<void> {
   }
 }
 
-async function play(seed: number, cluster: Cluster, traffic: Traffic, writes: Writes): Promise<Outcome> {
+/** With `aimed`, it plays the seed's rounds, in place of its schedule. */
+async function play(
+  seed: number,
+  cluster: Cluster,
+  traffic: Traffic,
+  writes: Writes,
+  aimed?: Rounds,
+): Promise<Outcome> {
   journal.note("suite", `SEED ${seed}`);
   const converge = () => journal.eventually("the switches converge", () => requireConverged(cluster, traffic));
-  await journal.eventually("the baseline is stored", async () => ok(await writes.apply(BASELINE), "no answer"));
+  const baseline = aimed ? CHAINS_ALONE : BASELINE;
+  await journal.eventually("the baseline is stored", async () => ok(await writes.apply(baseline), "no answer"));
   await converge();
 
   const { faults, edits } = scheduleOf(seed);
+  const rounds: RoundOutcome[] = [];
   const { acknowledged, unanswered } = writes;
   const packets = await traffic.during(FRAME_GAP_MS, async () => {
-    await Promise.all([edit(writes, edits), ...faults.map((fault) => inflict(cluster, fault))]);
+    if (aimed) for (const round of roundsOf(seed)) rounds.push(await aimed.play(round));
+    else await Promise.all([edit(writes, edits), ...faults.map((fault) => inflict(cluster, fault))]);
     await converge();
   });
   const counts = {
@@ -58,7 +70,7 @@ async function play(seed: number, cluster: Cluster, traffic: Traffic, writes: Wr
   };
   await journal.eventually("the store is read", () => writes.audit());
   await journal.eventually("the receipts are deleted", () => writes.discardReceipts());
-  return { seed, counts };
+  return { seed, counts, rounds, log: rounds.some(isLate) ? journal.lines : undefined };
 }
 
 let [current] = seeds;
@@ -67,8 +79,9 @@ try {
   await journal.eventually("the fleet is up", () => requireFleetUp(cluster));
   watchBookings(cluster);
   const [traffic, writes] = [await Traffic.open(journal), new Writes(cluster.client, journal)];
+  const aimed = isAimed ? await Rounds.open(cluster, traffic, writes) : undefined;
   for (current of seeds) {
-    const outcome = await play(current, cluster, traffic, writes);
+    const outcome = await play(current, cluster, traffic, writes, aimed);
     journal.requireClean();
     await report(outcome);
   }

@@ -1,10 +1,13 @@
 import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { inSandbox } from "./sandbox.ts";
+import type { RoundOutcome } from "./state/rounds.ts";
 
 /** Seeds of one store, to be played in turn on one cluster. */
 export interface Batch {
   readonly seeds: readonly number[];
   readonly switchKind: SwitchKind;
+  /** Whether the faults are aimed into transfers and relinks of NFs with state. */
+  readonly isAimed?: boolean;
   /** Whether the log goes to standard error as it is written. */
   readonly isEchoed?: boolean;
 }
@@ -12,8 +15,9 @@ export interface Batch {
 export interface Outcome {
   readonly seed: number;
   readonly counts: Readonly<Record<string, number>>;
+  readonly rounds?: readonly RoundOutcome[];
   readonly failure?: string;
-  /** What the suite and every process logged before the failure. */
+  /** What the suite and every process logged before the failure, or before a round that was late. */
   readonly log?: readonly string[];
 }
 

@@ -17,11 +17,12 @@ export interface Schedule {
 }
 
 export const storeOf = (seed: number): StoreKind => (seed % 3 === 0 ? "etcd" : "lmdb");
+export const suits = (kind: string, seed: number): boolean => [undefined, storeOf(seed)].includes(FAULTS[kind].store);
 
 /** Faults of different kinds, which often overlap, and the edits to make meanwhile. */
 export function scheduleOf(seed: number): Schedule {
   const { below, pick } = seeded(seed);
-  const kinds = Object.keys(FAULTS).filter((kind) => [undefined, storeOf(seed)].includes(FAULTS[kind].store));
+  const kinds = Object.keys(FAULTS).filter((kind) => suits(kind, seed) && !FAULTS[kind].isAimedOnly);
   const faults = Array.from({ length: FAULTS_PER_SEED }, () => ({
     kind: kinds.splice(below(kinds.length), 1)[0],
     victim: below(3),

@@ -4,6 +4,7 @@ import { FAULTS } from "./faults.ts";
 import { runSeeds } from "./run-seeds.ts";
 import { sandboxObstacle } from "./sandbox.ts";
 import { scheduleOf } from "./schedule.ts";
+import { roundsOf } from "./state/schedule.ts";
 
 const obstacle = sandboxObstacle();
 const note = obstacle ? ` (${obstacle})` : "";
@@ -27,9 +28,23 @@ test.skipIf(obstacle || !hasEtcd)(
   () => expectToPass(60),
 );
 
+test.skipIf(obstacle)(
+  `an NF's state is exact, or said to be reset, after faults in its moves${note}`,
+  OPTIONS,
+  async () => {
+    for await (const { failure, log = [], rounds } of runSeeds({ seeds: [1], switchKind: "embedded", isAimed: true })) {
+      expect(failure, `${log.slice(-200).join("\n")}\n`).toBeUndefined();
+      expect(rounds).toHaveLength(roundsOf(1).length);
+    }
+  },
+);
+
 test("a seed fixes its schedule, and the first hundred have every kind of fault", () => {
   expect(scheduleOf(7)).toEqual(scheduleOf(7));
   const schedules = Array.from({ length: 100 }, (_, seed) => scheduleOf(seed));
   const kinds = schedules.flatMap(({ faults }) => faults.map(({ kind }) => kind));
-  expect(new Set(kinds)).toEqual(new Set(Object.keys(FAULTS)));
+  expect(new Set(kinds)).toEqual(new Set(Object.keys(FAULTS).filter((kind) => !FAULTS[kind].isAimedOnly)));
+  expect(roundsOf(7)).toEqual(roundsOf(7));
+  const aimed = schedules.flatMap((_, seed) => roundsOf(seed).map(({ kind }) => kind));
+  expect(new Set([...kinds, ...aimed])).toEqual(new Set(Object.keys(FAULTS)));
 });

@@ -8,12 +8,15 @@ export const CABLES = [
 ];
 export const HOSTS = { h1: "s1:1", h2: "s3:1", h3: "s2:1", h4: "s3:2" };
 export type Host = keyof typeof HOSTS;
+/** Both are on one switch, so that no way to a stamping NF crosses the switch to which that moves. */
+export const STAMP_HOSTS = { sender: "s1:3", receiver: "s1:4" };
+const ALL_HOSTS = { ...HOSTS, ...STAMP_HOSTS };
 
 const interfaceAt = (port: string): string => port.replace(":", "-");
 
 /** Makes a veth pair for each cable and host. A host's end has the host's name. */
 export function layCables(): void {
-  const pairs = [...CABLES, ...Object.entries(HOSTS)].map((ends) => ends.map(interfaceAt));
+  const pairs = [...CABLES, ...Object.entries(ALL_HOSTS)].map((ends) => ends.map(interfaceAt));
   const commands = [
     "link set lo up",
     ...pairs.map(([a, b]) => `link add name ${a} mtu 1600 type veth peer name ${b} mtu 1600`),
@@ -23,7 +26,7 @@ export function layCables(): void {
 }
 
 export function interfaceFlags(target: string): string[] {
-  return [...CABLES.flat(), ...Object.values(HOSTS)]
+  return [...CABLES.flat(), ...Object.values(ALL_HOSTS)]
     .filter((port) => port.startsWith(`${target}:`))
     .flatMap((port) => ["-i", `${port.split(":")[1]}@${interfaceAt(port)}`]);
 }
