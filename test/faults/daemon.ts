@@ -5,6 +5,8 @@ import type { Journal } from "./journal.ts";
 
 /** What p4fleet logs when its own code has thrown. */
 const INTERNAL_ERROR = /"stack":|could not reconcile|the scheduler failed/;
+/** BMv2 says this for each port five times a second, because the sandbox's interfaces are not in /sys. */
+const NO_SYSFS = "open: No such file or directory";
 
 /** A process that can be killed and started again. It is a violation for it to end by itself. */
 export class Daemon {
@@ -26,6 +28,7 @@ export class Daemon {
     const child = spawn(this.command[0], this.command.slice(1), { stdio: ["ignore", "ignore", "pipe"] });
     this.#child = child;
     createInterface(child.stderr).on("line", (line) => {
+      if (line === NO_SYSFS) return;
       journal.note(name, line);
       if (line.includes("pushed a pipeline")) this.pushes++;
       if (line.includes("following the controller")) this.followingSinceMs = Date.now();

@@ -17,7 +17,7 @@ export const stamperOf = (name: string): Stamper | undefined => STAMPER_NAMES.fi
 export const WIRING: readonly Manifest[] = [
   ...Object.entries(STAMP_HOSTS).map(([name, port]) => endpoint(name, port)),
   ...Object.entries(STAMPERS).flatMap(([name, port]) => [
-    rule(`to-${name}`, "sender", `${name}:in`, { match: { protocol: "tcp", tpDst: port } }),
+    rule(`to-${name}`, "sender", `${name}:in`, { protocol: "tcp", tpDst: port }),
     rule(`from-${name}`, `${name}:out`, "receiver"),
   ]),
 ];

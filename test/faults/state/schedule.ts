@@ -40,12 +40,14 @@ export interface Round {
 export function roundsOf(seed: number): Round[] {
   const { below, pick } = seeded(seed);
   const kinds = (Object.keys(PARTS) as Kind[]).filter((kind) => suits(kind, seed));
+  // The promise is above all about deaths, so those are twice as likely.
+  const weighted = [...kinds, ...kinds.filter((kind) => kind.startsWith("kill"))];
   return Array.from({ length: ROUNDS_PER_SEED }, () => {
     const change = pick(Object.keys(CHANGES));
     return {
       change,
       choice: below(2),
-      kind: pick(kinds),
+      kind: pick(weighted),
       side: pick(["donor", "heir"] as const),
       cue: pick<Stage>(CHANGES[change].isRelink ? RELINK_STAGES : TRANSFER_STAGES),
       delayMs: pick(DELAYS_MS),
