@@ -104,7 +104,14 @@ function printRoundsBy(key: (round: RoundOutcome) => string): void {
       const times = Object.fromEntries(BOUNDS.map((bound) => [`worst ms ${bound}`, worst(bound)]));
       return [
         name,
-        { faults: rounds.length, exact: rounds.length - reset, reset, late: rounds.filter(isLate).length, ...times },
+        {
+          faults: rounds.length,
+          exact: rounds.length - reset,
+          reset,
+          reordered: rounds.filter(({ wasReordered }) => wasReordered).length,
+          late: rounds.filter(isLate).length,
+          ...times,
+        },
       ];
     });
   console.table(Object.fromEntries(rows));

@@ -102,7 +102,7 @@ function longConnections(kind: SwitchKind): void {
     expect(firewalls).toHaveLength(3);
     const passedBy = async ({ name }: { name: string }): Promise<boolean> => {
       const { counters = [] }: Inspection = JSON.parse(await lab.run("counters", name, "-o", "json"));
-      return counters.some((counter) => counter.name.endsWith("passed") && counter.packets > 0);
+      return counters.some(({ counter, packets }) => counter.endsWith("passed") && packets > 0);
     };
     // The hash may leave one replica with none of 20 connections, but all but never two.
     expect((await Promise.all(firewalls.map(passedBy))).filter(Boolean).length).toBeGreaterThan(1);

@@ -4,6 +4,7 @@ import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { follow } from "../../../client/follow.ts";
 import { list } from "../../../client/rpc.ts";
+import { conditionOf } from "../../../resources/conditions.ts";
 import type { Edit } from "../../../resources/edit.ts";
 import type { NetworkFunction } from "../../../resources/network-function.ts";
 import { type Cluster, findLeader } from "../cluster.ts";
@@ -29,10 +30,10 @@ import {
 } from "./changes.ts";
 import { PARTS, type Round } from "./schedule.ts";
 import { type Stage, Stages } from "./stages.ts";
-import { longestSilenceMs, miscounts, StampTraffic } from "./stamps.ts";
+import { isReordered, longestSilenceMs, miscounts, StampTraffic } from "./stamps.ts";
 
 export const MAX_SILENCE_MS = 2000;
-/** The last has no limit: the NF was lost and replaced, which takes as long as it does for an NF with no state. */
+/** The last has no limit: the NF was lost with its switch and loaded again, which takes as long as it does for an NF with no state. */
 export const BOUNDS = ["after the fault", "after the return", "to heal"] as const;
 const HOSTS_SWITCH = STAMP_HOSTS.sender.split(":")[0];
 const QUICK_POLL_MS = 20;
@@ -45,6 +46,8 @@ export interface RoundOutcome {
   readonly summary: string;
   /** Whether an Event says that the subject's state was reset. */
   readonly wasReset: boolean;
+  /** Whether some frame of the subject came out after a later one of its flow. */
+  readonly wasReordered: boolean;
   /** The longest silence of any flow of the subject, and from when that was measured. */
   readonly silentMs: number;
   readonly bound: (typeof BOUNDS)[number];
@@ -99,7 +102,7 @@ export class Rounds {
     const has = (reason: string, name: Stamper): boolean => news.some(([text]) => text.startsWith(`${reason} ${name}`));
     const summary = `${round.change} on ${target}, ${round.kind} (${hit.victim}) at "${hit.stage}" for ${round.forMs} ms`;
     for (const [name, own] of flows) {
-      const wrong = has("StateReset", name) ? [] : miscounts(own);
+      const wrong = has("StateReset", name) ? [] : own.flatMap(miscounts);
       if (wrong.length > 0)
         journal.violate(`${summary}: ${name} miscounts ${wrong.length} times with no Event: ${wrong[0]}`);
     }
@@ -109,13 +112,15 @@ export class Rounds {
     const isInTheWay = PARTS[round.kind] === "switch" && [target, HOSTS_SWITCH].includes(hit.victim);
     const isCommitted = hit.stage === "over" || stages.committedAtMs <= hit.atMs;
     const mustWait = isInTheWay || isCommitted;
-    const isHealed = mustWait && has("TargetLost", subject);
+    const wasReset = has("StateReset", subject);
+    const isHealed = mustWait && (has("TargetLost", subject) || (round.kind === "kill a switch" && wasReset));
     const outcome: RoundOutcome = {
       change: round.change,
       fault: round.kind,
       stage: hit.stage,
       summary,
-      wasReset: has("StateReset", subject),
+      wasReset,
+      wasReordered: isReordered(flows.get(subject) ?? []),
       silentMs: longestSilenceMs(flows.get(subject) ?? [], mustWait ? hit.backAtMs : hit.atMs),
       bound: isHealed ? "to heal" : mustWait ? "after the return" : "after the fault",
     };
@@ -170,7 +175,7 @@ export class Rounds {
       const nfs = await list(client, { kind: "NetworkFunction" });
       for (const manifest of [alone(this.#layout.aloneOn), neighbour(this.#layout.neighbourOn)]) {
         const found = nfs.find(({ metadata }) => metadata.name === manifest.metadata.name);
-        if (found?.status.conditions.some(({ reason }) => reason === "TargetLost")) {
+        if (found?.status.phase === "Failed" && conditionOf(found, "Ready")?.reason === "TargetLost") {
           await this.#write("delete", [manifest]);
           await this.#write("apply", [manifest]);
         }

@@ -64,21 +64,31 @@ export class StampTraffic {
   }
 }
 
-const pairsIn = (flows: readonly Arrival[][]): [Arrival, Arrival][] =>
+const pairsIn = (flows: readonly (readonly Arrival[])[]): [Arrival, Arrival][] =>
   flows.flatMap((flow) => flow.slice(1).map((next, at): [Arrival, Arrival] => [flow[at], next]));
 
 /**
- * Describes each place where a flow's count is not exact. From one frame to the next, both counts must rise, and by
- * more than 1 only as far as frames between the two were lost, which the NF may have seen.
+ * Describes each place where a flow's count is not exact. From one frame that comes out to the next, both counts must
+ * rise, and by more than 1 only as far as frames that were sent around then were lost, which the NF may have seen.
  */
-export function miscounts(flows: readonly Arrival[][]): string[] {
-  return pairsIn(flows).flatMap(([last, next]) => {
+export function miscounts(flow: readonly Arrival[]): string[] {
+  const numbers = flow.map(({ sent }) => sent);
+  const arrived = new Set(numbers);
+  const twice = arrived.size < flow.length ? [`a frame of flow ${flow[0].flow} came out twice`] : [];
+  const wrong = pairsIn([flow]).flatMap(([last, next], at) => {
+    // A path that changes can reorder frames on their way to the NF. If none did, these are the two frames' own numbers.
+    const [from, to] = [Math.min(...numbers.slice(at)), Math.max(...numbers.slice(0, at + 2))];
+    const lost = Array.from({ length: to - from }, (_, step) => from + step).filter((sent) => !arrived.has(sent));
     const steps = [next.inCount - last.inCount, next.outCount - last.outCount];
-    if (steps.every((step) => step >= 1 && step <= next.sent - last.sent)) return [];
+    if (steps.every((step) => step >= 1 && step <= 1 + lost.length)) return [];
     const [a, b] = [last, next].map(({ sent, inCount, outCount }) => `frame ${sent} has ${inCount}/${outCount}`);
     return `in flow ${next.flow}, ${a}, and then at ${new Date(next.atMs).toISOString().slice(11, 23)} ${b}`;
   });
+  return [...twice, ...wrong];
 }
+
+export const isReordered = (flows: readonly Arrival[][]): boolean =>
+  pairsIn(flows).some(([last, next]) => next.sent < last.sent);
 
 /** The longest time after `sinceMs` for which some flow delivered nothing. */
 export function longestSilenceMs(flows: readonly Arrival[][], sinceMs: number): number {
