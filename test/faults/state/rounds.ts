@@ -30,7 +30,7 @@ import {
 } from "./changes.ts";
 import { PARTS, type Round } from "./schedule.ts";
 import { type Stage, Stages } from "./stages.ts";
-import { isReordered, longestSilenceMs, miscounts, StampTraffic } from "./stamps.ts";
+import { inOrderOfCounting, isReordered, longestSilenceMs, miscounts, StampTraffic } from "./stamps.ts";
 
 export const MAX_SILENCE_MS = 2000;
 /** The last has no limit: the NF was lost with its switch and loaded again, which takes as long as it does for an NF with no state. */
@@ -101,8 +101,9 @@ export class Rounds {
     for (const [text] of news) note(`EVENT ${text}`);
     const has = (reason: string, name: Stamper): boolean => news.some(([text]) => text.startsWith(`${reason} ${name}`));
     const summary = `${round.change} on ${target}, ${round.kind} (${hit.victim}) at "${hit.stage}" for ${round.forMs} ms`;
+    const isRerouted = news.some(([text]) => text.startsWith("Down "));
     for (const [name, own] of flows) {
-      const wrong = has("StateReset", name) ? [] : own.flatMap(miscounts);
+      const wrong = has("StateReset", name) ? [] : (isRerouted ? own.map(inOrderOfCounting) : own).flatMap(miscounts);
       if (wrong.length > 0)
         journal.violate(`${summary}: ${name} miscounts ${wrong.length} times with no Event: ${wrong[0]}`);
     }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { type Arrival, longestSilenceMs, miscounts } from "./stamps.ts";
+import { type Arrival, inOrderOfCounting, longestSilenceMs, miscounts } from "./stamps.ts";
 
 /** From words such as "4:3", for a flow's fourth frame with the count 3. They come out a second apart. */
 const flow = (text: string): Arrival[] =>
@@ -20,7 +20,16 @@ test.each([
   ["it skips with no frame lost", "1:1 2:3"],
   ["it skips with only earlier frames lost", "1:1 5:2 6:4"],
   ["a frame is counted twice", "1:1 2:2 2:3"],
-])("a count is not exact if %s", (_, text) => expect(miscounts(flow(text))).toHaveLength(1));
+])("a count is not exact if %s", (_, text) => {
+  expect(miscounts(flow(text))).toHaveLength(1);
+  expect(miscounts(inOrderOfCounting(flow(text)))).toHaveLength(1);
+});
+
+test("frames that were reordered behind the NF are exact only once they are put back", () => {
+  const overtaken = flow("1:1 4:4 2:2 3:3 5:5");
+  expect(miscounts(overtaken)).not.toEqual([]);
+  expect(miscounts(inOrderOfCounting(overtaken))).toEqual([]);
+});
 
 test("a silence counts only from the time that is given", () => {
   expect([0, 1600].map((sinceMs) => longestSilenceMs([flow("1:1 2:2 3:3")], sinceMs))).toEqual([1000, 400]);

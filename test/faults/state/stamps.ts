@@ -87,6 +87,19 @@ export function miscounts(flow: readonly Arrival[]): string[] {
   return [...twice, ...wrong];
 }
 
+/**
+ * The order in which the NF saw frames that a change of path has reordered behind it. A frame moves only ahead of
+ * those that were both sent and counted after it, so a count that has really gone back stays where it is.
+ */
+export function inOrderOfCounting(flow: readonly Arrival[]): Arrival[] {
+  const ordered: Arrival[] = [];
+  for (const frame of flow) {
+    const before = ordered.findLastIndex(({ sent, inCount }) => sent <= frame.sent || inCount <= frame.inCount);
+    ordered.splice(before + 1, 0, frame);
+  }
+  return ordered;
+}
+
 export const isReordered = (flows: readonly Arrival[][]): boolean =>
   pairsIn(flows).some(([last, next]) => next.sent < last.sent);
 
