@@ -1,3 +1,4 @@
+import { FleetError } from "../base/fleet-error.ts";
 import { lockFolder, openDataFolder } from "./data-folder.ts";
 import { hostUsage } from "./host-usage.ts";
 import { serveMonitoring } from "./monitoring/server.ts";
@@ -10,7 +11,6 @@ import { createResets } from "./state/resets.ts";
 import { NfStates } from "./state/states.ts";
 import { createStatus } from "./status.ts";
 import { tendSwitch } from "./tend-switch.ts";
-import { pullState } from "./uplink/client.ts";
 import { followController } from "./uplink/follow.ts";
 import { createAlarm } from "./waits.ts";
 
@@ -50,7 +50,10 @@ async function run(settings: Settings): Promise<Agent> {
   const uplink: Parts["uplink"] = {};
   const states: NfStates = new NfStates(
     {
-      pull: (request, signal) => pullState(uplink.controller, request, signal),
+      async pull(request, signal) {
+        if (!uplink.pull) throw new FleetError("unavailable", "the agent cannot reach the controller");
+        return uplink.pull(request, signal);
+      },
       writeCounters: (uid, counters) => reconciler.importCounters(uid, counters),
       onProgress: status.changed.ring,
     },

@@ -3,8 +3,8 @@ import type { PipelineReconciler } from "./pipeline/reconciler.ts";
 import type { Prober } from "./probes/prober.ts";
 import type { Resets } from "./state/resets.ts";
 import type { NfStates } from "./state/states.ts";
+import type { Pull } from "./state/transfer.ts";
 import type { Status } from "./status.ts";
-import type { Controller } from "./uplink/client.ts";
 import type { Alarm } from "./waits.ts";
 
 /** The parts of an agent that its two loops and its monitoring share. */
@@ -14,8 +14,8 @@ export interface Parts extends Pick<SyncContext, "settings" | "mode" | "folder">
   readonly reconciler: PipelineReconciler;
   readonly states: NfStates;
   readonly resets: Resets;
-  /** The controller, while the agent follows one. */
-  readonly uplink: { controller?: Controller | undefined };
+  /** The way to other NFs' state, while the agent follows a controller. */
+  readonly uplink: { pull?: Pull | undefined };
   /** Rung when an Assignment has been stored, or something else calls for a sync. */
   readonly assigned: Alarm;
 }

@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import { FleetError } from "../../base/fleet-error.ts";
+import { invalid } from "../../base/fleet-error.ts";
 import { fromBytes, toBytes } from "../../p4/bytes.ts";
 import { idOf, nameOf } from "../../p4/p4info/lookup.ts";
 import { cellTypeOf } from "../../p4/p4info/registers.ts";
@@ -54,10 +54,6 @@ export async function writeNative(session: Session, p4info: P4Info, writes: read
         };
       });
     const [refusal] = await session.write(updates);
-    if (refusal)
-      throw new FleetError(
-        "failed_precondition",
-        `the switch refused to write ${name || "a register"}: ${refusal.reason}`,
-      );
+    if (refusal) throw invalid(`the switch refused to write ${name || "a register"}: ${refusal.reason}`);
   }
 }

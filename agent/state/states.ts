@@ -1,4 +1,4 @@
-import { FleetError } from "../../base/fleet-error.ts";
+import { FleetError, failedPrecondition } from "../../base/fleet-error.ts";
 import { fromBytes } from "../../p4/bytes.ts";
 import type { ReadState, TransferState, WriteRegister } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { PipelineRecord } from "../stored-state.ts";
@@ -109,7 +109,7 @@ export class NfStates {
     const write = { name, index, value: fromBytes(value) };
     if (context.settings.driver.registers !== "channel") return writeNative(context.session, program.p4info, [write]);
     if (name !== "" && !this.loaded.get(uid)?.shape.registers.some((register) => register.name === name)) {
-      throw new FleetError("not_found", `the compiler left register ${name} out of the program, which never uses it`);
+      throw failedPrecondition(`the compiler left register ${name} out of the program, which never uses it`);
     }
     await this.loaded.use(uid, (nf) => nf.write(write));
   }
@@ -124,17 +124,14 @@ export class NfStates {
     const { program } = context?.nfs.find(({ resident }) => resident.uid === uid) ?? {};
     if (!context || !program) throw new FleetError("not_found", "the NF is not loaded");
     const { driver, driverName, cpuPort } = context.settings;
-    const refuse = (why: string): never => {
-      throw new FleetError("failed_precondition", why);
-    };
-    if (!driver.registers) refuse(`the ${driverName} driver cannot reach registers`);
+    if (!driver.registers) throw failedPrecondition(`the ${driverName} driver cannot reach registers`);
     if (driver.registers !== "channel") return { context, program };
     if (!this.loaded.get(uid)) {
-      refuse(
+      throw failedPrecondition(
         "the pipeline has no way to the NF's registers, as when an earlier p4fleet pushed it; it gets one when the NF is next loaded",
       );
     }
-    if (!this.loaded.channelOf(context.session).hasAnswered) refuse(noCpuPort(cpuPort));
+    if (!this.loaded.channelOf(context.session).hasAnswered) throw failedPrecondition(noCpuPort(cpuPort));
     return { context, program };
   }
 

@@ -38,11 +38,11 @@ export function dialController(
 const PULL_TIMEOUT_MS = 60_000;
 
 export async function pullState(
-  controller: Controller | undefined,
+  controller: Controller,
   request: Parameters<Controller["pullState"]>[0],
   signal: AbortSignal,
 ): Promise<StatePart> {
-  const { state } = (await controller?.pullState(request, { signal, timeoutMs: PULL_TIMEOUT_MS })) ?? {};
-  if (!state) throw new FleetError("unavailable", "the agent cannot reach the controller");
+  const { state } = await controller.pullState(request, { signal, timeoutMs: PULL_TIMEOUT_MS });
+  if (!state) throw new FleetError("unavailable", "the controller relayed no state");
   return state;
 }

@@ -1,7 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { availableParallelism, totalmem } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { messageOf } from "../../base/fleet-error.ts";
 import { LeaderResolver } from "../../client/leader-resolver.ts";
 import { STATE_FEATURE } from "../../p4/registers/limits.ts";
 import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
@@ -11,7 +10,7 @@ import type { Parts } from "../parts.ts";
 import { Blocked } from "../status.ts";
 import { backOff } from "../waits.ts";
 import { accept, fence } from "./accept.ts";
-import { bearing, type Controller, dialController } from "./client.ts";
+import { bearing, type Controller, dialController, pullState } from "./client.ts";
 import { answerQuery } from "./queries.ts";
 
 /** Three of the controller's keepalives. */
@@ -100,7 +99,7 @@ async function follow(controller: Controller, parts: Parts, stop: AbortSignal, o
   }
 
   async function reply(query: Query): Promise<void> {
-    const answer = await answerQuery(parts, query).catch((error) => ({ error: messageOf(error) }));
+    const answer = await answerQuery(parts, query);
     // Whoever asked has a deadline of their own.
     await controller.answer({ id: query.id, ...answer }, { signal, timeoutMs: CALL_TIMEOUT_MS }).catch(() => {});
   }
@@ -115,7 +114,7 @@ async function follow(controller: Controller, parts: Parts, stop: AbortSignal, o
       else if (message.case === "query") void reply(message.value);
       else if (unstored) await take(unstored);
       if (!reporting) onOpen();
-      uplink.controller = controller;
+      uplink.pull = (request, pulling) => pullState(controller, request, pulling);
       reporting ??= keepReporting(controller, parts, signal).catch(end);
       watch();
     }
@@ -125,7 +124,7 @@ async function follow(controller: Controller, parts: Parts, stop: AbortSignal, o
   } finally {
     clearTimeout(watchdog);
     stop.removeEventListener("abort", end);
-    uplink.controller = undefined;
+    uplink.pull = undefined;
     end(undefined);
     await reporting;
   }

@@ -230,6 +230,11 @@ test("a tenant reaches only its own NFs, a viewer only reads, and writes are aud
   await expect(run("registers x")).rejects.toThrow(SWITCH);
   for (const words of ["x", "x seen --reset"])
     await expect(run(`registers ${words}`, owner)).rejects.toThrow(/^(?!.*switch-7).*ask an admin why$/);
+  agent.answer = { error: "the pipeline has no way to them", refused: true };
+  for (const words of ["x", "x seen --reset"])
+    await expect(run(`registers ${words}`, owner)).rejects.toThrow(
+      /^the registers of x cannot be reached: the pipeline/,
+    );
 
   const about = { format: 1, time: expect.any(String), kind: "NetworkFunction", namespace: "default", name: "x" };
   const alice = { ...about, by: "alice", role: "tenant" };

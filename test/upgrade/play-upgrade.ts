@@ -1,8 +1,9 @@
 // In a sandbox, upgrades a release's fleet to the working tree under traffic, and reports what went wrong.
-import { deepEqual, ok, rejects } from "node:assert/strict";
+import { deepEqual, match, ok, rejects } from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../base/fleet-error.ts";
 import { type FleetClient, list } from "../../client/rpc.ts";
+import { complaintOf } from "../../client/waiting.ts";
 import { keyOf, referenceTo } from "../../resources/resource.ts";
 import { Journal } from "../faults/journal.ts";
 import { enterSandbox, report } from "../faults/sandbox.ts";
@@ -14,6 +15,7 @@ import {
   CHANGES,
   FLOWS,
   type Manifest,
+  newcomer,
   OPENED_BY_CHANGES,
   OPENING,
   STATEFUL,
@@ -112,6 +114,32 @@ async function play(): Promise<void> {
     const after = await inventory(admin);
     const edited = "NetworkFunctionConfig/default/blocklist";
     for (const key of Object.keys(before)) if (key !== edited) deepEqual(after[key], before[key]);
+  });
+
+  const eventsOf = async (reason: string): Promise<string[]> =>
+    (await list(tenant, { kind: "Event" })).flatMap((event) => (event.reason === reason ? event.message : []));
+  const isPortable = async (): Promise<boolean | undefined> =>
+    (await list(tenant, { kind: "NetworkFunction", name: "tracker" }))[0].status.portable;
+  const submit = (client: FleetClient, manifest: Manifest): Promise<unknown> =>
+    client.apply({ resources: [JSON.stringify(manifest)] });
+
+  await underTraffic(traffic, "keep a newcomer from the released pipeline's registers", async () => {
+    await submit(tenant, newcomer("first"));
+    await journal.eventually("the newcomer is refused", async () => {
+      const [first] = await list(tenant, { kind: "NetworkFunction", name: "first" });
+      match(complaintOf(first) ?? "", /allowStateReset/);
+    });
+    deepEqual([await isPortable(), await eventsOf("StateReset")], [false, []]);
+  });
+
+  const [tracker] = STATEFUL;
+  await apply(tenant, [{ ...tracker, spec: { ...tracker.spec, allowStateReset: true } }]);
+  await journal.eventually("the tracker has been loaded again", async () => {
+    deepEqual([await isPortable(), (await eventsOf("StateReset")).length], [true, 1]);
+  });
+  await sendRound(traffic, [OPENING]);
+  await underTraffic(traffic, "carry the registers from then on", async () => {
+    await apply(tenant, [tracker, newcomer("second")]);
   });
 }
 

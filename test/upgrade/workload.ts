@@ -51,6 +51,9 @@ export const STATEFUL: readonly Manifest[] = [
   ...between("h3", "tracker", "h4", { priority: 10, protocol: UDP }),
 ].map(ofTenant);
 
+/** Wants the tracker's switch. */
+export const newcomer = (name: string): Manifest => ofTenant(nf(name, { p4File: "builtin:monitor", targetName: "s2" }));
+
 /** Is sent only once, since another packet from the inside would open a forgotten connection again. */
 export const OPENING: Flow = {
   from: "h3",

@@ -1,5 +1,5 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { FleetError } from "../../../base/fleet-error.ts";
+import { FleetError, failedPrecondition } from "../../../base/fleet-error.ts";
 import {
   type AnswerRequest,
   type FollowResponseSchema,
@@ -48,8 +48,8 @@ export class Session {
 
   /**
    * Sends the agent a Query about the resident `uid`. With no `request` it asks for the agent's counters, and for the
-   * resident's entities unless `uid` is empty. It fails as `unavailable` on the agent's error, after `timeoutMs`, and
-   * as soon as the session closes. In the last two cases the agent may still have done what was asked.
+   * resident's entities unless `uid` is empty. It fails as `failed_precondition` if the agent refuses. It fails as
+   * `unavailable` on any other error, after `timeoutMs`, and when the session closes, and the work may then have been done.
    */
   async ask(uid: string, request?: QueryRequest, timeoutMs = QUERY_TIMEOUT_MS): Promise<AnswerRequest> {
     const id = ++this.#lastQuery;
@@ -64,6 +64,7 @@ export class Session {
     this.#asked.delete(id);
     this.outbox.withdraw(`query ${id}`);
     if (answer && !answer.error) return answer;
+    if (answer?.refused) throw failedPrecondition(answer.error);
     const silence = this.#isClosed ? "its agent is not connected" : "its agent did not answer";
     throw new FleetError("unavailable", `${this.target} cannot be read: ${answer?.error ?? silence}`);
   }

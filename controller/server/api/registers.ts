@@ -121,6 +121,7 @@ export async function writeRegisters(
   const write = { name: register && nameOf(register), index, value: toBytes(value) };
   const { done } = await ask(session, subject, { case: "writeRegister", value: write }, call.scope).catch(
     (error: unknown) => {
+      if (isRefusal(error)) throw error;
       audit(call.scope.caller, entries, "unknown");
       const doubt = `the write to ${name} was not confirmed, so read its registers before you repeat it`;
       throw new FleetError("unavailable", `${doubt}: ${messageOf(error)}`);
@@ -204,9 +205,17 @@ function sessionOf({ target }: Subject, { dispatch }: RegisterCall): Session {
   return session;
 }
 
-/** A tenant is not told why an agent failed, which may name its switch's address. */
-function ask(session: Session, { uid, target }: Subject, request: QueryRequest, scope: Scope): Promise<AnswerRequest> {
+const isRefusal = (error: unknown): boolean => error instanceof FleetError && error.code === "failed_precondition";
+
+/** A tenant is told why an agent refuses, but not why it failed, which may name its switch's address. */
+function ask(
+  session: Session,
+  { name, uid, target }: Subject,
+  request: QueryRequest,
+  scope: Scope,
+): Promise<AnswerRequest> {
   return session.ask(uid, request, TIMEOUT_MS).catch((error: unknown) => {
+    if (isRefusal(error)) throw failedPrecondition(`the registers of ${name} cannot be reached: ${messageOf(error)}`);
     if (scope.tenant === undefined) throw error;
     throw new FleetError("unavailable", `the registers on ${target} cannot be reached; try again, or ask an admin why`);
   });

@@ -1,5 +1,4 @@
 import { expect, test } from "vitest";
-import { complaintOf } from "../../../client/waiting.ts";
 import { onEverySwitch } from "../../support/live-fleet.ts";
 import { nf } from "../../support/manifests.ts";
 import { startExample } from "./example.ts";
@@ -16,25 +15,20 @@ async function connect(firewall) {
 const resetsIn = async (fleet) => (await fleet.list("Event")).filter(({ reason }) => reason === "StateReset");
 
 onEverySwitch("The connections of a stateful-firewall", (kind) => {
-  test("outlive a neighbour that is removed, and keep a new NF off their switch", async () => {
+  test("outlive a neighbour that is removed, and one that joins", async () => {
     const firewall = await startExample(kind, "stateful-firewall", { before: [nf("neighbour")] });
     const { fleet } = firewall;
     await connect(firewall);
 
     await fleet.delete("NetworkFunction", "neighbour");
     await firewall.expectPass("h2", tcp(server, client));
-
-    await fleet.submit(nf("newcomer", { p4File: "builtin:monitor" }));
-    const newcomer = () => fleet.get("NetworkFunction", "newcomer");
-    await expect.poll(async () => complaintOf(await newcomer())).toMatch(/allowStateReset/);
-    await fleet.sync();
-    expect((await newcomer()).status.phase).toBe("Pending");
+    await fleet.apply(nf("newcomer", { p4File: "builtin:monitor" }));
     await firewall.expectPass("h2", tcp(server, client));
     expect(await resetsIn(fleet)).toEqual([]);
   });
 
-  test("give way to a new NF under allowStateReset, with an Event, and resume when the inside speaks", async () => {
-    const firewall = await startExample(kind, "stateful-firewall", { spec: { allowStateReset: true } });
+  test("give way to a new NF if they are not carried, with an Event, and resume when the inside speaks", async () => {
+    const firewall = await startExample(kind, "stateful-firewall", { spec: { carryState: false } });
     const { fleet } = firewall;
     await connect(firewall);
 
