@@ -19,7 +19,7 @@ import { RegisterLog } from "./register-log.ts";
 const CELLS_PER_READ = 1024;
 /** Few enough that the neighbours' packets get their turn, and that the replies fit the CPU port's queue. */
 const COMMANDS_AT_ONCE = 4;
-/** Catching up ends when a round finds so few pages changed, or after so many rounds. */
+/** Catching up ends when a round finds so few pages changed, or no fewer than the last, or after so many rounds. */
 const [FEW_PAGES, MAX_ROUNDS] = [16, 6];
 
 /** Where an NF's arrays are, and how many bytes of records a command has room for there. */
@@ -86,7 +86,11 @@ export class ShadowRegisters {
 
   /** Refreshes while the NF runs, until little is left to read once it is stopped. */
   async catchUp(): Promise<void> {
-    for (let round = 0; round < MAX_ROUNDS && (await this.refresh()) > FEW_PAGES; round++);
+    for (let round = 0, last = Number.POSITIVE_INFINITY; round < MAX_ROUNDS; round++) {
+      const changed = await this.refresh();
+      if (changed <= FEW_PAGES || changed >= last) return;
+      last = changed;
+    }
   }
 
   /** Makes the registers equal to `wanted`, in which one that is missing is all zeros. The NF must be stopped. */

@@ -1,7 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import { FleetError, messageOf } from "../../../base/fleet-error.ts";
 import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
-import type { PullStateRequest, StatePart } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { PullStateRequest, ReadState, StatePart } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { branchesOf, type Hop, type Path } from "../../../resources/flow-rule.ts";
 import { instanceIdOf, type NetworkFunction, type Transfer } from "../../../resources/network-function.ts";
 import { rulesFollowing } from "../../state/buckets.ts";
@@ -17,8 +17,8 @@ const FLUSH_TIMEOUT_MS = 250;
 /** No fabric runs on a Dedicated target, so the link into it cannot be flushed. */
 const LAST_LINK_MS = 20;
 
-/** A transfer's old paths are flushed once, however many parts its last read has. */
-const flushes = new WeakMap<Transfer, Promise<unknown>>();
+/** A transfer's old paths are flushed once, however many parts its last read has. Until then they are kept here. */
+const unflushed = new WeakMap<Transfer, readonly Path[]>();
 
 /**
  * Reads a part of a donor's state for the agent of `target`, which must host the heir of that very transfer. The part
@@ -37,11 +37,22 @@ export async function relayState(
     if (transfer.stage !== "Flipped") {
       throw new FleetError("failed_precondition", "the rules have not flipped yet, so the state is not final");
     }
-    const flush = flushes.get(transfer) ?? flushPathsTo(fleet, dispatch, donor);
-    flushes.set(transfer, flush);
-    await flush;
+    const paths = unflushed.get(transfer) ?? pathsTo(fleet, donor);
+    unflushed.set(transfer, paths);
+    if (!(await flush(fleet, dispatch, paths))) {
+      // The donor's switch may have stalled with packets at its ports. Waiting helps only once it is seen to run again.
+      await readDonor(dispatch, donor, { ...read, exact: false, counters: false });
+      if (!(await flush(fleet, dispatch, paths))) await setTimeout(dispatch.drainMs);
+    }
+    unflushed.set(transfer, []);
   }
+  const state = await readDonor(dispatch, donor, read);
+  // The transfer may have been called off during a long read.
+  transferFor(fleet, target, request);
+  return state;
+}
 
+async function readDonor(dispatch: Dispatch, donor: NetworkFunction, read: ReadState): Promise<StatePart> {
   const source = donor.status.placement?.target ?? "";
   const session = dispatch.sessionOf(source);
   if (!session) throw new FleetError("unavailable", `${source} cannot be read: its agent is not connected`);
@@ -51,8 +62,6 @@ export async function relayState(
     throw new FleetError("unavailable", forTenant(session, session.report?.description, uid, messageOf(error)));
   });
   if (!state) throw new FleetError("unavailable", `the agent of ${source} is too old to read registers`);
-  // The transfer may have been called off during a long read.
-  transferFor(fleet, target, request);
   return state;
 }
 
@@ -68,22 +77,25 @@ function transferFor(
   throw new FleetError("not_found", `no resident of ${target} has that transfer`);
 }
 
-/** Resolves when every packet that was sent to the donor before the flip has reached it. It never rejects. */
-function flushPathsTo(fleet: Fleet, dispatch: Dispatch, donor: NetworkFunction): Promise<unknown> {
+function pathsTo(fleet: Fleet, donor: NetworkFunction): Path[] {
   const paths = rulesFollowing(fleet, donor)
     .flatMap(({ status }) => branchesOf(status).flatMap(({ legs }) => legs))
     .filter(({ to }) => to.uid === instanceIdOf(donor));
-  const distinct = new Map(paths.map((path) => [JSON.stringify(path.crossings), path]));
+  return [...new Map(paths.map((path) => [JSON.stringify(path.crossings), path])).values()];
+}
 
+/** Resolves to whether every packet that was sent along these paths is known to have arrived. It never rejects. */
+async function flush(fleet: Fleet, dispatch: Dispatch, paths: readonly Path[]): Promise<boolean> {
   const flushHop = async ({ to, in: port }: Hop): Promise<boolean> => {
     const session = carriesState(fleet, to) ? dispatch.sessionOf(to) : undefined;
     const answer = await session?.ask("", { case: "flushPort", value: port }, FLUSH_TIMEOUT_MS).catch(() => undefined);
     return answer?.done === true;
   };
   // The hops go in order, since a flush says nothing of packets that have yet to reach the switch before.
-  const flushPath = async ({ crossings, to }: Path): Promise<void> => {
-    for (const hop of crossings) if (!(await flushHop(hop))) return setTimeout(dispatch.drainMs);
+  const flushPath = async ({ crossings, to }: Path): Promise<boolean> => {
+    for (const hop of crossings) if (!(await flushHop(hop))) return false;
     if (to.slot === FABRIC_SLOT) await setTimeout(LAST_LINK_MS);
+    return true;
   };
-  return Promise.all([...distinct.values()].map(flushPath));
+  return (await Promise.all(paths.map(flushPath))).every(Boolean);
 }

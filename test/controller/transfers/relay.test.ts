@@ -63,6 +63,21 @@ test("each old path is flushed once, before the first exact read", async () => {
   expect(asked.map(([, request]) => request)).toEqual(["flushPort", "flushPort", "readState", "readState"]);
 });
 
+test("a flush that fails is done again once the donor's switch answers, and only then comes the exact read", async () => {
+  let isStalled = true;
+  const exact = [];
+  const { pull, asked } = await moving("Flipped", ({ request }) => {
+    if (request.case === "flushPort") return { done: !isStalled };
+    isStalled = false;
+    exact.push(request.value.exact);
+    return { state: {} };
+  });
+  await pull({ exact: true });
+  const round = ["flushPort", "flushPort", "readState"];
+  expect(asked.map(([, request]) => request)).toEqual([...round, ...round]);
+  expect(exact).toEqual([false, true]);
+});
+
 test("a flush that is not understood is replaced by a wait", async () => {
   const { pull, rig } = await moving("Flipped", () => ({ state: {} }));
   const startMs = performance.now();
