@@ -54,15 +54,19 @@ export function wantedRoute(fleet: Fleet, rule: FlowRule, mayDisrupt: boolean): 
   if (carriesTraffic && destination?.isStarting && !destination.bindings.some(({ isServing }) => isServing)) {
     // Traffic stays where it goes now until its new destination can pass it on.
     const old = [...new Map(status.route?.branches.flatMap(({ legs }) => legs.map(({ to }) => [to.uid, to]))).values()];
-    const route = { ...(status.route ?? classifier), branches: branchOut(fleet, rule, sources, old).branches };
+    const route = {
+      ...(status.route ?? classifier),
+      branches: branchOut(fleet, rule, sources, old, status.route?.owners).branches,
+    };
     return { kind: "awaiting-output", route, verdict: fails(AWAITING_OUTPUT, `waiting for ${output} to start`) };
   }
 
   const chosen = choose(destination?.bindings ?? []);
-  const { branches, cutOff } = branchOut(fleet, rule, sources, pointsOf(chosen));
+  const owners = ownersAmong(chosen);
+  const { branches, cutOff } = branchOut(fleet, rule, sources, pointsOf(chosen), owners);
   const inactive = [source, destination].filter((port) => port?.problem !== undefined);
   const blocker = inactive.find((port) => !port?.isStarting) ?? inactive[0];
-  const route = { ...classifier, branches, owners: ownersAmong(chosen) };
+  const route = { ...classifier, branches, owners };
   const blocked = (reason: string, why: string): Wanted => ({ kind: "blocked", route, verdict: fails(reason, why) });
   if (blocker?.problem && blocker.isStarting) {
     return { kind: "starting", route, verdict: fails(PROGRESSING, blocker.problem) };
@@ -112,6 +116,7 @@ function branchOut(
   rule: FlowRule,
   sources: readonly AttachmentPoint[],
   destinations: readonly AttachmentPoint[],
+  owners: Route["owners"],
 ): { branches: Branch[]; cutOff: AttachmentPoint | undefined } {
   const stored = branchesOf(rule.status);
   const taken = new Set(stored.flatMap(({ legs }) => legs.map(({ path }) => path)));
@@ -124,7 +129,12 @@ function branchOut(
       const laid = known.flatMap((path) => (same(path.to, to) ? [path.crossings] : []));
       const booking = bookingOf(fleet, rule, from.name, to.name);
       const hops = findPath(fleet, from.target, to.target, { ...booking, laid });
-      if (!hops) return [];
+      if (!hops) {
+        // An owner's flows must not go to a replica that lacks their state, so its path stays though it is down.
+        const kept = owners?.[to.uid] === undefined ? undefined : currentPath(to);
+        if (kept) cutOff = from;
+        return kept ? [kept] : [];
+      }
       const path = known.find((each) => same(each.to, to) && same(each.crossings, hops));
       return [path ?? { to, path: newPathId(fleet, rule, hops, taken), crossings: hops }];
     });

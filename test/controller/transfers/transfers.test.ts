@@ -360,3 +360,16 @@ test("a dry run says whose packets would be held, and whose state lost", async (
     { reason: expect.stringMatching(/drops or reshapes/) },
   ]);
 });
+
+test("the flows of an owner that is cut off go to no other replica", async () => {
+  const rig = await running(fw({ replicas: 2 }), { s1: 1, s2: 1 });
+  const setLinksOfS1 = (phase) => {
+    for (const name of ["l0", "l1"]) rig.fleet.put(withStatus(rig.get("Link", name), { phase }));
+    return rig.settle();
+  };
+  await setLinksOfS1("Down");
+  expect(rig.broken).toBe(0);
+  expect(conditionOf(rig.get("FlowRule", "in"), "Ready").reason).toBe("NoPath");
+  await setLinksOfS1("Up");
+  expectExact(rig);
+});
