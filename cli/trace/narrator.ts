@@ -143,7 +143,7 @@ export class Narrator {
         break;
       case "deparse":
         // A Dedicated target's own recirculation shows only afterwards, in `#wait`.
-        if (this.#socket("recirculate_list") === 0) this.#finishPass();
+        if (this.#fabricField("recirculate_list") === 0) this.#finishPass();
         else this.#tellChanges();
         break;
       case "drop":
@@ -154,10 +154,10 @@ export class Narrator {
   #enter(physicalPort: number): void {
     const strand = this.#strand;
     const { fabric, occupants, target } = this.standIn;
-    const running = this.#socket("running");
+    const running = this.#fabricField("running");
     const occupant = fabric ? occupants.find(({ slot }) => slot === running) : occupants[0];
     if (occupant && !strand.visit) {
-      const port = portName(occupant, fabric ? this.#socket("shim_port") : physicalPort);
+      const port = portName(occupant, fabric ? this.#fabricField("shim_port") : physicalPort);
       strand.steps.push({ kind: "function", name: occupant.name, port, target });
       this.visited.add(occupant);
     }
@@ -246,7 +246,7 @@ export class Narrator {
     const strand = this.#strand;
     if (strand.visit) {
       const { occupant } = strand.visit;
-      const number = this.standIn.fabric ? this.#socket("out_port") : (strand.egressPort ?? 0);
+      const number = this.standIn.fabric ? this.#fabricField("out_port") : (strand.egressPort ?? 0);
       const port = portName(occupant, number);
       this.#tellChanges();
       strand.steps.push({ kind: "leave", name: occupant.name, port });
@@ -272,7 +272,7 @@ export class Narrator {
   }
 
   /** A field of the fabric's metadata. One that no resident needs is trimmed away, and reads as 0. */
-  #socket(name: keyof FabricFields): number {
+  #fabricField(name: keyof FabricFields): number {
     const [header = "", field = ""] = this.standIn.fabric?.fabricFields[name] ?? [];
     return Number(this.#engine.describe().get(header)?.get(field) ?? 0n);
   }

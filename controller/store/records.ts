@@ -10,10 +10,10 @@ const decoder = new TextDecoder();
 
 export const encodeJson = (value: unknown): Uint8Array => Buffer.from(JSON.stringify(value));
 
-export const decodeText = (bytes: Uint8Array): string => decoder.decode(bytes);
+export const decodeUtf8 = (bytes: Uint8Array): string => decoder.decode(bytes);
 
 export function decodeJson<T>(bytes: Uint8Array): T {
-  return JSON.parse(decodeText(bytes));
+  return JSON.parse(decodeUtf8(bytes));
 }
 
 /** The records under a prefix, by the rest of their key. */

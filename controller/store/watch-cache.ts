@@ -2,7 +2,7 @@ import type { AnyResource, KindName } from "../../resources/kinds.ts";
 import { qualified } from "../../resources/resource.ts";
 import type { Change } from "../state/fleet.ts";
 import type { Programs } from "../state/programs.ts";
-import { decodeText, digestsIn, PROGRAMS, RESOURCES, under } from "./records.ts";
+import { decodeUtf8, digestsIn, PROGRAMS, RESOURCES, under } from "./records.ts";
 import type { Store } from "./store.ts";
 
 export type Watcher = (changes: readonly Change[]) => void;
@@ -21,7 +21,7 @@ export class WatchCache {
     records: ReadonlyMap<string, Uint8Array>,
   ) {
     for (const [key, record] of under(records, RESOURCES)) {
-      const json = decodeText(record);
+      const json = decodeUtf8(record);
       const resource: AnyResource = JSON.parse(json);
       const digests = digestsIn(json).filter((digest) => records.has(PROGRAMS + digest));
       this.#table(resource.kind).set(qualified(resource.metadata), resource);

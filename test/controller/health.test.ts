@@ -17,7 +17,7 @@ async function fleetWith(names, ...manifests) {
       for (const target of targets) simulated.report(target, state);
       await simulated.settle();
     },
-    homes: () =>
+    placements: () =>
       simulated.fleet
         .list("NetworkFunction")
         .map(({ status }) => status.placement?.target ?? status.phase)
@@ -32,15 +32,15 @@ test("a replica moves at once from a dead switch, and an NF on its own waits ten
   simulated.dispatch.open("s2");
   await simulated.tell(READY, "s2");
   await simulated.tell(UNREACHABLE, "s1");
-  expect(simulated.homes()).toEqual(["s1", "s2"]);
+  expect(simulated.placements()).toEqual(["s1", "s2"]);
   await simulated.pass(10);
-  expect(simulated.homes()).toEqual(["Failed", "s2"]);
+  expect(simulated.placements()).toEqual(["Failed", "s2"]);
   await simulated.tell(READY, "s1");
-  expect(simulated.homes()).toEqual(["Failed", "s2"]);
+  expect(simulated.placements()).toEqual(["Failed", "s2"]);
 
   simulated.apply(nf("alone", { priority: 1 }));
   await simulated.settle();
-  expect(simulated.homes()).toEqual(["s1", "s2"]);
+  expect(simulated.placements()).toEqual(["s1", "s2"]);
 });
 
 test("an NF on its own runs again when its switch is back in time", async () => {
@@ -56,16 +56,16 @@ test("a switch that answers but cannot be programmed keeps its replicas", async 
   const simulated = await fleetWith(["s1", "s2"], deployment("d", 1));
   await simulated.tell(BLOCKED, "s1");
   await simulated.pass(600);
-  expect(simulated.homes()).toEqual(["s1"]);
+  expect(simulated.placements()).toEqual(["s1"]);
 });
 
 test("losing half of the fleet at once moves nothing for a minute, and then does", async () => {
   const simulated = await fleetWith(["s1", "s2", "s3", "s4", "s5", "s6"], deployment("d", 3));
   await simulated.tell(UNREACHABLE, "s1", "s2", "s3");
   await simulated.pass(58);
-  expect(simulated.homes()).toEqual(["s1", "s2", "s3"]);
+  expect(simulated.placements()).toEqual(["s1", "s2", "s3"]);
   await simulated.pass(62);
-  expect(simulated.homes()).toEqual(["s4", "s5", "s6"]);
+  expect(simulated.placements()).toEqual(["s4", "s5", "s6"]);
 });
 
 test("a target that keeps failing takes no new NFs until it has waited", async () => {
@@ -76,17 +76,17 @@ test("a target that keeps failing takes no new NFs until it has waited", async (
   }
   simulated.apply(nf("a"));
   await simulated.settle();
-  expect(simulated.homes()).toEqual(["Pending"]);
+  expect(simulated.placements()).toEqual(["Pending"]);
   await simulated.pass(8);
   await simulated.tell(READY, "s1");
-  expect(simulated.homes()).toEqual(["s1"]);
+  expect(simulated.placements()).toEqual(["s1"]);
 });
 
 test("a NoExecute taint evicts those that do not tolerate it", async () => {
   const simulated = await fleetWith(["s1"], nf("a"), nf("b", { tolerations: [{ key: "k", operator: "Exists" }] }));
   simulated.apply(manifest("P4Target", "s1", { taints: [{ key: "k", effect: "NoExecute" }] }));
   await simulated.settle();
-  expect(simulated.homes()).toEqual(["Failed", "s1"]);
+  expect(simulated.placements()).toEqual(["Failed", "s1"]);
 });
 
 test("an admin's labels win over an agent's, and outlast its reports", async () => {
@@ -123,5 +123,5 @@ test("a target that comes back as Dedicated keeps one NF", async () => {
   const target = simulated.fleet.get("P4Target", "s1");
   simulated.fleet.put({ ...target, status: { ...target.status, mode: "Dedicated" } });
   await simulated.settle();
-  expect(simulated.homes()).toEqual(["Failed", "s1"]);
+  expect(simulated.placements()).toEqual(["Failed", "s1"]);
 });

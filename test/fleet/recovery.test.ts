@@ -7,7 +7,7 @@ import { expectNoLoss } from "../support/stream.ts";
 
 const HOSTS = [endpoint("h1", "s1:1"), endpoint("h2", "s3:1")];
 const readiness = async (fleet, name) => (await fleet.get("P4Target", name)).status.conditions[0];
-const homes = async (fleet) =>
+const placements = async (fleet) =>
   (await fleet.list("NetworkFunction")).map(({ status }) => status.placement?.target).sort();
 
 onEverySwitch("a chain", (kind) => {
@@ -64,17 +64,17 @@ onEverySwitch("a chain", (kind) => {
     await fleet.stopAgent("s2");
     await expect.poll(() => readiness(fleet, "s2")).toMatchObject({ status: "Unknown" });
     await fleet.expectDelivery("s1:1", frame(), "s3:1");
-    expect(await homes(fleet)).toEqual(["s2"]);
+    expect(await placements(fleet)).toEqual(["s2"]);
 
     await fleet.stopSwitch("s2");
-    await expect.poll(() => homes(fleet)).toEqual(["s1"]);
+    await expect.poll(() => placements(fleet)).toEqual(["s1"]);
     await Promise.all(["from-h1", "from-w"].map((name) => fleet.until("FlowRule", name)));
     await fleet.expectDelivery("s1:1", frame(), "s3:1");
 
     await fleet.startSwitch("s2");
     await fleet.startAgent("s2");
     await fleet.until("P4Target", "s2");
-    expect(await homes(fleet)).toEqual(["s1"]);
+    expect(await placements(fleet)).toEqual(["s1"]);
   });
 });
 

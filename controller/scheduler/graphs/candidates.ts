@@ -12,7 +12,7 @@ import type { CycleState } from "./cycle-state.ts";
 /** What a member asks for. The cycle must not be outdated. */
 export function nfInfoFor({ fleet, namespace }: CycleState, { name }: Member): NfInfo {
   const nf = fleet.get("NetworkFunction", name, namespace);
-  if (!nf) throw new Error(`${name} is in its graph's layout and not in the fleet`);
+  if (!nf) throw new Error(`${name} is a member of its graph and is not in the fleet`);
   return nfInfoOf(fleet, nf);
 }
 

@@ -65,10 +65,10 @@ function links({ fleet }: Sources, gauge: NewGauge): void {
     loss.set({ link }, status.loss ?? 0);
     capacity.set({ link }, parseBandwidth(spec.bandwidth) * BYTES_PER_MEGABIT);
   }
-  for (const cable of liveLinks(fleet)) {
-    const [forward, backward] = leftOn(fleet, cable, "");
-    booked.set({ link: cable.name, from: cable.a.target }, Math.round((cable.mbps - forward) * BYTES_PER_MEGABIT));
-    booked.set({ link: cable.name, from: cable.b.target }, Math.round((cable.mbps - backward) * BYTES_PER_MEGABIT));
+  for (const link of liveLinks(fleet)) {
+    const [forward, backward] = leftOn(fleet, link, "");
+    booked.set({ link: link.name, from: link.a.target }, Math.round((link.mbps - forward) * BYTES_PER_MEGABIT));
+    booked.set({ link: link.name, from: link.b.target }, Math.round((link.mbps - backward) * BYTES_PER_MEGABIT));
   }
 }
 

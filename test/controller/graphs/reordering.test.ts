@@ -4,11 +4,11 @@ import { seeded } from "../../bmv2/switch/seeded.ts";
 import { SimulatedFleet } from "../steering/simulated-fleet.ts";
 import { endpoint, graph, wire } from "./rig.ts";
 
-const HOMES = { a: "s1", b: "s2", c: "s3", x: "s2" };
+const TARGETS = { a: "s1", b: "s2", c: "s3", x: "s2" };
 
 const chainOf = (names: string) =>
   graph("g", {
-    functions: Object.fromEntries([...names].map((name) => [name, wire({ targetName: HOMES[name] })])),
+    functions: Object.fromEntries([...names].map((name) => [name, wire({ targetName: TARGETS[name] })])),
     chain: ["h1", ...names, "h2"],
   });
 
@@ -20,7 +20,7 @@ test.each([
 ])("no packet skips a function while the chain %s becomes %s, whichever switch is first", async (before, after) => {
   const kept = [...before].filter((name) => after.includes(name));
   for (let seed = 0; seed < 4; seed++) {
-    const world = new SimulatedFleet(Object.values(HOMES).slice(0, 3), [
+    const world = new SimulatedFleet(Object.values(TARGETS).slice(0, 3), [
       ["s1:11", "s2:11"],
       ["s2:12", "s3:12"],
     ]);
