@@ -13,6 +13,7 @@ export interface Allocation {
   readonly ids: Readonly<Record<string, number>>;
 }
 
+/** The numbers that an agent has given out. The field names are keys in its stored state, so they cannot change. */
 export interface Numbering {
   /** Each rule's pair of counter cells, by its uid. */
   readonly tallies: Allocation;

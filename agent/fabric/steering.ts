@@ -91,7 +91,7 @@ function follow(hop: Hop | undefined, cell: number): Call {
   }
 }
 
-/** For a rule with at most one leg. */
+/** The action of a rule that has at most one leg, and so needs no ECMP group. */
 function directCall({ uid, legs: [leg] }: Rule, { tallies }: Numbering): Call {
   const { forwarded, dropped } = ruleCells(tallies, uid);
   return follow(leg?.hop, leg ? forwarded : dropped);

@@ -14,9 +14,9 @@ import { call, failureOf, openChannel, Refused, type SwitchTls } from "./channel
 import { openStream, type StreamOptions, toUint128 } from "./stream.ts";
 import { type Refusal, reasonsOf, type Update, writeInBatches } from "./write.ts";
 
-/** For a write or a COMMIT. */
+/** The deadline of a write or a COMMIT. */
 const SHORT_TIMEOUT_MS = 20_000;
-/** For pushes and reads, which take as long as the pipeline and its tables are large. */
+/** The deadline of pushes and reads, which take as long as the pipeline and its tables are large. */
 const LONG_TIMEOUT_MS = 180_000;
 
 /** Silence is counted in timer ticks rather than read off a clock, so that a starved agent does not suspect its switch. */

@@ -71,7 +71,7 @@ export function createPipelineReconciler(
   const mutex = pLimit(1);
   const decode = createCatalog(mode, settings.driver);
   const firstGeneration = folder.state.assignment?.generation;
-  /** By a resident's version. */
+  /** The quarantines in force, by their residents' versions. */
   const quarantined = new Map<string, Quarantine>();
   let state: SwitchState = { kind: "unknown" };
   /** The context of the latest step. */

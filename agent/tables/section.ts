@@ -91,7 +91,7 @@ export interface Item {
   readonly wasRead: boolean;
 }
 
-/** By identity. */
+/** A section's entities, by their identity. */
 export type Items = ReadonlyMap<string, Item>;
 
 export function itemOf(entity: Entity, wasRead = false): Item {

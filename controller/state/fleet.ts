@@ -20,7 +20,7 @@ export interface Change {
   readonly after: AnyResource | undefined;
 }
 
-/** By `qualified` name. */
+/** Resources, by `qualified` name. */
 type Table = Map<string, AnyResource>;
 type Buckets = Map<string, Table>;
 

@@ -5,30 +5,30 @@ import { defineIndex } from "./fleet.ts";
 
 /* The indexes that several parts of the controller use. */
 
-/** By the name of the target on which they are placed. */
+/** NFs, by the name of the target on which they are placed. */
 export const residents = defineIndex("NetworkFunction", ({ status }) =>
   status.placement ? [status.placement.target] : [],
 );
 
-/** By NAMESPACE/NAME of their config. */
+/** NFs, by NAMESPACE/NAME of their config. */
 export const configUsers = defineIndex("NetworkFunction", ({ metadata: { namespace }, spec: { configRef } }) =>
   configRef ? [qualified({ name: configRef.name, namespace })] : [],
 );
 
-/** By TARGET:NUMBER, and by TARGET alone. */
+/** Endpoints, by TARGET:NUMBER and by TARGET alone. */
 export const endpointsAt = defineIndex("Endpoint", ({ spec }) => [spec.port, parseSwitchPort(spec.port).target]);
 
-/** By TARGET:NUMBER, and by TARGET alone, of either end. */
+/** Links, by TARGET:NUMBER and by TARGET alone, of either end. */
 export const linksAt = defineIndex("Link", ({ spec }) =>
   [spec.a, spec.b].flatMap((end) => [end, parseSwitchPort(end).target]),
 );
 
-/** By NAMESPACE/NAME of what has their `ingressPort`. */
+/** FlowRules, by NAMESPACE/NAME of the owner of their `ingressPort`. */
 export const rulesFrom = defineIndex("FlowRule", ({ metadata: { namespace }, spec: { ingressPort } }) => [
   qualified({ name: parseNamedPort(ingressPort).name, namespace }),
 ]);
 
-/** By each target on which they have a route or spare paths. */
+/** FlowRules, by each target on which they have a route or spare paths. */
 export const rulesOn = defineIndex("FlowRule", ({ status }) =>
   branchesOf(status).flatMap(({ from, legs }) => [
     from.target,
@@ -36,7 +36,7 @@ export const rulesOn = defineIndex("FlowRule", ({ status }) =>
   ]),
 );
 
-/** By the uid of each NF and Endpoint to which a route or a spare path leads. */
+/** FlowRules, by the uid of each NF and Endpoint to which a route or a spare path leads. */
 export const rulesTo = defineIndex("FlowRule", ({ status }) =>
   branchesOf(status).flatMap(({ legs }) => legs.map(({ to }) => to.uid)),
 );

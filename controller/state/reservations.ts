@@ -25,7 +25,7 @@ export interface Grant extends Window {
   readonly each: Amounts;
 }
 
-/** By NAMESPACE/ID of each of their reservations. */
+/** Leases, by NAMESPACE/ID of each of their reservations. */
 export const leasesWith = defineIndex("Lease", ({ metadata: { namespace }, spec }) =>
   spec.reservations.map(({ id }) => qualified({ name: id, namespace })),
 );

@@ -7,7 +7,7 @@ import { recordEvent } from "../../state/events.ts";
 import { defineIndex, type Fleet } from "../../state/fleet.ts";
 import type { Reconciler } from "../reconciler.ts";
 
-/** By NAMESPACE/NAME of each Deployment that they scale. */
+/** ScalingPolicies, by NAMESPACE/NAME of each Deployment that they scale. */
 export const policiesScaling = defineIndex("ScalingPolicy", ({ metadata: { namespace }, spec }) =>
   spec.targets.map((name) => qualified({ name, namespace })),
 );
