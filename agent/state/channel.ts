@@ -1,3 +1,4 @@
+import { randomInt } from "node:crypto";
 import { FleetError } from "../../base/fleet-error.ts";
 import { type Command, decodePacket, encodeCommand, Op } from "../../bmv2/link/channel/protocol.ts";
 import type { Session } from "../p4runtime/session.ts";
@@ -26,7 +27,8 @@ export class NoReply extends FleetError {
 /** The agent's end of the commands in bmv2/link/channel/protocol.ts. It lasts as long as its session. */
 export class Channel {
   #hasAnswered = false;
-  #lastId = 0;
+  /** A program that runs alone can send any frame to the CPU port, so the id of a reply must not be easy to guess. */
+  #lastId = randomInt(2 ** 32);
   #heldBytes = 0;
   readonly #waiting = new Map<number, (reply: Reply) => void>();
   /** By tag and slot. They are kept even before the agent knows the pipeline, as it does not after a restart. */
