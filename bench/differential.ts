@@ -1,4 +1,4 @@
-// Compares every compiled program in a folder, alone and linked, packet by packet. See docs/sharing.md.
+// Compares every compiled program in a folder, alone, linked and across a push, packet by packet. See docs/sharing.md.
 import { parseArgs } from "node:util";
 import { messageOf } from "../base/fleet-error.ts";
 import { availableSwitchKinds } from "../bmv2/lab/local-switch.ts";
@@ -16,8 +16,8 @@ if (!folder || !Number.isInteger(seed) || !Number.isInteger(packets)) {
   process.exit(2);
 }
 
-const describe = ({ packets, outputs, hits, counters, unsafe }: Totals): string =>
-  `${packets} packets, ${outputs} outputs, ${hits} table hits, ${counters} counters, ${unsafe} packets left out`;
+const describe = ({ packets, outputs, hits, counters, cells, unsafe }: Totals): string =>
+  `${packets} packets, ${outputs} outputs, ${hits} table hits, ${counters} counters, ${cells} register cells, ${unsafe} packets left out`;
 
 console.log(`Alone and linked on ${availableSwitchKinds().join(" and ")}, seed ${seed}`);
 const comparer = createComparer({ seed, packets });
@@ -37,9 +37,9 @@ const agreed = verdicts.filter((verdict) => verdict.outcome === "agrees");
 const count = (outcome: Verdict["outcome"]): number => verdicts.filter((each) => each.outcome === outcome).length;
 const edited = (edit: "pinned" | "zeroed"): number => agreed.filter(({ edits }) => edits.includes(edit)).length;
 const sum = (key: keyof Totals): [string, number] => [key, agreed.reduce((all, { totals }) => all + totals[key], 0)];
-const totals = Object.fromEntries((["packets", "outputs", "hits", "counters", "unsafe"] as const).map(sum));
+const totals = Object.fromEntries((["packets", "outputs", "hits", "counters", "cells", "unsafe"] as const).map(sum));
 console.log(`
 ${verdicts.length} programs: ${agreed.length} agree, ${count("refused")} are refused, ${count("differs")} differ.
-Of those that agree, ${edited("pinned")} ran with time, queues and random numbers pinned, ${edited("zeroed")} with invalid headers zeroed, and ${agreed.filter((each) => each.totals.outputs === 0).length} sent no frame.
+Of those that agree, ${agreed.filter((each) => each.hasRegisters).length} have registers and ran across pushes too, ${edited("pinned")} ran with time, queues and random numbers pinned, ${edited("zeroed")} with invalid headers zeroed, and ${agreed.filter((each) => each.totals.outputs === 0).length} sent no frame.
 In each run: ${describe(totals as unknown as Totals)}.`);
 process.exitCode = verdicts.length === 0 || count("differs") > 0 ? 1 : 0;

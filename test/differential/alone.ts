@@ -47,15 +47,14 @@ export async function startAlone(kind: SwitchKind): Promise<Stage> {
       replication = ofKind("packetReplicationEngineEntry");
       for (const kind of WRITE_ORDER) await write(ofKind(kind), changeFor);
     },
-    async exchange({ port, frame }, count, patienceMs) {
+    async send({ port, frame }, count) {
       device.inject(port, frame);
       // Nothing shows when a packet has been dropped. This only keeps such packets from piling up.
       if (count === 0) await sleep(1);
-      await left.until(count, patienceMs);
-      return left.take(0);
     },
+    left,
     counts: () => countsAlone(session, loaded),
-    strays: () => session.cookie().then(() => left.take(0)),
+    losses: () => session.cookie().then(() => []),
     isBreached: () => false,
     async stop() {
       session.close();

@@ -3,9 +3,11 @@ import { messageOf } from "../../base/fleet-error.ts";
 import { parseBmv2Json } from "../../bmv2/json/parse.ts";
 import { validatePipeline } from "../../bmv2/json/validate.ts";
 import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
+import { stateShapeOf } from "../../bmv2/link/channel/gate.ts";
 import { linkObstacles } from "../../bmv2/link/obstacles.ts";
 import type { Program } from "../../p4/program.ts";
 import { startAlone } from "./alone.ts";
+import { startDedicated } from "./dedicated.ts";
 import type { Subject } from "./folder.ts";
 import { inventTrial } from "./invent.ts";
 import { startLinked } from "./linked.ts";
@@ -20,6 +22,8 @@ import { withoutChance, withoutLeftovers } from "./variants.ts";
 
 /** How long a missing frame is waited for: in a first attempt, and in one that can only end as a difference. */
 const PATIENCE_MS = { first: 2000, last: 15_000 };
+/** How many packets arrive while a gate is shut. They are replayed together, and their copies must fit BMv2's queues. */
+const HELD_PACKETS = 12;
 
 export interface Totals {
   packets: number;
@@ -28,6 +32,8 @@ export interface Totals {
   /** Table lookups that found an entry. */
   hits: number;
   counters: number;
+  /** Register cells that are not zero at the end. */
+  cells: number;
   unsafe: number;
 }
 
@@ -39,40 +45,58 @@ interface Difference {
 
 export type Verdict =
   /** `edits` names the variants that it took to make the program repeatable. */
-  | { outcome: "agrees"; edits: ("pinned" | "zeroed")[]; totals: Totals }
+  | { outcome: "agrees"; edits: ("pinned" | "zeroed")[]; totals: Totals; hasRegisters: boolean }
   | { outcome: "refused" | "differs"; reason: string };
+
+interface ComparerOptions {
+  seed: number;
+  packets: number;
+  /** Whether a program with registers is linked only with the push, and not without it too. */
+  isBrief?: boolean;
+}
 
 /**
  * Compares programs packet by packet: alone on the embedded switch, which the others must equal,
- * linked on it, and, where BMv2 is installed, alone and linked on that.
+ * linked on it, and, where BMv2 is installed, alone and linked on that. A program with registers also
+ * runs on each switch with a push in the middle, both linked and on a Dedicated target.
  */
-export function createComparer({ seed, packets }: { seed: number; packets: number }) {
-  let stages: Stage[] | undefined;
+export function createComparer({ seed, packets, isBrief }: ComparerOptions) {
+  const kinds = availableSwitchKinds();
+  let stages: Record<"alone" | "linked" | "dedicated", Stage[]> | undefined;
 
   async function stop(): Promise<void> {
-    await Promise.all(stages?.map((stage) => stage.stop()) ?? []);
+    await Promise.all(Object.values(stages ?? {}).flatMap((some) => some.map((stage) => stage.stop())));
     stages = undefined;
+  }
+
+  async function start(): Promise<typeof stages> {
+    const [alone, linked, dedicated] = await Promise.all([
+      Promise.all(kinds.filter((kind) => kind !== "embedded").map(startAlone)),
+      Promise.all(kinds.map(startLinked)),
+      Promise.all(kinds.map(startDedicated)),
+    ]);
+    return { alone, linked, dedicated };
   }
 
   /** The script, or the first difference from it. */
   async function attempt(program: Program, trial: Trial, patienceMs: number): Promise<Script | Difference> {
     const script = await rehearse(program, trial);
-    const kinds = availableSwitchKinds();
-    stages ??= await Promise.all([
-      ...kinds.filter((kind) => kind !== "embedded").map(startAlone),
-      ...kinds.map(startLinked),
-    ]);
-    const differences = await Promise.all(
-      stages.map(async (stage) => {
-        const difference = await play(stage, program, script, patienceMs).catch(messageOf);
-        return difference ? [`${stage.name}: ${difference}`] : [];
-      }),
-    );
-    if (differences.flat().length === 0) return script;
-    const isBreach = stages.some((stage) => stage.isBreached());
+    stages ??= await start();
+    const { alone, linked, dedicated } = stages;
+    const playOn = (some: Stage[], options?: PlayOptions): Promise<string[]>[] =>
+      some.map(async (stage) => {
+        const difference = await play(stage, program, script, patienceMs, options).catch(messageOf);
+        return difference ? [`${stage.name}${options ? ", with a push" : ""}: ${difference}`] : [];
+      });
+    const pushes = hasRegisters(program);
+    const differences = (await Promise.all(playOn(pushes && isBrief ? alone : [...alone, ...linked]))).flat();
+    if (pushes && differences.length === 0)
+      differences.push(...(await Promise.all(playOn([...linked, ...dedicated], { pushes }))).flat());
+    if (differences.length === 0) return script;
+    const isBreach = linked.some((stage) => stage.isBreached());
     // A switch may have died, or may yet send frames.
     await stop();
-    return { reason: differences.flat().join("\n"), isBreach };
+    return { reason: differences.join("\n"), isBreach };
   }
 
   async function compare({ program: original, stf }: Subject): Promise<Verdict> {
@@ -81,7 +105,7 @@ export function createComparer({ seed, packets }: { seed: number; packets: numbe
     const pinned = withoutChance(original);
     const program = pinned ?? original;
     const edits = new Set<"pinned" | "zeroed">(pinned ? ["pinned"] : []);
-    const totals: Totals = { packets: 0, outputs: 0, hits: 0, counters: 0, unsafe: 0 };
+    const totals: Totals = { packets: 0, outputs: 0, hits: 0, counters: 0, cells: 0, unsafe: 0 };
     const written = stf === undefined ? [] : [readStf(stf, program.p4info)];
     for (const trial of [...written, await inventTrial(program, packets, createRandom(seed))]) {
       let script = await attempt(program, trial, PATIENCE_MS.first);
@@ -94,13 +118,16 @@ export function createComparer({ seed, packets }: { seed: number; packets: numbe
       totals.outputs += script.outputs.flat().length;
       totals.hits += script.hits;
       totals.counters += script.counts.length;
+      totals.cells += script.cells.length;
       totals.unsafe += script.unsafe;
     }
-    return { outcome: "agrees", edits: [...edits], totals };
+    return { outcome: "agrees", edits: [...edits], totals, hasRegisters: hasRegisters(program) };
   }
 
   return { compare, stop };
 }
+
+const hasRegisters = ({ deviceConfig }: Program): boolean => Boolean(stateShapeOf(parseBmv2Json(deviceConfig)));
 
 /** What applying the program to a Shared target would say. */
 function refusalOf({ p4info, deviceConfig }: Program): string {
@@ -113,27 +140,56 @@ function refusalOf({ p4info, deviceConfig }: Program): string {
   }
 }
 
+interface PlayOptions {
+  /** Whether the agent pushes another pipeline halfway through the packets. */
+  pushes?: boolean;
+}
+
 /** Runs a script on a stage, and describes the first difference from it, if there is one. */
 export async function play(
   stage: Stage,
   program: Program,
   script: Script,
   patienceMs: number,
+  { pushes }: PlayOptions = {},
 ): Promise<string | undefined> {
-  const contrast = (what: string, wanted: string[], got: string[]): string =>
-    [what, ...wanted.map((line) => `  wanted ${line}`), ...got.map((line) => `  got    ${line}`)].join("\n");
-  await stage.load(program, script);
-  for (const [at, packet] of script.packets.entries()) {
-    const wanted = script.outputs[at];
-    const got = (await stage.exchange(packet, wanted.length, patienceMs)).sort();
-    if (!isDeepStrictEqual(got, wanted))
-      return contrast(`packet ${at}, ${outputOf(packet.port, packet.frame)}`, wanted, got);
+  const { packets } = script;
+  const outputs = script.outputs.map((some) => some.filter((output) => Number.parseInt(output, 10) !== stage.cpuPort));
+  const contrast = (what: string, wanted: string[], got: string[]): string | undefined =>
+    isDeepStrictEqual(got, wanted)
+      ? undefined
+      : [what, ...wanted.map((line) => `  wanted ${line}`), ...got.map((line) => `  got    ${line}`)].join("\n");
+
+  async function expectFrames(what: string, wanted: string[]): Promise<string | undefined> {
+    await stage.left.until(wanted.length, patienceMs);
+    return contrast(what, wanted, (await stage.left.take(0)).sort());
   }
-  // The last packets may have been dropped, and then only the counters tell when they are through.
-  const deadline = Date.now() + patienceMs;
-  let counts = await stage.counts();
-  while (!isDeepStrictEqual(counts, script.counts) && Date.now() < deadline) counts = await stage.counts();
-  if (!isDeepStrictEqual(counts, script.counts)) return contrast("counters", script.counts, counts);
-  const strays = await stage.strays();
-  return strays.length > 0 ? contrast("after the last packet", [], strays) : undefined;
+
+  /** The last packets may have been dropped, and then only what they leave behind tells when they are through. */
+  async function expectSoon(what: string, wanted: string[], read: () => Promise<string[]>) {
+    const deadline = Date.now() + patienceMs;
+    let got = await read();
+    while (!isDeepStrictEqual(got, wanted) && Date.now() < deadline) got = await read();
+    return contrast(what, wanted, got);
+  }
+
+  await stage.load(program, script);
+  for (let at = 0, end = 1; at < packets.length; at = end++) {
+    let what = `packet ${at}, ${outputOf(packets[at].port, packets[at].frame)}`;
+    if (pushes && at === packets.length >> 1) {
+      end = Math.min(at + (script.races ? 1 : HELD_PACKETS), packets.length);
+      what = `held packets ${at} to ${end - 1}`;
+      await stage.pushAmid(packets.slice(at, end));
+    } else {
+      await stage.send(packets[at], outputs[at].length);
+    }
+    const difference = await expectFrames(what, outputs.slice(at, end).flat().sort());
+    if (difference) return difference;
+  }
+  const hasCells = stage.cells && hasRegisters(program);
+  return (
+    (await expectSoon("counters", script.counts, stage.counts)) ??
+    (hasCells ? await expectSoon("registers", script.cells, stage.cells) : undefined) ??
+    contrast("after the last packet", [], [...(await stage.losses()), ...(await stage.left.take(0))])
+  );
 }

@@ -1,13 +1,12 @@
-import { type SwitchKind, startLocalSwitch } from "../../bmv2/lab/local-switch.ts";
-import { unpackEntities } from "../../p4/entries/encode.ts";
+import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import type { Program } from "../../p4/program.ts";
 import { deliver, FIREWALL, handOver, resident, rule, send, udp, WIRE } from "../agent/assignments.ts";
-import { prepareAgent } from "../agent/site.ts";
 import { PROBE_MAGIC, underShim, unwrap } from "../bmv2/link/shim.ts";
 import { createInbox } from "../bmv2/switch/rig.ts";
 import type { Script } from "./rehearsal.ts";
 import type { Stage } from "./stage.ts";
-import { countsOf, outputOf } from "./trial.ts";
+import { startTended } from "./tended.ts";
+import { outputOf, type Packet } from "./trial.ts";
 
 const [FIREWALL_SLOT, TWIN_SLOT, SLOT, WIRE_SLOT] = [1, 2, 3, 11];
 const [LINK, MARKER_IN, MARKER_OUT, FIRST_ENDPOINT] = [1, 2, 3, 10];
@@ -21,25 +20,23 @@ const MARKER_PATIENCE_MS = 30_000;
  * Links each program beside a firewall, a wire and an idle twin of itself, through a real agent.
  * Packets come by turns from an Endpoint and over a link. Odd ports lead over the link, and even ones
  * to Endpoints. After each packet a marker must cross the wire, which shows that the neighbours work.
+ * Its push is a relink, in which another resident takes the twin's place.
  */
 export async function startLinked(kind: SwitchKind): Promise<Stage> {
   const left = createInbox<string>();
   const markers = createInbox<boolean>();
   /** The program's port for each Endpoint, from FIRST_ENDPOINT on. */
   let ports: number[] = [];
-  const device = await startLocalSwitch(kind, {
-    onTransmit(port, bytes) {
-      const frame = Buffer.from(bytes);
-      if (port === MARKER_OUT) markers.put(frame.equals(MARKER));
-      else if (port !== LINK) left.put(outputOf(ports[port - FIRST_ENDPOINT] ?? -port, frame));
-      else if (frame.readUInt32BE() !== PROBE_MAGIC) left.put(outputOf(unwrap(frame).port, unwrap(frame).frame));
-    },
+  const target = await startTended(kind, { ports: [LINK] }, (port, bytes) => {
+    const frame = Buffer.from(bytes);
+    if (port === MARKER_OUT) markers.put(frame.equals(MARKER));
+    else if (port !== LINK) left.put(outputOf(ports[port - FIRST_ENDPOINT] ?? -port, frame));
+    else if (frame.readUInt32BE() !== PROBE_MAGIC) left.put(outputOf(unwrap(frame).port, unwrap(frame).frame));
   });
-  const site = await prepareAgent(device.address);
-  await site.startAgent({ ports: [LINK], silenceMs: 60_000, auditMs: 3_600_000 });
+  const { device } = target;
   const endpointOf = (port: number): number => FIRST_ENDPOINT + ports.indexOf(port);
   let [loads, sent] = [0, 0];
-  let loaded: Program;
+  let loaded: { program: Program; plan: ReturnType<typeof plan> };
 
   function plan(program: Program, { config, packets, outputs }: Script) {
     const inputs = [...new Set(packets.map(({ port }) => port))];
@@ -74,40 +71,40 @@ export async function startLinked(kind: SwitchKind): Promise<Stage> {
       throw new Error("its neighbour stopped");
   }
 
+  async function sendPacket({ port, frame }: Packet): Promise<void> {
+    // An Endpoint takes only Ethernet frames.
+    if (sent++ % 2 === 0 && frame.length >= ETHERNET_BYTES) device.inject(endpointOf(port), frame);
+    else device.inject(LINK, underShim({ path: PATH, slot: SLOT, port }, frame));
+    await passMarker();
+  }
+
   return {
     name: `linked on ${kind}`,
     async load(program, script) {
       loads++;
-      loaded = program;
-      const report = await site.controller.assign(plan(program, script));
-      const failed = report.residents.find(({ error }) => error);
-      if (failed) throw new Error(failed.error);
+      loaded = { program, plan: plan(program, script) };
+      await target.assign(loaded.plan);
       await passMarker();
     },
-    async exchange({ port, frame }, count, patienceMs) {
-      // An Endpoint takes only Ethernet frames.
-      if (sent++ % 2 === 0 && frame.length >= ETHERNET_BYTES) device.inject(endpointOf(port), frame);
-      else device.inject(LINK, underShim({ path: PATH, slot: SLOT, port }, frame));
-      await passMarker();
-      await left.until(count, patienceMs);
-      return left.take(0);
+    send: sendPacket,
+    pushAmid(packets) {
+      const residents = loaded.plan.residents.map((each) =>
+        each.slot === TWIN_SLOT ? resident("newcomer", TWIN_SLOT, WIRE) : each,
+      );
+      return target.pushAmid({ ...loaded.plan, residents }, packets, async (packet) => {
+        await sendPacket(packet);
+        if (await left.until(1, 0)) throw new Error(`a frame left while its gate was shut, ${await left.next()}`);
+      });
     },
-    async counts() {
-      const { p4info } = loaded;
-      if (p4info.counters.length + p4info.directCounters.length === 0) return [];
-      return countsOf(unpackEntities((await site.controller.ask(`subject-${loads}`)).entities), p4info);
-    },
-    async strays() {
+    left,
+    counts: () => target.counts(`subject-${loads}`, loaded.program),
+    cells: () => target.cells(`subject-${loads}`),
+    async losses() {
       await passMarker();
       // A frame for a port that the script never uses is dropped, and shows only here.
-      const { packets } = (await site.controller.ask()).losses.find(({ uid }) => uid === `subject-${loads}`);
-      const losses = Object.entries(packets).filter(([loss, count]) => loss !== "digests" && count > 0);
-      return [...(await left.take(0)), ...losses.map(([loss, count]) => `${count} dropped as ${loss}`)];
+      return target.losses(`subject-${loads}`);
     },
     isBreached: () => !device.alive(),
-    async stop() {
-      await site.stop();
-      await device.stop();
-    },
+    stop: target.stop,
   };
 }

@@ -10,17 +10,22 @@ const subjects = ["p4", "test"].flatMap((top) => {
   return namesIn(folder).flatMap((name) => (name === "fabric" ? [] : [readSubject(folder, name)]));
 });
 
-describe(`alone and linked, on ${availableSwitchKinds().join(" and ")}`, () => {
-  const comparer = createComparer({ seed: 1, packets: PACKETS });
+describe(`alone, linked and across a push, on ${availableSwitchKinds().join(" and ")}`, () => {
+  const comparer = createComparer({ seed: 1, packets: PACKETS, isBrief: true });
   afterAll(comparer.stop);
 
-  test.each(subjects)("$name gives the same frames and counts, or is refused with a reason", async (subject) => {
-    const verdict = await comparer.compare(subject);
-    if (subject.name === "hazardous") {
-      expect(verdict).toEqual({ outcome: "refused", reason: expect.stringContaining("it calls assert") });
-      return;
-    }
-    expect(verdict.outcome, verdict.reason).toBe("agrees");
-    expect(verdict.totals.outputs).toBeGreaterThan(5);
-  });
+  test.each(subjects)(
+    "$name gives the same frames, counts and registers, or is refused with a reason",
+    async (subject) => {
+      const verdict = await comparer.compare(subject);
+      if (subject.name === "hazardous") {
+        expect(verdict).toEqual({ outcome: "refused", reason: expect.stringContaining("it calls assert") });
+        return;
+      }
+      expect(verdict.outcome, verdict.reason).toBe("agrees");
+      expect(verdict.totals.outputs).toBeGreaterThan(5);
+      if (["stateful-firewall", "stamp", "tangled"].includes(subject.name))
+        expect(verdict.totals.cells).toBeGreaterThan(0);
+    },
+  );
 });

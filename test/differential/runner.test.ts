@@ -3,6 +3,7 @@ import { parseBmv2Json } from "../../bmv2/json/parse.ts";
 import { loadProgram } from "../../bmv2/json/validate.ts";
 import { FIREWALL, testProgram, udp, WIRE } from "../agent/assignments.ts";
 import { play } from "./compare.ts";
+import { startDedicated } from "./dedicated.ts";
 import { frameMaker } from "./frames.ts";
 import { inventTrial } from "./invent.ts";
 import { startLinked } from "./linked.ts";
@@ -49,6 +50,19 @@ test("a changed frame, a missing one, one too many and a wrong count each show a
   }
   expect(await play(stage, WIRE, { ...script, outputs: [[]] }, patienceMs)).toContain("1 dropped as noRule");
   expect(await play(stage, WIRE, { ...script, counts: [] }, patienceMs)).toMatch(/^counters/);
+});
+
+test("a wrong register, and a held packet's missing frame, each show as a difference", async () => {
+  const stage = await startDedicated("embedded");
+  onTestFinished(stage.stop);
+  const program = testProgram("tangled");
+  const script = await rehearse(program, { config: {}, packets: [{ port: 1, frame: Buffer.alloc(20) }] });
+  const [pushes, patienceMs] = [true, 200];
+  expect(script.cells).toContain("TestIngress.arrivals[0] = 1");
+  expect(await play(stage, program, script, 20_000, { pushes })).toBeUndefined();
+  expect(await play(stage, program, { ...script, cells: script.cells.slice(1) }, patienceMs)).toMatch(/^registers/);
+  const outputs = [[...script.outputs[0], ...script.outputs[0]]];
+  expect(await play(stage, program, { ...script, outputs }, patienceMs, { pushes })).toMatch(/^held packets 0 to 0/);
 });
 
 test("an STF test gives its packets, entries, groups and sessions", () => {

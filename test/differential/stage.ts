@@ -1,18 +1,27 @@
 import type { Program } from "../../p4/program.ts";
+import type { createInbox } from "../bmv2/switch/rig.ts";
 import type { Script } from "./rehearsal.ts";
 import type { Packet } from "./trial.ts";
 
-/** A switch on which programs take turns, alone or linked. */
+/** A switch on which programs take turns: alone, linked, or on a Dedicated target. */
 export interface Stage {
   /** Such as "linked on bmv2". */
   name: string;
+  /** The program's port whose frames go to an agent, where they cannot be seen. */
+  cpuPort?: number;
   /** Replaces the program before, with fresh state. */
   load(program: Program, script: Script): Promise<void>;
-  /** Sends a packet and returns what has left, once that is `count` frames or `patienceMs` have passed. */
-  exchange(packet: Packet, count: number, patienceMs: number): Promise<string[]>;
+  /** Sends a packet for which `count` frames should leave. */
+  send(packet: Packet, count: number): Promise<void>;
+  /** Has the agent push another pipeline, and sends these packets while the program's gate is shut. */
+  pushAmid?(packets: Packet[]): Promise<void>;
+  /** The frames that have left, by the program's own ports. */
+  left: ReturnType<typeof createInbox<string>>;
   counts(): Promise<string[]>;
-  /** Frames that left after the last exchange, or that the fabric dropped. */
-  strays(): Promise<string[]>;
+  /** The register cells that are not zero. Only an agent can read them. */
+  cells?(): Promise<string[]>;
+  /** The packets that were dropped on the program's behalf. It resolves once late frames have had time to leave. */
+  losses(): Promise<string[]>;
   /** Whether a program has killed a switch that it shares. Alone, it may. */
   isBreached(): boolean;
   stop(): Promise<void>;
