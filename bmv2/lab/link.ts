@@ -46,6 +46,7 @@ export async function connectLink(network: Network, link: LabLink): Promise<"exa
       await setQueues(network, link, delayed(delayMs, bandwidthMbps));
       return "exact";
     } catch (error) {
+      // Only its words tell that the kernel lacks netem: tc ends with the same status for any refusal.
       if (!/kind is unknown|No such file/.test(messageOf(error))) throw error;
     }
   }

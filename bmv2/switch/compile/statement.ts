@@ -72,9 +72,8 @@ export function statementCode(unit: Unit, statement: Statement): string {
     }
     case "traceRegister":
       return traceRegisterCode(unit, statement);
-    // `| 0` keeps the packet's properties small integers, so that V8 keeps one hidden class for it.
     case "clone":
-      return `packet.session = ${number(statement.session)} | 0; packet.cloneList = ${number(statement.list)} | 0;`;
+      return `packet.session = ${number(statement.session)}; packet.cloneList = ${number(statement.list)};`;
     case "resubmit":
     case "recirculate":
     case "digest":
