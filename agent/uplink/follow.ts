@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { availableParallelism, totalmem } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
+import pLimit from "p-limit";
 import { LeaderResolver } from "../../client/leader-resolver.ts";
 import { STATE_FEATURE } from "../../p4/registers/limits.ts";
 import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
@@ -20,6 +21,8 @@ const REPORT_MS = 2000;
 const REPORT_TIMEOUT_MS = 10_000;
 /** Packets may be held until the controller is back, in a transfer that it has committed. */
 const MAX_RETRY_MS = 1000;
+/** Packets may also be held until an Assignment is stored, so one that found the disk full is tried again this often. */
+const STORE_RETRY_MS = 1000;
 /** With several controllers, a new leader is only seconds away. */
 const ELECTION_RETRY_MS = 800;
 /** A stream that ends sooner does not count as a recovery. */
@@ -77,8 +80,9 @@ async function follow(controller: Controller, parts: Parts, stop: AbortSignal, o
   const end = (reason: unknown): void => life.abort(reason);
   let reporting: Promise<void> | undefined;
   let watchdog: NodeJS.Timeout | undefined;
-  /** An Assignment that could not be stored. It is tried again at each keepalive. */
+  /** An Assignment that could not be stored. */
   let unstored: Assignment | undefined;
+  const mutex = pLimit(1);
 
   function watch(): void {
     watchdog = setTimeout(end, SILENCE_MS, new ConnectError("it has gone silent", Code.Unavailable));
@@ -106,13 +110,13 @@ async function follow(controller: Controller, parts: Parts, stop: AbortSignal, o
 
   stop.addEventListener("abort", end);
   watch();
+  const retrying = setInterval(() => mutex(() => unstored && take(unstored)).catch(end), STORE_RETRY_MS);
   try {
     stop.throwIfAborted();
     for await (const { message } of controller.follow({}, { signal })) {
       clearTimeout(watchdog);
-      if (message.case === "assignment") await take(message.value);
+      if (message.case === "assignment") await mutex(take, message.value);
       else if (message.case === "query") void reply(message.value);
-      else if (unstored) await take(unstored);
       if (!reporting) onOpen();
       uplink.pull = (request, pulling) => pullState(controller, request, pulling);
       reporting ??= keepReporting(controller, parts, signal).catch(end);
@@ -123,10 +127,12 @@ async function follow(controller: Controller, parts: Parts, stop: AbortSignal, o
     throw signal.aborted ? signal.reason : error;
   } finally {
     clearTimeout(watchdog);
+    clearInterval(retrying);
     stop.removeEventListener("abort", end);
     uplink.pull = undefined;
     end(undefined);
-    await reporting;
+    // A retry that is under way must not overlap the next stream's Assignments.
+    await Promise.all([reporting, mutex(() => {})]);
   }
 }
 
