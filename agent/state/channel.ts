@@ -71,6 +71,14 @@ export class Channel {
     return packets;
   }
 
+  /** Drops what is held under any other tag. A program that runs alone can forge such packets, for its successor. */
+  forgetAllBut(tag: number): void {
+    for (const key of this.#held.keys()) {
+      const [other = tag, slot = 0] = key.split(" ").map(Number);
+      if (other !== tag) this.takeHeld(other, slot);
+    }
+  }
+
   /** Rejects if the pipeline with `command.tag` no longer forwards. */
   async run(command: Partial<Command> & Pick<Command, "tag">, records?: Uint8Array): Promise<Reply> {
     const reply = await this.#ask(command, records);

@@ -25,7 +25,7 @@ export interface StateContext {
   readonly session: Session;
   readonly nfs: readonly Assigned[];
   /** Raises a StateReset Event, and resolves once that would survive a crash. */
-  reportReset(resident: Resident, why: string): Promise<void>;
+  reportReset(resident: Resident, why: string, names?: readonly string[]): Promise<void>;
 }
 
 /** The channel's name for a pipeline. */
@@ -35,6 +35,8 @@ export const tagOf = ({ cookie }: Pick<PipelineRecord, "cookie">): number => Num
 export class LoadedNfs {
   #channel: Channel | undefined;
   #bound: { channel: Channel; record: PipelineRecord } | undefined;
+  /** The serial of the last pipeline that answered in an earlier session. */
+  #answeredSerial: number | undefined;
   #nfs: ReadonlyMap<string, StatefulNf> = new Map();
   readonly #locks = new Map<string, LimitFunction>();
 
@@ -51,17 +53,16 @@ export class LoadedNfs {
     return this.#channel?.receive(packet) ?? false;
   }
 
-  /** Says that `record` forwards. `isNew` means that it has just begun to, so the NFs behind shut gates are all zeros. */
-  bind(session: Session, record: PipelineRecord, isNew = false): void {
+  /** Says that `record` forwards. */
+  bind(session: Session, record: PipelineRecord): void {
     const channel = this.channelOf(session);
     const { channel: before, record: known } = this.#bound ?? {};
     if (channel === before && record.serial === known?.serial && record.cookie === known.cookie) return;
+    if (before?.hasAnswered) this.#answeredSerial = known?.serial;
     const room = recordsBytes(record.residents.flatMap(({ state }) => state?.registers ?? []));
     const nfs = record.residents.flatMap(({ uid, slot, state, gate }) => {
       const address = { channel, tag: tagOf(record), slot, recordsBytes: room };
-      return state
-        ? [[uid, new StatefulNf(address, state, gate !== undefined, isNew && gate !== undefined)] as const]
-        : [];
+      return state ? [[uid, new StatefulNf(address, state, gate !== undefined)] as const] : [];
     });
     for (const nf of this.#nfs.values()) nf.gate.leave();
     [this.#bound, this.#nfs] = [{ channel, record }, new Map(nfs)];
@@ -74,7 +75,8 @@ export class LoadedNfs {
 
   /** Whether an NF's state can be taken out of the switch and put back. */
   isPortable(uid: string): boolean {
-    return Boolean(this.#nfs.get(uid)?.isWithinLimit && this.#bound?.channel.hasAnswered);
+    if (!this.#bound || !this.#nfs.get(uid)?.isWithinLimit) return false;
+    return this.#bound.channel.hasAnswered || this.#bound.record.serial === this.#answeredSerial;
   }
 
   /** Runs `work` on an NF, once nothing else is being done with it. */

@@ -54,7 +54,7 @@ export async function commitWithState(
       await reopen();
       throw new CommitRefused(error);
     });
-    loaded.bind(session, next, true);
+    loaded.bind(session, next);
     await forEach(nfs, async (nf, uid) => loaded.get(uid)?.gate.succeed(nf.gate));
     await restore(snapshots);
   });

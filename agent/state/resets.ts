@@ -4,7 +4,8 @@ import type { Notice, Status } from "../status.ts";
 
 /** An NF's owner must hear of lost state even if the agent dies first, so these notices are stored until they are taken. */
 export interface Resets {
-  report(resident: Resident, why: string): Promise<void>;
+  /** With no `names`, all of its registers were cleared. */
+  report(resident: Resident, why: string, names?: readonly string[]): Promise<void>;
   /** Says that the controller has taken these notices. */
   delivered(notices: readonly Notice[]): void;
 }
@@ -22,8 +23,11 @@ export function createResets(folder: DataFolder, status: Status): Resets {
   const save = (): Promise<void> => folder.save({ resets: owed.map(({ uid, message }) => ({ uid, message })) });
   for (const notice of owed) status.notify(notice);
   return {
-    async report({ uid, name }, why) {
-      const notice = noticeOf({ uid, message: `the registers of ${name} were cleared, because ${why}` });
+    async report({ uid, name }, why, names) {
+      const what = names
+        ? `${name} lost ${names.join(", ")}, and kept any other registers`
+        : `the registers of ${name} were cleared`;
+      const notice = noticeOf({ uid, message: `${what}, because ${why}` });
       owed = [...owed, notice].slice(-MAX_STORED);
       status.notify(notice);
       await save();

@@ -34,54 +34,51 @@ export interface Address {
 type Span = { readonly array: number; readonly from: number; readonly to: number };
 
 /**
- * What an NF's registers hold, kept in memory. After the first scan, only the pages whose dirty flags the program has
- * raised are read again. A flag is cleared before its page is read, so no write is missed. Its calls must not overlap.
+ * What an NF's registers hold, kept in memory. It first reads the pages that have ever been used, and then only those
+ * whose dirty flags the program has raised. A flag is cleared before its page is read, so no write is missed. Its calls
+ * must not overlap.
  */
 export class ShadowRegisters {
   readonly log: RegisterLog;
   readonly #arrays: RegisterShape[];
-  /** False until the first scan, and after a call that failed with flags cleared or cells half written. */
-  #isKnown: boolean;
+  /** The number of pages in all of the registers, through which the flags count. */
+  readonly #pages: number;
+  /** The pages whose used flags are raised. */
+  #used = new Set<number>();
+  /** False until the first reading, and after a call that failed with flags cleared or cells half written. */
+  #isKnown = false;
 
-  /** `isEmpty` says that the pipeline is new, and that no packet has passed the NF's gate. */
   constructor(
     private readonly address: Address,
     registers: readonly RegisterShape[],
-    isEmpty: boolean,
   ) {
     this.log = new RegisterLog(registers);
     this.#arrays = arraysOf(registers);
-    this.#isKnown = isEmpty;
+    this.#pages = this.#shape(DIRTY_ARRAY).size / 2;
   }
 
   /** Reads what has changed, and returns how many pages that was. The image is exact if the NF was stopped meanwhile. */
   async refresh(): Promise<number> {
-    const wasKnown = this.#isKnown;
+    const [wasKnown, pages] = [this.#isKnown, this.#pages];
     this.#isKnown = false;
-    const flags = this.#shape(DIRTY_ARRAY);
-    const raised = await this.#readAll(slices({ array: DIRTY_ARRAY, from: 0, to: flags.size }));
-    const dirty = decodeCells(flags, Buffer.concat(raised)).map(({ index }) => index);
-    await this.#write(
-      DIRTY_ARRAY,
-      encodeCells(
-        flags,
-        dirty.map((index) => ({ index, value: 0n })),
-      ),
-    );
+    const records = await this.#readAll(slices({ array: DIRTY_ARRAY, from: 0, to: wasKnown ? pages : 2 * pages }));
+    const raised = decodeCells(this.#shape(DIRTY_ARRAY), Buffer.concat(records)).map(({ index }) => index);
+    const dirty = raised.filter((flag) => flag < pages);
+    if (!wasKnown) this.#used = new Set(raised.slice(dirty.length).map((flag) => flag - pages));
+    await this.#markUsed(dirty);
+    await this.#setFlags(dirty, 0n);
 
-    const whole = this.#arrays.flatMap(({ size }, array) =>
-      array === DIRTY_ARRAY ? [] : { array, from: 0, to: size },
-    );
-    const spans = (wasKnown ? this.#spansOf(dirty) : whole).flatMap(slices);
+    const changed = wasKnown ? dirty : [...this.#used].sort((a, b) => a - b);
+    const spans = this.#spansOf(changed).flatMap(slices);
     const contents = await this.#readAll(spans);
     for (const [at, { array, from, to }] of spans.entries()) {
       const shape = this.#shape(array);
-      const pages = splitIntoPages(shape, contents[at] ?? Buffer.alloc(0));
+      const read = splitIntoPages(shape, contents[at] ?? Buffer.alloc(0));
       for (let page = from / PAGE_CELLS; page * PAGE_CELLS < to; page++)
-        this.log.setPage(shape.name, page, pages.get(page));
+        this.log.setPage(shape.name, page, read.get(page));
     }
     this.#isKnown = true;
-    return wasKnown ? dirty.length : flags.size;
+    return changed.length;
   }
 
   /** Refreshes while the NF runs, until little is left to read once it is stopped. */
@@ -97,15 +94,32 @@ export class ShadowRegisters {
   async load(wanted: Image): Promise<void> {
     await this.refresh();
     this.#isKnown = false;
+    let firstPage = 0;
     for (const [array, shape] of this.#arrays.entries()) {
       if (array === DIRTY_ARRAY) continue;
       const [held, pages] = [this.log.image.get(shape.name)?.pages, wanted.get(shape.name)?.pages];
       const numbers = new Set([...(held?.keys() ?? []), ...(pages?.keys() ?? [])]);
       const records = [...numbers].flatMap((page) => pageDifference(shape, held?.get(page), pages?.get(page)));
+      await this.#markUsed([...numbers].map((page) => firstPage + page));
       await this.#write(array, Buffer.concat(records));
+      firstPage += pageCount(shape);
       for (const page of numbers) this.log.setPage(shape.name, page, pages?.get(page));
     }
     this.#isKnown = true;
+  }
+
+  async #markUsed(pages: readonly number[]): Promise<void> {
+    const fresh = pages.filter((page) => !this.#used.has(page));
+    await this.#setFlags(
+      fresh.map((page) => this.#pages + page),
+      1n,
+    );
+    for (const page of fresh) this.#used.add(page);
+  }
+
+  #setFlags(flags: readonly number[], value: bigint): Promise<void> {
+    const cells = flags.map((index) => ({ index, value }));
+    return this.#write(DIRTY_ARRAY, encodeCells(this.#shape(DIRTY_ARRAY), cells));
   }
 
   #shape(array: number): RegisterShape {

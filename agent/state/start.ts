@@ -54,6 +54,5 @@ export async function settle(
 }
 
 export function reportMisfits(context: StateContext, { resident }: Assigned, names: readonly string[]): Promise<void> {
-  const why = `its new program drops ${names.join(", ")}, or changes the width or size. Any others were kept`;
-  return context.reportReset(resident, why);
+  return context.reportReset(resident, "its new program drops them, or changes their width or size", names);
 }

@@ -27,10 +27,9 @@ export class StatefulNf {
     readonly shape: StateShape,
     /** Whether the pipeline was built with this gate shut. */
     readonly startsShut: boolean,
-    isEmpty: boolean,
   ) {
     this.gate = new Gate(address.channel, address.tag, address.slot, shape.loops);
-    this.#registers = new ShadowRegisters(address, shape.registers, isEmpty);
+    this.#registers = new ShadowRegisters(address, shape.registers);
   }
 
   get isWithinLimit(): boolean {

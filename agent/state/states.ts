@@ -3,7 +3,7 @@ import { fromBytes } from "../../p4/bytes.ts";
 import type { ReadState, TransferState, WriteRegister } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { PipelineRecord } from "../stored-state.ts";
 import { NoReply } from "./channel.ts";
-import { type Assigned, LoadedNfs, type StateContext } from "./loaded.ts";
+import { type Assigned, LoadedNfs, type StateContext, tagOf } from "./loaded.ts";
 import { readNative, writeNative } from "./native-registers.ts";
 import type { Part, RegisterLog } from "./register-log.ts";
 import { commitWithState, forEach } from "./relink.ts";
@@ -51,6 +51,7 @@ export class NfStates {
     const { loaded } = this;
     this.#context = context;
     loaded.bind(context.session, record);
+    loaded.channelOf(context.session).forgetAllBut(tagOf(record));
     const nfs = this.#assignedIn(context, record);
     const withdrawn = new Set<string>();
     for (const [uid, transfer] of this.#transfers) {
@@ -123,7 +124,7 @@ export class NfStates {
     const context = this.#context;
     const { program } = context?.nfs.find(({ resident }) => resident.uid === uid) ?? {};
     if (!context || !program) throw new FleetError("not_found", "the NF is not loaded");
-    const { driver, driverName, cpuPort } = context.settings;
+    const { driver, driverName } = context.settings;
     if (!driver.registers) throw failedPrecondition(`the ${driverName} driver cannot reach registers`);
     if (driver.registers !== "channel") return { context, program };
     if (!this.loaded.get(uid)) {
@@ -131,7 +132,7 @@ export class NfStates {
         "the pipeline has no way to the NF's registers, as when an earlier p4fleet pushed it; it gets one when the NF is next loaded",
       );
     }
-    if (!this.loaded.channelOf(context.session).hasAnswered) throw failedPrecondition(noCpuPort(cpuPort));
+    if (!this.loaded.channelOf(context.session).hasAnswered) throw failedPrecondition(whyUnanswered(context));
     return { context, program };
   }
 
@@ -149,8 +150,7 @@ export class NfStates {
     } catch (error) {
       if (error instanceof NoReply && !carried && !this.loaded.channelOf(context.session).hasAnswered) {
         this.#unanswered.add(nf);
-        if (nf.startsShut)
-          this.#errors.set(nf, `its registers cannot be written: ${noCpuPort(context.settings.cpuPort)}`);
+        if (nf.startsShut) this.#errors.set(nf, `its registers cannot be written: ${whyUnanswered(context)}`);
       } else if (error instanceof FleetError && error.code === "invalid_argument") {
         this.#errors.set(nf, `its registers cannot be written: ${error.message}`);
       } else {
@@ -160,5 +160,12 @@ export class NfStates {
   }
 }
 
-const noCpuPort = (port: number): string =>
-  `the switch does not answer on CPU port ${port}; start it with --cpu-port ${port}, or give the agent its --cpu-port`;
+/** The port is built into a pipeline, and a push to change it would clear registers that cannot be read first. */
+function whyUnanswered({ settings: { cpuPort }, folder }: StateContext): string {
+  const built = folder.state.pipeline?.cpuPort ?? cpuPort;
+  const again = "delete the NF and apply it again";
+  if (built !== cpuPort)
+    return `its pipeline was built for CPU port ${built}, and the agent now has ${cpuPort}; ${again}`;
+  const remedy = `start it with --cpu-port ${cpuPort}, or give the agent its --cpu-port and then ${again}`;
+  return `the switch does not answer on CPU port ${cpuPort}; ${remedy}`;
+}

@@ -34,7 +34,7 @@ export function dialController(
   return { controller: createClient(AgentService, transport), close: () => agent.destroy() };
 }
 
-/** The first read of the largest registers scans them all. */
+/** The first read of the largest registers is slow if all of their cells are in use. */
 const PULL_TIMEOUT_MS = 60_000;
 
 export async function pullState(

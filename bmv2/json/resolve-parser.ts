@@ -12,6 +12,7 @@ import * as values from "./values.ts";
 
 /** BMv2 does not check that a lookahead stays inside the packet, so a long one leaves its heap. */
 const MAX_LOOKAHEAD_BITS = 1 << 15;
+const LOADED_AFTER_PARSERS = new Set(["register_array", "counter_array", "meter_array", "calculation"]);
 const ARITY = { extract: 1, extract_VL: 2, set: 2, verify: 2, advance: 1, primitive: 1 };
 
 interface ParserScope extends Scope {
@@ -63,6 +64,10 @@ function trackStacks(filled: Set<string>, { op, parameters: [first] }: ParserOp)
 function resolveOp(scope: ParserScope, op: ParserOp): ParserStep[] {
   if (op.op === "primitive") {
     must(!op.parameters[0].op.startsWith("_jump"), "a parser cannot jump");
+    must(
+      !op.parameters[0].parameters.some(({ type }) => LOADED_AFTER_PARSERS.has(type)),
+      "BMv2 cannot load a parser that uses a register, counter, meter or hash; move that into a control",
+    );
     return resolvePrimitive(scope, op.parameters[0]);
   }
   const [first, second] = op.parameters;

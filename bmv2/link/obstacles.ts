@@ -5,7 +5,7 @@ import { excesses } from "./excesses.ts";
 import { STANDARD_METADATA } from "./fabric-fields.ts";
 import { canGrow, extractedType, fixedBytes, varbitBytes } from "./growth.ts";
 import { harden } from "./harden.ts";
-import { allNodes, allPrimitives, named, parserPrimitives, parseStates } from "./syntax.ts";
+import { allNodes, allPrimitives, named, parseStates } from "./syntax.ts";
 
 const MAX_VARBIT_BYTES = 256;
 
@@ -15,7 +15,6 @@ const FATAL_PRIMITIVES: Record<string, string> = {
   assume: "it calls assume, which stops the whole switch when it fails",
 };
 
-const STATEFUL = new Set(["register_write", "count", "execute_meter"]);
 const TAKES_FIELD_LIST = /^(clone_|resubmit|recirculate)/;
 
 const isListId = (id: Operand | undefined): boolean =>
@@ -54,12 +53,6 @@ const CHECKS: Check[] = [
       allNodes(program).some((node) => "type" in node && node.type === "lookahead" && node.value[0] > 0) ||
         parseStates(program).some((state) => state.transition_key.some(({ type }) => type === "lookahead")),
       "its parser can look past the end of a packet (compile it again with p4c)",
-    ),
-  // A resident's parser runs before the fabric has checked where the packet came from.
-  (program) =>
-    when(
-      parserPrimitives(program).some(({ op }) => STATEFUL.has(op)),
-      "its parser changes state",
     ),
   (program) =>
     when(

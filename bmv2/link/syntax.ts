@@ -41,7 +41,7 @@ export function parseStates(program: Bmv2Json): ParseState[] {
   return program.parsers.flatMap((parser) => parser.parse_states);
 }
 
-export function parserPrimitives(program: Bmv2Json): Primitive[] {
+function parserPrimitives(program: Bmv2Json): Primitive[] {
   return parseStates(program).flatMap((state) =>
     state.parser_ops.flatMap((op) => (op.op === "primitive" ? op.parameters : [])),
   );

@@ -1,5 +1,5 @@
 import { clone, create } from "@bufbuild/protobuf";
-import { type P4Info, P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
+import { CounterSpec_Unit, type P4Info, P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { allObjects, idOf } from "../p4info/lookup.ts";
 import { FABRIC_SLOT, residentPrefix } from "./constants.ts";
 
@@ -47,6 +47,8 @@ function relocate(original: P4Info, slot: number): P4Info {
   for (const profile of p4info.actionProfiles) profile.tableIds = profile.tableIds.map(linked);
   for (const direct of [...p4info.directCounters, ...p4info.directMeters])
     direct.directTableId = linked(direct.directTableId);
+  // A switch writes only a counter's own unit, and taking the shim off its bytes needs its packets too.
+  for (const { spec } of [...p4info.counters, ...p4info.directCounters]) if (spec) spec.unit = CounterSpec_Unit.BOTH;
   // The linked P4Info has no type info, so references to named types are dropped.
   for (const member of [
     ...p4info.tables.flatMap((table) => table.matchFields),

@@ -209,5 +209,9 @@ onEverySwitch("an NF's state", (kind) => {
     expect((await rig.controller.assign(plan())).residents).toMatchObject([{ portable: false, error: "" }]);
     expect(await counts(rig, 2)).toEqual([1, 2]);
     expect((await rig.controller.ask("counter", { case: "readState", value: {} })).error).toContain("--cpu-port 255");
+    await rig.startAgent({ cpuPort: 510 });
+    await rig.controller.until(isReady);
+    const { error } = await rig.controller.ask("counter", { case: "readState", value: {} });
+    expect(error).toContain("was built for CPU port 255");
   });
 });

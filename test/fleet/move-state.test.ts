@@ -47,7 +47,7 @@ onEverySwitch("an NF with registers counts every packet once and in order", (kin
     expect([stamps[0].version, stamps.at(-1).version]).toEqual([1, 2]);
     const owners = (await fleet.list("NetworkFunction")).filter(({ status }) => status.buckets !== "0");
     expect(owners).toHaveLength(3);
-    for (const message of await fleet.resets()) expect(message).toMatch(/drops StampIngress.last_flow/);
+    for (const message of await fleet.resets()) expect(message).toMatch(/lost StampIngress.last_flow, and kept/);
   });
 
   test("through moves to, between and from Dedicated targets", LONG, async () => {

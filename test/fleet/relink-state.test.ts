@@ -34,7 +34,7 @@ onEverySwitch("an NF with registers", (kind) => {
         for (const { p4File } of [STAMP_2, STAMP, STAMP_2]) await fleet.apply(nf("counter", { p4File }));
       });
       expect([stamps[0].version, stamps.at(-1).version]).toEqual([1, 2]);
-      await expect.poll(fleet.resets).toEqual([expect.stringMatching(/drops StampIngress.last_flow, or changes/)]);
+      await expect.poll(fleet.resets).toEqual([expect.stringMatching(/lost StampIngress.last_flow, and kept/)]);
     },
   );
 });

@@ -2,9 +2,9 @@ import type { Program } from "../../../p4/program.ts";
 import { parseBmv2Json } from "../../json/parse.ts";
 import type { Bmv2Json, ParserOp } from "../../json/schema.ts";
 import { validatePipeline } from "../../json/validate.ts";
-import { addBranch, addStep } from "../control-flow.ts";
+import { addBranch } from "../control-flow.ts";
 import { merge, nextId } from "../merge.ts";
-import { assign, constant, equal, field, named, operation, primitive, set } from "../syntax.ts";
+import { assign, choice, constant, equal, field, named, operation, primitive, set } from "../syntax.ts";
 import { addCommands, addHeader, openDraft } from "./commands.ts";
 import {
   ARRIVAL_TIME,
@@ -74,19 +74,17 @@ export function withChannel(original: Program, slot: number, options: ChannelOpt
   const [ingress, egress] = [named(program.pipelines, "ingress"), named(program.pipelines, "egress")];
   const own = named(json.pipelines, "ingress");
   // A copy has no time of arrival, or the one that its original had, which is on the NF's clock already.
-  const arrival = standard(ARRIVAL_TIME);
-  const shift = [readGate(slot, "clock"), assign(arrival, operation(field(arrival), "+", field(command("clock"))))];
   const isFresh = equal(standard("instance_type"), FROM_WIRE);
-  const clocked = times.ingress
-    ? addBranch(
-        own,
-        nameOf("is fresh"),
-        isFresh,
-        addStep(json, own, nameOf("clock"), shift, ingress.init_table),
-        ingress.init_table,
-      )
-    : ingress.init_table;
-  const gate = addGate(draft, slot, clocked, operation(null, "not", isFresh), []);
+  const arrival = standard(ARRIVAL_TIME);
+  const shift = [
+    assign(command("now"), field(arrival)),
+    readGate(slot, "clock"),
+    assign(arrival, operation(field(arrival), "+", choice(isFresh, field(command("clock")), constant(0)))),
+  ];
+  const isOwnCopy = operation(null, "not", isFresh);
+  const gate = times.ingress
+    ? addGate(draft, slot, ingress.init_table, isOwnCopy, shift, command("now"))
+    : addGate(draft, slot, ingress.init_table, isOwnCopy, []);
   ingress.init_table = addBranch(own, nameOf("ingress"), isChannels, channel.ingress, gate);
   const start = addEgressClock(draft, slot, times.egress, egress.init_table);
   egress.init_table = addBranch(named(json.pipelines, "egress"), nameOf("egress"), isChannels, channel.egress, start);

@@ -71,7 +71,7 @@ export const COMMAND_FIELDS = [
   /** Names a pipeline. One with another tag does nothing but reply with its own. */
   ["tag", 24],
   ["slot", 8],
-  /** A register's position in its program, from 1. Array 0 has a dirty flag for each page of them all. */
+  /** A register's position in its program, from 1. Array 0 has the flags of them all. */
   ["array", 16],
   ["index", 32],
   ["end", 32],
@@ -91,10 +91,13 @@ const COMMAND_END = SHIM_BYTES + COMMAND_FIELDS.reduce((bytes, [, bits]) => byte
 /** BMv2 copies the whole field for each record that it adds, so a larger one makes reads slower. */
 const USUAL_RECORDS_BYTES = 1024;
 
-/** The arrays of one NF, by their numbers. */
+/**
+ * The arrays of one NF, by their numbers. The first has a dirty flag for each page, which the program's writes raise, and
+ * then as many used flags, which the agent raises for good. A page with neither flag is all zeros.
+ */
 export function arraysOf(registers: readonly RegisterShape[]): RegisterShape[] {
   const pages = registers.reduce((sum, register) => sum + pageCount(register), 0);
-  return [{ name: "dirty", width: 1, size: pages }, ...registers];
+  return [{ name: "dirty", width: 1, size: 2 * pages }, ...registers];
 }
 
 /** The room for records in a pipeline with these registers. A READ brings it empty, as packets may grow only little. */

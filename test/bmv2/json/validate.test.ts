@@ -53,6 +53,19 @@ test.each([
     /has a cycle/,
   ],
   [
+    "reads a register in its parser",
+    (json) => {
+      json.register_arrays.push({ name: "early", id: 99, size: 1, bitwidth: 8 });
+      const target = { type: "field", value: table(json, "exacts").key[0].target };
+      const parameters = [target, { type: "register_array", value: "early" }, { type: "hexstr", value: "0x0" }];
+      json.parsers[0].parse_states[0].parser_ops.push({
+        op: "primitive",
+        parameters: [{ op: "register_read", parameters }],
+      });
+    },
+    /cannot load a parser that uses a register.*move that into a control/,
+  ],
+  [
     "gives a primitive too few arguments",
     (json) => named(json.actions, "answer").primitives[0].parameters.pop(),
     /action TestIngress.answer: assign takes 2 arguments, not 1/,

@@ -48,7 +48,7 @@ export async function takeChannel(rig: Rig, programs: Record<number, Program>) {
 
   function reach(slot: number) {
     const { registers: shapes, loops } = shapeOf(programs[slot]);
-    const registers = new ShadowRegisters({ channel, tag, slot, recordsBytes: room }, shapes, false);
+    const registers = new ShadowRegisters({ channel, tag, slot, recordsBytes: room }, shapes);
     return {
       shapes,
       registers,
