@@ -17,6 +17,8 @@ import { markdownTable } from "./outage/markdown.ts";
 const [trials = "10", ...wanted] = process.argv.slice(2);
 const TRIALS = Number(trials);
 const CONNECTIONS = 1000;
+/** With the source ports from this one, every connection finds a free cell in the firewall. */
+const FIRST_PORT = 20_000;
 const LIMITS_MS = { Relink: 100, Move: 200 };
 
 const TOPOLOGY = {
@@ -48,7 +50,8 @@ const CASES = [
 
 const median = (all: number[]): number => all.toSorted((a, b) => a - b)[all.length >> 1];
 
-const lab = await startTrafficLab("bmv2", TOPOLOGY, { window: Infinity, graceMs: 1000, flows: CONNECTIONS });
+const pacing = { window: Infinity, graceMs: 1000, flows: CONNECTIONS, firstPort: FIRST_PORT };
+const lab = await startTrafficLab("bmv2", TOPOLOGY, pacing);
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => lab.dispose().finally(() => process.exit(1)));
 const { client, traffic, view } = lab;
 

@@ -15,6 +15,8 @@ export interface Pacing {
   readonly graceMs: number;
   /** How many flows the packets take turns in. Defaults to 128. */
   readonly flows?: number;
+  /** The source port of the first flow. Defaults to 7000. */
+  readonly firstPort?: number;
 }
 
 /** What became of the packets of one spell of traffic. */
@@ -52,6 +54,7 @@ export async function openTraffic({ hosts: [near, far] }: LabStatus, pacing: Pac
     `${PACKETS_PER_SECOND}`,
     `${pacing.window}`,
     `${pacing.flows ?? 128}`,
+    `${pacing.firstPort ?? 7000}`,
   );
   await Promise.all([answerOf(echo, "the echo did not start"), answerOf(sender, "the sender did not start")]);
 

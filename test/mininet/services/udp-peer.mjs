@@ -1,6 +1,6 @@
 // Runs on a lab's host for traffic.ts, which talks to it over Node's IPC channel. It ends when that closes.
-//   echo                            returns every datagram
-//   send ADDRESS RATE WINDOW FLOWS  sends numbered datagrams over many flows between "start" and "stop"
+//   echo                                 returns every datagram
+//   send ADDRESS RATE WINDOW FLOWS PORT  sends numbered datagrams over many flows between "start" and "stop"
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -10,7 +10,7 @@ const BYTES = 64;
 const LIFETIME_MS = 900_000;
 
 const [role, address, ...limits] = process.argv.slice(2);
-const [rate, window, flows] = limits.map(Number);
+const [rate, window, flows, firstPort] = limits.map(Number);
 process.on("disconnect", () => process.exit());
 setTimeout(() => process.exit(1), LIFETIME_MS);
 
@@ -32,7 +32,7 @@ if (role === "echo") {
 
   const sockets = await Promise.all(
     Array.from({ length: flows }, (_, flow) =>
-      open(PORT + flow, (datagram) => {
+      open(firstPort + flow, (datagram) => {
         const sentMs = out.get(datagram.readUInt32BE()) ?? Date.now();
         spell.slowestMs = Math.max(spell.slowestMs, Date.now() - sentMs);
         if (!out.delete(datagram.readUInt32BE()) && datagram.readUInt32BE() >= spell.first) spell.duplicates++;
