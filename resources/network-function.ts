@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { invalid } from "../base/fleet-error.ts";
 import { checked } from "./checked.ts";
-import type { Condition } from "./conditions.ts";
+import { type Condition, conditionOf, SCHEDULED } from "./conditions.ts";
 import type { Kind } from "./kind.ts";
 import { taintEffect } from "./p4-target.ts";
 import { quantity } from "./quantity.ts";
@@ -91,7 +91,7 @@ export interface NetworkFunctionStatus {
   readonly transfer?: Transfer | undefined;
   /** While a stand-alone NF moves: the name of the NF that keeps its old place. */
   readonly predecessor?: string | undefined;
-  /** The spec that a portable NF goes on running with, from an edit until the scheduler has looked at that. */
+  /** The spec that a portable NF goes on running with, from an edit until the scheduler has found room for that. */
   readonly placedSpec?: NetworkFunctionSpec | undefined;
   /**
    * Scheduled, Initialized (its program is on the switch), Ready (so are its latest entries) and
@@ -121,6 +121,18 @@ export const instanceIdOf = ({ metadata, status }: NetworkFunction): string =>
 
 /** The spec whose ports and config go with the program on the switch. */
 export const specInForce = ({ spec, status }: NetworkFunction): NetworkFunctionSpec => status.placedSpec ?? spec;
+
+/** Whether an NF keeps its place and its earlier spec, because the scheduler has found no target for its latest edit. */
+export function isEditUnschedulable(nf: NetworkFunction): boolean {
+  const { status, observedGeneration } = conditionOf(nf, SCHEDULED) ?? {};
+  return nf.status.placement !== undefined && status === "False" && observedGeneration === nf.metadata.generation;
+}
+
+/** Whether a placed NF has an edit that the scheduler has yet to look at. */
+export function isEditUnseen(nf: NetworkFunction): boolean {
+  const { placement } = nf.status;
+  return placement !== undefined && placement.generation !== nf.metadata.generation && !isEditUnschedulable(nf);
+}
 
 /** A predecessor stands in for the NF that owns it, so switches and routes go on using that one's name. */
 export function servingNameOf({ metadata }: NetworkFunction): string {

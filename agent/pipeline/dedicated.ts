@@ -26,6 +26,7 @@ export const DEDICATED: Mode = {
     pushing: (work) => work(),
     flush: async () => false,
     ports: () => [],
+    lacksCpuPort: () => false,
   }),
   sectionOf: (_slot, p4info) => createSection(p4info, (id) => id, { replicates: true }),
   slotError: (_slot, [occupant]) => occupant && `its slot is taken by ${occupant.name}`,

@@ -44,6 +44,8 @@ export interface Prober {
    */
   flush(port: number): Promise<boolean>;
   ports(): Fields<PortState>[];
+  /** Whether probes have shown that the switch does not answer on the agent's CPU port. */
+  lacksCpuPort(): boolean;
 }
 
 export function createProber(settings: Settings, folder: DataFolder, status: Status): Prober {
@@ -70,6 +72,7 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
   let hellos = { rounds: 0, dueMs: 0 };
   let isPushing = false;
   let hasCpuPort = false;
+  let isCpuPortInDoubt = false;
   /** The last probe sent to our own CPU port, whose return shows that agent and switch were both running. */
   let loopback: { sequence: number; sentMs: number } | undefined;
 
@@ -96,6 +99,7 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
     for (const port of probed) if (!links.get(port)?.watch.isHeldDown(nowMs)) greet(port);
     if (!hasCpuPort) sendLoopback(nowMs);
     if (!hasCpuPort && hellos.rounds === ROUNDS_TO_DOUBT_CPU_PORT) {
+      isCpuPortInDoubt = true;
       const message = `no probe comes back through CPU port ${cpuPort}, so links cannot be found; start the switch with --cpu-port ${cpuPort}`;
       status.notify({ uid: "", warning: true, reason: "NoPacketIo", message });
     }
@@ -237,6 +241,7 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
       flushes.delete(ping);
       return isEchoed;
     },
+    lacksCpuPort: () => isCpuPortInDoubt && !hasCpuPort,
     ports: () =>
       [...links].map(([number, { heard, watch }]) => ({
         number,

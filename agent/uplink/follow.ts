@@ -3,7 +3,7 @@ import { availableParallelism, totalmem } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
 import pLimit from "p-limit";
 import { LeaderResolver } from "../../client/leader-resolver.ts";
-import { STATE_FEATURE } from "../../p4/registers/limits.ts";
+import { CARRY_FEATURE, STATE_FEATURE } from "../../p4/registers/limits.ts";
 import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { hostUsage } from "../host-usage.ts";
 import type { Settings } from "../options.ts";
@@ -152,19 +152,20 @@ function complaint({ code, rawMessage }: ConnectError, { controller: { address }
 async function keepReporting(controller: Controller, parts: Parts, signal: AbortSignal): Promise<void> {
   const { settings, mode, status, prober, states, resets } = parts;
   const { arch, driverName, labels, slots, capacity } = settings;
-  const description = {
+  const fixed = {
     arch,
     ...mode.describe(settings),
     driver: driverName,
     switchAddress: settings.switch.address,
     deviceId: settings.switch.deviceId,
     labels,
-    features: [STATE_FEATURE],
     capacity: { cpu: availableParallelism(), memory: totalmem(), slots, ...capacity },
   };
   async function report(): Promise<void> {
     const current = status.current();
     const residents = current.residents.map((resident) => ({ ...resident, ...states.reportOf(resident.uid) }));
+    const canCarry = settings.driver.registers === "channel" && !prober.lacksCpuPort();
+    const description = { ...fixed, features: canCarry ? [STATE_FEATURE, CARRY_FEATURE] : [STATE_FEATURE] };
     const request = { description, ...current, residents, ports: prober.ports(), usage: hostUsage() };
     await controller.report(request, { signal, timeoutMs: REPORT_TIMEOUT_MS });
     status.delivered(current.notices);

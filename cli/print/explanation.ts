@@ -12,6 +12,7 @@ export function formatExplanation(explanation: Explanation): string {
 
 function headline({ target, pending, pinned, graph }: Explanation): string[] {
   if (target === undefined) return [pending ? `It has no target: ${printable(pending)}` : "It has no target."];
+  if (pending) return [`Its latest edit has no target: ${printable(pending)}`];
   if (pinned) return [`It is on ${target}, which its spec names.`];
   if (graph) return [`It is on ${target}, with graph ${graph}: the network's cost decides, and scores break ties.`];
   return [`It is on ${target}. The scores are as of now, and each only breaks the ties of those to its left.`];

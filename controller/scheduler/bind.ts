@@ -14,7 +14,7 @@ import { formatTime, ownedBy } from "../../resources/resource.ts";
 import { recordEvent } from "../state/events.ts";
 import type { Fleet } from "../state/fleet.ts";
 import { isOn, type NfInfo, type TargetInfo } from "./framework.ts";
-import { isCarried, warnOfLostState } from "./nf-state.ts";
+import { freshInstance, isCarried, warnOfLostState } from "./nf-state.ts";
 
 export const UNSCHEDULABLE = "Unschedulable";
 
@@ -34,12 +34,18 @@ export function bind(fleet: Fleet, nfInfo: NfInfo, target: TargetInfo): void {
   if (stays) {
     // A new program is loaded anew, which may make portable what was not.
     const portable = isSameProgram || keepsState ? nf.status.portable : undefined;
-    const kept = { ...placement, instance: earlier?.instance };
+    // If the switch never took the program before this one, it may still hold the one that is now back.
+    const mayBeBack = !isSameProgram && !keepsState && nf.status.loaded?.program !== earlier?.program;
+    const fresh = mayBeBack ? freshInstance(fleet, nf, program, target.name) : undefined;
+    const kept = { ...placement, instance: fresh ?? earlier?.instance };
     status = { ...nf.status, placement: kept, portable, placedSpec: undefined };
   } else if (earlier && keepsState) {
     status = leavePredecessor(fleet, nf, earlier, placement);
   } else {
-    status = { ...nf.status, placement, portable: undefined, placedSpec: undefined };
+    // An NF that loses its place in any other way gets a new one only after an edit.
+    const mayBeBack = earlier !== undefined || nf.metadata.generation > 1;
+    const instance = mayBeBack ? freshInstance(fleet, nf, program, target.name) : undefined;
+    status = { ...nf.status, placement: { ...placement, instance }, portable: undefined, placedSpec: undefined };
   }
 
   const bound = { ...nf, spec: { ...nf.spec, targetName: target.name }, status };
@@ -85,14 +91,19 @@ function predecessorName(fleet: Fleet, { metadata: { name, namespace, generation
   }
 }
 
-/** Says why an NF has no target, and takes it off the one that it had. */
+/**
+ * Says why no target fits an NF. One whose state is carried goes on as it was before its edit, so that it can still move
+ * with that state. Any other is taken off its target, and so is one whose place belongs with another reservation.
+ */
 export function leavePending(fleet: Fleet, nf: NetworkFunction, reason: string): void {
-  const targetName = nf.status.pinned ? nf.spec.targetName : undefined;
-  const unplaced = { placement: undefined, portable: undefined, placedSpec: undefined };
-  const unbound = withStatus({ ...nf, spec: { ...nf.spec, targetName } }, unplaced);
-  fleet.put(withCondition(unbound, SCHEDULED, fails(UNSCHEDULABLE, reason), fleet.now));
-  warnOfLostState(fleet, nf, "it no longer fits its target");
+  const { placement, pinned } = nf.status;
+  const kept = isCarried(nf) && specInForce(nf).reservation === nf.spec.reservation ? placement : undefined;
+  const named = { ...nf, spec: { ...nf.spec, targetName: pinned ? nf.spec.targetName : kept?.target } };
+  const next = kept ? named : withStatus(named, { placement: undefined, portable: undefined, placedSpec: undefined });
+  const message = kept ? `${reason}; it stays on ${kept.target} as it was before the edit` : reason;
+  fleet.put(withCondition(next, SCHEDULED, fails(UNSCHEDULABLE, message), fleet.now));
+  if (!kept) warnOfLostState(fleet, nf, "it no longer fits its target");
   if (conditionOf(nf, SCHEDULED)?.reason !== UNSCHEDULABLE) {
-    recordEvent(fleet, nf, "Warning", "FailedScheduling", reason);
+    recordEvent(fleet, nf, "Warning", "FailedScheduling", message);
   }
 }

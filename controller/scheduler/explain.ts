@@ -1,5 +1,5 @@
 import { conditionOf, SCHEDULED } from "../../resources/conditions.ts";
-import type { NetworkFunction } from "../../resources/network-function.ts";
+import { isEditUnschedulable, type NetworkFunction } from "../../resources/network-function.ts";
 import type { Fleet } from "../state/fleet.ts";
 import { lineageOf } from "../state/owners.ts";
 import { REQUIRED_FILTERS } from "./catalogue.ts";
@@ -11,7 +11,7 @@ import { TargetCache } from "./target-cache.ts";
 export interface Explanation {
   /** Where the NF is. */
   readonly target?: string | undefined;
-  /** Why it is nowhere. */
+  /** Why it is nowhere, or why its latest edit is. */
   readonly pending?: string | undefined;
   /** Whether its user named its target, so that scores do not count. */
   readonly pinned: boolean;
@@ -47,7 +47,7 @@ export function explain(fleet: Fleet, nf: NetworkFunction): Explanation {
   const criteria = fitting.length > 0 ? criteriaFor(nfInfo, fitting, snapshot) : [];
   return {
     target: nf.status.placement?.target,
-    pending: nf.status.placement ? undefined : conditionOf(nf, SCHEDULED)?.message,
+    pending: nf.status.placement && !isEditUnschedulable(nf) ? undefined : conditionOf(nf, SCHEDULED)?.message,
     pinned: nfInfo.pinnedTo !== undefined,
     graph: lineageOf(fleet, nf)[3]?.metadata.name,
     candidates: ranked(fitting, criteria).map(({ target }) => ({

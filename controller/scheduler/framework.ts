@@ -32,7 +32,7 @@ export interface TargetInfo {
   readonly mode: Mode | undefined;
   readonly isReady: boolean;
   /** Whether its agent can carry registers through a relink or a move. */
-  readonly carriesState: boolean;
+  readonly carriesRegisters: boolean;
   readonly isCordoned: boolean;
   readonly taints: readonly Taint[];
   /** What its agent has measured. */

@@ -1,4 +1,4 @@
-import type { NetworkFunction } from "../../resources/network-function.ts";
+import { type NetworkFunction, specInForce } from "../../resources/network-function.ts";
 import { parseQuantity } from "../../resources/quantity.ts";
 import { priorityOf } from "../../resources/service-graph.ts";
 import { workloadTypesOf } from "../../resources/workload-types.ts";
@@ -18,7 +18,7 @@ const placedInfos = new WeakMap<NetworkFunction, NfInfo>();
 export function placedInfoOf(fleet: Fleet, nf: NetworkFunction): NfInfo {
   let nfInfo = placedInfos.get(nf);
   if (!nfInfo) {
-    nfInfo = describe(fleet, nf, placedProgramOf(fleet, nf));
+    nfInfo = { ...describe(fleet, { ...nf, spec: specInForce(nf) }, placedProgramOf(fleet, nf)), resource: nf };
     placedInfos.set(nf, nfInfo);
   }
   return nfInfo;

@@ -1,10 +1,12 @@
 import { MAX_CARRIED_BITS } from "../../p4/registers/limits.ts";
 import { isTrue } from "../../resources/conditions.ts";
-import { type NetworkFunction, NO_BUCKETS } from "../../resources/network-function.ts";
+import { isRunning, type NetworkFunction, NO_BUCKETS } from "../../resources/network-function.ts";
 import { recordEvent } from "../state/events.ts";
 import type { Fleet } from "../state/fleet.ts";
+import { DISRUPTION_TARGET } from "../state/moves.ts";
 import { lineageOf } from "../state/owners.ts";
 import { type ProgramFacts, V1MODEL } from "../state/programs.ts";
+import { knowsState } from "../state/topology.ts";
 import type { NfInfo, TargetInfo } from "./framework.ts";
 import { placedProgramOf } from "./nf-info.ts";
 
@@ -22,21 +24,54 @@ export function isCarried({ spec, status }: NetworkFunction): boolean {
   return status.portable === true && spec.carryState !== false;
 }
 
+/** Whether an NF could get out of a lease's way with its state. One that its user has pinned has nowhere to go. */
+export const canMakeWay = (nf: NetworkFunction): boolean => isCarried(nf) && isRunning(nf) && !nf.status.pinned;
+
+/** Whether the scheduler is to move a stand-alone NF out of a lease's way. A replica is replaced instead. */
+export function isMakingWay(nf: NetworkFunction): boolean {
+  return !nf.metadata.ownerReferences && canMakeWay(nf) && isTrue(nf, DISRUPTION_TARGET);
+}
+
 /** Whether an NF's user minds if a neighbour's arrival clears its registers. */
 export function wantsStateKept({ spec }: NetworkFunction): boolean {
   return !spec.allowStateReset && spec.carryState !== false;
 }
 
 /** Whether a program's registers should be portable once it is on a target. Its agent has the last word. */
-export function canCarry({ carriesState }: Pick<TargetInfo, "carriesState">, program: ProgramFacts): boolean {
-  return carriesState && program.arch === V1MODEL && program.registerBits <= MAX_CARRIED_BITS;
+export function canCarry({ carriesRegisters }: Pick<TargetInfo, "carriesRegisters">, program: ProgramFacts): boolean {
+  return carriesRegisters && isCarriable(program);
 }
 
-/** Whether anything is lost with an NF's registers. One that owns no buckets has handed them over, or has seen no flow. */
+const isCarriable = ({ arch, registerBits }: ProgramFacts): boolean =>
+  arch === V1MODEL && registerBits <= MAX_CARRIED_BITS;
+
+/** Whether an NF is better off on a target that carries registers. */
+export function wantsCarrying({ program, resource }: NfInfo): boolean {
+  return program.registerBits > 0 && isCarriable(program) && resource.spec.carryState !== false;
+}
+
+/**
+ * Whether anything is lost with an NF's registers. One that owns no buckets has handed them over, or has seen no flow.
+ * One that has stopped may still have them on its switch, for as long as its status has `portable`.
+ */
 export function hasStateToLose(fleet: Fleet, nf: NetworkFunction): boolean {
-  const { placement, buckets, transfer } = nf.status;
+  const { placement, buckets, transfer, portable } = nf.status;
   if (!placement || (buckets === NO_BUCKETS && transfer?.stage !== "Flipped")) return false;
-  return hasState({ program: placedProgramOf(fleet, nf), resource: nf });
+  return placedProgramOf(fleet, nf).registerBits > 0 && (isLoaded(nf) || portable !== undefined);
+}
+
+/**
+ * The instance id under which an NF starts with no state. An NF that leaves a Shared switch stays in its pipeline until
+ * the next push, so under an id that it has had before it could find its old registers. Undefined stands for the uid,
+ * which programs with no registers and agents of the first release are always given.
+ */
+export function freshInstance(
+  fleet: Fleet,
+  { metadata }: NetworkFunction,
+  program: ProgramFacts,
+  target: string,
+): string | undefined {
+  return program.registerBits > 0 && knowsState(fleet, target) ? `${metadata.uid}-${fleet.revision}` : undefined;
 }
 
 /** Raises StateReset if an NF that is leaving its switch has state. The agent reports what a relink loses. */

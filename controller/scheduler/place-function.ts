@@ -3,14 +3,19 @@ import type { NetworkFunction } from "../../resources/network-function.ts";
 import { bind, leavePending } from "./bind.ts";
 import { isOn, type NfInfo, type Snapshot, type TargetInfo } from "./framework.ts";
 import { nfInfoOf } from "./nf-info.ts";
+import { isMakingWay } from "./nf-state.ts";
 import { best, criteriaFor } from "./rank.ts";
 import type { ScoreCache } from "./score-cache.ts";
 import { checkFor, passing, summarize } from "./screen.ts";
 
-/** Whether an NF has no place, or has been edited since it got one. One that is moving finishes that first. */
-export function needsPlacing({ metadata, status }: NetworkFunction): boolean {
+const isPlacedAsWritten = ({ metadata, status }: NetworkFunction): boolean =>
+  status.placement?.generation === metadata.generation;
+
+/** Whether an NF has no place, has been edited since it got one, or must leave it. One that is moving finishes that first. */
+export function needsPlacing(nf: NetworkFunction): boolean {
+  const { metadata, status } = nf;
   if (status.phase === "Failed" || metadata.deletionTimestamp || status.predecessor !== undefined) return false;
-  return status.placement?.generation !== metadata.generation;
+  return !isPlacedAsWritten(nf) || isMakingWay(nf);
 }
 
 /** Binds an NF to the best target, or says why there is none. */
@@ -19,8 +24,9 @@ export function placeFunction(nf: NetworkFunction, snapshot: Snapshot, scoreCach
   const choice = choose(nf, snapshot, scoreCache);
   // What the writes read must not wake the NF again.
   fleet.tracker.track(undefined, () => {
-    if (typeof choice === "string") leavePending(fleet, nf, choice);
-    else bind(fleet, choice.nfInfo, choice.target);
+    if (typeof choice !== "string") bind(fleet, choice.nfInfo, choice.target);
+    // One that finds no way out of a lease's room serves there until it is evicted.
+    else if (!isPlacedAsWritten(nf)) leavePending(fleet, nf, choice);
   });
 }
 

@@ -5,7 +5,7 @@ import type { NfInfo, Score, Snapshot, TargetInfo, Weigher } from "./framework.t
 import { type Policy, settingsFor } from "./policy.ts";
 import { loadOf } from "./target-info.ts";
 import { balanced } from "./weighers/balanced.ts";
-import { sharedFirst, softTaints } from "./weighers/last-resort.ts";
+import { carryingFirst, sharedFirst, softTaints } from "./weighers/last-resort.ts";
 import { leastLoad } from "./weighers/load.ts";
 import { spread } from "./weighers/spread.ts";
 
@@ -56,7 +56,11 @@ export function criteriaFor(nf: NfInfo, candidates: readonly TargetInfo[], snaps
   const byDefault = (): Criterion[] =>
     nf.types.length > 0 ? weigh("balanced", balanced) : [...weigh("spread", spread), ...weigh("load", leastLoad)];
 
-  const first = [...weigh("sharedFirst", sharedFirst), ...weigh("softTaints", softTaints)];
+  const first = [
+    ...weigh("carryingFirst", carryingFirst),
+    ...weigh("sharedFirst", sharedFirst),
+    ...weigh("softTaints", softTaints),
+  ];
   const global = ruled(ALL, candidates) ?? byDefault();
   const hasLocalRules = [...snapshot.policy].some(
     ([scope, settings]) => scope !== ALL && settings.some(({ kind }) => kind === "strategy" || kind === "weigher"),

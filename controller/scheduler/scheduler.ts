@@ -8,6 +8,7 @@ import { membershipOf } from "../state/graph-members.ts";
 import { lineageOf } from "../state/owners.ts";
 import { bookPaths } from "./graphs/book-paths.ts";
 import { placeGraph } from "./graphs/place-graph.ts";
+import { isMakingWay } from "./nf-state.ts";
 import { needsPlacing, placeFunction } from "./place-function.ts";
 import { type Job, SchedulingQueue } from "./scheduling-queue.ts";
 import { TargetCache } from "./target-cache.ts";
@@ -118,6 +119,7 @@ export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerO
 }
 
 /** Changes whenever something does that an NF's place depends on. */
-function requestOf({ metadata: { generation, labels, annotations }, status }: NetworkFunction): unknown {
-  return [generation, labels, annotations, status.pinned, status.placement];
+function requestOf(nf: NetworkFunction): unknown {
+  const { generation, labels, annotations } = nf.metadata;
+  return [generation, labels, annotations, nf.status.pinned, nf.status.placement, isMakingWay(nf)];
 }

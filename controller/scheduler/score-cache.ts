@@ -3,6 +3,7 @@ import { cordon, ready, taints } from "./filters/availability.ts";
 import { resources } from "./filters/resources.ts";
 import { selector, tenant } from "./filters/selection.ts";
 import type { Check, Filter, NfInfo, Score, Snapshot, TargetInfo } from "./framework.ts";
+import { wantsCarrying } from "./nf-state.ts";
 import type { Policy } from "./policy.ts";
 import { comparesTargets, criteriaFor } from "./rank.ts";
 import { Ranking } from "./ranking.ts";
@@ -14,8 +15,9 @@ const MAX_RANKINGS = 32;
 const LASTING_FILTERS = [selector, tenant, ready, cordon, taints];
 
 /** NFs with the same likeness put the targets in the same order. */
-function likenessOf({ group, resource: { metadata, spec } }: NfInfo): string {
-  return JSON.stringify([metadata.namespace, group, spec.targetSelector, spec.tolerations]);
+function likenessOf(nf: NfInfo): string {
+  const { metadata, spec } = nf.resource;
+  return JSON.stringify([metadata.namespace, nf.group, spec.targetSelector, spec.tolerations, wantsCarrying(nf)]);
 }
 
 /**

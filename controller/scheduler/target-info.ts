@@ -1,9 +1,9 @@
 import { MAX_SLOTS } from "../../p4/fabric/constants.ts";
-import { STATE_FEATURE } from "../../p4/registers/limits.ts";
+import { CARRY_FEATURE } from "../../p4/registers/limits.ts";
 import { isTrue } from "../../resources/conditions.ts";
 import type { P4Target } from "../../resources/p4-target.ts";
 import { parseQuantity } from "../../resources/quantity.ts";
-import { COMMON_RESOURCES, type NfInfo, type TargetInfo } from "./framework.ts";
+import { COMMON_RESOURCES, type NfInfo, type Snapshot, type TargetInfo } from "./framework.ts";
 import { hasState, wantsStateKept } from "./nf-state.ts";
 
 const IDLE = { cpu: 0, memory: 0, diskIO: 0 };
@@ -29,7 +29,7 @@ function readFacts(target: P4Target): Facts {
     arch,
     mode,
     isReady: isTrue(target, "Ready"),
-    carriesState: status.features?.includes(STATE_FEATURE) ?? false,
+    carriesRegisters: status.features?.includes(CARRY_FEATURE) ?? false,
     isCordoned: spec.unschedulable ?? false,
     taints: spec.taints ?? [],
     usage: status.usage ?? IDLE,
@@ -65,6 +65,12 @@ export function targetWith(facts: Facts, residents: readonly NfInfo[]): TargetIn
     ),
   };
 }
+
+/** A snapshot as it would be with one more NF on one of its targets. */
+export const withResident = (snapshot: Snapshot, target: TargetInfo, nfInfo: NfInfo): Snapshot => ({
+  ...snapshot,
+  targets: snapshot.targets.map((each) => (each === target ? targetWith(target, [...target.residents, nfInfo]) : each)),
+});
 
 /** Requested over allocatable, summed over some targets. Those that set no limit on the resource do not count. */
 export function loadOf(targets: readonly TargetInfo[], key: string): number {

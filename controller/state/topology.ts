@@ -25,8 +25,8 @@ export const isReachable = derive((fleet, name: string): boolean => {
   return ready?.status === "True" || ready?.reason === FLAPPING;
 });
 
-/** Whether a target's agent takes part in transfers, and steers flows to the owners of their buckets. */
-export const carriesState = derive(
+/** Whether a target's agent steers flows to the owners of their buckets, and reports all state that its pushes clear. */
+export const knowsState = derive(
   (fleet, name: string): boolean => fleet.get("P4Target", name)?.status.features?.includes(STATE_FEATURE) ?? false,
 );
 

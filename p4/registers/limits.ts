@@ -1,5 +1,10 @@
 /** The most that an NF's registers may declare, in bits, for its state to be carried: 32 MiB. */
 export const MAX_CARRIED_BITS = 2 ** 28;
 
-/** Named in its Description by an agent that can reach registers, take part in transfers and obey a Leg's `buckets`. */
+/** Named in its Description by an agent that knows of state: it obeys a Leg's `buckets`, and flushes paths. */
 export const STATE_FEATURE = "state";
+
+/** Named by an agent that can also carry registers: its driver has a channel, and its CPU port is not known to fail. */
+export const CARRY_FEATURE = "carry";
+
+export const FEATURES: readonly string[] = [STATE_FEATURE, CARRY_FEATURE];

@@ -5,8 +5,9 @@ import type { Register } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { conditionOf } from "../../../resources/conditions.ts";
 import type { FlowRule } from "../../../resources/flow-rule.ts";
 import type { AnyResource } from "../../../resources/kinds.ts";
-import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { isEditUnschedulable, type NetworkFunction } from "../../../resources/network-function.ts";
 import { byName, keyOf, qualified, referenceTo } from "../../../resources/resource.ts";
+import { isBeingVacated, LEAST_NOTICE_MS } from "../../reconcilers/leases/handover.ts";
 import { entriesOf } from "../../reconcilers/steering/assignment.ts";
 import { placedInfoOf, placedProgramOf } from "../../scheduler/nf-info.ts";
 import { hasState, isCarried, STATE_RESET } from "../../scheduler/nf-state.ts";
@@ -14,6 +15,7 @@ import type { Entries } from "../../state/entries.ts";
 import type { Change, Fleet } from "../../state/fleet.ts";
 import { residents } from "../../state/indexes.ts";
 import { lineageOf } from "../../state/owners.ts";
+import { bookedTargets } from "../../state/reservations.ts";
 import { type Applied, apply } from "../admission/apply.ts";
 import { createEngine } from "../engine.ts";
 import { obedientSwitches } from "./obedient-switches.ts";
@@ -68,7 +70,8 @@ export interface DryRunOptions {
 
 /**
  * Applies manifests to a copy of the fleet, made before this returns its promise, and lets it settle on switches that
- * do all that they are asked. It refuses what `apply` refuses. No time passes, so `minReadySeconds` never does.
+ * do all that they are asked. It refuses what `apply` refuses. No time passes, so `minReadySeconds` never does,
+ * except for the notice of an NF that finds no way out of a lease's room.
  */
 export async function dryRun(
   live: Fleet,
@@ -79,8 +82,14 @@ export async function dryRun(
   for (const program of programs) fleet.programs.add(program);
   let changes: Change[] = [];
   const engine = createEngine(fleet, obedientSwitches(fleet), { onChange: (change) => changes.push(change) });
-  const settle = async (): Promise<void> => {
+  const decide = async (): Promise<void> => {
     for (engine.reconcile(); engine.needsScheduling(); engine.reconcile()) await engine.schedule(signal);
+  };
+  const settle = async (): Promise<void> => {
+    await decide();
+    if (!bookedTargets(fleet).some((target) => isBeingVacated(fleet, target))) return;
+    fleet.advanceTo(fleet.now + LEAST_NOTICE_MS);
+    await decide();
   };
   // What is under way already is not the manifests' doing.
   await settle();
@@ -144,6 +153,7 @@ function compare(
 ): Omit<Preview, keyof StateChanges> {
   const nfs = after.list("NetworkFunction").sort(byName);
   const news = nfs.filter((nf) => targetOf(nf) !== targetOf(twinIn(before, nf)) || (!targetOf(nf) && isNamed(nf)));
+  const blocked = nfs.filter((nf) => isEditUnschedulable(nf) && isNamed(nf) && !news.includes(nf));
   const graphs = after
     .list("ServiceGraph")
     .filter((graph) => !same(graph.status.paths, twinIn(before, graph)?.status.paths));
@@ -151,7 +161,7 @@ function compare(
   const relinked = nfs.flatMap((nf) => (pipelineOf(after, nf) === pipelineOf(before, twinIn(before, nf)) ? [] : nf));
   const targets = new Set(relinked.flatMap((nf) => (pipelineOf(after, nf) && targetOf(nf)) ?? []));
   return {
-    ...outcomeOf(after, news, graphs),
+    ...outcomeOf(after, [...news, ...blocked], graphs),
     removals: placementsOf(before, leaving.sort(byName)),
     entries: nfs.flatMap((nf) => entryChanges(before, after, nf)),
     rules: after

@@ -3,9 +3,9 @@ import { instanceIdOf, type NetworkFunction } from "../../../resources/network-f
 import type { Switches } from "../../reconcilers/reconciler.ts";
 import { placedProgramOf } from "../../scheduler/nf-info.ts";
 import { canCarry, isLoaded } from "../../scheduler/nf-state.ts";
+import { factsOf } from "../../scheduler/target-info.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { residents } from "../../state/indexes.ts";
-import { carriesState } from "../../state/topology.ts";
 
 /** For `plan` and dry runs: switches that do at once whatever they are asked, transfers included. */
 export function obedientSwitches(fleet: Fleet): Switches {
@@ -13,7 +13,8 @@ export function obedientSwitches(fleet: Fleet): Switches {
     const { portable, loaded, placement } = nf.status;
     // What the real switch has said of a running NF stays true.
     if (isLoaded(nf) && loaded?.target === target && loaded.program === placement?.program) return portable === true;
-    return canCarry({ carriesState: carriesState(fleet, target) }, placedProgramOf(fleet, nf));
+    const stored = fleet.get("P4Target", target);
+    return stored !== undefined && canCarry(factsOf(stored), placedProgramOf(fleet, nf));
   };
   return {
     drainMs: 0,

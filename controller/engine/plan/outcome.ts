@@ -1,6 +1,6 @@
 import { conditionOf, SCHEDULED } from "../../../resources/conditions.ts";
 import type { AnyResource } from "../../../resources/kinds.ts";
-import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { isEditUnschedulable, type NetworkFunction } from "../../../resources/network-function.ts";
 import { DEFAULT_NAMESPACE } from "../../../resources/resource.ts";
 import type { ServiceGraph } from "../../../resources/service-graph.ts";
 import { ROUTED } from "../../../resources/service-graph.ts";
@@ -18,7 +18,7 @@ export interface Placed {
 /** What `plan -o json` prints. */
 export interface Plan {
   readonly placements: readonly Placed[];
-  /** One for each NF that has no target, and for each placed graph that lacks a path. */
+  /** One for each NF that has no target for its spec, and for each placed graph that lacks a path. */
   readonly pending: readonly { readonly namespace: string; readonly workload: string; readonly reason: string }[];
   /** The graphs that are placed. */
   readonly graphs: readonly {
@@ -37,14 +37,19 @@ export function outcomeOf(fleet: Fleet, nfs: readonly NetworkFunction[], graphs:
   const placedGraphs = inOrder(fleet, graphs).filter(({ status }) => status.cost !== undefined);
   const unplaced = kept.flatMap((nf) => {
     const reason = (conditionOf(nf, SCHEDULED) ?? conditionOf(nf, "Ready"))?.message ?? "it has no target";
-    return nf.status.placement ? [] : [{ namespace: namespaceOf(nf), workload: workloadOf(fleet, nf), reason }];
+    return nf.status.placement && !isEditUnschedulable(nf)
+      ? []
+      : [{ namespace: namespaceOf(nf), workload: workloadOf(fleet, nf), reason }];
   });
   const unrouted = placedGraphs.flatMap((graph) => {
     const { status, message: reason = "" } = conditionOf(graph, ROUTED) ?? {};
     return status === "False" ? [{ namespace: namespaceOf(graph), workload: graph.metadata.name, reason }] : [];
   });
   return {
-    placements: placementsOf(fleet, kept),
+    placements: placementsOf(
+      fleet,
+      kept.filter((nf) => !isEditUnschedulable(nf)),
+    ),
     pending: [...unplaced, ...unrouted],
     graphs: placedGraphs.map((graph) => {
       const { cost = 0, optimal = false, solveMs = 0 } = graph.status;

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { FleetError, within } from "../../../base/fleet-error.ts";
-import { STATE_FEATURE } from "../../../p4/registers/limits.ts";
+import { FEATURES } from "../../../p4/registers/limits.ts";
 import { withStatus } from "../../../resources/conditions.ts";
 import type { AnyResource, KindName } from "../../../resources/kinds.ts";
 import type { Link } from "../../../resources/link.ts";
@@ -110,7 +110,7 @@ function reportedTarget(target: P4Target, written: unknown): P4Target {
     capacity,
     allocatable,
     usage,
-    features = [STATE_FEATURE],
+    features = FEATURES,
   } = parseShape(writtenStatus, written ?? {});
   const labels = target.metadata.labels ?? {};
   const arch = writtenArch ?? labels.arch ?? labels["p4target.loom.io/arch"] ?? V1MODEL;

@@ -1,8 +1,9 @@
-import { isTrue, withCondition, withStatus } from "../../../resources/conditions.ts";
+import { conditionOf, isTrue, withCondition, withStatus } from "../../../resources/conditions.ts";
 import { timesOf } from "../../../resources/lease.ts";
-import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { isEditUnseen, type NetworkFunction } from "../../../resources/network-function.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { placedInfoOf } from "../../scheduler/nf-info.ts";
+import { canMakeWay } from "../../scheduler/nf-state.ts";
 import { displaced, residentsAt } from "../../scheduler/occupancy.ts";
 import { factsOf, targetWith } from "../../scheduler/target-info.ts";
 import { recordEvent } from "../../state/events.ts";
@@ -15,6 +16,9 @@ import type { Reconciler } from "../reconciler.ts";
 
 /** How long a new NF is left alone before it is asked to move. It keeps `plan` to where things go first. */
 const SETTLING_MS = 1000;
+
+/** The least time from its warning to its eviction for an NF that can move with its state, however late that warning is. */
+export const LEAST_NOTICE_MS = 5000;
 
 /** The NFs that leases displace from a target, now and at a start that is near: by uid, with the reasons. */
 const displacedOn = derive((fleet, name: string): Record<"now" | "soon", Map<string, string>> => {
@@ -31,27 +35,38 @@ const displacedOn = derive((fleet, name: string): Record<"now" | "soon", Map<str
   return { now: displaced(target, grants, residentsAt(fleet, target, fleet.now)), soon: new Map(soon) };
 });
 
+/** Whether a target still has NFs in room that leases in force have reserved. */
+export const isBeingVacated = derive((fleet, name: string): boolean => displacedOn(fleet, name).now.size > 0);
+
 /**
  * Takes an NF off room that is not its own: a lease's NFs when it ends, and the others when one starts.
- * The others are warned first, which makes a ReplicaSet move its replicas while they still serve.
+ * The others are warned first, which makes a ReplicaSet move its replicas while they still serve, and
+ * the scheduler move a stand-alone NF whose state is carried.
  */
 export const handOver: Reconciler<"NetworkFunction"> = {
   kind: "NetworkFunction",
   reconcile(nf, fleet) {
     const { placement } = nf.status;
     // After an edit it is for the scheduler to say whether the NF may stay.
-    if (placement?.generation !== nf.metadata.generation) {
-      setWarning(fleet, nf, undefined);
+    if (!placement || isEditUnseen(nf)) {
+      // One that runs on meanwhile keeps its warning, or each edit would put off its eviction.
+      if (!nf.status.placedSpec) setWarning(fleet, nf, undefined);
       return;
     }
     const { now, soon } = displacedOn(fleet, placement.target);
     const lapse = lapseOf(fleet, nf, placement.target);
     const obstacle = now.get(nf.metadata.uid);
     if (lapse) fail(fleet, nf, "ReservationLost", lapse);
-    else if (obstacle) fail(fleet, nf, "Displaced", `${placement.target} ${obstacle}`);
+    else if (obstacle) displace(fleet, nf, `${placement.target} ${obstacle}`);
     else setWarning(fleet, nf, soon.get(nf.metadata.uid));
   },
 };
+
+function displace(fleet: Fleet, nf: NetworkFunction, message: string): void {
+  const warnedMs = Date.parse(conditionOf(nf, DISRUPTION_TARGET)?.lastTransitionTime ?? "") || fleet.now;
+  if (canMakeWay(nf) && !fleet.hasReached(warnedMs + LEAST_NOTICE_MS)) warn(fleet, nf, message);
+  else fail(fleet, nf, "Displaced", message);
+}
 
 /** Why the reservation that an NF names no longer covers it. On a draining target it stays until it has moved. */
 function lapseOf(fleet: Fleet, nf: NetworkFunction, target: string): string | undefined {
@@ -67,12 +82,15 @@ function lapseOf(fleet: Fleet, nf: NetworkFunction, target: string): string | un
 }
 
 function setWarning(fleet: Fleet, nf: NetworkFunction, message: string | undefined): void {
-  const isWarned = isTrue(nf, DISRUPTION_TARGET);
   if (message === undefined) {
-    if (!isWarned) return;
+    if (!isTrue(nf, DISRUPTION_TARGET)) return;
     fleet.put(withStatus(nf, { conditions: nf.status.conditions.filter(({ type }) => type !== DISRUPTION_TARGET) }));
   } else if (fleet.hasReached(Date.parse(nf.metadata.creationTimestamp) + SETTLING_MS)) {
-    fleet.put(withCondition(nf, DISRUPTION_TARGET, { status: "True", reason: "LeaseStarting", message }, fleet.now));
-    if (!isWarned) recordEvent(fleet, nf, "Warning", "LeaseStarting", `it has to go: ${message}`);
+    warn(fleet, nf, message);
   }
+}
+
+function warn(fleet: Fleet, nf: NetworkFunction, message: string): void {
+  fleet.put(withCondition(nf, DISRUPTION_TARGET, { status: "True", reason: "LeaseStarting", message }, fleet.now));
+  if (!isTrue(nf, DISRUPTION_TARGET)) recordEvent(fleet, nf, "Warning", "LeaseStarting", `it has to go: ${message}`);
 }

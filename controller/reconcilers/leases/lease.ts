@@ -1,4 +1,12 @@
-import { conditionOf, fails, MET, withCondition, withStatus } from "../../../resources/conditions.ts";
+import {
+  conditionOf,
+  fails,
+  MET,
+  PROGRESSING,
+  type Verdict,
+  withCondition,
+  withStatus,
+} from "../../../resources/conditions.ts";
 import { type Allocation, type Lease, type Reservation, timesOf } from "../../../resources/lease.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { granteesOf } from "../../scheduler/occupancy.ts";
@@ -7,6 +15,7 @@ import type { Fleet } from "../../state/fleet.ts";
 import { isDraining } from "../../state/moves.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { type Booking, isSelected, leastOf, ranked, sizeOf, take, takesWork, vacancy } from "./booking.ts";
+import { isBeingVacated } from "./handover.ts";
 
 /** Takes a lease through its phases, and keeps its reservations whole until it ends. */
 export const runLease: Reconciler<"Lease"> = {
@@ -19,12 +28,18 @@ export const runLease: Reconciler<"Lease"> = {
       return;
     }
     const { allocations, shortage } = heal(fleet, lease);
-    const verdict = shortage ? fails("Degraded", shortage) : MET;
+    const verdict = shortage ? fails("Degraded", shortage) : vacancyOf(fleet, lease, allocations);
     const wasDegraded = stored.status.conditions.some(({ reason }) => reason === "Degraded");
     if (shortage && !wasDegraded) recordEvent(fleet, lease, "Warning", "Degraded", shortage);
     fleet.put(withCondition(withStatus(lease, { allocations }), "Ready", verdict, fleet.now));
   },
 };
+
+/** A lease that has begun is not Ready while others' NFs are still moving out of its room. */
+function vacancyOf(fleet: Fleet, { status }: Lease, allocations: readonly Allocation[]): Verdict {
+  const occupied = status.phase === "Active" && allocations.find(({ target }) => isBeingVacated(fleet, target));
+  return occupied ? fails(PROGRESSING, `other NFs are moving off ${occupied.target} with their state`) : MET;
+}
 
 /** After downtime it passes through every phase that was missed, so that each leaves its Event. */
 function advance(lease: Lease, fleet: Fleet): Lease {

@@ -4,12 +4,15 @@ import {
   fails,
   MET,
   PROGRESSING,
+  SCHEDULED,
   type Verdict,
   withCondition,
   withStatus,
 } from "../../../resources/conditions.ts";
 import {
   instanceIdOf,
+  isEditUnschedulable,
+  isEditUnseen,
   isRunning,
   type NetworkFunction,
   NO_BUCKETS,
@@ -19,16 +22,16 @@ import {
 } from "../../../resources/network-function.ts";
 import type { NetworkFunctionConfig } from "../../../resources/network-function-config.ts";
 import { byName, qualified } from "../../../resources/resource.ts";
+import { UNSCHEDULABLE } from "../../scheduler/bind.ts";
 import { placedProgramOf } from "../../scheduler/nf-info.ts";
-import { warnOfLostState } from "../../scheduler/nf-state.ts";
-import { needsPlacing } from "../../scheduler/place-function.ts";
+import { freshInstance, hasStateToLose, isLoaded, warnOfLostState } from "../../scheduler/nf-state.ts";
 import { isOwner } from "../../state/buckets.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { configUsers, rulesTo } from "../../state/indexes.ts";
-import { liveMode } from "../../state/topology.ts";
+import { knowsState, liveMode } from "../../state/topology.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
-import { entriesOf } from "../steering/assignment.ts";
+import { entriesOf, keepsEntries } from "../steering/assignment.ts";
 
 const configVersion = ({ metadata }: NetworkFunctionConfig): string => `${metadata.uid}/${metadata.generation}`;
 
@@ -58,16 +61,24 @@ function observed(nf: NetworkFunction, fleet: Fleet, switches: Switches): Networ
 
   const { target } = placement;
   const waiting = fails(PROGRESSING, `waiting for the agent of ${target}`);
-  const unloaded = (reason: string, message: string): NetworkFunction => {
-    warnOfLostState(fleet, nf, message);
-    return report(stopped, fails(reason, message));
+  const program = placedProgramOf(fleet, nf);
+  const hasRegisters = program.registerBits > 0;
+  // The registers may outlast this. If they do not, the agent says so, or whatever takes the NF off its target.
+  const interrupted = (reason: string, message: string): NetworkFunction => {
+    const portable = nf.status.portable ?? (hasRegisters && isLoaded(nf) ? false : undefined);
+    return report(withStatus(stopped, { portable }), fails(reason, message));
   };
-  if (!liveMode(fleet, target)) return unloaded("TargetLost", `the switch of ${target} is lost`);
+  // No agent would tell whether the registers outlast this, so they are given up.
+  const unloaded = (reason: string, message: string): NetworkFunction => {
+    const instance = hasStateToLose(fleet, nf) && freshInstance(fleet, nf, program, target);
+    warnOfLostState(fleet, nf, message);
+    const cleared = { portable: undefined, placement: instance ? { ...placement, instance } : placement };
+    return report(withStatus(stopped, cleared), fails(reason, message));
+  };
+  if (!liveMode(fleet, target)) return interrupted("TargetLost", `the switch of ${target} is lost`);
   const entries = entriesOf(fleet, nf);
   if (typeof entries === "string") {
-    // A config that was edited together with the program fits again once the scheduler has bound that program.
-    const isBeingEdited = nf.status.placedSpec && isRunning(nf) && needsPlacing(nf);
-    return isBeingEdited ? report(nf, waiting, MET) : unloaded("NoEntries", entries);
+    return keepsEntries(nf) ? report(nf, waiting, MET) : unloaded("NoEntries", entries);
   }
 
   const { configRef } = specInForce(nf);
@@ -76,31 +87,32 @@ function observed(nf: NetworkFunction, fleet: Fleet, switches: Switches): Networ
   const resident = switches.resident(target, instanceIdOf(nf));
   if (resident?.error) {
     const { loaded, error } = resident;
-    const refused = loaded ? report(stopped, fails("Refused", error), MET) : unloaded("Refused", error);
+    const notLoaded = knowsState(fleet, target) ? interrupted : unloaded;
+    const refused = loaded ? report(stopped, fails("Refused", error), MET) : notLoaded("Refused", error);
     if (!same(refused.status, nf.status)) recordEvent(fleet, nf, "Warning", "Refused", error);
     return refused;
   }
-  const hasRegisters = placedProgramOf(fleet, nf).registerBits > 0;
   const portable = resident?.loaded && hasRegisters ? resident.portable : nf.status.portable;
   if (isConfirmed(nf, loaded)) return report(withStatus(nf, { portable }), readinessOf(nf), MET);
 
   const revision = Math.max(nf.metadata.resourceVersion, config?.metadata.resourceVersion ?? 0);
-  if (placement.generation === nf.metadata.generation && resident?.loaded && switches.hasApplied(target, revision)) {
+  if (!isEditUnseen(nf) && resident?.loaded && switches.hasApplied(target, revision)) {
     if (!isRunning(nf)) recordEvent(fleet, nf, "Normal", "Started", `running on ${target}`);
     return report(withStatus(nf, { phase: "Running", loaded, portable }), readinessOf(nf), MET);
   }
   return isRunning(nf) ? report(nf, waiting, MET) : report(stopped, waiting);
 }
 
-/** An NF that runs is not Ready until it has the state that it is to take over. */
+/** An NF that runs is not Ready until its latest edit has a target, and it has the state that it is to take over. */
 function readinessOf(nf: NetworkFunction): Verdict {
+  if (isEditUnschedulable(nf)) return fails(UNSCHEDULABLE, conditionOf(nf, SCHEDULED)?.message ?? "");
   const { transfer, predecessor, buckets } = nf.status;
   if (!transfer && !(predecessor && buckets === NO_BUCKETS)) return MET;
   return fails(PROGRESSING, conditionOf(nf, TRANSFERRING)?.message ?? `it is to take over the state of ${predecessor}`);
 }
 
 const isConfirmed = (nf: NetworkFunction, loaded: Placement): boolean =>
-  same(nf.status.loaded, loaded) && loaded.generation === nf.metadata.generation;
+  same(nf.status.loaded, loaded) && !isEditUnseen(nf);
 
 /** A config is Ready when every placed NF that uses it has its entries. */
 export const observeConfig: Reconciler<"NetworkFunctionConfig"> = {

@@ -14,6 +14,8 @@ import { type Test, testsOf } from "../../../resources/flow-match.ts";
 import { branchesOf, type FlowRule, type Path, type Route } from "../../../resources/flow-rule.ts";
 import {
   instanceIdOf,
+  isEditUnseen,
+  isRunning,
   type NetworkFunction,
   parseBuckets,
   servingNameOf,
@@ -40,12 +42,13 @@ export interface Desired {
   readonly blobs: ReadonlyMap<string, Uint8Array>;
 }
 
-export function desiredState(fleet: Fleet, target: string): Desired {
+/** `last` is what the target's agent was last sent, if anything. */
+export function desiredState(fleet: Fleet, target: string, last?: Desired): Desired {
   const blobs = new Map<string, Uint8Array>();
   const placed = fleet
     .lookup(residents, target)
     .sort((a, b) => compareText(residentName(a), residentName(b)))
-    .flatMap((nf) => residentOf(fleet, nf, blobs) ?? []);
+    .flatMap((nf) => residentOf(fleet, nf, blobs, last) ?? []);
   const slots = new Set([FABRIC_SLOT, ...placed.map(({ slot }) => slot)]);
   const rules = fleet.lookup(rulesOn, target).sort(byName);
   return {
@@ -73,10 +76,29 @@ export function entriesOf(fleet: Fleet, nf: NetworkFunction): Entries | string {
   return entries ?? `there is no NetworkFunctionConfig called ${name}; apply it`;
 }
 
+/**
+ * Whether an NF runs on with the entries that it has, if its config does not fit its program. A config that was edited
+ * together with the program fits again once the scheduler has bound that program.
+ */
+export const keepsEntries = (nf: NetworkFunction): boolean =>
+  nf.status.placedSpec !== undefined && isRunning(nf) && isEditUnseen(nf);
+
+function lastEntriesOf(nf: NetworkFunction, { assignment, blobs }: Desired): Entries | undefined {
+  const { program } = nf.status.placement ?? {};
+  const resident = assignment.residents.find((each) => each.uid === instanceIdOf(nf) && each.program === program);
+  return resident && new Map(resident.entries?.map((digest) => [digest, blobs.get(digest) ?? new Uint8Array()]));
+}
+
 /** An NF does not run without its entries: an empty firewall would let everything through. */
-function residentOf(fleet: Fleet, nf: NetworkFunction, blobs: Map<string, Uint8Array>): Resident | undefined {
-  const entries = entriesOf(fleet, nf);
-  if (!nf.status.placement || typeof entries === "string") return undefined;
+function residentOf(
+  fleet: Fleet,
+  nf: NetworkFunction,
+  blobs: Map<string, Uint8Array>,
+  last: Desired | undefined,
+): Resident | undefined {
+  const current = entriesOf(fleet, nf);
+  const entries = typeof current === "string" ? last && keepsEntries(nf) && lastEntriesOf(nf, last) : current;
+  if (!nf.status.placement || !entries) return undefined;
   const { slot, program } = nf.status.placement;
   blobs.set(program, fleet.programs.resolve(program).packed);
   for (const [digest, bytes] of entries) blobs.set(digest, bytes);

@@ -10,7 +10,7 @@ import { heirOf, isOwner, rulesFollowing } from "../../state/buckets.ts";
 import { defineIndex, type Fleet } from "../../state/fleet.ts";
 import { replicasOf } from "../../state/functions.ts";
 import { hasToMove, REPLACES } from "../../state/moves.ts";
-import { carriesState } from "../../state/topology.ts";
+import { knowsState } from "../../state/topology.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
 import { isServing, isStarting } from "../steering/serving.ts";
 import { historyOf, isAtRest } from "../workloads/deployment.ts";
@@ -87,7 +87,7 @@ export function sourceThatHashes(
   if (wantedReplicas(deployment) <= 1 && replicas.filter((nf) => bucketsOf(nf) !== 0n).length <= 1) return undefined;
   const rules = new Set(replicas.flatMap((nf) => rulesFollowing(fleet, nf)));
   const sources = [...rules].flatMap(({ status }) => status.route?.branches.map(({ from }) => from.target) ?? []);
-  return sources.sort().find((target) => !carriesState(fleet, target));
+  return sources.sort().find((target) => !knowsState(fleet, target));
 }
 
 const bucketsOf = ({ status }: NetworkFunction): bigint => parseBuckets(status.buckets);

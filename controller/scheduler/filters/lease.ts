@@ -12,6 +12,7 @@ import {
   leaseOf,
 } from "../../state/reservations.ts";
 import type { Check, Filter, NfInfo } from "../framework.ts";
+import { isMakingWay } from "../nf-state.ts";
 import { createOccupancy, residentsAt } from "../occupancy.ts";
 
 /** Keeps an NF that names a reservation inside it, and every other NF out of what leases have reserved. */
@@ -23,8 +24,8 @@ export const lease: Filter = (nf, { fleet }) => {
 function outside(fleet: Fleet, nf: NfInfo): Check | undefined {
   const booked = new Set(bookedTargets(fleet));
   if (booked.size === 0) return undefined;
-  // A replica that takes over from another must not land where it would have to move again.
-  const looksAhead = nf.resource.metadata.annotations?.[REPLACES] !== undefined;
+  // An NF that moves, or takes over from another, must not land where it would have to move again.
+  const looksAhead = nf.resource.metadata.annotations?.[REPLACES] !== undefined || isMakingWay(nf.resource);
   return (target) => {
     if (!booked.has(target.name)) return undefined;
     let reason = createOccupancy(target, grantsInForce(fleet, target.name), target.residents).obstacle(nf);

@@ -1,11 +1,12 @@
 import { formatSwitchPort } from "../../../resources/port.ts";
 import type { Member, Pair } from "../../state/graph-members.ts";
 import { liveLinks } from "../../state/topology.ts";
-import type { NfInfo, Snapshot, TargetInfo } from "../framework.ts";
+import type { NfInfo, Snapshot } from "../framework.ts";
 import { nfInfoOf } from "../nf-info.ts";
+import { wantsCarrying } from "../nf-state.ts";
 import { best, criteriaFor, ranked } from "../rank.ts";
 import { checkFor, passing, summarize } from "../screen.ts";
-import { loadOf, targetWith } from "../target-info.ts";
+import { loadOf, withResident } from "../target-info.ts";
 import type { UnplacedReplica } from "./ask-solver.ts";
 import type { CycleState } from "./cycle-state.ts";
 
@@ -48,11 +49,6 @@ export function choicesOf(
   return { anyFits: passing(snapshot.targets, check).length > 0, summary: summarize(snapshot.targets, check) };
 }
 
-const withResident = (snapshot: Snapshot, target: TargetInfo, nfInfo: NfInfo): Snapshot => ({
-  ...snapshot,
-  targets: snapshot.targets.map((each) => (each === target ? targetWith(target, [...target.residents, nfInfo]) : each)),
-});
-
 /** Puts members on their targets one by one, without writing, and returns the first that a filter then refuses. */
 export function firstMisfit(
   cycle: CycleState,
@@ -79,6 +75,7 @@ export function placeBlindly(cycle: CycleState, members: readonly Member[]): str
     const nfInfo = nfInfoFor(cycle, member);
     const fitting = cycle.watch(() => passing(snapshot.targets, checkFor(nfInfo, snapshot)));
     const target = best(fitting, [
+      { name: "carrying", score: ({ carriesRegisters }) => Number(carriesRegisters && wantsCarrying(nfInfo)) },
       { name: "shared", score: ({ mode }) => Number(mode === "Shared") },
       { name: "slots", score: (each) => sign * loadOf([each], "slots") },
     ]);

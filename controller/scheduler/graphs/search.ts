@@ -2,6 +2,7 @@ import type { GraphPath } from "../../../resources/service-graph.ts";
 import { costOf } from "../../routing/bookings.ts";
 import { lasting, type Member, type Pair, pairsOf } from "../../state/graph-members.ts";
 import type { TargetInfo } from "../framework.ts";
+import { wantsCarrying } from "../nf-state.ts";
 import { leaseLimits } from "../occupancy.ts";
 import { at } from "../solver/indexed.ts";
 import { askSolver, type Solved, type UnplacedReplica, type Unsolved } from "./ask-solver.ts";
@@ -23,6 +24,8 @@ export interface Found {
 /** What the solver's earlier answers have shown not to work. */
 interface Lessons {
   usesDedicated: boolean;
+  /** Whether replicas with state may take targets that cannot carry it, though some that can pass their filters. */
+  risksState: boolean;
   /** The targets that members must not take, as `MEMBER TARGET`. */
   readonly bans: Set<string>;
   /** How many of the newcomers a target takes. */
@@ -43,7 +46,13 @@ export async function search(
   const { fleet, membership } = cycle;
   const settled = membership.members.filter(({ target }) => target !== undefined);
   const pairs = pairsOf(membership, lasting(membership, [...settled, ...newcomers]));
-  const lessons: Lessons = { usesDedicated: false, bans: new Set(), slots: new Map(), reason: undefined };
+  const lessons: Lessons = {
+    usesDedicated: false,
+    risksState: false,
+    bans: new Set(),
+    slots: new Map(),
+    reason: undefined,
+  };
 
   for (let tries = 0; tries < MAX_TRIES + newcomers.length; tries++) {
     if (isOutdated(cycle)) return undefined;
@@ -101,13 +110,25 @@ async function propose(
     ...without(withCandidates(cycle, member, snapshot, pairs), lessons.bans),
     needs: leased.needsOf(nfInfoFor(cycle, member)),
   }));
-  const unplaced = lessons.usesDedicated ? all : all.map(sharedOnly);
+  const safe = all.map((replica) =>
+    lessons.risksState || !wantsCarrying(nfInfoFor(cycle, replica.member))
+      ? replica
+      : narrowed(replica, ({ carriesRegisters }) => carriesRegisters),
+  );
+  const unplaced = lessons.usesDedicated
+    ? safe
+    : safe.map((replica) => narrowed(replica, ({ mode }) => mode !== "Dedicated"));
   const targets = snapshot.targets.map((target) => withSlots(leased.limit(target), lessons.slots.get(target.name)));
   const answer = await askSolver(fleet, { uid, targets, unplaced, pairs, signal });
   if (isOutdated(cycle)) return undefined;
   if (answer.kind === "unsolved") {
-    if (unplaced.some((replica, index) => replica !== all[index])) {
+    if (unplaced.some((replica, index) => replica !== safe[index])) {
       lessons.usesDedicated = true;
+      return undefined;
+    }
+    if (safe.some((replica, index) => replica !== all[index])) {
+      lessons.risksState = true;
+      lessons.usesDedicated = false;
       return undefined;
     }
     if (!answer.replica) return answer.reason;
@@ -145,9 +166,9 @@ function without(replica: UnplacedReplica, bans: ReadonlySet<string>): UnplacedR
   };
 }
 
-/** The replica less its Dedicated candidates. It is the same object if it has no such choice. */
-function sharedOnly(replica: UnplacedReplica): UnplacedReplica {
-  const candidates = replica.candidates.filter(({ target }) => target.mode !== "Dedicated");
+/** The replica with only the candidates that it prefers. It is the same object if it has no such choice. */
+function narrowed(replica: UnplacedReplica, prefers: (target: TargetInfo) => boolean): UnplacedReplica {
+  const candidates = replica.candidates.filter(({ target }) => prefers(target));
   return candidates.length === 0 || candidates.length === replica.candidates.length
     ? replica
     : { ...replica, candidates };

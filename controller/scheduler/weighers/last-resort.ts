@@ -1,5 +1,12 @@
 import { tolerates } from "../../../resources/toleration.ts";
 import type { Weigher } from "../framework.ts";
+import { wantsCarrying } from "../nf-state.ts";
+
+/** Keeps an NF whose state is to be carried off the targets that cannot do that, while there is one that can. */
+export const carryingFirst: Weigher = (nf, candidates) =>
+  wantsCarrying(nf) && candidates.some(({ carriesRegisters }) => !carriesRegisters)
+    ? ({ carriesRegisters }) => Number(carriesRegisters)
+    : undefined;
 
 /** Saves Dedicated targets for the NFs that fit nothing else. */
 export const sharedFirst: Weigher = (_nf, candidates) =>

@@ -7,7 +7,7 @@ import { instanceIdOf, type NetworkFunction, type Transfer } from "../../../reso
 import { rulesFollowing } from "../../state/buckets.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { residents } from "../../state/indexes.ts";
-import { carriesState } from "../../state/topology.ts";
+import { knowsState } from "../../state/topology.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import { forTenant } from "../security/sanitize-report.ts";
 
@@ -87,7 +87,7 @@ function pathsTo(fleet: Fleet, donor: NetworkFunction): Path[] {
 /** Resolves to whether every packet that was sent along these paths is known to have arrived. It never rejects. */
 async function flush(fleet: Fleet, dispatch: Dispatch, paths: readonly Path[]): Promise<boolean> {
   const flushHop = async ({ to, in: port }: Hop): Promise<boolean> => {
-    const session = carriesState(fleet, to) ? dispatch.sessionOf(to) : undefined;
+    const session = knowsState(fleet, to) ? dispatch.sessionOf(to) : undefined;
     const answer = await session?.ask("", { case: "flushPort", value: port }, FLUSH_TIMEOUT_MS).catch(() => undefined);
     return answer?.done === true;
   };

@@ -1,5 +1,5 @@
 import { invalid } from "../../../base/fleet-error.ts";
-import { STATE_FEATURE } from "../../../p4/registers/limits.ts";
+import { FEATURES } from "../../../p4/registers/limits.ts";
 import type { Description, ReportRequest } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { NAME_PATTERN } from "../../../resources/resource.ts";
 import type { Session } from "../agents/session.ts";
@@ -18,7 +18,7 @@ export function sanitizeReport({ description, residents, notices }: ReportReques
     throw invalid(`the capacity of ${session.target} has ${amount} ${key}; give its agent a number of 0 or more`);
   }
   // A feature that this controller does not know is of no use to it, and is not stored.
-  if (description) description.features = description.features.includes(STATE_FEATURE) ? [STATE_FEATURE] : [];
+  if (description) description.features = FEATURES.filter((each) => description.features.includes(each));
 
   for (const resident of residents) {
     const { uid, error, transfer } = resident;

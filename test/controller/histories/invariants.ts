@@ -44,6 +44,12 @@ export function checkCables(fleet: Fleet): void {
   }
 }
 
+/** An NF that can move with its state may stay in a lease's room for 5 s from its warning. */
+function isWithinNotice(fleet: Fleet, nf: NetworkFunction): boolean {
+  const warnedMs = Date.parse(conditionOf(nf, "DisruptionTarget")?.lastTransitionTime ?? "");
+  return nf.status.portable === true && !nf.status.pinned && fleet.now < warnedMs + 5000;
+}
+
 export function checkLeases(fleet: Fleet): void {
   const grants = fleet.list("Lease").flatMap((lease) =>
     lease.status.allocations.map((allocation) => {
@@ -74,7 +80,7 @@ export function checkLeases(fleet: Fleet): void {
       for (const key of KEYS) ok(reserved(ms, key) <= Number(status.allocatable?.[key]), `leases overbook ${name}`);
     }
 
-    const [active, present] = [at(fleet.now), settledOn(fleet, name)];
+    const [active, present] = [at(fleet.now), settledOn(fleet, name).filter((nf) => !isWithinNotice(fleet, nf))];
     const grantOf = (nf: NetworkFunction) => active.find(({ reservation }) => reservation === nf.spec.reservation);
     for (const nf of present.filter((each) => !grantOf(each))) {
       ok(

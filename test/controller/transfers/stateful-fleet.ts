@@ -9,7 +9,7 @@ import { acceptReport, acceptSilence } from "../../../controller/reconcilers/hea
 import { Dispatch } from "../../../controller/server/agents/dispatch.ts";
 import { Fleet } from "../../../controller/state/fleet.ts";
 import { BUCKETS } from "../../../p4/fabric/constants.ts";
-import { STATE_FEATURE } from "../../../p4/registers/limits.ts";
+import { FEATURES, STATE_FEATURE } from "../../../p4/registers/limits.ts";
 import { Health_State, ReportRequestSchema, TransferState_Stage } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { KINDS } from "../../../resources/kinds.ts";
 import { instanceIdOf } from "../../../resources/network-function.ts";
@@ -86,11 +86,24 @@ export class StatefulFleet {
     acceptSilence(this.fleet, name);
   }
 
+  /** The agent finds that it has no way to its switch's registers. */
+  dropChannel(name) {
+    this.switches.get(name).lacksChannel = true;
+    this.#describe(name, Health_State.READY);
+  }
+
+  /** The agent cannot reach its switch, which keeps all that it holds. `connect` ends that. */
+  cutOff(name) {
+    this.#describe(name, Health_State.UNREACHABLE);
+  }
+
   /** The switch dies with all that it holds. */
   kill(name) {
     this.silence(name);
     this.#describe(name, Health_State.UNREACHABLE);
-    Object.assign(this.switches.get(name), { held: undefined, residents: new Map() });
+    const own = this.switches.get(name);
+    const cleared = [...(own.cleared ?? []), ...own.residents.keys()];
+    Object.assign(own, { held: undefined, residents: new Map(), cleared });
   }
 
   restartController(downMs = 0) {
@@ -198,7 +211,11 @@ export class StatefulFleet {
       const resident = before.get(uid) ?? { uid, slot, counts: noState(), queue: [] };
       const nf = this.nfs().find((each) => instanceIdOf(each) === uid);
       resident.error = nf?.metadata.labels?.version === "broken" ? "the switch refused the pipeline" : "";
-      resident.portable = !own.isReleased && !resident.error && this.fleet.programs.resolve(program).registerBits > 0;
+      resident.portable =
+        !own.isReleased &&
+        !own.lacksChannel &&
+        !resident.error &&
+        this.fleet.programs.resolve(program).registerBits > 0;
       if (resident.transfer?.id !== transfer?.id) {
         if (resident.transfer?.stage !== DONE) resident.counts = noState();
         this.dropped += resident.queue.splice(0).length;
@@ -207,6 +224,10 @@ export class StatefulFleet {
       if (transfer) resident.transfer.flipped = transfer.flipped;
       own.residents.set(uid, resident);
     }
+    // An agent that refills a restarted switch tells of the registers that were on it.
+    const refilled = own.cleared?.splice(0).filter((uid) => own.residents.has(uid)) ?? [];
+    const notices = refilled.map((uid) => ({ uid, warning: true, reason: "StateReset", message: "pushed again" }));
+    if (notices.length > 0) this.#describe(own.name, Health_State.READY, notices);
   }
 
   #donorOf({ transfer }) {
@@ -223,10 +244,15 @@ export class StatefulFleet {
       for (const bucket of resident.queue.splice(0)) this.#process(resident, bucket);
   }
 
-  #describe(name, state) {
-    const { slots, isReleased } = this.switches.get(name);
-    const description = { arch: "v1model", capacity: { slots }, features: isReleased ? [] : [STATE_FEATURE] };
-    acceptReport(this.fleet, name, create(ReportRequestSchema, { description, health: { state, message: "test" } }));
+  #describe(name, state, notices = []) {
+    const { slots, isReleased, lacksChannel } = this.switches.get(name);
+    const features = lacksChannel ? [STATE_FEATURE] : [...FEATURES];
+    const description = { arch: "v1model", capacity: { slots }, features: isReleased ? [] : features };
+    acceptReport(
+      this.fleet,
+      name,
+      create(ReportRequestSchema, { description, health: { state, message: "test" }, notices }),
+    );
   }
 
   #startController() {

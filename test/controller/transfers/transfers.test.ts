@@ -330,8 +330,8 @@ describe("a stand-alone NF that moves", () => {
 
 test.each([
   ["an eviction", (rig) => drain(rig, "s1"), /s1 was drained/],
-  ["a lost switch", (rig) => rig.kill("s1"), /s1 is lost/],
-  ["an edit that fits nowhere", (rig) => rig.submit(lone("nowhere")), /no longer fits/],
+  ["a lost switch", (rig) => rig.kill("s1"), /s1 was lost/],
+  ["an edit that fits nowhere", (rig) => rig.submit(lone("nowhere", { carryState: false })), /no longer fits/],
   ["a config that is missing", (rig) => rig.submit(lone("s1", { configRef: "none" })), /no NetworkFunctionConfig/],
   ["a move with carryState false", (rig) => rig.submit(lone("s2", { carryState: false })), /moved to s2/],
 ])("one Event tells of the state that is lost in %s", async (_name, change, message) => {

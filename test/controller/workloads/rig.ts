@@ -7,8 +7,8 @@ import type { Switches } from "../../../controller/reconcilers/reconciler.ts";
 import { Fleet } from "../../../controller/state/fleet.ts";
 import { replicasOf } from "../../../controller/state/functions.ts";
 import { residents } from "../../../controller/state/indexes.ts";
-import { carriesState, LOST } from "../../../controller/state/topology.ts";
-import { STATE_FEATURE } from "../../../p4/registers/limits.ts";
+import { knowsState, LOST } from "../../../controller/state/topology.ts";
+import { FEATURES } from "../../../p4/registers/limits.ts";
 import { fails, MET, type Verdict, withCondition, withStatus } from "../../../resources/conditions.ts";
 import type { Edit } from "../../../resources/edit.ts";
 import { KINDS, type KindName, type ResourceOf } from "../../../resources/kinds.ts";
@@ -61,7 +61,7 @@ export class Rig {
 
   /** Gives a target an agent that carries state. */
   upgrade(name: string): void {
-    this.fleet.put(withStatus(this.get("P4Target", name), { features: [STATE_FEATURE] }));
+    this.fleet.put(withStatus(this.get("P4Target", name), { features: FEATURES }));
   }
 
   get<K extends KindName>(kind: K, name: string, namespace = "default"): ResourceOf<K> {
@@ -179,7 +179,7 @@ export class Rig {
           nf?.status.transfer && switches.hasApplied(target, nf.metadata.resourceVersion)
             ? obedient.resident(target, uid)?.transfer
             : undefined;
-        const portable = carriesState(fleet, target);
+        const portable = knowsState(fleet, target);
         return { loaded: !isBroken, error: isBroken ? "the switch refused the pipeline" : "", portable, transfer };
       },
     };

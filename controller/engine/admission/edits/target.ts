@@ -1,5 +1,6 @@
 import { FleetError, invalid } from "../../../../base/fleet-error.ts";
 import { same } from "../../../../base/same.ts";
+import { withStatus } from "../../../../resources/conditions.ts";
 import type { EditOf } from "../../../../resources/edit.ts";
 import type { AnyResource } from "../../../../resources/kinds.ts";
 import type { NetworkFunction } from "../../../../resources/network-function.ts";
@@ -7,7 +8,11 @@ import type { P4Target } from "../../../../resources/p4-target.ts";
 import { byName, qualified } from "../../../../resources/resource.ts";
 import { fail } from "../../../reconcilers/health/evict.ts";
 import { sourceThatHashes } from "../../../reconcilers/transfers/owners.ts";
-import { hasStateToLose, isCarried } from "../../../scheduler/nf-state.ts";
+import { nfInfoOf } from "../../../scheduler/nf-info.ts";
+import { canCarry, hasStateToLose, isCarried } from "../../../scheduler/nf-state.ts";
+import { checkFor, passing } from "../../../scheduler/screen.ts";
+import { TargetCache } from "../../../scheduler/target-cache.ts";
+import { withResident } from "../../../scheduler/target-info.ts";
 import type { Fleet } from "../../../state/fleet.ts";
 import { replicasOf } from "../../../state/functions.ts";
 import { residents } from "../../../state/indexes.ts";
@@ -73,16 +78,36 @@ export function drain(resource: AnyResource, { force }: EditOf<"drain">, { fleet
       `no Deployment would replace ${names} on ${name}; add --force to evict ${bare.length > 1 ? "them" : "it"} for good`,
     );
   }
+  const stranded = withoutCarrier(fleet, name, present);
   for (const nf of present) {
     if (!hasStateToLose(fleet, nf)) continue;
     const registers = `the registers of ${qualified(nf.metadata)}`;
     if (bare.includes(nf)) warn(`${registers} are lost when it is evicted`);
     else if (!nf.status.pinned && !movesWithState(fleet, nf)) warn(`${registers} are lost when it moves`);
+    else if (stranded.has(nf)) warn(`${registers} are lost when it moves: no target with room for it can carry them`);
   }
 
   const others = (target.spec.taints ?? []).filter(({ key }) => key !== DRAIN_TAINT.key);
   changeSpec(fleet, target, { unschedulable: true, taints: [...others, DRAIN_TAINT] });
   for (const nf of bare) fail(fleet, nf, "Evicted", `${name} was drained`);
+}
+
+/** The replicas whose replacements would find room only on targets that cannot carry their state. */
+function withoutCarrier(fleet: Fleet, drained: string, present: readonly NetworkFunction[]): Set<NetworkFunction> {
+  const stranded = new Set<NetworkFunction>();
+  const moving = present.filter(
+    (nf) => isCarried(nf) && !nf.status.pinned && !nf.metadata.deletionTimestamp && isReplaced(fleet, nf),
+  );
+  if (moving.length === 0) return stranded;
+  let snapshot = new TargetCache(fleet).snapshot();
+  for (const nf of moving) {
+    const heir = nfInfoOf(fleet, withStatus(nf, { placement: undefined }));
+    const fitting = passing(snapshot.targets, checkFor(heir, snapshot)).filter(({ name }) => name !== drained);
+    const carrier = fitting.find((target) => canCarry(target, heir.program));
+    if (carrier) snapshot = withResident(snapshot, carrier, heir);
+    else if (fitting.length > 0) stranded.add(nf);
+  }
+  return stranded;
 }
 
 /** A predecessor is replaced by the NF that it belongs to, unless that has failed. */
