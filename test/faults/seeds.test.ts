@@ -32,9 +32,13 @@ test.skipIf(obstacle)(
   `an NF's state is exact, or said to be reset, after faults in its moves${note}`,
   OPTIONS,
   async () => {
-    for await (const { failure, log = [], rounds } of runSeeds({ seeds: [1], switchKind: "embedded", isAimed: true })) {
-      expect(failure, `${log.slice(-200).join("\n")}\n`).toBeUndefined();
-      expect(rounds).toHaveLength(roundsOf(1).length);
+    for await (const { seed, failure, log = [], rounds } of runSeeds({
+      seeds: [1, 26],
+      switchKind: "embedded",
+      isAimed: true,
+    })) {
+      expect(failure, `seed ${seed}\n${log.slice(-200).join("\n")}\n`).toBeUndefined();
+      expect(rounds).toHaveLength(roundsOf(seed).length);
     }
   },
 );
