@@ -3,6 +3,9 @@
 // A pass is one trip through parser, ingress, egress and deparser in which an NF runs: a frame comes
 // over a link under a shim, is checked, runs through the NF, is counted, and leaves at an Endpoint.
 // A frame from an Endpoint first takes a fabric pass to be classified.
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { startAgent } from "../agent/agent.ts";
 import { builtinProgram } from "../p4/builtins.ts";
 import type { Program } from "../p4/program.ts";
@@ -12,6 +15,7 @@ import { startPipedBmv2 } from "../test/bmv2/link/piped-bmv2.ts";
 import { underShim } from "../test/bmv2/link/shim.ts";
 
 const FRAMES_PER_ROUND = 5000;
+const FRAMES_COUNTED = 2000;
 export const FRAME = udp(53);
 const SHIM = { link: 1, path: 1, slot: 1, port: 1 };
 
@@ -38,7 +42,12 @@ export function byAgent(programs: Program[], from: "link" | "endpoint" | "dedica
     async push(address) {
       const site = await prepareAgent(address);
       // The switch has no port 3, so no probe gets among the frames.
-      const agent = await start({ ...site.options, ports: [3], mode: from === "dedicated" ? from : "shared" });
+      const agent = await start({
+        ...site.options,
+        ports: [3],
+        mode: from === "dedicated" ? from : "shared",
+        silenceMs: 60_000,
+      });
       await site.controller.assign({ residents, ...(from !== "dedicated" && steering) });
       await agent.stop();
       await site.stop();
@@ -66,5 +75,29 @@ export async function inTurns(runs: readonly Run[], count: number): Promise<{ pe
     return rounds.slice(1);
   } finally {
     await Promise.all(switches.map((each) => each.stop()));
+  }
+}
+
+/** How many instructions the whole switch runs for each frame, by Callgrind. Unlike a time, it is the same in every run. */
+export async function instructionsOf({ push, frame }: Run): Promise<number> {
+  const bmv2 = await startPipedBmv2([
+    "valgrind",
+    "--tool=callgrind",
+    "--instr-atstart=no",
+    "--callgrind-out-file=counts",
+  ]);
+  const control = (flag: string): unknown =>
+    execFileSync("callgrind_control", [flag, `${bmv2.pid}`], { stdio: "ignore" });
+  try {
+    await push(bmv2.address);
+    // The first frames fill the switch's pool of headers.
+    await bmv2.pump(frame, FRAME.length, FRAMES_COUNTED);
+    control("--instr=on");
+    await bmv2.pump(frame, FRAME.length, FRAMES_COUNTED);
+    control("--dump");
+    const [, total] = /^totals: (\d+)/m.exec(readFileSync(join(bmv2.folder, "counts.1"), "utf8")) ?? [];
+    return Number(total) / FRAMES_COUNTED;
+  } finally {
+    await bmv2.stop();
   }
 }

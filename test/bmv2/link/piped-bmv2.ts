@@ -22,9 +22,9 @@ async function freeAddress(): Promise<string> {
 
 /**
  * BMv2 with pipes for ports: frames go in at port 1 and are counted out of port 2. Pipes cost the
- * switch less than interfaces or gRPC do, so they hide the least of what a pipeline costs.
+ * switch less than interfaces or gRPC do, so they hide the least of what a pipeline costs. `runner` is a command to run it under.
  */
-export async function startPipedBmv2() {
+export async function startPipedBmv2(runner: string[] = []) {
   const folder = mkdtempSync(join(tmpdir(), "p4fleet-pass-"));
   const pipe = (name: string): number => {
     execFileSync("mkfifo", [join(folder, name)]);
@@ -36,10 +36,8 @@ export async function startPipedBmv2() {
   writeFileSync(join(folder, "two_in.pcap"), PCAP_HEADER);
   const address = await freeAddress();
   const flags = ["--no-p4", "--use-files", "0", "-i", "1@one", "-i", "2@two"];
-  const child = spawn("simple_switch_grpc", [...flags, "--", "--cpu-port", "510", "--grpc-server-addr", address], {
-    cwd: folder,
-    stdio: "ignore",
-  });
+  const [command, ...args] = [...runner, "simple_switch_grpc", ...flags, "--", "--cpu-port", "510"];
+  const child = spawn(command, [...args, "--grpc-server-addr", address], { cwd: folder, stdio: "ignore" });
   const client = connect(address);
   await client.ready();
   client.close();
@@ -52,6 +50,8 @@ export async function startPipedBmv2() {
 
   return {
     address,
+    folder,
+    pid: child.pid,
     /** Sends a frame `count` times, and waits until it has left as often, at a length of `leftBytes`. */
     async pump(frame: Buffer, leftBytes: number, count: number) {
       const record = Buffer.concat([Buffer.alloc(RECORD_HEADER_BYTES), frame]);
