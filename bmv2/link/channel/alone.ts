@@ -33,7 +33,7 @@ import {
   readGate,
   standard,
 } from "./parts.ts";
-import { SHIM_MAGIC } from "./protocol.ts";
+import { GATE_BITS, SHIM_MAGIC } from "./protocol.ts";
 
 const [SHIM, HELD] = [nameOf("shim"), nameOf("held")];
 /** As fabric.p4's `shim_t`, with only the fields that matter here. */
@@ -75,15 +75,19 @@ export function withChannel(original: Program, slot: number, options: ChannelOpt
   const own = named(json.pipelines, "ingress");
   // A copy has no time of arrival, or the one that its original had, which is on the NF's clock already.
   const isFresh = equal(standard("instance_type"), FROM_WIRE);
-  const arrival = standard(ARRIVAL_TIME);
-  const shift = [
-    assign(command("now"), field(arrival)),
-    readGate(slot, "clock"),
-    assign(arrival, operation(field(arrival), "+", choice(isFresh, field(command("clock")), constant(0)))),
-  ];
+  const [arrival, offset] = [standard(ARRIVAL_TIME), field(command("clock"))];
+  const shifted = operation(field(arrival), "+", shape.loops ? choice(isFresh, offset, constant(0)) : offset);
+  const unshifted = operation(operation(field(arrival), "-", offset), "&", constant(2 ** GATE_BITS - 1));
   const isOwnCopy = operation(null, "not", isFresh);
   const gate = times.ingress
-    ? addGate(draft, slot, ingress.init_table, isOwnCopy, shift, command("now"))
+    ? addGate(
+        draft,
+        slot,
+        ingress.init_table,
+        isOwnCopy,
+        [readGate(slot, "clock"), assign(arrival, shifted)],
+        unshifted,
+      )
     : addGate(draft, slot, ingress.init_table, isOwnCopy, []);
   ingress.init_table = addBranch(own, nameOf("ingress"), isChannels, channel.ingress, gate);
   const start = addEgressClock(draft, slot, times.egress, egress.init_table);

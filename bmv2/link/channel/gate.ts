@@ -1,5 +1,5 @@
 import { PAGE_BITS, pageCount, type RegisterShape, recordBytes } from "../../../p4/registers/image.ts";
-import type { Bmv2Json, FieldRef, Operand, Primitive } from "../../json/schema.ts";
+import type { Bmv2Json, Operand, Primitive } from "../../json/schema.ts";
 import { MAX_WIDTH } from "../../json/values.ts";
 import { addBranch, addStep, replacePrimitives, type Successor } from "../control-flow.ts";
 import {
@@ -74,8 +74,8 @@ export function markDirtyPages(program: Bmv2Json, { slot, registers, prefix }: S
 
 /**
  * Puts a gate before `start`, the NF's first node in ingress, and returns the new first node. `isOwnCopy` tells a packet
- * that the NF has resubmitted or recirculated, which has begun its work and must finish it. `before` runs for every packet,
- * and leaves its time of arrival on the switch's clock in `arrival`.
+ * that the NF has resubmitted or recirculated, which has begun its work and must finish it. `before` runs for every packet.
+ * After that, `arrival` gives the time at which it came, on the switch's clock.
  */
 export function addGate(
   { json, shut, list }: Draft,
@@ -83,7 +83,7 @@ export function addGate(
   start: Successor,
   isOwnCopy: Operand | undefined,
   before: Primitive[],
-  arrival: FieldRef = standard(ARRIVAL_TIME),
+  arrival: Operand = field(standard(ARRIVAL_TIME)),
 ): Successor {
   const ingress = named(json.pipelines, "ingress");
   const step = (name: string, primitives: Primitive[], next: Successor): Successor =>
@@ -103,7 +103,7 @@ export function addGate(
     ],
     null,
   );
-  const isOverdue = operation(field(arrival), ">=", field(command("deadline")));
+  const isOverdue = operation(arrival, ">=", field(command("deadline")));
   const reopen = step("reopen", [writeGate(slot, "state", constant(GateState.OPEN))], start);
   const expires = branch("is overdue", operation(equal(state, GateState.SHUT), "and", isOverdue), reopen, divert);
   const isReplay = equal(MARK, Mark.REPLAYED);
