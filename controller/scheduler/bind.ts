@@ -36,7 +36,7 @@ export function bind(fleet: Fleet, nfInfo: NfInfo, target: TargetInfo): void {
     const portable = isSameProgram || keepsState ? nf.status.portable : undefined;
     // If the switch never took the program before this one, it may still hold the one that is now back.
     const mayBeBack = !isSameProgram && !keepsState && nf.status.loaded?.program !== earlier?.program;
-    const fresh = mayBeBack ? freshInstance(fleet, nf, program, target.name) : undefined;
+    const fresh = mayBeBack ? freshInstance(fleet, nf, program) : undefined;
     const kept = { ...placement, instance: fresh ?? earlier?.instance };
     status = { ...nf.status, placement: kept, portable, placedSpec: undefined };
   } else if (earlier && keepsState) {
@@ -44,7 +44,7 @@ export function bind(fleet: Fleet, nfInfo: NfInfo, target: TargetInfo): void {
   } else {
     // An NF that loses its place in any other way gets a new one only after an edit.
     const mayBeBack = earlier !== undefined || nf.metadata.generation > 1;
-    const instance = mayBeBack ? freshInstance(fleet, nf, program, target.name) : undefined;
+    const instance = mayBeBack ? freshInstance(fleet, nf, program) : undefined;
     status = { ...nf.status, placement: { ...placement, instance }, portable: undefined, placedSpec: undefined };
   }
 

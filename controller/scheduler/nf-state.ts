@@ -6,7 +6,6 @@ import type { Fleet } from "../state/fleet.ts";
 import { DISRUPTION_TARGET } from "../state/moves.ts";
 import { lineageOf } from "../state/owners.ts";
 import { type ProgramFacts, V1MODEL } from "../state/programs.ts";
-import { knowsState } from "../state/topology.ts";
 import type { NfInfo, TargetInfo } from "./framework.ts";
 import { placedProgramOf } from "./nf-info.ts";
 
@@ -63,15 +62,10 @@ export function hasStateToLose(fleet: Fleet, nf: NetworkFunction): boolean {
 /**
  * The instance id under which an NF starts with no state. An NF that leaves a Shared switch stays in its pipeline until
  * the next push, so under an id that it has had before it could find its old registers. Undefined stands for the uid,
- * which programs with no registers and agents of the first release are always given.
+ * which programs with no registers are always given.
  */
-export function freshInstance(
-  fleet: Fleet,
-  { metadata }: NetworkFunction,
-  program: ProgramFacts,
-  target: string,
-): string | undefined {
-  return program.registerBits > 0 && knowsState(fleet, target) ? `${metadata.uid}-${fleet.revision}` : undefined;
+export function freshInstance(fleet: Fleet, { metadata }: NetworkFunction, program: ProgramFacts): string | undefined {
+  return program.registerBits > 0 ? `${metadata.uid}-${fleet.revision}` : undefined;
 }
 
 /** Raises StateReset if an NF that is leaving its switch has state. The agent reports what a relink loses. */

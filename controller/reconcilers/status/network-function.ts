@@ -70,7 +70,7 @@ function observed(nf: NetworkFunction, fleet: Fleet, switches: Switches): Networ
   };
   // No agent would tell whether the registers outlast this, so they are given up.
   const unloaded = (reason: string, message: string): NetworkFunction => {
-    const instance = hasStateToLose(fleet, nf) && freshInstance(fleet, nf, program, target);
+    const instance = hasStateToLose(fleet, nf) && freshInstance(fleet, nf, program);
     warnOfLostState(fleet, nf, message);
     const cleared = { portable: undefined, placement: instance ? { ...placement, instance } : placement };
     return report(withStatus(stopped, cleared), fails(reason, message));
