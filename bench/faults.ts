@@ -76,15 +76,15 @@ async function work(): Promise<void> {
 }
 await Promise.all(Array.from({ length: flags.clusters }, work));
 
-function tally(some: readonly Outcome[]) {
+function summarize(some: readonly Outcome[]) {
   const on = (store: string): number => some.filter(({ seed }) => storeOf(seed) === store).length;
   return { lmdb: on("lmdb"), etcd: on("etcd"), failed: some.filter(({ failure }) => failure).length };
 }
 const rows = Object.keys(FAULTS).map((kind) => [
   kind,
-  tally(outcomes.filter(({ seed }) => kindsOf(seed).includes(kind))),
+  summarize(outcomes.filter(({ seed }) => kindsOf(seed).includes(kind))),
 ]);
-console.table(Object.fromEntries([...rows, ["all seeds", tally(outcomes)]]));
+console.table(Object.fromEntries([...rows, ["all seeds", summarize(outcomes)]]));
 const totals: Record<string, number> = {};
 for (const [name, count] of outcomes.flatMap(({ counts }) => Object.entries(counts)))
   totals[name] = (totals[name] ?? 0) + count;
@@ -117,6 +117,6 @@ function printRoundsBy(key: (round: RoundOutcome) => string): void {
   console.table(Object.fromEntries(rows));
 }
 if (flags.state) for (const key of ["stage", "change", "fault"] as const) printRoundsBy((round) => round[key]);
-const { failed } = tally(outcomes);
+const { failed } = summarize(outcomes);
 console.log(`${outcomes.length - failed} of ${outcomes.length} seeds passed, on the ${flags.switch} switch`);
 process.exitCode = failed > 0 ? 1 : 0;

@@ -1,7 +1,7 @@
 // Counts the packets that a rolling update, a drain and a lease lose, on BMv2 in Mininet, at a true 500 packets/s.
 // The baseline is the same traffic with no change. It needs root and `npm run build`.
 import { burst, drain, rollOut, TRIANGLE, withService } from "../test/mininet/services/changes.ts";
-import { PACKETS_PER_SECOND, type Tally } from "../test/mininet/services/traffic.ts";
+import { type Delivery, PACKETS_PER_SECOND } from "../test/mininet/services/traffic.ts";
 import { startTrafficLab } from "../test/mininet/services/traffic-lab.ts";
 import { describeMachine } from "./outage/machine.ts";
 import { markdownTable } from "./outage/markdown.ts";
@@ -11,23 +11,23 @@ const BASELINE_PACKETS = 5 * PACKETS_PER_SECOND;
 const lab = await startTrafficLab("bmv2", TRIANGLE, { window: Number.POSITIVE_INFINITY, graceMs: 2000 });
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => lab.dispose().finally(() => process.exit(1)));
 try {
-  const open = new Map<string, Tally>();
+  const open = new Map<string, Delivery>();
   await withService(lab, async () => {
-    open.set("No change, 3 replicas", await lab.traffic.during(() => lab.traffic.crossing(BASELINE_PACKETS)));
-    open.set("Rolling update, `wire` to `firewall`", (await rollOut(lab, "builtin:firewall")).tally);
+    open.set("No change, 3 replicas", await lab.traffic.during(() => lab.traffic.streak(BASELINE_PACKETS)));
+    open.set("Rolling update, `wire` to `firewall`", (await rollOut(lab, "builtin:firewall")).delivery);
     for (const target of Object.keys(TRIANGLE.switches)) {
-      const { tally, before } = await drain(lab, target);
+      const { delivery, before } = await drain(lab, target);
       open.set(
         `Drain of ${target}, with ${before.filter((each) => each.target === target).length} of 3 replicas`,
-        tally,
+        delivery,
       );
     }
   });
   const { before, during, after, crossed } = await burst(lab);
-  open.set(`During the lease, ${during.replicas} replicas`, during.tally);
+  open.set(`During the lease, ${during.replicas} replicas`, during.delivery);
   const closed = new Map([
-    [`Before the lease, ${before.replicas} replicas`, before.tally],
-    [`After the lease, ${after.replicas} replicas`, after.tally],
+    [`Before the lease, ${before.replicas} replicas`, before.delivery],
+    [`After the lease, ${after.replicas} replicas`, after.delivery],
   ]);
 
   const rows = [...open, ...closed].map(([name, { sent, tookMs, lostAtMs, duplicates }]) => [

@@ -48,7 +48,7 @@ const quantile = (values: number[], share: number) =>
   );
 const median = (values: number[]) => quantile(values, 0.5);
 const figure = (value: number) => Number(value.toPrecision(3));
-const tally = (flags: boolean[]) => `${flags.filter(Boolean).length}/${flags.length}`;
+const shareOf = (flags: boolean[]) => `${flags.filter(Boolean).length}/${flags.length}`;
 const printRow = (...cells: (string | number)[]) => console.log(`| ${cells.join(" | ")} |`);
 
 function printHeading(...titles: string[]): void {
@@ -90,9 +90,9 @@ function compareSmall(name: string, shape: Shape): void {
   const speedups = runs.map(({ highs, ours }) => highs.elapsedMs / ours.elapsedMs);
   printRow(
     name,
-    tally(runs.map(({ highs, ours }) => ours.cost <= highs.cost + ROUNDING)),
-    tally(runs.map(({ ours }) => ours.proved)),
-    tally(runs.map(({ highs }) => highs.proved)),
+    shareOf(runs.map(({ highs, ours }) => ours.cost <= highs.cost + ROUNDING)),
+    shareOf(runs.map(({ ours }) => ours.proved)),
+    shareOf(runs.map(({ highs }) => highs.proved)),
     figure(median(runs.map(({ ours }) => ours.elapsedMs))),
     figure(median(runs.map(({ highs }) => highs.elapsedMs))),
     figure(median(speedups)),
@@ -111,9 +111,9 @@ function compareLarge(name: string, cases: { problem: Problem; cost?: number }[]
   });
   printRow(
     name,
-    tally(runs.map(({ gap }) => gap <= 2)),
+    shareOf(runs.map(({ gap }) => gap <= 2)),
     `${figure(Math.max(...runs.map(({ gap }) => gap)))}%`,
-    tally(runs.map(({ proved }) => proved)),
+    shareOf(runs.map(({ proved }) => proved)),
     figure(median(runs.map(({ elapsedMs }) => elapsedMs))),
     figure(Math.max(...runs.map(({ elapsedMs }) => elapsedMs))),
     `${figure(median(runs.map(({ highsGap }) => highsGap)))}%`,

@@ -8,7 +8,7 @@ import { waitUntilInEffect } from "../client/waiting.ts";
 import { builtinProgram } from "../p4/builtins.ts";
 import { digestOf, packProgram } from "../p4/program.ts";
 import { P4InfoSchema } from "../proto/gen/p4/config/v1/p4info_pb.ts";
-import type { Tally } from "../test/mininet/services/traffic.ts";
+import type { Delivery } from "../test/mininet/services/traffic.ts";
 import { startTrafficLab } from "../test/mininet/services/traffic-lab.ts";
 import { chain, config, nf, rule } from "../test/support/manifests.ts";
 import { describeMachine } from "./outage/machine.ts";
@@ -65,16 +65,16 @@ async function apply(programs: Uint8Array[], ...manifests: object[]): Promise<vo
   );
 }
 
-async function measure({ packed, isFull }: (typeof CASES)[number]): Promise<Record<string, Tally[]>> {
+async function measure({ packed, isFull }: (typeof CASES)[number]): Promise<Record<string, Delivery[]>> {
   const configRef = isFull ? "full" : undefined;
   const firewallOn = (targetName: string) => nf("fw", { p4File: `fw@${digestOf(packed)}`, targetName, configRef });
   const rules = [...chain("h1", "fw", "h2"), rule("back-h2", "h2", "fw:out"), rule("back-fw", "fw:in", "h1")];
   const full = isFull ? [config("full", { registers: [{ name: "connections", value: 1 }] })] : [];
   await apply([packed], ...full, firewallOn("m1"), ...rules);
-  await traffic.during(() => traffic.crossing(CONNECTIONS));
+  await traffic.during(() => traffic.streak(CONNECTIONS));
 
   const changes: Record<string, (trial: number) => Promise<unknown>> = {
-    None: () => traffic.crossing(200),
+    None: () => traffic.streak(200),
     Relink: (trial) =>
       apply([], nf("neighbour", { targetName: "m1", p4File: `builtin:${trial % 2 ? "wire" : "monitor"}` })),
     async Move(trial) {
@@ -84,30 +84,30 @@ async function measure({ packed, isFull }: (typeof CASES)[number]): Promise<Reco
       );
     },
   };
-  const tallies: Record<string, Tally[]> = {};
+  const deliveries: Record<string, Delivery[]> = {};
   for (const [change, make] of Object.entries(changes)) {
-    tallies[change] = [];
+    deliveries[change] = [];
     for (let trial = 0; trial < TRIALS; trial++) {
-      tallies[change].push(
+      deliveries[change].push(
         await traffic.during(() =>
           traffic
-            .crossing(50)
+            .streak(50)
             .then(() => make(trial))
-            .then(() => traffic.crossing(50)),
+            .then(() => traffic.streak(50)),
         ),
       );
     }
   }
   await client.delete({ references: ["fw", "neighbour"].map((name) => ({ kind: "NetworkFunction", name })) });
-  return tallies;
+  return deliveries;
 }
 
 try {
   const rows = [];
   let isMet = true;
   for (const each of CASES) {
-    const tallies = await measure(each);
-    const cells = Object.entries(tallies).flatMap(([change, all]) => {
+    const deliveries = await measure(each);
+    const cells = Object.entries(deliveries).flatMap(([change, all]) => {
       const [slowest, lost] = [all.map(({ slowestMs }) => slowestMs), all.flatMap(({ lostAtMs }) => lostAtMs).length];
       if (each.hasLimits && (lost > 0 || Math.max(...slowest) >= (LIMITS_MS[change] ?? Infinity))) isMet = false;
       return [`${median(slowest)} (${Math.max(...slowest)})`, ...(change === "None" ? [] : [lost])];

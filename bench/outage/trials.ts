@@ -36,11 +36,11 @@ const middle = (turn: number): string => MIDDLES[turn % MIDDLES.length] ?? "";
 async function measure({ traffic }: Site, fault: () => Promise<unknown>, watch: () => Milestones): Promise<Trial> {
   const endedAtMs = new Map<string, number>();
   const { sent, lostAtMs } = await traffic.during(async () => {
-    await traffic.crossing(STEADY);
+    await traffic.streak(STEADY);
     await sleep(Math.random() * MAX_DELAY_MS);
     const seen = Object.entries(watch()).map(async ([stage, atMs]) => endedAtMs.set(stage, await atMs));
     await Promise.all([fault(), ...seen]);
-    await traffic.crossing(STEADY);
+    await traffic.streak(STEADY);
   });
 
   const [fromMs = 0, toMs = 0] = [lostAtMs[0], lostAtMs.at(-1)];
@@ -69,7 +69,7 @@ export async function* noFaults(site: Site, trials: number): AsyncGenerator<Tria
   for (let turn = 0; turn < trials; turn++) {
     yield measure(
       site,
-      () => site.traffic.crossing(BASELINE_PACKETS),
+      () => site.traffic.streak(BASELINE_PACKETS),
       () => ({}),
     );
   }

@@ -26,7 +26,7 @@ export interface ControllerSite {
   readonly daemon: Daemon;
   readonly disk: Disk;
   readonly address: string;
-  /** What it advertises, so all that finds it through the roster comes this way. */
+  /** What it advertises, so all that finds it by asking for the leader comes this way. */
   readonly front: Relay;
   readonly toEtcd: readonly Relay[];
 }

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../base/fleet-error.ts";
 
 /** A loaded machine must not fail a run, and a fleet that has lost most of its switches waits two minutes. */
-const PATIENCE_MS = 150_000;
+const TIMEOUT_MS = 150_000;
 const POLL_MS = 300;
 const MAX_LINES = 20_000;
 
@@ -30,7 +30,7 @@ export class Journal {
 
   /** Tries until `attempt` does not throw. A violation ends the wait at once. */
   async eventually<T>(what: string, attempt: () => T | Promise<T>, pollMs = POLL_MS): Promise<T> {
-    const deadline = performance.now() + PATIENCE_MS;
+    const deadline = performance.now() + TIMEOUT_MS;
     for (let last = ""; ; await sleep(pollMs)) {
       this.requireClean();
       try {

@@ -6,7 +6,7 @@ import { EDITS, type Edit } from "./workload.ts";
 const FAULTS_PER_SEED = 3;
 const EDITS_PER_SEED = 10;
 const START_WITHIN_MS = 1500;
-/** The longer ones outlast a leader's lease, and an agent's patience with its switch. */
+/** The longer ones outlast a leader's lease, and the time for which an agent lets its switch be silent. */
 const DURATIONS_MS = [50, 300, 300, 1000, 1000, 2000, 3500, 6000];
 /** More than etcd takes in one transaction. */
 const MANY_RECEIPTS = 140;

@@ -19,12 +19,12 @@ function services(kind: SwitchKind): void {
   test("a rolling update replaces every replica, and a drain empties a switch, with no packet lost", async () => {
     await withService(lab, async () => {
       const update = await rollOut(lab, "builtin:firewall");
-      expect(update.tally).toMatchObject(FLAWLESS);
+      expect(update.delivery).toMatchObject(FLAWLESS);
       expect(new Set([...update.before, ...update.after].map(({ name }) => name)).size).toBe(6);
 
       const target = update.after.at(-1)?.target ?? "";
       const drained = await drain(lab, target);
-      expect(drained.tally).toMatchObject(FLAWLESS);
+      expect(drained.delivery).toMatchObject(FLAWLESS);
       expect(drained.after.map((replica) => replica.target)).not.toContain(target);
     });
   });
@@ -33,8 +33,8 @@ function services(kind: SwitchKind): void {
     const { before, during, after, crossed } = await burst(lab);
 
     expect([before, during, after].map(({ replicas }) => replicas)).toEqual([0, 5, 0]);
-    expect(during.tally).toMatchObject(FLAWLESS);
-    for (const { tally } of [before, after]) expect(tally.lostAtMs).toHaveLength(tally.sent);
+    expect(during.delivery).toMatchObject(FLAWLESS);
+    for (const { delivery } of [before, after]) expect(delivery.lostAtMs).toHaveLength(delivery.sent);
     expect(crossed.filter(([there, back]) => there > 0 && back > 0)).toHaveLength(5);
   });
 }

@@ -16,7 +16,7 @@ import { mutate, mutateArgument } from "./mutate.ts";
 
 const FRAMES = 40;
 /** How long BMv2 gets for frames that it may never send. Nothing is asserted about them. */
-const PATIENCE_MS = 100;
+const TIMEOUT_MS = 100;
 const READS = ["tableEntry", "counterEntry", "meterEntry", "actionProfileMember", "actionProfileGroup"];
 const [LAST_FRAME, WIRE] = [Buffer.from("the last frame"), builtinProgram("builtin:wire")];
 
@@ -138,13 +138,13 @@ export async function startVictim() {
       if ((await rig.push(program)) !== "OK") return undefined;
       await rig.write(Change.INSERT, entries);
       for (const frame of frames) rig.device.inject(1, frame);
-      await sent.until(expectedCount, PATIENCE_MS);
+      await sent.until(expectedCount, TIMEOUT_MS);
       for (const kind of READS) await rig.read(kind);
       await rig.read("tableEntry", { isDefaultAction: true });
       await rig.write(Change.DELETE, entries.toReversed());
       if ((await rig.push(WIRE)) !== "OK") return undefined;
       rig.device.inject(1, LAST_FRAME);
-      while (rig.device.alive() && !(await last.until(1, PATIENCE_MS)));
+      while (rig.device.alive() && !(await last.until(1, TIMEOUT_MS)));
       await last.take(0);
       return rig.device.alive() ? (await sent.take(0)).sort() : undefined;
     },

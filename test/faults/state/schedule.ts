@@ -6,7 +6,7 @@ import { RELINK_STAGES, type Stage, TRANSFER_STAGES } from "./stages.ts";
 const ROUNDS_PER_SEED = 3;
 /** Most stages last only some milliseconds. */
 const DELAYS_MS = [0, 0, 0, 0, 1, 2, 5, 10, 30, 100];
-/** The longer ones outlast the 2 s in which an NF must serve again, and an agent's patience with its switch. */
+/** The longer ones outlast the 2 s in which an NF must serve again, and the time for which an agent lets its switch be silent. */
 const DURATIONS_MS = [50, 300, 1000, 3500, 3500, 6000];
 
 /** The part that each of these faults takes away. */

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isServing } from "../../../controller/reconcilers/steering/serving.ts";
 import type { Inspection } from "../../../controller/server/api/inspect.ts";
 import { isCurrentlyTrue } from "../../../resources/conditions.ts";
-import type { Tally } from "./traffic.ts";
+import type { Delivery } from "./traffic.ts";
 import type { Manifest, TrafficLab } from "./traffic-lab.ts";
 
 export const TRIANGLE = {
@@ -52,7 +52,7 @@ export interface Replica {
 }
 
 export interface Change {
-  readonly tally: Tally;
+  readonly delivery: Delivery;
   readonly before: Replica[];
   readonly after: Replica[];
 }
@@ -75,13 +75,13 @@ function settled({ view }: TrafficLab, replicas: number): Promise<number> {
 
 async function underTraffic(lab: TrafficLab, change: () => Promise<unknown>): Promise<Change> {
   const before = replicasOf(lab);
-  const tally = await lab.traffic.during(async () => {
-    await lab.traffic.crossing(A_WHILE);
+  const delivery = await lab.traffic.during(async () => {
+    await lab.traffic.streak(A_WHILE);
     await change();
     await settled(lab, before.length);
-    await lab.traffic.crossing(A_WHILE);
+    await lab.traffic.streak(A_WHILE);
   });
-  return { tally, before, after: replicasOf(lab) };
+  return { delivery, before, after: replicasOf(lab) };
 }
 
 /** Runs `work` while three wires serve, one on each switch. */
@@ -110,7 +110,7 @@ export async function drain(lab: TrafficLab, target: string): Promise<Change> {
 
 export interface Stage {
   readonly replicas: number;
-  readonly tally: Tally;
+  readonly delivery: Delivery;
 }
 
 export interface Burst {
@@ -150,7 +150,7 @@ export async function burst(lab: TrafficLab): Promise<Burst> {
   const book = ({ name, ...rest }: Manifest) =>
     client.apply({ resources: [JSON.stringify({ apiVersion: "p4fleet/v1", metadata: { name }, ...rest })] });
   async function stage(work: () => Promise<unknown>, graceMs?: number): Promise<Stage> {
-    return { tally: await traffic.during(work, graceMs), replicas: view.all("NetworkFunction").length };
+    return { delivery: await traffic.during(work, graceMs), replicas: view.all("NetworkFunction").length };
   }
   async function closed(): Promise<Stage> {
     await view.until("no replica is left", () => view.all("NetworkFunction").length === 0);
@@ -165,7 +165,7 @@ export async function burst(lab: TrafficLab): Promise<Burst> {
     await book(lease(Date.now() + 500, Date.now() + HOUR_MS));
     await settled(lab, 5);
     await client.sync({});
-    const during = await stage(() => traffic.crossing(4 * A_WHILE));
+    const during = await stage(() => traffic.streak(4 * A_WHILE));
     const { json } = await client.inspect({ reference: { kind: "NetworkFunction" } });
     const crossed = (JSON.parse(json) as Inspection[]).map(({ counters = [] }) => {
       const at = (port: number): number => counters.find(({ index }) => index === port)?.packets ?? 0;

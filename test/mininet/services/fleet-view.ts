@@ -3,7 +3,7 @@ import type { FleetClient } from "../../../client/rpc.ts";
 import type { AnyResource, ResourceOf } from "../../../resources/kinds.ts";
 
 const WATCHED = ["P4Target", "Link", "NetworkFunction", "NetworkFunctionDeployment", "FlowRule"] as const;
-const PATIENCE_MS = 90_000;
+const TIMEOUT_MS = 90_000;
 
 type Watched = (typeof WATCHED)[number];
 
@@ -36,7 +36,7 @@ export async function watchFleet(client: FleetClient): Promise<FleetView> {
   }
 
   async function until(what: string, holds: () => boolean): Promise<number> {
-    const signal = AbortSignal.timeout(PATIENCE_MS);
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
     while (!holds()) {
       if (failure || signal.aborted) throw new Error(`gave up waiting until ${what}`, { cause: failure });
       await once(news, "change", { signal }).catch(() => {});

@@ -6,7 +6,7 @@ import type { LabStatus } from "../../../cli/lab/status.ts";
 
 export const PACKETS_PER_SECOND = 500;
 const PEER = packagePath("test", "mininet", "services", "udp-peer.mjs");
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 
 export interface Pacing {
   /** The sender waits while this many packets are out. Infinity keeps the true rate, whatever happens. */
@@ -20,7 +20,7 @@ export interface Pacing {
 }
 
 /** What became of the packets of one spell of traffic. */
-export interface Tally {
+export interface Delivery {
   readonly sent: number;
   readonly tookMs: number;
   readonly duplicates: number;
@@ -32,9 +32,9 @@ export interface Tally {
 
 /** Numbered UDP packets from a lab's first host, which its second returns. A loss in either direction counts. */
 export interface Traffic {
-  during(work: () => Promise<unknown>, graceMs?: number): Promise<Tally>;
+  during(work: () => Promise<unknown>, graceMs?: number): Promise<Delivery>;
   /** Within `during`, resolves once this many packets in a row, all sent from now on, have come back. */
-  crossing(packets: number): Promise<void>;
+  streak(packets: number): Promise<void>;
   close(): void;
 }
 
@@ -66,14 +66,14 @@ export async function openTraffic({ hosts: [near, far] }: LabStatus, pacing: Pac
   return {
     async during(work, graceMs = pacing.graceMs) {
       await ask("start", 0, "the sender has gone");
-      const stop = (): Promise<Tally> => ask("stop", graceMs, "the sender has gone");
+      const stop = (): Promise<Delivery> => ask("stop", graceMs, "the sender has gone");
       await work().catch(async (error: unknown) => {
         const { sent, lostAtMs } = await stop();
         throw new Error(`failed under traffic, with ${lostAtMs.length} of ${sent} packets lost`, { cause: error });
       });
       return stop();
     },
-    crossing: (packets) => ask("streak", packets, `${packets} packets in a row did not come back`),
+    streak: (packets) => ask("streak", packets, `${packets} packets in a row did not come back`),
     close() {
       for (const peer of [echo, sender]) peer.kill();
     },
@@ -81,7 +81,7 @@ export async function openTraffic({ hosts: [near, far] }: LabStatus, pacing: Pac
 }
 
 async function answerOf<Answer>(peer: ChildProcess, failure: string): Promise<Answer> {
-  const [answer] = await once(peer, "message", { signal: AbortSignal.timeout(PATIENCE_MS) }).catch((cause) => {
+  const [answer] = await once(peer, "message", { signal: AbortSignal.timeout(TIMEOUT_MS) }).catch((cause) => {
     throw new Error(failure, { cause });
   });
   return answer;
