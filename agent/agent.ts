@@ -2,6 +2,8 @@ import { FleetError } from "../base/fleet-error.ts";
 import { lockFolder, openDataFolder } from "./data-folder.ts";
 import { hostUsage } from "./host-usage.ts";
 import { serveMonitoring } from "./monitoring/server.ts";
+import { createNfEntities } from "./nf-switch/entities.ts";
+import { createNfStreams } from "./nf-switch/streams.ts";
 import { type AgentOptions, type Settings, settingsOf } from "./options.ts";
 import type { Parts } from "./parts.ts";
 import { DEDICATED } from "./pipeline/dedicated.ts";
@@ -66,7 +68,8 @@ async function run(settings: Settings): Promise<Agent> {
     { settings, mode, folder, states, notify: status.notify, reportReset: resets.report },
     prober,
   );
-  const parts = { settings, mode, folder, status, prober, reconciler, states, resets, uplink, assigned };
+  const core = { settings, mode, folder, status, prober, reconciler, states, resets, uplink, assigned };
+  const parts = { ...core, entities: createNfEntities(core), streams: createNfStreams(core) };
   const monitoring = settings.metricsListen && (await serveMonitoring(settings.metricsListen, parts));
 
   // Assignments pass between the two loops through the data folder, so neither waits for the other's peer.

@@ -1,3 +1,5 @@
+import type { NfEntities } from "./nf-switch/entities.ts";
+import type { NfStreams } from "./nf-switch/streams.ts";
 import type { SyncContext } from "./pipeline/pipeline.ts";
 import type { PipelineReconciler } from "./pipeline/reconciler.ts";
 import type { Prober } from "./probes/prober.ts";
@@ -14,6 +16,8 @@ export interface Parts extends Pick<SyncContext, "settings" | "mode" | "folder">
   readonly reconciler: PipelineReconciler;
   readonly states: NfStates;
   readonly resets: Resets;
+  readonly entities: NfEntities;
+  readonly streams: NfStreams;
   /** The way to other NFs' state, while the agent follows a controller. */
   readonly uplink: { pull?: Pull | undefined };
   /** Rung when an Assignment has been stored, or something else calls for a sync. */

@@ -31,6 +31,8 @@ export const networkFunctionSpec = z.strictObject({
   /** Read by the CLI, and not stored. */
   p4Info: z.string().optional(),
   ports: ports.default({ in: 1, out: 2 }),
+  /** The number by which its program knows the CPU port. `cpuPortOf` has the default, which is never stored. */
+  cpuPort: z.int().min(0).max(510).optional(),
   configRef: z.union([z.strictObject({ name }), name.transform((name) => ({ name }))]).optional(),
   targetName: z.union([name, z.literal("").transform(() => undefined)]).optional(),
   targetSelector: selector.optional(),
@@ -113,6 +115,13 @@ export const networkFunction: Kind<NetworkFunction> = {
 /** Whether an NF takes packets at the place where it is now. */
 export function isRunning({ status: { phase, placement, loaded } }: NetworkFunction): boolean {
   return phase === "Running" && placement?.target === loaded?.target && placement?.slot === loaded?.slot;
+}
+
+const USUAL_CPU_PORT = 255;
+
+/** The number by which an NF's program knows the CPU port. It has none if it uses the usual number for another port. */
+export function cpuPortOf({ cpuPort, ports }: NetworkFunctionSpec): number | undefined {
+  return cpuPort ?? (Object.values(ports).includes(USUAL_CPU_PORT) ? undefined : USUAL_CPU_PORT);
 }
 
 /** The id by which switches and routes know an NF. */

@@ -13,6 +13,7 @@ import type {
 import { type Test, testsOf } from "../../../resources/flow-match.ts";
 import { branchesOf, type FlowRule, type Path, type Route } from "../../../resources/flow-rule.ts";
 import {
+  cpuPortOf,
   instanceIdOf,
   isEditUnseen,
   isRunning,
@@ -110,6 +111,7 @@ function residentOf(
     program,
     entries: [...entries.keys()],
     ports: Object.values(specInForce(nf).ports),
+    cpuPort: cpuPortOf(specInForce(nf)),
     expiresAtMs: BigInt(leaseEndOf(fleet, nf) ?? 0),
     discardsState: nf.spec.carryState === false,
     transfer: transfer && { id: transfer.id, flipped: transfer.stage === "Flipped", splits: transfer.splits ?? false },

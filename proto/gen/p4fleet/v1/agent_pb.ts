@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file p4fleet/v1/agent.proto.
  */
 export const file_p4fleet_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiDwoNRm9sbG93UmVxdWVzdCJtCg5Gb2xsb3dSZXNwb25zZRIsCgphc3NpZ25tZW50GAEgASgLMhYucDRmbGVldC52MS5Bc3NpZ25tZW50SAASIgoFcXVlcnkYAiABKAsyES5wNGZsZWV0LnYxLlF1ZXJ5SABCCQoHbWVzc2FnZSLKAQoKQXNzaWdubWVudBIQCghzdG9yZV9pZBgBIAEoCRINCgVlcG9jaBgCIAEoBBISCgpnZW5lcmF0aW9uGAMgASgEEicKCXJlc2lkZW50cxgEIAMoCzIULnA0ZmxlZXQudjEuUmVzaWRlbnQSFgoOZW5kcG9pbnRfcG9ydHMYBSADKA0SHwoFcnVsZXMYBiADKAsyEC5wNGZsZWV0LnYxLlJ1bGUSJQoIYXJyaXZhbHMYByADKAsyEy5wNGZsZWV0LnYxLkFycml2YWwiuwEKCFJlc2lkZW50EgsKA3VpZBgBIAEoCRIMCgRuYW1lGAIgASgJEgwKBHNsb3QYAyABKA0SDwoHcHJvZ3JhbRgEIAEoCRIPCgdlbnRyaWVzGAUgAygJEg0KBXBvcnRzGAYgAygNEhUKDWV4cGlyZXNfYXRfbXMYByABKAMSFgoOZGlzY2FyZHNfc3RhdGUYCCABKAgSJgoIdHJhbnNmZXIYCSABKAsyFC5wNGZsZWV0LnYxLlRyYW5zZmVyIjcKCFRyYW5zZmVyEgoKAmlkGAEgASgJEg8KB2ZsaXBwZWQYAiABKAgSDgoGc3BsaXRzGAMgASgIIpkBCgRSdWxlEgsKA3VpZBgBIAEoCRIMCgRzbG90GAIgASgNEgwKBHBvcnQYAyABKA0SEAoIcHJpb3JpdHkYBCABKAUSIAoFbWF0Y2gYBSADKAsyES5wNGZsZWV0LnYxLk1hdGNoEh0KBGxlZ3MYBiADKAsyDy5wNGZsZWV0LnYxLkxlZxIVCg1leHBpcmVzX2F0X21zGAcgASgDIjMKBU1hdGNoEg0KBWZpZWxkGAEgASgJEg0KBXZhbHVlGAIgASgMEgwKBG1hc2sYAyABKAwiRQoDTGVnEg8KB3JlcGxpY2EYASABKAkSHAoDaG9wGAIgASgLMg8ucDRmbGVldC52MS5Ib3ASDwoHYnVja2V0cxgDIAEoBiJpCgNIb3ASIAoEc2VuZBgBIAEoCzIQLnA0ZmxlZXQudjEuU2hpbUgAEicKCWhhbmRfb3ZlchgCIAEoCzISLnA0ZmxlZXQudjEuTmZQb3J0SAASEQoHZGVsaXZlchgDIAEoDUgAQgQKAnRvIiQKBk5mUG9ydBIMCgRzbG90GAEgASgNEgwKBHBvcnQYAiABKA0iPgoEU2hpbRIMCgRsaW5rGAEgASgNEgwKBHBhdGgYAiABKA0SDAoEc2xvdBgDIAEoDRIMCgRwb3J0GAQgASgNIkcKB0Fycml2YWwSHgoEc2hpbRgBIAEoCzIQLnA0ZmxlZXQudjEuU2hpbRIcCgNob3AYAiABKAsyDy5wNGZsZWV0LnYxLkhvcCKQAgoNUmVwb3J0UmVxdWVzdBIsCgtkZXNjcmlwdGlvbhgBIAEoCzIXLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24SIgoGaGVhbHRoGAIgASgLMhIucDRmbGVldC52MS5IZWFsdGgSEgoKZ2VuZXJhdGlvbhgDIAEoBBIsCglyZXNpZGVudHMYBCADKAsyGS5wNGZsZWV0LnYxLlJlc2lkZW50U3RhdGUSJAoFcG9ydHMYBSADKAsyFS5wNGZsZWV0LnYxLlBvcnRTdGF0ZRIgCgV1c2FnZRgGIAEoCzIRLnA0ZmxlZXQudjEuVXNhZ2USIwoHbm90aWNlcxgHIAMoCzISLnA0ZmxlZXQudjEuTm90aWNlIhAKDlJlcG9ydFJlc3BvbnNlItsCCgtEZXNjcmlwdGlvbhIMCgRhcmNoGAEgASgJEhEKCWRlZGljYXRlZBgCIAEoCBIOCgZkcml2ZXIYAyABKAkSFgoOc3dpdGNoX2FkZHJlc3MYBCABKAkSEQoJZGV2aWNlX2lkGAUgASgEEjMKBmxhYmVscxgGIAMoCzIjLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24uTGFiZWxzRW50cnkSNwoIY2FwYWNpdHkYByADKAsyJS5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uLkNhcGFjaXR5RW50cnkSEAoIY3B1X3BvcnQYCCABKA0SEAoIZmVhdHVyZXMYCSADKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARovCg1DYXBhY2l0eUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAEiwQEKBkhlYWx0aBInCgVzdGF0ZRgBIAEoDjIYLnA0ZmxlZXQudjEuSGVhbHRoLlN0YXRlEg4KBnJlYXNvbhgCIAEoCRIPCgdtZXNzYWdlGAMgASgJIm0KBVN0YXRlEhUKEVNUQVRFX1VOU1BFQ0lGSUVEEAASEgoOU1RBVEVfU1RBUlRJTkcQARIPCgtTVEFURV9SRUFEWRACEhUKEVNUQVRFX1VOUkVBQ0hBQkxFEAMSEQoNU1RBVEVfQkxPQ0tFRBAEInoKDVJlc2lkZW50U3RhdGUSCwoDdWlkGAEgASgJEg4KBmxvYWRlZBgCIAEoCBINCgVlcnJvchgDIAEoCRIQCghwb3J0YWJsZRgEIAEoCBIrCgh0cmFuc2ZlchgFIAEoCzIZLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZSKvAQoNVHJhbnNmZXJTdGF0ZRIKCgJpZBgBIAEoCRIuCgVzdGFnZRgCIAEoDjIfLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZS5TdGFnZRINCgVlcnJvchgDIAEoCSJTCgVTdGFnZRIVChFTVEFHRV9VTlNQRUNJRklFRBAAEhEKDVNUQUdFX0NPUFlJTkcQARIQCgxTVEFHRV9TVEFHRUQQAhIOCgpTVEFHRV9ET05FEAMiUwoJUG9ydFN0YXRlEg4KBm51bWJlchgBIAEoDRINCgV0b2tlbhgCIAEoCRINCgVoZWFyZBgDIAEoCRIKCgJ1cBgEIAEoCBIMCgRsb3NzGAUgASgBIjUKBVVzYWdlEgsKA2NwdRgBIAEoARIOCgZtZW1vcnkYAiABKAESDwoHZGlza19pbxgDIAEoASJHCgZOb3RpY2USCwoDdWlkGAEgASgJEg8KB3dhcm5pbmcYAiABKAgSDgoGcmVhc29uGAMgASgJEg8KB21lc3NhZ2UYBCABKAkiowEKBVF1ZXJ5EgoKAmlkGAEgASgEEgsKA3VpZBgCIAEoCRIrCgpyZWFkX3N0YXRlGAMgASgLMhUucDRmbGVldC52MS5SZWFkU3RhdGVIABIzCg53cml0ZV9yZWdpc3RlchgEIAEoCzIZLnA0ZmxlZXQudjEuV3JpdGVSZWdpc3RlckgAEhQKCmZsdXNoX3BvcnQYBSABKA1IAEIJCgdyZXF1ZXN0IjwKCVJlYWRTdGF0ZRIOCgZjdXJzb3IYASABKAkSDQoFZXhhY3QYAiABKAgSEAoIY291bnRlcnMYAyABKAgiigEKCVN0YXRlUGFydBIsCglyZWdpc3RlcnMYASADKAsyGS5wNGZsZWV0LnYxLlJlZ2lzdGVyUGFnZXMSDQoFZmlyc3QYAiABKAgSDAoEbW9yZRgDIAEoCBIOCgZjdXJzb3IYBCABKAkSEAoIY2xvY2tfdXMYBSABKAQSEAoIY291bnRlcnMYBiABKAwiWAoNUmVnaXN0ZXJQYWdlcxIMCgRuYW1lGAEgASgJEg0KBXdpZHRoGAIgASgNEgwKBHNpemUYAyABKA0SDQoFcGFnZXMYBCADKA0SDQoFY2VsbHMYBSABKAwiSgoNV3JpdGVSZWdpc3RlchIMCgRuYW1lGAEgASgJEhIKBWluZGV4GAIgASgNSACIAQESDQoFdmFsdWUYAyABKAxCCAoGX2luZGV4IlYKEFB1bGxTdGF0ZVJlcXVlc3QSCwoDdWlkGAEgASgJEhAKCHRyYW5zZmVyGAIgASgJEiMKBHJlYWQYAyABKAsyFS5wNGZsZWV0LnYxLlJlYWRTdGF0ZSI5ChFQdWxsU3RhdGVSZXNwb25zZRIkCgVzdGF0ZRgBIAEoCzIVLnA0ZmxlZXQudjEuU3RhdGVQYXJ0IssBCg1BbnN3ZXJSZXF1ZXN0EgoKAmlkGAEgASgEEg0KBWVycm9yGAIgASgJEhAKCGVudGl0aWVzGAMgASgMEiQKBXJ1bGVzGAQgAygLMhUucDRmbGVldC52MS5SdWxlVGFsbHkSIgoGbG9zc2VzGAUgAygLMhIucDRmbGVldC52MS5Mb3NzZXMSJAoFc3RhdGUYBiABKAsyFS5wNGZsZWV0LnYxLlN0YXRlUGFydBIMCgRkb25lGAcgASgIEg8KB3JlZnVzZWQYCCABKAgiEAoOQW5zd2VyUmVzcG9uc2UiaAoJUnVsZVRhbGx5EgsKA3VpZBgBIAEoCRIPCgdwYWNrZXRzGAIgASgEEg0KBWJ5dGVzGAMgASgEEhcKD2Ryb3BwZWRfcGFja2V0cxgEIAEoBBIVCg1kcm9wcGVkX2J5dGVzGAUgASgEIncKBkxvc3NlcxILCgN1aWQYASABKAkSMAoHcGFja2V0cxgCIAMoCzIfLnA0ZmxlZXQudjEuTG9zc2VzLlBhY2tldHNFbnRyeRouCgxQYWNrZXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgEOgI4ASIgCg5HZXRCbG9iUmVxdWVzdBIOCgZkaWdlc3QYASABKAkiIgoPR2V0QmxvYlJlc3BvbnNlEg8KB2NvbnRlbnQYASABKAwynAMKDEFnZW50U2VydmljZRI5CgRKb2luEhcucDRmbGVldC52MS5Kb2luUmVxdWVzdBoYLnA0ZmxlZXQudjEuSm9pblJlc3BvbnNlEkEKBkZvbGxvdxIZLnA0ZmxlZXQudjEuRm9sbG93UmVxdWVzdBoaLnA0ZmxlZXQudjEuRm9sbG93UmVzcG9uc2UwARI/CgZSZXBvcnQSGS5wNGZsZWV0LnYxLlJlcG9ydFJlcXVlc3QaGi5wNGZsZWV0LnYxLlJlcG9ydFJlc3BvbnNlEj8KBkFuc3dlchIZLnA0ZmxlZXQudjEuQW5zd2VyUmVxdWVzdBoaLnA0ZmxlZXQudjEuQW5zd2VyUmVzcG9uc2USQgoHR2V0QmxvYhIaLnA0ZmxlZXQudjEuR2V0QmxvYlJlcXVlc3QaGy5wNGZsZWV0LnYxLkdldEJsb2JSZXNwb25zZRJICglQdWxsU3RhdGUSHC5wNGZsZWV0LnYxLlB1bGxTdGF0ZVJlcXVlc3QaHS5wNGZsZWV0LnYxLlB1bGxTdGF0ZVJlc3BvbnNlYgZwcm90bzM");
+  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiDwoNRm9sbG93UmVxdWVzdCJtCg5Gb2xsb3dSZXNwb25zZRIsCgphc3NpZ25tZW50GAEgASgLMhYucDRmbGVldC52MS5Bc3NpZ25tZW50SAASIgoFcXVlcnkYAiABKAsyES5wNGZsZWV0LnYxLlF1ZXJ5SABCCQoHbWVzc2FnZSLKAQoKQXNzaWdubWVudBIQCghzdG9yZV9pZBgBIAEoCRINCgVlcG9jaBgCIAEoBBISCgpnZW5lcmF0aW9uGAMgASgEEicKCXJlc2lkZW50cxgEIAMoCzIULnA0ZmxlZXQudjEuUmVzaWRlbnQSFgoOZW5kcG9pbnRfcG9ydHMYBSADKA0SHwoFcnVsZXMYBiADKAsyEC5wNGZsZWV0LnYxLlJ1bGUSJQoIYXJyaXZhbHMYByADKAsyEy5wNGZsZWV0LnYxLkFycml2YWwi3wEKCFJlc2lkZW50EgsKA3VpZBgBIAEoCRIMCgRuYW1lGAIgASgJEgwKBHNsb3QYAyABKA0SDwoHcHJvZ3JhbRgEIAEoCRIPCgdlbnRyaWVzGAUgAygJEg0KBXBvcnRzGAYgAygNEhUKDWV4cGlyZXNfYXRfbXMYByABKAMSFgoOZGlzY2FyZHNfc3RhdGUYCCABKAgSJgoIdHJhbnNmZXIYCSABKAsyFC5wNGZsZWV0LnYxLlRyYW5zZmVyEhUKCGNwdV9wb3J0GAogASgNSACIAQFCCwoJX2NwdV9wb3J0IjcKCFRyYW5zZmVyEgoKAmlkGAEgASgJEg8KB2ZsaXBwZWQYAiABKAgSDgoGc3BsaXRzGAMgASgIIpkBCgRSdWxlEgsKA3VpZBgBIAEoCRIMCgRzbG90GAIgASgNEgwKBHBvcnQYAyABKA0SEAoIcHJpb3JpdHkYBCABKAUSIAoFbWF0Y2gYBSADKAsyES5wNGZsZWV0LnYxLk1hdGNoEh0KBGxlZ3MYBiADKAsyDy5wNGZsZWV0LnYxLkxlZxIVCg1leHBpcmVzX2F0X21zGAcgASgDIjMKBU1hdGNoEg0KBWZpZWxkGAEgASgJEg0KBXZhbHVlGAIgASgMEgwKBG1hc2sYAyABKAwiRQoDTGVnEg8KB3JlcGxpY2EYASABKAkSHAoDaG9wGAIgASgLMg8ucDRmbGVldC52MS5Ib3ASDwoHYnVja2V0cxgDIAEoBiJpCgNIb3ASIAoEc2VuZBgBIAEoCzIQLnA0ZmxlZXQudjEuU2hpbUgAEicKCWhhbmRfb3ZlchgCIAEoCzISLnA0ZmxlZXQudjEuTmZQb3J0SAASEQoHZGVsaXZlchgDIAEoDUgAQgQKAnRvIiQKBk5mUG9ydBIMCgRzbG90GAEgASgNEgwKBHBvcnQYAiABKA0iPgoEU2hpbRIMCgRsaW5rGAEgASgNEgwKBHBhdGgYAiABKA0SDAoEc2xvdBgDIAEoDRIMCgRwb3J0GAQgASgNIkcKB0Fycml2YWwSHgoEc2hpbRgBIAEoCzIQLnA0ZmxlZXQudjEuU2hpbRIcCgNob3AYAiABKAsyDy5wNGZsZWV0LnYxLkhvcCKQAgoNUmVwb3J0UmVxdWVzdBIsCgtkZXNjcmlwdGlvbhgBIAEoCzIXLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24SIgoGaGVhbHRoGAIgASgLMhIucDRmbGVldC52MS5IZWFsdGgSEgoKZ2VuZXJhdGlvbhgDIAEoBBIsCglyZXNpZGVudHMYBCADKAsyGS5wNGZsZWV0LnYxLlJlc2lkZW50U3RhdGUSJAoFcG9ydHMYBSADKAsyFS5wNGZsZWV0LnYxLlBvcnRTdGF0ZRIgCgV1c2FnZRgGIAEoCzIRLnA0ZmxlZXQudjEuVXNhZ2USIwoHbm90aWNlcxgHIAMoCzISLnA0ZmxlZXQudjEuTm90aWNlIhAKDlJlcG9ydFJlc3BvbnNlItsCCgtEZXNjcmlwdGlvbhIMCgRhcmNoGAEgASgJEhEKCWRlZGljYXRlZBgCIAEoCBIOCgZkcml2ZXIYAyABKAkSFgoOc3dpdGNoX2FkZHJlc3MYBCABKAkSEQoJZGV2aWNlX2lkGAUgASgEEjMKBmxhYmVscxgGIAMoCzIjLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24uTGFiZWxzRW50cnkSNwoIY2FwYWNpdHkYByADKAsyJS5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uLkNhcGFjaXR5RW50cnkSEAoIY3B1X3BvcnQYCCABKA0SEAoIZmVhdHVyZXMYCSADKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARovCg1DYXBhY2l0eUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAEiwQEKBkhlYWx0aBInCgVzdGF0ZRgBIAEoDjIYLnA0ZmxlZXQudjEuSGVhbHRoLlN0YXRlEg4KBnJlYXNvbhgCIAEoCRIPCgdtZXNzYWdlGAMgASgJIm0KBVN0YXRlEhUKEVNUQVRFX1VOU1BFQ0lGSUVEEAASEgoOU1RBVEVfU1RBUlRJTkcQARIPCgtTVEFURV9SRUFEWRACEhUKEVNUQVRFX1VOUkVBQ0hBQkxFEAMSEQoNU1RBVEVfQkxPQ0tFRBAEInoKDVJlc2lkZW50U3RhdGUSCwoDdWlkGAEgASgJEg4KBmxvYWRlZBgCIAEoCBINCgVlcnJvchgDIAEoCRIQCghwb3J0YWJsZRgEIAEoCBIrCgh0cmFuc2ZlchgFIAEoCzIZLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZSKvAQoNVHJhbnNmZXJTdGF0ZRIKCgJpZBgBIAEoCRIuCgVzdGFnZRgCIAEoDjIfLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZS5TdGFnZRINCgVlcnJvchgDIAEoCSJTCgVTdGFnZRIVChFTVEFHRV9VTlNQRUNJRklFRBAAEhEKDVNUQUdFX0NPUFlJTkcQARIQCgxTVEFHRV9TVEFHRUQQAhIOCgpTVEFHRV9ET05FEAMiUwoJUG9ydFN0YXRlEg4KBm51bWJlchgBIAEoDRINCgV0b2tlbhgCIAEoCRINCgVoZWFyZBgDIAEoCRIKCgJ1cBgEIAEoCBIMCgRsb3NzGAUgASgBIjUKBVVzYWdlEgsKA2NwdRgBIAEoARIOCgZtZW1vcnkYAiABKAESDwoHZGlza19pbxgDIAEoASJHCgZOb3RpY2USCwoDdWlkGAEgASgJEg8KB3dhcm5pbmcYAiABKAgSDgoGcmVhc29uGAMgASgJEg8KB21lc3NhZ2UYBCABKAki0gEKBVF1ZXJ5EgoKAmlkGAEgASgEEgsKA3VpZBgCIAEoCRIrCgpyZWFkX3N0YXRlGAMgASgLMhUucDRmbGVldC52MS5SZWFkU3RhdGVIABIzCg53cml0ZV9yZWdpc3RlchgEIAEoCzIZLnA0ZmxlZXQudjEuV3JpdGVSZWdpc3RlckgAEhQKCmZsdXNoX3BvcnQYBSABKA1IABItCgtvcGVuX3R1bm5lbBgGIAEoCzIWLnA0ZmxlZXQudjEuT3BlblR1bm5lbEgAQgkKB3JlcXVlc3QiLwoKT3BlblR1bm5lbBIOCgZ0aWNrZXQYASABKAkSEQoJcmVhZF9vbmx5GAIgASgIIjwKCVJlYWRTdGF0ZRIOCgZjdXJzb3IYASABKAkSDQoFZXhhY3QYAiABKAgSEAoIY291bnRlcnMYAyABKAgiigEKCVN0YXRlUGFydBIsCglyZWdpc3RlcnMYASADKAsyGS5wNGZsZWV0LnYxLlJlZ2lzdGVyUGFnZXMSDQoFZmlyc3QYAiABKAgSDAoEbW9yZRgDIAEoCBIOCgZjdXJzb3IYBCABKAkSEAoIY2xvY2tfdXMYBSABKAQSEAoIY291bnRlcnMYBiABKAwiWAoNUmVnaXN0ZXJQYWdlcxIMCgRuYW1lGAEgASgJEg0KBXdpZHRoGAIgASgNEgwKBHNpemUYAyABKA0SDQoFcGFnZXMYBCADKA0SDQoFY2VsbHMYBSABKAwiSgoNV3JpdGVSZWdpc3RlchIMCgRuYW1lGAEgASgJEhIKBWluZGV4GAIgASgNSACIAQESDQoFdmFsdWUYAyABKAxCCAoGX2luZGV4IlYKEFB1bGxTdGF0ZVJlcXVlc3QSCwoDdWlkGAEgASgJEhAKCHRyYW5zZmVyGAIgASgJEiMKBHJlYWQYAyABKAsyFS5wNGZsZWV0LnYxLlJlYWRTdGF0ZSI5ChFQdWxsU3RhdGVSZXNwb25zZRIkCgVzdGF0ZRgBIAEoCzIVLnA0ZmxlZXQudjEuU3RhdGVQYXJ0IssBCg1BbnN3ZXJSZXF1ZXN0EgoKAmlkGAEgASgEEg0KBWVycm9yGAIgASgJEhAKCGVudGl0aWVzGAMgASgMEiQKBXJ1bGVzGAQgAygLMhUucDRmbGVldC52MS5SdWxlVGFsbHkSIgoGbG9zc2VzGAUgAygLMhIucDRmbGVldC52MS5Mb3NzZXMSJAoFc3RhdGUYBiABKAsyFS5wNGZsZWV0LnYxLlN0YXRlUGFydBIMCgRkb25lGAcgASgIEg8KB3JlZnVzZWQYCCABKAgiEAoOQW5zd2VyUmVzcG9uc2UiaAoJUnVsZVRhbGx5EgsKA3VpZBgBIAEoCRIPCgdwYWNrZXRzGAIgASgEEg0KBWJ5dGVzGAMgASgEEhcKD2Ryb3BwZWRfcGFja2V0cxgEIAEoBBIVCg1kcm9wcGVkX2J5dGVzGAUgASgEIncKBkxvc3NlcxILCgN1aWQYASABKAkSMAoHcGFja2V0cxgCIAMoCzIfLnA0ZmxlZXQudjEuTG9zc2VzLlBhY2tldHNFbnRyeRouCgxQYWNrZXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgEOgI4ASIgCg5HZXRCbG9iUmVxdWVzdBIOCgZkaWdlc3QYASABKAkiIgoPR2V0QmxvYlJlc3BvbnNlEg8KB2NvbnRlbnQYASABKAwynAMKDEFnZW50U2VydmljZRI5CgRKb2luEhcucDRmbGVldC52MS5Kb2luUmVxdWVzdBoYLnA0ZmxlZXQudjEuSm9pblJlc3BvbnNlEkEKBkZvbGxvdxIZLnA0ZmxlZXQudjEuRm9sbG93UmVxdWVzdBoaLnA0ZmxlZXQudjEuRm9sbG93UmVzcG9uc2UwARI/CgZSZXBvcnQSGS5wNGZsZWV0LnYxLlJlcG9ydFJlcXVlc3QaGi5wNGZsZWV0LnYxLlJlcG9ydFJlc3BvbnNlEj8KBkFuc3dlchIZLnA0ZmxlZXQudjEuQW5zd2VyUmVxdWVzdBoaLnA0ZmxlZXQudjEuQW5zd2VyUmVzcG9uc2USQgoHR2V0QmxvYhIaLnA0ZmxlZXQudjEuR2V0QmxvYlJlcXVlc3QaGy5wNGZsZWV0LnYxLkdldEJsb2JSZXNwb25zZRJICglQdWxsU3RhdGUSHC5wNGZsZWV0LnYxLlB1bGxTdGF0ZVJlcXVlc3QaHS5wNGZsZWV0LnYxLlB1bGxTdGF0ZVJlc3BvbnNlYgZwcm90bzM");
 
 /**
  * @generated from message p4fleet.v1.JoinRequest
@@ -213,6 +213,13 @@ export type Resident = Message<"p4fleet.v1.Resident"> & {
    * @generated from field: p4fleet.v1.Transfer transfer = 9;
    */
   transfer?: Transfer | undefined;
+
+  /**
+   * The number by which its program knows the CPU port. Unset if it has none.
+   *
+   * @generated from field: optional uint32 cpu_port = 10;
+   */
+  cpuPort?: number | undefined;
 };
 
 /**
@@ -958,6 +965,14 @@ export type Query = Message<"p4fleet.v1.Query"> & {
      */
     value: number;
     case: "flushPort";
+  } | {
+    /**
+     * Answered in `done`, once the agent has dialled its end.
+     *
+     * @generated from field: p4fleet.v1.OpenTunnel open_tunnel = 6;
+     */
+    value: OpenTunnel;
+    case: "openTunnel";
   } | { case: undefined; value?: undefined };
 };
 
@@ -967,6 +982,34 @@ export type Query = Message<"p4fleet.v1.Query"> & {
  */
 export const QuerySchema: GenMessage<Query> = /*@__PURE__*/
   messageDesc(file_p4fleet_v1_agent, 23);
+
+/**
+ * Asks for the agent's end of a tunnel between a user and the resident. tunnel.proto says what it carries.
+ *
+ * @generated from message p4fleet.v1.OpenTunnel
+ */
+export type OpenTunnel = Message<"p4fleet.v1.OpenTunnel"> & {
+  /**
+   * Made at random, and good for one connection from this target's agent.
+   *
+   * @generated from field: string ticket = 1;
+   */
+  ticket: string;
+
+  /**
+   * Whether the user may only read.
+   *
+   * @generated from field: bool read_only = 2;
+   */
+  readOnly: boolean;
+};
+
+/**
+ * Describes the message p4fleet.v1.OpenTunnel.
+ * Use `create(OpenTunnelSchema)` to create a new message.
+ */
+export const OpenTunnelSchema: GenMessage<OpenTunnel> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 24);
 
 /**
  * @generated from message p4fleet.v1.ReadState
@@ -999,7 +1042,7 @@ export type ReadState = Message<"p4fleet.v1.ReadState"> & {
  * Use `create(ReadStateSchema)` to create a new message.
  */
 export const ReadStateSchema: GenMessage<ReadState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 24);
+  messageDesc(file_p4fleet_v1_agent, 25);
 
 /**
  * At most about 1 MB of an NF's state.
@@ -1051,7 +1094,7 @@ export type StatePart = Message<"p4fleet.v1.StatePart"> & {
  * Use `create(StatePartSchema)` to create a new message.
  */
 export const StatePartSchema: GenMessage<StatePart> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 25);
+  messageDesc(file_p4fleet_v1_agent, 26);
 
 /**
  * @generated from message p4fleet.v1.RegisterPages
@@ -1094,7 +1137,7 @@ export type RegisterPages = Message<"p4fleet.v1.RegisterPages"> & {
  * Use `create(RegisterPagesSchema)` to create a new message.
  */
 export const RegisterPagesSchema: GenMessage<RegisterPages> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 26);
+  messageDesc(file_p4fleet_v1_agent, 27);
 
 /**
  * @generated from message p4fleet.v1.WriteRegister
@@ -1127,7 +1170,7 @@ export type WriteRegister = Message<"p4fleet.v1.WriteRegister"> & {
  * Use `create(WriteRegisterSchema)` to create a new message.
  */
 export const WriteRegisterSchema: GenMessage<WriteRegister> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 27);
+  messageDesc(file_p4fleet_v1_agent, 28);
 
 /**
  * @generated from message p4fleet.v1.PullStateRequest
@@ -1158,7 +1201,7 @@ export type PullStateRequest = Message<"p4fleet.v1.PullStateRequest"> & {
  * Use `create(PullStateRequestSchema)` to create a new message.
  */
 export const PullStateRequestSchema: GenMessage<PullStateRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 28);
+  messageDesc(file_p4fleet_v1_agent, 29);
 
 /**
  * @generated from message p4fleet.v1.PullStateResponse
@@ -1175,7 +1218,7 @@ export type PullStateResponse = Message<"p4fleet.v1.PullStateResponse"> & {
  * Use `create(PullStateResponseSchema)` to create a new message.
  */
 export const PullStateResponseSchema: GenMessage<PullStateResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 29);
+  messageDesc(file_p4fleet_v1_agent, 30);
 
 /**
  * @generated from message p4fleet.v1.AnswerRequest
@@ -1232,7 +1275,7 @@ export type AnswerRequest = Message<"p4fleet.v1.AnswerRequest"> & {
  * Use `create(AnswerRequestSchema)` to create a new message.
  */
 export const AnswerRequestSchema: GenMessage<AnswerRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 30);
+  messageDesc(file_p4fleet_v1_agent, 31);
 
 /**
  * @generated from message p4fleet.v1.AnswerResponse
@@ -1245,7 +1288,7 @@ export type AnswerResponse = Message<"p4fleet.v1.AnswerResponse"> & {
  * Use `create(AnswerResponseSchema)` to create a new message.
  */
 export const AnswerResponseSchema: GenMessage<AnswerResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 31);
+  messageDesc(file_p4fleet_v1_agent, 32);
 
 /**
  * @generated from message p4fleet.v1.RuleTally
@@ -1286,7 +1329,7 @@ export type RuleTally = Message<"p4fleet.v1.RuleTally"> & {
  * Use `create(RuleTallySchema)` to create a new message.
  */
 export const RuleTallySchema: GenMessage<RuleTally> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 32);
+  messageDesc(file_p4fleet_v1_agent, 33);
 
 /**
  * @generated from message p4fleet.v1.Losses
@@ -1312,7 +1355,7 @@ export type Losses = Message<"p4fleet.v1.Losses"> & {
  * Use `create(LossesSchema)` to create a new message.
  */
 export const LossesSchema: GenMessage<Losses> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 33);
+  messageDesc(file_p4fleet_v1_agent, 34);
 
 /**
  * @generated from message p4fleet.v1.GetBlobRequest
@@ -1329,7 +1372,7 @@ export type GetBlobRequest = Message<"p4fleet.v1.GetBlobRequest"> & {
  * Use `create(GetBlobRequestSchema)` to create a new message.
  */
 export const GetBlobRequestSchema: GenMessage<GetBlobRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 34);
+  messageDesc(file_p4fleet_v1_agent, 35);
 
 /**
  * @generated from message p4fleet.v1.GetBlobResponse
@@ -1346,7 +1389,7 @@ export type GetBlobResponse = Message<"p4fleet.v1.GetBlobResponse"> & {
  * Use `create(GetBlobResponseSchema)` to create a new message.
  */
 export const GetBlobResponseSchema: GenMessage<GetBlobResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 35);
+  messageDesc(file_p4fleet_v1_agent, 36);
 
 /**
  * Every call carries `authorization: Bearer TOKEN`: the join token for Join, and its credential for the rest.
