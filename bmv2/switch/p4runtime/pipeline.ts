@@ -184,7 +184,7 @@ function digestOf(digests: ReadonlyMap<number, Digest>, id: number): Digest {
   return digests.get(id) ?? refuse(status.NOT_FOUND, `the P4Info has no digest with id ${id}`);
 }
 
-function refuseUnsupported(kind: "registerEntry" | undefined): never {
-  const what = kind ? "registers" : "such entities";
+function refuseUnsupported(kind: string | undefined): never {
+  const what = kind === "registerEntry" ? "registers" : "such entities";
   return refuse(status.UNIMPLEMENTED, `as on BMv2, ${what} cannot be read or written`);
 }

@@ -6,6 +6,8 @@
 
 import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { Any } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_any } from "@bufbuild/protobuf/wkt";
 import type { Status } from "../../google/rpc/status_pb.ts";
 import { file_google_rpc_status } from "../../google/rpc/status_pb.ts";
 import type { P4Info } from "../config/v1/p4info_pb.ts";
@@ -16,7 +18,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file p4/v1/p4runtime.proto.
  */
 export const file_p4_v1_p4runtime: GenFile = /*@__PURE__*/
-  fileDesc("ChVwNC92MS9wNHJ1bnRpbWUucHJvdG8SBXA0LnYxIlwKBlA0RGF0YRITCgliaXRzdHJpbmcYASABKAxIABIOCgRib29sGAMgASgISAASJQoGc3RydWN0GAUgASgLMhMucDQudjEuUDRTdHJ1Y3RMaWtlSABCBgoEZGF0YSIuCgxQNFN0cnVjdExpa2USHgoHbWVtYmVycxgBIAMoCzINLnA0LnYxLlA0RGF0YSJmCgxXcml0ZVJlcXVlc3QSEQoJZGV2aWNlX2lkGAEgASgEEiMKC2VsZWN0aW9uX2lkGAMgASgLMg4ucDQudjEuVWludDEyOBIeCgd1cGRhdGVzGAQgAygLMg0ucDQudjEuVXBkYXRlIg8KDVdyaXRlUmVzcG9uc2UiQQoLUmVhZFJlcXVlc3QSEQoJZGV2aWNlX2lkGAEgASgEEh8KCGVudGl0aWVzGAIgAygLMg0ucDQudjEuRW50aXR5Ii8KDFJlYWRSZXNwb25zZRIfCghlbnRpdGllcxgBIAMoCzINLnA0LnYxLkVudGl0eSKGAQoGVXBkYXRlEiAKBHR5cGUYASABKA4yEi5wNC52MS5VcGRhdGUuVHlwZRIdCgZlbnRpdHkYAiABKAsyDS5wNC52MS5FbnRpdHkiOwoEVHlwZRIPCgtVTlNQRUNJRklFRBAAEgoKBklOU0VSVBABEgoKBk1PRElGWRACEgoKBkRFTEVURRADIqoECgZFbnRpdHkSKAoLdGFibGVfZW50cnkYAiABKAsyES5wNC52MS5UYWJsZUVudHJ5SAASOwoVYWN0aW9uX3Byb2ZpbGVfbWVtYmVyGAMgASgLMhoucDQudjEuQWN0aW9uUHJvZmlsZU1lbWJlckgAEjkKFGFjdGlvbl9wcm9maWxlX2dyb3VwGAQgASgLMhkucDQudjEuQWN0aW9uUHJvZmlsZUdyb3VwSAASKAoLbWV0ZXJfZW50cnkYBSABKAsyES5wNC52MS5NZXRlckVudHJ5SAASNQoSZGlyZWN0X21ldGVyX2VudHJ5GAYgASgLMhcucDQudjEuRGlyZWN0TWV0ZXJFbnRyeUgAEiwKDWNvdW50ZXJfZW50cnkYByABKAsyEy5wNC52MS5Db3VudGVyRW50cnlIABI5ChRkaXJlY3RfY291bnRlcl9lbnRyeRgIIAEoCzIZLnA0LnYxLkRpcmVjdENvdW50ZXJFbnRyeUgAEk4KH3BhY2tldF9yZXBsaWNhdGlvbl9lbmdpbmVfZW50cnkYCSABKAsyIy5wNC52MS5QYWNrZXRSZXBsaWNhdGlvbkVuZ2luZUVudHJ5SAASLgoOcmVnaXN0ZXJfZW50cnkYCyABKAsyFC5wNC52MS5SZWdpc3RlckVudHJ5SAASKgoMZGlnZXN0X2VudHJ5GAwgASgLMhIucDQudjEuRGlnZXN0RW50cnlIAEIICgZlbnRpdHkiogIKClRhYmxlRW50cnkSEAoIdGFibGVfaWQYASABKA0SIAoFbWF0Y2gYAiADKAsyES5wNC52MS5GaWVsZE1hdGNoEiIKBmFjdGlvbhgDIAEoCzISLnA0LnYxLlRhYmxlQWN0aW9uEhAKCHByaW9yaXR5GAQgASgFEigKDG1ldGVyX2NvbmZpZxgGIAEoCzISLnA0LnYxLk1ldGVyQ29uZmlnEigKDGNvdW50ZXJfZGF0YRgHIAEoCzISLnA0LnYxLkNvdW50ZXJEYXRhEhkKEWlzX2RlZmF1bHRfYWN0aW9uGAggASgIEhcKD2lkbGVfdGltZW91dF9ucxgJIAEoAxIQCghtZXRhZGF0YRgLIAEoDBIQCghpc19jb25zdBgNIAEoCCKzAwoKRmllbGRNYXRjaBIQCghmaWVsZF9pZBgBIAEoDRIoCgVleGFjdBgCIAEoCzIXLnA0LnYxLkZpZWxkTWF0Y2guRXhhY3RIABIsCgd0ZXJuYXJ5GAMgASgLMhkucDQudjEuRmllbGRNYXRjaC5UZXJuYXJ5SAASJAoDbHBtGAQgASgLMhUucDQudjEuRmllbGRNYXRjaC5MUE1IABIoCgVyYW5nZRgGIAEoCzIXLnA0LnYxLkZpZWxkTWF0Y2guUmFuZ2VIABIuCghvcHRpb25hbBgHIAEoCzIaLnA0LnYxLkZpZWxkTWF0Y2guT3B0aW9uYWxIABoWCgVFeGFjdBINCgV2YWx1ZRgBIAEoDBomCgdUZXJuYXJ5Eg0KBXZhbHVlGAEgASgMEgwKBG1hc2sYAiABKAwaKAoDTFBNEg0KBXZhbHVlGAEgASgMEhIKCnByZWZpeF9sZW4YAiABKAUaIgoFUmFuZ2USCwoDbG93GAEgASgMEgwKBGhpZ2gYAiABKAwaGQoIT3B0aW9uYWwSDQoFdmFsdWUYASABKAxCEgoQZmllbGRfbWF0Y2hfdHlwZSLBAQoLVGFibGVBY3Rpb24SHwoGYWN0aW9uGAEgASgLMg0ucDQudjEuQWN0aW9uSAASIgoYYWN0aW9uX3Byb2ZpbGVfbWVtYmVyX2lkGAIgASgNSAASIQoXYWN0aW9uX3Byb2ZpbGVfZ3JvdXBfaWQYAyABKA1IABJCChlhY3Rpb25fcHJvZmlsZV9hY3Rpb25fc2V0GAQgASgLMh0ucDQudjEuQWN0aW9uUHJvZmlsZUFjdGlvblNldEgAQgYKBHR5cGUiagoGQWN0aW9uEhEKCWFjdGlvbl9pZBgBIAEoDRIjCgZwYXJhbXMYBCADKAsyEy5wNC52MS5BY3Rpb24uUGFyYW0aKAoFUGFyYW0SEAoIcGFyYW1faWQYAiABKA0SDQoFdmFsdWUYAyABKAwiVAoWQWN0aW9uUHJvZmlsZUFjdGlvblNldBI6ChZhY3Rpb25fcHJvZmlsZV9hY3Rpb25zGAEgAygLMhoucDQudjEuQWN0aW9uUHJvZmlsZUFjdGlvbiJoChNBY3Rpb25Qcm9maWxlQWN0aW9uEh0KBmFjdGlvbhgBIAEoCzINLnA0LnYxLkFjdGlvbhIOCgZ3ZWlnaHQYAiABKAUSFAoKd2F0Y2hfcG9ydBgEIAEoDEgAQgwKCndhdGNoX2tpbmQiYgoTQWN0aW9uUHJvZmlsZU1lbWJlchIZChFhY3Rpb25fcHJvZmlsZV9pZBgBIAEoDRIRCgltZW1iZXJfaWQYAiABKA0SHQoGYWN0aW9uGAMgASgLMg0ucDQudjEuQWN0aW9uItcBChJBY3Rpb25Qcm9maWxlR3JvdXASGQoRYWN0aW9uX3Byb2ZpbGVfaWQYASABKA0SEAoIZ3JvdXBfaWQYAiABKA0SMQoHbWVtYmVycxgDIAMoCzIgLnA0LnYxLkFjdGlvblByb2ZpbGVHcm91cC5NZW1iZXISEAoIbWF4X3NpemUYBCABKAUaTwoGTWVtYmVyEhEKCW1lbWJlcl9pZBgBIAEoDRIOCgZ3ZWlnaHQYAiABKAUSFAoKd2F0Y2hfcG9ydBgEIAEoDEgAQgwKCndhdGNoX2tpbmQiFgoFSW5kZXgSDQoFaW5kZXgYASABKAMiXwoKTWV0ZXJFbnRyeRIQCghtZXRlcl9pZBgBIAEoDRIbCgVpbmRleBgCIAEoCzIMLnA0LnYxLkluZGV4EiIKBmNvbmZpZxgDIAEoCzISLnA0LnYxLk1ldGVyQ29uZmlnIl4KEERpcmVjdE1ldGVyRW50cnkSJgoLdGFibGVfZW50cnkYASABKAsyES5wNC52MS5UYWJsZUVudHJ5EiIKBmNvbmZpZxgCIAEoCzISLnA0LnYxLk1ldGVyQ29uZmlnIkcKC01ldGVyQ29uZmlnEgsKA2NpchgBIAEoAxIOCgZjYnVyc3QYAiABKAMSCwoDcGlyGAMgASgDEg4KBnBidXJzdBgEIAEoAyJhCgxDb3VudGVyRW50cnkSEgoKY291bnRlcl9pZBgBIAEoDRIbCgVpbmRleBgCIAEoCzIMLnA0LnYxLkluZGV4EiAKBGRhdGEYAyABKAsyEi5wNC52MS5Db3VudGVyRGF0YSJeChJEaXJlY3RDb3VudGVyRW50cnkSJgoLdGFibGVfZW50cnkYASABKAsyES5wNC52MS5UYWJsZUVudHJ5EiAKBGRhdGEYAiABKAsyEi5wNC52MS5Db3VudGVyRGF0YSI3CgtDb3VudGVyRGF0YRISCgpieXRlX2NvdW50GAEgASgDEhQKDHBhY2tldF9jb3VudBgCIAEoAyKcAQocUGFja2V0UmVwbGljYXRpb25FbmdpbmVFbnRyeRI7ChVtdWx0aWNhc3RfZ3JvdXBfZW50cnkYASABKAsyGi5wNC52MS5NdWx0aWNhc3RHcm91cEVudHJ5SAASNwoTY2xvbmVfc2Vzc2lvbl9lbnRyeRgCIAEoCzIYLnA0LnYxLkNsb25lU2Vzc2lvbkVudHJ5SABCBgoEdHlwZSJPCgdSZXBsaWNhEhUKC2VncmVzc19wb3J0GAEgASgNSAASDgoEcG9ydBgDIAEoDEgAEhAKCGluc3RhbmNlGAIgASgNQgsKCXBvcnRfa2luZCJlChNNdWx0aWNhc3RHcm91cEVudHJ5EhoKEm11bHRpY2FzdF9ncm91cF9pZBgBIAEoDRIgCghyZXBsaWNhcxgCIAMoCzIOLnA0LnYxLlJlcGxpY2ESEAoIbWV0YWRhdGEYAyABKAwigAEKEUNsb25lU2Vzc2lvbkVudHJ5EhIKCnNlc3Npb25faWQYASABKA0SIAoIcmVwbGljYXMYAiADKAsyDi5wNC52MS5SZXBsaWNhEhgKEGNsYXNzX29mX3NlcnZpY2UYAyABKA0SGwoTcGFja2V0X2xlbmd0aF9ieXRlcxgEIAEoBSJeCg1SZWdpc3RlckVudHJ5EhMKC3JlZ2lzdGVyX2lkGAEgASgNEhsKBWluZGV4GAIgASgLMgwucDQudjEuSW5kZXgSGwoEZGF0YRgDIAEoCzINLnA0LnYxLlA0RGF0YSKcAQoLRGlnZXN0RW50cnkSEQoJZGlnZXN0X2lkGAEgASgNEikKBmNvbmZpZxgCIAEoCzIZLnA0LnYxLkRpZ2VzdEVudHJ5LkNvbmZpZxpPCgZDb25maWcSFgoObWF4X3RpbWVvdXRfbnMYASABKAMSFQoNbWF4X2xpc3Rfc2l6ZRgCIAEoBRIWCg5hY2tfdGltZW91dF9ucxgDIAEoAyKnAQoUU3RyZWFtTWVzc2FnZVJlcXVlc3QSNQoLYXJiaXRyYXRpb24YASABKAsyHi5wNC52MS5NYXN0ZXJBcmJpdHJhdGlvblVwZGF0ZUgAEiIKBnBhY2tldBgCIAEoCzIQLnA0LnYxLlBhY2tldE91dEgAEioKCmRpZ2VzdF9hY2sYAyABKAsyFC5wNC52MS5EaWdlc3RMaXN0QWNrSABCCAoGdXBkYXRlIkUKCVBhY2tldE91dBIPCgdwYXlsb2FkGAEgASgMEicKCG1ldGFkYXRhGAIgAygLMhUucDQudjEuUGFja2V0TWV0YWRhdGEiMwoNRGlnZXN0TGlzdEFjaxIRCglkaWdlc3RfaWQYASABKA0SDwoHbGlzdF9pZBgCIAEoBCLFAQoVU3RyZWFtTWVzc2FnZVJlc3BvbnNlEjUKC2FyYml0cmF0aW9uGAEgASgLMh4ucDQudjEuTWFzdGVyQXJiaXRyYXRpb25VcGRhdGVIABIhCgZwYWNrZXQYAiABKAsyDy5wNC52MS5QYWNrZXRJbkgAEiMKBmRpZ2VzdBgDIAEoCzIRLnA0LnYxLkRpZ2VzdExpc3RIABIjCgVlcnJvchgGIAEoCzISLnA0LnYxLlN0cmVhbUVycm9ySABCCAoGdXBkYXRlIkQKCFBhY2tldEluEg8KB3BheWxvYWQYASABKAwSJwoIbWV0YWRhdGEYAiADKAsyFS5wNC52MS5QYWNrZXRNZXRhZGF0YSJgCgpEaWdlc3RMaXN0EhEKCWRpZ2VzdF9pZBgBIAEoDRIPCgdsaXN0X2lkGAIgASgEEhsKBGRhdGEYAyADKAsyDS5wNC52MS5QNERhdGESEQoJdGltZXN0YW1wGAQgASgDIjQKDlBhY2tldE1ldGFkYXRhEhMKC21ldGFkYXRhX2lkGAEgASgNEg0KBXZhbHVlGAIgASgMInUKF01hc3RlckFyYml0cmF0aW9uVXBkYXRlEhEKCWRldmljZV9pZBgBIAEoBBIjCgtlbGVjdGlvbl9pZBgDIAEoCzIOLnA0LnYxLlVpbnQxMjgSIgoGc3RhdHVzGAQgASgLMhIuZ29vZ2xlLnJwYy5TdGF0dXMiUwoLU3RyZWFtRXJyb3ISFgoOY2Fub25pY2FsX2NvZGUYASABKAUSDwoHbWVzc2FnZRgCIAEoCRINCgVzcGFjZRgDIAEoCRIMCgRjb2RlGAQgASgFIiQKB1VpbnQxMjgSDAoEaGlnaBgBIAEoBBILCgNsb3cYAiABKAQiyAIKIlNldEZvcndhcmRpbmdQaXBlbGluZUNvbmZpZ1JlcXVlc3QSEQoJZGV2aWNlX2lkGAEgASgEEiMKC2VsZWN0aW9uX2lkGAMgASgLMg4ucDQudjEuVWludDEyOBJACgZhY3Rpb24YBCABKA4yMC5wNC52MS5TZXRGb3J3YXJkaW5nUGlwZWxpbmVDb25maWdSZXF1ZXN0LkFjdGlvbhIvCgZjb25maWcYBSABKAsyHy5wNC52MS5Gb3J3YXJkaW5nUGlwZWxpbmVDb25maWcidwoGQWN0aW9uEg8KC1VOU1BFQ0lGSUVEEAASCgoGVkVSSUZZEAESEwoPVkVSSUZZX0FORF9TQVZFEAISFQoRVkVSSUZZX0FORF9DT01NSVQQAxIKCgZDT01NSVQQBBIYChRSRUNPTkNJTEVfQU5EX0NPTU1JVBAFIiUKI1NldEZvcndhcmRpbmdQaXBlbGluZUNvbmZpZ1Jlc3BvbnNlIqwBChhGb3J3YXJkaW5nUGlwZWxpbmVDb25maWcSJAoGcDRpbmZvGAEgASgLMhQucDQuY29uZmlnLnYxLlA0SW5mbxIYChBwNF9kZXZpY2VfY29uZmlnGAIgASgMEjYKBmNvb2tpZRgDIAEoCzImLnA0LnYxLkZvcndhcmRpbmdQaXBlbGluZUNvbmZpZy5Db29raWUaGAoGQ29va2llEg4KBmNvb2tpZRgBIAEoBCLlAQoiR2V0Rm9yd2FyZGluZ1BpcGVsaW5lQ29uZmlnUmVxdWVzdBIRCglkZXZpY2VfaWQYASABKAQSTQoNcmVzcG9uc2VfdHlwZRgCIAEoDjI2LnA0LnYxLkdldEZvcndhcmRpbmdQaXBlbGluZUNvbmZpZ1JlcXVlc3QuUmVzcG9uc2VUeXBlIl0KDFJlc3BvbnNlVHlwZRIHCgNBTEwQABIPCgtDT09LSUVfT05MWRABEhUKEVA0SU5GT19BTkRfQ09PS0lFEAISHAoYREVWSUNFX0NPTkZJR19BTkRfQ09PS0lFEAMiVgojR2V0Rm9yd2FyZGluZ1BpcGVsaW5lQ29uZmlnUmVzcG9uc2USLwoGY29uZmlnGAEgASgLMh8ucDQudjEuRm9yd2FyZGluZ1BpcGVsaW5lQ29uZmlnIk0KBUVycm9yEhYKDmNhbm9uaWNhbF9jb2RlGAEgASgFEg8KB21lc3NhZ2UYAiABKAkSDQoFc3BhY2UYAyABKAkSDAoEY29kZRgEIAEoBSIoChNDYXBhYmlsaXRpZXNSZXF1ZXN0EhEKCWRldmljZV9pZBgBIAEoBCI1ChRDYXBhYmlsaXRpZXNSZXNwb25zZRIdChVwNHJ1bnRpbWVfYXBpX3ZlcnNpb24YASABKAky9wMKCVA0UnVudGltZRIyCgVXcml0ZRITLnA0LnYxLldyaXRlUmVxdWVzdBoULnA0LnYxLldyaXRlUmVzcG9uc2USMQoEUmVhZBISLnA0LnYxLlJlYWRSZXF1ZXN0GhMucDQudjEuUmVhZFJlc3BvbnNlMAESdAobU2V0Rm9yd2FyZGluZ1BpcGVsaW5lQ29uZmlnEikucDQudjEuU2V0Rm9yd2FyZGluZ1BpcGVsaW5lQ29uZmlnUmVxdWVzdBoqLnA0LnYxLlNldEZvcndhcmRpbmdQaXBlbGluZUNvbmZpZ1Jlc3BvbnNlEnQKG0dldEZvcndhcmRpbmdQaXBlbGluZUNvbmZpZxIpLnA0LnYxLkdldEZvcndhcmRpbmdQaXBlbGluZUNvbmZpZ1JlcXVlc3QaKi5wNC52MS5HZXRGb3J3YXJkaW5nUGlwZWxpbmVDb25maWdSZXNwb25zZRJOCg1TdHJlYW1DaGFubmVsEhsucDQudjEuU3RyZWFtTWVzc2FnZVJlcXVlc3QaHC5wNC52MS5TdHJlYW1NZXNzYWdlUmVzcG9uc2UoATABEkcKDENhcGFiaWxpdGllcxIaLnA0LnYxLkNhcGFiaWxpdGllc1JlcXVlc3QaGy5wNC52MS5DYXBhYmlsaXRpZXNSZXNwb25zZWIGcHJvdG8z", [file_google_rpc_status, file_p4_config_v1_p4info]);
+  fileDesc("ChVwNC92MS9wNHJ1bnRpbWUucHJvdG8SBXA0LnYxIoIBCgZQNERhdGESEwoJYml0c3RyaW5nGAEgASgMSAASDgoEYm9vbBgDIAEoCEgAEiQKBXR1cGxlGAQgASgLMhMucDQudjEuUDRTdHJ1Y3RMaWtlSAASJQoGc3RydWN0GAUgASgLMhMucDQudjEuUDRTdHJ1Y3RMaWtlSABCBgoEZGF0YSIuCgxQNFN0cnVjdExpa2USHgoHbWVtYmVycxgBIAMoCzINLnA0LnYxLlA0RGF0YSKIAgoMV3JpdGVSZXF1ZXN0EhEKCWRldmljZV9pZBgBIAEoBBIPCgdyb2xlX2lkGAIgASgEEiMKC2VsZWN0aW9uX2lkGAMgASgLMg4ucDQudjEuVWludDEyOBIeCgd1cGRhdGVzGAQgAygLMg0ucDQudjEuVXBkYXRlEjAKCWF0b21pY2l0eRgFIAEoDjIdLnA0LnYxLldyaXRlUmVxdWVzdC5BdG9taWNpdHkSDAoEcm9sZRgGIAEoCSJPCglBdG9taWNpdHkSFQoRQ09OVElOVUVfT05fRVJST1IQABIVChFST0xMQkFDS19PTl9FUlJPUhABEhQKEERBVEFQTEFORV9BVE9NSUMQAiIPCg1Xcml0ZVJlc3BvbnNlIk8KC1JlYWRSZXF1ZXN0EhEKCWRldmljZV9pZBgBIAEoBBIfCghlbnRpdGllcxgCIAMoCzINLnA0LnYxLkVudGl0eRIMCgRyb2xlGAMgASgJIi8KDFJlYWRSZXNwb25zZRIfCghlbnRpdGllcxgBIAMoCzINLnA0LnYxLkVudGl0eSKGAQoGVXBkYXRlEiAKBHR5cGUYASABKA4yEi5wNC52MS5VcGRhdGUuVHlwZRIdCgZlbnRpdHkYAiABKAsyDS5wNC52MS5FbnRpdHkiOwoEVHlwZRIPCgtVTlNQRUNJRklFRBAAEgoKBklOU0VSVBABEgoKBk1PRElGWRACEgoKBkRFTEVURRADIocFCgZFbnRpdHkSKgoMZXh0ZXJuX2VudHJ5GAEgASgLMhIucDQudjEuRXh0ZXJuRW50cnlIABIoCgt0YWJsZV9lbnRyeRgCIAEoCzIRLnA0LnYxLlRhYmxlRW50cnlIABI7ChVhY3Rpb25fcHJvZmlsZV9tZW1iZXIYAyABKAsyGi5wNC52MS5BY3Rpb25Qcm9maWxlTWVtYmVySAASOQoUYWN0aW9uX3Byb2ZpbGVfZ3JvdXAYBCABKAsyGS5wNC52MS5BY3Rpb25Qcm9maWxlR3JvdXBIABIoCgttZXRlcl9lbnRyeRgFIAEoCzIRLnA0LnYxLk1ldGVyRW50cnlIABI1ChJkaXJlY3RfbWV0ZXJfZW50cnkYBiABKAsyFy5wNC52MS5EaXJlY3RNZXRlckVudHJ5SAASLAoNY291bnRlcl9lbnRyeRgHIAEoCzITLnA0LnYxLkNvdW50ZXJFbnRyeUgAEjkKFGRpcmVjdF9jb3VudGVyX2VudHJ5GAggASgLMhkucDQudjEuRGlyZWN0Q291bnRlckVudHJ5SAASTgofcGFja2V0X3JlcGxpY2F0aW9uX2VuZ2luZV9lbnRyeRgJIAEoCzIjLnA0LnYxLlBhY2tldFJlcGxpY2F0aW9uRW5naW5lRW50cnlIABIvCg92YWx1ZV9zZXRfZW50cnkYCiABKAsyFC5wNC52MS5WYWx1ZVNldEVudHJ5SAASLgoOcmVnaXN0ZXJfZW50cnkYCyABKAsyFC5wNC52MS5SZWdpc3RlckVudHJ5SAASKgoMZGlnZXN0X2VudHJ5GAwgASgLMhIucDQudjEuRGlnZXN0RW50cnlIAEIICgZlbnRpdHkiXQoLRXh0ZXJuRW50cnkSFgoOZXh0ZXJuX3R5cGVfaWQYASABKA0SEQoJZXh0ZXJuX2lkGAIgASgNEiMKBWVudHJ5GAMgASgLMhQuZ29vZ2xlLnByb3RvYnVmLkFueSLTAwoKVGFibGVFbnRyeRIQCgh0YWJsZV9pZBgBIAEoDRIgCgVtYXRjaBgCIAMoCzIRLnA0LnYxLkZpZWxkTWF0Y2gSIgoGYWN0aW9uGAMgASgLMhIucDQudjEuVGFibGVBY3Rpb24SEAoIcHJpb3JpdHkYBCABKAUSGwoTY29udHJvbGxlcl9tZXRhZGF0YRgFIAEoBBIoCgxtZXRlcl9jb25maWcYBiABKAsyEi5wNC52MS5NZXRlckNvbmZpZxIoCgxjb3VudGVyX2RhdGEYByABKAsyEi5wNC52MS5Db3VudGVyRGF0YRIZChFpc19kZWZhdWx0X2FjdGlvbhgIIAEoCBIXCg9pZGxlX3RpbWVvdXRfbnMYCSABKAMSOgoTdGltZV9zaW5jZV9sYXN0X2hpdBgKIAEoCzIdLnA0LnYxLlRhYmxlRW50cnkuSWRsZVRpbWVvdXQSEAoIbWV0YWRhdGEYCyABKAwSMwoSbWV0ZXJfY291bnRlcl9kYXRhGAwgASgLMhcucDQudjEuTWV0ZXJDb3VudGVyRGF0YRIQCghpc19jb25zdBgNIAEoCBohCgtJZGxlVGltZW91dBISCgplbGFwc2VkX25zGAEgASgDIrMDCgpGaWVsZE1hdGNoEhAKCGZpZWxkX2lkGAEgASgNEigKBWV4YWN0GAIgASgLMhcucDQudjEuRmllbGRNYXRjaC5FeGFjdEgAEiwKB3Rlcm5hcnkYAyABKAsyGS5wNC52MS5GaWVsZE1hdGNoLlRlcm5hcnlIABIkCgNscG0YBCABKAsyFS5wNC52MS5GaWVsZE1hdGNoLkxQTUgAEigKBXJhbmdlGAYgASgLMhcucDQudjEuRmllbGRNYXRjaC5SYW5nZUgAEi4KCG9wdGlvbmFsGAcgASgLMhoucDQudjEuRmllbGRNYXRjaC5PcHRpb25hbEgAGhYKBUV4YWN0Eg0KBXZhbHVlGAEgASgMGiYKB1Rlcm5hcnkSDQoFdmFsdWUYASABKAwSDAoEbWFzaxgCIAEoDBooCgNMUE0SDQoFdmFsdWUYASABKAwSEgoKcHJlZml4X2xlbhgCIAEoBRoiCgVSYW5nZRILCgNsb3cYASABKAwSDAoEaGlnaBgCIAEoDBoZCghPcHRpb25hbBINCgV2YWx1ZRgBIAEoDEISChBmaWVsZF9tYXRjaF90eXBlIsEBCgtUYWJsZUFjdGlvbhIfCgZhY3Rpb24YASABKAsyDS5wNC52MS5BY3Rpb25IABIiChhhY3Rpb25fcHJvZmlsZV9tZW1iZXJfaWQYAiABKA1IABIhChdhY3Rpb25fcHJvZmlsZV9ncm91cF9pZBgDIAEoDUgAEkIKGWFjdGlvbl9wcm9maWxlX2FjdGlvbl9zZXQYBCABKAsyHS5wNC52MS5BY3Rpb25Qcm9maWxlQWN0aW9uU2V0SABCBgoEdHlwZSJqCgZBY3Rpb24SEQoJYWN0aW9uX2lkGAEgASgNEiMKBnBhcmFtcxgEIAMoCzITLnA0LnYxLkFjdGlvbi5QYXJhbRooCgVQYXJhbRIQCghwYXJhbV9pZBgCIAEoDRINCgV2YWx1ZRgDIAEoDCJUChZBY3Rpb25Qcm9maWxlQWN0aW9uU2V0EjoKFmFjdGlvbl9wcm9maWxlX2FjdGlvbnMYASADKAsyGi5wNC52MS5BY3Rpb25Qcm9maWxlQWN0aW9uInkKE0FjdGlvblByb2ZpbGVBY3Rpb24SHQoGYWN0aW9uGAEgASgLMg0ucDQudjEuQWN0aW9uEg4KBndlaWdodBgCIAEoBRIPCgV3YXRjaBgDIAEoBUgAEhQKCndhdGNoX3BvcnQYBCABKAxIAEIMCgp3YXRjaF9raW5kImIKE0FjdGlvblByb2ZpbGVNZW1iZXISGQoRYWN0aW9uX3Byb2ZpbGVfaWQYASABKA0SEQoJbWVtYmVyX2lkGAIgASgNEh0KBmFjdGlvbhgDIAEoCzINLnA0LnYxLkFjdGlvbiLoAQoSQWN0aW9uUHJvZmlsZUdyb3VwEhkKEWFjdGlvbl9wcm9maWxlX2lkGAEgASgNEhAKCGdyb3VwX2lkGAIgASgNEjEKB21lbWJlcnMYAyADKAsyIC5wNC52MS5BY3Rpb25Qcm9maWxlR3JvdXAuTWVtYmVyEhAKCG1heF9zaXplGAQgASgFGmAKBk1lbWJlchIRCgltZW1iZXJfaWQYASABKA0SDgoGd2VpZ2h0GAIgASgFEg8KBXdhdGNoGAMgASgFSAASFAoKd2F0Y2hfcG9ydBgEIAEoDEgAQgwKCndhdGNoX2tpbmQiFgoFSW5kZXgSDQoFaW5kZXgYASABKAMijgEKCk1ldGVyRW50cnkSEAoIbWV0ZXJfaWQYASABKA0SGwoFaW5kZXgYAiABKAsyDC5wNC52MS5JbmRleBIiCgZjb25maWcYAyABKAsyEi5wNC52MS5NZXRlckNvbmZpZxItCgxjb3VudGVyX2RhdGEYBCABKAsyFy5wNC52MS5NZXRlckNvdW50ZXJEYXRhIo0BChBEaXJlY3RNZXRlckVudHJ5EiYKC3RhYmxlX2VudHJ5GAEgASgLMhEucDQudjEuVGFibGVFbnRyeRIiCgZjb25maWcYAiABKAsyEi5wNC52MS5NZXRlckNvbmZpZxItCgxjb3VudGVyX2RhdGEYAyABKAsyFy5wNC52MS5NZXRlckNvdW50ZXJEYXRhIlcKC01ldGVyQ29uZmlnEgsKA2NpchgBIAEoAxIOCgZjYnVyc3QYAiABKAMSCwoDcGlyGAMgASgDEg4KBnBidXJzdBgEIAEoAxIOCgZlYnVyc3QYBSABKAMiYQoMQ291bnRlckVudHJ5EhIKCmNvdW50ZXJfaWQYASABKA0SGwoFaW5kZXgYAiABKAsyDC5wNC52MS5JbmRleBIgCgRkYXRhGAMgASgLMhIucDQudjEuQ291bnRlckRhdGEiXgoSRGlyZWN0Q291bnRlckVudHJ5EiYKC3RhYmxlX2VudHJ5GAEgASgLMhEucDQudjEuVGFibGVFbnRyeRIgCgRkYXRhGAIgASgLMhIucDQudjEuQ291bnRlckRhdGEiNwoLQ291bnRlckRhdGESEgoKYnl0ZV9jb3VudBgBIAEoAxIUCgxwYWNrZXRfY291bnQYAiABKAMiegoQTWV0ZXJDb3VudGVyRGF0YRIhCgVncmVlbhgBIAEoCzISLnA0LnYxLkNvdW50ZXJEYXRhEiIKBnllbGxvdxgCIAEoCzISLnA0LnYxLkNvdW50ZXJEYXRhEh8KA3JlZBgDIAEoCzISLnA0LnYxLkNvdW50ZXJEYXRhIpwBChxQYWNrZXRSZXBsaWNhdGlvbkVuZ2luZUVudHJ5EjsKFW11bHRpY2FzdF9ncm91cF9lbnRyeRgBIAEoCzIaLnA0LnYxLk11bHRpY2FzdEdyb3VwRW50cnlIABI3ChNjbG9uZV9zZXNzaW9uX2VudHJ5GAIgASgLMhgucDQudjEuQ2xvbmVTZXNzaW9uRW50cnlIAEIGCgR0eXBlIk8KB1JlcGxpY2ESFQoLZWdyZXNzX3BvcnQYASABKA1IABIOCgRwb3J0GAMgASgMSAASEAoIaW5zdGFuY2UYAiABKA1CCwoJcG9ydF9raW5kImUKE011bHRpY2FzdEdyb3VwRW50cnkSGgoSbXVsdGljYXN0X2dyb3VwX2lkGAEgASgNEiAKCHJlcGxpY2FzGAIgAygLMg4ucDQudjEuUmVwbGljYRIQCghtZXRhZGF0YRgDIAEoDCKAAQoRQ2xvbmVTZXNzaW9uRW50cnkSEgoKc2Vzc2lvbl9pZBgBIAEoDRIgCghyZXBsaWNhcxgCIAMoCzIOLnA0LnYxLlJlcGxpY2ESGAoQY2xhc3Nfb2Zfc2VydmljZRgDIAEoDRIbChNwYWNrZXRfbGVuZ3RoX2J5dGVzGAQgASgFIjIKDlZhbHVlU2V0TWVtYmVyEiAKBW1hdGNoGAEgAygLMhEucDQudjEuRmllbGRNYXRjaCJNCg1WYWx1ZVNldEVudHJ5EhQKDHZhbHVlX3NldF9pZBgBIAEoDRImCgdtZW1iZXJzGAIgAygLMhUucDQudjEuVmFsdWVTZXRNZW1iZXIiXgoNUmVnaXN0ZXJFbnRyeRITCgtyZWdpc3Rlcl9pZBgBIAEoDRIbCgVpbmRleBgCIAEoCzIMLnA0LnYxLkluZGV4EhsKBGRhdGEYAyABKAsyDS5wNC52MS5QNERhdGEinAEKC0RpZ2VzdEVudHJ5EhEKCWRpZ2VzdF9pZBgBIAEoDRIpCgZjb25maWcYAiABKAsyGS5wNC52MS5EaWdlc3RFbnRyeS5Db25maWcaTwoGQ29uZmlnEhYKDm1heF90aW1lb3V0X25zGAEgASgDEhUKDW1heF9saXN0X3NpemUYAiABKAUSFgoOYWNrX3RpbWVvdXRfbnMYAyABKAMizgEKFFN0cmVhbU1lc3NhZ2VSZXF1ZXN0EjUKC2FyYml0cmF0aW9uGAEgASgLMh4ucDQudjEuTWFzdGVyQXJiaXRyYXRpb25VcGRhdGVIABIiCgZwYWNrZXQYAiABKAsyEC5wNC52MS5QYWNrZXRPdXRIABIqCgpkaWdlc3RfYWNrGAMgASgLMhQucDQudjEuRGlnZXN0TGlzdEFja0gAEiUKBW90aGVyGAQgASgLMhQuZ29vZ2xlLnByb3RvYnVmLkFueUgAQggKBnVwZGF0ZSJFCglQYWNrZXRPdXQSDwoHcGF5bG9hZBgBIAEoDBInCghtZXRhZGF0YRgCIAMoCzIVLnA0LnYxLlBhY2tldE1ldGFkYXRhIjMKDURpZ2VzdExpc3RBY2sSEQoJZGlnZXN0X2lkGAEgASgNEg8KB2xpc3RfaWQYAiABKAQiigIKFVN0cmVhbU1lc3NhZ2VSZXNwb25zZRI1CgthcmJpdHJhdGlvbhgBIAEoCzIeLnA0LnYxLk1hc3RlckFyYml0cmF0aW9uVXBkYXRlSAASIQoGcGFja2V0GAIgASgLMg8ucDQudjEuUGFja2V0SW5IABIjCgZkaWdlc3QYAyABKAsyES5wNC52MS5EaWdlc3RMaXN0SAASQwoZaWRsZV90aW1lb3V0X25vdGlmaWNhdGlvbhgEIAEoCzIeLnA0LnYxLklkbGVUaW1lb3V0Tm90aWZpY2F0aW9uSAASIwoFZXJyb3IYBiABKAsyEi5wNC52MS5TdHJlYW1FcnJvckgAQggKBnVwZGF0ZSJECghQYWNrZXRJbhIPCgdwYXlsb2FkGAEgASgMEicKCG1ldGFkYXRhGAIgAygLMhUucDQudjEuUGFja2V0TWV0YWRhdGEiYAoKRGlnZXN0TGlzdBIRCglkaWdlc3RfaWQYASABKA0SDwoHbGlzdF9pZBgCIAEoBBIbCgRkYXRhGAMgAygLMg0ucDQudjEuUDREYXRhEhEKCXRpbWVzdGFtcBgEIAEoAyI0Cg5QYWNrZXRNZXRhZGF0YRITCgttZXRhZGF0YV9pZBgBIAEoDRINCgV2YWx1ZRgCIAEoDCKQAQoXTWFzdGVyQXJiaXRyYXRpb25VcGRhdGUSEQoJZGV2aWNlX2lkGAEgASgEEhkKBHJvbGUYAiABKAsyCy5wNC52MS5Sb2xlEiMKC2VsZWN0aW9uX2lkGAMgASgLMg4ucDQudjEuVWludDEyOBIiCgZzdGF0dXMYBCABKAsyEi5nb29nbGUucnBjLlN0YXR1cyJGCgRSb2xlEgoKAmlkGAEgASgEEiQKBmNvbmZpZxgCIAEoCzIULmdvb2dsZS5wcm90b2J1Zi5BbnkSDAoEbmFtZRgDIAEoCSJUChdJZGxlVGltZW91dE5vdGlmaWNhdGlvbhImCgt0YWJsZV9lbnRyeRgBIAMoCzIRLnA0LnYxLlRhYmxlRW50cnkSEQoJdGltZXN0YW1wGAIgASgDIusBCgtTdHJlYW1FcnJvchIWCg5jYW5vbmljYWxfY29kZRgBIAEoBRIPCgdtZXNzYWdlGAIgASgJEg0KBXNwYWNlGAMgASgJEgwKBGNvZGUYBCABKAUSKwoKcGFja2V0X291dBgFIAEoCzIVLnA0LnYxLlBhY2tldE91dEVycm9ySAASNAoPZGlnZXN0X2xpc3RfYWNrGAYgASgLMhkucDQudjEuRGlnZXN0TGlzdEFja0Vycm9ySAASKAoFb3RoZXIYByABKAsyFy5wNC52MS5TdHJlYW1PdGhlckVycm9ySABCCQoHZGV0YWlscyI2Cg5QYWNrZXRPdXRFcnJvchIkCgpwYWNrZXRfb3V0GAEgASgLMhAucDQudjEuUGFja2V0T3V0IkMKEkRpZ2VzdExpc3RBY2tFcnJvchItCg9kaWdlc3RfbGlzdF9hY2sYASABKAsyFC5wNC52MS5EaWdlc3RMaXN0QWNrIjcKEFN0cmVhbU90aGVyRXJyb3ISIwoFb3RoZXIYASABKAsyFC5nb29nbGUucHJvdG9idWYuQW55IiQKB1VpbnQxMjgSDAoEaGlnaBgBIAEoBBILCgNsb3cYAiABKAQi5wIKIlNldEZvcndhcmRpbmdQaXBlbGluZUNvbmZpZ1JlcXVlc3QSEQoJZGV2aWNlX2lkGAEgASgEEg8KB3JvbGVfaWQYAiABKAQSIwoLZWxlY3Rpb25faWQYAyABKAsyDi5wNC52MS5VaW50MTI4EkAKBmFjdGlvbhgEIAEoDjIwLnA0LnYxLlNldEZvcndhcmRpbmdQaXBlbGluZUNvbmZpZ1JlcXVlc3QuQWN0aW9uEi8KBmNvbmZpZxgFIAEoCzIfLnA0LnYxLkZvcndhcmRpbmdQaXBlbGluZUNvbmZpZxIMCgRyb2xlGAYgASgJIncKBkFjdGlvbhIPCgtVTlNQRUNJRklFRBAAEgoKBlZFUklGWRABEhMKD1ZFUklGWV9BTkRfU0FWRRACEhUKEVZFUklGWV9BTkRfQ09NTUlUEAMSCgoGQ09NTUlUEAQSGAoUUkVDT05DSUxFX0FORF9DT01NSVQQBSIlCiNTZXRGb3J3YXJkaW5nUGlwZWxpbmVDb25maWdSZXNwb25zZSKsAQoYRm9yd2FyZGluZ1BpcGVsaW5lQ29uZmlnEiQKBnA0aW5mbxgBIAEoCzIULnA0LmNvbmZpZy52MS5QNEluZm8SGAoQcDRfZGV2aWNlX2NvbmZpZxgCIAEoDBI2CgZjb29raWUYAyABKAsyJi5wNC52MS5Gb3J3YXJkaW5nUGlwZWxpbmVDb25maWcuQ29va2llGhgKBkNvb2tpZRIOCgZjb29raWUYASABKAQi5QEKIkdldEZvcndhcmRpbmdQaXBlbGluZUNvbmZpZ1JlcXVlc3QSEQoJZGV2aWNlX2lkGAEgASgEEk0KDXJlc3BvbnNlX3R5cGUYAiABKA4yNi5wNC52MS5HZXRGb3J3YXJkaW5nUGlwZWxpbmVDb25maWdSZXF1ZXN0LlJlc3BvbnNlVHlwZSJdCgxSZXNwb25zZVR5cGUSBwoDQUxMEAASDwoLQ09PS0lFX09OTFkQARIVChFQNElORk9fQU5EX0NPT0tJRRACEhwKGERFVklDRV9DT05GSUdfQU5EX0NPT0tJRRADIlYKI0dldEZvcndhcmRpbmdQaXBlbGluZUNvbmZpZ1Jlc3BvbnNlEi8KBmNvbmZpZxgBIAEoCzIfLnA0LnYxLkZvcndhcmRpbmdQaXBlbGluZUNvbmZpZyJNCgVFcnJvchIWCg5jYW5vbmljYWxfY29kZRgBIAEoBRIPCgdtZXNzYWdlGAIgASgJEg0KBXNwYWNlGAMgASgJEgwKBGNvZGUYBCABKAUiKAoTQ2FwYWJpbGl0aWVzUmVxdWVzdBIRCglkZXZpY2VfaWQYASABKAQiNQoUQ2FwYWJpbGl0aWVzUmVzcG9uc2USHQoVcDRydW50aW1lX2FwaV92ZXJzaW9uGAEgASgJMvcDCglQNFJ1bnRpbWUSMgoFV3JpdGUSEy5wNC52MS5Xcml0ZVJlcXVlc3QaFC5wNC52MS5Xcml0ZVJlc3BvbnNlEjEKBFJlYWQSEi5wNC52MS5SZWFkUmVxdWVzdBoTLnA0LnYxLlJlYWRSZXNwb25zZTABEnQKG1NldEZvcndhcmRpbmdQaXBlbGluZUNvbmZpZxIpLnA0LnYxLlNldEZvcndhcmRpbmdQaXBlbGluZUNvbmZpZ1JlcXVlc3QaKi5wNC52MS5TZXRGb3J3YXJkaW5nUGlwZWxpbmVDb25maWdSZXNwb25zZRJ0ChtHZXRGb3J3YXJkaW5nUGlwZWxpbmVDb25maWcSKS5wNC52MS5HZXRGb3J3YXJkaW5nUGlwZWxpbmVDb25maWdSZXF1ZXN0GioucDQudjEuR2V0Rm9yd2FyZGluZ1BpcGVsaW5lQ29uZmlnUmVzcG9uc2USTgoNU3RyZWFtQ2hhbm5lbBIbLnA0LnYxLlN0cmVhbU1lc3NhZ2VSZXF1ZXN0GhwucDQudjEuU3RyZWFtTWVzc2FnZVJlc3BvbnNlKAEwARJHCgxDYXBhYmlsaXRpZXMSGi5wNC52MS5DYXBhYmlsaXRpZXNSZXF1ZXN0GhsucDQudjEuQ2FwYWJpbGl0aWVzUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_any, file_google_rpc_status, file_p4_config_v1_p4info]);
 
 /**
  * @generated from message p4.v1.P4Data
@@ -37,6 +39,12 @@ export type P4Data = Message<"p4.v1.P4Data"> & {
      */
     value: boolean;
     case: "bool";
+  } | {
+    /**
+     * @generated from field: p4.v1.P4StructLike tuple = 4;
+     */
+    value: P4StructLike;
+    case: "tuple";
   } | {
     /**
      * @generated from field: p4.v1.P4StructLike struct = 5;
@@ -80,6 +88,11 @@ export type WriteRequest = Message<"p4.v1.WriteRequest"> & {
   deviceId: bigint;
 
   /**
+   * @generated from field: uint64 role_id = 2;
+   */
+  roleId: bigint;
+
+  /**
    * @generated from field: p4.v1.Uint128 election_id = 3;
    */
   electionId?: Uint128 | undefined;
@@ -88,6 +101,16 @@ export type WriteRequest = Message<"p4.v1.WriteRequest"> & {
    * @generated from field: repeated p4.v1.Update updates = 4;
    */
   updates: Update[];
+
+  /**
+   * @generated from field: p4.v1.WriteRequest.Atomicity atomicity = 5;
+   */
+  atomicity: WriteRequest_Atomicity;
+
+  /**
+   * @generated from field: string role = 6;
+   */
+  role: string;
 };
 
 /**
@@ -96,6 +119,32 @@ export type WriteRequest = Message<"p4.v1.WriteRequest"> & {
  */
 export const WriteRequestSchema: GenMessage<WriteRequest> = /*@__PURE__*/
   messageDesc(file_p4_v1_p4runtime, 2);
+
+/**
+ * @generated from enum p4.v1.WriteRequest.Atomicity
+ */
+export enum WriteRequest_Atomicity {
+  /**
+   * @generated from enum value: CONTINUE_ON_ERROR = 0;
+   */
+  CONTINUE_ON_ERROR = 0,
+
+  /**
+   * @generated from enum value: ROLLBACK_ON_ERROR = 1;
+   */
+  ROLLBACK_ON_ERROR = 1,
+
+  /**
+   * @generated from enum value: DATAPLANE_ATOMIC = 2;
+   */
+  DATAPLANE_ATOMIC = 2,
+}
+
+/**
+ * Describes the enum p4.v1.WriteRequest.Atomicity.
+ */
+export const WriteRequest_AtomicitySchema: GenEnum<WriteRequest_Atomicity> = /*@__PURE__*/
+  enumDesc(file_p4_v1_p4runtime, 2, 0);
 
 /**
  * @generated from message p4.v1.WriteResponse
@@ -123,6 +172,11 @@ export type ReadRequest = Message<"p4.v1.ReadRequest"> & {
    * @generated from field: repeated p4.v1.Entity entities = 2;
    */
   entities: Entity[];
+
+  /**
+   * @generated from field: string role = 3;
+   */
+  role: string;
 };
 
 /**
@@ -211,6 +265,12 @@ export type Entity = Message<"p4.v1.Entity"> & {
    */
   entity: {
     /**
+     * @generated from field: p4.v1.ExternEntry extern_entry = 1;
+     */
+    value: ExternEntry;
+    case: "externEntry";
+  } | {
+    /**
      * @generated from field: p4.v1.TableEntry table_entry = 2;
      */
     value: TableEntry;
@@ -259,6 +319,12 @@ export type Entity = Message<"p4.v1.Entity"> & {
     case: "packetReplicationEngineEntry";
   } | {
     /**
+     * @generated from field: p4.v1.ValueSetEntry value_set_entry = 10;
+     */
+    value: ValueSetEntry;
+    case: "valueSetEntry";
+  } | {
+    /**
      * @generated from field: p4.v1.RegisterEntry register_entry = 11;
      */
     value: RegisterEntry;
@@ -278,6 +344,33 @@ export type Entity = Message<"p4.v1.Entity"> & {
  */
 export const EntitySchema: GenMessage<Entity> = /*@__PURE__*/
   messageDesc(file_p4_v1_p4runtime, 7);
+
+/**
+ * @generated from message p4.v1.ExternEntry
+ */
+export type ExternEntry = Message<"p4.v1.ExternEntry"> & {
+  /**
+   * @generated from field: uint32 extern_type_id = 1;
+   */
+  externTypeId: number;
+
+  /**
+   * @generated from field: uint32 extern_id = 2;
+   */
+  externId: number;
+
+  /**
+   * @generated from field: google.protobuf.Any entry = 3;
+   */
+  entry?: Any | undefined;
+};
+
+/**
+ * Describes the message p4.v1.ExternEntry.
+ * Use `create(ExternEntrySchema)` to create a new message.
+ */
+export const ExternEntrySchema: GenMessage<ExternEntry> = /*@__PURE__*/
+  messageDesc(file_p4_v1_p4runtime, 8);
 
 /**
  * @generated from message p4.v1.TableEntry
@@ -304,6 +397,11 @@ export type TableEntry = Message<"p4.v1.TableEntry"> & {
   priority: number;
 
   /**
+   * @generated from field: uint64 controller_metadata = 5;
+   */
+  controllerMetadata: bigint;
+
+  /**
    * @generated from field: p4.v1.MeterConfig meter_config = 6;
    */
   meterConfig?: MeterConfig | undefined;
@@ -324,9 +422,19 @@ export type TableEntry = Message<"p4.v1.TableEntry"> & {
   idleTimeoutNs: bigint;
 
   /**
+   * @generated from field: p4.v1.TableEntry.IdleTimeout time_since_last_hit = 10;
+   */
+  timeSinceLastHit?: TableEntry_IdleTimeout | undefined;
+
+  /**
    * @generated from field: bytes metadata = 11;
    */
   metadata: Uint8Array;
+
+  /**
+   * @generated from field: p4.v1.MeterCounterData meter_counter_data = 12;
+   */
+  meterCounterData?: MeterCounterData | undefined;
 
   /**
    * @generated from field: bool is_const = 13;
@@ -339,7 +447,24 @@ export type TableEntry = Message<"p4.v1.TableEntry"> & {
  * Use `create(TableEntrySchema)` to create a new message.
  */
 export const TableEntrySchema: GenMessage<TableEntry> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 8);
+  messageDesc(file_p4_v1_p4runtime, 9);
+
+/**
+ * @generated from message p4.v1.TableEntry.IdleTimeout
+ */
+export type TableEntry_IdleTimeout = Message<"p4.v1.TableEntry.IdleTimeout"> & {
+  /**
+   * @generated from field: int64 elapsed_ns = 1;
+   */
+  elapsedNs: bigint;
+};
+
+/**
+ * Describes the message p4.v1.TableEntry.IdleTimeout.
+ * Use `create(TableEntry_IdleTimeoutSchema)` to create a new message.
+ */
+export const TableEntry_IdleTimeoutSchema: GenMessage<TableEntry_IdleTimeout> = /*@__PURE__*/
+  messageDesc(file_p4_v1_p4runtime, 9, 0);
 
 /**
  * @generated from message p4.v1.FieldMatch
@@ -391,7 +516,7 @@ export type FieldMatch = Message<"p4.v1.FieldMatch"> & {
  * Use `create(FieldMatchSchema)` to create a new message.
  */
 export const FieldMatchSchema: GenMessage<FieldMatch> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 9);
+  messageDesc(file_p4_v1_p4runtime, 10);
 
 /**
  * @generated from message p4.v1.FieldMatch.Exact
@@ -408,7 +533,7 @@ export type FieldMatch_Exact = Message<"p4.v1.FieldMatch.Exact"> & {
  * Use `create(FieldMatch_ExactSchema)` to create a new message.
  */
 export const FieldMatch_ExactSchema: GenMessage<FieldMatch_Exact> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 9, 0);
+  messageDesc(file_p4_v1_p4runtime, 10, 0);
 
 /**
  * @generated from message p4.v1.FieldMatch.Ternary
@@ -430,7 +555,7 @@ export type FieldMatch_Ternary = Message<"p4.v1.FieldMatch.Ternary"> & {
  * Use `create(FieldMatch_TernarySchema)` to create a new message.
  */
 export const FieldMatch_TernarySchema: GenMessage<FieldMatch_Ternary> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 9, 1);
+  messageDesc(file_p4_v1_p4runtime, 10, 1);
 
 /**
  * @generated from message p4.v1.FieldMatch.LPM
@@ -452,7 +577,7 @@ export type FieldMatch_LPM = Message<"p4.v1.FieldMatch.LPM"> & {
  * Use `create(FieldMatch_LPMSchema)` to create a new message.
  */
 export const FieldMatch_LPMSchema: GenMessage<FieldMatch_LPM> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 9, 2);
+  messageDesc(file_p4_v1_p4runtime, 10, 2);
 
 /**
  * @generated from message p4.v1.FieldMatch.Range
@@ -474,7 +599,7 @@ export type FieldMatch_Range = Message<"p4.v1.FieldMatch.Range"> & {
  * Use `create(FieldMatch_RangeSchema)` to create a new message.
  */
 export const FieldMatch_RangeSchema: GenMessage<FieldMatch_Range> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 9, 3);
+  messageDesc(file_p4_v1_p4runtime, 10, 3);
 
 /**
  * @generated from message p4.v1.FieldMatch.Optional
@@ -491,7 +616,7 @@ export type FieldMatch_Optional = Message<"p4.v1.FieldMatch.Optional"> & {
  * Use `create(FieldMatch_OptionalSchema)` to create a new message.
  */
 export const FieldMatch_OptionalSchema: GenMessage<FieldMatch_Optional> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 9, 4);
+  messageDesc(file_p4_v1_p4runtime, 10, 4);
 
 /**
  * @generated from message p4.v1.TableAction
@@ -532,7 +657,7 @@ export type TableAction = Message<"p4.v1.TableAction"> & {
  * Use `create(TableActionSchema)` to create a new message.
  */
 export const TableActionSchema: GenMessage<TableAction> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 10);
+  messageDesc(file_p4_v1_p4runtime, 11);
 
 /**
  * @generated from message p4.v1.Action
@@ -554,7 +679,7 @@ export type Action = Message<"p4.v1.Action"> & {
  * Use `create(ActionSchema)` to create a new message.
  */
 export const ActionSchema: GenMessage<Action> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 11);
+  messageDesc(file_p4_v1_p4runtime, 12);
 
 /**
  * @generated from message p4.v1.Action.Param
@@ -576,7 +701,7 @@ export type Action_Param = Message<"p4.v1.Action.Param"> & {
  * Use `create(Action_ParamSchema)` to create a new message.
  */
 export const Action_ParamSchema: GenMessage<Action_Param> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 11, 0);
+  messageDesc(file_p4_v1_p4runtime, 12, 0);
 
 /**
  * @generated from message p4.v1.ActionProfileActionSet
@@ -593,7 +718,7 @@ export type ActionProfileActionSet = Message<"p4.v1.ActionProfileActionSet"> & {
  * Use `create(ActionProfileActionSetSchema)` to create a new message.
  */
 export const ActionProfileActionSetSchema: GenMessage<ActionProfileActionSet> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 12);
+  messageDesc(file_p4_v1_p4runtime, 13);
 
 /**
  * @generated from message p4.v1.ActionProfileAction
@@ -614,6 +739,12 @@ export type ActionProfileAction = Message<"p4.v1.ActionProfileAction"> & {
    */
   watchKind: {
     /**
+     * @generated from field: int32 watch = 3;
+     */
+    value: number;
+    case: "watch";
+  } | {
+    /**
      * @generated from field: bytes watch_port = 4;
      */
     value: Uint8Array;
@@ -626,7 +757,7 @@ export type ActionProfileAction = Message<"p4.v1.ActionProfileAction"> & {
  * Use `create(ActionProfileActionSchema)` to create a new message.
  */
 export const ActionProfileActionSchema: GenMessage<ActionProfileAction> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 13);
+  messageDesc(file_p4_v1_p4runtime, 14);
 
 /**
  * @generated from message p4.v1.ActionProfileMember
@@ -653,7 +784,7 @@ export type ActionProfileMember = Message<"p4.v1.ActionProfileMember"> & {
  * Use `create(ActionProfileMemberSchema)` to create a new message.
  */
 export const ActionProfileMemberSchema: GenMessage<ActionProfileMember> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 14);
+  messageDesc(file_p4_v1_p4runtime, 15);
 
 /**
  * @generated from message p4.v1.ActionProfileGroup
@@ -685,7 +816,7 @@ export type ActionProfileGroup = Message<"p4.v1.ActionProfileGroup"> & {
  * Use `create(ActionProfileGroupSchema)` to create a new message.
  */
 export const ActionProfileGroupSchema: GenMessage<ActionProfileGroup> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 15);
+  messageDesc(file_p4_v1_p4runtime, 16);
 
 /**
  * @generated from message p4.v1.ActionProfileGroup.Member
@@ -706,6 +837,12 @@ export type ActionProfileGroup_Member = Message<"p4.v1.ActionProfileGroup.Member
    */
   watchKind: {
     /**
+     * @generated from field: int32 watch = 3;
+     */
+    value: number;
+    case: "watch";
+  } | {
+    /**
      * @generated from field: bytes watch_port = 4;
      */
     value: Uint8Array;
@@ -718,7 +855,7 @@ export type ActionProfileGroup_Member = Message<"p4.v1.ActionProfileGroup.Member
  * Use `create(ActionProfileGroup_MemberSchema)` to create a new message.
  */
 export const ActionProfileGroup_MemberSchema: GenMessage<ActionProfileGroup_Member> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 15, 0);
+  messageDesc(file_p4_v1_p4runtime, 16, 0);
 
 /**
  * @generated from message p4.v1.Index
@@ -735,7 +872,7 @@ export type Index = Message<"p4.v1.Index"> & {
  * Use `create(IndexSchema)` to create a new message.
  */
 export const IndexSchema: GenMessage<Index> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 16);
+  messageDesc(file_p4_v1_p4runtime, 17);
 
 /**
  * @generated from message p4.v1.MeterEntry
@@ -755,6 +892,11 @@ export type MeterEntry = Message<"p4.v1.MeterEntry"> & {
    * @generated from field: p4.v1.MeterConfig config = 3;
    */
   config?: MeterConfig | undefined;
+
+  /**
+   * @generated from field: p4.v1.MeterCounterData counter_data = 4;
+   */
+  counterData?: MeterCounterData | undefined;
 };
 
 /**
@@ -762,7 +904,7 @@ export type MeterEntry = Message<"p4.v1.MeterEntry"> & {
  * Use `create(MeterEntrySchema)` to create a new message.
  */
 export const MeterEntrySchema: GenMessage<MeterEntry> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 17);
+  messageDesc(file_p4_v1_p4runtime, 18);
 
 /**
  * @generated from message p4.v1.DirectMeterEntry
@@ -777,6 +919,11 @@ export type DirectMeterEntry = Message<"p4.v1.DirectMeterEntry"> & {
    * @generated from field: p4.v1.MeterConfig config = 2;
    */
   config?: MeterConfig | undefined;
+
+  /**
+   * @generated from field: p4.v1.MeterCounterData counter_data = 3;
+   */
+  counterData?: MeterCounterData | undefined;
 };
 
 /**
@@ -784,7 +931,7 @@ export type DirectMeterEntry = Message<"p4.v1.DirectMeterEntry"> & {
  * Use `create(DirectMeterEntrySchema)` to create a new message.
  */
 export const DirectMeterEntrySchema: GenMessage<DirectMeterEntry> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 18);
+  messageDesc(file_p4_v1_p4runtime, 19);
 
 /**
  * @generated from message p4.v1.MeterConfig
@@ -809,6 +956,11 @@ export type MeterConfig = Message<"p4.v1.MeterConfig"> & {
    * @generated from field: int64 pburst = 4;
    */
   pburst: bigint;
+
+  /**
+   * @generated from field: int64 eburst = 5;
+   */
+  eburst: bigint;
 };
 
 /**
@@ -816,7 +968,7 @@ export type MeterConfig = Message<"p4.v1.MeterConfig"> & {
  * Use `create(MeterConfigSchema)` to create a new message.
  */
 export const MeterConfigSchema: GenMessage<MeterConfig> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 19);
+  messageDesc(file_p4_v1_p4runtime, 20);
 
 /**
  * @generated from message p4.v1.CounterEntry
@@ -843,7 +995,7 @@ export type CounterEntry = Message<"p4.v1.CounterEntry"> & {
  * Use `create(CounterEntrySchema)` to create a new message.
  */
 export const CounterEntrySchema: GenMessage<CounterEntry> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 20);
+  messageDesc(file_p4_v1_p4runtime, 21);
 
 /**
  * @generated from message p4.v1.DirectCounterEntry
@@ -865,7 +1017,7 @@ export type DirectCounterEntry = Message<"p4.v1.DirectCounterEntry"> & {
  * Use `create(DirectCounterEntrySchema)` to create a new message.
  */
 export const DirectCounterEntrySchema: GenMessage<DirectCounterEntry> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 21);
+  messageDesc(file_p4_v1_p4runtime, 22);
 
 /**
  * @generated from message p4.v1.CounterData
@@ -887,7 +1039,34 @@ export type CounterData = Message<"p4.v1.CounterData"> & {
  * Use `create(CounterDataSchema)` to create a new message.
  */
 export const CounterDataSchema: GenMessage<CounterData> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 22);
+  messageDesc(file_p4_v1_p4runtime, 23);
+
+/**
+ * @generated from message p4.v1.MeterCounterData
+ */
+export type MeterCounterData = Message<"p4.v1.MeterCounterData"> & {
+  /**
+   * @generated from field: p4.v1.CounterData green = 1;
+   */
+  green?: CounterData | undefined;
+
+  /**
+   * @generated from field: p4.v1.CounterData yellow = 2;
+   */
+  yellow?: CounterData | undefined;
+
+  /**
+   * @generated from field: p4.v1.CounterData red = 3;
+   */
+  red?: CounterData | undefined;
+};
+
+/**
+ * Describes the message p4.v1.MeterCounterData.
+ * Use `create(MeterCounterDataSchema)` to create a new message.
+ */
+export const MeterCounterDataSchema: GenMessage<MeterCounterData> = /*@__PURE__*/
+  messageDesc(file_p4_v1_p4runtime, 24);
 
 /**
  * @generated from message p4.v1.PacketReplicationEngineEntry
@@ -916,7 +1095,7 @@ export type PacketReplicationEngineEntry = Message<"p4.v1.PacketReplicationEngin
  * Use `create(PacketReplicationEngineEntrySchema)` to create a new message.
  */
 export const PacketReplicationEngineEntrySchema: GenMessage<PacketReplicationEngineEntry> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 23);
+  messageDesc(file_p4_v1_p4runtime, 25);
 
 /**
  * @generated from message p4.v1.Replica
@@ -950,7 +1129,7 @@ export type Replica = Message<"p4.v1.Replica"> & {
  * Use `create(ReplicaSchema)` to create a new message.
  */
 export const ReplicaSchema: GenMessage<Replica> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 24);
+  messageDesc(file_p4_v1_p4runtime, 26);
 
 /**
  * @generated from message p4.v1.MulticastGroupEntry
@@ -977,7 +1156,7 @@ export type MulticastGroupEntry = Message<"p4.v1.MulticastGroupEntry"> & {
  * Use `create(MulticastGroupEntrySchema)` to create a new message.
  */
 export const MulticastGroupEntrySchema: GenMessage<MulticastGroupEntry> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 25);
+  messageDesc(file_p4_v1_p4runtime, 27);
 
 /**
  * @generated from message p4.v1.CloneSessionEntry
@@ -1009,7 +1188,46 @@ export type CloneSessionEntry = Message<"p4.v1.CloneSessionEntry"> & {
  * Use `create(CloneSessionEntrySchema)` to create a new message.
  */
 export const CloneSessionEntrySchema: GenMessage<CloneSessionEntry> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 26);
+  messageDesc(file_p4_v1_p4runtime, 28);
+
+/**
+ * @generated from message p4.v1.ValueSetMember
+ */
+export type ValueSetMember = Message<"p4.v1.ValueSetMember"> & {
+  /**
+   * @generated from field: repeated p4.v1.FieldMatch match = 1;
+   */
+  match: FieldMatch[];
+};
+
+/**
+ * Describes the message p4.v1.ValueSetMember.
+ * Use `create(ValueSetMemberSchema)` to create a new message.
+ */
+export const ValueSetMemberSchema: GenMessage<ValueSetMember> = /*@__PURE__*/
+  messageDesc(file_p4_v1_p4runtime, 29);
+
+/**
+ * @generated from message p4.v1.ValueSetEntry
+ */
+export type ValueSetEntry = Message<"p4.v1.ValueSetEntry"> & {
+  /**
+   * @generated from field: uint32 value_set_id = 1;
+   */
+  valueSetId: number;
+
+  /**
+   * @generated from field: repeated p4.v1.ValueSetMember members = 2;
+   */
+  members: ValueSetMember[];
+};
+
+/**
+ * Describes the message p4.v1.ValueSetEntry.
+ * Use `create(ValueSetEntrySchema)` to create a new message.
+ */
+export const ValueSetEntrySchema: GenMessage<ValueSetEntry> = /*@__PURE__*/
+  messageDesc(file_p4_v1_p4runtime, 30);
 
 /**
  * @generated from message p4.v1.RegisterEntry
@@ -1036,7 +1254,7 @@ export type RegisterEntry = Message<"p4.v1.RegisterEntry"> & {
  * Use `create(RegisterEntrySchema)` to create a new message.
  */
 export const RegisterEntrySchema: GenMessage<RegisterEntry> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 27);
+  messageDesc(file_p4_v1_p4runtime, 31);
 
 /**
  * @generated from message p4.v1.DigestEntry
@@ -1058,7 +1276,7 @@ export type DigestEntry = Message<"p4.v1.DigestEntry"> & {
  * Use `create(DigestEntrySchema)` to create a new message.
  */
 export const DigestEntrySchema: GenMessage<DigestEntry> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 28);
+  messageDesc(file_p4_v1_p4runtime, 32);
 
 /**
  * @generated from message p4.v1.DigestEntry.Config
@@ -1085,7 +1303,7 @@ export type DigestEntry_Config = Message<"p4.v1.DigestEntry.Config"> & {
  * Use `create(DigestEntry_ConfigSchema)` to create a new message.
  */
 export const DigestEntry_ConfigSchema: GenMessage<DigestEntry_Config> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 28, 0);
+  messageDesc(file_p4_v1_p4runtime, 32, 0);
 
 /**
  * @generated from message p4.v1.StreamMessageRequest
@@ -1112,6 +1330,12 @@ export type StreamMessageRequest = Message<"p4.v1.StreamMessageRequest"> & {
      */
     value: DigestListAck;
     case: "digestAck";
+  } | {
+    /**
+     * @generated from field: google.protobuf.Any other = 4;
+     */
+    value: Any;
+    case: "other";
   } | { case: undefined; value?: undefined };
 };
 
@@ -1120,7 +1344,7 @@ export type StreamMessageRequest = Message<"p4.v1.StreamMessageRequest"> & {
  * Use `create(StreamMessageRequestSchema)` to create a new message.
  */
 export const StreamMessageRequestSchema: GenMessage<StreamMessageRequest> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 29);
+  messageDesc(file_p4_v1_p4runtime, 33);
 
 /**
  * @generated from message p4.v1.PacketOut
@@ -1142,7 +1366,7 @@ export type PacketOut = Message<"p4.v1.PacketOut"> & {
  * Use `create(PacketOutSchema)` to create a new message.
  */
 export const PacketOutSchema: GenMessage<PacketOut> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 30);
+  messageDesc(file_p4_v1_p4runtime, 34);
 
 /**
  * @generated from message p4.v1.DigestListAck
@@ -1164,7 +1388,7 @@ export type DigestListAck = Message<"p4.v1.DigestListAck"> & {
  * Use `create(DigestListAckSchema)` to create a new message.
  */
 export const DigestListAckSchema: GenMessage<DigestListAck> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 31);
+  messageDesc(file_p4_v1_p4runtime, 35);
 
 /**
  * @generated from message p4.v1.StreamMessageResponse
@@ -1193,6 +1417,12 @@ export type StreamMessageResponse = Message<"p4.v1.StreamMessageResponse"> & {
     case: "digest";
   } | {
     /**
+     * @generated from field: p4.v1.IdleTimeoutNotification idle_timeout_notification = 4;
+     */
+    value: IdleTimeoutNotification;
+    case: "idleTimeoutNotification";
+  } | {
+    /**
      * @generated from field: p4.v1.StreamError error = 6;
      */
     value: StreamError;
@@ -1205,7 +1435,7 @@ export type StreamMessageResponse = Message<"p4.v1.StreamMessageResponse"> & {
  * Use `create(StreamMessageResponseSchema)` to create a new message.
  */
 export const StreamMessageResponseSchema: GenMessage<StreamMessageResponse> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 32);
+  messageDesc(file_p4_v1_p4runtime, 36);
 
 /**
  * @generated from message p4.v1.PacketIn
@@ -1227,7 +1457,7 @@ export type PacketIn = Message<"p4.v1.PacketIn"> & {
  * Use `create(PacketInSchema)` to create a new message.
  */
 export const PacketInSchema: GenMessage<PacketIn> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 33);
+  messageDesc(file_p4_v1_p4runtime, 37);
 
 /**
  * @generated from message p4.v1.DigestList
@@ -1259,7 +1489,7 @@ export type DigestList = Message<"p4.v1.DigestList"> & {
  * Use `create(DigestListSchema)` to create a new message.
  */
 export const DigestListSchema: GenMessage<DigestList> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 34);
+  messageDesc(file_p4_v1_p4runtime, 38);
 
 /**
  * @generated from message p4.v1.PacketMetadata
@@ -1281,7 +1511,7 @@ export type PacketMetadata = Message<"p4.v1.PacketMetadata"> & {
  * Use `create(PacketMetadataSchema)` to create a new message.
  */
 export const PacketMetadataSchema: GenMessage<PacketMetadata> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 35);
+  messageDesc(file_p4_v1_p4runtime, 39);
 
 /**
  * @generated from message p4.v1.MasterArbitrationUpdate
@@ -1291,6 +1521,11 @@ export type MasterArbitrationUpdate = Message<"p4.v1.MasterArbitrationUpdate"> &
    * @generated from field: uint64 device_id = 1;
    */
   deviceId: bigint;
+
+  /**
+   * @generated from field: p4.v1.Role role = 2;
+   */
+  role?: Role | undefined;
 
   /**
    * @generated from field: p4.v1.Uint128 election_id = 3;
@@ -1308,7 +1543,56 @@ export type MasterArbitrationUpdate = Message<"p4.v1.MasterArbitrationUpdate"> &
  * Use `create(MasterArbitrationUpdateSchema)` to create a new message.
  */
 export const MasterArbitrationUpdateSchema: GenMessage<MasterArbitrationUpdate> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 36);
+  messageDesc(file_p4_v1_p4runtime, 40);
+
+/**
+ * @generated from message p4.v1.Role
+ */
+export type Role = Message<"p4.v1.Role"> & {
+  /**
+   * @generated from field: uint64 id = 1;
+   */
+  id: bigint;
+
+  /**
+   * @generated from field: google.protobuf.Any config = 2;
+   */
+  config?: Any | undefined;
+
+  /**
+   * @generated from field: string name = 3;
+   */
+  name: string;
+};
+
+/**
+ * Describes the message p4.v1.Role.
+ * Use `create(RoleSchema)` to create a new message.
+ */
+export const RoleSchema: GenMessage<Role> = /*@__PURE__*/
+  messageDesc(file_p4_v1_p4runtime, 41);
+
+/**
+ * @generated from message p4.v1.IdleTimeoutNotification
+ */
+export type IdleTimeoutNotification = Message<"p4.v1.IdleTimeoutNotification"> & {
+  /**
+   * @generated from field: repeated p4.v1.TableEntry table_entry = 1;
+   */
+  tableEntry: TableEntry[];
+
+  /**
+   * @generated from field: int64 timestamp = 2;
+   */
+  timestamp: bigint;
+};
+
+/**
+ * Describes the message p4.v1.IdleTimeoutNotification.
+ * Use `create(IdleTimeoutNotificationSchema)` to create a new message.
+ */
+export const IdleTimeoutNotificationSchema: GenMessage<IdleTimeoutNotification> = /*@__PURE__*/
+  messageDesc(file_p4_v1_p4runtime, 42);
 
 /**
  * @generated from message p4.v1.StreamError
@@ -1333,6 +1617,29 @@ export type StreamError = Message<"p4.v1.StreamError"> & {
    * @generated from field: int32 code = 4;
    */
   code: number;
+
+  /**
+   * @generated from oneof p4.v1.StreamError.details
+   */
+  details: {
+    /**
+     * @generated from field: p4.v1.PacketOutError packet_out = 5;
+     */
+    value: PacketOutError;
+    case: "packetOut";
+  } | {
+    /**
+     * @generated from field: p4.v1.DigestListAckError digest_list_ack = 6;
+     */
+    value: DigestListAckError;
+    case: "digestListAck";
+  } | {
+    /**
+     * @generated from field: p4.v1.StreamOtherError other = 7;
+     */
+    value: StreamOtherError;
+    case: "other";
+  } | { case: undefined; value?: undefined };
 };
 
 /**
@@ -1340,7 +1647,58 @@ export type StreamError = Message<"p4.v1.StreamError"> & {
  * Use `create(StreamErrorSchema)` to create a new message.
  */
 export const StreamErrorSchema: GenMessage<StreamError> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 37);
+  messageDesc(file_p4_v1_p4runtime, 43);
+
+/**
+ * @generated from message p4.v1.PacketOutError
+ */
+export type PacketOutError = Message<"p4.v1.PacketOutError"> & {
+  /**
+   * @generated from field: p4.v1.PacketOut packet_out = 1;
+   */
+  packetOut?: PacketOut | undefined;
+};
+
+/**
+ * Describes the message p4.v1.PacketOutError.
+ * Use `create(PacketOutErrorSchema)` to create a new message.
+ */
+export const PacketOutErrorSchema: GenMessage<PacketOutError> = /*@__PURE__*/
+  messageDesc(file_p4_v1_p4runtime, 44);
+
+/**
+ * @generated from message p4.v1.DigestListAckError
+ */
+export type DigestListAckError = Message<"p4.v1.DigestListAckError"> & {
+  /**
+   * @generated from field: p4.v1.DigestListAck digest_list_ack = 1;
+   */
+  digestListAck?: DigestListAck | undefined;
+};
+
+/**
+ * Describes the message p4.v1.DigestListAckError.
+ * Use `create(DigestListAckErrorSchema)` to create a new message.
+ */
+export const DigestListAckErrorSchema: GenMessage<DigestListAckError> = /*@__PURE__*/
+  messageDesc(file_p4_v1_p4runtime, 45);
+
+/**
+ * @generated from message p4.v1.StreamOtherError
+ */
+export type StreamOtherError = Message<"p4.v1.StreamOtherError"> & {
+  /**
+   * @generated from field: google.protobuf.Any other = 1;
+   */
+  other?: Any | undefined;
+};
+
+/**
+ * Describes the message p4.v1.StreamOtherError.
+ * Use `create(StreamOtherErrorSchema)` to create a new message.
+ */
+export const StreamOtherErrorSchema: GenMessage<StreamOtherError> = /*@__PURE__*/
+  messageDesc(file_p4_v1_p4runtime, 46);
 
 /**
  * @generated from message p4.v1.Uint128
@@ -1362,7 +1720,7 @@ export type Uint128 = Message<"p4.v1.Uint128"> & {
  * Use `create(Uint128Schema)` to create a new message.
  */
 export const Uint128Schema: GenMessage<Uint128> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 38);
+  messageDesc(file_p4_v1_p4runtime, 47);
 
 /**
  * @generated from message p4.v1.SetForwardingPipelineConfigRequest
@@ -1372,6 +1730,11 @@ export type SetForwardingPipelineConfigRequest = Message<"p4.v1.SetForwardingPip
    * @generated from field: uint64 device_id = 1;
    */
   deviceId: bigint;
+
+  /**
+   * @generated from field: uint64 role_id = 2;
+   */
+  roleId: bigint;
 
   /**
    * @generated from field: p4.v1.Uint128 election_id = 3;
@@ -1387,6 +1750,11 @@ export type SetForwardingPipelineConfigRequest = Message<"p4.v1.SetForwardingPip
    * @generated from field: p4.v1.ForwardingPipelineConfig config = 5;
    */
   config?: ForwardingPipelineConfig | undefined;
+
+  /**
+   * @generated from field: string role = 6;
+   */
+  role: string;
 };
 
 /**
@@ -1394,7 +1762,7 @@ export type SetForwardingPipelineConfigRequest = Message<"p4.v1.SetForwardingPip
  * Use `create(SetForwardingPipelineConfigRequestSchema)` to create a new message.
  */
 export const SetForwardingPipelineConfigRequestSchema: GenMessage<SetForwardingPipelineConfigRequest> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 39);
+  messageDesc(file_p4_v1_p4runtime, 48);
 
 /**
  * @generated from enum p4.v1.SetForwardingPipelineConfigRequest.Action
@@ -1435,7 +1803,7 @@ export enum SetForwardingPipelineConfigRequest_Action {
  * Describes the enum p4.v1.SetForwardingPipelineConfigRequest.Action.
  */
 export const SetForwardingPipelineConfigRequest_ActionSchema: GenEnum<SetForwardingPipelineConfigRequest_Action> = /*@__PURE__*/
-  enumDesc(file_p4_v1_p4runtime, 39, 0);
+  enumDesc(file_p4_v1_p4runtime, 48, 0);
 
 /**
  * @generated from message p4.v1.SetForwardingPipelineConfigResponse
@@ -1448,7 +1816,7 @@ export type SetForwardingPipelineConfigResponse = Message<"p4.v1.SetForwardingPi
  * Use `create(SetForwardingPipelineConfigResponseSchema)` to create a new message.
  */
 export const SetForwardingPipelineConfigResponseSchema: GenMessage<SetForwardingPipelineConfigResponse> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 40);
+  messageDesc(file_p4_v1_p4runtime, 49);
 
 /**
  * @generated from message p4.v1.ForwardingPipelineConfig
@@ -1475,7 +1843,7 @@ export type ForwardingPipelineConfig = Message<"p4.v1.ForwardingPipelineConfig">
  * Use `create(ForwardingPipelineConfigSchema)` to create a new message.
  */
 export const ForwardingPipelineConfigSchema: GenMessage<ForwardingPipelineConfig> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 41);
+  messageDesc(file_p4_v1_p4runtime, 50);
 
 /**
  * @generated from message p4.v1.ForwardingPipelineConfig.Cookie
@@ -1492,7 +1860,7 @@ export type ForwardingPipelineConfig_Cookie = Message<"p4.v1.ForwardingPipelineC
  * Use `create(ForwardingPipelineConfig_CookieSchema)` to create a new message.
  */
 export const ForwardingPipelineConfig_CookieSchema: GenMessage<ForwardingPipelineConfig_Cookie> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 41, 0);
+  messageDesc(file_p4_v1_p4runtime, 50, 0);
 
 /**
  * @generated from message p4.v1.GetForwardingPipelineConfigRequest
@@ -1514,7 +1882,7 @@ export type GetForwardingPipelineConfigRequest = Message<"p4.v1.GetForwardingPip
  * Use `create(GetForwardingPipelineConfigRequestSchema)` to create a new message.
  */
 export const GetForwardingPipelineConfigRequestSchema: GenMessage<GetForwardingPipelineConfigRequest> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 42);
+  messageDesc(file_p4_v1_p4runtime, 51);
 
 /**
  * @generated from enum p4.v1.GetForwardingPipelineConfigRequest.ResponseType
@@ -1545,7 +1913,7 @@ export enum GetForwardingPipelineConfigRequest_ResponseType {
  * Describes the enum p4.v1.GetForwardingPipelineConfigRequest.ResponseType.
  */
 export const GetForwardingPipelineConfigRequest_ResponseTypeSchema: GenEnum<GetForwardingPipelineConfigRequest_ResponseType> = /*@__PURE__*/
-  enumDesc(file_p4_v1_p4runtime, 42, 0);
+  enumDesc(file_p4_v1_p4runtime, 51, 0);
 
 /**
  * @generated from message p4.v1.GetForwardingPipelineConfigResponse
@@ -1562,7 +1930,7 @@ export type GetForwardingPipelineConfigResponse = Message<"p4.v1.GetForwardingPi
  * Use `create(GetForwardingPipelineConfigResponseSchema)` to create a new message.
  */
 export const GetForwardingPipelineConfigResponseSchema: GenMessage<GetForwardingPipelineConfigResponse> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 43);
+  messageDesc(file_p4_v1_p4runtime, 52);
 
 /**
  * @generated from message p4.v1.Error
@@ -1594,7 +1962,7 @@ export type Error = Message<"p4.v1.Error"> & {
  * Use `create(ErrorSchema)` to create a new message.
  */
 export const ErrorSchema: GenMessage<Error> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 44);
+  messageDesc(file_p4_v1_p4runtime, 53);
 
 /**
  * @generated from message p4.v1.CapabilitiesRequest
@@ -1611,7 +1979,7 @@ export type CapabilitiesRequest = Message<"p4.v1.CapabilitiesRequest"> & {
  * Use `create(CapabilitiesRequestSchema)` to create a new message.
  */
 export const CapabilitiesRequestSchema: GenMessage<CapabilitiesRequest> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 45);
+  messageDesc(file_p4_v1_p4runtime, 54);
 
 /**
  * @generated from message p4.v1.CapabilitiesResponse
@@ -1628,7 +1996,7 @@ export type CapabilitiesResponse = Message<"p4.v1.CapabilitiesResponse"> & {
  * Use `create(CapabilitiesResponseSchema)` to create a new message.
  */
 export const CapabilitiesResponseSchema: GenMessage<CapabilitiesResponse> = /*@__PURE__*/
-  messageDesc(file_p4_v1_p4runtime, 46);
+  messageDesc(file_p4_v1_p4runtime, 55);
 
 /**
  * @generated from service p4.v1.P4Runtime
