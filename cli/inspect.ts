@@ -3,7 +3,9 @@ import { suggest } from "../base/suggest.ts";
 import { type FleetClient, list, type Query } from "../client/rpc.ts";
 import type { Inspection } from "../controller/server/api/inspect.ts";
 import type { AnyResource } from "../resources/kinds.ts";
-import { qualified } from "../resources/resource.ts";
+import { notFound, qualified } from "../resources/resource.ts";
+import { servingReplica } from "../resources/serving-replica.ts";
+import { descendantsOf } from "./queries.ts";
 
 export async function inspect(
   client: FleetClient,
@@ -14,21 +16,25 @@ export async function inspect(
   return JSON.parse(json);
 }
 
-/** The live state of one resource, which must be readable. */
+/** The live state of one resource, which must be readable. A Deployment stands for its one serving replica. */
 export async function inspectOne(client: FleetClient, query: Query, entries: boolean): Promise<Inspection> {
-  const [found] = await inspect(client, query, entries).catch(async (error: unknown) => {
-    if (!(error instanceof FleetError && error.code === "not_found" && query.kind === "NetworkFunction")) throw error;
-    throw new FleetError("not_found", `${error.message}; ${await suggestFunction(client, query)}`);
-  });
+  const [found] = await inspect(client, await resolveFunction(client, query), entries);
   if (!found || found.error) throw new FleetError("unavailable", found?.error ?? `${query.name} cannot be read`);
   return found;
 }
 
-/** Rules call a Deployment's replicas by its name, but each has tables and counters of its own. */
-async function suggestFunction(client: FleetClient, { name = "", namespace }: Query): Promise<string> {
-  const names = (await list(client, { kind: "NetworkFunction", namespace })).map(({ metadata }) => metadata.name);
-  const replicas = names.filter((each) => each.startsWith(`${name}-`));
-  return suggest(name, replicas.length > 0 ? replicas : names);
+/** An NF and a Deployment never share a name, so a Deployment is found by its bare name too. */
+async function resolveFunction(client: FleetClient, query: Query): Promise<Query> {
+  const { kind, name, namespace } = query;
+  if (!name || (kind !== "NetworkFunction" && kind !== "NetworkFunctionDeployment")) return query;
+  if (kind === "NetworkFunction" && (await list(client, query)).length > 0) return query;
+  const [deployment] = await list(client, { kind: "NetworkFunctionDeployment", name, namespace });
+  if (!deployment) {
+    const names = (await list(client, { kind, namespace })).map(({ metadata }) => metadata.name);
+    throw new FleetError("not_found", `${notFound({ kind, name, namespace }).message}; ${suggest(name, names)}`);
+  }
+  const replica = servingReplica(name, await descendantsOf(client, deployment), "entries and counters");
+  return { kind: "NetworkFunction", name: replica.metadata.name, namespace };
 }
 
 /** Adds `status.counters` to the FlowRules whose switches answer. They are not stored, since they change with every packet. */

@@ -1,6 +1,7 @@
 import { invalid } from "../base/fleet-error.ts";
 import { type FleetClient, list, type Query } from "../client/rpc.ts";
 import { type AnyResource, findKind, KIND_NAMES, KINDS, type KindName } from "../resources/kinds.ts";
+import type { NetworkFunction } from "../resources/network-function.ts";
 import { DEFAULT_NAMESPACE, notFound } from "../resources/resource.ts";
 import type { SelectionFlags } from "./flags.ts";
 
@@ -40,4 +41,18 @@ export function queryForOne(words: readonly string[], flags: SelectionFlags): Qu
   const [query, ...more] = queriesFor(isBare ? ["NetworkFunction", ...words] : words, flags);
   if (!query || more.length > 0) throw invalid("name one resource, as NAME or KIND/NAME");
   return query;
+}
+
+/** The NFs of a Deployment or a graph. */
+export async function descendantsOf(
+  client: FleetClient,
+  { metadata: { uid, namespace } }: AnyResource,
+): Promise<NetworkFunction[]> {
+  const owners = new Set([uid]);
+  const isOwned = ({ metadata }: AnyResource): boolean =>
+    metadata.ownerReferences?.some((owner) => owners.has(owner.uid)) ?? false;
+  for (const kind of ["NetworkFunctionDeployment", "NetworkFunctionReplicaSet"] as const) {
+    for (const { metadata } of (await list(client, { kind, namespace })).filter(isOwned)) owners.add(metadata.uid);
+  }
+  return (await list(client, { kind: "NetworkFunction", namespace })).filter(isOwned);
 }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { invalid } from "../base/fleet-error.ts";
+import { LAST_PORT } from "../p4/fabric/constants.ts";
 import { checked } from "./checked.ts";
 import { type Condition, conditionOf, SCHEDULED } from "./conditions.ts";
 import type { Kind } from "./kind.ts";
@@ -25,14 +26,15 @@ const ports = checked(z.record(name, z.int().min(0).max(0xffffffff)), (numbers) 
   }
 });
 
-export const networkFunctionSpec = z.strictObject({
+/** The fields of an NF's spec. A schema that is built on them must be `checked` with `checkCpuPort`. */
+export const networkFunctionFields = z.strictObject({
   /** `builtin:NAME`, or `NAME@sha256:DIGEST` for a program that the CLI has uploaded with its P4Info. */
   p4File: z.string().min(1),
   /** Read by the CLI, and not stored. */
   p4Info: z.string().optional(),
   ports: ports.default({ in: 1, out: 2 }),
   /** The number by which its program knows the CPU port. `cpuPortOf` has the default, which is never stored. */
-  cpuPort: z.int().min(0).max(510).optional(),
+  cpuPort: z.int().min(0).max(LAST_PORT).optional(),
   configRef: z.union([z.strictObject({ name }), name.transform((name) => ({ name }))]).optional(),
   targetName: z.union([name, z.literal("").transform(() => undefined)]).optional(),
   targetSelector: selector.optional(),
@@ -46,7 +48,19 @@ export const networkFunctionSpec = z.strictObject({
   carryState: z.boolean().optional(),
   rewrites: z.boolean().optional(),
 });
-export type NetworkFunctionSpec = z.infer<typeof networkFunctionSpec>;
+export type NetworkFunctionSpec = z.infer<typeof networkFunctionFields>;
+
+export function checkCpuPort({ cpuPort, ports }: NetworkFunctionSpec): void {
+  const [port] = Object.entries(ports).find(([, number]) => number === cpuPort) ?? [];
+  if (port === undefined) return;
+  throw invalid(
+    `${cpuPort} is the number of port ${port}, so packets sent there cannot go to the NF's controller; ` +
+      `use another number, or list ports without ${port}`,
+    ["cpuPort"],
+  );
+}
+
+export const networkFunctionSpec = checked(networkFunctionFields, checkCpuPort);
 
 /** Where the scheduler has put an NF. Only this takes up room and reaches a switch. */
 export interface Placement {

@@ -4,7 +4,7 @@ import { checked } from "./checked.ts";
 import type { Condition } from "./conditions.ts";
 import { matchFields, testsOf } from "./flow-match.ts";
 import type { Kind } from "./kind.ts";
-import { highestPriority, networkFunctionSpec } from "./network-function.ts";
+import { checkCpuPort, highestPriority, networkFunctionFields } from "./network-function.ts";
 import { namedPort } from "./port.ts";
 import { bandwidth, latency } from "./quantity.ts";
 import { labels, name, type Resource } from "./resource.ts";
@@ -12,13 +12,16 @@ import { labels, name, type Resource } from "./resource.ts";
 const MAX_LINKS = 1000;
 const MAX_REPLICAS = 1000;
 
-const graphFunction = networkFunctionSpec.extend({
-  replicas: z.int().min(0).max(MAX_REPLICAS).optional(),
-  labels: labels.optional(),
-  annotations: labels.optional(),
-  /** Handed to its Deployment, whose schema checks it at admission. */
-  strategy: z.record(z.string(), z.unknown()).optional(),
-});
+const graphFunction = checked(
+  networkFunctionFields.extend({
+    replicas: z.int().min(0).max(MAX_REPLICAS).optional(),
+    labels: labels.optional(),
+    annotations: labels.optional(),
+    /** Handed to its Deployment, whose schema checks it at admission. */
+    strategy: z.record(z.string(), z.unknown()).optional(),
+  }),
+  checkCpuPort,
+);
 export type GraphFunction = z.infer<typeof graphFunction>;
 
 const link = z.strictObject({

@@ -67,6 +67,7 @@ async function candidates(typed: readonly string[], last: string, commands: Comm
   if (!argument) return help.visibleCommands(command).map((each) => each.name());
   if (argument.argChoices) return argument.argChoices;
   if (command.name() === "registers") return registerWords(operands, last, values).catch(() => []);
+  if (argument.name() === "nf" && operands.length === 0) return functionNames(last, values).catch(() => []);
   const kind = argument.name() === "kind" ? operands[0] : argument.variadic ? NAMING[argument.name()] : undefined;
   if (kind) return liveNames(kind, values).catch(() => []);
   if (argument.name() !== "kind") return [];
@@ -74,19 +75,20 @@ async function candidates(typed: readonly string[], last: string, commands: Comm
   return [...new Set(KIND_NAMES.flatMap((each) => [each.toLowerCase(), ...KINDS[each].aliases.slice(0, 1)]))];
 }
 
-/** An NF, or a Deployment after `deploy/`, and then one of its registers. */
+/** The NFs, or the Deployments after `deploy/`. */
+async function functionNames(last: string, values: Record<string, string>): Promise<string[]> {
+  const [, kind] = /^(\w+)\//.exec(last) ?? [];
+  return kind ? (await liveNames(kind, values)).map((name) => `${kind}/${name}`) : liveNames("NetworkFunction", values);
+}
+
+/** An NF, and then one of its registers. */
 async function registerWords(
   operands: readonly string[],
   last: string,
   values: Record<string, string>,
 ): Promise<string[]> {
   const [nf, ...others] = operands;
-  if (nf === undefined) {
-    const [, kind] = /^(\w+)\//.exec(last) ?? [];
-    return kind
-      ? (await liveNames(kind, values)).map((name) => `${kind}/${name}`)
-      : liveNames("NetworkFunction", values);
-  }
+  if (nf === undefined) return functionNames(last, values);
   if (others.length > 0) return [];
   const [{ client, namespace }, { selectionOf }] = await Promise.all([
     reach(values),

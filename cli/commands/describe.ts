@@ -12,7 +12,7 @@ import { formatExplanation } from "../print/explanation.ts";
 import { formatCounters } from "../print/live.ts";
 import { formatState } from "../print/state.ts";
 import { age, formatTable, pairs } from "../print/table.ts";
-import { find, queriesFor } from "../queries.ts";
+import { descendantsOf, find, queriesFor } from "../queries.ts";
 
 /** A config's entries can run to many thousands of lines. */
 const MAX_LINES = 60;
@@ -108,9 +108,6 @@ async function particulars(client: FleetClient, resource: AnyResource): Promise<
         State: formatState(resource),
         Scheduling: formatExplanation(JSON.parse((await client.explain({ reference: referenceTo(resource) })).json)),
         Counters: resource.status.loaded ? await counters() : "",
-        Note: resource.status.loaded
-          ? "Packets and digests that it addresses to its own controller are counted, but not delivered."
-          : "",
       };
     case "ServiceGraph":
     case "NetworkFunctionDeployment":
@@ -118,20 +115,6 @@ async function particulars(client: FleetClient, resource: AnyResource): Promise<
     default:
       return {};
   }
-}
-
-async function descendantsOf(
-  client: FleetClient,
-  { metadata: { uid, namespace } }: AnyResource,
-): Promise<AnyResource[]> {
-  let owners = new Set([uid]);
-  let owned: AnyResource[] = [];
-  for (const kind of ["NetworkFunctionDeployment", "NetworkFunctionReplicaSet", "NetworkFunction"] as const) {
-    const all = await list(client, { kind, namespace });
-    owned = all.filter(({ metadata }) => metadata.ownerReferences?.some((owner) => owners.has(owner.uid)));
-    owners = new Set([...owners, ...owned.map(({ metadata }) => metadata.uid)]);
-  }
-  return owned;
 }
 
 function asYaml(value: object): string {

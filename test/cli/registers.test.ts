@@ -211,6 +211,15 @@ test("a Deployment stands for its one serving replica, and one with several list
   await expect(run("registers deploy/x")).rejects.toThrow("there is no NetworkFunctionDeployment called x");
 });
 
+test("counters takes a Deployment for its one serving replica too", async () => {
+  const { run } = await start(deployment("one", 1), deployment("two", 2), deployment("none", 0));
+  for (const name of ["deploy/one", "one"])
+    expect(JSON.parse(await run(`counters ${name} -o json`)).name).toMatch(/^one-/);
+  await expect(run("counters deploy/two")).rejects.toThrow(/2 serving replicas.* name one of two-\S+, two-\S+$/);
+  await expect(run("counters deploy/none")).rejects.toThrow("none has no serving replica");
+  await expect(run("counters deploy/onne")).rejects.toThrow(/no NetworkFunctionDeployment .*did you mean one/);
+});
+
 test("a tenant reaches only its own NFs, a viewer only reads, and writes are audited", async () => {
   const { run, configOf, audited, agent } = await start();
   const owner = await configOf({ name: "alice", role: "tenant", namespace: "default" });

@@ -8,7 +8,7 @@ import { Fleet } from "../../controller/state/fleet.ts";
 import { builtinProgram } from "../../p4/builtins.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
 import { ReportRequestSchema } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { config, denyPort, endpoint, link, manifest, nf, rule } from "../support/manifests.ts";
+import { config, denyPort, deployment, endpoint, link, manifest, nf, rule } from "../support/manifests.ts";
 import { SimulatedFleet } from "./steering/simulated-fleet.ts";
 
 const firewall = nf("fw", { p4File: "builtin:firewall", configRef: "acl" });
@@ -35,6 +35,17 @@ describe("an apply is refused whole, with the place and the remedy, for", () => 
       "a misspelt required field",
       [manifest("NetworkFunction", "a", { p4file: "x" })],
       /p4file: .*did you mean p4File\?/,
+    ],
+    ["a cpuPort that is one of the usual ports", [nf("a", { cpuPort: 2 })], /^1.spec.cpuPort: 2 is .* port out/],
+    [
+      "a template's cpuPort that is one of its ports",
+      [deployment("a", 1, { ports: { up: 64 }, cpuPort: 64 })],
+      /^1.spec.template.spec.cpuPort: 64 is the number of port up/,
+    ],
+    [
+      "a function's cpuPort that is one of its ports",
+      [manifest("ServiceGraph", "g", { functions: { f: nf("f", { cpuPort: 1 }).spec }, chain: ["h", "f", "other"] })],
+      /^1.spec.functions.f.cpuPort: 1 is the number of port in/,
     ],
     ["a missing field", [manifest("Endpoint", "a", {})], /^1.spec.port: this field is required/],
     ["a misspelt kind", [manifest("FlowRul", "a", {})], /^1.kind: .*did you mean FlowRule\?/],

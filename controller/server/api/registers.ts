@@ -1,6 +1,5 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { FleetError, failedPrecondition, invalid, messageOf } from "../../../base/fleet-error.ts";
-import { suggest } from "../../../base/suggest.ts";
 import { toBytes } from "../../../p4/bytes.ts";
 import { parseIndex, parseRegisterWrite, type RegisterWrite } from "../../../p4/entries/register.ts";
 import { aliasOf, findObject, nameOf } from "../../../p4/p4info/lookup.ts";
@@ -14,25 +13,14 @@ import type {
   RegisterSelection,
   WriteRegistersRequest,
 } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
-import type { KindName } from "../../../resources/kinds.ts";
-import {
-  instanceIdOf,
-  isCommitted,
-  type NetworkFunction,
-  parseBuckets,
-  servingNameOf,
-} from "../../../resources/network-function.ts";
-import { notFound, type Reference } from "../../../resources/resource.ts";
-import { namesIn } from "../../engine/admission/admission.ts";
-import { isServing } from "../../reconcilers/steering/serving.ts";
-import { heirOf, isOwner } from "../../state/buckets.ts";
-import type { Fleet } from "../../state/fleet.ts";
-import { predecessorOf, replicasOf } from "../../state/functions.ts";
+import { instanceIdOf, isCommitted, servingNameOf } from "../../../resources/network-function.ts";
+import { heirOf } from "../../state/buckets.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import type { QueryRequest, Session } from "../agents/session.ts";
 import type { Audit } from "../security/audit.ts";
 import type { Scope } from "../security/scope.ts";
 import type { Writer } from "../writer.ts";
+import { functionOf } from "./named-function.ts";
 
 /*
  * Users' reads and writes of an NF's registers. They are checked here against the program's P4Info, and relayed to the
@@ -136,7 +124,7 @@ export async function writeRegisters(
 function subjectOf(selection: RegisterSelection | undefined, { writer, scope }: RegisterCall): Subject {
   const asked = selection?.reference;
   const reference = scope.writing({ ...asked, kind: asked?.kind || "NetworkFunction" });
-  const nf = functionOf(writer.fleet, reference);
+  const nf = functionOf(writer.fleet, reference, "registers");
   const { metadata, status } = nf;
   const [name, namespace, uid] = [servingNameOf(nf), metadata.namespace, instanceIdOf(nf)];
   const heir = heirOf(writer.fleet, nf);
@@ -144,30 +132,6 @@ function subjectOf(selection: RegisterSelection | undefined, { writer, scope }: 
   if (!status.loaded) throw failedPrecondition(`${name} is ${status.phase}, and on no switch`);
   const { p4info } = writer.fleet.programs.resolve(status.loaded.program);
   return { name, namespace, uid, target: status.loaded.target, p4info, isChangingHands };
-}
-
-/** An NF and a Deployment never share a name, so a Deployment is found by its bare name too. */
-function functionOf(fleet: Fleet, reference: Reference<KindName>): NetworkFunction {
-  const { kind, name, namespace } = reference;
-  if (kind !== "NetworkFunction" && kind !== "NetworkFunctionDeployment")
-    throw invalid(`a ${kind} has no registers; name an NF, or a Deployment as deploy/NAME`);
-  const nf = kind === "NetworkFunction" ? fleet.get(kind, name, namespace) : undefined;
-  const predecessor = nf && predecessorOf(fleet, nf);
-  if (nf) return predecessor && isOwner(predecessor) ? predecessor : nf;
-  const deployment = fleet.get("NetworkFunctionDeployment", name, namespace);
-  if (!deployment) {
-    const remedy = suggest(name.slice(0, 253), namesIn(fleet, kind, namespace));
-    throw new FleetError("not_found", `${notFound(reference).message}; ${remedy}`);
-  }
-  // Where buckets have owners, those have the state, even if they are being retired.
-  const serving = replicasOf(fleet, deployment).filter(isServing);
-  const owners = serving.filter(({ status }) => parseBuckets(status.buckets) !== 0n);
-  const replicas = owners.length > 0 ? owners : serving.filter(({ metadata }) => !metadata.deletionTimestamp);
-  const [replica, ...others] = replicas;
-  if (!replica) throw failedPrecondition(`${name} has no serving replica; "p4fleet describe deploy/${name}" says why`);
-  if (others.length === 0) return replica;
-  const names = replicas.map(({ metadata }) => metadata.name).join(", ");
-  throw invalid(`${name} has ${replicas.length} serving replicas, each with its own registers; name one of ${names}`);
 }
 
 /** An index with no register selects that cell of each register that has it. */
