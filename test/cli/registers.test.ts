@@ -64,7 +64,8 @@ async function startFakeAgent({ agent: access }) {
     for await (const { message } of client.follow({}, { signal: hangUp.signal })) {
       if (message.case === "assignment") agent.assignment = message.value;
       if (message.case !== "query") await report(agent.assignment);
-      else if (message.value.request.case) {
+      else if (!message.value.request.case) await client.answer({ id: message.value.id });
+      else {
         agent.requests.push(message.value.request);
         await client.answer({ id: message.value.id, ...(agent.answer ?? serve(message.value)) });
       }
