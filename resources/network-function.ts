@@ -34,7 +34,11 @@ export const networkFunctionFields = z.strictObject({
   p4Info: z.string().optional(),
   ports: ports.default({ in: 1, out: 2 }),
   /** The number by which its program knows the CPU port. `cpuPortOf` has the default, which is never stored. */
-  cpuPort: z.int().min(0).max(LAST_PORT).optional(),
+  cpuPort: z
+    .int()
+    .min(0)
+    .max(LAST_PORT, `ports end at ${LAST_PORT}, and ${LAST_PORT + 1} is the drop port; use a lower number`)
+    .optional(),
   configRef: z.union([z.strictObject({ name }), name.transform((name) => ({ name }))]).optional(),
   targetName: z.union([name, z.literal("").transform(() => undefined)]).optional(),
   targetSelector: selector.optional(),

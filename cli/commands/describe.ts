@@ -3,6 +3,7 @@ import { FleetError } from "../../base/fleet-error.ts";
 import { connect, type FleetClient, list } from "../../client/rpc.ts";
 import { conditionsOf } from "../../client/waiting.ts";
 import type { AnyResource } from "../../resources/kinds.ts";
+import { cpuPortOf, type NetworkFunctionSpec } from "../../resources/network-function.ts";
 import { referenceTo } from "../../resources/resource.ts";
 import { type SelectionFlags, withSelectionFlags } from "../flags.ts";
 import { inspect } from "../inspect.ts";
@@ -56,6 +57,7 @@ async function describe(client: FleetClient, resource: AnyResource): Promise<str
     Labels: pairs(metadata.labels, ", "),
     Annotations: pairs(metadata.annotations, ", "),
     Owner: metadata.ownerReferences?.map((owner) => `${owner.kind} ${owner.name}`).join(),
+    "CPU port": kind === "NetworkFunction" ? describeCpuPort(resource.spec) : undefined,
     Created: metadata.creationTimestamp,
     "Changed by": metadata.changedBy,
   };
@@ -85,6 +87,12 @@ async function describe(client: FleetClient, resource: AnyResource): Promise<str
       body ? [`${title}:\n${body.replace(/^(?=.)/gm, "  ")}`] : [],
     ),
   ].join("\n");
+}
+
+function describeCpuPort(spec: NetworkFunctionSpec): string {
+  const port = cpuPortOf(spec);
+  if (port === undefined) return "none, because ports lists the default one; set cpuPort to reach a controller";
+  return spec.cpuPort === undefined ? `${port} (the default)` : `${port}`;
 }
 
 async function particulars(client: FleetClient, resource: AnyResource): Promise<Record<string, string>> {

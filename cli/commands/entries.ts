@@ -11,13 +11,14 @@ import { queryForOne } from "../queries.ts";
 export function define(command: Command): void {
   withClientFlags(command)
     .description("read an NF's table entries from its switch, under the program's own names")
-    .argument("<nf...>", "NAME, or nf/NAME")
+    .argument("<nf...>", "NAME, or deploy/NAME for a Deployment's one replica")
     .option("--table <name>", "only this table")
     .addOption(outputFlag("json", "yaml"))
     .addHelpText("after", "\nExample:\n  p4fleet entries fw")
     .action(async (words: string[], flags: ClientFlags & { table?: string; output?: "json" | "yaml" }) => {
       const query = queryForOne(words, flags);
-      if (query.kind !== "NetworkFunction") throw invalid(`a ${query.kind} has no table entries; name an NF`);
+      if (query.kind !== "NetworkFunction" && query.kind !== "NetworkFunctionDeployment")
+        throw invalid(`a ${query.kind} has no table entries; name an NF`);
       const live = await inspectOne(connect(flags), query, true);
       const isWanted = (table: string): boolean =>
         !flags.table || `.${flags.table}`.endsWith(`.${table}`) || table.endsWith(`.${flags.table}`);

@@ -212,10 +212,19 @@ test("a Deployment stands for its one serving replica, and one with several list
   await expect(run("registers deploy/x")).rejects.toThrow("there is no NetworkFunctionDeployment called x");
 });
 
-test("counters takes a Deployment for its one serving replica too", async () => {
+test("describe gives an NF's CPU port, which is stored only if it is written", async () => {
+  const { run } = await start(nf("own", { cpuPort: 64 }), nf("none", { ports: { in: 255 } }), deployment("one", 1));
+  expect(await run("describe nf x")).toMatch(/^CPU port: +255 \(the default\)$/m);
+  expect(await run("describe nf own")).toMatch(/^CPU port: +64$/m);
+  expect(await run("describe nf none")).toMatch(/^CPU port: +none, .*set cpuPort/m);
+  expect(await run("get nf/x deploy/one -o json")).not.toContain("cpuPort");
+});
+
+test("counters and entries take a Deployment for its one serving replica too", async () => {
   const { run } = await start(deployment("one", 1), deployment("two", 2), deployment("none", 0));
   for (const name of ["deploy/one", "one"])
     expect(JSON.parse(await run(`counters ${name} -o json`)).name).toMatch(/^one-/);
+  expect(JSON.parse(await run("entries deploy/one -o json"))).toEqual({ items: [] });
   await expect(run("counters deploy/two")).rejects.toThrow(/2 serving replicas.* name one of two-\S+, two-\S+$/);
   await expect(run("counters deploy/none")).rejects.toThrow("none has no serving replica");
   await expect(run("counters deploy/onne")).rejects.toThrow(/no NetworkFunctionDeployment .*did you mean one/);

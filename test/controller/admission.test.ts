@@ -37,6 +37,7 @@ describe("an apply is refused whole, with the place and the remedy, for", () => 
       /p4file: .*did you mean p4File\?/,
     ],
     ["a cpuPort that is one of the usual ports", [nf("a", { cpuPort: 2 })], /^1.spec.cpuPort: 2 is .* port out/],
+    ["a cpuPort that is the drop port", [nf("a", { cpuPort: 511 })], /^1.spec.cpuPort: .*511 is the drop port/],
     [
       "a template's cpuPort that is one of its ports",
       [deployment("a", 1, { ports: { up: 64 }, cpuPort: 64 })],
