@@ -4,6 +4,7 @@ import { hostUsage } from "./host-usage.ts";
 import { serveMonitoring } from "./monitoring/server.ts";
 import { createNfEntities } from "./nf-switch/entities.ts";
 import { createNfStreams } from "./nf-switch/streams.ts";
+import { createTunnels } from "./nf-switch/tunnel/tunnels.ts";
 import { type AgentOptions, type Settings, settingsOf } from "./options.ts";
 import type { Parts } from "./parts.ts";
 import { DEDICATED } from "./pipeline/dedicated.ts";
@@ -69,7 +70,8 @@ async function run(settings: Settings): Promise<Agent> {
     prober,
   );
   const core = { settings, mode, folder, status, prober, reconciler, states, resets, uplink, assigned };
-  const parts = { ...core, entities: createNfEntities(core), streams: createNfStreams(core) };
+  const seams = { entities: createNfEntities(core), streams: createNfStreams(core) };
+  const parts = { ...core, ...seams, tunnels: createTunnels({ ...core, ...seams }) };
   const monitoring = settings.metricsListen && (await serveMonitoring(settings.metricsListen, parts));
 
   // Assignments pass between the two loops through the data folder, so neither waits for the other's peer.
@@ -78,6 +80,7 @@ async function run(settings: Settings): Promise<Agent> {
   return {
     metricsAddress: monitoring?.address,
     async stop() {
+      await parts.tunnels.stop();
       life.abort();
       states.stop();
       await monitoring?.close();

@@ -1,5 +1,6 @@
 import type { NfEntities } from "./nf-switch/entities.ts";
 import type { NfStreams } from "./nf-switch/streams.ts";
+import type { Tunnels } from "./nf-switch/tunnel/tunnels.ts";
 import type { SyncContext } from "./pipeline/pipeline.ts";
 import type { PipelineReconciler } from "./pipeline/reconciler.ts";
 import type { Prober } from "./probes/prober.ts";
@@ -18,6 +19,7 @@ export interface Parts extends Pick<SyncContext, "settings" | "mode" | "folder">
   readonly resets: Resets;
   readonly entities: NfEntities;
   readonly streams: NfStreams;
+  readonly tunnels: Tunnels;
   /** The way to other NFs' state, while the agent follows a controller. */
   readonly uplink: { pull?: Pull | undefined };
   /** Rung when an Assignment has been stored, or something else calls for a sync. */

@@ -28,6 +28,7 @@ const COMMANDS: Record<string, () => Promise<{ define: Define }>> = {
   entries: () => import("./commands/entries.ts"),
   counters: () => import("./commands/counters.ts"),
   registers: () => import("./commands/registers.ts"),
+  "port-forward": () => import("./commands/port-forward.ts"),
   trace: () => import("./commands/trace.ts"),
   dashboard: () => import("./commands/dashboard.ts"),
   token: () => import("./commands/token.ts"),

@@ -33,21 +33,21 @@ export class LeaderResolver {
   readonly interceptor: Interceptor = (next) => async (request) => {
     // The interceptor does not see a stream fail, so each new stream looks for the leader again.
     if (request.stream) this.#leader = undefined;
-    const address = this.#leader ?? (await this.#find());
+    const address = this.#leader ?? (await this.find());
     try {
       const response = await next({ ...request, url: address + request.url.slice(this.controllers.address.length) });
-      this.#learn(response.header.get(CONTROLLERS_HEADER));
+      this.learn(response.header.get(CONTROLLERS_HEADER));
       this.#leader = address;
       return response;
     } catch (error) {
-      this.#learn(ConnectError.from(error).metadata.get(CONTROLLERS_HEADER));
+      this.learn(ConnectError.from(error).metadata.get(CONTROLLERS_HEADER));
       this.#leader = undefined;
       throw error;
     }
   };
 
-  /** Asks every controller at once whether it leads, so that one which hangs delays nothing. */
-  async #find(): Promise<string> {
+  /** The leader's address. It asks every controller at once whether it leads, so that one which hangs delays nothing. */
+  async find(): Promise<string> {
     const [first = this.controllers.address] = this.#addresses;
     if (!this.hasSeveral) return first;
     const asking = new AbortController();
@@ -72,14 +72,14 @@ export class LeaderResolver {
     const get = address.startsWith("https:") ? httpsGet : httpGet;
     return new Promise((resolve) => {
       get(`${address}/readyz`, { ca, servername, signal, agent: false }, (response) => {
-        this.#learn(response.headers[CONTROLLERS_HEADER]?.toString());
+        this.learn(response.headers[CONTROLLERS_HEADER]?.toString());
         resolve(response.on("error", () => {}).resume().statusCode);
       }).on("error", () => resolve(undefined));
     });
   }
 
   /** Adds the addresses in a header. Those of another protocol are ignored, so a token never leaves TLS. */
-  #learn(header: string | null | undefined): void {
+  learn(header: string | null | undefined): void {
     if (!header) return;
     const { protocol } = new URL(this.controllers.address);
     const heard = header.split(",").filter((address) => URL.canParse(address) && address.startsWith(protocol));

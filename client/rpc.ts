@@ -114,7 +114,8 @@ function calling({ token }: Access, leaders: LeaderResolver): Interceptor {
 /** Node's code for the error under a failed call. Connect reports EPIPE as Internal, though the peer only closed. */
 const causeCode = ({ cause }: ConnectError): string => String(Object(cause).code);
 
-function explain(error: ConnectError, address: string): FleetError {
+/** Why a call to the controller at `address` failed, in words for its user. */
+export function explain(error: ConnectError, address: string): FleetError {
   const sent = fromConnectError(error);
   if (sent) return sent;
   const [code, why] = [causeCode(error), `(${error.rawMessage})`];

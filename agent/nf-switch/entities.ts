@@ -22,11 +22,12 @@ export interface NfEntities {
   read(uid: string, queries: readonly Entity[]): Promise<Entity[]>;
   /** What a push of the NF's own program does: it forgets its state, and keeps its config's entries. */
   clear(uid: string, cookie: bigint | undefined): Promise<void>;
+  setCookie(uid: string, cookie: bigint | undefined): Promise<void>;
   /** Calls `listener` when the resident's life may have changed, until the result is called. */
   watch(uid: string, listener: () => void): () => void;
 }
 
 export function createNfEntities(_parts: object): NfEntities {
   const missing = (): never => refuse(status.UNIMPLEMENTED, "not built yet");
-  return { life: missing, write: missing, read: missing, clear: missing, watch: () => () => {} };
+  return { life: missing, write: missing, read: missing, clear: missing, setCookie: missing, watch: () => () => {} };
 }

@@ -11,7 +11,7 @@ import type { Parts } from "../parts.ts";
 import { Blocked } from "../status.ts";
 import { backOff } from "../waits.ts";
 import { accept, fence } from "./accept.ts";
-import { bearing, type Controller, dialController, pullState } from "./client.ts";
+import { bearing, type Connection, type Controller, dialController, pullState } from "./client.ts";
 import { answerQuery } from "./queries.ts";
 
 /** Three of the controller's keepalives. */
@@ -44,7 +44,8 @@ export async function followController(parts: Parts, signal: AbortSignal): Promi
   };
 
   while (!signal.aborted) {
-    const { controller, close } = dialController(settings.controller, credential, leaders);
+    const connection = dialController(settings.controller, credential, leaders);
+    const { controller, close } = connection;
     let openedMs = Number.POSITIVE_INFINITY;
     const onOpen = (): void => {
       openedMs = performance.now();
@@ -54,7 +55,7 @@ export async function followController(parts: Parts, signal: AbortSignal): Promi
       if (mustJoin)
         await controller.join({ name, credential }, { headers: bearing(token), signal, timeoutMs: CALL_TIMEOUT_MS });
       mustJoin = false;
-      await follow(controller, parts, signal, onOpen);
+      await follow(connection, parts, signal, onOpen);
     } catch (error) {
       if (signal.aborted) return;
       const failure = ConnectError.from(error);
@@ -72,7 +73,12 @@ export async function followController(parts: Parts, signal: AbortSignal): Promi
 }
 
 /** One Follow stream and the reports that go with it. It always ends by rejecting. */
-async function follow(controller: Controller, parts: Parts, stop: AbortSignal, onOpen: () => void): Promise<void> {
+async function follow(
+  { controller, dial }: Connection,
+  parts: Parts,
+  stop: AbortSignal,
+  onOpen: () => void,
+): Promise<void> {
   const { settings, folder, status, uplink, assigned } = parts;
   const life = new AbortController();
   const { signal } = life;
@@ -103,7 +109,7 @@ async function follow(controller: Controller, parts: Parts, stop: AbortSignal, o
   }
 
   async function reply(query: Query): Promise<void> {
-    const answer = await answerQuery(parts, query);
+    const answer = await answerQuery(parts, query, dial);
     // Whoever asked has a deadline of their own.
     await controller.answer({ id: query.id, ...answer }, { signal, timeoutMs: CALL_TIMEOUT_MS }).catch(() => {});
   }

@@ -1,10 +1,7 @@
-import { Server, ServerCredentials } from "@grpc/grpc-js";
-import { FleetError, invalid, messageOf } from "../../base/fleet-error.ts";
+import type { ServerCredentials } from "@grpc/grpc-js";
 import { Device, type DeviceOptions } from "./p4runtime/device.ts";
-import { addP4RuntimeService } from "./p4runtime/service.ts";
-
-/** BMv2's limit on a gRPC message. */
-const MAX_MESSAGE_BYTES = 256 << 20;
+import { deviceBackend } from "./p4runtime/device-backend.ts";
+import { serveP4Runtime } from "./p4runtime/service.ts";
 
 export interface EmbeddedSwitchOptions extends DeviceOptions {
   /** `HOST:PORT`. Port 0 takes a free one. */
@@ -23,26 +20,13 @@ export interface EmbeddedSwitch {
 
 /** Starts a v1model switch with no pipeline. Its ports are `receive` and `options.transmit`. */
 export async function startEmbeddedSwitch(options: EmbeddedSwitchOptions): Promise<EmbeddedSwitch> {
-  const { address, credentials = ServerCredentials.createInsecure() } = options;
-  const [, host, port] = /^(.+):(\d{1,5})$/.exec(address) ?? [];
-  if (host === undefined || Number(port) > 65535) throw invalid(`${address} is not an address; write it as HOST:PORT`);
   const device = new Device(options);
-  // Channelz must stay on: without it, grpc-js does not know its connections, and cannot close them.
-  const server = new Server({ "grpc.max_receive_message_length": MAX_MESSAGE_BYTES });
-  addP4RuntimeService(server, device);
-  const boundPort = await new Promise<number>((resolve, reject) => {
-    server.bindAsync(address, credentials, (error, bound) => {
-      if (!error) return resolve(bound);
-      server.forceShutdown();
-      const cause = /E[A-Z]{4,}/.exec(error.message)?.[0] ?? messageOf(error);
-      reject(new FleetError("unavailable", `cannot listen on ${address} (${cause}); choose another`));
-    });
-  });
+  const server = await serveP4Runtime(deviceBackend(device), options.address, options.credentials);
   return {
-    address: `${host}:${boundPort}`,
+    address: server.address,
     receive: (port, frame) => device.receive(port, frame),
     stop() {
-      server.forceShutdown();
+      server.stop();
       device.close();
     },
   };

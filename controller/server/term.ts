@@ -1,5 +1,6 @@
 import type { RequestListener } from "node:http";
 import type { Logger } from "pino";
+import { AGENT_END_PATH, P4RUNTIME_PATH } from "../../client/tunnel.ts";
 import { AgentService } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { BackupService } from "../../proto/gen/p4fleet/v1/backup_pb.ts";
 import { FleetService } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
@@ -13,6 +14,7 @@ import { Dispatch } from "./agents/dispatch.ts";
 import { agentService } from "./api/agent-service.ts";
 import { backupService } from "./api/backup-service.ts";
 import { fleetService } from "./api/fleet-service.ts";
+import { portForward } from "./api/port-forward.ts";
 import { tokenService } from "./api/token-service.ts";
 import { dashboardPages } from "./dashboard/pages.ts";
 import { HeartbeatMonitor } from "./heartbeat-monitor.ts";
@@ -23,6 +25,7 @@ import { type Audit, auditCommits } from "./security/audit.ts";
 import { Authorizer, type Limits } from "./security/authorizer.ts";
 import { Credentials } from "./security/credentials.ts";
 import { RateLimiter } from "./security/rate-limiter.ts";
+import { Relay } from "./tunnels/relay.ts";
 import { Writer } from "./writer.ts";
 
 export interface TermOptions {
@@ -58,12 +61,17 @@ export async function startTerm(store: Store, { backend, limits, audit, log, now
   const rateLimiter = new RateLimiter(limits.timeShare);
   const parts = { writer, watchCache, dispatch, heartbeats, credentials, audit, audited, rateLimiter, now };
   const [forUsers, forAgents] = [fleetService(parts), agentService(parts)];
+  const relay = new Relay(parts);
   return {
     handle: createHandler({
       log,
       requestBytes: limits.requestBytes,
       admit: (request, response) => authorizer.admit(request, response),
       pages: new Map([...dashboardPages(), ...healthPages(undefined), metricsPage({ fleet, dispatch })]),
+      webSockets: new Map([
+        [AGENT_END_PATH, (request, query) => relay.acceptAgent(request, query)],
+        [P4RUNTIME_PATH, portForward({ ...parts, relay })],
+      ]),
       directRoutes: [
         unaryRoute(FleetService.method.apply, forUsers.apply, limits.requestBytes),
         unaryRoute(AgentService.method.report, forAgents.report, limits.requestBytes),

@@ -1,7 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { status } from "@grpc/grpc-js";
 import type { StreamMessageResponseSchema, Uint128 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { demand } from "./protocol.ts";
+import { demand, fromUint128, toUint128 } from "./protocol.ts";
 
 export type StreamMessage = MessageInitShape<typeof StreamMessageResponseSchema>;
 
@@ -17,7 +17,7 @@ interface Bid {
 
 const MAX_CLIENTS = 16;
 
-const numberOf = (id: Uint128 | undefined): bigint => (id ? (id.high << 64n) | id.low : 0n);
+const numberOf = (id: Uint128 | undefined): bigint => fromUint128(id) ?? 0n;
 
 /**
  * Decides which client is primary, as BMv2 does and the specification does not: the highest id among
@@ -65,8 +65,7 @@ export class Arbitration {
 
   private notify(deviceId: bigint, only?: Client): void {
     const ranked = this.ranked(deviceId);
-    const top = ranked[0]?.[1].electionId ?? 0n;
-    const electionId = { high: top >> 64n, low: BigInt.asUintN(64, top) };
+    const electionId = toUint128(ranked[0]?.[1].electionId ?? 0n);
     for (const [rank, [client]] of ranked.entries()) {
       if (only && client !== only) continue;
       const verdict = rank === 0 ? { message: "primary" } : { code: status.ALREADY_EXISTS, message: "backup" };

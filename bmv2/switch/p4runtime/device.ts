@@ -6,7 +6,7 @@ import {
   SetForwardingPipelineConfigRequest_Action as Action,
   type ForwardingPipelineConfig,
   type ForwardingPipelineConfigSchema,
-  GetForwardingPipelineConfigRequest_ResponseType as Parts,
+  type GetForwardingPipelineConfigRequest_ResponseType as Parts,
   type StreamMessageRequest,
 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { StreamMessage } from "./arbitration.ts";
@@ -14,6 +14,7 @@ import { createPacketIo, type PacketIo } from "./packet-io.ts";
 import { loadPipeline, type Pipeline, type PipelineOptions } from "./pipeline.ts";
 import { demand, refuse } from "./protocol.ts";
 import { Replication } from "./replication.ts";
+import { partsOf } from "./service.ts";
 
 export interface DeviceOptions extends Pick<PipelineOptions, "dropPort" | "priorityQueues" | "log" | "fault"> {
   deviceId: bigint;
@@ -91,13 +92,7 @@ export class Device {
 
   getConfig(deviceId: bigint, parts: Parts): MessageInitShape<typeof ForwardingPipelineConfigSchema> {
     demand(this.everPushed && deviceId === this.id, NO_PIPELINE, status.FAILED_PRECONDITION);
-    demand(parts in Parts, "the response type is unknown");
-    const { cookie, p4info, p4DeviceConfig } = this.saved?.config ?? {};
-    return {
-      cookie,
-      p4info: parts === Parts.ALL || parts === Parts.P4INFO_AND_COOKIE ? p4info : undefined,
-      p4DeviceConfig: parts === Parts.ALL || parts === Parts.DEVICE_CONFIG_AND_COOKIE ? p4DeviceConfig : undefined,
-    };
+    return partsOf(this.saved?.config ?? {}, parts);
   }
 
   close(): void {

@@ -1,7 +1,14 @@
-import type { MessageInitShape } from "@bufbuild/protobuf";
+import {
+  create,
+  type DescMessage,
+  fromBinary,
+  type MessageInitShape,
+  type MessageShape,
+  toBinary,
+} from "@bufbuild/protobuf";
 import { status } from "@grpc/grpc-js";
 import { fromBytes } from "../../../p4/bytes.ts";
-import type { Entity, EntitySchema } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
+import type { Entity, EntitySchema, Uint128 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
 
 /**
  * The status that a P4Runtime client is to get. Codes are BMv2's, which says UNKNOWN for whatever its
@@ -14,12 +21,27 @@ export class StatusError {
   ) {}
 }
 
+/** What became of one update of a Write. Undefined stands for success. */
+export type Verdict = StatusError | undefined;
+
 export function refuse(code: status, message: string): never {
   throw new StatusError(code, message);
 }
 
 export function demand(condition: unknown, message: string, code = status.INVALID_ARGUMENT): asserts condition {
   if (!condition) refuse(code, message);
+}
+
+export const pack = <T extends DescMessage>(schema: T, message: MessageInitShape<T>): Uint8Array =>
+  toBinary(schema, create(schema, message));
+
+/** Reads a message that a client sent. Fields that the schema lacks are left out. */
+export function unpack<T extends DescMessage>(schema: T, bytes: Uint8Array): MessageShape<T> {
+  try {
+    return fromBinary(schema, bytes, { readUnknownFields: false });
+  } catch {
+    return refuse(status.INVALID_ARGUMENT, `this is not a ${schema.name}`);
+  }
 }
 
 /** Finds what P4Info calls `id`. */
@@ -38,6 +60,13 @@ export function decodeBits(bytes: Uint8Array, width: number): bigint {
   if (value >> BigInt(width) !== 0n) refuse(status.INVALID_ARGUMENT, `a value does not fit in ${width} bits`);
   return value;
 }
+
+export const fromUint128 = (id: Uint128 | undefined): bigint | undefined => id && (id.high << 64n) | id.low;
+
+export const toUint128 = (id: bigint): { high: bigint; low: bigint } => ({
+  high: id >> 64n,
+  low: BigInt.asUintN(64, id),
+});
 
 /** An entity as a read gives it. */
 export type EntityInit = NonNullable<Exclude<MessageInitShape<typeof EntitySchema>, Entity>["entity"]>;

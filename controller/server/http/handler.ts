@@ -6,6 +6,7 @@ import type { Logger } from "pino";
 import { FleetError } from "../../../base/fleet-error.ts";
 import { toConnectError } from "../../../client/errors.ts";
 import type { DirectRoute } from "./direct-route.ts";
+import { Request } from "./listener.ts";
 
 export interface Reply {
   readonly status: number;
@@ -20,6 +21,9 @@ export interface Page {
   get(query: URLSearchParams): Reply | Promise<Reply>;
 }
 
+/** Takes over the connection of a request for a WebSocket. If it rejects, nothing has been written. */
+export type WebSocketRoute = (request: IncomingMessage, query: URLSearchParams) => Promise<void>;
+
 export interface HandlerOptions {
   readonly log: Logger;
   routes?(router: ConnectRouter): void;
@@ -27,12 +31,13 @@ export interface HandlerOptions {
   readonly directRoutes?: readonly DirectRoute[];
   /** By exact path. */
   readonly pages: ReadonlyMap<string, Page>;
+  readonly webSockets?: ReadonlyMap<string, WebSocketRoute>;
   readonly requestBytes?: number;
   /** Throws unless the request may be made. It runs before the body is read. */
   admit(request: IncomingMessage, response: ServerResponse): void | Promise<void>;
 }
 
-/** Serves Connect, as JSON or protobuf, and a few plain pages. */
+/** Serves Connect, as JSON or protobuf, a few plain pages, and WebSockets. */
 export function createHandler(options: HandlerOptions): RequestListener {
   const { log, routes = () => {}, pages, requestBytes, admit } = options;
   const directRoutes = new Map(options.directRoutes?.map((each) => [each.path, each]));
@@ -42,7 +47,8 @@ export function createHandler(options: HandlerOptions): RequestListener {
     // A refused client may still be sending its body. The rest is drained, so that the connection can be reused.
     request[Symbol.asyncIterator] = () => request.iterator({ destroyOnReturn: false });
     response.once("finish", () => request.resume());
-    const page = pages.get(request.url?.split("?")[0] ?? "");
+    const [path = "", query] = request.url?.split("?") ?? [];
+    const page = pages.get(path);
     try {
       if (!page?.isPublic) await admit(request, response);
     } catch (error) {
@@ -50,12 +56,16 @@ export function createHandler(options: HandlerOptions): RequestListener {
       return;
     }
     const direct = directRoutes.get(request.url ?? "");
-    if (page) await show(page, request, response, log);
-    else if (direct?.takes(request))
-      await direct.serve(request, response, explain).catch((error: unknown) => refuse(response, explain(error)));
+    const failed = (error: unknown): void => refuse(response, explain(error));
+    if (request instanceof Request && request.upgrade)
+      await (options.webSockets?.get(path) ?? noWebSocket)(request, new URLSearchParams(query)).catch(failed);
+    else if (page) await show(page, request, response, log);
+    else if (direct?.takes(request)) await direct.serve(request, response, explain).catch(failed);
     else adapter(request, response);
   };
 }
+
+const noWebSocket: WebSocketRoute = () => Promise.reject(new FleetError("not_found", "this path has no WebSocket"));
 
 async function show(page: Page, request: IncomingMessage, response: ServerResponse, log: Logger): Promise<void> {
   if (request.method !== "GET" && request.method !== "HEAD") {

@@ -1,7 +1,7 @@
 import { once } from "node:events";
-import { createServer, type RequestListener } from "node:http";
+import { createServer, IncomingMessage, type RequestListener, ServerResponse } from "node:http";
 import { createServer as createSecureServer } from "node:https";
-import type { AddressInfo } from "node:net";
+import type { AddressInfo, Socket } from "node:net";
 import { networkInterfaces } from "node:os";
 import { FleetError, messageOf } from "../../../base/fleet-error.ts";
 import type { KeyPair } from "../security/certificate.ts";
@@ -23,16 +23,47 @@ export interface Listener {
 /** The accept queue is long enough for a whole fleet of agents to come back at once. */
 const BACKLOG = 4096;
 
-/** Listens for HTTP/1.1, under TLS if there is a key pair. */
+/** Node hands over every request that offers an upgrade. This makes it serve one that offers HTTP/2 as HTTP/1.1. */
+export class Request extends IncomingMessage {
+  declare private offersUpgrade: boolean | null;
+
+  get upgrade(): boolean {
+    return this.offersUpgrade === true && this.headers.upgrade?.toLowerCase() === "websocket";
+  }
+
+  set upgrade(value: boolean) {
+    this.offersUpgrade = value;
+  }
+}
+
+/** Listens for HTTP/1.1, under TLS if there is a key pair. `handle` gets WebSockets' requests like any other. */
 export async function listen(
   { host, port }: Listen,
   tls: KeyPair | undefined,
   handle: RequestListener,
 ): Promise<Listener> {
-  const options = { keepAliveTimeout: 60_000, noDelay: true };
+  const options = { keepAliveTimeout: 60_000, noDelay: true, IncomingMessage: Request };
   const server = tls
     ? createSecureServer({ ...options, cert: tls.cert, key: tls.key }, handle)
     : createServer(options, handle);
+  // The server forgets a connection that it has handed over.
+  const upgraded = new Set<Socket>();
+  server.on("upgrade", (request: Request, socket: Socket) => {
+    upgraded.add(socket.on("error", () => {}).on("close", () => upgraded.delete(socket)));
+    const response = new ServerResponse(request).on("finish", () => socket.destroySoon());
+    response.shouldKeepAlive = false;
+    try {
+      response.assignSocket(socket);
+    } catch {
+      // The request was pipelined behind one that has not been answered.
+      return socket.destroy();
+    }
+    return handle(request, response);
+  });
+  function hangUp(): void {
+    server.closeAllConnections();
+    for (const socket of upgraded) socket.destroy();
+  }
   try {
     await once(server.listen({ port, host, backlog: BACKLOG }), "listening");
   } catch (error) {
@@ -47,10 +78,10 @@ export async function listen(
   const reachable = bound.address === "0.0.0.0" || bound.address === "::" ? ownAddress() : host;
   return {
     address: `${tls ? "https" : "http"}://${reachable.includes(":") ? `[${reachable}]` : reachable}:${bound.port}`,
-    hangUp: () => server.closeAllConnections(),
+    hangUp,
     async close() {
       const closed = once(server.close(), "close");
-      server.closeAllConnections();
+      hangUp();
       await closed;
     },
   };

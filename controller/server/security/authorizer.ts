@@ -1,9 +1,10 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { FleetError } from "../../../base/fleet-error.ts";
+import { TokenBucket } from "../../../base/token-bucket.ts";
+import { AGENT_END_PATH, P4RUNTIME_PATH } from "../../../client/tunnel.ts";
 import { AgentService } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { FleetService } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import type { Caller, Credentials } from "./credentials.ts";
-import { TokenBucket } from "./token-bucket.ts";
 
 export interface Limits {
   readonly requestBytes: number;
@@ -76,6 +77,9 @@ const READING = new Set([list, watch, sync, inspect, readRegisters, explain, sur
 
 /** The roles that may call a URL. A route that is not listed here is for admins only. */
 function rolesFor(url: string): Caller["role"][] {
+  const [path] = url.split("?");
+  if (path === AGENT_END_PATH) return ["agent"];
+  if (path === P4RUNTIME_PATH) return ["admin", "tenant", "viewer"];
   const [, service, method = ""] = url.split(/[/?]/);
   if (service === AgentService.typeName) return [method === AgentService.method.join.name ? "join" : "agent"];
   if (service === FleetService.typeName)

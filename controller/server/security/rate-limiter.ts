@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit, { type LimitFunction } from "p-limit";
 import { FleetError } from "../../../base/fleet-error.ts";
+import { TokenBucket } from "../../../base/token-bucket.ts";
 import type { Caller } from "./credentials.ts";
-import { TokenBucket } from "./token-bucket.ts";
 
 /** A token that has been idle may spend its share of this long at once. */
 const BURST_MS = 4000;
@@ -42,6 +42,15 @@ export class RateLimiter {
         account.timeMs.take(performance.now() - startMs);
       }
     });
+  }
+
+  /** Charges for work that is done already, and says for how many ms the caller should be given no more. */
+  charge(caller: Caller, spentMs: number): number {
+    if (caller.role === "admin") return 0;
+    const { timeMs } = this.#accountOf(caller);
+    const levelMs = timeMs.refill() - spentMs;
+    timeMs.take(spentMs);
+    return Math.max(0, -levelMs / this.share);
   }
 
   /** Charges for each message of a stream as `run` does for a call. */
