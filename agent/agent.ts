@@ -2,26 +2,30 @@ import { FleetError } from "../base/fleet-error.ts";
 import { lockFolder, openDataFolder } from "./data-folder.ts";
 import { hostUsage } from "./host-usage.ts";
 import { serveMonitoring } from "./monitoring/server.ts";
-import { createNfEntities } from "./nf-switch/entities.ts";
+import { createNfEntities, type NfEntities } from "./nf-switch/entities.ts";
 import { createNfStreams } from "./nf-switch/streams.ts";
+import { copyWritten } from "./nf-switch/take-over.ts";
 import { createTunnels } from "./nf-switch/tunnel/tunnels.ts";
 import { type AgentOptions, type Settings, settingsOf } from "./options.ts";
 import type { Parts } from "./parts.ts";
 import { DEDICATED } from "./pipeline/dedicated.ts";
 import { createPipelineReconciler } from "./pipeline/reconciler.ts";
 import { SHARED } from "./pipeline/shared.ts";
-import { createResets } from "./state/resets.ts";
+import { createResets, type Resets } from "./state/resets.ts";
 import { NfStates } from "./state/states.ts";
 import { createStatus } from "./status.ts";
 import { tendSwitch } from "./tend-switch.ts";
 import { followController } from "./uplink/follow.ts";
 import { createAlarm } from "./waits.ts";
+import { WrittenNfs } from "./written/written-nfs.ts";
 
 export type { AgentOptions };
 
 export interface Agent {
   /** `http://HOST:PORT`, if it serves metrics. */
   readonly metricsAddress: string | undefined;
+  /** What `port-forward` reaches through the controller. */
+  readonly entities: NfEntities;
   /** Leaves the switch forwarding as it is. */
   stop(): Promise<void>;
 }
@@ -51,25 +55,33 @@ async function run(settings: Settings): Promise<Agent> {
   const prober = mode.createProber(settings, folder, status);
   const [assigned, resets] = [createAlarm(), createResets(folder, status)];
   const uplink: Parts["uplink"] = {};
+  const written = await WrittenNfs.open({ settings, sectionOf: mode.sectionOf, reportLoss: resets.raise });
+  const wake = (): void => {
+    assigned.ring();
+    status.changed.ring();
+  };
   const states: NfStates = new NfStates(
     {
       async pull(request, signal) {
         if (!uplink.pull) throw new FleetError("unavailable", "the agent cannot reach the controller");
         return uplink.pull(request, signal);
       },
-      writeCounters: (uid, counters) => reconciler.importCounters(uid, counters),
+      copyWritten: (resident, id) => copyWritten({ reconciler, states, written }, resident, id),
+      writeCounters: (uid, counters, how) => reconciler.importCounters(uid, counters, how),
       onProgress: status.changed.ring,
     },
-    () => {
-      assigned.ring();
-      status.changed.ring();
-    },
+    wake,
   );
+  const reportReset: Resets["report"] = async (resident, why, names) => {
+    if (!names) await written.renew(resident.uid);
+    await resets.report(resident, why, names);
+  };
   const reconciler = createPipelineReconciler(
-    { settings, mode, folder, states, notify: status.notify, reportReset: resets.report },
+    { settings, mode, folder, states, written, notify: status.notify, reportReset },
     prober,
+    wake,
   );
-  const core = { settings, mode, folder, status, prober, reconciler, states, resets, uplink, assigned };
+  const core = { settings, mode, folder, status, prober, reconciler, states, written, resets, uplink, assigned };
   const seams = { entities: createNfEntities(core), streams: createNfStreams(core) };
   const parts = { ...core, ...seams, tunnels: createTunnels({ ...core, ...seams }) };
   const monitoring = settings.metricsListen && (await serveMonitoring(settings.metricsListen, parts));
@@ -79,12 +91,14 @@ async function run(settings: Settings): Promise<Agent> {
   const loops = Promise.all([tendSwitch(parts, life.signal), followController(parts, life.signal)]);
   return {
     metricsAddress: monitoring?.address,
+    entities: parts.entities,
     async stop() {
       await parts.tunnels.stop();
       life.abort();
       states.stop();
       await monitoring?.close();
       await loops;
+      await written.flushed();
       await folder.flushed();
     },
   };

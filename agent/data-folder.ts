@@ -137,7 +137,7 @@ async function readBlobs(folder: string): Promise<Blobs> {
 const writeDurably = (file: string, content: Uint8Array | string): Promise<void> =>
   writeFile(file, content, { mode: 0o600, flush: true });
 
-async function syncFolder(folder: string): Promise<void> {
+export async function syncFolder(folder: string): Promise<void> {
   // Windows cannot open a folder.
   if (process.platform === "win32") return;
   const handle = await open(folder, "r");

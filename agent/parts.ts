@@ -11,7 +11,7 @@ import type { Status } from "./status.ts";
 import type { Alarm } from "./waits.ts";
 
 /** The parts of an agent that its two loops and its monitoring share. */
-export interface Parts extends Pick<SyncContext, "settings" | "mode" | "folder"> {
+export interface Parts extends Pick<SyncContext, "settings" | "mode" | "folder" | "written"> {
   readonly status: Status;
   readonly prober: Prober;
   readonly reconciler: PipelineReconciler;

@@ -48,7 +48,7 @@ export const networkFunctionFields = z.strictObject({
   reservation: name.optional(),
   /** Lets a neighbour clear its registers where they cannot be carried. */
   allowStateReset: z.boolean().optional(),
-  /** False drops its registers at a relink or a move, so that its packets are never held. */
+  /** False drops its state at a relink or a move, so that its packets are never held. */
   carryState: z.boolean().optional(),
   rewrites: z.boolean().optional(),
 });
@@ -104,8 +104,10 @@ export interface NetworkFunctionStatus {
   readonly pinned?: boolean | undefined;
   /** What a switch has last confirmed that it runs: the config is given as its uid and generation. */
   readonly loaded?: (Placement & { readonly config?: string | undefined }) | undefined;
-  /** Whether its agent can take its registers out of the switch and put them back. Unset if it has none loaded. */
+  /** Whether its agent can take its state out of the switch and put it back. Unset if it has no registers or client. */
   readonly portable?: boolean | undefined;
+  /** Set once it has had a P4Runtime client. Its agent keeps what that writes. */
+  readonly written?: true | undefined;
   /** The hash buckets whose flows' state it has, as a mask in hex. Unset where flows are spread by the hash alone. */
   readonly buckets?: string | undefined;
   readonly transfer?: Transfer | undefined;

@@ -58,8 +58,8 @@ export interface Session {
   commit(): Promise<void>;
   /** VERIFY_AND_COMMIT. The tables start empty. */
   push(program: Program, cookie: bigint): Promise<void>;
-  /** Tries every update, and returns those that were refused. None may depend on another. */
-  write<T extends Update>(updates: readonly T[]): Promise<Refusal<T>[]>;
+  /** Tries every update, and returns those that were refused. None may depend on another, unless `inOrder`. */
+  write<T extends Update>(updates: readonly T[], options?: { inOrder: boolean }): Promise<Refusal<T>[]>;
   read(queries: EntityQuery[]): Promise<Entity[]>;
   sendPacket(payload: Uint8Array): void;
   close(): void;
@@ -135,7 +135,7 @@ export function openSession(options: SessionOptions): Promise<Session> {
       save: (program, cookie) => setPipeline("the pipeline", PushAction.VERIFY_AND_SAVE, program, cookie),
       commit: () => setPipeline("to commit the pipeline", PushAction.COMMIT),
       push: (program, cookie) => setPipeline("the pipeline", PushAction.VERIFY_AND_COMMIT, program, cookie),
-      write: (updates) => writeInBatches(updates, (batch) => during("writes", writeBatch(batch))),
+      write: (updates, order) => writeInBatches(updates, (batch) => during("writes", writeBatch(batch)), order),
       async read(entities) {
         if (entities.length === 0) return [];
         const responses = await during(

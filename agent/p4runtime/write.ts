@@ -13,7 +13,7 @@ import { reasonOf } from "./channel.ts";
  * A batch's errors come back in one trailer, and Node cannot take one over 64 KB. So batches are
  * small at the start and after a refusal, where most updates may be bad, and large otherwise.
  */
-const BATCH = 500;
+export const BATCH = 500;
 const WARY_BATCH = 100;
 const IN_FLIGHT = 2;
 
@@ -27,12 +27,16 @@ export interface Refusal<T extends Update = Update> {
   readonly reason: string;
 }
 
-/** Sends updates in batches, and returns the refused ones in their order. `send` gives a reason or undefined for each. */
+/**
+ * Sends updates in batches, and returns the refused ones in their order. `send` gives a reason or undefined for each.
+ * With `inOrder`, a batch is sent only when the one before has been answered.
+ */
 export async function writeInBatches<T extends Update>(
   updates: readonly T[],
   send: (batch: T[]) => Promise<(string | undefined)[]>,
+  { inOrder = false } = {},
 ): Promise<Refusal<T>[]> {
-  let size = WARY_BATCH;
+  let size = inOrder ? BATCH : WARY_BATCH;
   const failures: unknown[] = [];
 
   /** Each batch is cut only when it can be sent, so its size follows the latest reply. */
@@ -54,7 +58,7 @@ export async function writeInBatches<T extends Update>(
     return refused;
   }
 
-  const refusals = await pMap(batches(), sendBatch, { concurrency: IN_FLIGHT });
+  const refusals = await pMap(batches(), sendBatch, { concurrency: inOrder ? 1 : IN_FLIGHT });
   if (failures.length > 0) throw failures[0];
   return refusals.flat();
 }

@@ -17,6 +17,7 @@ import type { Notice } from "../status.ts";
 import type { PipelineRecord } from "../stored-state.ts";
 import type { Entries, Section } from "../tables/section.ts";
 import { createShadowTable, type ShadowTable } from "../tables/shadow-table.ts";
+import type { WrittenNfs } from "../written/written-nfs.ts";
 
 /** A program that can run in the agent's mode. It has `state` if a pipeline would be given a channel to its registers. */
 export type Admitted = Program & { readonly state?: StateShape | undefined };
@@ -64,6 +65,7 @@ export interface FillOutcome {
 /** What a step works with. `blobs`, `steering` and `nfs` stay as they are though a new Assignment is stored meanwhile. */
 export interface SyncContext extends StateContext {
   readonly states: NfStates;
+  readonly written: WrittenNfs;
   readonly mode: Mode;
   readonly blobs: Blobs;
   readonly steering: Steering;

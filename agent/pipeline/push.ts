@@ -4,7 +4,7 @@ import { type Entity, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts"
 import { Refused } from "../p4runtime/channel.ts";
 import { tagOf } from "../state/loaded.ts";
 import { writeNative } from "../state/native-registers.ts";
-import { initialValues } from "../state/start.ts";
+import { initialValues, reportMisfits } from "../state/start.ts";
 import { Blocked, CommitRefused } from "../status.ts";
 import type { PipelineRecord } from "../stored-state.ts";
 import { readCounters } from "../tables/read-section.ts";
@@ -116,7 +116,11 @@ export async function recordCommit(context: SyncContext, record: PipelineRecord)
     const packed = before && !before.state && !folder.state.pipeline?.cpuPort ? blobs.get(before.program) : undefined;
     const hadRegisters = before?.state || (packed && unpackProgram(packed).p4info.registers.length > 0);
     if (!hadRegisters || now?.gate === "carried") continue;
-    await context.reportReset(resident, `the pipeline of ${settings.name} was pushed again`);
+    // Its clients go on if all that has happened is that its new program has no registers.
+    const isUpdate = now && !now.state && now.program !== before?.program && !resident.discardsState;
+    const names = before?.state?.registers.map(({ name }) => name);
+    if (isUpdate && names && context.written.has(resident.uid)) await reportMisfits(context, { resident }, names);
+    else await context.reportReset(resident, `the pipeline of ${settings.name} was pushed again`);
   }
   await folder.save({ pipeline: record, pending: undefined }, blobs);
   settings.log.info(`pushed a pipeline with ${record.residents.length} NF${record.residents.length === 1 ? "" : "s"}`);

@@ -2,21 +2,25 @@ import pLimit from "p-limit";
 import { FleetError } from "../../base/fleet-error.ts";
 import type { Answer } from "../../metrics/counters.ts";
 import { packEntities, unpackEntities } from "../../p4/entries/encode.ts";
-import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { identityOf } from "../../p4/entries/identity.ts";
+import { type Entity, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { type Resident, Writer } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { inForce, linksInUse, nextExpiryMs } from "../fabric/steering.ts";
 import type { Session } from "../p4runtime/session.ts";
 import type { Prober } from "../probes/prober.ts";
 import type { NfStates } from "../state/states.ts";
 import { Blocked, CommitRefused, type Holding } from "../status.ts";
-import { readCounters, readLive, withOverhead } from "../tables/read-section.ts";
+import { counterIn, readCounters, readLive, withOverhead } from "../tables/read-section.ts";
 import { renumber, type Section } from "../tables/section.ts";
+import type { ShadowTable } from "../tables/shadow-table.ts";
+import { EntitySet } from "../written/entity-set.ts";
 import { attach } from "./attach.ts";
 import { createCatalog, versionOf } from "./catalog.ts";
-import { fill } from "./fill.ts";
+import { fill, fillDigests } from "./fill.ts";
 import {
   hasResident,
   type Nf,
+  type Pipeline,
   type Quarantine,
   runningIn,
   type StepOutcome,
@@ -52,22 +56,36 @@ export interface Converged extends Holding {
   readonly entries: number;
 }
 
+/** The switch as one loaded resident has it, while nothing else is done to it. */
+export interface Turn {
+  readonly context: SyncContext;
+  readonly pipeline: Pipeline;
+  readonly nf: Nf;
+  readonly shadow: ShadowTable;
+}
+
 /** Owns what is on the switch. Its calls run one at a time, since a read means something else during a push. */
 export interface PipelineReconciler {
   /** Makes the switch equal to the stored Assignment. It reads the switch first if `audit` is set or the session is new. */
   converge(session: Session, options: { audit: boolean }): Promise<Converged>;
   /** The fabric's counters, and the live entities of the resident `uid` unless that is empty. */
-  answer(uid: string): Promise<Answer>;
+  answer(uid: string): Promise<Answer & { writers?: Writer[] | undefined }>;
   /** A resident's counters, as packed entities under its program's ids, and without the bytes that the fabric adds. */
   exportCounters(uid: string): Promise<Uint8Array>;
-  importCounters(uid: string, packed: Uint8Array): Promise<void>;
+  importCounters(uid: string, packed: Uint8Array, how: "set" | "add"): Promise<void>;
+  /** Runs `work` for a resident's client. It must be short, since all else waits for it. */
+  takeTurn<T>(uid: string, work: (turn: Turn) => Promise<T>): Promise<T>;
+  /** Runs `change`, which replaces what the resident's clients wrote, and makes the switch equal to the result. */
+  resync(uid: string, change: (nf: Nf) => unknown): Promise<void>;
 }
 
 export function createPipelineReconciler(
-  parts: Pick<SyncContext, "settings" | "mode" | "folder" | "states" | "notify" | "reportReset">,
+  parts: Pick<SyncContext, "settings" | "mode" | "folder" | "states" | "written" | "notify" | "reportReset">,
   prober: Prober,
+  /** Asks for a `converge`, whose result is reported. */
+  wake: () => void,
 ): PipelineReconciler {
-  const { settings, mode, folder, states } = parts;
+  const { settings, mode, folder, states, written } = parts;
   const mutex = pLimit(1);
   const decode = createCatalog(mode, settings.driver);
   const firstGeneration = folder.state.assignment?.generation;
@@ -91,10 +109,11 @@ export function createPipelineReconciler(
     // Gates come first, since a push can carry only the state of an NF that has been started.
     if (pipeline) await states.sync(context, pipeline.record);
     if (mode.needsPush(state, wantedRecord(context), settings.driver))
-      return prober.pushing(() => push(context, pipeline));
+      return (await written.dropUncarried(context.nfs)) ? { state } : prober.pushing(() => push(context, pipeline));
     if (!pipeline) return undefined;
     const { quarantines, fabricError } = await fill(context, pipeline);
-    if (quarantines.length > 0) return { state, quarantines };
+    await fillDigests(context, pipeline);
+    if (quarantines.length > 0 || written.needsMerge) return { state, quarantines };
     if (!fabricError) return undefined;
     throw new Blocked("RuleRefused", `${fabricError}; the fabric's tables may be full, so remove some FlowRules`);
   }
@@ -109,7 +128,8 @@ export function createPipelineReconciler(
     const isInSync = assignment?.generation === firstGeneration && nextExpiryMs(inForce(assignment, 0)) > Date.now();
 
     for (;;) {
-      context = { ...parts, session, blobs, steering, isInSync, nfs: decoded.map(withQuarantine) };
+      const nfs = (await written.merge(decoded, assignment?.residents ?? [])).map(withQuarantine);
+      context = { ...parts, session, blobs, steering, isInSync, nfs };
       const outcome = await step(context);
       if (!outcome) break;
       state = outcome.state;
@@ -130,42 +150,58 @@ export function createPipelineReconciler(
     };
   }
 
-  /** The switch as the last sync left it, and the section of the resident `uid` unless that is empty. */
-  function running(uid: string): { context: SyncContext; loaded: Resident[]; section: Section | undefined } {
+  function convergeOrDistrust(session: Session): Promise<Converged> {
+    return converge(session).catch((error) => {
+      state = distrust(state);
+      if (error instanceof CommitRefused) state = { ...state, kind: "uncommitted" };
+      // When even the bare fabric is refused, the residents were not at fault.
+      if (error instanceof Blocked && error.reason === "PushFailed") quarantined.clear();
+      throw error;
+    });
+  }
+
+  /** The switch as the last sync left it. */
+  function running(): { context: SyncContext; pipeline: Pipeline | undefined; loaded: Resident[] } {
     if (isUnread(state) || !context || context.session.ended.aborted) {
       const message = `the agent of ${settings.name} cannot read its switch; describe the target to see why`;
       throw new FleetError("unavailable", message);
     }
     const pipeline = runningIn(state);
     const loaded = context.steering.residents.filter((resident) => hasResident(pipeline?.record, resident));
-    const shadow = loaded.some((resident) => resident.uid === uid) ? pipeline?.residents.get(uid) : undefined;
-    if (uid && !shadow) throw new FleetError("not_found", `the NF is not loaded on ${settings.name}`);
-    return { context, loaded, section: shadow?.section };
+    return { context, pipeline, loaded };
   }
 
-  async function answer(uid: string): Promise<Answer> {
-    const { context, loaded, section } = running(uid);
-    const entities = section && packEntities(await readLive(context.session, section, mode.overheadBytes));
+  function turnOf(uid: string): Turn {
+    const { context, pipeline, loaded } = running();
+    const nf = context.nfs.find(({ resident }) => resident.uid === uid && loaded.includes(resident));
+    const shadow = pipeline?.residents.get(uid);
+    if (pipeline && nf && shadow) return { context, pipeline, nf, shadow };
+    throw new FleetError("not_found", `the NF is not loaded on ${settings.name}`);
+  }
+
+  async function answer(uid: string): ReturnType<PipelineReconciler["answer"]> {
+    const { context, loaded } = running();
+    const turn = uid ? turnOf(uid) : undefined;
+    const live = turn && (await readLive(context.session, turn.shadow.section, mode.overheadBytes));
+    const writers = turn && live?.map((entity) => writerOf(entity, turn.nf, turn.shadow.section));
     const { rules, losses = [] } = await mode.countersToReport(context, loaded);
-    return { entities, rules, losses: withHeldLosses(losses, loaded, states) };
+    return { entities: live && packEntities(live), writers, rules, losses: withHeldLosses(losses, loaded, states) };
   }
 
   async function exportCounters(uid: string): Promise<Uint8Array> {
-    const { context, section } = running(uid);
-    const counters = section ? await readCounters(context.session, section) : [];
+    const { context, shadow } = turnOf(uid);
+    const counters = await readCounters(context.session, shadow.section);
     return packEntities(
-      counters.map((each) => renumber(withOverhead(each, -mode.overheadBytes), (id) => section?.toProgram(id) ?? 0)),
+      counters.map((each) => renumber(withOverhead(each, -mode.overheadBytes), shadow.section.toProgram)),
     );
   }
 
-  async function importCounters(uid: string, packed: Uint8Array): Promise<void> {
-    const { context, section } = running(uid);
-    const counters = unpackEntities(packed).filter(
-      ({ entity }) => entity.case === "counterEntry" || entity.case === "directCounterEntry",
-    );
-    const entities = counters.map((each) =>
-      renumber(withOverhead(each, mode.overheadBytes), (id) => section?.toSwitch(id) ?? 0),
-    );
+  async function importCounters(uid: string, packed: Uint8Array, how: "set" | "add"): Promise<void> {
+    const { context, shadow } = turnOf(uid);
+    const entities = unpackEntities(packed)
+      .filter(({ entity }) => entity.case === "counterEntry" || entity.case === "directCounterEntry")
+      .map((each) => renumber(withOverhead(each, mode.overheadBytes), shadow.section.toSwitch));
+    if (how === "add" && entities.length > 0) addTo(entities, await readCounters(context.session, shadow.section));
     // Refusals are ignored: they are for counters and entries that this version of the NF does not have.
     await context.session.write(entities.map((entity) => ({ type: Update_Type.MODIFY, entity })));
   }
@@ -175,18 +211,37 @@ export function createPipelineReconciler(
       mutex(() => {
         if (session !== context?.session) quarantined.clear();
         if (audit || session !== context?.session) state = distrust(state);
-        return converge(session).catch((error) => {
-          state = distrust(state);
-          if (error instanceof CommitRefused) state = { ...state, kind: "uncommitted" };
-          // When even the bare fabric is refused, the residents were not at fault.
-          if (error instanceof Blocked && error.reason === "PushFailed") quarantined.clear();
-          throw error;
-        });
+        return convergeOrDistrust(session);
       }),
     answer: (uid) => mutex(answer, uid),
     exportCounters: (uid) => mutex(exportCounters, uid),
-    importCounters: (uid, packed) => mutex(importCounters, uid, packed),
+    importCounters: (uid, packed, how) => mutex(importCounters, uid, packed, how),
+    takeTurn: (uid, work) => mutex(() => work(turnOf(uid))),
+    resync: (uid, change) =>
+      mutex(async () => {
+        const { context, nf } = turnOf(uid);
+        await change(nf);
+        await convergeOrDistrust(context.session).finally(wake);
+      }),
   };
+}
+
+/** `entity` is under the program's own ids. */
+function writerOf(entity: Entity, { entries }: Nf, section: Section): Writer {
+  const identity = identityOf(renumber(entity, section.toSwitch));
+  if (entries instanceof EntitySet && entries.written(identity)) return Writer.CLIENT;
+  return entries?.items.has(identity) ? Writer.CONFIG : Writer.PROGRAM;
+}
+
+/** Adds to each of `counters`, in place, what the same counter has among `others`. */
+function addTo(counters: readonly Entity[], others: readonly Entity[]): void {
+  const counted = new Map(others.map((each) => [identityOf(each), counterIn(each)]));
+  for (const each of counters) {
+    const [data, more] = [counterIn(each), counted.get(identityOf(each))];
+    if (!data || !more) continue;
+    data.packetCount = BigInt.asIntN(64, data.packetCount + more.packetCount);
+    data.byteCount = BigInt.asIntN(64, data.byteCount + more.byteCount);
+  }
 }
 
 const isUnread = (state: SwitchState): state is Unread => state.kind === "unknown" || state.kind === "uncommitted";

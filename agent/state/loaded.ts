@@ -1,5 +1,6 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import { FleetError } from "../../base/fleet-error.ts";
+import type { StateShape } from "../../bmv2/link/channel/gate.ts";
 import { recordsBytes } from "../../bmv2/link/channel/protocol.ts";
 import type { Program } from "../../p4/program.ts";
 import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
@@ -14,7 +15,7 @@ import { StatefulNf } from "./stateful-nf.ts";
 /** A resident as the Assignment has it. It has no entries while those are bad. */
 export interface Assigned {
   readonly resident: Resident;
-  readonly program?: Program;
+  readonly program?: Program & { readonly state?: StateShape | undefined };
   readonly entries?: Entries;
 }
 

@@ -6,6 +6,8 @@ import type { Notice, Status } from "../status.ts";
 export interface Resets {
   /** With no `names`, all of its registers were cleared. */
   report(resident: Resident, why: string, names?: readonly string[]): Promise<void>;
+  /** Tells of any other loss of state. */
+  raise(uid: string, message: string): Promise<void>;
   /** Says that the controller has taken these notices. */
   delivered(notices: readonly Notice[]): void;
 }
@@ -22,15 +24,19 @@ export function createResets(folder: DataFolder, status: Status): Resets {
   let owed = (folder.state.resets ?? []).map(noticeOf);
   const save = (): Promise<void> => folder.save({ resets: owed.map(({ uid, message }) => ({ uid, message })) });
   for (const notice of owed) status.notify(notice);
+  async function raise(uid: string, message: string): Promise<void> {
+    const notice = noticeOf({ uid, message });
+    owed = [...owed, notice].slice(-MAX_STORED);
+    status.notify(notice);
+    await save();
+  }
   return {
-    async report({ uid, name }, why, names) {
+    raise,
+    report({ uid, name }, why, names) {
       const what = names
         ? `${name} lost ${names.join(", ")}, and kept any other registers`
         : `the registers of ${name} were cleared`;
-      const notice = noticeOf({ uid, message: `${what}, because ${why}` });
-      owed = [...owed, notice].slice(-MAX_STORED);
-      status.notify(notice);
-      await save();
+      return raise(uid, `${what}, because ${why}`);
     },
     delivered(notices) {
       if (!owed.some((notice) => notices.includes(notice))) return;

@@ -1,6 +1,7 @@
 import { GateState } from "../../bmv2/link/channel/protocol.ts";
 import { fromBytes } from "../../p4/bytes.ts";
 import { byId, nameOf } from "../../p4/p4info/lookup.ts";
+import type { Program } from "../../p4/program.ts";
 import type { Assigned, StateContext } from "./loaded.ts";
 import type { Snapshot } from "./snapshot.ts";
 import type { RegisterWrite, StatefulNf } from "./stateful-nf.ts";
@@ -9,7 +10,10 @@ import type { RegisterWrite, StatefulNf } from "./stateful-nf.ts";
 export type Carried = Snapshot | null | "lost" | undefined;
 
 /** The values that an NF's config gives to registers which have no state. */
-export function initialValues({ program, entries }: Assigned): RegisterWrite[] {
+export function initialValues({
+  program,
+  entries,
+}: Pick<Assigned, "entries"> & { program?: Pick<Program, "p4info"> }): RegisterWrite[] {
   return (entries?.registers ?? []).flatMap(({ registerId, index, data }) => {
     const register = byId(program?.p4info.registers ?? [], registerId);
     if (!register || data?.data.case !== "bitstring") return [];

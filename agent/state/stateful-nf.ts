@@ -52,12 +52,19 @@ export class StatefulNf {
     return { ...registers.log.partAfter(cursor), clockUs: BigInt(this.gate.clockUs(cells)) };
   }
 
+  /** A copy of the registers, each page of which is as it was at some moment during the call. */
+  async image(): Promise<Image> {
+    await this.#requireState(this.gate.set());
+    await this.#registers.refresh();
+    return copyImage(this.#registers.log.image);
+  }
+
   /** Writes between two packets, so that the NF sees all of the change or none of it. */
-  async write(write: RegisterWrite): Promise<void> {
+  async write(writes: readonly RegisterWrite[]): Promise<void> {
     await this.#requireState(this.gate.set());
     await this.#whileStopped(async () => {
       await this.#registers.refresh();
-      await this.#registers.load(withWrites(copyImage(this.#registers.log.image), [write]));
+      await this.#registers.load(withWrites(copyImage(this.#registers.log.image), writes));
     });
   }
 

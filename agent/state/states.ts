@@ -1,6 +1,6 @@
 import { FleetError, failedPrecondition } from "../../base/fleet-error.ts";
-import { fromBytes } from "../../p4/bytes.ts";
-import type { ReadState, TransferState, WriteRegister } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { Image } from "../../p4/registers/image.ts";
+import type { ReadState, Resident, TransferState } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { PipelineRecord } from "../stored-state.ts";
 import { NoReply } from "./channel.ts";
 import { type Assigned, LoadedNfs, type StateContext, tagOf } from "./loaded.ts";
@@ -9,7 +9,7 @@ import type { Part, RegisterLog } from "./register-log.ts";
 import { commitWithState, forEach } from "./relink.ts";
 import { decodeSnapshots, type Snapshots } from "./snapshot.ts";
 import { type Carried, settle } from "./start.ts";
-import type { StatefulNf } from "./stateful-nf.ts";
+import type { RegisterWrite, StatefulNf } from "./stateful-nf.ts";
 import { IncomingTransfer, type TransferParts } from "./transfer.ts";
 
 /** What a report says of a resident's state. */
@@ -53,11 +53,16 @@ export class NfStates {
     loaded.bind(context.session, record);
     loaded.channelOf(context.session).forgetAllBut(tagOf(record));
     const nfs = this.#assignedIn(context, record);
+    const all = this.#assignedIn(
+      context,
+      record,
+      record.residents.map(({ uid }) => uid),
+    );
     const withdrawn = new Set<string>();
     for (const [uid, transfer] of this.#transfers) {
-      if (transfer.id !== nfs.get(uid)?.resident.transfer?.id) withdrawn.add(uid);
+      if (transfer.id !== all.get(uid)?.resident.transfer?.id) withdrawn.add(uid);
       // One that is done starts again if the NF is in doubt, as after a restart of the switch. It ends at once if all is well.
-      else if (!transfer.isDone || loaded.get(uid)?.isSettled) continue;
+      else if (!transfer.isDone || loaded.get(uid)?.isSettled !== false) continue;
       transfer.stop();
       this.#transfers.delete(uid);
       loaded.unsettle(uid);
@@ -77,7 +82,7 @@ export class NfStates {
     });
     if ([...nfs.keys()].every((uid) => loaded.get(uid)?.isSettled)) await context.folder.dropCarried();
 
-    for (const [uid, assigned] of nfs) {
+    for (const [uid, assigned] of all) {
       const { transfer } = assigned.resident;
       if (!transfer) continue;
       const latest = { context, assigned, transfer };
@@ -105,14 +110,41 @@ export class NfStates {
     return this.#nativeLog.partAfter(cursor);
   }
 
-  async write(uid: string, { name, index, value }: WriteRegister): Promise<void> {
+  async imageOf(uid: string): Promise<Image> {
+    if (!this.hasRegisters(uid)) return new Map();
     const { context, program } = this.#reach(uid);
-    const write = { name, index, value: fromBytes(value) };
-    if (context.settings.driver.registers !== "channel") return writeNative(context.session, program.p4info, [write]);
-    if (name !== "" && !this.loaded.get(uid)?.shape.registers.some((register) => register.name === name)) {
-      throw failedPrecondition(`the compiler left register ${name} out of the program, which never uses it`);
-    }
-    await this.loaded.use(uid, (nf) => nf.write(write));
+    if (context.settings.driver.registers === "channel") return this.loaded.use(uid, (nf) => nf.image());
+    return (await readNative(context.session, program.p4info)).image;
+  }
+
+  /** A write to a register that the compiler has left out does nothing, so ask `whyUnwritable` first. */
+  async write(uid: string, writes: readonly RegisterWrite[]): Promise<void> {
+    if (writes.length === 0) return;
+    const { context, program } = this.#reach(uid);
+    if (context.settings.driver.registers !== "channel") return writeNative(context.session, program.p4info, writes);
+    await this.loaded.use(uid, (nf) => nf.write(writes));
+  }
+
+  whyUnwritable(uid: string, name: string): string | undefined {
+    const registers = this.loaded.get(uid)?.shape.registers;
+    if (name === "" || !registers || registers.some((register) => register.name === name)) return undefined;
+    return `the compiler left register ${name} out of the program, which never uses it`;
+  }
+
+  /** Whether an NF's program keeps any registers. It throws, with the remedy, if it does and they cannot be reached. */
+  hasRegisters(uid: string): boolean {
+    const context = this.#context;
+    const { program } = context?.nfs.find(({ resident }) => resident.uid === uid) ?? {};
+    const hasChannel = context?.settings.driver.registers === "channel";
+    if (program && (hasChannel ? !program.state : program.p4info.registers.length === 0)) return false;
+    this.#reach(uid);
+    return true;
+  }
+
+  /** Whether a resident has all of the state that its Transfer brings. */
+  hasTakenOver({ uid, transfer }: Resident): boolean {
+    const running = this.#transfers.get(uid);
+    return running !== undefined && running.id === transfer?.id && running.isDone;
   }
 
   stop(): void {
@@ -136,7 +168,7 @@ export class NfStates {
     return { context, program };
   }
 
-  /** The residents with registers that are both in a pipeline and assigned, by uid. */
+  /** The residents that are both in a pipeline and assigned, by uid: `only` these, or else those with registers. */
   #assignedIn({ nfs }: StateContext, record: PipelineRecord, only?: Iterable<string>): Map<string, Assigned> {
     const uids = new Set(only ?? record.residents.flatMap(({ uid, state }) => (state ? uid : [])));
     return new Map(nfs.filter(({ resident }) => uids.has(resident.uid)).map((nf) => [nf.resident.uid, nf]));

@@ -4,9 +4,11 @@ import { ConnectError } from "@connectrpc/connect";
 import { applyPages, type Image } from "../../p4/registers/image.ts";
 import {
   type PullStateRequestSchema,
+  type Resident,
   TransferState_Stage as Stage,
   type StatePart,
   type Transfer,
+  type WrittenPart,
 } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { backOff, createAlarm } from "../waits.ts";
 import type { Assigned, LoadedNfs, StateContext } from "./loaded.ts";
@@ -21,22 +23,40 @@ import type { StatefulNf } from "./stateful-nf.ts";
  *   DONE     once they have all flipped: pull the last changes, the clock and the counters; replay; open
  *
  * The other NF keeps its state until this one is DONE, so after any failure the transfer just starts again.
+ *
+ * An NF with no registers has no gate, and only what its clients wrote to take over. It serves from the flip on with
+ * the copy that it has. The other NF's clients cannot write by then, so the last changes follow at once.
  */
 
 /** While the rules have not flipped, changes are pulled this often, so that few are left for when packets wait. */
 const FOLLOW_MS = 250;
 const MAX_RETRY_MS = 250;
+/** The rules may flip once a round has brought so few of the clients' changes, or after so many rounds. */
+const [FEW_CHANGES, MAX_ROUNDS] = [500, 6];
 
 export type Pull = (
   request: MessageInitShape<typeof PullStateRequestSchema>,
   signal: AbortSignal,
 ) => Promise<StatePart>;
 
+/** The heir's copy of what the other NF's clients wrote. */
+export interface WrittenCopy {
+  /** What the next part is to follow. */
+  readonly cursor: string;
+  /** Whether `finish` has been called for this transfer, perhaps by an earlier agent. */
+  readonly isDone: boolean;
+  /** Undefined says that the other NF has had no client. It resolves to the number of changes. */
+  take(part: WrittenPart | undefined): Promise<number>;
+  /** Makes the copy the NF's own, and tells of what did not fit. */
+  finish(): Promise<void>;
+}
+
 export interface TransferParts {
   readonly loaded: LoadedNfs;
   readonly pull: Pull;
-  /** Sets the NF's counters, from packed entities under its program's ids. */
-  writeCounters(uid: string, counters: Uint8Array): Promise<void>;
+  copyWritten(resident: Resident, transferId: string): WrittenCopy;
+  /** Sets the NF's counters or adds to them, from packed entities under its program's ids. */
+  writeCounters(uid: string, counters: Uint8Array, how: "set" | "add"): Promise<void>;
   onProgress(): void;
 }
 
@@ -47,6 +67,7 @@ export class IncomingTransfer {
   readonly #life = new AbortController();
   readonly #updated = createAlarm();
   readonly #uid: string;
+  readonly #written: WrittenCopy;
 
   /** `isRetry` says that an earlier attempt may have left packets, which are too old by now. */
   constructor(
@@ -55,6 +76,7 @@ export class IncomingTransfer {
     private isRetry: boolean,
   ) {
     [this.id, this.#uid] = [latest.transfer.id, latest.assigned.resident.uid];
+    this.#written = parts.copyWritten(latest.assigned.resident, this.id);
     void this.#run(this.#life.signal);
   }
 
@@ -92,23 +114,32 @@ export class IncomingTransfer {
     const use = <T>(work: (nf: StatefulNf) => Promise<T>): Promise<T> =>
       loaded.use(uid, (nf) => (signal.aborted ? Promise.reject(signal.reason) : work(nf)));
 
-    const isDone = await use(async (nf) => {
-      const cells = await nf.gate.set();
-      if (nf.hasState(cells) && cells.origin === origin) return true;
-      await nf.vacate();
-      if (this.isRetry) await nf.gate.dropHeld();
-      this.isRetry = false;
-      return false;
-    });
+    const hasGate = loaded.get(uid) !== undefined;
+    const written = this.#written;
+    const isDone = !hasGate
+      ? written.isDone
+      : await use(async (nf) => {
+          const cells = await nf.gate.set();
+          if (nf.hasState(cells) && cells.origin === origin) return true;
+          await nf.vacate();
+          if (this.isRetry) await nf.gate.dropHeld();
+          this.isRetry = false;
+          return false;
+        });
     if (isDone) return;
 
     const image: Image = new Map();
-    for (let cursor = "", exact = false, isMidway = false; ; ) {
+    for (let cursor = "", exact = false, isMidway = false, changes = 0, rounds = 0; ; ) {
       // The parts of one reading are all exact or none is, whatever has flipped meanwhile.
-      if (!isMidway) exact = this.latest.transfer.flipped;
+      if (!isMidway) [exact, changes] = [this.latest.transfer.flipped, 0];
       const { splits } = this.latest.transfer;
-      const part = await pull({ uid, transfer: this.id, read: { cursor, exact, counters: exact && !splits } }, signal);
+      // Clients may have written here since the copy was finished, and a restart of the switch has not lost that.
+      const writtenCursor = written.isDone ? undefined : written.cursor;
+      const read = { cursor, exact, counters: exact && !splits, writtenCursor };
+      const part = await pull({ uid, transfer: this.id, read }, signal);
       const receivedMs = performance.now();
+      signal.throwIfAborted();
+      if (writtenCursor !== undefined) changes += await written.take(part.written);
       if (part.first) image.clear();
       applyPages(image, part.registers);
       [cursor, isMidway] = [part.cursor, part.more];
@@ -116,12 +147,18 @@ export class IncomingTransfer {
 
       const { context, assigned } = this.latest;
       if (!exact) {
-        await use((nf) => nf.fill(image, initialValues(assigned)));
+        if (hasGate) await use((nf) => nf.fill(image, initialValues(assigned)));
+        if (changes > FEW_CHANGES && ++rounds < MAX_ROUNDS) continue;
         this.#report(Stage.STAGED);
         await this.#updated.sleep(FOLLOW_MS, signal);
         continue;
       }
-      await writeCounters(uid, part.counters);
+      signal.throwIfAborted();
+      if (!hasGate && image.size > 0) await reportMisfits(context, assigned, [...image.keys()]);
+      if (writtenCursor !== undefined) await written.finish();
+      // With no gate it has been counting since the flip. Its copy is finished first, so that no retry adds twice.
+      await writeCounters(uid, part.counters, hasGate ? "set" : "add");
+      if (!hasGate) return;
       return use(async (nf) => {
         await nf.fill(image, initialValues(assigned));
         const misfits = nf.misfitsIn(image);

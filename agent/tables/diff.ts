@@ -27,28 +27,58 @@ interface Steps {
  * High priorities come first and go last, so an exception is never missing from the rule that it limits.
  */
 export function diff(held: Items, wanted: Items, { rankOf }: Pick<Section, "rankOf">): Steps {
-  const inserts: Change[] = [];
-  const modifies: Change[] = [];
+  const [inserts, bridges, modifies, removals]: [Change[], Change[], Change[], Change[]] = [[], [], [], []];
   for (const item of wanted.values()) {
     const old = held.get(item.identity);
     if (old && isSame(old, item)) continue;
-    const type = old || isPermanent(item.entity) ? Update_Type.MODIFY : Update_Type.INSERT;
-    (type === Update_Type.INSERT ? inserts : modifies).push({ type, entity: item.entity, item, removes: false });
-    if (old && ratesOf(old.entity) && !ratesOf(item.entity)) modifies.push(...unmeter(item));
+    const { before, change, after } = upsertOf(old, item);
+    if (before) bridges.push(before);
+    // A group is emptied only when the entries that used it have gone.
+    const isEmptied = old && item.entity.entity.case === "actionProfileGroup" && item.content === "";
+    (change.type === Update_Type.INSERT ? inserts : isEmptied ? removals : modifies).push(change);
+    if (after) modifies.push(after);
   }
-  const removals: Change[] = [];
   for (const item of held.values()) if (!wanted.has(item.identity)) removals.push(removalOf(item));
 
   const priorityOf = ({ entity: { entity } }: Change): number =>
     entity.case === "tableEntry" ? entity.value.priority : 0;
-  const rank = ({ item }: Change): number => {
+  const rank = ({ item, entity: written }: Change): number => {
     const { entity } = item.entity;
-    if (entity.case === "tableEntry") return 2 + rankOf(entity.value);
-    return entity.case === "actionProfileGroup" ? 1 : 0;
+    if (entity.case === "tableEntry") return 3 + rankOf(entity.value);
+    if (entity.case !== "actionProfileGroup") return 0;
+    return written === item.entity ? 2 : 1;
   };
   inserts.sort((a, b) => priorityOf(b) - priorityOf(a));
   removals.sort((a, b) => priorityOf(a) - priorityOf(b));
-  return { upserts: inSteps(inserts.concat(modifies), rank), removals: inSteps(removals, rank).reverse() };
+  return { upserts: inSteps(inserts.concat(bridges, modifies), rank), removals: inSteps(removals, rank).reverse() };
+}
+
+/** What makes the switch hold `item` in place of `old`: one update, and sometimes another before or after it. */
+export function upsertOf(
+  old: Item | undefined,
+  item: Item,
+): { before: Change | undefined; change: Change; after: Change | undefined } {
+  const type = old || isPermanent(item.entity) ? Update_Type.MODIFY : Update_Type.INSERT;
+  return {
+    before: old && bridge(old, item),
+    change: { type, entity: item.entity, item, removes: false },
+    after: old && ratesOf(old.entity) && !ratesOf(item.entity) ? unmeter(item) : undefined,
+  };
+}
+
+/**
+ * BMv2 changes a group a member at a time, and dies if a packet finds it empty meanwhile. So a group that keeps none
+ * of its members goes by way of one old and one new.
+ */
+function bridge({ entity: { entity: old } }: Item, item: Item): Change | undefined {
+  const { entity } = item.entity;
+  if (old.case !== "actionProfileGroup" || entity.case !== "actionProfileGroup") return undefined;
+  const [[from], [to]] = [old.value.members, entity.value.members];
+  const wanted = new Set(entity.value.members.map(({ memberId }) => memberId));
+  if (!from || !to || old.value.members.some(({ memberId }) => wanted.has(memberId))) return undefined;
+  const value = { ...entity.value, members: [from, to].map((member) => ({ ...member, weight: 1 })) };
+  const both = create(EntitySchema, { entity: { case: entity.case, value } });
+  return { type: Update_Type.MODIFY, entity: both, item, removes: false };
 }
 
 function inSteps(changes: Change[], rankOf: (change: Change) => number): Change[][] {
@@ -62,11 +92,11 @@ function inSteps(changes: Change[], rankOf: (change: Change) => number): Change[
 }
 
 /** Meters and default entries always exist. A MODIFY sets them, and one with no content resets them. */
-function isPermanent({ entity }: Entity): boolean {
+export function isPermanent({ entity }: Entity): boolean {
   return entity.case === "meterEntry" || (entity.case === "tableEntry" && entity.value.isDefaultAction);
 }
 
-function removalOf(item: Item): Change {
+export function removalOf(item: Item): Change {
   const { entity } = item.entity;
   const type = isPermanent(item.entity) ? Update_Type.MODIFY : Update_Type.DELETE;
   const bare =
@@ -83,11 +113,11 @@ export function keyOf({ tableId, match, priority, isDefaultAction }: TableEntry)
 }
 
 /** BMv2 leaves an entry's meter as it is when a MODIFY does not mention it. */
-function unmeter(item: Item): Change[] {
-  if (item.entity.entity.case !== "tableEntry") return [];
+function unmeter(item: Item): Change | undefined {
+  if (item.entity.entity.case !== "tableEntry") return undefined;
   const value = { tableEntry: keyOf(item.entity.entity.value) };
   const entity = create(EntitySchema, { entity: { case: "directMeterEntry", value } });
-  return [{ type: Update_Type.MODIFY, entity, item, removes: false }];
+  return { type: Update_Type.MODIFY, entity, item, removes: false };
 }
 
 function ratesOf({ entity }: Entity): MeterConfig | undefined {

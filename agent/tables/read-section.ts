@@ -15,15 +15,28 @@ export async function readSettable(session: Session, section: Section): Promise<
   const queries: EntityQuery[] = [
     ...p4info.tables.filter(isWritable).map((table) => entriesOf(section, table)),
     ...p4info.tables.filter(hasWritableDefault).map((table) => defaultOf(section, table)),
-    ...profilesOf(section),
     ...p4info.meters.map(
       (meter): EntityQuery => ({ entity: { case: "meterEntry", value: { meterId: toSwitch(idOf(meter)) } } }),
     ),
     ...(section.replicates ? REPLICATION : []),
   ];
   const entities = await readCanonical(session, section, queries);
-  return entities.filter(({ entity }) => entity.case !== "meterEntry" || entity.value.config);
+  const set = entities.filter(({ entity }) => entity.case !== "meterEntry" || entity.value.config);
+  return set.concat(await readProfiles(session, section, entities));
 }
+
+/** BMv2 reads digests' configs one at a time, and refuses for one that is not set. */
+export async function readDigests(session: Session, { p4info, toSwitch }: Section): Promise<Entity[]> {
+  const configs: Entity[] = [];
+  for (const digest of p4info.digests) {
+    const query: EntityQuery = { entity: { case: "digestEntry", value: { digestId: toSwitch(idOf(digest)) } } };
+    configs.push(...(await session.read([query]).catch(noneIfRefused)));
+  }
+  return configs;
+}
+
+export const noneIfRefused = (error: unknown): Entity[] | Promise<never> =>
+  error instanceof Refused ? [] : Promise.reject(error);
 
 export const REPLICATION: EntityQuery[] = [
   { entity: { case: "packetReplicationEngineEntry", value: { type: { case: "multicastGroupEntry", value: {} } } } },
@@ -40,16 +53,24 @@ function defaultOf({ toSwitch }: Section, table: Table): EntityQuery {
   return { entity: { case: "tableEntry", value: { tableId: toSwitch(idOf(table)), isDefaultAction: true } } };
 }
 
-function profilesOf({ p4info, toSwitch }: Section): EntityQuery[] {
-  return p4info.actionProfiles.flatMap((profile): EntityQuery[] => {
+/** BMv2 refuses to read the members of a profile that has one-shot sets, which show in its tables' `entries`. */
+function readProfiles(session: Session, { p4info, toSwitch }: Section, entries: readonly Entity[]): Promise<Entity[]> {
+  const oneShot = new Set<number>();
+  for (const { entity } of entries) {
+    if (entity.case === "tableEntry" && entity.value.action?.type.case === "actionProfileActionSet")
+      oneShot.add(entity.value.tableId);
+  }
+  const manual = p4info.actionProfiles.filter(({ tableIds }) => !tableIds.some((id) => oneShot.has(toSwitch(id))));
+  const queries = manual.flatMap((profile): EntityQuery[] => {
     const value = { actionProfileId: toSwitch(idOf(profile)) };
     const members: EntityQuery = { entity: { case: "actionProfileMember", value } };
     return profile.withSelector ? [members, { entity: { case: "actionProfileGroup", value } }] : [members];
   });
+  return session.read(queries);
 }
 
 /** Reads, and gives entries the keys with which they were written and can be deleted. */
-async function readCanonical(session: Session, section: Section, queries: EntityQuery[]): Promise<Entity[]> {
+export async function readCanonical(session: Session, section: Section, queries: EntityQuery[]): Promise<Entity[]> {
   const tables = new Map(section.p4info.tables.map((table) => [section.toSwitch(idOf(table)), table]));
   const entities = await session.read(queries);
   for (const { entity } of entities) {
@@ -61,7 +82,7 @@ async function readCanonical(session: Session, section: Section, queries: Entity
 }
 
 /** BMv2 spells out an omitted range on a width that is not whole bytes, and refuses unpadded bounds that it gave itself. */
-function keepRange({ fieldId, fieldMatchType: match }: FieldMatch, table: Table | undefined): boolean {
+export function keepRange({ fieldId, fieldMatchType: match }: FieldMatch, table: Table | undefined): boolean {
   if (match.case !== "range") return true;
   const bitwidth = table?.matchFields.find(({ id }) => id === fieldId)?.bitwidth ?? 0;
   const [low, high] = [fromBytes(match.value.low), fromBytes(match.value.high)];
@@ -89,28 +110,25 @@ export async function readCounters(session: Session, section: Section): Promise<
 export async function readLive(session: Session, section: Section, overheadBytes: number): Promise<Entity[]> {
   const { tables } = section.p4info;
   const defaults = tables.filter((table) => table.implementationId === 0).map((table) => defaultOf(section, table));
+  const entries = await readEntries(session, section, tables);
   const entities = [
-    await readEntries(session, section, tables),
-    await session.read([...defaults, ...profilesOf(section)]),
+    entries,
+    await session.read(defaults),
+    await readProfiles(session, section, entries),
     await readCells(session, section),
   ].flat();
-  for (const { entity } of entities) {
-    const data =
-      entity.case === "counterEntry"
-        ? entity.value.data
-        : entity.case === "tableEntry"
-          ? entity.value.counterData
-          : undefined;
-    if (data) data.byteCount = bytesLess(data, overheadBytes);
-  }
-  return entities.map((entity) => renumber(entity, section.toProgram));
+  return entities.map((entity) => renumber(withOverhead(entity, -overheadBytes), section.toProgram));
 }
 
-/** Adds `bytes` for each packet to the counter that an entity sets, in place. */
+export function counterIn({ entity }: Entity): CounterData | undefined {
+  if (entity.case === "counterEntry" || entity.case === "directCounterEntry") return entity.value.data;
+  return entity.case === "tableEntry" ? entity.value.counterData : undefined;
+}
+
+/** Adds `bytes` for each packet to the counter that an entity has, in place. */
 export function withOverhead(subject: Entity, bytes: number): Entity {
-  const { entity } = subject;
-  const data = entity.case === "counterEntry" || entity.case === "directCounterEntry" ? entity.value.data : undefined;
-  if (data) data.byteCount = bytesLess(data, -bytes);
+  const data = counterIn(subject);
+  if (data) data.byteCount = BigInt.asIntN(64, bytesLess(data, -bytes));
   return subject;
 }
 
@@ -129,7 +147,7 @@ async function readEntries(session: Session, section: Section, tables: Table[]):
   const parts = [await read(tables.filter(isWritable))];
   // BMv2 cannot read some of the tables that a program fills itself, and one error ends a whole read.
   for (const table of tables.filter((each) => !isWritable(each) && each.matchFields.length > 0)) {
-    parts.push(await read([table]).catch((error) => (error instanceof Refused ? [] : Promise.reject(error))));
+    parts.push(await read([table]).catch(noneIfRefused));
   }
   return parts.flat();
 }

@@ -3,7 +3,7 @@ import { contentOf, identityOf, type Replication, replicationOf } from "../../p4
 import type { IdMap } from "../../p4/fabric/merge-p4info.ts";
 import { allObjects, byId, idOf } from "../../p4/p4info/lookup.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
-import type { Action, Entity, RegisterEntry, TableEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import type { Action, Entity, RegisterEntry, TableAction, TableEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 
 /** The part of a pipeline that one program owns. */
 export interface Section {
@@ -26,40 +26,56 @@ export function createSection(
   return { p4info, toSwitch, toProgram: (id) => own.get(id) ?? 0, replicates, rankOf };
 }
 
-/** Changes the P4Info ids in an entity, in place: there may be a hundred thousand to do. */
+/** An entity under other P4Info ids. It shares all else with the original, since there may be a hundred thousand to do. */
 export function renumber(subject: Entity, ids: IdMap): Entity {
-  const inAction = (action: Action | undefined): void => {
-    if (action) action.actionId = ids(action.actionId);
-  };
-  const inEntry = (entry: TableEntry | undefined): void => {
-    if (!entry) return;
-    entry.tableId = ids(entry.tableId);
-    if (entry.action?.type.case === "action") inAction(entry.action.type.value);
-  };
+  const inAction = (action: Action | undefined): Action | undefined =>
+    action && { ...action, actionId: ids(action.actionId) };
+  const inEntry = (entry: TableEntry): TableEntry => ({
+    ...entry,
+    tableId: ids(entry.tableId),
+    action: mapActions(entry.action, inAction),
+  });
+  const changed = (fields: object): Entity => withFields(subject, fields);
   const { entity } = subject;
   switch (entity.case) {
     case "tableEntry":
-      inEntry(entity.value);
-      break;
+      return { ...subject, entity: { case: entity.case, value: inEntry(entity.value) } };
     case "directCounterEntry":
     case "directMeterEntry":
-      inEntry(entity.value.tableEntry);
-      break;
+      return changed({ tableEntry: entity.value.tableEntry && inEntry(entity.value.tableEntry) });
     case "actionProfileMember":
-      entity.value.actionProfileId = ids(entity.value.actionProfileId);
-      inAction(entity.value.action);
-      break;
+      return changed({ actionProfileId: ids(entity.value.actionProfileId), action: inAction(entity.value.action) });
     case "actionProfileGroup":
-      entity.value.actionProfileId = ids(entity.value.actionProfileId);
-      break;
+      return changed({ actionProfileId: ids(entity.value.actionProfileId) });
     case "meterEntry":
-      entity.value.meterId = ids(entity.value.meterId);
-      break;
+      return changed({ meterId: ids(entity.value.meterId) });
     case "counterEntry":
-      entity.value.counterId = ids(entity.value.counterId);
-      break;
+      return changed({ counterId: ids(entity.value.counterId) });
+    case "digestEntry":
+      return changed({ digestId: ids(entity.value.digestId) });
+    default:
+      return subject;
   }
-  return subject;
+}
+
+/** A shallow copy of an entity, in which some fields of its entry, member or the like have other values. */
+export const withFields = (subject: Entity, fields: object): Entity =>
+  ({ ...subject, entity: { case: subject.entity.case, value: { ...subject.entity.value, ...fields } } }) as Entity;
+
+/** A table entry's action, or each of its one-shot set, after `change`. A member's or group's id stays as it is. */
+export function mapActions(
+  action: TableAction | undefined,
+  change: (action: Action | undefined) => Action | undefined,
+): TableAction | undefined {
+  const type = action?.type;
+  if (action && type?.case === "action")
+    return { ...action, type: { case: type.case, value: change(type.value) ?? type.value } };
+  if (!action || type?.case !== "actionProfileActionSet") return action;
+  const actionProfileActions = type.value.actionProfileActions.map((each) => ({
+    ...each,
+    action: change(each.action),
+  }));
+  return { ...action, type: { case: type.case, value: { ...type.value, actionProfileActions } } };
 }
 
 /**
@@ -67,7 +83,7 @@ export function renumber(subject: Entity, ids: IdMap): Entity {
  * as good as absent. Undefined for a default entry where an old p4c's P4Info does not say.
  */
 export function isProgramDefault({ entity }: Entity, { p4info, toProgram }: Section): boolean | undefined {
-  if (entity.case !== "tableEntry" || !entity.value.isDefaultAction) return false;
+  if (entity.case !== "tableEntry" || !entity.value.isDefaultAction || entity.value.metadata.length > 0) return false;
   const call = entity.value.action?.type;
   if (call?.case !== "action") return true;
   const initial = byId(p4info.tables, toProgram(entity.value.tableId))?.initialDefaultAction;
@@ -92,7 +108,13 @@ export interface Item {
 }
 
 /** A section's entities, by their identity. */
-export type Items = ReadonlyMap<string, Item>;
+export interface Items {
+  get(identity: string): Item | undefined;
+  has(identity: string): boolean;
+  values(): Iterable<Item>;
+}
+
+export const NOTHING: Items = new Map();
 
 export function itemOf(entity: Entity, wasRead = false): Item {
   return { identity: identityOf(entity), content: contentOf(entity), entity, wasRead };
@@ -112,6 +134,8 @@ export interface Entries {
   readonly replications: readonly Replication[];
   /** What its registers start with, in order and under the program's own ids. */
   readonly registers: readonly RegisterEntry[];
+  /** Its digests' configs, which only a client writes. */
+  readonly digests?: Items;
 }
 
 /** The part of a resident's entries that comes from one blob. */
@@ -121,11 +145,12 @@ export type Chunk = {
   readonly registers: RegisterEntry[];
 };
 
-/** Derives what a section holds for a program's `entities`, whose ids it changes in place. */
+/** Derives what a section holds for a program's `entities`. */
 export function deriveChunk(entities: Entity[], section: Section): Chunk {
   const chunk: Chunk = { items: [], replications: [], registers: [] };
-  for (const each of entities) {
-    const { entity } = renumber(each, section.toSwitch);
+  for (const own of entities) {
+    const each = renumber(own, section.toSwitch);
+    const { entity } = each;
     if (entity.case === "registerEntry") chunk.registers.push(entity.value);
     else if (entity.case === "packetReplicationEngineEntry" && !section.replicates)
       chunk.replications.push(replicationOf(entity.value));

@@ -1,7 +1,7 @@
 import type { Session } from "../p4runtime/session.ts";
 import type { Refusal } from "../p4runtime/write.ts";
 import { type Change, diff } from "./diff.ts";
-import { readSettable } from "./read-section.ts";
+import { readDigests, readSettable } from "./read-section.ts";
 import { type Item, type Items, indexItems, isProgramDefault, itemOf, type Section } from "./section.ts";
 
 interface Outcome {
@@ -11,7 +11,7 @@ interface Outcome {
 }
 
 /** What one section of the switch holds, kept in memory so that a change costs no read. */
-export interface ShadowTable {
+export interface Shadow {
   readonly section: Section;
   size(): number;
   /** What the last sync that ended was given. */
@@ -20,6 +20,13 @@ export interface ShadowTable {
   reread(session: Session): Promise<void>;
   /** Writes the difference. Given the very same `wanted` again, it does nothing until the next reread. */
   sync(session: Session, wanted: Items): Promise<Outcome>;
+  /** Says that the switch has taken a change which was made to `wanted` itself. Undefined stands for a removal. */
+  note(identity: string, item: Item | undefined): void;
+}
+
+export interface ShadowTable extends Shadow {
+  /** Digests' configs are apart, because BMv2 gives them to the pipeline that forwards, and not to one that is saved. */
+  readonly digests: Shadow;
 }
 
 /**
@@ -27,6 +34,11 @@ export interface ShadowTable {
  * already, so that every difference is a repair.
  */
 export function createShadowTable(section: Section, isInSync: boolean): ShadowTable {
+  const [tables, digests] = [createShadow(section, isInSync, readSettable), createShadow(section, false, readDigests)];
+  return { ...tables, digests, reread: (session) => tables.reread(session).then(() => digests.reread(session)) };
+}
+
+function createShadow(section: Section, isInSync: boolean, read: typeof readSettable): Shadow {
   let held = new Map<string, Item>();
   let lastWanted: Items | undefined;
   let settled: Outcome | undefined;
@@ -60,8 +72,12 @@ export function createShadowTable(section: Section, isInSync: boolean): ShadowTa
     size: () => held.size,
     lastWanted: () => lastWanted,
     async reread(session) {
-      held = indexItems((await readSettable(session, section)).map((entity) => itemOf(entity, true)).filter(isSet));
+      held = indexItems((await read(session, section)).map((entity) => itemOf(entity, true)).filter(isSet));
       settled = undefined;
+    },
+    note(identity, item) {
+      if (item) held.set(identity, item);
+      else held.delete(identity);
     },
     async sync(session, wanted) {
       if (settled && wanted === lastWanted) return settled;

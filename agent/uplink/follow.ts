@@ -3,7 +3,7 @@ import { availableParallelism, totalmem } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
 import pLimit from "p-limit";
 import { LeaderResolver } from "../../client/leader-resolver.ts";
-import { CARRY_FEATURE, STATE_FEATURE } from "../../p4/registers/limits.ts";
+import { CARRY_FEATURE, STATE_FEATURE, WRITTEN_FEATURE } from "../../p4/registers/limits.ts";
 import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { hostUsage } from "../host-usage.ts";
 import type { Settings } from "../options.ts";
@@ -156,7 +156,7 @@ function complaint({ code, rawMessage }: ConnectError, { controller: { address }
 
 /** Reports now, at each change and every two seconds, until `signal` aborts. It rejects if two reports in a row fail. */
 async function keepReporting(controller: Controller, parts: Parts, signal: AbortSignal): Promise<void> {
-  const { settings, mode, status, prober, states, resets } = parts;
+  const { settings, mode, status, prober, states, written, resets } = parts;
   const { arch, driverName, labels, slots, capacity } = settings;
   const fixed = {
     arch,
@@ -169,9 +169,13 @@ async function keepReporting(controller: Controller, parts: Parts, signal: Abort
   };
   async function report(): Promise<void> {
     const current = status.current();
-    const residents = current.residents.map((resident) => ({ ...resident, ...states.reportOf(resident.uid) }));
+    const residents = current.residents.map((resident) => ({
+      ...resident,
+      ...states.reportOf(resident.uid),
+      written: written.has(resident.uid),
+    }));
     const canCarry = settings.driver.registers === "channel" && !prober.lacksCpuPort();
-    const description = { ...fixed, features: canCarry ? [STATE_FEATURE, CARRY_FEATURE] : [STATE_FEATURE] };
+    const description = { ...fixed, features: [STATE_FEATURE, ...(canCarry ? [CARRY_FEATURE] : []), WRITTEN_FEATURE] };
     const request = { description, ...current, residents, ports: prober.ports(), usage: hostUsage() };
     await controller.report(request, { signal, timeoutMs: REPORT_TIMEOUT_MS });
     status.delivered(current.notices);

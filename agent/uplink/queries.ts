@@ -1,6 +1,8 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { FleetError, messageOf } from "../../base/fleet-error.ts";
-import type { AnswerRequestSchema, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { FleetError, failedPrecondition, messageOf } from "../../base/fleet-error.ts";
+import { fromBytes } from "../../p4/bytes.ts";
+import { packEntities } from "../../p4/entries/encode.ts";
+import type { AnswerRequestSchema, Query, ReadState } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Parts } from "../parts.ts";
 import type { DialTunnel } from "./client.ts";
 
@@ -14,20 +16,22 @@ export function answerQuery(parts: Parts, query: Query, dial: DialTunnel): Promi
   }));
 }
 
-async function carryOut(
-  { reconciler, states, prober, tunnels }: Parts,
-  { uid, request }: Query,
-  dial: DialTunnel,
-): Promise<Answer> {
+async function carryOut(parts: Parts, { uid, request }: Query, dial: DialTunnel): Promise<Answer> {
+  const { reconciler, states, written, prober, tunnels } = parts;
   switch (request.case) {
-    case "readState": {
-      const part = await states.read(uid, request.value);
-      const counters = request.value.counters && !part.more ? await reconciler.exportCounters(uid) : undefined;
-      return { state: { ...part, counters } };
+    case "readState":
+      return { state: await readState(parts, uid, request.value) };
+    case "readWritten": {
+      const entities = await written.inOrder(uid, async () => written.get(uid)?.entities() ?? []);
+      return { entities: packEntities(entities.filter(({ entity }) => entity.case !== "digestEntry")) };
     }
-    case "writeRegister":
-      await states.write(uid, request.value);
+    case "writeRegister": {
+      const { name, index, value } = request.value;
+      const why = states.whyUnwritable(uid, name);
+      if (why) throw failedPrecondition(why);
+      await states.write(uid, [{ name, index, value: fromBytes(value) }]);
       return { done: true };
+    }
     case "flushPort":
       return { done: await prober.flush(request.value) };
     case "openTunnel":
@@ -36,4 +40,24 @@ async function carryOut(
     default:
       return reconciler.answer(uid);
   }
+}
+
+/** What an heir asks for comes in this order: what clients wrote, the registers if there are any, and the counters. */
+async function readState(parts: Parts, uid: string, read: ReadState): Promise<Answer["state"]> {
+  const { reconciler, states, folder } = parts;
+  const { writtenCursor, counters: isFinal } = read;
+  const written =
+    writtenCursor === undefined
+      ? undefined
+      : await parts.written.inOrder(uid, async () => {
+          const resident = folder.state.assignment?.residents.find((each) => each.uid === uid);
+          if (!resident) throw new FleetError("not_found", "the NF is not loaded");
+          const nf = parts.written.get(uid);
+          if (nf && isFinal && !resident.idle) throw new FleetError("unavailable", "the NF's clients can still write");
+          return nf?.partAfter(writtenCursor);
+        });
+  if (written?.more) return { written, more: true, cursor: read.cursor };
+  const part = writtenCursor === undefined || states.hasRegisters(uid) ? await states.read(uid, read) : undefined;
+  const counters = isFinal && !part?.more ? await reconciler.exportCounters(uid) : undefined;
+  return { ...part, counters, written };
 }

@@ -27,6 +27,7 @@ const HIDDEN_STATUS = [
   "agentLabels",
   "adminLabels",
   "portable",
+  "written",
   "buckets",
   "transfer",
   "predecessor",

@@ -25,11 +25,11 @@ const matchText = ({ match }: LiveEntry): string => (match ? pairs(match) || "*"
 export function formatEntries({ entries = [] }: Inspection): string {
   if (entries.length === 0) return "It has no table entries.";
   const rows = entries.map((entry) =>
-    [entry.table, entry.priority, matchText(entry), actionText(entry), entry.packets, entry.bytes].map((cell) =>
-      String(cell ?? "-"),
+    [entry.table, entry.priority, matchText(entry), actionText(entry), entry.packets, entry.bytes, entry.writtenBy].map(
+      (cell) => String(cell ?? "-"),
     ),
   );
-  return formatTable([["TABLE", "PRIORITY", "MATCH", "ACTION", "PACKETS", "BYTES"], ...rows]);
+  return formatTable([["TABLE", "PRIORITY", "MATCH", "ACTION", "PACKETS", "BYTES", "WRITTEN BY"], ...rows]);
 }
 
 export function formatCounters({ counters = [], entries = [], losses = {}, traffic }: Inspection): string {

@@ -5,11 +5,12 @@ import { formatTable } from "./table.ts";
 
 const share = (mask: string): string => `${bucketsIn(parseBuckets(mask)).length} of ${BUCKETS} buckets`;
 
-/** Says whether an NF's state is carried, and how far a transfer has got. Empty for an NF with no registers loaded. */
+/** Says whether an NF's state is carried, and how far a transfer has got. Empty for an NF with no state. */
 export function formatState(nf: NetworkFunction): string {
-  const { buckets, transfer, predecessor } = nf.status;
+  const { buckets, transfer, predecessor, written } = nf.status;
   const facts = {
     Carried: whetherCarried(nf),
+    Written: written && "yes, a P4Runtime client has connected, and what it writes is kept",
     Flows: buckets && share(buckets),
     Transfer: transfer && `${transfer.stage}, ${share(transfer.buckets)} from ${transfer.donor}`,
     "Old place": predecessor && `kept by ${predecessor} until the move is over`,

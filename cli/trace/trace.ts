@@ -136,6 +136,9 @@ function notesOn(sites: ReadonlyMap<string, Site>): string[] {
     ...narrators
       .flatMap(({ gamblers }) => [...gamblers])
       .map(({ name }) => `${name} drew a random number, so another packet may fare otherwise.`),
+    ...[...sites.values()]
+      .flatMap(({ legend }) => legend.unread ?? [])
+      .map((name) => `What the controller of ${name} has written could not be read, so this ran without it.`),
     ...[...sites]
       .filter(([, { legend }]) => legend.mode && !legend.isConfirmed)
       .map(([target]) => `${target} has not confirmed its latest Assignment, so its switch may still act otherwise.`),

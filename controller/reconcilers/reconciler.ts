@@ -15,6 +15,7 @@ export interface Switches {
 }
 
 export interface ResidentReport extends Pick<ResidentState, "loaded" | "error" | "portable"> {
+  readonly written?: boolean | undefined;
   readonly transfer?: Pick<TransferState, "id" | "stage" | "error"> | undefined;
 }
 

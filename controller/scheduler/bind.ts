@@ -18,6 +18,8 @@ import { freshInstance, isCarried, warnOfLostState } from "./nf-state.ts";
 
 export const UNSCHEDULABLE = "Unschedulable";
 
+const NO_STATE = { portable: undefined, written: undefined, placedSpec: undefined };
+
 /** Puts an NF on a target: in the slot that it has there, or else in the lowest free one. */
 export function bind(fleet: Fleet, nfInfo: NfInfo, target: TargetInfo): void {
   const { resource: nf, program } = nfInfo;
@@ -28,7 +30,7 @@ export function bind(fleet: Fleet, nfInfo: NfInfo, target: TargetInfo): void {
   while (taken.has(slot)) slot++;
 
   const placement = { target: target.name, slot, program: program.digest, generation: nf.metadata.generation };
-  const keepsState = isCarried(nf) && program.registerBits > 0 && (stays || isRunning(nf));
+  const keepsState = isCarried(nf) && (program.registerBits > 0 || nf.status.written) && (stays || isRunning(nf));
   const isSameProgram = earlier?.program === program.digest;
   let status: NetworkFunctionStatus;
   if (stays) {
@@ -38,21 +40,29 @@ export function bind(fleet: Fleet, nfInfo: NfInfo, target: TargetInfo): void {
     const mayBeBack = !isSameProgram && !keepsState && nf.status.loaded?.program !== earlier?.program;
     const fresh = mayBeBack ? freshInstance(fleet, nf, program) : undefined;
     const kept = { ...placement, instance: fresh ?? earlier?.instance };
-    status = { ...nf.status, placement: kept, portable, placedSpec: undefined };
+    status = {
+      ...nf.status,
+      placement: kept,
+      portable,
+      written: fresh ? undefined : nf.status.written,
+      placedSpec: undefined,
+    };
   } else if (earlier && keepsState) {
     status = leavePredecessor(fleet, nf, earlier, placement);
   } else {
     // An NF that loses its place in any other way gets a new one only after an edit.
     const mayBeBack = earlier !== undefined || nf.metadata.generation > 1;
     const instance = mayBeBack ? freshInstance(fleet, nf, program) : undefined;
-    status = { ...nf.status, placement: { ...placement, instance }, portable: undefined, placedSpec: undefined };
+    status = { ...nf.status, placement: { ...placement, instance }, ...NO_STATE };
   }
 
   const bound = { ...nf, spec: { ...nf.spec, targetName: target.name }, status };
   fleet.put(withCondition(bound, SCHEDULED, MET, fleet.now));
   if (!stays) recordEvent(fleet, nf, "Normal", SCHEDULED, `placed on ${target.name}, in slot ${slot}`);
   if (keepsState || (stays && isSameProgram)) return;
-  warnOfLostState(fleet, nf, stays ? "its program changed" : `it moved to ${target.name}`);
+  // An agent that still has what clients wrote keeps what fits, unless the NF does not carry state.
+  const losing = status.written && nf.spec.carryState !== false ? withStatus(nf, { written: undefined }) : nf;
+  warnOfLostState(fleet, losing, stays ? "its program changed" : `it moved to ${target.name}`);
 }
 
 /**
@@ -99,7 +109,7 @@ export function leavePending(fleet: Fleet, nf: NetworkFunction, reason: string):
   const { placement, pinned } = nf.status;
   const kept = isCarried(nf) && specInForce(nf).reservation === nf.spec.reservation ? placement : undefined;
   const named = { ...nf, spec: { ...nf.spec, targetName: pinned ? nf.spec.targetName : kept?.target } };
-  const next = kept ? named : withStatus(named, { placement: undefined, portable: undefined, placedSpec: undefined });
+  const next = kept ? named : withStatus(named, { placement: undefined, ...NO_STATE });
   const message = kept ? `${reason}; it stays on ${kept.target} as it was before the edit` : reason;
   fleet.put(withCondition(next, SCHEDULED, fails(UNSCHEDULABLE, message), fleet.now));
   if (!kept) warnOfLostState(fleet, nf, "it no longer fits its target");

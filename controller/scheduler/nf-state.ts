@@ -18,7 +18,7 @@ export function hasState({ program, resource }: Pick<NfInfo, "program" | "resour
   return program.registerBits > 0 && isLoaded(resource);
 }
 
-/** Whether an NF's registers would go with it through a relink or a move. */
+/** Whether an NF's state would go with it through a relink or a move. */
 export function isCarried({ spec, status }: NetworkFunction): boolean {
   return status.portable === true && spec.carryState !== false;
 }
@@ -46,31 +46,45 @@ const isCarriable = ({ arch, registerBits }: ProgramFacts): boolean =>
 
 /** Whether an NF is better off on a target that carries registers. */
 export function wantsCarrying({ program, resource }: NfInfo): boolean {
-  return program.registerBits > 0 && isCarriable(program) && resource.spec.carryState !== false;
+  const hasAny = program.registerBits > 0 || resource.status.written === true;
+  return hasAny && isCarriable(program) && resource.spec.carryState !== false;
 }
 
 /**
- * Whether anything is lost with an NF's registers. One that owns no buckets has handed them over, or has seen no flow.
- * One that has stopped may still have them on its switch, for as long as its status has `portable`.
+ * Whether anything is lost with an NF's state. One that owns no buckets has handed it over, or has seen no flow.
+ * One that has stopped may still have it on its switch, for as long as its status has `portable`.
  */
 export function hasStateToLose(fleet: Fleet, nf: NetworkFunction): boolean {
-  const { placement, buckets, transfer, portable } = nf.status;
+  const { placement, buckets, transfer, portable, written } = nf.status;
   if (!placement || (buckets === NO_BUCKETS && transfer?.stage !== "Flipped")) return false;
-  return placedProgramOf(fleet, nf).registerBits > 0 && (isLoaded(nf) || portable !== undefined);
+  return written || (placedProgramOf(fleet, nf).registerBits > 0 && (isLoaded(nf) || portable !== undefined));
+}
+
+/** What an NF's state consists of, as a plural that follows the word `whose`. */
+export function stateInWords(fleet: Fleet, nf: NetworkFunction, whose = "its"): string {
+  if (!nf.status.written) return `${whose} registers`;
+  const hasRegisters = placedProgramOf(fleet, nf).registerBits > 0;
+  return `${whose} ${hasRegisters ? "registers and " : ""}client-written entries`;
 }
 
 /**
  * The instance id under which an NF starts with no state. An NF that leaves a Shared switch stays in its pipeline until
  * the next push, so under an id that it has had before it could find its old registers. Undefined stands for the uid,
- * which programs with no registers are always given.
+ * which is given to an NF that has never had state. What clients wrote is kept under this id too.
  */
-export function freshInstance(fleet: Fleet, { metadata }: NetworkFunction, program: ProgramFacts): string | undefined {
-  return program.registerBits > 0 ? `${metadata.uid}-${fleet.revision}` : undefined;
+export function freshInstance(
+  fleet: Fleet,
+  { metadata, status }: NetworkFunction,
+  program: ProgramFacts,
+): string | undefined {
+  const mayHaveHadState = program.registerBits > 0 || status.written || status.placement?.instance !== undefined;
+  return mayHaveHadState ? `${metadata.uid}-${fleet.revision}` : undefined;
 }
 
 /** Raises StateReset if an NF that is leaving its switch has state. The agent reports what a relink loses. */
 export function warnOfLostState(fleet: Fleet, nf: NetworkFunction, cause: string): void {
-  if (hasStateToLose(fleet, nf)) recordStateReset(fleet, nf, `its registers are cleared, because ${cause}`);
+  if (!hasStateToLose(fleet, nf)) return;
+  recordStateReset(fleet, nf, `${stateInWords(fleet, nf)} are cleared, because ${cause}`);
 }
 
 /** What a predecessor loses is told of the NF that its user knows. */

@@ -95,6 +95,7 @@ function differOnlyInConditions(old: NetworkFunction, next: NetworkFunction): bo
     old.status.placement === next.status.placement &&
     old.status.pinned === next.status.pinned &&
     old.status.portable === next.status.portable &&
+    old.status.written === next.status.written &&
     isLoaded(old) === isLoaded(next) &&
     same({ ...old.metadata, resourceVersion: next.metadata.resourceVersion }, next.metadata)
   );

@@ -1,4 +1,4 @@
-import { STATE_FEATURE } from "../../p4/registers/limits.ts";
+import { STATE_FEATURE, WRITTEN_FEATURE } from "../../p4/registers/limits.ts";
 import { conditionOf } from "../../resources/conditions.ts";
 import type { Mode } from "../../resources/p4-target.ts";
 import { parseSwitchPort, type SwitchPort } from "../../resources/port.ts";
@@ -28,6 +28,11 @@ export const isReachable = derive((fleet, name: string): boolean => {
 /** Whether a target's agent steers flows to the owners of their buckets, and reports all state that its pushes clear. */
 export const knowsState = derive(
   (fleet, name: string): boolean => fleet.get("P4Target", name)?.status.features?.includes(STATE_FEATURE) ?? false,
+);
+
+/** Whether a target's agent keeps what NFs' own controllers write, and can take that over. */
+export const keepsWritten = derive(
+  (fleet, name: string): boolean => fleet.get("P4Target", name)?.status.features?.includes(WRITTEN_FEATURE) ?? false,
 );
 
 /** A Link that can carry packets. */

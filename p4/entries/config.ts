@@ -50,8 +50,9 @@ const entry = z.strictObject({
   meter: z.strictObject(rateFields).optional(),
 });
 
-const MAX_REPLICAS = 256;
-const replicationId = z.int().min(1).max(32767);
+export const MAX_REPLICAS = 256;
+export const MAX_REPLICATION_ID = 32767;
+const replicationId = z.int().min(1).max(MAX_REPLICATION_ID);
 const port = z.int().min(0).max(0xffffffff);
 const replicas = z
   .array(z.union([port, z.strictObject({ port, instance: z.int().min(0).max(65535).optional() })]))

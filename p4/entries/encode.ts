@@ -186,8 +186,8 @@ function addRegisters(sink: Sink, p4info: P4Info, { registers = [] }: EntriesCon
 }
 
 /** The form in which entries are stored and sent. */
-export function packEntities(entities: Entity[]): Uint8Array {
-  return toBinary(ReadResponseSchema, create(ReadResponseSchema, { entities }));
+export function packEntities(entities: readonly Entity[]): Uint8Array {
+  return toBinary(ReadResponseSchema, create(ReadResponseSchema, { entities: [...entities] }));
 }
 
 export function unpackEntities(bytes: Uint8Array): Entity[] {

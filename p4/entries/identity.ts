@@ -6,6 +6,7 @@ import type {
   PacketReplicationEngineEntry,
   Replica,
   TableAction,
+  TableEntry,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { fromBytes, toHex } from "../bytes.ts";
 
@@ -17,10 +18,10 @@ import { fromBytes, toHex } from "../bytes.ts";
 /** What makes an entity the one it is: two with the same identity cannot both be on a switch. */
 export function identityOf({ entity }: Entity): string {
   switch (entity.case) {
-    case "tableEntry": {
-      const { tableId, match, priority, isDefaultAction } = entity.value;
-      return `table ${tableId} ${isDefaultAction ? "default" : `${priority} ${match.map(matchText).sort()}`}`;
-    }
+    case "tableEntry":
+      return keyText(entity.value);
+    case "directCounterEntry":
+      return `counter of ${entity.value.tableEntry && keyText(entity.value.tableEntry)}`;
     case "actionProfileMember":
       return `member ${entity.value.actionProfileId} ${entity.value.memberId}`;
     case "actionProfileGroup":
@@ -29,6 +30,8 @@ export function identityOf({ entity }: Entity): string {
       return `meter ${entity.value.meterId} ${entity.value.index?.index ?? 0}`;
     case "counterEntry":
       return `counter ${entity.value.counterId} ${entity.value.index?.index ?? 0}`;
+    case "digestEntry":
+      return `digest ${entity.value.digestId}`;
     case "registerEntry":
       return `register ${entity.value.registerId} ${entity.value.index?.index ?? "all"}`;
     case "packetReplicationEngineEntry": {
@@ -43,8 +46,15 @@ export function identityOf({ entity }: Entity): string {
 /** The rest of an entity: what a MODIFY can change. */
 export function contentOf({ entity }: Entity): string {
   switch (entity.case) {
-    case "tableEntry":
-      return `${tableActionText(entity.value.action)} ${ratesText(entity.value.meterConfig)}`;
+    case "tableEntry": {
+      const { action, meterConfig, idleTimeoutNs, metadata } = entity.value;
+      const notes = idleTimeoutNs === 0n && metadata.length === 0 ? "" : ` ${idleTimeoutNs} ${toHex(metadata)}`;
+      return `${tableActionText(action)} ${ratesText(meterConfig)}${notes}`;
+    }
+    case "digestEntry": {
+      const { maxTimeoutNs = 0, maxListSize = 0, ackTimeoutNs = 0 } = entity.value.config ?? {};
+      return `${maxTimeoutNs} ${maxListSize} ${ackTimeoutNs}`;
+    }
     case "actionProfileMember":
       return actionText(entity.value.action);
     case "actionProfileGroup":
@@ -76,11 +86,14 @@ export function replicationOf({ type }: PacketReplicationEngineEntry): Replicati
   return { kind: "multicast group", id: type.value?.multicastGroupId ?? 0, replicas: type.value?.replicas ?? [] };
 }
 
-function portOf({ portKind }: Replica): number {
+export function portOf({ portKind }: Replica): number {
   return portKind.case === "port" ? Number(fromBytes(portKind.value)) : (portKind.value ?? 0);
 }
 
 const numberText = (bytes: Uint8Array): string => toHex(bytes).replace(/^0+/, "");
+
+const keyText = ({ tableId, match, priority, isDefaultAction }: TableEntry): string =>
+  `table ${tableId} ${isDefaultAction ? "default" : `${priority} ${match.map(matchText).sort()}`}`;
 
 function matchText({ fieldId, fieldMatchType: match }: FieldMatch): string {
   switch (match.case) {
@@ -96,7 +109,10 @@ function matchText({ fieldId, fieldMatchType: match }: FieldMatch): string {
 }
 
 function tableActionText(action: TableAction | undefined): string {
-  return action?.type.case === "action" ? actionText(action.type.value) : `${action?.type.case} ${action?.type.value}`;
+  const type = action?.type;
+  if (type?.case === "action") return actionText(type.value);
+  if (type?.case !== "actionProfileActionSet") return `${type?.case} ${type?.value}`;
+  return `${type.value.actionProfileActions.map((each) => `${actionText(each.action)}*${each.weight}`).sort()}`;
 }
 
 function actionText(action: Action | undefined): string {

@@ -1,5 +1,6 @@
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { Action, CounterData, Entity, TableEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { Writer } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { aliasOf, byId } from "../p4info/lookup.ts";
 import { decodeAction } from "./action.ts";
 import { decodeEntry, type NamedEntry } from "./table-entry.ts";
@@ -12,7 +13,15 @@ export interface Count {
 export interface LiveEntry extends NamedEntry, Partial<Count> {
   /** For an action selector: the group that it chooses from. */
   readonly actions?: (ReturnType<typeof decodeAction> & { weight: number })[];
+  /** Absent if the agent is too old to say. A client is the NF's own controller. */
+  readonly writtenBy?: "program" | "config" | "client" | undefined;
 }
+
+const WRITERS: Partial<Record<Writer, LiveEntry["writtenBy"]>> = {
+  [Writer.PROGRAM]: "program",
+  [Writer.CONFIG]: "config",
+  [Writer.CLIENT]: "client",
+};
 
 /** What was read from a switch, under a program's own names. */
 export interface LiveState {
@@ -25,7 +34,8 @@ const countOf = ({ packetCount, byteCount }: CounterData): Count => ({
   bytes: Number(byteCount),
 });
 
-export function liveState(p4info: P4Info, entities: readonly Entity[]): LiveState {
+/** `writers` says who wrote each of `entities`. */
+export function liveState(p4info: P4Info, entities: readonly Entity[], writers: readonly Writer[] = []): LiveState {
   const members = new Map<string, Action | undefined>();
   const groups = new Map<string, { memberId: number; weight: number }[]>();
   for (const { entity } of entities) {
@@ -42,19 +52,29 @@ export function liveState(p4info: P4Info, entities: readonly Entity[]): LiveStat
       return found ? [decodeAction(p4info, found)] : [];
     };
     if (action?.type.case === "actionProfileMemberId") return { action: member(action.type.value)[0] };
+    if (action?.type.case === "actionProfileActionSet") {
+      const listed = action.type.value.actionProfileActions;
+      return {
+        actions: listed.flatMap((each) =>
+          each.action ? { ...decodeAction(p4info, each.action), weight: each.weight } : [],
+        ),
+      };
+    }
     if (action?.type.case !== "actionProfileGroupId") return {};
     const group = groups.get(`${profile} ${action.type.value}`) ?? [];
     return { actions: group.flatMap(({ memberId, weight }) => member(memberId).map((call) => ({ ...call, weight }))) };
   };
 
   const state: LiveState = { entries: [], counters: [] };
-  for (const { entity } of entities) {
+  for (const [at, { entity }] of entities.entries()) {
     if (entity.case === "tableEntry") {
+      const writtenBy = WRITERS[writers[at] ?? Writer.UNSPECIFIED];
       const { counterData } = entity.value;
       state.entries.push({
         ...decodeEntry(p4info, entity.value),
         ...throughProfile(entity.value),
         ...(counterData && countOf(counterData)),
+        ...(writtenBy && { writtenBy }),
       });
     } else if (entity.case === "counterEntry" && entity.value.data) {
       const counter = aliasOf(byId(p4info.counters, entity.value.counterId) ?? {});

@@ -7,4 +7,7 @@ export const STATE_FEATURE = "state";
 /** Named by an agent that can also carry registers: its driver has a channel, and its CPU port is not known to fail. */
 export const CARRY_FEATURE = "carry";
 
-export const FEATURES: readonly string[] = [STATE_FEATURE, CARRY_FEATURE];
+/** Named by an agent that keeps what NFs' own controllers write, and can take that over from another agent. */
+export const WRITTEN_FEATURE = "written";
+
+export const FEATURES: readonly string[] = [STATE_FEATURE, CARRY_FEATURE, WRITTEN_FEATURE];

@@ -29,6 +29,7 @@ export async function prepareAgent(switchAddress: string) {
     logged,
     options,
     stopAgent,
+    entities: () => agent.entities,
     /** Starts the agent, or restarts it. Its earlier reports are forgotten. */
     async startAgent(changes: Partial<AgentOptions> = {}) {
       await stopAgent();

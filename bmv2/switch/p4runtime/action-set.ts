@@ -32,14 +32,7 @@ export function createActionSet(
     decode({ actionId, params }) {
       const found = byId.get(actionId);
       demand(found, `action ${actionId} is not one of the table's`);
-      const wanted = found.info.params;
-      demand(params.length === wanted.length, `action ${actionId} takes ${wanted.length} parameters`);
-      const args = wanted.map(({ id, bitwidth }) => {
-        const given = params.find(({ paramId }) => paramId === id);
-        demand(given, `parameter ${id} is missing`);
-        return decodeBits(given.value, bitwidth);
-      });
-      return prepareCall({ action: found.action, args });
+      return prepareCall({ action: found.action, args: decodeArguments(found.info, params) });
     },
     encode({ action, args }) {
       const info = infos.get(action);
@@ -51,4 +44,14 @@ export function createActionSet(
       return { actionId: info ? idOf(info) : 0, params };
     },
   };
+}
+
+/** An action's arguments, in the order of its parameters. */
+export function decodeArguments(info: ActionInfo, params: Action["params"]): bigint[] {
+  demand(params.length === info.params.length, `action ${idOf(info)} takes ${info.params.length} parameters`);
+  return info.params.map(({ id, bitwidth }) => {
+    const given = params.find(({ paramId }) => paramId === id);
+    demand(given, `parameter ${id} is missing`);
+    return decodeBits(given.value, bitwidth);
+  });
 }

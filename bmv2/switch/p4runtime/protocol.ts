@@ -54,10 +54,14 @@ export function selected<T>(objects: ReadonlyMap<number, T>, id: number, kind: s
   return id === 0 ? [...objects.values()] : [known(objects, id, kind)];
 }
 
+/** A value that is wider than its field. BMv2 says INVALID_ARGUMENT, where the specification has OUT_OF_RANGE. */
+export class TooWide extends StatusError {}
+
 /** Reads a number, padded or not. */
 export function decodeBits(bytes: Uint8Array, width: number): bigint {
   const value = fromBytes(bytes);
-  if (value >> BigInt(width) !== 0n) refuse(status.INVALID_ARGUMENT, `a value does not fit in ${width} bits`);
+  if (value >> BigInt(width) !== 0n)
+    throw new TooWide(status.INVALID_ARGUMENT, `a value does not fit in ${width} bits`);
   return value;
 }
 

@@ -91,7 +91,7 @@ export class Replication {
 
 const NO_OPTIONS = { classOfService: 0, packetLengthBytes: 0 };
 
-function decodeReplicas(written: readonly WrittenReplica[]): Replica[] {
+export function decodeReplicas(written: readonly WrittenReplica[]): Replica[] {
   const replicas = written.map(({ portKind, instance }) => {
     demand(portKind.case, "a replica has no port");
     const port = portKind.case === "egressPort" ? portKind.value : Number(decodeBits(portKind.value, 32));

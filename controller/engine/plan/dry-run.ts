@@ -1,6 +1,8 @@
 import { same } from "../../../base/same.ts";
 import { unpackEntities } from "../../../p4/entries/encode.ts";
 import { contentOf, identityOf } from "../../../p4/entries/identity.ts";
+import { reshapedObjects } from "../../../p4/entries/reshaped.ts";
+import { nameOf } from "../../../p4/p4info/lookup.ts";
 import type { Register } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { conditionOf } from "../../../resources/conditions.ts";
 import type { FlowRule } from "../../../resources/flow-rule.ts";
@@ -41,8 +43,8 @@ export interface Preview extends Plan {
     readonly waiting?: string | undefined;
   }[];
   /**
-   * The switches that would get a new pipeline. Of the NFs that stay there, `resets` would have their registers
-   * cleared, and `holds` would keep them and have their packets held meanwhile.
+   * The switches that would get a new pipeline. Of the NFs that stay there, `resets` would lose their state,
+   * and `holds` would keep their registers and have their packets held meanwhile.
    */
   readonly relinks: readonly {
     readonly target: string;
@@ -108,14 +110,17 @@ function stateChangesIn(before: Fleet, after: Fleet, changes: readonly Change[])
   const transfers: StateChanges["transfers"][number][] = [];
   const stateLosses: StateChanges["stateLosses"][number][] = [];
   const noteDropped = (from: NetworkFunction | undefined, to: NetworkFunction): void => {
-    if (!from || !isCarried(from)) return;
-    const kept = placedProgramOf(after, to).p4info.registers.map(shapeOf);
-    const dropped = placedProgramOf(before, from).p4info.registers.filter(
-      (register) => !kept.some((shape) => same(shape, shapeOf(register))),
-    );
-    if (dropped.length === 0 || kept.length === 0) return;
-    const reason = `its new program drops or reshapes ${dropped.map(({ preamble }) => preamble?.name).join(", ")}`;
-    stateLosses.push({ namespace: namespaceOf(from), name: from.metadata.name, reason });
+    if (!from) return;
+    const [old, next] = [placedProgramOf(before, from).p4info, placedProgramOf(after, to).p4info];
+    const note = (names: readonly string[], consequence = ""): void => {
+      const reason = `its new program drops or reshapes ${names.join(", ")}${consequence}`;
+      if (names.length > 0) stateLosses.push({ namespace: namespaceOf(from), name: from.metadata.name, reason });
+    };
+    const kept = next.registers.map(shapeOf);
+    const dropped = old.registers.filter((register) => !kept.some((shape) => same(shape, shapeOf(register))));
+    if (isCarried(from) && (kept.length > 0 || from.status.written)) note(dropped.map(nameOf));
+    if (from.status.written && from.spec.carryState !== false)
+      note(reshapedObjects(old, next), ", so what its controller wrote there may no longer fit");
   };
   const original = (nf: NetworkFunction, name: string): NetworkFunction | undefined =>
     before.get("NetworkFunction", name, nf.metadata.namespace);
@@ -177,8 +182,10 @@ function relinkOf(before: Fleet, after: Fleet, target: string): Preview["relinks
   const [resets, holds]: [string[], string[]] = [[], []];
   for (const nf of before.lookup(residents, target).sort(byName)) {
     const twin = twinIn(after, nf);
-    if (!twin || targetOf(twin) !== target || !hasState(placedInfoOf(before, nf))) continue;
-    (nf.status.portable && isCarried(twin) ? holds : resets).push(qualified(nf.metadata));
+    if (!twin || targetOf(twin) !== target) continue;
+    const name = qualified(nf.metadata);
+    if (hasState(placedInfoOf(before, nf))) (nf.status.portable && isCarried(twin) ? holds : resets).push(name);
+    else if (nf.status.written && twin.spec.carryState === false) resets.push(name);
   }
   return { target, resets, holds };
 }

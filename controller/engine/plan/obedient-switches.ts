@@ -26,7 +26,13 @@ export function obedientSwitches(fleet: Fleet): Switches {
         const { id, stage } = nf?.status.transfer ?? {};
         const reached = stage === "Flipped" ? TransferState_Stage.DONE : TransferState_Stage.STAGED;
         const transfer = id === undefined ? undefined : { id, stage: reached, error: "" };
-        return { loaded: true, error: "", portable: nf !== undefined && isPortable(nf, target), transfer };
+        return {
+          loaded: true,
+          error: "",
+          portable: nf !== undefined && isPortable(nf, target),
+          written: nf?.status.written,
+          transfer,
+        };
       }),
   };
 }

@@ -24,13 +24,19 @@ import type { NetworkFunctionConfig } from "../../../resources/network-function-
 import { byName, qualified } from "../../../resources/resource.ts";
 import { UNSCHEDULABLE } from "../../scheduler/bind.ts";
 import { placedProgramOf } from "../../scheduler/nf-info.ts";
-import { freshInstance, hasStateToLose, isLoaded, warnOfLostState } from "../../scheduler/nf-state.ts";
+import {
+  freshInstance,
+  hasStateToLose,
+  isLoaded,
+  recordStateReset,
+  warnOfLostState,
+} from "../../scheduler/nf-state.ts";
 import { isOwner } from "../../state/buckets.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { configUsers, rulesTo } from "../../state/indexes.ts";
 import { knowsState, liveMode } from "../../state/topology.ts";
-import type { Reconciler, Switches } from "../reconciler.ts";
+import type { Reconciler, ResidentReport, Switches } from "../reconciler.ts";
 import { entriesOf, keepsEntries } from "../steering/assignment.ts";
 
 const configVersion = ({ metadata }: NetworkFunctionConfig): string => `${metadata.uid}/${metadata.generation}`;
@@ -72,7 +78,11 @@ function observed(nf: NetworkFunction, fleet: Fleet, switches: Switches): Networ
   const unloaded = (reason: string, message: string): NetworkFunction => {
     const instance = hasStateToLose(fleet, nf) && freshInstance(fleet, nf, program);
     warnOfLostState(fleet, nf, message);
-    const cleared = { portable: undefined, placement: instance ? { ...placement, instance } : placement };
+    const cleared = {
+      portable: undefined,
+      written: undefined,
+      placement: instance ? { ...placement, instance } : placement,
+    };
     return report(withStatus(stopped, cleared), fails(reason, message));
   };
   if (!liveMode(fleet, target)) return interrupted("TargetLost", `the switch of ${target} is lost`);
@@ -92,15 +102,28 @@ function observed(nf: NetworkFunction, fleet: Fleet, switches: Switches): Networ
     if (!same(refused.status, nf.status)) recordEvent(fleet, nf, "Warning", "Refused", error);
     return refused;
   }
-  const portable = resident?.loaded && hasRegisters ? resident.portable : nf.status.portable;
-  if (isConfirmed(nf, loaded)) return report(withStatus(nf, { portable }), readinessOf(nf), MET);
+  const state = resident?.loaded ? stateReported(fleet, nf, resident, hasRegisters) : {};
+  if (isConfirmed(nf, loaded)) return report(withStatus(nf, state), readinessOf(nf), MET);
 
   const revision = Math.max(nf.metadata.resourceVersion, config?.metadata.resourceVersion ?? 0);
   if (!isEditUnseen(nf) && resident?.loaded && switches.hasApplied(target, revision)) {
     if (!isRunning(nf)) recordEvent(fleet, nf, "Normal", "Started", `running on ${target}`);
-    return report(withStatus(nf, { phase: "Running", loaded, portable }), readinessOf(nf), MET);
+    return report(withStatus(nf, { phase: "Running", loaded, ...state }), readinessOf(nf), MET);
   }
   return isRunning(nf) ? report(nf, waiting, MET) : report(stopped, waiting);
+}
+
+/** An NF with no registers has state, which can always be carried, from its first client on. */
+function stateReported(
+  fleet: Fleet,
+  nf: NetworkFunction,
+  resident: ResidentReport,
+  hasRegisters: boolean,
+): Pick<NetworkFunction["status"], "portable" | "written"> {
+  const written = resident.written || undefined;
+  if (nf.status.written && !written && !nf.status.transfer && hasStateToLose(fleet, nf))
+    recordStateReset(fleet, nf, "its client-written entries are cleared, because its agent no longer has them");
+  return { written, portable: hasRegisters ? resident.portable : written };
 }
 
 /** An NF that runs is not Ready until its latest edit has a target, and it has the state that it is to take over. */

@@ -24,6 +24,7 @@ import {
 } from "../../../resources/network-function.ts";
 import { parseSwitchPort } from "../../../resources/port.ts";
 import { byName, compareText, qualified } from "../../../resources/resource.ts";
+import { steeredTo } from "../../state/buckets.ts";
 import { type Entries, entriesFor } from "../../state/entries.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { endpointsAt, linksAt, residents, rulesOn } from "../../state/indexes.ts";
@@ -114,6 +115,7 @@ function residentOf(
     cpuPort: cpuPortOf(specInForce(nf)),
     expiresAtMs: BigInt(leaseEndOf(fleet, nf) ?? 0),
     discardsState: nf.spec.carryState === false,
+    idle: nf.status.buckets !== undefined && steeredTo(fleet, nf) === 0n,
     transfer: transfer && { id: transfer.id, flipped: transfer.stage === "Flipped", splits: transfer.splits ?? false },
   };
 }

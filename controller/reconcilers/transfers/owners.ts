@@ -19,7 +19,7 @@ import { advanceTransfer, setBuckets, startTransfer, withdrawTransfer } from "./
 /** A replica with no place may be about to get the slot of one that drains, so it has this many drains to find one. */
 const PLACING_DRAINS = 4;
 
-/** By the uid of their ReplicaSet. It spares a Deployment without registers the work of reading its replicas. */
+/** By the uid of their ReplicaSet. It spares a Deployment without state the work of reading its replicas. */
 const statefulReplicas = defineIndex("NetworkFunction", ({ metadata, status }) =>
   status.portable !== undefined || status.buckets !== undefined
     ? (metadata.ownerReferences ?? []).map(({ uid }) => uid)

@@ -31,11 +31,12 @@ import {
   type Transfer,
 } from "../../../resources/network-function.ts";
 import { byName, formatTime } from "../../../resources/resource.ts";
+import { placedProgramOf } from "../../scheduler/nf-info.ts";
 import { hasStateToLose, recordStateReset } from "../../scheduler/nf-state.ts";
 import { rulesFollowing } from "../../state/buckets.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { isReachable, liveMode } from "../../state/topology.ts";
+import { isReachable, keepsWritten, liveMode } from "../../state/topology.ts";
 import type { Switches } from "../reconciler.ts";
 import { AWAITING_OUTPUT } from "../steering/serving.ts";
 
@@ -44,11 +45,19 @@ const FLIP_TIMEOUT_MS = 1500;
 
 const targetOf = ({ status }: NetworkFunction): string => status.placement?.target ?? "";
 
+/** An heir with no registers has only what the donor's clients wrote to take over. */
+function canTakeOver(fleet: Fleet, donor: NetworkFunction, heir: NetworkFunction): boolean {
+  if (!donor.status.portable) return false;
+  const takesWritten = donor.status.written === true && keepsWritten(fleet, targetOf(heir));
+  if (placedProgramOf(fleet, heir).registerBits === 0) return takesWritten;
+  return heir.status.portable === true && (takesWritten || placedProgramOf(fleet, donor).registerBits > 0);
+}
+
 /** Starts to move some or all of a donor's buckets. State that cannot be carried is not waited for. */
 export function startTransfer(fleet: Fleet, donor: NetworkFunction, heir: NetworkFunction, buckets: bigint): void {
   const splits = buckets !== parseBuckets(donor.status.buckets) || undefined;
   const transfer = { donor: donor.metadata.name, buckets: formatBuckets(buckets), splits };
-  if (donor.status.portable && heir.status.portable) fleet.put(withTransfer(fleet, heir, newAttempt(fleet, transfer)));
+  if (canTakeOver(fleet, donor, heir)) fleet.put(withTransfer(fleet, heir, newAttempt(fleet, transfer)));
   else handOverWithoutState(fleet, donor, heir, buckets);
 }
 
@@ -75,6 +84,8 @@ export function advanceTransfer(
     const share = transfer.splits ? `, and ${bucketsIn(buckets).length} of the ${BUCKETS} buckets of flows` : "";
     const place = donor ? ` on ${targetOf(donor)}` : "";
     recordEvent(fleet, heir, "Normal", "StateCarried", `it has the state of ${transfer.donor}${place}${share}`);
+    if (donor?.status.written && !keepsWritten(fleet, targetOf(heir)))
+      recordStateReset(fleet, heir, `it has only the registers of ${transfer.donor}, because ${tooOld(heir)}`);
   } else if (!isRunning(heir) || (transfer.stage === "Copying" && heir.metadata.deletionTimestamp)) {
     withdrawTransfer(fleet, heir);
     // An heir that has left its switch was warned of then.
@@ -86,7 +97,7 @@ export function advanceTransfer(
   } else if (!donor || !isRunning(donor)) {
     moveBuckets(fleet, donor, heir, buckets);
     recordStateReset(fleet, heir, `it starts with no state, because ${transfer.donor} was lost while that was copied`);
-  } else if (!donor.status.portable || !heir.status.portable) {
+  } else if (!canTakeOver(fleet, donor, heir)) {
     handOverWithoutState(fleet, donor, heir, buckets);
   } else {
     const parties = { fleet, switches, donor, heir, transfer };
@@ -169,12 +180,17 @@ function silenceOf(fleet: Fleet, targets: readonly string[]): string | undefined
   return silent && `${silent} is not Ready`;
 }
 
+const tooOld = (heir: NetworkFunction): string =>
+  `the agent of ${targetOf(heir)} is too old to keep what clients write`;
+
 function handOverWithoutState(fleet: Fleet, donor: NetworkFunction, heir: NetworkFunction, buckets: bigint): void {
   moveBuckets(fleet, donor, heir, buckets);
   if (!hasStateToLose(fleet, donor)) return;
-  const cause = donor.status.portable
-    ? `${heir.metadata.name} has no registers on ${targetOf(heir)} that can be written`
-    : `its registers cannot be read on ${targetOf(donor)}`;
+  const cause = !donor.status.portable
+    ? `its registers cannot be read on ${targetOf(donor)}`
+    : donor.status.written && !keepsWritten(fleet, targetOf(heir))
+      ? tooOld(heir)
+      : `${heir.metadata.name} has no registers on ${targetOf(heir)} that can be written`;
   recordStateReset(fleet, donor, `its flows go to ${heir.metadata.name} without their state, because ${cause}`);
 }
 

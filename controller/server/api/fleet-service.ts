@@ -22,7 +22,7 @@ import type { Writer } from "../writer.ts";
 import { inspect } from "./inspect.ts";
 import { readRegisters, writeRegisters } from "./registers.ts";
 import { Selection } from "./selection.ts";
-import { survey } from "./survey.ts";
+import { survey, withWritten } from "./survey.ts";
 import { watch } from "./watch.ts";
 
 /** Each round of Sync follows one step that waited on the switches. The limit keeps other writers from prolonging it. */
@@ -170,7 +170,8 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
     survey: rateLimited(async ({ target, namespace: asked }, scope) => {
       const { namespace = DEFAULT_NAMESPACE } = scope.reading({ kind: "NetworkFunction", namespace: asked });
       const session = dispatch.sessionOf(target);
-      const { assignment, blobs, legend } = writer.read((fleet) => survey(fleet, { target, namespace }, session));
+      const stored = writer.read((fleet) => survey(fleet, { target, namespace }, session));
+      const { assignment, blobs, legend } = await withWritten(stored, session);
       return { assignment, blobs: Object.fromEntries(blobs), json: JSON.stringify(legend) };
     }),
   };

@@ -106,7 +106,10 @@ async function functionState(
   if (!status.loaded) return { error: `${metadata.name} is ${status.phase}, and on no switch` };
   const { p4info } = programs.resolve(status.loaded.program);
   const answer = await ask(status.loaded.target, instanceIdOf(nf));
-  return () => ({ ...liveState(p4info, unpackEntities(answer.entities)), losses: lossesOf(answer, instanceIdOf(nf)) });
+  return () => ({
+    ...liveState(p4info, unpackEntities(answer.entities), answer.writers),
+    losses: lossesOf(answer, instanceIdOf(nf)),
+  });
 }
 
 function lossesOf({ losses }: AnswerRequest, uid: string): Record<string, number> {

@@ -1,4 +1,5 @@
 import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
+import { digestOf } from "../../../p4/program.ts";
 import type { Endpoint } from "../../../resources/endpoint.ts";
 import { branchesOf, type FlowRule } from "../../../resources/flow-rule.ts";
 import type { Link } from "../../../resources/link.ts";
@@ -23,7 +24,11 @@ export interface Legend {
   readonly functions: readonly NetworkFunction[];
   /** The rules that are on the target, and those that would be if they were active. */
   readonly rules: readonly FlowRule[];
+  /** The names of the NFs whose client-written entries are missing, because their agent did not give them. */
+  readonly unread?: readonly string[];
 }
+
+type Survey = Desired & { readonly legend: Legend };
 
 /**
  * One namespace's share of a target's desired state. No reference crosses namespaces, so that is all that
@@ -33,7 +38,7 @@ export function survey(
   fleet: Fleet,
   { target, namespace }: { target: string; namespace: string },
   session: Session | undefined,
-): Desired & { readonly legend: Legend } {
+): Survey {
   if (!fleet.get("P4Target", target)) throw notFound({ kind: "P4Target", name: target });
   const isOwn = ({ metadata }: Endpoint | FlowRule | NetworkFunction): boolean => metadata.namespace === namespace;
   const allEndpoints = fleet.lookup(endpointsAt, target);
@@ -69,5 +74,31 @@ export function survey(
       functions,
       rules,
     },
+  };
+}
+
+/** Adds to each resident's entries what its own controller has written, which only its agent knows. */
+export async function withWritten(
+  { assignment, blobs, legend }: Survey,
+  session: Session | undefined,
+): Promise<Survey> {
+  const [allBlobs, unread] = [new Map(blobs), [] as string[]];
+  const complete = async (resident: Survey["assignment"]["residents"][number]): Promise<typeof resident> => {
+    const nf = legend.functions.find((each) => instanceIdOf(each) === resident.uid);
+    if (!nf?.status.written) return resident;
+    const answer = await session?.ask(instanceIdOf(nf), { case: "readWritten", value: true }).catch(() => undefined);
+    if (!answer) {
+      unread.push(nf.metadata.name);
+      return resident;
+    }
+    const digest = digestOf(answer.entities);
+    allBlobs.set(digest, answer.entities);
+    return { ...resident, entries: [...(resident.entries ?? []), digest] };
+  };
+  const residents = await Promise.all(assignment.residents.map(complete));
+  return {
+    assignment: { ...assignment, residents },
+    blobs: allBlobs,
+    legend: unread.length > 0 ? { ...legend, unread } : legend,
   };
 }

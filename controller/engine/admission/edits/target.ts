@@ -9,7 +9,7 @@ import { byName, qualified } from "../../../../resources/resource.ts";
 import { fail } from "../../../reconcilers/health/evict.ts";
 import { sourceThatHashes } from "../../../reconcilers/transfers/owners.ts";
 import { nfInfoOf } from "../../../scheduler/nf-info.ts";
-import { canCarry, hasStateToLose, isCarried } from "../../../scheduler/nf-state.ts";
+import { canCarry, hasStateToLose, isCarried, stateInWords } from "../../../scheduler/nf-state.ts";
 import { checkFor, passing } from "../../../scheduler/screen.ts";
 import { TargetCache } from "../../../scheduler/target-cache.ts";
 import { withResident } from "../../../scheduler/target-info.ts";
@@ -18,6 +18,7 @@ import { replicasOf } from "../../../state/functions.ts";
 import { residents } from "../../../state/indexes.ts";
 import { DRAIN_TAINT } from "../../../state/moves.ts";
 import { lineageOf } from "../../../state/owners.ts";
+import { keepsWritten } from "../../../state/topology.ts";
 import type { Context } from "../admission.ts";
 
 function asTarget(resource: AnyResource): P4Target {
@@ -81,7 +82,7 @@ export function drain(resource: AnyResource, { force }: EditOf<"drain">, { fleet
   const stranded = withoutCarrier(fleet, name, present);
   for (const nf of present) {
     if (!hasStateToLose(fleet, nf)) continue;
-    const registers = `the registers of ${qualified(nf.metadata)}`;
+    const registers = `${stateInWords(fleet, nf, "the")} of ${qualified(nf.metadata)}`;
     if (bare.includes(nf)) warn(`${registers} are lost when it is evicted`);
     else if (!nf.status.pinned && !movesWithState(fleet, nf)) warn(`${registers} are lost when it moves`);
     else if (stranded.has(nf)) warn(`${registers} are lost when it moves: no target with room for it can carry them`);
@@ -103,7 +104,11 @@ function withoutCarrier(fleet: Fleet, drained: string, present: readonly Network
   for (const nf of moving) {
     const heir = nfInfoOf(fleet, withStatus(nf, { placement: undefined }));
     const fitting = passing(snapshot.targets, checkFor(heir, snapshot)).filter(({ name }) => name !== drained);
-    const carrier = fitting.find((target) => canCarry(target, heir.program));
+    const carrier = fitting.find(
+      (target) =>
+        (heir.program.registerBits === 0 || canCarry(target, heir.program)) &&
+        (!nf.status.written || keepsWritten(fleet, target.name)),
+    );
     if (carrier) snapshot = withResident(snapshot, carrier, heir);
     else if (fitting.length > 0) stranded.add(nf);
   }

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file p4fleet/v1/agent.proto.
  */
 export const file_p4fleet_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiDwoNRm9sbG93UmVxdWVzdCJtCg5Gb2xsb3dSZXNwb25zZRIsCgphc3NpZ25tZW50GAEgASgLMhYucDRmbGVldC52MS5Bc3NpZ25tZW50SAASIgoFcXVlcnkYAiABKAsyES5wNGZsZWV0LnYxLlF1ZXJ5SABCCQoHbWVzc2FnZSLKAQoKQXNzaWdubWVudBIQCghzdG9yZV9pZBgBIAEoCRINCgVlcG9jaBgCIAEoBBISCgpnZW5lcmF0aW9uGAMgASgEEicKCXJlc2lkZW50cxgEIAMoCzIULnA0ZmxlZXQudjEuUmVzaWRlbnQSFgoOZW5kcG9pbnRfcG9ydHMYBSADKA0SHwoFcnVsZXMYBiADKAsyEC5wNGZsZWV0LnYxLlJ1bGUSJQoIYXJyaXZhbHMYByADKAsyEy5wNGZsZWV0LnYxLkFycml2YWwi3wEKCFJlc2lkZW50EgsKA3VpZBgBIAEoCRIMCgRuYW1lGAIgASgJEgwKBHNsb3QYAyABKA0SDwoHcHJvZ3JhbRgEIAEoCRIPCgdlbnRyaWVzGAUgAygJEg0KBXBvcnRzGAYgAygNEhUKDWV4cGlyZXNfYXRfbXMYByABKAMSFgoOZGlzY2FyZHNfc3RhdGUYCCABKAgSJgoIdHJhbnNmZXIYCSABKAsyFC5wNGZsZWV0LnYxLlRyYW5zZmVyEhUKCGNwdV9wb3J0GAogASgNSACIAQFCCwoJX2NwdV9wb3J0IjcKCFRyYW5zZmVyEgoKAmlkGAEgASgJEg8KB2ZsaXBwZWQYAiABKAgSDgoGc3BsaXRzGAMgASgIIpkBCgRSdWxlEgsKA3VpZBgBIAEoCRIMCgRzbG90GAIgASgNEgwKBHBvcnQYAyABKA0SEAoIcHJpb3JpdHkYBCABKAUSIAoFbWF0Y2gYBSADKAsyES5wNGZsZWV0LnYxLk1hdGNoEh0KBGxlZ3MYBiADKAsyDy5wNGZsZWV0LnYxLkxlZxIVCg1leHBpcmVzX2F0X21zGAcgASgDIjMKBU1hdGNoEg0KBWZpZWxkGAEgASgJEg0KBXZhbHVlGAIgASgMEgwKBG1hc2sYAyABKAwiRQoDTGVnEg8KB3JlcGxpY2EYASABKAkSHAoDaG9wGAIgASgLMg8ucDRmbGVldC52MS5Ib3ASDwoHYnVja2V0cxgDIAEoBiJpCgNIb3ASIAoEc2VuZBgBIAEoCzIQLnA0ZmxlZXQudjEuU2hpbUgAEicKCWhhbmRfb3ZlchgCIAEoCzISLnA0ZmxlZXQudjEuTmZQb3J0SAASEQoHZGVsaXZlchgDIAEoDUgAQgQKAnRvIiQKBk5mUG9ydBIMCgRzbG90GAEgASgNEgwKBHBvcnQYAiABKA0iPgoEU2hpbRIMCgRsaW5rGAEgASgNEgwKBHBhdGgYAiABKA0SDAoEc2xvdBgDIAEoDRIMCgRwb3J0GAQgASgNIkcKB0Fycml2YWwSHgoEc2hpbRgBIAEoCzIQLnA0ZmxlZXQudjEuU2hpbRIcCgNob3AYAiABKAsyDy5wNGZsZWV0LnYxLkhvcCKQAgoNUmVwb3J0UmVxdWVzdBIsCgtkZXNjcmlwdGlvbhgBIAEoCzIXLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24SIgoGaGVhbHRoGAIgASgLMhIucDRmbGVldC52MS5IZWFsdGgSEgoKZ2VuZXJhdGlvbhgDIAEoBBIsCglyZXNpZGVudHMYBCADKAsyGS5wNGZsZWV0LnYxLlJlc2lkZW50U3RhdGUSJAoFcG9ydHMYBSADKAsyFS5wNGZsZWV0LnYxLlBvcnRTdGF0ZRIgCgV1c2FnZRgGIAEoCzIRLnA0ZmxlZXQudjEuVXNhZ2USIwoHbm90aWNlcxgHIAMoCzISLnA0ZmxlZXQudjEuTm90aWNlIhAKDlJlcG9ydFJlc3BvbnNlItsCCgtEZXNjcmlwdGlvbhIMCgRhcmNoGAEgASgJEhEKCWRlZGljYXRlZBgCIAEoCBIOCgZkcml2ZXIYAyABKAkSFgoOc3dpdGNoX2FkZHJlc3MYBCABKAkSEQoJZGV2aWNlX2lkGAUgASgEEjMKBmxhYmVscxgGIAMoCzIjLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24uTGFiZWxzRW50cnkSNwoIY2FwYWNpdHkYByADKAsyJS5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uLkNhcGFjaXR5RW50cnkSEAoIY3B1X3BvcnQYCCABKA0SEAoIZmVhdHVyZXMYCSADKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARovCg1DYXBhY2l0eUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAEiwQEKBkhlYWx0aBInCgVzdGF0ZRgBIAEoDjIYLnA0ZmxlZXQudjEuSGVhbHRoLlN0YXRlEg4KBnJlYXNvbhgCIAEoCRIPCgdtZXNzYWdlGAMgASgJIm0KBVN0YXRlEhUKEVNUQVRFX1VOU1BFQ0lGSUVEEAASEgoOU1RBVEVfU1RBUlRJTkcQARIPCgtTVEFURV9SRUFEWRACEhUKEVNUQVRFX1VOUkVBQ0hBQkxFEAMSEQoNU1RBVEVfQkxPQ0tFRBAEInoKDVJlc2lkZW50U3RhdGUSCwoDdWlkGAEgASgJEg4KBmxvYWRlZBgCIAEoCBINCgVlcnJvchgDIAEoCRIQCghwb3J0YWJsZRgEIAEoCBIrCgh0cmFuc2ZlchgFIAEoCzIZLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZSKvAQoNVHJhbnNmZXJTdGF0ZRIKCgJpZBgBIAEoCRIuCgVzdGFnZRgCIAEoDjIfLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZS5TdGFnZRINCgVlcnJvchgDIAEoCSJTCgVTdGFnZRIVChFTVEFHRV9VTlNQRUNJRklFRBAAEhEKDVNUQUdFX0NPUFlJTkcQARIQCgxTVEFHRV9TVEFHRUQQAhIOCgpTVEFHRV9ET05FEAMiUwoJUG9ydFN0YXRlEg4KBm51bWJlchgBIAEoDRINCgV0b2tlbhgCIAEoCRINCgVoZWFyZBgDIAEoCRIKCgJ1cBgEIAEoCBIMCgRsb3NzGAUgASgBIjUKBVVzYWdlEgsKA2NwdRgBIAEoARIOCgZtZW1vcnkYAiABKAESDwoHZGlza19pbxgDIAEoASJHCgZOb3RpY2USCwoDdWlkGAEgASgJEg8KB3dhcm5pbmcYAiABKAgSDgoGcmVhc29uGAMgASgJEg8KB21lc3NhZ2UYBCABKAki0gEKBVF1ZXJ5EgoKAmlkGAEgASgEEgsKA3VpZBgCIAEoCRIrCgpyZWFkX3N0YXRlGAMgASgLMhUucDRmbGVldC52MS5SZWFkU3RhdGVIABIzCg53cml0ZV9yZWdpc3RlchgEIAEoCzIZLnA0ZmxlZXQudjEuV3JpdGVSZWdpc3RlckgAEhQKCmZsdXNoX3BvcnQYBSABKA1IABItCgtvcGVuX3R1bm5lbBgGIAEoCzIWLnA0ZmxlZXQudjEuT3BlblR1bm5lbEgAQgkKB3JlcXVlc3QiLwoKT3BlblR1bm5lbBIOCgZ0aWNrZXQYASABKAkSEQoJcmVhZF9vbmx5GAIgASgIIjwKCVJlYWRTdGF0ZRIOCgZjdXJzb3IYASABKAkSDQoFZXhhY3QYAiABKAgSEAoIY291bnRlcnMYAyABKAgiigEKCVN0YXRlUGFydBIsCglyZWdpc3RlcnMYASADKAsyGS5wNGZsZWV0LnYxLlJlZ2lzdGVyUGFnZXMSDQoFZmlyc3QYAiABKAgSDAoEbW9yZRgDIAEoCBIOCgZjdXJzb3IYBCABKAkSEAoIY2xvY2tfdXMYBSABKAQSEAoIY291bnRlcnMYBiABKAwiWAoNUmVnaXN0ZXJQYWdlcxIMCgRuYW1lGAEgASgJEg0KBXdpZHRoGAIgASgNEgwKBHNpemUYAyABKA0SDQoFcGFnZXMYBCADKA0SDQoFY2VsbHMYBSABKAwiSgoNV3JpdGVSZWdpc3RlchIMCgRuYW1lGAEgASgJEhIKBWluZGV4GAIgASgNSACIAQESDQoFdmFsdWUYAyABKAxCCAoGX2luZGV4IlYKEFB1bGxTdGF0ZVJlcXVlc3QSCwoDdWlkGAEgASgJEhAKCHRyYW5zZmVyGAIgASgJEiMKBHJlYWQYAyABKAsyFS5wNGZsZWV0LnYxLlJlYWRTdGF0ZSI5ChFQdWxsU3RhdGVSZXNwb25zZRIkCgVzdGF0ZRgBIAEoCzIVLnA0ZmxlZXQudjEuU3RhdGVQYXJ0IssBCg1BbnN3ZXJSZXF1ZXN0EgoKAmlkGAEgASgEEg0KBWVycm9yGAIgASgJEhAKCGVudGl0aWVzGAMgASgMEiQKBXJ1bGVzGAQgAygLMhUucDRmbGVldC52MS5SdWxlVGFsbHkSIgoGbG9zc2VzGAUgAygLMhIucDRmbGVldC52MS5Mb3NzZXMSJAoFc3RhdGUYBiABKAsyFS5wNGZsZWV0LnYxLlN0YXRlUGFydBIMCgRkb25lGAcgASgIEg8KB3JlZnVzZWQYCCABKAgiEAoOQW5zd2VyUmVzcG9uc2UiaAoJUnVsZVRhbGx5EgsKA3VpZBgBIAEoCRIPCgdwYWNrZXRzGAIgASgEEg0KBWJ5dGVzGAMgASgEEhcKD2Ryb3BwZWRfcGFja2V0cxgEIAEoBBIVCg1kcm9wcGVkX2J5dGVzGAUgASgEIncKBkxvc3NlcxILCgN1aWQYASABKAkSMAoHcGFja2V0cxgCIAMoCzIfLnA0ZmxlZXQudjEuTG9zc2VzLlBhY2tldHNFbnRyeRouCgxQYWNrZXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgEOgI4ASIgCg5HZXRCbG9iUmVxdWVzdBIOCgZkaWdlc3QYASABKAkiIgoPR2V0QmxvYlJlc3BvbnNlEg8KB2NvbnRlbnQYASABKAwynAMKDEFnZW50U2VydmljZRI5CgRKb2luEhcucDRmbGVldC52MS5Kb2luUmVxdWVzdBoYLnA0ZmxlZXQudjEuSm9pblJlc3BvbnNlEkEKBkZvbGxvdxIZLnA0ZmxlZXQudjEuRm9sbG93UmVxdWVzdBoaLnA0ZmxlZXQudjEuRm9sbG93UmVzcG9uc2UwARI/CgZSZXBvcnQSGS5wNGZsZWV0LnYxLlJlcG9ydFJlcXVlc3QaGi5wNGZsZWV0LnYxLlJlcG9ydFJlc3BvbnNlEj8KBkFuc3dlchIZLnA0ZmxlZXQudjEuQW5zd2VyUmVxdWVzdBoaLnA0ZmxlZXQudjEuQW5zd2VyUmVzcG9uc2USQgoHR2V0QmxvYhIaLnA0ZmxlZXQudjEuR2V0QmxvYlJlcXVlc3QaGy5wNGZsZWV0LnYxLkdldEJsb2JSZXNwb25zZRJICglQdWxsU3RhdGUSHC5wNGZsZWV0LnYxLlB1bGxTdGF0ZVJlcXVlc3QaHS5wNGZsZWV0LnYxLlB1bGxTdGF0ZVJlc3BvbnNlYgZwcm90bzM");
+  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiDwoNRm9sbG93UmVxdWVzdCJtCg5Gb2xsb3dSZXNwb25zZRIsCgphc3NpZ25tZW50GAEgASgLMhYucDRmbGVldC52MS5Bc3NpZ25tZW50SAASIgoFcXVlcnkYAiABKAsyES5wNGZsZWV0LnYxLlF1ZXJ5SABCCQoHbWVzc2FnZSLKAQoKQXNzaWdubWVudBIQCghzdG9yZV9pZBgBIAEoCRINCgVlcG9jaBgCIAEoBBISCgpnZW5lcmF0aW9uGAMgASgEEicKCXJlc2lkZW50cxgEIAMoCzIULnA0ZmxlZXQudjEuUmVzaWRlbnQSFgoOZW5kcG9pbnRfcG9ydHMYBSADKA0SHwoFcnVsZXMYBiADKAsyEC5wNGZsZWV0LnYxLlJ1bGUSJQoIYXJyaXZhbHMYByADKAsyEy5wNGZsZWV0LnYxLkFycml2YWwi7QEKCFJlc2lkZW50EgsKA3VpZBgBIAEoCRIMCgRuYW1lGAIgASgJEgwKBHNsb3QYAyABKA0SDwoHcHJvZ3JhbRgEIAEoCRIPCgdlbnRyaWVzGAUgAygJEg0KBXBvcnRzGAYgAygNEhUKDWV4cGlyZXNfYXRfbXMYByABKAMSFgoOZGlzY2FyZHNfc3RhdGUYCCABKAgSJgoIdHJhbnNmZXIYCSABKAsyFC5wNGZsZWV0LnYxLlRyYW5zZmVyEhUKCGNwdV9wb3J0GAogASgNSACIAQESDAoEaWRsZRgLIAEoCEILCglfY3B1X3BvcnQiNwoIVHJhbnNmZXISCgoCaWQYASABKAkSDwoHZmxpcHBlZBgCIAEoCBIOCgZzcGxpdHMYAyABKAgimQEKBFJ1bGUSCwoDdWlkGAEgASgJEgwKBHNsb3QYAiABKA0SDAoEcG9ydBgDIAEoDRIQCghwcmlvcml0eRgEIAEoBRIgCgVtYXRjaBgFIAMoCzIRLnA0ZmxlZXQudjEuTWF0Y2gSHQoEbGVncxgGIAMoCzIPLnA0ZmxlZXQudjEuTGVnEhUKDWV4cGlyZXNfYXRfbXMYByABKAMiMwoFTWF0Y2gSDQoFZmllbGQYASABKAkSDQoFdmFsdWUYAiABKAwSDAoEbWFzaxgDIAEoDCJFCgNMZWcSDwoHcmVwbGljYRgBIAEoCRIcCgNob3AYAiABKAsyDy5wNGZsZWV0LnYxLkhvcBIPCgdidWNrZXRzGAMgASgGImkKA0hvcBIgCgRzZW5kGAEgASgLMhAucDRmbGVldC52MS5TaGltSAASJwoJaGFuZF9vdmVyGAIgASgLMhIucDRmbGVldC52MS5OZlBvcnRIABIRCgdkZWxpdmVyGAMgASgNSABCBAoCdG8iJAoGTmZQb3J0EgwKBHNsb3QYASABKA0SDAoEcG9ydBgCIAEoDSI+CgRTaGltEgwKBGxpbmsYASABKA0SDAoEcGF0aBgCIAEoDRIMCgRzbG90GAMgASgNEgwKBHBvcnQYBCABKA0iRwoHQXJyaXZhbBIeCgRzaGltGAEgASgLMhAucDRmbGVldC52MS5TaGltEhwKA2hvcBgCIAEoCzIPLnA0ZmxlZXQudjEuSG9wIpACCg1SZXBvcnRSZXF1ZXN0EiwKC2Rlc2NyaXB0aW9uGAEgASgLMhcucDRmbGVldC52MS5EZXNjcmlwdGlvbhIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aBISCgpnZW5lcmF0aW9uGAMgASgEEiwKCXJlc2lkZW50cxgEIAMoCzIZLnA0ZmxlZXQudjEuUmVzaWRlbnRTdGF0ZRIkCgVwb3J0cxgFIAMoCzIVLnA0ZmxlZXQudjEuUG9ydFN0YXRlEiAKBXVzYWdlGAYgASgLMhEucDRmbGVldC52MS5Vc2FnZRIjCgdub3RpY2VzGAcgAygLMhIucDRmbGVldC52MS5Ob3RpY2UiEAoOUmVwb3J0UmVzcG9uc2Ui2wIKC0Rlc2NyaXB0aW9uEgwKBGFyY2gYASABKAkSEQoJZGVkaWNhdGVkGAIgASgIEg4KBmRyaXZlchgDIAEoCRIWCg5zd2l0Y2hfYWRkcmVzcxgEIAEoCRIRCglkZXZpY2VfaWQYBSABKAQSMwoGbGFiZWxzGAYgAygLMiMucDRmbGVldC52MS5EZXNjcmlwdGlvbi5MYWJlbHNFbnRyeRI3CghjYXBhY2l0eRgHIAMoCzIlLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24uQ2FwYWNpdHlFbnRyeRIQCghjcHVfcG9ydBgIIAEoDRIQCghmZWF0dXJlcxgJIAMoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi8KDUNhcGFjaXR5RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgBOgI4ASLBAQoGSGVhbHRoEicKBXN0YXRlGAEgASgOMhgucDRmbGVldC52MS5IZWFsdGguU3RhdGUSDgoGcmVhc29uGAIgASgJEg8KB21lc3NhZ2UYAyABKAkibQoFU3RhdGUSFQoRU1RBVEVfVU5TUEVDSUZJRUQQABISCg5TVEFURV9TVEFSVElORxABEg8KC1NUQVRFX1JFQURZEAISFQoRU1RBVEVfVU5SRUFDSEFCTEUQAxIRCg1TVEFURV9CTE9DS0VEEAQiiwEKDVJlc2lkZW50U3RhdGUSCwoDdWlkGAEgASgJEg4KBmxvYWRlZBgCIAEoCBINCgVlcnJvchgDIAEoCRIQCghwb3J0YWJsZRgEIAEoCBIrCgh0cmFuc2ZlchgFIAEoCzIZLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZRIPCgd3cml0dGVuGAYgASgIIq8BCg1UcmFuc2ZlclN0YXRlEgoKAmlkGAEgASgJEi4KBXN0YWdlGAIgASgOMh8ucDRmbGVldC52MS5UcmFuc2ZlclN0YXRlLlN0YWdlEg0KBWVycm9yGAMgASgJIlMKBVN0YWdlEhUKEVNUQUdFX1VOU1BFQ0lGSUVEEAASEQoNU1RBR0VfQ09QWUlORxABEhAKDFNUQUdFX1NUQUdFRBACEg4KClNUQUdFX0RPTkUQAyJTCglQb3J0U3RhdGUSDgoGbnVtYmVyGAEgASgNEg0KBXRva2VuGAIgASgJEg0KBWhlYXJkGAMgASgJEgoKAnVwGAQgASgIEgwKBGxvc3MYBSABKAEiNQoFVXNhZ2USCwoDY3B1GAEgASgBEg4KBm1lbW9yeRgCIAEoARIPCgdkaXNrX2lvGAMgASgBIkcKBk5vdGljZRILCgN1aWQYASABKAkSDwoHd2FybmluZxgCIAEoCBIOCgZyZWFzb24YAyABKAkSDwoHbWVzc2FnZRgEIAEoCSLqAQoFUXVlcnkSCgoCaWQYASABKAQSCwoDdWlkGAIgASgJEisKCnJlYWRfc3RhdGUYAyABKAsyFS5wNGZsZWV0LnYxLlJlYWRTdGF0ZUgAEjMKDndyaXRlX3JlZ2lzdGVyGAQgASgLMhkucDRmbGVldC52MS5Xcml0ZVJlZ2lzdGVySAASFAoKZmx1c2hfcG9ydBgFIAEoDUgAEi0KC29wZW5fdHVubmVsGAYgASgLMhYucDRmbGVldC52MS5PcGVuVHVubmVsSAASFgoMcmVhZF93cml0dGVuGAcgASgISABCCQoHcmVxdWVzdCIvCgpPcGVuVHVubmVsEg4KBnRpY2tldBgBIAEoCRIRCglyZWFkX29ubHkYAiABKAgibAoJUmVhZFN0YXRlEg4KBmN1cnNvchgBIAEoCRINCgVleGFjdBgCIAEoCBIQCghjb3VudGVycxgDIAEoCBIbCg53cml0dGVuX2N1cnNvchgEIAEoCUgAiAEBQhEKD193cml0dGVuX2N1cnNvciK0AQoJU3RhdGVQYXJ0EiwKCXJlZ2lzdGVycxgBIAMoCzIZLnA0ZmxlZXQudjEuUmVnaXN0ZXJQYWdlcxINCgVmaXJzdBgCIAEoCBIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIQCghjbG9ja191cxgFIAEoBBIQCghjb3VudGVycxgGIAEoDBIoCgd3cml0dGVuGAcgASgLMhcucDRmbGVldC52MS5Xcml0dGVuUGFydCKbAQoLV3JpdHRlblBhcnQSDwoHdXBkYXRlcxgBIAEoDBITCgZwNGluZm8YAiABKAxIAIgBARIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIPCgdwcm9ncmFtGAUgASgJEgwKBGxpZmUYBiABKAkSEwoGY29va2llGAcgASgESAGIAQFCCQoHX3A0aW5mb0IJCgdfY29va2llIlgKDVJlZ2lzdGVyUGFnZXMSDAoEbmFtZRgBIAEoCRINCgV3aWR0aBgCIAEoDRIMCgRzaXplGAMgASgNEg0KBXBhZ2VzGAQgAygNEg0KBWNlbGxzGAUgASgMIkoKDVdyaXRlUmVnaXN0ZXISDAoEbmFtZRgBIAEoCRISCgVpbmRleBgCIAEoDUgAiAEBEg0KBXZhbHVlGAMgASgMQggKBl9pbmRleCJWChBQdWxsU3RhdGVSZXF1ZXN0EgsKA3VpZBgBIAEoCRIQCgh0cmFuc2ZlchgCIAEoCRIjCgRyZWFkGAMgASgLMhUucDRmbGVldC52MS5SZWFkU3RhdGUiOQoRUHVsbFN0YXRlUmVzcG9uc2USJAoFc3RhdGUYASABKAsyFS5wNGZsZWV0LnYxLlN0YXRlUGFydCLwAQoNQW5zd2VyUmVxdWVzdBIKCgJpZBgBIAEoBBINCgVlcnJvchgCIAEoCRIQCghlbnRpdGllcxgDIAEoDBIkCgVydWxlcxgEIAMoCzIVLnA0ZmxlZXQudjEuUnVsZVRhbGx5EiIKBmxvc3NlcxgFIAMoCzISLnA0ZmxlZXQudjEuTG9zc2VzEiQKBXN0YXRlGAYgASgLMhUucDRmbGVldC52MS5TdGF0ZVBhcnQSDAoEZG9uZRgHIAEoCBIPCgdyZWZ1c2VkGAggASgIEiMKB3dyaXRlcnMYCSADKA4yEi5wNGZsZWV0LnYxLldyaXRlciIQCg5BbnN3ZXJSZXNwb25zZSJoCglSdWxlVGFsbHkSCwoDdWlkGAEgASgJEg8KB3BhY2tldHMYAiABKAQSDQoFYnl0ZXMYAyABKAQSFwoPZHJvcHBlZF9wYWNrZXRzGAQgASgEEhUKDWRyb3BwZWRfYnl0ZXMYBSABKAQidwoGTG9zc2VzEgsKA3VpZBgBIAEoCRIwCgdwYWNrZXRzGAIgAygLMh8ucDRmbGVldC52MS5Mb3NzZXMuUGFja2V0c0VudHJ5Gi4KDFBhY2tldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAQ6AjgBIiAKDkdldEJsb2JSZXF1ZXN0Eg4KBmRpZ2VzdBgBIAEoCSIiCg9HZXRCbG9iUmVzcG9uc2USDwoHY29udGVudBgBIAEoDCpaCgZXcml0ZXISFgoSV1JJVEVSX1VOU1BFQ0lGSUVEEAASEgoOV1JJVEVSX1BST0dSQU0QARIRCg1XUklURVJfQ09ORklHEAISEQoNV1JJVEVSX0NMSUVOVBADMpwDCgxBZ2VudFNlcnZpY2USOQoESm9pbhIXLnA0ZmxlZXQudjEuSm9pblJlcXVlc3QaGC5wNGZsZWV0LnYxLkpvaW5SZXNwb25zZRJBCgZGb2xsb3cSGS5wNGZsZWV0LnYxLkZvbGxvd1JlcXVlc3QaGi5wNGZsZWV0LnYxLkZvbGxvd1Jlc3BvbnNlMAESPwoGUmVwb3J0EhkucDRmbGVldC52MS5SZXBvcnRSZXF1ZXN0GhoucDRmbGVldC52MS5SZXBvcnRSZXNwb25zZRI/CgZBbnN3ZXISGS5wNGZsZWV0LnYxLkFuc3dlclJlcXVlc3QaGi5wNGZsZWV0LnYxLkFuc3dlclJlc3BvbnNlEkIKB0dldEJsb2ISGi5wNGZsZWV0LnYxLkdldEJsb2JSZXF1ZXN0GhsucDRmbGVldC52MS5HZXRCbG9iUmVzcG9uc2USSAoJUHVsbFN0YXRlEhwucDRmbGVldC52MS5QdWxsU3RhdGVSZXF1ZXN0Gh0ucDRmbGVldC52MS5QdWxsU3RhdGVSZXNwb25zZWIGcHJvdG8z");
 
 /**
  * @generated from message p4fleet.v1.JoinRequest
@@ -220,6 +220,13 @@ export type Resident = Message<"p4fleet.v1.Resident"> & {
    * @generated from field: optional uint32 cpu_port = 10;
    */
   cpuPort?: number | undefined;
+
+  /**
+   * Set while it gets no flows because another NF has their state, or is taking it over. Its clients may not write.
+   *
+   * @generated from field: bool idle = 11;
+   */
+  idle: boolean;
 };
 
 /**
@@ -736,6 +743,13 @@ export type ResidentState = Message<"p4fleet.v1.ResidentState"> & {
    * @generated from field: p4fleet.v1.TransferState transfer = 5;
    */
   transfer?: TransferState | undefined;
+
+  /**
+   * Whether it has had a client, so that the agent keeps what that writes.
+   *
+   * @generated from field: bool written = 6;
+   */
+  written: boolean;
 };
 
 /**
@@ -973,6 +987,14 @@ export type Query = Message<"p4fleet.v1.Query"> & {
      */
     value: OpenTunnel;
     case: "openTunnel";
+  } | {
+    /**
+     * Answered in `entities`, with what the resident's clients have written, apart from digests' configs.
+     *
+     * @generated from field: bool read_written = 7;
+     */
+    value: boolean;
+    case: "readWritten";
   } | { case: undefined; value?: undefined };
 };
 
@@ -1035,6 +1057,13 @@ export type ReadState = Message<"p4fleet.v1.ReadState"> & {
    * @generated from field: bool counters = 3;
    */
   counters: boolean;
+
+  /**
+   * Asks also for what its clients have written: from the last WrittenPart, or empty to start from nothing.
+   *
+   * @generated from field: optional string written_cursor = 4;
+   */
+  writtenCursor?: string | undefined;
 };
 
 /**
@@ -1087,6 +1116,13 @@ export type StatePart = Message<"p4fleet.v1.StatePart"> & {
    * @generated from field: bytes counters = 6;
    */
   counters: Uint8Array;
+
+  /**
+   * Absent if it was not asked for, or the NF has had no client. A part has no registers until this has no `more`.
+   *
+   * @generated from field: p4fleet.v1.WrittenPart written = 7;
+   */
+  written?: WrittenPart | undefined;
 };
 
 /**
@@ -1095,6 +1131,65 @@ export type StatePart = Message<"p4fleet.v1.StatePart"> & {
  */
 export const StatePartSchema: GenMessage<StatePart> = /*@__PURE__*/
   messageDesc(file_p4fleet_v1_agent, 26);
+
+/**
+ * What an NF's clients have written, as updates under its program's own ids.
+ *
+ * @generated from message p4fleet.v1.WrittenPart
+ */
+export type WrittenPart = Message<"p4fleet.v1.WrittenPart"> & {
+  /**
+   * A packed WriteRequest. MODIFY stands for an entity as it now is, whether or not it is new.
+   *
+   * @generated from field: bytes updates = 1;
+   */
+  updates: Uint8Array;
+
+  /**
+   * The packed P4Info. It is in the first part only, which starts again from nothing.
+   *
+   * @generated from field: optional bytes p4info = 2;
+   */
+  p4info?: Uint8Array | undefined;
+
+  /**
+   * @generated from field: bool more = 3;
+   */
+  more: boolean;
+
+  /**
+   * @generated from field: string cursor = 4;
+   */
+  cursor: string;
+
+  /**
+   * The digest of the program.
+   *
+   * @generated from field: string program = 5;
+   */
+  program: string;
+
+  /**
+   * Changes only when the NF's state is lost.
+   *
+   * @generated from field: string life = 6;
+   */
+  life: string;
+
+  /**
+   * What a client last pushed the program with.
+   *
+   * @generated from field: optional uint64 cookie = 7;
+   */
+  cookie?: bigint | undefined;
+};
+
+/**
+ * Describes the message p4fleet.v1.WrittenPart.
+ * Use `create(WrittenPartSchema)` to create a new message.
+ */
+export const WrittenPartSchema: GenMessage<WrittenPart> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 27);
 
 /**
  * @generated from message p4fleet.v1.RegisterPages
@@ -1137,7 +1232,7 @@ export type RegisterPages = Message<"p4fleet.v1.RegisterPages"> & {
  * Use `create(RegisterPagesSchema)` to create a new message.
  */
 export const RegisterPagesSchema: GenMessage<RegisterPages> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 27);
+  messageDesc(file_p4fleet_v1_agent, 28);
 
 /**
  * @generated from message p4fleet.v1.WriteRegister
@@ -1170,7 +1265,7 @@ export type WriteRegister = Message<"p4fleet.v1.WriteRegister"> & {
  * Use `create(WriteRegisterSchema)` to create a new message.
  */
 export const WriteRegisterSchema: GenMessage<WriteRegister> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 28);
+  messageDesc(file_p4fleet_v1_agent, 29);
 
 /**
  * @generated from message p4fleet.v1.PullStateRequest
@@ -1201,7 +1296,7 @@ export type PullStateRequest = Message<"p4fleet.v1.PullStateRequest"> & {
  * Use `create(PullStateRequestSchema)` to create a new message.
  */
 export const PullStateRequestSchema: GenMessage<PullStateRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 29);
+  messageDesc(file_p4fleet_v1_agent, 30);
 
 /**
  * @generated from message p4fleet.v1.PullStateResponse
@@ -1218,7 +1313,7 @@ export type PullStateResponse = Message<"p4fleet.v1.PullStateResponse"> & {
  * Use `create(PullStateResponseSchema)` to create a new message.
  */
 export const PullStateResponseSchema: GenMessage<PullStateResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 30);
+  messageDesc(file_p4fleet_v1_agent, 31);
 
 /**
  * @generated from message p4fleet.v1.AnswerRequest
@@ -1268,6 +1363,13 @@ export type AnswerRequest = Message<"p4fleet.v1.AnswerRequest"> & {
    * @generated from field: bool refused = 8;
    */
   refused: boolean;
+
+  /**
+   * Who wrote each of `entities`. An agent without the feature `written` does not say.
+   *
+   * @generated from field: repeated p4fleet.v1.Writer writers = 9;
+   */
+  writers: Writer[];
 };
 
 /**
@@ -1275,7 +1377,7 @@ export type AnswerRequest = Message<"p4fleet.v1.AnswerRequest"> & {
  * Use `create(AnswerRequestSchema)` to create a new message.
  */
 export const AnswerRequestSchema: GenMessage<AnswerRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 31);
+  messageDesc(file_p4fleet_v1_agent, 32);
 
 /**
  * @generated from message p4fleet.v1.AnswerResponse
@@ -1288,7 +1390,7 @@ export type AnswerResponse = Message<"p4fleet.v1.AnswerResponse"> & {
  * Use `create(AnswerResponseSchema)` to create a new message.
  */
 export const AnswerResponseSchema: GenMessage<AnswerResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 32);
+  messageDesc(file_p4fleet_v1_agent, 33);
 
 /**
  * @generated from message p4fleet.v1.RuleTally
@@ -1329,7 +1431,7 @@ export type RuleTally = Message<"p4fleet.v1.RuleTally"> & {
  * Use `create(RuleTallySchema)` to create a new message.
  */
 export const RuleTallySchema: GenMessage<RuleTally> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 33);
+  messageDesc(file_p4fleet_v1_agent, 34);
 
 /**
  * @generated from message p4fleet.v1.Losses
@@ -1355,7 +1457,7 @@ export type Losses = Message<"p4fleet.v1.Losses"> & {
  * Use `create(LossesSchema)` to create a new message.
  */
 export const LossesSchema: GenMessage<Losses> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 34);
+  messageDesc(file_p4fleet_v1_agent, 35);
 
 /**
  * @generated from message p4fleet.v1.GetBlobRequest
@@ -1372,7 +1474,7 @@ export type GetBlobRequest = Message<"p4fleet.v1.GetBlobRequest"> & {
  * Use `create(GetBlobRequestSchema)` to create a new message.
  */
 export const GetBlobRequestSchema: GenMessage<GetBlobRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 35);
+  messageDesc(file_p4fleet_v1_agent, 36);
 
 /**
  * @generated from message p4fleet.v1.GetBlobResponse
@@ -1389,7 +1491,38 @@ export type GetBlobResponse = Message<"p4fleet.v1.GetBlobResponse"> & {
  * Use `create(GetBlobResponseSchema)` to create a new message.
  */
 export const GetBlobResponseSchema: GenMessage<GetBlobResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 36);
+  messageDesc(file_p4fleet_v1_agent, 37);
+
+/**
+ * @generated from enum p4fleet.v1.Writer
+ */
+export enum Writer {
+  /**
+   * @generated from enum value: WRITER_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: WRITER_PROGRAM = 1;
+   */
+  PROGRAM = 1,
+
+  /**
+   * @generated from enum value: WRITER_CONFIG = 2;
+   */
+  CONFIG = 2,
+
+  /**
+   * @generated from enum value: WRITER_CLIENT = 3;
+   */
+  CLIENT = 3,
+}
+
+/**
+ * Describes the enum p4fleet.v1.Writer.
+ */
+export const WriterSchema: GenEnum<Writer> = /*@__PURE__*/
+  enumDesc(file_p4fleet_v1_agent, 0);
 
 /**
  * Every call carries `authorization: Bearer TOKEN`: the join token for Join, and its credential for the rest.
