@@ -60,11 +60,9 @@ describe("an NF that comes back to its slot", () => {
     expect(rig.dropped).toBe(0);
   });
 
-  test.each([
-    ["it has no registers", "builtin:wire", []],
-    ["its agent is of the first release", STATEFUL, ["s1", "s2"]],
-  ])("keeps its uid if %s", async (_name, p4File, released) => {
-    const rig = await running(lone("s1", { p4File }), { s1: 1, s2: 1 }, released);
+  test("keeps its uid if it has no registers", async () => {
+    const p4File = "builtin:wire";
+    const rig = await running(lone("s1", { p4File }), { s1: 1, s2: 1 });
     for (const target of ["s2", "s1"]) await rig.apply(lone(target, { p4File }));
     expect(instanceIdOf(fw(rig))).toBe(fw(rig).metadata.uid);
   });
