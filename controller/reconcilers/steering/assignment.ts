@@ -18,6 +18,7 @@ import {
   isEditUnseen,
   isRunning,
   type NetworkFunction,
+  NO_BUCKETS,
   parseBuckets,
   servingNameOf,
   specInForce,
@@ -115,9 +116,15 @@ function residentOf(
     cpuPort: cpuPortOf(specInForce(nf)),
     expiresAtMs: BigInt(leaseEndOf(fleet, nf) ?? 0),
     discardsState: nf.spec.carryState === false,
-    idle: nf.status.buckets !== undefined && steeredTo(fleet, nf) === 0n,
+    idle: isIdle(fleet, nf),
     transfer: transfer && { id: transfer.id, flipped: transfer.stage === "Flipped", splits: transfer.splits ?? false },
   };
+}
+
+/** A donor is told that its flows have flipped only if it has clients, so that most moves leave its switch alone. */
+function isIdle(fleet: Fleet, nf: NetworkFunction): boolean {
+  const { buckets, written } = nf.status;
+  return (buckets === NO_BUCKETS || (buckets !== undefined && written === true)) && steeredTo(fleet, nf) === 0n;
 }
 
 /** Ports that carry plain frames: those of Endpoints, and those that are linked to a Dedicated target. */
