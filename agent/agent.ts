@@ -3,7 +3,7 @@ import { lockFolder, openDataFolder } from "./data-folder.ts";
 import { hostUsage } from "./host-usage.ts";
 import { serveMonitoring } from "./monitoring/server.ts";
 import { createNfEntities, type NfEntities } from "./nf-switch/entities.ts";
-import { createNfStreams } from "./nf-switch/streams.ts";
+import { createNfStreams, type NfStreams } from "./nf-switch/streams.ts";
 import { copyWritten } from "./nf-switch/take-over.ts";
 import { createTunnels } from "./nf-switch/tunnel/tunnels.ts";
 import { type AgentOptions, type Settings, settingsOf } from "./options.ts";
@@ -26,6 +26,7 @@ export interface Agent {
   readonly metricsAddress: string | undefined;
   /** What `port-forward` reaches through the controller. */
   readonly entities: NfEntities;
+  readonly streams: NfStreams;
   /** Leaves the switch forwarding as it is. */
   stop(): Promise<void>;
 }
@@ -76,13 +77,15 @@ async function run(settings: Settings): Promise<Agent> {
     if (!names) await written.renew(resident.uid);
     await resets.report(resident, why, names);
   };
+  const streams = createNfStreams({ settings, mode, folder, states, prober });
   const reconciler = createPipelineReconciler(
     { settings, mode, folder, states, written, notify: status.notify, reportReset },
     prober,
     wake,
+    streams.lossesOf,
   );
   const core = { settings, mode, folder, status, prober, reconciler, states, written, resets, uplink, assigned };
-  const seams = { entities: createNfEntities(core), streams: createNfStreams(core) };
+  const seams = { entities: createNfEntities(core), streams };
   const parts = { ...core, ...seams, tunnels: createTunnels({ ...core, ...seams }) };
   const monitoring = settings.metricsListen && (await serveMonitoring(settings.metricsListen, parts));
 
@@ -91,7 +94,7 @@ async function run(settings: Settings): Promise<Agent> {
   const loops = Promise.all([tendSwitch(parts, life.signal), followController(parts, life.signal)]);
   return {
     metricsAddress: monitoring?.address,
-    entities: parts.entities,
+    ...seams,
     async stop() {
       await parts.tunnels.stop();
       life.abort();

@@ -1,5 +1,5 @@
 import type { NfEntities } from "./nf-switch/entities.ts";
-import type { NfStreams } from "./nf-switch/streams.ts";
+import type { SwitchStreams } from "./nf-switch/streams.ts";
 import type { Tunnels } from "./nf-switch/tunnel/tunnels.ts";
 import type { SyncContext } from "./pipeline/pipeline.ts";
 import type { PipelineReconciler } from "./pipeline/reconciler.ts";
@@ -18,7 +18,7 @@ export interface Parts extends Pick<SyncContext, "settings" | "mode" | "folder" 
   readonly states: NfStates;
   readonly resets: Resets;
   readonly entities: NfEntities;
-  readonly streams: NfStreams;
+  readonly streams: SwitchStreams;
   readonly tunnels: Tunnels;
   /** The way to other NFs' state, while the agent follows a controller. */
   readonly uplink: { pull?: Pull | undefined };

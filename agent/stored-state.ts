@@ -30,10 +30,14 @@ const pipelineRecord = z.object({
       state: stateShape.optional(),
       /** Present if its gate starts shut: for the state of the pipeline before, or for a config's values or a transfer. */
       gate: z.enum(["carried", "shut"]).optional(),
+      /** The number by which its program knows the CPU port, on a Dedicated target, whose pipeline is built for that. */
+      cpuPort: z.int().optional(),
     }),
   ),
   /** The port that the channel was built for, if the pipeline has one. */
   cpuPort: z.int().optional(),
+  /** The port that its NFs' packet I/O was built for. The first release's pipelines have none, and drop digests too. */
+  ioPort: z.int().optional(),
 });
 
 const allocation = z.object({ next: z.int(), ids: z.record(z.string(), z.int()) });

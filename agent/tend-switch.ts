@@ -1,4 +1,5 @@
 import { FleetError, messageOf } from "../base/fleet-error.ts";
+import type { StreamMessageResponse } from "../proto/gen/p4/v1/p4runtime_pb.ts";
 import { Health_State } from "../proto/gen/p4fleet/v1/agent_pb.ts";
 import { Refused } from "./p4runtime/channel.ts";
 import { openSession, type Session } from "./p4runtime/session.ts";
@@ -33,9 +34,7 @@ export async function tendSwitch(parts: Parts, signal: AbortSignal): Promise<voi
         electionId,
         silenceMs: settings.silenceMs,
         signal,
-        onPacket(packet) {
-          if (!states.loaded.receive(packet)) prober.receive(packet);
-        },
+        onMessage: (update) => demultiplex(parts, update),
         onRival: (rival) =>
           status.setSwitch(rivalled(`a client with election id ${rival} is primary on switch ${address}`)),
       });
@@ -69,9 +68,22 @@ export async function tendSwitch(parts: Parts, signal: AbortSignal): Promise<voi
   }
 }
 
+/**
+ * Gives each message from the switch to the part that it is for. A packet's first bytes say which: the pipeline writes
+ * those, and no NF can. A switch with no channel runs its program as it is, so all of its packets are that program's.
+ */
+function demultiplex({ settings, prober, states, streams }: Parts, update: StreamMessageResponse["update"]): void {
+  if (update.case === "digest") streams.receiveDigests(update.value);
+  if (update.case === "idleTimeoutNotification") streams.receiveIdleTimeouts(update.value);
+  if (update.case !== "packet") return;
+  const { payload } = update.value;
+  const isOurs = settings.driver.registers === "channel" && (prober.receive(payload) || states.loaded.receive(payload));
+  if (!isOurs) streams.receivePacket(update.value);
+}
+
 /** Returns when the session has ended. */
 async function keepConverged(parts: Parts, session: Session): Promise<void> {
-  const { settings, reconciler, prober, status, assigned } = parts;
+  const { settings, reconciler, prober, streams, status, assigned } = parts;
   const ready = { state: Health_State.READY, reason: "Ready", message: `switch ${session.address} is programmed` };
   let auditAtMs = 0;
   let retryMs = FIRST_RETRY_MS;
@@ -80,6 +92,7 @@ async function keepConverged(parts: Parts, session: Session): Promise<void> {
     let sleepMs: number;
     try {
       const converged = await reconciler.converge(session, { audit });
+      streams.run(session);
       status.setSwitch(ready, converged);
       prober.run(session, converged.endpointPorts, converged.linksInUse);
       const nowMs = performance.now();

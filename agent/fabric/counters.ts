@@ -1,6 +1,8 @@
 import { create } from "@bufbuild/protobuf";
+import { addedId } from "../../bmv2/link/channel/shares.ts";
 import type { Answer } from "../../metrics/counters.ts";
 import { FABRIC_SLOT, LOSSES, lossCell, SHIM_BYTES } from "../../p4/fabric/constants.ts";
+import { type P4Info, P4Ids_Prefix as Prefix } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { type CounterData, CounterDataSchema, type Entity, EntitySchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Resident, Rule } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Session } from "../p4runtime/session.ts";
@@ -67,4 +69,15 @@ export function lossesOf(counts: CellCounts, residents: Resident[]): Answer["los
     uid,
     packets: Object.fromEntries(LOSSES.map((loss) => [loss, counts.get(lossCell(slot, loss))?.packetCount ?? 0n])),
   }));
+}
+
+/** The losses of a program that runs alone, once it has any. They are in a counter that its wrapping adds, laid out as slot 0's. */
+export async function readAloneLosses(session: Session, uid: string, p4info: P4Info): Promise<Answer["losses"]> {
+  const value = { counterId: addedId(Prefix.COUNTER, p4info) };
+  const counts = (await session.read([{ entity: { case: "counterEntry", value } }])).flatMap(({ entity }) => {
+    const { index, data } = entity.case === "counterEntry" ? entity.value : {};
+    const loss = LOSSES[Number(index?.index ?? 0)];
+    return loss && data?.packetCount ? [[loss, data.packetCount] as const] : [];
+  });
+  return counts.length > 0 ? [{ uid, packets: Object.fromEntries(counts) }] : [];
 }

@@ -1,6 +1,8 @@
 import { create } from "@bufbuild/protobuf";
+import { DROP_PORT } from "../../bmv2/link/fabric-fields.ts";
+import { fromBytes, toBytes } from "../../p4/bytes.ts";
 import type { Replication } from "../../p4/entries/identity.ts";
-import { type Entity, EntitySchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { type Entity, EntitySchema, type Replica } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { type Entries, type Items, indexItems, itemOf } from "../tables/section.ts";
 import {
@@ -12,7 +14,7 @@ import {
   type Numbering,
   REPLICATION_IDS,
 } from "./numbering.ts";
-import { ecmpKeys, restrictTo, type Steering, steeringEntries } from "./steering.ts";
+import { type CpuPort, ecmpKeys, restrictTo, type Steering, steeringEntries } from "./steering.ts";
 import { fabricEntry } from "./vocabulary.ts";
 
 export interface Derived {
@@ -31,7 +33,7 @@ export function deriveFabric(
   serving: readonly { resident: Resident; entries?: Entries }[],
   old: Numbering,
   serial: number,
-  cpuPort: number,
+  cpuPort: CpuPort,
 ): Derived {
   const residents = serving.map(({ resident }) => resident);
   const steering = restrictTo(residents, wanted);
@@ -50,7 +52,9 @@ export function deriveFabric(
   const isSame = tallies === old.tallies && spreads === old.spreads && replication === old.replication;
   const numbering = isSame ? old : { tallies, spreads, replication };
   const owners = new Map(
-    replicators.flatMap((each) => replicationEntities(each, replication).map((entity) => [entity, each] as const)),
+    replicators.flatMap((each) =>
+      replicationEntities(each, replication, cpuPort).map((entity) => [entity, each] as const),
+    ),
   );
   const entities = [...owners.keys(), ...steeringEntries(steering, numbering, cpuPort)];
   return { steering, numbering, items: indexItems(entities.map((entity) => itemOf(entity))), owners };
@@ -67,8 +71,13 @@ interface Replicator {
 }
 
 /** The group or session under the switch's id, and the fabric's entries that lead to it from the resident's id. */
-function replicationEntities({ resident, replication, key }: Replicator, allocation: Allocation): Entity[] {
-  const { kind, replicas } = replication;
+function replicationEntities(
+  { resident, replication, key }: Replicator,
+  allocation: Allocation,
+  cpuPort: CpuPort,
+): Entity[] {
+  const { kind } = replication;
+  const replicas = cpuPort.hasPacketIo ? avoiding(cpuPort.number, replication.replicas) : replication.replicas;
   const number = idIn(allocation, key);
   if (number === undefined) return [];
   const id = number + 1;
@@ -82,4 +91,17 @@ function replicationEntities({ resident, replication, key }: Replicator, allocat
   if (kind === "multicast group") return [entity, fabricEntry("groups", own, ["multicast", id, doublings])];
   const clone = ["mirror", id, CLONE_DOUBLINGS + doublings] as const;
   return [entity, fabricEntry("ingress_sessions", own, clone), fabricEntry("egress_sessions", own, clone)];
+}
+
+/**
+ * A replica waits in the queue of the switch's port that has its number, where it could crowd out probes. So one with the
+ * CPU port's number takes the drop port's, and the pipeline gives it its own back. Any for the drop port is left out.
+ */
+function avoiding(cpuPort: number, replicas: readonly Replica[]): Replica[] {
+  return replicas.flatMap((replica): Replica | [] => {
+    const { portKind } = replica;
+    const port = portKind.case === "port" ? Number(fromBytes(portKind.value)) : portKind.value;
+    if (port !== cpuPort) return port === DROP_PORT ? [] : replica;
+    return { ...replica, portKind: { case: "port", value: toBytes(BigInt(DROP_PORT)) } };
+  });
 }

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { toBinary } from "@bufbuild/protobuf";
 import { bucketMask, hashBuckets } from "../../p4/fabric/buckets.ts";
-import { FABRIC_SLOT, lossCell } from "../../p4/fabric/constants.ts";
+import { FABRIC_SLOT, LAST_PATH_ID, lossCell } from "../../p4/fabric/constants.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import {
   type Assignment,
@@ -14,13 +14,19 @@ import {
 import { idIn, type Numbering, ruleCells } from "./numbering.ts";
 import { type Call, fabricEntry } from "./vocabulary.ts";
 
-/** The ports on which programs usually reach their own controller. */
+/** The ports on which programs usually reach their own controller. What is sent there in vain is counted apart. */
 const CONTROLLER_PORTS = [255, 510];
 /** The cell of a packet in transit, which is not counted. */
 const IN_TRANSIT = 0;
 const TOP_PRIORITY = 2 ** 31 - 1;
 
 export type Steering = Pick<Assignment, "residents" | "endpointPorts" | "rules" | "arrivals">;
+
+/** The switch's CPU port, and whether its pipeline passes NFs' packets through it. */
+export interface CpuPort {
+  readonly number: number;
+  readonly hasPacketIo: boolean;
+}
 
 /** An Assignment without what has expired. No Assignment is an empty one. */
 export function inForce(assignment: Assignment | undefined, nowMs: number): Steering {
@@ -63,10 +69,10 @@ export function ecmpKeys({ rules }: Steering): string[] {
 }
 
 /** The entries of `ports`, `arrivals`, `rules`, `buckets` and `exits`. */
-export function steeringEntries(steering: Steering, numbering: Numbering, cpuPort: number): Entity[] {
+export function steeringEntries(steering: Steering, numbering: Numbering, cpuPort: CpuPort): Entity[] {
   const { residents, endpointPorts, rules, arrivals } = steering;
   return [
-    fabricEntry("ports", undefined, ["link", cpuPort]),
+    fabricEntry("ports", undefined, ["link", cpuPort.number]),
     ...endpointPorts.map((port) => fabricEntry("ports", [port], ["endpoint"])),
     ...arrivals.flatMap(({ shim, hop }) => {
       const call: Call = hop?.to.case === "handOver" ? ["enter"] : follow(hop, IN_TRANSIT);
@@ -74,8 +80,13 @@ export function steeringEntries(steering: Steering, numbering: Numbering, cpuPor
     }),
     ...rules.flatMap((rule) => ruleEntries(rule, numbering)),
     ...residents.flatMap((resident) => exitEntries(resident, rules, numbering)),
+    ...residents.flatMap((resident) => controllerEntries(resident, cpuPort)),
   ];
 }
+
+/** The path that a resident's packet-outs arrive by. It differs from that of the slot's last holder, whose may still be on their way. */
+export const packetOutPath = (uid: string): number =>
+  createHash("sha256").update(uid).digest().readUInt32BE() & LAST_PATH_ID;
 
 function follow(hop: Hop | undefined, cell: number): Call {
   const to = hop?.to;
@@ -114,18 +125,26 @@ function ruleEntries(rule: Rule, numbering: Numbering): Entity[] {
 /** A port whose winning rule looks at no header is resolved at the end of the NF's ingress, which saves a pass. */
 function exitEntries({ slot, ports }: Resident, rules: Rule[], numbering: Numbering): Entity[] {
   const own = rules.filter((rule) => rule.slot === slot).sort((a, b) => b.priority - a.priority);
-  const listed = ports.map((port) => {
+  return ports.map((port) => {
     const [top, second] = own.filter((rule) => rule.port === port);
     const isDirect = top && top.match.length === 0 && top.legs.length <= 1 && top.priority !== second?.priority;
     return fabricEntry("exits", [slot, port], isDirect ? directCall(top, numbering) : ["classify"]);
   });
-  const undelivered: Call = ["discard", lossCell(slot, "toController")];
-  const toController = CONTROLLER_PORTS.filter((port) => !ports.includes(port)).flatMap((port) => [
-    fabricEntry("exits", [slot, port], undelivered),
-    // Replicas and clones skip `exits`.
-    fabricEntry("rules", [slot, port], undelivered, { priority: 1 }),
-  ]);
-  return [...listed, ...toController];
+}
+
+/** Leads a resident's packets to and from its own controller. Replicas and clones skip `exits`, so each port has a rule too. */
+function controllerEntries({ uid, slot, ports, cpuPort }: Resident, { number, hasPacketIo }: CpuPort): Entity[] {
+  const unlisted = [...new Set([cpuPort ?? [], CONTROLLER_PORTS].flat())].filter((port) => !ports.includes(port));
+  return unlisted.flatMap((port) => {
+    const isOpen = hasPacketIo && port === cpuPort;
+    // The code that the linker adds makes packet-ins of those that are discarded as throttled, up to the resident's share.
+    const discard: Call = ["discard", lossCell(slot, isOpen ? "throttled" : "toController")];
+    return [
+      fabricEntry("exits", [slot, port], isOpen ? ["classify"] : discard),
+      fabricEntry("rules", [slot, port], discard, { priority: 1 }),
+      ...(isOpen ? [fabricEntry("arrivals", [number, packetOutPath(uid), slot, port], ["enter"])] : []),
+    ];
+  });
 }
 
 /** The leg of each bucket: the one that owns it, or else the one that the hash gives. */

@@ -1,8 +1,34 @@
+import { status } from "@grpc/grpc-js";
+import { groupBy } from "../../base/group-by.ts";
+import { decodePacketIn, encodePacketOut, startsLikeShim } from "../../bmv2/link/channel/protocol.ts";
 import type { StreamMessage } from "../../bmv2/switch/p4runtime/arbitration.ts";
-import type { StreamMessageRequest } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { demand, refuse } from "../../bmv2/switch/p4runtime/protocol.ts";
+import { byId } from "../../p4/p4info/lookup.ts";
+import type {
+  DigestList,
+  DigestListAck,
+  IdleTimeoutNotification,
+  PacketIn,
+  PacketOut,
+  StreamMessageRequest,
+} from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import type { Session } from "../p4runtime/session.ts";
+import type { Outgoing } from "../p4runtime/stream.ts";
+import type { SyncContext } from "../pipeline/pipeline.ts";
+import type { Prober } from "../probes/prober.ts";
+import { NoReply } from "../state/channel.ts";
+import { whyNoCpuPort, whyNoStreams } from "./capability.ts";
+import { createOccupants, type Occupant } from "./occupants.ts";
+import { type Bucket, fullBucket, PacketOutShares } from "./packet-out-share.ts";
+
+/** Larger than any frame. */
+const MAX_PACKET_BYTES = 1 << 16;
 
 /** Takes a packet-in, a digest or an idle timeout. False means that it had no room, and the message is counted as dropped. */
 export type Listener = (message: StreamMessage) => boolean;
+
+/** What the agent drops between an NF and its controller. Digests count by the sample, idle timeouts by the entry, and acks as packet-outs. */
+export type StreamLoss = "toController" | "digests" | "idleTimeouts" | "packetOuts";
 
 /** What passes between residents and their own controllers on a StreamChannel, under their programs' own ids and ports. */
 export interface NfStreams {
@@ -18,6 +44,144 @@ export interface NfStreams {
   send(uid: string, request: StreamMessageRequest): Promise<void> | undefined;
 }
 
-export function createNfStreams(_parts: object): NfStreams {
-  return { listen: () => () => {}, send: () => undefined };
+/** The streams as the rest of the agent sees them. */
+export interface SwitchStreams extends NfStreams {
+  /** Sends through `session` from now on. Call it whenever the switch has converged. */
+  run(session: Session): void;
+  receivePacket(packet: PacketIn): void;
+  receiveDigests(list: DigestList): void;
+  receiveIdleTimeouts(notification: IdleTimeoutNotification): void;
+  /** What has been dropped since the agent started. */
+  lossesOf(uid: string): Partial<Record<StreamLoss, number>>;
+}
+
+/** What is kept of a resident for as long as it is assigned. */
+interface Account {
+  readonly losses: Partial<Record<StreamLoss, number>>;
+  readonly bucket: Bucket;
+}
+
+type StreamParts = Pick<SyncContext, "settings" | "mode" | "folder" | "states"> & { readonly prober: Prober };
+
+export function createNfStreams({ settings, mode, folder, states, prober }: StreamParts): SwitchStreams {
+  const listeners = new Map<string, Listener>();
+  const accounts = new Map<string, Account>();
+  const { dedicated } = mode.describe(settings);
+  const occupants = createOccupants(folder, mode, dedicated);
+  /** Whether the switch runs a program as it is, and so packs and unpacks that program's controller headers itself. */
+  const isNative = settings.driver.registers !== "channel";
+  let session: Session | undefined;
+  /** The latest check that a Dedicated switch answers on its CPU port. A Shared one's probes show that. */
+  let check: { session: Session; serial: number; hasFailed: boolean } | undefined;
+  const live = (): Session | undefined => (session?.ended.aborted ? undefined : session);
+  const shares = new PacketOutShares(() => live()?.backlog() ?? 0);
+
+  function accountOf(uid: string): Account {
+    const account = accounts.get(uid) ?? { losses: {}, bucket: fullBucket() };
+    accounts.set(uid, account);
+    return account;
+  }
+
+  function lose(uid: string, loss: StreamLoss, count = 1): void {
+    const { losses } = accountOf(uid);
+    losses[loss] = (losses[loss] ?? 0) + count;
+  }
+
+  function deliver(uid: string, update: StreamMessage["update"], loss: StreamLoss, count = 1): boolean {
+    const isTaken = listeners.get(uid)?.({ update }) ?? false;
+    if (!isTaken) lose(uid, loss, count);
+    return isTaken;
+  }
+
+  function requireCapability(occupant: Occupant | undefined): void {
+    const problem = occupant && whyNoStreams(occupant.record, settings);
+    if (problem) refuse(status.FAILED_PRECONDITION, problem);
+    const isSilent = prober.lacksCpuPort() || (check?.hasFailed && !states.loaded.channelOf(check.session).hasAnswered);
+    if (isSilent) refuse(status.FAILED_PRECONDITION, whyNoCpuPort(settings));
+  }
+
+  /** The packet-out that the switch must be sent for the NF to get this one. */
+  function translatePacket({ packetIo, slot, cpuPort, path }: Occupant, packet: PacketOut): Pick<PacketOut, "payload"> {
+    const frame = packetIo.toFrame(packet);
+    demand(frame.length <= MAX_PACKET_BYTES, `a packet-out has at most ${MAX_PACKET_BYTES} bytes`);
+    if (isNative) return packet;
+    const remedy = "give it a cpuPort that is not among its ports";
+    demand(cpuPort !== undefined, `the NF has no CPU port; ${remedy}`, status.FAILED_PRECONDITION);
+    if (!dedicated) return { payload: encodePacketOut({ slot, port: cpuPort, path }, frame) };
+    demand(!startsLikeShim(frame), "a packet-out cannot start with 02:50:34:46, as p4fleet's own packets do");
+    return { payload: frame };
+  }
+
+  function translateAck({ section }: Occupant, ack: DigestListAck): DigestListAck {
+    demand(byId(section.p4info.digests, ack.digestId), `the P4Info has no digest with id ${ack.digestId}`);
+    return { ...ack, digestId: section.toSwitch(ack.digestId) };
+  }
+
+  function translate(occupant: Occupant, update: StreamMessageRequest["update"]): [update: Outgoing, bytes: number] {
+    if (update.case === "digestAck") return [{ case: update.case, value: translateAck(occupant, update.value) }, 0];
+    demand(update.case === "packet", "it is no packet-out or digest ack");
+    const value = translatePacket(occupant, update.value);
+    return [{ case: update.case, value }, value.payload.length];
+  }
+
+  function checkCpuPort(through: Session): void {
+    const record = folder.state.pipeline;
+    if (!dedicated || record?.ioPort === undefined) return;
+    if (check?.session === through && check.serial === record.serial) return;
+    const started = { session: through, serial: record.serial, hasFailed: false };
+    check = started;
+    states.loaded
+      .channelOf(through)
+      .forwardingTag()
+      .catch((error: unknown) => {
+        started.hasFailed = error instanceof NoReply;
+      });
+  }
+
+  return {
+    listen(uid, listener) {
+      requireCapability(occupants.byUid(uid));
+      listeners.set(uid, listener);
+      return () => void (listeners.get(uid) === listener && listeners.delete(uid));
+    },
+    send(uid, { update }) {
+      const occupant = occupants.byUid(uid);
+      requireCapability(occupant);
+      const [translated, bytes = 0] = occupant ? translate(occupant, update) : [];
+      const [through, { bucket }] = [live(), accountOf(uid)];
+      if (translated && through && shares.charge(bucket, bytes)) through.send(translated);
+      else lose(uid, "packetOuts");
+      return bucket.wait;
+    },
+    run(next) {
+      session = next;
+      const assigned = new Set(folder.state.assignment?.residents.map(({ uid }) => uid));
+      for (const uid of accounts.keys()) if (!assigned.has(uid)) accounts.delete(uid);
+      checkCpuPort(next);
+    },
+    receivePacket(packet) {
+      const wrapped = isNative ? undefined : decodePacketIn(packet.payload);
+      const occupant = isNative ? occupants.committed()[0] : wrapped && occupants.bySlot(wrapped.tag, wrapped.slot);
+      if (!occupant) return;
+      const value = wrapped ? occupant.packetIo.toPacketIn(wrapped.frame) : packet;
+      if (value) deliver(occupant.uid, { case: "packet", value }, "toController");
+      else lose(occupant.uid, "toController");
+    },
+    receiveDigests(list) {
+      const occupant = occupants.byObject(list.digestId);
+      const value = occupant && { ...list, digestId: occupant.section.toProgram(list.digestId) };
+      if (value && deliver(occupant.uid, { case: "digest", value }, "digests", list.data.length)) return;
+      // The switch reports no sample again while its list is unacknowledged, so one that is dropped is acknowledged here.
+      live()?.send({ case: "digestAck", value: { digestId: list.digestId, listId: list.listId } });
+    },
+    receiveIdleTimeouts({ tableEntry: entries, timestamp }) {
+      for (const [occupant, own] of groupBy(entries, ({ tableId }) => occupants.byObject(tableId))) {
+        if (!occupant) continue;
+        const tableEntry = own.map((entry) => ({ ...entry, tableId: occupant.section.toProgram(entry.tableId) }));
+        const update = { case: "idleTimeoutNotification", value: { tableEntry, timestamp } } as const;
+        deliver(occupant.uid, update, "idleTimeouts", own.length);
+      }
+    },
+    lossesOf: (uid) => accounts.get(uid)?.losses ?? {},
+  };
 }

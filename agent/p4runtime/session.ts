@@ -11,7 +11,7 @@ import {
   GetForwardingPipelineConfigRequest_ResponseType as ResponseType,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { call, failureOf, openChannel, Refused, type SwitchTls } from "./channel.ts";
-import { openStream, type StreamOptions, toUint128 } from "./stream.ts";
+import { openStream, type Sender, type StreamOptions, toUint128 } from "./stream.ts";
 import { type Refusal, reasonsOf, type Update, writeInBatches } from "./write.ts";
 
 /** The deadline of a write or a COMMIT. */
@@ -26,7 +26,7 @@ const SILENT_TICKS_WHEN_BUSY = 30;
 
 export type EntityQuery = MessageInitShape<typeof EntitySchema>;
 
-export interface SessionOptions extends Partial<Pick<StreamOptions, "onPacket" | "onRival">> {
+export interface SessionOptions extends Partial<Pick<StreamOptions, "onMessage" | "onRival">> {
   /** `HOST:PORT`. */
   address: string;
   deviceId: bigint;
@@ -43,7 +43,7 @@ export interface SessionOptions extends Partial<Pick<StreamOptions, "onPacket" |
  * A spell as a switch's primary client. A call rejects with `Refused` if the switch says no. Any
  * other failure leaves its outcome unknown and ends the session: open another, and read.
  */
-export interface Session {
+export interface Session extends Sender {
   readonly address: string;
   /**
    * Its reason is a FleetError: `deadline_exceeded` for a silent switch; `resource_exhausted` for
@@ -61,6 +61,7 @@ export interface Session {
   /** Tries every update, and returns those that were refused. None may depend on another, unless `inOrder`. */
   write<T extends Update>(updates: readonly T[], options?: { inOrder: boolean }): Promise<Refusal<T>[]>;
   read(queries: EntityQuery[]): Promise<Entity[]>;
+  /** Sends a packet-out that has no metadata. */
   sendPacket(payload: Uint8Array): void;
   close(): void;
 }
@@ -144,7 +145,9 @@ export function openSession(options: SessionOptions): Promise<Session> {
         ).catch((error) => fail("a read", error));
         return responses.flatMap((response) => response.entities);
       },
-      sendPacket: (payload) => stream.sendPacket(payload),
+      send: (update) => stream.send(update),
+      sendPacket: (payload) => stream.send({ case: "packet", value: { payload } }),
+      backlog: () => stream.backlog(),
       close,
     };
 
@@ -157,9 +160,9 @@ export function openSession(options: SessionOptions): Promise<Session> {
         resolve(session);
       },
       onRival: (rival) => options.onRival?.(rival),
-      onPacket(payload) {
+      onMessage(update) {
         heard();
-        options.onPacket?.(payload);
+        options.onMessage?.(update);
       },
       onEnd: (reason) => life.abort(reason),
     });

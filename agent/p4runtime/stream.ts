@@ -1,15 +1,27 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type Client, type ServiceError, status } from "@grpc/grpc-js";
 import { FleetError } from "../../base/fleet-error.ts";
 import { grpcMethod } from "../../base/grpc-method.ts";
 import {
   type MasterArbitrationUpdate,
   P4Runtime,
+  type StreamMessageRequestSchema,
   type StreamMessageResponse,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { failureOf } from "./channel.ts";
 
-/** Packets for a switch that has stopped reading are dropped, once this many wait. */
+/** Messages for a switch that has stopped reading are dropped, once this many wait. */
 const MAX_QUEUED = 1024;
+
+/** A packet-out or a digest's ack. */
+export type Outgoing = MessageInitShape<typeof StreamMessageRequestSchema>["update"];
+
+/** The sending end of a StreamChannel. */
+export interface Sender {
+  send(update: Outgoing): void;
+  /** How many messages wait to be sent. */
+  backlog(): number;
+}
 
 export interface StreamOptions {
   address: string;
@@ -19,7 +31,8 @@ export interface StreamOptions {
   onPrimary(electionId: bigint): void;
   /** Another client is primary. The stream stays open, to take over when that one leaves. */
   onRival(electionId: bigint): void;
-  onPacket(payload: Uint8Array): void;
+  /** Gets all but arbitration. */
+  onMessage(update: StreamMessageResponse["update"]): void;
   onEnd(reason: FleetError): void;
 }
 
@@ -29,10 +42,7 @@ export const toUint128 = (id: bigint): { high: bigint; low: bigint } => ({
 });
 
 /** Opens the StreamChannel and asks to be primary. It never outbids a live client, and it ends if one outbids it. */
-export function openStream(
-  channel: Client,
-  options: StreamOptions,
-): { sendPacket(payload: Uint8Array): void; cancel(): void } {
+export function openStream(channel: Client, options: StreamOptions): Sender & { cancel(): void } {
   const { address, deviceId, onEnd } = options;
   const { path, requestSerialize, responseDeserialize } = grpcMethod(P4Runtime.method.streamChannel);
   const stream = channel.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
@@ -71,18 +81,17 @@ export function openStream(
 
   stream.on("data", ({ update }: StreamMessageResponse) => {
     if (update.case === "arbitration") onArbitration(update.value);
-    else if (update.case === "packet") options.onPacket(update.value.payload);
+    else options.onMessage(update);
   });
   stream.on("error", (error: ServiceError) => onEnd(explain(error)));
   stream.on("end", () => onEnd(new FleetError("unavailable", `switch ${address} closed the P4Runtime stream`)));
   bid();
 
   return {
-    sendPacket(payload) {
-      if (stream.writable && stream.writableLength < MAX_QUEUED) {
-        stream.write({ update: { case: "packet", value: { payload } } });
-      }
+    send(update) {
+      if (stream.writable && stream.writableLength < MAX_QUEUED) stream.write({ update });
     },
+    backlog: () => stream.writableLength,
     cancel: () => stream.cancel(),
   };
 }

@@ -1,13 +1,15 @@
 import { create } from "@bufbuild/protobuf";
 import { messageOf } from "../../base/fleet-error.ts";
 import { parseBmv2Json } from "../../bmv2/json/parse.ts";
-import { aloneStateShapeOf, withChannel } from "../../bmv2/link/channel/alone.ts";
+import { aloneStateShapeOf, wrapAlone } from "../../bmv2/link/channel/alone.ts";
 import { P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { readAloneLosses } from "../fabric/counters.ts";
 import { REPLICATION } from "../tables/read-section.ts";
 import { createSection } from "../tables/section.ts";
 import type { Mode } from "./pipeline.ts";
-import { hasResident } from "./pipeline.ts";
+import { hasResident, hasStaleIoPort } from "./pipeline.ts";
+import { setShares } from "./shares.ts";
 
 /** A Dedicated target runs one resident's pipeline whole, under the program's own ids. It has no fabric. */
 export const DEDICATED: Mode = {
@@ -22,7 +24,7 @@ export const DEDICATED: Mode = {
   createProber: () => ({
     run() {},
     halt() {},
-    receive() {},
+    receive: () => false,
     pushing: (work) => work(),
     flush: async () => false,
     ports: () => [],
@@ -41,6 +43,8 @@ export const DEDICATED: Mode = {
     if (state.kind !== "running") return true;
     const { record } = state.pipeline;
     return (
+      hasStaleIoPort(record, wanted) ||
+      (record.ioPort !== undefined && record.residents[0]?.cpuPort !== wanted.residents[0]?.cpuPort) ||
       record.residents.length !== wanted.residents.length ||
       !wanted.residents.every((each) => hasResident(record, each))
     );
@@ -49,14 +53,14 @@ export const DEDICATED: Mode = {
     const { resident, program } = nfs.find((nf) => nf.program) ?? {};
     try {
       const built =
-        program?.state && resident
-          ? withChannel(program, resident.slot, channel)
+        program && resident && settings.driver.registers === "channel"
+          ? wrapAlone(program, resident, channel)
           : (program ?? settings.driver.idle?.());
       if (!built) throw new Error("there is no program to push");
       return built;
     } catch (error) {
       if (!resident) throw error;
-      return { resident, part: "program", error: `its registers cannot be given a channel: ${messageOf(error)}` };
+      return { resident, part: "program", error: `it cannot be given a channel to its agent: ${messageOf(error)}` };
     }
   },
   // The resident keeps its own ids, so multicast groups that outlived the push would double its copies.
@@ -66,11 +70,18 @@ export const DEDICATED: Mode = {
     const entities = await session.read(REPLICATION);
     await session.write(entities.map((entity) => ({ type: Update_Type.DELETE, entity })));
   },
-  steer: async () => ({ quarantines: [] }),
+  async steer(context, { record, residents }) {
+    await setShares(context, record, [...residents.values()][0]?.section.p4info);
+    return { quarantines: [] };
+  },
   afterVacate({ settings: { driver, driverName, name }, notify }) {
     const message = `the ${driverName} driver cannot unload a program, so the last one stays on ${name} with empty tables, and may still forward`;
     if (!driver.idle) notify({ uid: "", warning: true, reason: "ProgramStays", message });
   },
   countersToCarry: async () => [],
-  countersToReport: async () => ({}),
+  async countersToReport({ session, folder, nfs }, [loaded]) {
+    const program = nfs.find(({ resident }) => resident.uid === loaded?.uid)?.program;
+    if (!loaded || !program || folder.state.pipeline?.ioPort === undefined) return {};
+    return { losses: await readAloneLosses(session, loaded.uid, program.p4info) };
+  },
 };

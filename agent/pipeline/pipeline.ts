@@ -110,27 +110,51 @@ export interface Mode {
 
 type Occupant = Pick<PipelineRecord["residents"][number], "uid" | "slot" | "program">;
 
-/** A cookie depends only on the programs, so an agent that has lost its records still knows the pipeline it wants. */
-function cookieOf({ residents, cpuPort }: Pick<PipelineRecord, "residents" | "cpuPort">, { cookieSeed }: Mode): bigint {
-  const parts = residents.map(({ slot, uid, program }) => `${slot} ${uid} ${program}`).sort();
+/** A cookie depends only on the programs and CPU ports, so an agent that has lost its records still knows the pipeline it wants. */
+function cookieOf(
+  { residents, cpuPort, ioPort }: Omit<PipelineRecord, "cookie" | "serial">,
+  { cookieSeed }: Mode,
+): bigint {
+  const parts = residents
+    .map(({ slot, uid, program, cpuPort }) => [slot, uid, program, cpuPort ?? []].flat().join(" "))
+    .sort();
   if (cpuPort !== undefined) parts.push(`channel on ${cpuPort}`);
+  if (ioPort !== undefined) parts.push(`packet I/O on ${ioPort}`);
   const hash = createHash("sha256").update([cookieSeed, ...parts].join("\n"));
   return hash.digest().readBigUInt64BE() || 1n;
 }
 
 /**
- * The record of the next push, which has exactly the residents whose programs are good. Those with registers are given
- * a channel unless `hasChannel` is false, which describes the pipeline that the first release would have pushed.
+ * The record of the next push, which has exactly the residents whose programs are good. They are given packet I/O, and
+ * those with registers a channel, unless `hasChannel` is false, which describes what the first release would have pushed.
  */
-export function wantedRecord({ nfs, folder, mode, settings }: SyncContext, hasChannel = true): PipelineRecord {
+export function wantedRecord(context: SyncContext, hasChannel = true): PipelineRecord {
+  const { nfs, folder, mode, settings } = context;
   const { pipeline, pending } = folder.state;
-  const residents = nfs.flatMap(({ resident: { uid, slot, program }, program: admitted }) =>
-    admitted ? { uid, slot, program, state: hasChannel ? admitted.state : undefined } : [],
-  );
+  const { dedicated } = mode.describe(settings);
+  const hasIo = hasChannel && settings.driver.registers === "channel";
+  const residents = nfs.flatMap(({ resident, program: admitted }) => {
+    const { uid, slot, program } = resident;
+    const cpuPort = hasIo && dedicated ? cpuPortToBuild(context, resident) : undefined;
+    return admitted ? { uid, slot, program, state: hasChannel ? admitted.state : undefined, cpuPort } : [];
+  });
   const cpuPort = residents.some(({ state }) => state) ? settings.cpuPort : undefined;
+  const ioPort = hasIo && (!dedicated || residents.length > 0) ? settings.cpuPort : undefined;
   const serial = Math.max(pipeline?.serial ?? 0, pending?.serial ?? 0) + 1;
-  return { cookie: cookieOf({ residents, cpuPort }, mode), serial, residents, cpuPort };
+  return { cookie: cookieOf({ residents, cpuPort, ioPort }, mode), serial, residents, cpuPort, ioPort };
 }
+
+/** A new `cpuPort` waits for the NF's next load, if a push would now lose its registers. */
+function cpuPortToBuild({ folder, states }: SyncContext, resident: Resident): number | undefined {
+  const { pipeline } = folder.state;
+  const loaded = hasResident(pipeline, resident) ? pipeline?.residents[0] : undefined;
+  const isStuck = loaded?.state && !states.loaded.isPortable(resident.uid) && !resident.discardsState;
+  return isStuck ? loaded.cpuPort : resident.cpuPort;
+}
+
+/** Whether a pipeline's packet I/O is built for another CPU port than the agent's, and a push to mend that loses no registers. */
+export const hasStaleIoPort = (record: PipelineRecord, wanted: PipelineRecord): boolean =>
+  record.ioPort !== undefined && record.ioPort !== wanted.ioPort && record.cpuPort === undefined;
 
 export function hasResident(record: PipelineRecord | undefined, { uid, slot, program }: Occupant): boolean {
   return record?.residents.some((each) => each.uid === uid && each.slot === slot && each.program === program) ?? false;

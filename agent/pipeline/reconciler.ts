@@ -8,7 +8,6 @@ import { type Resident, Writer } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { inForce, linksInUse, nextExpiryMs } from "../fabric/steering.ts";
 import type { Session } from "../p4runtime/session.ts";
 import type { Prober } from "../probes/prober.ts";
-import type { NfStates } from "../state/states.ts";
 import { Blocked, CommitRefused, type Holding } from "../status.ts";
 import { counterIn, readCounters, readLive, withOverhead } from "../tables/read-section.ts";
 import { renumber, type Section } from "../tables/section.ts";
@@ -84,6 +83,7 @@ export function createPipelineReconciler(
   prober: Prober,
   /** Asks for a `converge`, whose result is reported. */
   wake: () => void,
+  streamLossesOf: (uid: string) => Partial<Record<string, number>>,
 ): PipelineReconciler {
   const { settings, mode, folder, states, written } = parts;
   const mutex = pLimit(1);
@@ -179,13 +179,20 @@ export function createPipelineReconciler(
     throw new FleetError("not_found", `the NF is not loaded on ${settings.name}`);
   }
 
+  const agentLossesOf = (uid: string) => ({ ...streamLossesOf(uid), held: states.loaded.get(uid)?.gate.lost });
+
   async function answer(uid: string): ReturnType<PipelineReconciler["answer"]> {
     const { context, loaded } = running();
     const turn = uid ? turnOf(uid) : undefined;
     const live = turn && (await readLive(context.session, turn.shadow.section, mode.overheadBytes));
     const writers = turn && live?.map((entity) => writerOf(entity, turn.nf, turn.shadow.section));
     const { rules, losses = [] } = await mode.countersToReport(context, loaded);
-    return { entities: live && packEntities(live), writers, rules, losses: withHeldLosses(losses, loaded, states) };
+    return {
+      entities: live && packEntities(live),
+      writers,
+      rules,
+      losses: withAgentLosses(losses, loaded, agentLossesOf),
+    };
   }
 
   async function exportCounters(uid: string): Promise<Uint8Array> {
@@ -249,16 +256,18 @@ const isUnread = (state: SwitchState): state is Unread => state.kind === "unknow
 const distrust = (state: SwitchState): Unread =>
   isUnread(state) ? state : { kind: "unknown", last: runningIn(state) };
 
-/** Adds what was lost while each resident's packets were held, once there is any. */
-function withHeldLosses(
+/** Adds what the agent has lost of each resident's held packets and its controller's messages, once there is any. */
+function withAgentLosses(
   losses: NonNullable<Answer["losses"]>,
   loaded: readonly Resident[],
-  states: NfStates,
+  lossesOf: (uid: string) => Partial<Record<string, number>>,
 ): Answer["losses"] {
   const byUid = new Map(losses.map(({ uid, packets }) => [uid, packets]));
   for (const { uid } of loaded) {
-    const held = BigInt(states.loaded.get(uid)?.gate.lost ?? 0);
-    if (held > 0n) byUid.set(uid, { ...byUid.get(uid), held });
+    for (const [loss, count] of Object.entries(lossesOf(uid))) {
+      const packets = byUid.get(uid);
+      if (count) byUid.set(uid, { ...packets, [loss]: (packets?.[loss] ?? 0n) + BigInt(count) });
+    }
   }
   return [...byUid].map(([uid, packets]) => ({ uid, packets }));
 }

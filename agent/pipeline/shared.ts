@@ -15,7 +15,8 @@ import { FABRIC_DIGEST, FABRIC_SECTION } from "../fabric/vocabulary.ts";
 import { createProber } from "../probes/prober.ts";
 import { createSection } from "../tables/section.ts";
 import { explain, sync } from "./fill.ts";
-import { hasResident, type Mode, type Nf, type Quarantine } from "./pipeline.ts";
+import { hasResident, hasStaleIoPort, type Mode, type Nf, type Quarantine, runningIn } from "./pipeline.ts";
+import { setShares } from "./shares.ts";
 
 /** A Shared target runs its residents linked into one pipeline with the fabric, which steers packets between them. */
 export const SHARED: Mode = {
@@ -41,8 +42,10 @@ export const SHARED: Mode = {
     throw invalid(`it cannot share a switch: ${obstacles.join("; ")}; use a Dedicated target`);
   },
   // A resident that leaves needs no push, since the fabric cuts it off.
-  needsPush: (state, wanted) =>
-    state.kind !== "running" || !wanted.residents.every((each) => hasResident(state.pipeline.record, each)),
+  needsPush(state, wanted) {
+    const record = runningIn(state)?.record;
+    return !record || hasStaleIoPort(record, wanted) || !wanted.residents.every((each) => hasResident(record, each));
+  },
   build({ nfs }, newcomers, channel) {
     try {
       return linkAll(nfs, channel);
@@ -56,7 +59,9 @@ export const SHARED: Mode = {
   async steer(context, { fabric, record }, serving) {
     const { folder, session, steering, settings } = context;
     const old = folder.state.numbering;
-    const { numbering, items, owners } = deriveFabric(steering, serving, old, record.serial, settings.cpuPort);
+    const cpuPort = { number: settings.cpuPort, hasPacketIo: record.ioPort === settings.cpuPort };
+    const { numbering, items, owners } = deriveFabric(steering, serving, old, record.serial, cpuPort);
+    await setShares(context, record);
     if (numbering !== old) {
       // A cell is zeroed before its number is stored, and stored before the switch uses it, so a crash mixes none up.
       const zeroed = freshCells(old.tallies, numbering.tallies);

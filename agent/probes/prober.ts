@@ -35,7 +35,8 @@ export interface Prober {
   run(session: Session, endpointPorts: readonly number[], linksInUse: readonly number[]): void;
   /** Stops probing. The links stay as they were last seen. */
   halt(): void;
-  receive(packet: Uint8Array): void;
+  /** Returns whether a packet from the CPU port was a probe. */
+  receive(packet: Uint8Array): boolean;
   /** Runs a push, with its links held down at both ends, so that the silence it may cause is not taken for a cut. */
   pushing<T>(work: () => Promise<T>): Promise<T>;
   /**
@@ -176,6 +177,13 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
     for (const [port, { watch }] of links) track(port, watch, () => watch.judge(sentMs, delayMs));
   }
 
+  function onProbe(probe: Probe, nowMs: number): void {
+    if (probe.kind === "hello" && probed.has(probe.port)) onHello(probe, nowMs);
+    if (probe.kind !== "pong" || probe.token !== tokens.get(probe.port)) return;
+    if (probe.port === cpuPort) onLoopback(probe, nowMs);
+    else onEcho(probe, nowMs);
+  }
+
   function track(port: number, watch: LinkWatch, work: () => void): void {
     const wasUp = watch.isUp();
     work();
@@ -213,13 +221,9 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
       session = undefined;
     },
     receive(packet) {
-      const probe = session && decodeProbe(packet);
-      if (!probe) return;
-      const nowMs = performance.now();
-      if (probe.kind === "hello" && probed.has(probe.port)) onHello(probe, nowMs);
-      if (probe.kind !== "pong" || probe.token !== tokens.get(probe.port)) return;
-      if (probe.port === cpuPort) onLoopback(probe, nowMs);
-      else onEcho(probe, nowMs);
+      const probe = decodeProbe(packet);
+      if (probe && session) onProbe(probe, performance.now());
+      return probe !== undefined;
     },
     async pushing(work) {
       announce(true);

@@ -1,5 +1,6 @@
 import { residentPrefix } from "../../p4/fabric/constants.ts";
 import type { Bmv2Json, FieldRef } from "../json/schema.ts";
+import { meterDigests } from "./channel/shares.ts";
 import { addStep, honourExits, redirect, startWith } from "./control-flow.ts";
 import { type FabricFields, fabricFieldsIn, STANDARD_METADATA } from "./fabric-fields.ts";
 import { glueFor } from "./glue.ts";
@@ -8,7 +9,8 @@ import { interceptPrimitives } from "./intercept.ts";
 import { scrub, sharableHeaders } from "./overlay.ts";
 import { rename } from "./rename.ts";
 import { dropUnusedHeaders, moveToScratch, NO_SCRATCH } from "./scratch.ts";
-import { allFieldRefs, equal, named, operation } from "./syntax.ts";
+import { allFieldRefs, assign, choice, constant, equal, named, operation } from "./syntax.ts";
+import { noteTruncations } from "./truncate.ts";
 
 export interface Adapted {
   /** Its first parser state. */
@@ -24,7 +26,7 @@ export function adapt(
   resident: Bmv2Json,
   slot: number,
   fields: FabricFields,
-  firstListId: number,
+  firstIds: { fieldList: number; learnList: number },
   clockOffset?: FieldRef,
 ): Adapted {
   // No name of a resident's own can start like this, since those have its prefix.
@@ -33,9 +35,12 @@ export function adapt(
   harden(resident);
   rename(resident, residentPrefix(slot));
 
-  const listIds = new Map(resident.field_lists.map(({ id }, index) => [id, firstListId + index]));
-  for (const [index, list] of resident.field_lists.entries()) list.id = firstListId + index;
-  interceptPrimitives(resident, { fields, standard, listIds });
+  const listIds = renumber(resident.field_lists, firstIds.fieldList);
+  const digestIds = renumber(resident.learn_lists, firstIds.learnList);
+  interceptPrimitives(resident, { fields, standard, listIds, digestIds });
+  // The fabric counts a digest as lost when this flag is up.
+  meterDigests(resident, slot, (passes) => assign(fields.digested, choice(passes, constant(0), constant(1))));
+  noteTruncations(resident);
   for (const checksum of resident.checksums) {
     const isRunning = equal(fields.running, slot);
     checksum.if_cond = checksum.if_cond ? operation(isRunning, "and", checksum.if_cond) : isRunning;
@@ -64,4 +69,11 @@ export function adapt(
   start.parser_ops.unshift(...scratch.open, ...scrub(resident, sharable));
   dropUnusedHeaders(resident);
   return { start: start.name, used, sharable };
+}
+
+/** Gives lists the ids from `first` on, and returns the new id of each old one. */
+function renumber(lists: readonly { id: number }[], first: number): Map<number, number> {
+  const ids = new Map(lists.map(({ id }, index) => [id, first + index]));
+  for (const [index, list] of lists.entries()) list.id = first + index;
+  return ids;
 }

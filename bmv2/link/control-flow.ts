@@ -10,7 +10,7 @@ import type {
   Table,
 } from "../json/schema.ts";
 import { nextId } from "./merge.ts";
-import { constant, equal, named } from "./syntax.ts";
+import { constant, equal, named, parseStates } from "./syntax.ts";
 
 /** The next table or conditional. Null ends the pipeline. */
 export type Successor = string | null;
@@ -81,6 +81,16 @@ export function replacePrimitives(action: Action, replace: (primitive: Primitive
     if (op.startsWith("_jump") && target?.type === "hexstr") {
       parameters[parameters.length - 1] = constant(replacements.slice(0, Number(target.value)).flat().length);
     }
+  }
+}
+
+/** Replaces each primitive of a program, those in its parser too. */
+export function replaceEverywhere(program: Bmv2Json, replace: (primitive: Primitive) => Primitive[]): void {
+  for (const action of program.actions) replacePrimitives(action, replace);
+  for (const state of parseStates(program)) {
+    state.parser_ops = state.parser_ops.flatMap((op): ParserOp[] =>
+      op.op === "primitive" ? replace(op.parameters[0]).map((each) => ({ op: "primitive", parameters: [each] })) : [op],
+    );
   }
 }
 

@@ -11,7 +11,7 @@ const BYTES = { entry: 272, counter: 16, meter: 224, register: 128 };
 const MAX_FIELDS = 4096;
 /** One multiplication of far wider values holds up the only ingress thread for milliseconds. */
 const MAX_VALUE_BITS = 1 << 14;
-/** The ids of all residents' field lists share 16 bits. */
+/** The ids of all residents' field lists share 16 bits, and so do those of their digests. */
 const MAX_FIELD_LISTS = 256;
 
 /** The ways in which a valid program is so large that its neighbours would suffer. */
@@ -27,6 +27,7 @@ export function excesses(json: Bmv2Json): string[] {
       `its tables, registers, counters and meters would take about ${mib} MiB, and the most is ${MAX_MIB} (declare smaller sizes)`,
     fields > MAX_FIELDS && `its headers and metadata have ${fields} fields, and the most is ${MAX_FIELDS}`,
     program.fieldLists.size > MAX_FIELD_LISTS && `it has more than ${MAX_FIELD_LISTS} field lists`,
+    program.learnLists.length > MAX_FIELD_LISTS && `it has more than ${MAX_FIELD_LISTS} digests`,
     parts.some((part) => "max" in part && (part.max >= limit || part.min <= -limit)) &&
       `it computes with values of over ${MAX_VALUE_BITS} bits`,
     parts.some((part) => part.kind === "copyVarbit" && room(part.source) > room(part.target)) &&

@@ -21,7 +21,7 @@ export const DETAILS = {
   payload_bytes: ["header_bytes"],
 } as const;
 
-const OTHERS = ["running", "out_port", "exited", "arrival_bytes"] as const;
+const OTHERS = ["running", "out_port", "exited", "arrival_bytes", "from_slot", "next", "tally"] as const;
 
 export type Request = (typeof REQUESTS)[number];
 
@@ -31,7 +31,15 @@ export type FabricFields = Record<Request | keyof typeof DETAILS | (typeof OTHER
 export const STANDARD_METADATA = "standard_metadata";
 /** The header in which p4c keeps a program's own metadata and its temporaries. */
 export const SCALARS = "scalars";
+
+/* Names and numbers from fabric.p4. */
 export const DROP_PORT = 511;
+export const LOOP_PORTS = 384;
+export const REPLICA = 5;
+export const Next = { DISCARD: 0, CLASSIFY: 4 } as const;
+/** The ids of its field lists. */
+export const [CARRIED, RESIDENTS] = [1, 2];
+export const RULES = "FabricIngress.rules";
 
 /** Finds the fields under the names that p4c gave them, such as `metadata_t._running0`. */
 export function findFabricFields(fabric: Bmv2Json): FabricFields {

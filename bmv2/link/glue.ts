@@ -1,9 +1,10 @@
 import { SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import type { Bmv2Json, FieldRef, Operand, ParserOp, Primitive } from "../json/schema.ts";
-import { type FabricFields, STANDARD_METADATA } from "./fabric-fields.ts";
+import { type FabricFields, Next, STANDARD_METADATA } from "./fabric-fields.ts";
 import { canGrow, countEmittedBytes, countParsedBytes } from "./growth.ts";
 import { keepFields, looseMetadata, mentionedFields } from "./scratch.ts";
-import { allFieldRefs, assign, choice, constant, equal, field, named, operation, set } from "./syntax.ts";
+import { allFieldRefs, assign, choice, constant, equal, field, named, nodesOf, operation, set } from "./syntax.ts";
+import { clearInReplica, LENGTH_LIMIT } from "./truncate.ts";
 
 /** The assignments that run around a resident's own code. */
 export interface Glue {
@@ -65,6 +66,9 @@ export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFiel
   const isOwnCopy = operation(equal(fields.own_copy, 1), "and", equal(real("ingress_port"), 0));
   const grows = canGrow(resident);
   if (grows) countParsedBytes(resident, fields);
+  const ifTruncates = (primitive: Primitive): Primitive[] => (notes(LENGTH_LIMIT) ? [primitive] : []);
+  // The truncation pass comes before a classification.
+  const next = choice(equal(LENGTH_LIMIT, 0), field(fields.next), constant(Next.CLASSIFY));
 
   return {
     parser: [
@@ -89,8 +93,13 @@ export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFiel
         ...SET_BEFORE_EGRESS.flatMap(copyIn),
         ...ifUsed("egress_port", (own) => assign(own, field(fields.out_port))),
         ...ifUsed("packet_length", (own) => assign(own, egressLength)),
+        ...ifTruncates(clearInReplica(LENGTH_LIMIT)),
       ],
-      after: [...copyOut("egress_spec"), ...(grows ? [countEmittedBytes(resident, fields)] : [])],
+      after: [
+        ...copyOut("egress_spec"),
+        ...(grows ? [countEmittedBytes(resident, fields)] : []),
+        ...ifTruncates(assign(fields.next, next)),
+      ],
     },
     hideBytes: (bytes) => void Object.assign(hiddenInEgress, constant(SHIM_BYTES + bytes)),
   };
@@ -98,7 +107,13 @@ export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFiel
 
 function keepPrivateFields(resident: Bmv2Json, standard: string, fields: FabricFields): Set<string> {
   if (looseMetadata(resident).has(standard)) {
-    for (const ref of allFieldRefs(resident).filter(([header]) => header === standard)) {
+    // The switch samples a digest after the fabric's part of ingress, which changes the real fields.
+    const sampled = nodesOf(resident.learn_lists.flatMap(({ elements }) => elements)).flatMap((node) =>
+      "type" in node && node.type === "field" && node.value[0] === standard ? node.value[1] : [],
+    );
+    for (const ref of allFieldRefs(resident).filter(
+      ([header, name]) => header === standard && !sampled.includes(name),
+    )) {
       if (ref[1] === "mcast_grp") ref.splice(0, 2, ...fields.group);
       else if (DIRECT.has(ref[1])) ref[0] = STANDARD_METADATA;
     }

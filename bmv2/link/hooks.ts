@@ -1,7 +1,8 @@
-import type { FieldRef, Pipeline } from "../json/schema.ts";
+import { type Loss, lossCell } from "../../p4/fabric/constants.ts";
+import type { Bmv2Json, FieldRef, Operand, Pipeline } from "../json/schema.ts";
 import { addBranch, redirect, type Successor } from "./control-flow.ts";
-import { type FabricFields, REQUESTS } from "./fabric-fields.ts";
-import { constant, equal, field, nodesOf, operation } from "./syntax.ts";
+import { type FabricFields, Next, REQUESTS } from "./fabric-fields.ts";
+import { constant, equal, field, named, nodesOf, operation } from "./syntax.ts";
 
 /** Up to this many residents are tested one by one, and more by halves. */
 const MAX_CHAIN = 3;
@@ -53,3 +54,22 @@ export function openHook(pipeline: Pipeline, fields: FabricFields): Hook {
     },
   };
 }
+
+/** Leads the packets that the fabric's egress is about to count and drop to what `divert` makes of the node that would. */
+export function interceptDiscards(
+  linked: Bmv2Json,
+  fields: FabricFields,
+  divert: (lose: Successor) => Successor,
+): void {
+  const isDiscard = named(linked.pipelines, "egress").conditionals.find(({ expression }) => {
+    const [, test, left, right] = nodesOf([expression]);
+    const compares = test && "op" in test && test.op === "==" && left && "type" in left && right && "type" in right;
+    return compares && `${left.value}` === `${fields.next}` && Number(right.value) === Next.DISCARD;
+  });
+  if (!isDiscard) throw new Error("the compiled fabric does not discard in egress");
+  isDiscard.true_next = divert(isDiscard.true_next ?? null);
+}
+
+/** In a fabric pass, the cell of `tally` for a loss of the slot that sent the packet. */
+export const cellOfSource = ({ from_slot }: FabricFields, loss: Loss): Operand =>
+  operation(operation(field(from_slot), "*", constant(lossCell(1, "noRule"))), "+", constant(lossCell(0, loss)));

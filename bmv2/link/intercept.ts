@@ -1,7 +1,7 @@
 import type { Bmv2Json, Operand, Primitive } from "../json/schema.ts";
-import { replacePrimitives } from "./control-flow.ts";
+import { replaceEverywhere } from "./control-flow.ts";
 import { DROP_PORT, type FabricFields } from "./fabric-fields.ts";
-import { allFieldRefs, assign, constant, parseStates } from "./syntax.ts";
+import { allFieldRefs, assign, constant } from "./syntax.ts";
 
 export interface Interception {
   fields: FabricFields;
@@ -9,28 +9,24 @@ export interface Interception {
   standard: string;
   /** The linked id of each of the resident's field lists. */
   listIds: ReadonlyMap<number, number>;
+  /** The same for its learn lists. */
+  digestIds: ReadonlyMap<number, number>;
 }
 
 /**
  * Turns each primitive that would act on the switch into a note in the fabric's metadata. The fabric
  * acts on the notes when the resident is done, in the switch's own numbers and within its limits.
+ * A digest needs no note, and only takes its linked id.
  */
 export function interceptPrimitives(resident: Bmv2Json, interception: Interception): void {
   // A drop also cancels a multicast, which only a program that can start one needs.
   const multicasts = allFieldRefs(resident).some(([, name]) => name === "mcast_grp");
-  const replace = (primitive: Primitive): Primitive[] => replacement(primitive, interception, multicasts);
-  for (const action of resident.actions) replacePrimitives(action, replace);
-  for (const state of parseStates(resident)) {
-    state.parser_ops = state.parser_ops.flatMap((op): typeof state.parser_ops =>
-      op.op === "primitive" ? replace(op.parameters[0]).map((each) => ({ op: "primitive", parameters: [each] })) : [op],
-    );
-  }
-  resident.learn_lists = [];
+  replaceEverywhere(resident, (primitive) => replacement(primitive, interception, multicasts));
 }
 
 function replacement(
   primitive: Primitive,
-  { fields, standard, listIds }: Interception,
+  { fields, standard, listIds, digestIds }: Interception,
   multicasts: boolean,
 ): Primitive[] {
   const [first = constant(0), second = constant(0)] = primitive.parameters;
@@ -52,7 +48,7 @@ function replacement(
     case "recirculate":
       return [assign(fields.recirculate_list, linkedOrNone(first))];
     case "generate_digest":
-      return [assign(fields.digested, constant(1))];
+      return [{ ...primitive, parameters: [first, constant(digestIds.get(Number(second.value)) ?? 0)] }];
     case "exit":
       return [assign(fields.exited, constant(1))];
     default:

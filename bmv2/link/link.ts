@@ -1,25 +1,28 @@
 import { fabricProgram } from "../../p4/builtins.ts";
 import { residentPrefix } from "../../p4/fabric/constants.ts";
 import { mergeP4Info } from "../../p4/fabric/merge-p4info.ts";
+import { nameOf } from "../../p4/p4info/lookup.ts";
 import type { Program } from "../../p4/program.ts";
 import type { Bmv2Json, Operand } from "../json/schema.ts";
 import { validatePipeline } from "../json/validate.ts";
 import { adapt } from "./adapt.ts";
 import { ARRIVAL_TIME, stateShapeOf, timesIn } from "./channel/gate.ts";
 import { openLinkedChannel } from "./channel/linked.ts";
+import { addLinkedPacketIn } from "./channel/linked-packet-in.ts";
 import { type ChannelOptions, command } from "./channel/parts.ts";
 import { CHANNEL_SLOT } from "./channel/protocol.ts";
+import { withShares } from "./channel/shares.ts";
 import { redirect, type Successor } from "./control-flow.ts";
-import { type FabricFields, findFabricFields, STANDARD_METADATA } from "./fabric-fields.ts";
+import { type FabricFields, findFabricFields, RESIDENTS, STANDARD_METADATA } from "./fabric-fields.ts";
 import { openHook, type Start } from "./hooks.ts";
 import { merge, nextId } from "./merge.ts";
 import { overlay, poolOf } from "./overlay.ts";
 import { readOnce } from "./read-once.ts";
 import { allPrimitives, field, named } from "./syntax.ts";
 import { trimFabric } from "./trim-fabric.ts";
+import { truncates } from "./truncate.ts";
+import { addTruncationPass } from "./truncation-pass.ts";
 
-/** The id that p4c gives to fabric.p4's field list of that name. */
-const RESIDENTS = 2;
 /** The highest id that a field list can have, which no resident reaches. */
 const CHANNEL_LIST = 0xffff;
 
@@ -35,15 +38,18 @@ let fabric: Program | undefined;
 
 /**
  * Links the fabric and the programs of `residents`, by slot, into one validated pipeline. Each program must be valid,
- * and free of `linkObstacles`. With `options`, those that have registers are given the channel to the agent.
+ * and free of `linkObstacles`. With `options` they can send packet-ins, and those that have registers are given the
+ * channel to the agent.
  */
 export function link(residents: ReadonlyMap<number, Program>, options?: ChannelOptions): Program {
   fabric ??= fabricProgram();
   const linked = readOnce(fabric.deviceConfig);
   const fields = findFabricFields(linked);
   const bySlot = [...residents].sort(([a], [b]) => a - b);
-  const programs = bySlot.map(([slot, { deviceConfig }]) => {
+  const programs = bySlot.map(([slot, { deviceConfig, p4info }]) => {
     const json = readOnce(deviceConfig);
+    // No client can ask for a digest that the P4Info leaves out.
+    json.learn_lists = json.learn_lists.filter(({ name }) => p4info.digests.some((each) => nameOf(each) === name));
     return { slot, json, times: timesIn(json), shape: options && stateShapeOf(json) };
   });
 
@@ -51,6 +57,8 @@ export function link(residents: ReadonlyMap<number, Program>, options?: ChannelO
   if (programs.some(({ times, shape }) => times.ingress || shape)) {
     for (const list of linked.field_lists) list.elements.push(field([STANDARD_METADATA, ARRIVAL_TIME]));
   }
+  const anyTruncates = programs.some(({ json }) => truncates(json));
+  if (options) addLinkedPacketIn(linked, fields, options);
   const carried = openFieldLists(linked, fields);
   const hooks = linked.pipelines.map((pipeline) => ({ ...openHook(pipeline, fields), starts: [] as Start[] }));
   const pool = poolOf(linked);
@@ -66,7 +74,8 @@ export function link(residents: ReadonlyMap<number, Program>, options?: ChannelO
 
   for (const { slot, json, times, shape } of programs) {
     const clockOffset = shape && times.ingress ? command("clock") : undefined;
-    const { start, used, sharable } = adapt(json, slot, fields, nextId(linked.field_lists), clockOffset);
+    const firstIds = { fieldList: nextId(linked.field_lists), learnList: Math.max(1, nextId(linked.learn_lists)) };
+    const { start, used, sharable } = adapt(json, slot, fields, firstIds, clockOffset);
     for (const key of used) everUsed.add(key);
     for (const list of json.field_lists) list.elements.push(...carried);
     for (const hook of hooks) {
@@ -85,16 +94,15 @@ export function link(residents: ReadonlyMap<number, Program>, options?: ChannelO
     enter(CHANNEL_SLOT, entrances.parser, (stage) => entrances[stage]);
   }
   for (const hook of hooks) hook.close(hook.starts);
+  if (anyTruncates) addTruncationPass(linked, fields);
   trimFabric(linked, fields, everUsed);
   // BMv2 allocates every table in full, even one that can have no entries.
   for (const table of linked.pipelines.flatMap(({ tables }) => tables)) {
     if (table.key.length === 0 && !table.direct_meters) table.max_size = 1;
   }
 
-  const p4info = mergeP4Info(
-    fabric.p4info,
-    bySlot.map(([slot, program]) => [slot, program.p4info]),
-  );
+  const p4infos = bySlot.map(([slot, program]): [number, Program["p4info"]] => [slot, program.p4info]);
+  const p4info = withShares(linked, mergeP4Info(fabric.p4info, p4infos));
   validatePipeline(linked, p4info);
   return { p4info, deviceConfig: Buffer.from(JSON.stringify(linked)) };
 }

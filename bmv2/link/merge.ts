@@ -27,6 +27,7 @@ export function merge(linked: Bmv2Json, resident: Bmv2Json): void {
   for (const stack of resident.header_union_stacks) stack.header_union_ids = stack.header_union_ids.map(union);
   for (const list of PLAIN_LISTS) append<Numbered>(linked[list], resident[list]);
   linked.field_lists.push(...resident.field_lists);
+  linked.learn_lists.push(...resident.learn_lists);
 
   append(named(linked.parsers, "parser").parse_states, named(resident.parsers, "parser").parse_states);
 

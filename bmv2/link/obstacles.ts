@@ -5,12 +5,11 @@ import { excesses } from "./excesses.ts";
 import { STANDARD_METADATA } from "./fabric-fields.ts";
 import { canGrow, extractedType, fixedBytes, varbitBytes } from "./growth.ts";
 import { harden } from "./harden.ts";
-import { allNodes, allPrimitives, named, parseStates } from "./syntax.ts";
+import { allNodes, allPrimitives, named, parserPrimitives, parseStates } from "./syntax.ts";
 
 const MAX_VARBIT_BYTES = 256;
 
 const FATAL_PRIMITIVES: Record<string, string> = {
-  truncate: "it calls truncate, which recirculation would undo",
   assert: "it calls assert, which stops the whole switch when it fails",
   assume: "it calls assume, which stops the whole switch when it fails",
 };
@@ -25,6 +24,11 @@ const when = (holds: boolean, reason: string): string[] => (holds ? [reason] : [
 
 const CHECKS: Check[] = [
   (program) => allPrimitives(program).flatMap(({ op }) => FATAL_PRIMITIVES[op] ?? []),
+  (program) =>
+    when(
+      parserPrimitives(program).some(({ op }) => op === "truncate"),
+      "its parser truncates, which would count the fabric's header too",
+    ),
   (program) =>
     program.meter_arrays.flatMap(({ name, type }) =>
       when(type === "bytes", `its meter ${name} counts bytes, and would count the fabric's header too`),

@@ -59,6 +59,7 @@ function namedObjects(program: Bmv2Json): { name: string }[] {
     program.header_unions,
     program.header_union_stacks,
     program.field_lists,
+    program.learn_lists,
     program.parse_vsets,
     program.meter_arrays,
     program.counter_arrays,

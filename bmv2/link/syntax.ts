@@ -16,7 +16,7 @@ export function choice(cond: Operand, left: Operand, right: Operand): Operand {
 export const equal = (ref: FieldRef, value: number): Operand => operation(field(ref), "==", constant(value));
 
 /** An expression as an argument, where it is wrapped once more. */
-function argument(operand: Operand): Operand {
+export function argument(operand: Operand): Operand {
   return operand.type === "expression" && "op" in operand.value ? { type: "expression", value: operand } : operand;
 }
 
@@ -24,6 +24,10 @@ function argument(operand: Operand): Operand {
 export function bare(operand: Operand): Operand {
   return operand.type === "expression" && "type" in operand.value ? operand.value : operand;
 }
+
+/** A copy of a primitive's argument, for use inside an expression. */
+export const inline = (operand: Operand): Operand =>
+  operand.type === "runtime_data" ? { ...operand, type: "local" } : structuredClone(bare(operand));
 
 export const primitive = (op: string, ...operands: Operand[]): Primitive => ({
   op,
@@ -41,7 +45,7 @@ export function parseStates(program: Bmv2Json): ParseState[] {
   return program.parsers.flatMap((parser) => parser.parse_states);
 }
 
-function parserPrimitives(program: Bmv2Json): Primitive[] {
+export function parserPrimitives(program: Bmv2Json): Primitive[] {
   return parseStates(program).flatMap((state) =>
     state.parser_ops.flatMap((op) => (op.op === "primitive" ? op.parameters : [])),
   );

@@ -1,12 +1,16 @@
+import type { StreamLoss } from "../../agent/nf-switch/streams.ts";
 import type { Inspection } from "../../controller/server/api/inspect.ts";
 import type { LiveEntry } from "../../p4/entries/live-state.ts";
 import type { Loss } from "../../p4/fabric/constants.ts";
 import { formatTable, pairs } from "./table.ts";
 
-const LOSS_MEANINGS: Record<Loss | "held", string> = {
+const LOSS_MEANINGS: Record<Loss | StreamLoss | "held", string> = {
   noRule: "dropped: no FlowRule matched, or the port is not listed",
-  toController: "packets to its own controller: counted, not delivered",
-  digests: "digests for its own controller: counted, not delivered",
+  toController: "packets to its own controller: none was reading, or the port is not its cpuPort",
+  digests: "digests for its own controller: none was reading, or they were past its share",
+  throttled: "packets to its own controller: past its share",
+  idleTimeouts: "idle timeouts for its own controller: none was reading",
+  packetOuts: "packets from its own controller: past its share, or it was off its switch",
   looped: "dropped: too many passes or copies",
   tooLong: "dropped: grown by more than the switch allows",
   untrusted: "dropped: the fabric's own headers, from where they may not come",

@@ -15,6 +15,8 @@ export interface Source {
   readonly port: string;
   /** True for a port number that the NF does not list. */
   readonly isUnlisted?: boolean;
+  /** The NF whose CPU port it is, if it is one. */
+  readonly cpuPortOf?: string | undefined;
 }
 
 export const lossIn = (cell: number): Loss | undefined => (cell < FIRST_RULE_CELL ? LOSSES[cell % 8] : undefined);
@@ -30,6 +32,7 @@ export function fateOf(standIn: StandIn, cell: number, source: Source, replica: 
   const { target, legend, fabric } = standIn;
   const dropped = (reason: string): Step => ({ kind: "dropped", at: target, reason });
   const loss = lossIn(cell);
+  if (loss === "toController" && source.cpuPortOf) return [{ kind: "controller", name: source.cpuPortOf }];
   if (loss) return [dropped(explainLoss(loss, source, legend.rules))];
 
   for (const rule of legend.rules) {
@@ -59,8 +62,10 @@ function explainLoss(loss: Loss, { port, isUnlisted }: Source, rules: readonly F
       return `no FlowRule from ${port} matches it${idle.join("")}`;
     }
     case "toController":
+      return `it was sent to ${port}, which is neither among the NF's ports nor its cpuPort`;
     case "digests":
-      return `it was sent to ${port}, for the NF's own controller, and an NF has none`;
+    case "throttled":
+      return "the NF has sent its controller more than its share";
     case "looped":
       return "it has made too many passes or copies; look for a loop";
     case "tooLong":

@@ -3,6 +3,7 @@ import type { TraceEvent, Waiter } from "../../bmv2/switch/datapath/surroundings
 import type { Engine } from "../../bmv2/switch/engine.ts";
 import { loadPipeline } from "../../bmv2/switch/p4runtime/pipeline.ts";
 import { aliasOf } from "../../p4/p4info/lookup.ts";
+import { digestStep } from "./digests.ts";
 import { fateOf, lossIn, replicaIn, type Source } from "./fates.ts";
 import { changesBetween, type Headers } from "./headers.ts";
 import { fillRegisters, type LiveRegisters, registerStep } from "./registers.ts";
@@ -72,8 +73,10 @@ export class Narrator {
     const pipeline = loadPipeline(standIn.program, {
       trace: (event) => this.#hear(event),
       transmit: (port, frame) => {
-        const { steps, depth } = this.#strand;
-        this.#sent.push({ port, frame, steps, depth });
+        const { steps, depth, source } = this.#strand;
+        // On a Shared target it is the fabric that sends a packet to a controller, and `fateOf` that tells of it.
+        if (source.cpuPortOf && !standIn.fabric) steps.push({ kind: "controller", name: source.cpuPortOf });
+        else this.#sent.push({ port, frame, steps, depth });
         this.#unfinished.delete(this.#strand);
       },
       nowUs: () => this.#clockOf(standIn.fabric ? undefined : standIn.occupants[0]),
@@ -130,9 +133,12 @@ export class Narrator {
       case "count":
         this.#count(event.counter.name, event.index);
         break;
-      case "register": {
-        const step = this.#strand.visit && registerStep(this.#strand.visit.occupant, event);
-        if (step) this.#strand.steps.push(step);
+      case "register":
+      case "digest": {
+        const { visit, steps } = this.#strand;
+        if (!visit) break;
+        const step = event.kind === "digest" ? digestStep(visit.occupant, event) : registerStep(visit.occupant, event);
+        if (step) steps.push(step);
         break;
       }
       case "wait":
@@ -199,8 +205,7 @@ export class Narrator {
     const occupant = strand.visit?.occupant;
     if (this.standIn.fabric && counter === "tally") {
       const loss = lossIn(index);
-      if (loss === "digests") this.#remark("sends a digest, which is counted and goes nowhere");
-      else strand.cell = index;
+      strand.cell = index;
       // These are turned away before the NF that their shim names has run.
       if (occupant && (loss === "untrusted" || (loss === "looped" && strand.stage === "ingress"))) {
         if (strand.steps.at(-1)?.kind === "function") strand.steps.pop();
@@ -250,7 +255,9 @@ export class Narrator {
       const port = portName(occupant, number);
       this.#tellChanges();
       strand.steps.push({ kind: "leave", name: occupant.name, port });
-      strand.source = { port: `${occupant.name}:${port}`, isUnlisted: !Object.values(occupant.ports).includes(number) };
+      const isUnlisted = !Object.values(occupant.ports).includes(number);
+      const cpuPortOf = number === occupant.cpuPort ? occupant.name : undefined;
+      strand.source = { port: `${occupant.name}:${port}`, isUnlisted, cpuPortOf };
       strand.visit = undefined;
     }
     if (strand.cell !== undefined)

@@ -6,6 +6,7 @@ const INSIDE: readonly Step["kind"][] = [
   "table",
   "action",
   "count",
+  "digest",
   "read",
   "write",
   "change",
@@ -52,6 +53,8 @@ function describe(step: Exclude<Step, { kind: "copy" }>): [label: string, text: 
       return ["action", `${step.name}()`];
     case "count":
       return ["counts", `${step.counter}[${step.index}]`];
+    case "digest":
+      return ["digest", `${step.name}: ${pairs(step.fields)}`];
     case "read":
     case "write": {
       const result = "value" in step ? `= ${step.value}` : `is outside its ${step.size} cells, so nothing happens`;
@@ -69,6 +72,8 @@ function describe(step: Exclude<Step, { kind: "copy" }>): [label: string, text: 
       return ["also", step.text];
     case "delivered":
       return ["Delivered", `to ${step.endpoint} at ${step.port}, ${step.frame.length / 2} bytes`];
+    case "controller":
+      return ["Packet-in", `to the controller of ${step.name}`];
     case "dropped":
       return ["Dropped", `at ${step.at}: ${step.reason}`];
     case "untraced":

@@ -26,6 +26,7 @@ export interface Occupant {
   readonly name: string;
   readonly slot: number;
   readonly ports: Readonly<Record<string, number>>;
+  readonly cpuPort: number | undefined;
   readonly p4info: P4Info;
   /** What its names start with in the running pipeline. */
   readonly prefix: string;
@@ -67,20 +68,20 @@ export function standInFor(target: string, legend: Legend, survey: SurveyRespons
 
   const running = parseBmv2Json(program.deviceConfig);
   const occupants = nfs.map(
-    ({ resident: { uid, slot, name }, program: { p4info, deviceConfig }, entries }): Occupant => {
+    ({ resident: { uid, slot, name, cpuPort }, program: { p4info, deviceConfig }, entries }): Occupant => {
       const nf = legend.functions.find((each) => instanceIdOf(each) === uid);
       const prefix = isShared ? residentPrefix(slot) : "";
       const headers = createHeaderReader(parseBmv2Json(deviceConfig), running, prefix);
       const [ports, initialValues] = [nf?.spec.ports ?? {}, entries.registers];
-      return { name: nf?.metadata.name ?? name, slot, ports, p4info, prefix, headers, initialValues };
+      return { name: nf?.metadata.name ?? name, slot, ports, cpuPort, p4info, prefix, headers, initialValues };
     },
   );
   const updates = nfs.flatMap(({ entries, section }) => inWritingOrder(entries.items, section));
   const standIn = { target, legend, program, occupants, updates };
   if (!isShared) return standIn;
 
-  // Only probes go to the CPU port, so any number will do for it.
-  const derived = deriveFabric(wanted, nfs, NO_NUMBERS, 0, LAST_PORT);
+  // Nothing is sent to the CPU port: a trace ends at the entries that count an NF's packets to its controller.
+  const derived = deriveFabric(wanted, nfs, NO_NUMBERS, 0, { number: LAST_PORT, hasPacketIo: false });
   const fabric = { ...derived, fabricFields: findFabricFields(parseBmv2Json(fabricProgram().deviceConfig)) };
   return { ...standIn, fabric, updates: updates.concat(inWritingOrder(fabric.items, SHARED.fabric)) };
 }

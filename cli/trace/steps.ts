@@ -6,6 +6,8 @@ export type Values = Readonly<Record<string, string>>;
 export type Outcome =
   /** `port` is TARGET:NUMBER, and `frame` is in hex. */
   | { readonly kind: "delivered"; readonly endpoint: string; readonly port: string; readonly frame: string }
+  /** It goes to the own controller of the NF called `name`, as a packet-in. */
+  | { readonly kind: "controller"; readonly name: string }
   /** `at` is an NF, a target or a Link. An untraced packet may well go on. */
   | { readonly kind: "dropped" | "untraced"; readonly at: string; readonly reason: string };
 
@@ -36,6 +38,7 @@ export type Step =
   | { readonly kind: "cable"; readonly name: string; readonly from: string; readonly to: string }
   | { readonly kind: "function"; readonly name: string; readonly port: string; readonly target: string }
   | { readonly kind: "action"; readonly name: string }
+  | { readonly kind: "digest"; readonly name: string; readonly fields: Values }
   | { readonly kind: "count"; readonly counter: string; readonly index: number }
   /** An access outside the register has no effect. It has the register's `size` in place of a `value`. */
   | ({ readonly kind: "read" | "write"; readonly register: string; readonly index: number } & (
@@ -59,7 +62,7 @@ export interface Trace {
 }
 
 export function isOutcome(step: Step): step is Outcome {
-  return step.kind === "delivered" || step.kind === "dropped" || step.kind === "untraced";
+  return ["delivered", "controller", "dropped", "untraced"].includes(step.kind);
 }
 
 /** The steps of a packet and of all its copies, in reading order. */
@@ -71,6 +74,7 @@ const MAX_LISTED = 4;
 
 function formatOutcome(outcome: Outcome): string {
   if (outcome.kind === "delivered") return `delivered to ${outcome.endpoint}`;
+  if (outcome.kind === "controller") return `sent to the controller of ${outcome.name}`;
   return `${outcome.kind === "dropped" ? "dropped at" : "not traced past"} ${outcome.at}: ${outcome.reason}`;
 }
 

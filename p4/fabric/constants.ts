@@ -15,12 +15,14 @@ export const LAST_PATH_ID = 2 ** 24 - 1;
 /** The hash buckets over which a rule splits its flows among replicas. */
 export const BUCKETS = 61;
 
-/** Why the fabric dropped a packet, in the order of fabric.p4's `Loss`. */
-export const LOSSES = ["noRule", "toController", "digests", "looped", "tooLong", "untrusted"] as const;
+/** Why the fabric dropped a packet, in the order of fabric.p4's `Loss`. The linker adds `throttled`, for packet-ins. */
+export const LOSSES = ["noRule", "toController", "digests", "looped", "tooLong", "untrusted", "throttled"] as const;
 export type Loss = (typeof LOSSES)[number];
 
 /** The `tally` counter starts with eight cells of losses for each slot. The rest are for rules. */
 export const lossCell = (slot: number, loss: Loss): number => slot * 8 + LOSSES.indexOf(loss);
+/** A cell that nothing reads. */
+export const SPARE_CELL = 7;
 export const FIRST_RULE_CELL = 1024;
 export const TALLY_CELLS = 8192;
 

@@ -3,7 +3,16 @@ import { CounterSpec_Unit, type P4Info, P4InfoSchema } from "../../proto/gen/p4/
 import { allObjects, idOf } from "../p4info/lookup.ts";
 import { FABRIC_SLOT, residentPrefix } from "./constants.ts";
 
-const MERGED = ["tables", "actions", "actionProfiles", "counters", "directCounters", "meters", "directMeters"] as const;
+const MERGED = [
+  "tables",
+  "actions",
+  "actionProfiles",
+  "counters",
+  "directCounters",
+  "meters",
+  "directMeters",
+  "digests",
+] as const;
 
 /** Translates the ids of one P4Info into another's. Zero, which means "none", stays. */
 export type IdMap = (id: number) => number;
@@ -19,11 +28,13 @@ export function linkedIds(p4info: P4Info, slot: number): IdMap {
   return (id) => ids.get(id) ?? 0;
 }
 
-/** One P4Info for a linked pipeline. It leaves out digests, packet headers and registers, which no client can use there. */
+/** One P4Info for a linked pipeline. It leaves out packet headers and registers, which the agent reaches through the CPU port. */
 export function mergeP4Info(fabric: P4Info, residents: readonly [slot: number, p4info: P4Info][]): P4Info {
   const parts = [relocate(fabric, FABRIC_SLOT), ...residents.map(([slot, p4info]) => relocate(p4info, slot))];
   const lists = Object.fromEntries(MERGED.map((list) => [list, parts.flatMap((part): unknown[] => part[list])]));
-  return create(P4InfoSchema, { pkgInfo: { name: "p4fleet", arch: "v1model" }, ...lists });
+  const structs = Object.fromEntries(parts.flatMap(({ typeInfo }) => Object.entries(typeInfo?.structs ?? {})));
+  const typeInfo = Object.keys(structs).length > 0 ? { structs } : undefined;
+  return create(P4InfoSchema, { pkgInfo: { name: "p4fleet", arch: "v1model" }, ...lists, typeInfo });
 }
 
 /** A copy of a program's P4Info under the names and ids that it has in `slot`. */
@@ -49,7 +60,15 @@ function relocate(original: P4Info, slot: number): P4Info {
     direct.directTableId = linked(direct.directTableId);
   // A switch writes only a counter's own unit, and taking the shim off its bytes needs its packets too.
   for (const { spec } of [...p4info.counters, ...p4info.directCounters]) if (spec) spec.unit = CounterSpec_Unit.BOTH;
-  // The linked P4Info has no type info, so references to named types are dropped.
+  // Of the named types, the linked P4Info keeps only the structs of digests.
+  const structs = p4info.digests.flatMap(({ typeSpec }) => {
+    const type = typeSpec?.typeSpec.case === "struct" ? typeSpec.typeSpec.value : undefined;
+    const struct = type && original.typeInfo?.structs[type.name];
+    if (!type || !struct) return [];
+    type.name = residentPrefix(slot) + type.name;
+    return [[type.name, struct] as const];
+  });
+  if (p4info.typeInfo) p4info.typeInfo.structs = Object.fromEntries(structs);
   for (const member of [
     ...p4info.tables.flatMap((table) => table.matchFields),
     ...p4info.actions.flatMap((action) => action.params),

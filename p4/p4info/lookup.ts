@@ -18,8 +18,10 @@ export function byId<T extends P4Object>(objects: readonly T[], id: number): T |
 }
 
 export function allObjects(p4info: P4Info): P4Object[] {
-  const { tables, actions, actionProfiles, counters, directCounters, meters, directMeters, registers } = p4info;
-  return [tables, actions, actionProfiles, counters, directCounters, meters, directMeters, registers].flat();
+  const { tables, actions, actionProfiles, counters, directCounters, meters, directMeters, registers, digests } =
+    p4info;
+  // A linked pipeline's ids follow this order, so a new kind goes last.
+  return [tables, actions, actionProfiles, counters, directCounters, meters, directMeters, registers, digests].flat();
 }
 
 /** Finds an object by its full name, or by any dotted suffix of it that is unique. */

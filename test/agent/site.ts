@@ -30,6 +30,7 @@ export async function prepareAgent(switchAddress: string) {
     options,
     stopAgent,
     entities: () => agent.entities,
+    streams: () => agent.streams,
     /** Starts the agent, or restarts it. Its earlier reports are forgotten. */
     async startAgent(changes: Partial<AgentOptions> = {}) {
       await stopAgent();

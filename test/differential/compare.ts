@@ -57,8 +57,8 @@ interface ComparerOptions {
 
 /**
  * Compares programs packet by packet: alone on the embedded switch, which the others must equal,
- * linked on it, and, where BMv2 is installed, alone and linked on that. A program with registers also
- * runs on each switch with a push in the middle, both linked and on a Dedicated target.
+ * linked and Dedicated on it, and, where BMv2 is installed, all three on that. A program with registers also
+ * runs on each switch with a push in the middle. One of the ports that it sends to is made its CPU port.
  */
 export function createComparer({ seed, packets, isBrief }: ComparerOptions) {
   const kinds = availableSwitchKinds();
@@ -89,7 +89,9 @@ export function createComparer({ seed, packets, isBrief }: ComparerOptions) {
         return difference ? [`${stage.name}${options ? ", with a push" : ""}: ${difference}`] : [];
       });
     const pushes = hasRegisters(program);
-    const differences = (await Promise.all(playOn(pushes && isBrief ? alone : [...alone, ...linked]))).flat();
+    const differences = (
+      await Promise.all(playOn(pushes && isBrief ? alone : [...alone, ...linked, ...(pushes ? [] : dedicated)]))
+    ).flat();
     if (pushes && differences.length === 0)
       differences.push(...(await Promise.all(playOn([...linked, ...dedicated], { pushes }))).flat());
     if (differences.length === 0) return script;
@@ -153,8 +155,7 @@ export async function play(
   patienceMs: number,
   { pushes }: PlayOptions = {},
 ): Promise<string | undefined> {
-  const { packets } = script;
-  const outputs = script.outputs.map((some) => some.filter((output) => Number.parseInt(output, 10) !== stage.cpuPort));
+  const { packets, outputs } = script;
   const contrast = (what: string, wanted: string[], got: string[]): string | undefined =>
     isDeepStrictEqual(got, wanted)
       ? undefined

@@ -5,26 +5,24 @@ import type { Program } from "../../p4/program.ts";
 import { resident } from "../agent/assignments.ts";
 import { createInbox } from "../bmv2/switch/rig.ts";
 import type { Stage } from "./stage.ts";
-import { startTended } from "./tended.ts";
+import { cpuPortFor, startTended, withRawPacketIo } from "./tended.ts";
 import { outputOf } from "./trial.ts";
-
-const CPU_PORT = 510;
 
 /** Gives each program a Dedicated target, whose agent wraps it in the channel. Its push is an update in place. */
 export async function startDedicated(kind: SwitchKind): Promise<Stage> {
   const left = createInbox<string>();
-  const target = await startTended(kind, { mode: "dedicated", cpuPort: CPU_PORT }, (port, frame) =>
-    left.put(outputOf(port, frame)),
-  );
+  const target = await startTended(kind, { mode: "dedicated" }, (port, frame) => left.put(outputOf(port, frame)));
   let loads = 0;
-  let loaded: { uid: string; program: Program; config: EntriesConfig };
-  const plan = (program: Program) => ({ residents: [resident(loaded.uid, 1, program, loaded.config)] });
+  let loaded: { uid: string; program: Program; config: EntriesConfig; cpuPort: number | undefined };
+  const plan = (program: Program) => ({
+    residents: [{ ...resident(loaded.uid, 1, withRawPacketIo(program), loaded.config), cpuPort: loaded.cpuPort }],
+  });
 
   return {
     name: `dedicated on ${kind}`,
-    cpuPort: CPU_PORT,
-    load(program, { config }) {
-      loaded = { uid: `subject-${++loads}`, program, config };
+    load(program, script) {
+      loaded = { uid: `subject-${++loads}`, program, config: script.config, cpuPort: cpuPortFor(script) };
+      target.listen(loaded.uid, loaded.cpuPort, left.put);
       return target.assign(plan(program));
     },
     async send({ port, frame }, count) {

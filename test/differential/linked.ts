@@ -5,7 +5,7 @@ import { PROBE_MAGIC, underShim, unwrap } from "../bmv2/link/shim.ts";
 import { createInbox } from "../bmv2/switch/rig.ts";
 import type { Script } from "./rehearsal.ts";
 import type { Stage } from "./stage.ts";
-import { startTended } from "./tended.ts";
+import { cpuPortFor, startTended, withRawPacketIo } from "./tended.ts";
 import { outputOf, type Packet } from "./trial.ts";
 
 const [FIREWALL_SLOT, TWIN_SLOT, SLOT, WIRE_SLOT] = [1, 2, 3, 11];
@@ -38,17 +38,20 @@ export async function startLinked(kind: SwitchKind): Promise<Stage> {
   let [loads, sent] = [0, 0];
   let loaded: { program: Program; plan: ReturnType<typeof plan> };
 
-  function plan(program: Program, { config, packets, outputs }: Script) {
+  function plan(program: Program, script: Script) {
+    const { config, packets, outputs } = script;
+    const cpuPort = cpuPortFor(script);
     const inputs = [...new Set(packets.map(({ port }) => port))];
     const all = [...new Set([...inputs, ...outputs.flat().map((output) => Number.parseInt(output, 10))])];
     ports = all.slice(0, MAX_ENDPOINTS);
+    const listed = all.filter((port) => port !== cpuPort);
     const exit = (port: number) =>
       port % 2 === 0 && ports.includes(port) ? deliver(endpointOf(port)) : send({ link: LINK, path: PATH, port });
     return {
       residents: [
         resident("firewall", FIREWALL_SLOT, FIREWALL),
         resident(`twin-${loads}`, TWIN_SLOT, program),
-        resident(`subject-${loads}`, SLOT, program, config, all),
+        { ...resident(`subject-${loads}`, SLOT, withRawPacketIo(program), config, listed), cpuPort },
         resident("wire", WIRE_SLOT, WIRE),
       ],
       endpointPorts: [MARKER_IN, MARKER_OUT, ...ports.map(endpointOf)],
@@ -56,7 +59,7 @@ export async function startLinked(kind: SwitchKind): Promise<Stage> {
         rule("marker-in", [0, MARKER_IN], handOver(WIRE_SLOT, 1)),
         rule("marker-out", [WIRE_SLOT, 2], deliver(MARKER_OUT)),
         ...inputs.map((port) => rule(`in-${port}`, [0, endpointOf(port)], handOver(SLOT, port))),
-        ...all.map((port) => rule(`out-${port}`, [SLOT, port], exit(port))),
+        ...listed.map((port) => rule(`out-${port}`, [SLOT, port], exit(port))),
       ],
       arrivals: inputs.map((port) => ({
         shim: { link: LINK, path: PATH, slot: SLOT, port },
@@ -83,6 +86,7 @@ export async function startLinked(kind: SwitchKind): Promise<Stage> {
     async load(program, script) {
       loads++;
       loaded = { program, plan: plan(program, script) };
+      target.listen(`subject-${loads}`, cpuPortFor(script), left.put);
       await target.assign(loaded.plan);
       await passMarker();
     },

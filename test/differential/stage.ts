@@ -7,8 +7,6 @@ import type { Packet } from "./trial.ts";
 export interface Stage {
   /** Such as "linked on bmv2". */
   name: string;
-  /** The program's port whose frames go to an agent, where they cannot be seen. */
-  cpuPort?: number;
   /** Replaces the program before, with fresh state. */
   load(program: Program, script: Script): Promise<void>;
   /** Sends a packet for which `count` frames should leave. */

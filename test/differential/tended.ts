@@ -5,7 +5,23 @@ import type { Program } from "../../p4/program.ts";
 import { applyPages, cellsOf, type Image } from "../../p4/registers/image.ts";
 import type { Plan } from "../agent/fake-controller.ts";
 import { prepareAgent } from "../agent/site.ts";
-import { cellOf, countsOf, type Packet } from "./trial.ts";
+import type { Script } from "./rehearsal.ts";
+import { cellOf, countsOf, outputOf, type Packet } from "./trial.ts";
+
+const SWITCH_CPU_PORT = 510;
+
+/** The port of a script's that is to lead to its controller: the switch's own number if it uses that, and never its only one. */
+export function cpuPortFor({ outputs }: Script): number | undefined {
+  const ports = [...new Set(outputs.flat().map((output) => Number.parseInt(output, 10)))];
+  if (ports.includes(SWITCH_CPU_PORT)) return SWITCH_CPU_PORT;
+  return ports.length > 1 ? Math.max(...ports.filter((port) => port < SWITCH_CPU_PORT)) : undefined;
+}
+
+/** With no controller headers, a packet-in's payload is the whole frame. */
+export const withRawPacketIo = ({ p4info, deviceConfig }: Program): Program => ({
+  p4info: { ...p4info, controllerPacketMetadata: [] },
+  deviceConfig,
+});
 
 /** A switch with a real agent, and what a stage asks of that agent. */
 export async function startTended(
@@ -35,6 +51,13 @@ export async function startTended(
   return {
     device,
     assign,
+    /** Hands on a resident's packet-ins, as frames that have left by `cpuPort`. */
+    listen(uid: string, cpuPort: number | undefined, put: (output: string) => void): void {
+      site.streams().listen(uid, ({ update }) => {
+        if (update.case === "packet") put(outputOf(cpuPort, update.value.payload));
+        return true;
+      });
+    },
     /**
      * Assigns a plan that takes a push. The first half of `packets` meet the old pipeline's gates, just before the
      * COMMIT, and the rest meet the new one's, just after it.
@@ -79,7 +102,7 @@ export async function startTended(
     /** What the fabric or a gate has dropped of a resident's packets. */
     async losses(uid: string): Promise<string[]> {
       const { packets = {} } = (await controller.ask()).losses.find((each) => each.uid === uid) ?? {};
-      const losses = Object.entries(packets).filter(([loss, count]) => loss !== "digests" && count > 0);
+      const losses = Object.entries(packets).filter(([, count]) => count > 0);
       return losses.map(([loss, count]) => `${count} dropped as ${loss}`);
     },
     async stop() {

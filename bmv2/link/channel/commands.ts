@@ -1,13 +1,13 @@
 import { allOnes } from "../../../p4/bytes.ts";
 import { INDEX_BYTES, type RegisterShape, recordBytes } from "../../../p4/registers/image.ts";
-import { type Bmv2Json, bmv2Json, type FieldRef, type Operand, type Primitive } from "../../json/schema.ts";
+import type { FieldRef, Operand, Primitive } from "../../json/schema.ts";
 import { addBranch, addStep, type Successor } from "../control-flow.ts";
 import { DROP_PORT } from "../fabric-fields.ts";
 import { nextId } from "../merge.ts";
 import { assign, choice, constant, equal, field, named, operation, primitive, set } from "../syntax.ts";
 import {
+  addHeader,
   addState,
-  type ChannelOptions,
   COMMAND,
   command,
   type Draft,
@@ -47,34 +47,6 @@ const LAP_PORTS = 504;
 const DATA: FieldRef = [RECORDS, "data"];
 const EGRESS_SPEC = standard("egress_spec");
 
-/** An empty channel. Its field list is to have the id `listId`, and keeps `carried` too. */
-export function openDraft(options: ChannelOptions, shim: string, listId: number, carried: FieldRef[]): Draft {
-  const json = bmv2Json.parse({
-    header_types: [],
-    headers: [],
-    parsers: [{ name: "parser", id: 0, init_state: nameOf("command"), parse_states: [] }],
-    deparsers: [],
-    pipelines: ["ingress", "egress"].map((name, id) => ({ name, id, init_table: null })),
-  });
-  addHeader(json, MARK[0], [[MARK[1], 8]], true);
-  addHeader(json, COMMAND, COMMAND_FIELDS);
-  json.register_arrays.push({ name: GATES, id: 0, size: (CHANNEL_SLOT + 1) * GATE_CELLS.length, bitwidth: GATE_BITS });
-  const elements = [MARK, standard("ingress_global_timestamp"), ...carried].map((ref) => field([...ref]));
-  json.field_lists.push({ name: nameOf("list"), id: listId, elements });
-  return { ...options, json, shim, list: constant(listId) };
-}
-
-export function addHeader(
-  json: Bmv2Json,
-  name: string,
-  fields: readonly (readonly [string, number])[],
-  metadata = false,
-): void {
-  const typed = fields.map(([each, bits]): [string, number, boolean] => [each, bits, false]);
-  json.header_types.push({ name, id: nextId(json.header_types), fields: typed });
-  json.headers.push({ name, id: nextId(json.headers), header_type: name, metadata });
-}
-
 /** Where the pipeline must lead a packet that is the channel's. */
 export interface Entrances {
   /** For a command, once its shim has been extracted. */
@@ -90,6 +62,9 @@ export interface Entrances {
 export function addCommands(draft: Draft, nfs: readonly Stateful[], held: string): Entrances {
   const { json, shim, list } = draft;
   const registers = nfs.flatMap((nf) => nf.registers);
+  addHeader(json, COMMAND, COMMAND_FIELDS);
+  const size = (CHANNEL_SLOT + 1) * GATE_CELLS.length;
+  json.register_arrays.push({ name: GATES, id: nextId(json.register_arrays), size, bitwidth: GATE_BITS });
   addHeader(json, RECORDS, [[DATA[1], 8 * recordsBytes(registers)]]);
   const [ingress, egress] = [named(json.pipelines, "ingress"), named(json.pipelines, "egress")];
   const step = (name: string, primitives: Primitive[], next: Successor = null): Successor =>
@@ -208,7 +183,8 @@ function addArrays({ json }: Draft, nfs: readonly Stateful[], next: Successor): 
   const loops = nfs.flatMap(({ slot, prefix, registers: own }) =>
     arraysOf(own).flatMap((shape, array) => {
       const name = array === 0 ? dirtyArray(slot) : prefix + shape.name;
-      if (array === 0) json.register_arrays.push({ name, id: slot, size: shape.size, bitwidth: shape.width });
+      if (array === 0)
+        json.register_arrays.push({ name, id: nextId(json.register_arrays), size: shape.size, bitwidth: shape.width });
       const capacity = Math.floor(recordsBytes(registers) / recordBytes(shape));
       return [
         { op: Op.READ, primitives: readLoop(name, shape, cell, capacity) },

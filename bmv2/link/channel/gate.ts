@@ -6,10 +6,10 @@ import {
   allFieldRefs,
   allPrimitives,
   assign,
-  bare,
   constant,
   equal,
   field,
+  inline,
   named,
   operation,
   primitive,
@@ -65,8 +65,7 @@ export function markDirtyPages(program: Bmv2Json, { slot, registers, prefix }: S
       const [array, index] = write.op === "register_write" ? write.parameters : [];
       const first = firstPages.get(array?.value);
       if (first === undefined || !index) return [write];
-      const cell: Operand = index.type === "runtime_data" ? { ...index, type: "local" } : structuredClone(bare(index));
-      const page = operation(operation(cell, ">>", constant(PAGE_BITS)), "+", constant(first));
+      const page = operation(operation(inline(index), ">>", constant(PAGE_BITS)), "+", constant(first));
       return [write, primitive("register_write", registerArray(dirtyArray(slot)), page, constant(1))];
     });
   }

@@ -2,8 +2,8 @@ import type { Bmv2Json } from "../../json/schema.ts";
 import type { FabricFields } from "../fabric-fields.ts";
 import { merge } from "../merge.ts";
 import { constant, equal, field, named, set } from "../syntax.ts";
-import { addCommands, type Entrances, openDraft } from "./commands.ts";
-import { addEgressClock, addGate, markDirtyPages, type timesIn } from "./gate.ts";
+import { addCommands, type Entrances } from "./commands.ts";
+import { ARRIVAL_TIME, addEgressClock, addGate, markDirtyPages, type timesIn } from "./gate.ts";
 import {
   addState,
   type ChannelOptions,
@@ -11,6 +11,7 @@ import {
   FROM_WIRE,
   MARK,
   Mark,
+  openDraft,
   RECIRCULATED,
   RECORDS,
   RESUBMITTED,
@@ -37,7 +38,7 @@ interface Wrapping {
 
 export function openLinkedChannel(options: ChannelOptions, fields: FabricFields, listId: number): LinkedChannel {
   const [shim] = fields.shim_port;
-  const draft = openDraft(options, shim, listId, [fields.arrival_bytes]);
+  const draft = openDraft(options, shim, listId, [standard(ARRIVAL_TIME), fields.arrival_bytes]);
   const diverted = addState(draft.json, "diverted", [set(fields.running, constant(CHANNEL_SLOT))], null);
   const nfs: Stateful[] = [];
   return {

@@ -1,5 +1,13 @@
 import type { RegisterShape } from "../../../p4/registers/image.ts";
-import type { Bmv2Json, FieldRef, Operand, ParserOp, ParseState, Primitive } from "../../json/schema.ts";
+import {
+  type Bmv2Json,
+  bmv2Json,
+  type FieldRef,
+  type Operand,
+  type ParserOp,
+  type ParseState,
+  type Primitive,
+} from "../../json/schema.ts";
 import { STANDARD_METADATA } from "../fabric-fields.ts";
 import { nextId } from "../merge.ts";
 import { constant, field, named, operation, primitive } from "../syntax.ts";
@@ -15,9 +23,9 @@ export const [COMMAND, RECORDS, GATES] = [nameOf("command"), nameOf("records"), 
 export const command = (name: keyof Command): FieldRef => [COMMAND, name];
 export const standard = (name: string): FieldRef => [STANDARD_METADATA, name];
 
-/** Metadata that says why a packet is making this pass. */
+/** Metadata that says why a packet is making this pass. A stray was sent to the switch's CPU port, which is not its NF's. */
 export const MARK: FieldRef = [nameOf("metadata"), "mark"];
-export const Mark = { REPLAYED: 1, DIVERTED: 2, CHANNEL: 3 } as const;
+export const Mark = { REPLAYED: 1, DIVERTED: 2, CHANNEL: 3, PACKET_IN: 4, STRAY: 5 } as const;
 
 /** Values of `instance_type`. */
 export const [FROM_WIRE, RECIRCULATED, RESUBMITTED] = [0, 4, 6];
@@ -44,6 +52,39 @@ export interface Draft extends ChannelOptions {
   readonly shim: string;
   /** The field list that a packet keeps when the channel resubmits or recirculates it. */
   readonly list: Operand;
+}
+
+/** A program with nothing in it, in which to build what is then merged into a pipeline. */
+export const emptyProgram = (): Bmv2Json =>
+  bmv2Json.parse({
+    header_types: [],
+    headers: [],
+    parsers: [{ name: "parser", id: 0, init_state: "start", parse_states: [] }],
+    deparsers: [],
+    pipelines: ["ingress", "egress"].map((name, id) => ({ name, id, init_table: null })),
+  });
+
+/** An empty channel. Its field list is to have the id `listId`, and keeps `carried` too. */
+export function openDraft(options: ChannelOptions, shim: string, listId: number, carried: FieldRef[]): Draft {
+  const json = emptyProgram();
+  addHeader(json, MARK[0], [[MARK[1], 8]], true);
+  json.field_lists.push({
+    name: nameOf("list"),
+    id: listId,
+    elements: [MARK, ...carried].map((ref) => field([...ref])),
+  });
+  return { ...options, json, shim, list: constant(listId) };
+}
+
+export function addHeader(
+  json: Bmv2Json,
+  name: string,
+  fields: readonly (readonly [string, number])[],
+  metadata = false,
+): void {
+  const typed = fields.map(([each, bits]): [string, number, boolean] => [each, bits, false]);
+  json.header_types.push({ name, id: nextId(json.header_types), fields: typed });
+  json.headers.push({ name, id: nextId(json.headers), header_type: name, metadata });
 }
 
 export const dirtyArray = (slot: number): string => nameOf(`dirty ${slot}`);

@@ -9,6 +9,12 @@ import { pageCount, type RegisterShape, recordBytes } from "../../../p4/register
  *   shim(slot 127) command records    READ and WRITE, and their replies
  *   shim(slot 127) command held       REPLAY, which has no reply
  *   shim(its slot, path = tag) frame  a packet that a shut gate has diverted to the agent
+ *
+ * An NF's packets for its own controller come the same way, and the controller's go back:
+ *
+ *   shim(slot 0, port = its slot, path = tag) frame   a packet-in
+ *   shim(its slot and cpuPort, its own path) frame    a packet-out to a Shared target, which `arrivals` lets in
+ *   frame                                             a packet-out to a Dedicated one, if it does not start like a shim
  */
 
 /** No NF can have this slot, and no path leads to it. A shim that names it is believed only from the CPU port. */
@@ -115,17 +121,45 @@ export function encodeCommand(command: Partial<Command>, tail: Uint8Array = new 
   return packet;
 }
 
+/** Whether a packet starts as the fabric's shim does. */
+export const startsLikeShim = (frame: Uint8Array): boolean =>
+  frame.length >= 4 && Buffer.from(frame.buffer, frame.byteOffset, 4).readUInt32BE() === SHIM_MAGIC;
+
+/** As fabric.p4 fills in the shim of a frame from an Endpoint, from `source` to `service_index`. */
+const SHIM_REST = Buffer.from("025034460000894f0fc202030000003f", "hex");
+const PATH_AT = SHIM_BYTES - 4;
+
+export function encodePacketOut(
+  { slot, port, path }: Record<"slot" | "port" | "path", number>,
+  frame: Uint8Array,
+): Buffer {
+  const packet = Buffer.allocUnsafe(SHIM_BYTES + frame.length);
+  packet.writeUInt32BE(SHIM_MAGIC);
+  packet.set(SHIM_REST, packet.writeUInt16BE((slot << 9) | port, 4));
+  packet.writeUIntBE(path, PATH_AT, 3);
+  packet.set(frame, SHIM_BYTES);
+  return packet;
+}
+
+/** Undefined for a packet that is no packet-in. */
+export function decodePacketIn(bytes: Uint8Array): { tag: number; slot: number; frame: Buffer } | undefined {
+  const packet = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  if (packet.length < SHIM_BYTES || !startsLikeShim(packet) || packet.readUInt16BE(4) >> 9 !== FABRIC_SLOT)
+    return undefined;
+  return { tag: packet.readUIntBE(PATH_AT, 3), slot: packet.readUInt16BE(4), frame: packet.subarray(SHIM_BYTES) };
+}
+
 export type ChannelPacket =
   | { readonly kind: "reply"; readonly reply: Command; readonly records: Buffer }
   | { readonly kind: "held"; readonly tag: number; readonly slot: number; readonly packet: Buffer };
 
-/** Undefined for a packet that is not the channel's. */
+/** Undefined for a packet that is not the state channel's. */
 export function decodePacket(bytes: Uint8Array): ChannelPacket | undefined {
   const packet = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   if (packet.length < SHIM_BYTES || packet.readUInt32BE() !== SHIM_MAGIC) return undefined;
   const slot = packet.readUInt16BE(4) >> 9;
   if (slot === FABRIC_SLOT) return undefined;
-  if (slot !== CHANNEL_SLOT) return { kind: "held", tag: packet.readUIntBE(SHIM_BYTES - 4, 3), slot, packet };
+  if (slot !== CHANNEL_SLOT) return { kind: "held", tag: packet.readUIntBE(PATH_AT, 3), slot, packet };
   if (packet.length < COMMAND_END) return undefined;
   const reply = {} as Command;
   let at = SHIM_BYTES;

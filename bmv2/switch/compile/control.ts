@@ -72,8 +72,9 @@ function splitKey(unit: Unit, key: TableKey): { value: string; parts: string[] }
   return { value: bigintCode(unit, key.value), parts };
 }
 
-function hitCode(unit: Unit, { counted, meter, profile }: ResolvedTable): string {
+function hitCode(unit: Unit, { counted, ageing, meter, profile }: ResolvedTable): string {
   const steps = counted ? ["entry.packets++; entry.bytes += packet.chargedBytes;"] : [];
+  if (ageing) steps.push(`entry.hitAtUs = ${unit.bind(unit.surroundings)}.nowUs();`);
   const selector = profile?.selector;
   if (!selector) steps.push("call = entry.calls[0];");
   else {

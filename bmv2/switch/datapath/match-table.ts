@@ -19,6 +19,8 @@ export interface Entry {
   packets: number;
   bytes: number;
   meter: Meter | undefined;
+  /** Kept only in a table with idle timeouts. */
+  hitAtUs: number;
 }
 
 interface Stored extends Entry {
@@ -105,7 +107,20 @@ export class MatchTable {
     }
     const group = this.groupFor(masks, rank);
     const entry = this.slots.add((slot) => {
-      return { match, priority, calls, packets: 0, bytes: 0, meter: undefined, slot, rank, group, words, ranges };
+      return {
+        match,
+        priority,
+        calls,
+        packets: 0,
+        bytes: 0,
+        meter: undefined,
+        hitAtUs: 0,
+        slot,
+        rank,
+        group,
+        words,
+        ranges,
+      };
     });
     const hash = hashOf(words, masks);
     const bucket = group.buckets.get(hash) ?? [];

@@ -17,6 +17,8 @@ export type TraceEvent =
   | { kind: "count"; counter: CounterArray; index: number }
   /** There is no value if the index is outside the register, and then the access has no effect. */
   | { kind: "register"; access: "read" | "write"; register: Register; index: number; value: bigint | undefined }
+  /** Ingress is over, and has raised a digest. */
+  | { kind: "digest"; list: LearnList; values: bigint[] }
   /** The packet waits its turn, or a copy of it does. Its events go on after the `resume` with the same `pass`. */
   | { kind: "wait"; pass: number; as: Waiter }
   | { kind: "resume"; pass: number }

@@ -12,7 +12,7 @@ import {
 import type { StreamMessage } from "./arbitration.ts";
 import { createPacketIo, type PacketIo } from "./packet-io.ts";
 import { loadPipeline, type Pipeline, type PipelineOptions } from "./pipeline.ts";
-import { demand, refuse } from "./protocol.ts";
+import { demand, refuse, StatusError } from "./protocol.ts";
 import { Replication } from "./replication.ts";
 import { partsOf } from "./service.ts";
 
@@ -57,8 +57,12 @@ export class Device {
   handle({ update }: StreamMessageRequest): void {
     const { cpuPort } = this.options;
     if (update.case === "digestAck") this.saved?.pipeline.acknowledgeDigest(update.value.digestId, update.value.listId);
-    const frame = update.case === "packet" ? this.saved?.packetIo.toFrame(update.value) : undefined;
-    if (frame && cpuPort !== undefined) this.receive(cpuPort, frame);
+    if (update.case !== "packet" || !this.saved || cpuPort === undefined) return;
+    try {
+      this.receive(cpuPort, this.saved.packetIo.toFrame(update.value));
+    } catch (error) {
+      if (!(error instanceof StatusError)) throw error;
+    }
   }
 
   /** Where reads and writes go. */
@@ -75,7 +79,7 @@ export class Device {
     demand(!reconciles, "RECONCILE_AND_COMMIT is not supported; use SAVE, Write, COMMIT", status.UNIMPLEMENTED);
     if (action === Action.VERIFY) {
       demand(config?.p4info, "the push has no P4Info");
-      if (config.p4DeviceConfig.length > 0) this.load(config);
+      if (config.p4DeviceConfig.length > 0) this.load(config).pipeline.close();
       return;
     }
     if (action !== Action.COMMIT) {
@@ -111,7 +115,8 @@ export class Device {
           replication: this.replication,
           nowUs: () => 1000 * (performance.now() - this.startedMs),
           transmit: (port, frame) => (port === cpuPort ? this.sendPacketIn(frame) : transmit(port, frame)),
-          sendDigests: (value) => this.sendToPrimary({ update: { case: "digest", value } }),
+          // Between SAVE and COMMIT, BMv2 discards these.
+          notify: (message) => void (this.saved === this.forwarding && this.sendToPrimary(message)),
         },
       );
       return { config, pipeline, packetIo: createPacketIo(p4info) };

@@ -4,11 +4,14 @@ import { nameOf } from "../../../p4/p4info/lookup.ts";
 import type { P4Info } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { PacketInSchema, PacketOut } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { appendBits, readBits } from "../datapath/bits.ts";
+import { demand } from "./protocol.ts";
 
-/** Converts between a frame on the CPU port and its P4Runtime message. What does not fit its header gives undefined. */
+/** Converts between a frame on the CPU port and its P4Runtime message. */
 export interface PacketIo {
+  /** Undefined for a frame that is shorter than its header. */
   toPacketIn(frame: Uint8Array): MessageInitShape<typeof PacketInSchema> | undefined;
-  toFrame(packet: PacketOut): Uint8Array | undefined;
+  /** Throws a StatusError for metadata that does not fit its header. What is missing is 0. */
+  toFrame(packet: PacketOut): Uint8Array;
 }
 
 export function createPacketIo(p4info: P4Info): PacketIo {
@@ -27,12 +30,13 @@ export function createPacketIo(p4info: P4Info): PacketIo {
       const frame = new Uint8Array(outward.bytes + payload.length);
       for (const { id, offset, width } of outward.fields) {
         const value = given.get(id) ?? 0n;
-        if (value >> BigInt(width) !== 0n) return undefined;
+        demand(value >> BigInt(width) === 0n, `metadata ${id} of a packet-out does not fit in ${width} bits`);
         appendBits(frame, offset, width, value);
         given.delete(id);
       }
       frame.set(payload, outward.bytes);
-      return given.size === 0 ? frame : undefined;
+      demand(given.size === 0, `the packet_out header has no metadata with id ${[...given.keys()][0]}`);
+      return frame;
     },
   };
 }

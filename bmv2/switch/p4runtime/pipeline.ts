@@ -12,8 +12,10 @@ import type { Surroundings } from "../datapath/surroundings.ts";
 import { createEngine, type Engine } from "../engine.ts";
 import { Profile } from "./action-profile.ts";
 import { createActionSet } from "./action-set.ts";
+import { Ageing, SWEEP_MS } from "./ageing.ts";
+import type { StreamMessage } from "./arbitration.ts";
 import { readCounter, readMeter, writeCounter, writeMeter } from "./cells.ts";
-import { Digest, type DigestListInit } from "./digest.ts";
+import { Digest } from "./digest.ts";
 import { demand, type EntityInit, known, refuse, selected } from "./protocol.ts";
 import { Replication } from "./replication.ts";
 import { Table } from "./table.ts";
@@ -33,7 +35,8 @@ export interface PipelineOptions extends Partial<Omit<Surroundings, "multicastGr
   transmit: Surroundings["transmit"];
   /** The switch's replication engine, if there is a switch. */
   replication?: Replication;
-  sendDigests?(list: DigestListInit): void;
+  /** Gets digests and idle timeouts. */
+  notify?(message: StreamMessage): void;
 }
 
 export const DEFAULT_DROP_PORT = 511;
@@ -42,30 +45,45 @@ export const DEFAULT_DROP_PORT = 511;
 export function loadPipeline({ p4info, deviceConfig }: CompiledProgram, options: PipelineOptions): Pipeline {
   const program = loadProgram(parseBmv2Json(deviceConfig));
   requireMatchingP4Info(program, p4info);
-  const { replication = new Replication(), sendDigests = () => {} } = options;
-  const digests = byId(p4info.digests, (info) => new Digest(info, sendDigests));
+  const { replication = new Replication(), notify } = options;
+  const digests = byId(
+    p4info.digests,
+    (info) => new Digest(info, (value) => notify?.({ update: { case: "digest", value } })),
+  );
   const digestsByName = new Map(p4info.digests.map((info) => [nameOf(info), digests.get(idOf(info))]));
   const loadedMs = performance.now();
+  const nowUs = options.nowUs ?? (() => 1000 * (performance.now() - loadedMs));
   const engine = createEngine(program, {
     dropPort: options.dropPort ?? DEFAULT_DROP_PORT,
     priorityQueues: options.priorityQueues ?? 1,
-    nowUs: options.nowUs ?? (() => 1000 * (performance.now() - loadedMs)),
+    nowUs,
     random: options.random ?? Math.random,
     multicastGroup: (id) => replication.multicastGroup(id),
     cloneSession: (id) => replication.cloneSession(id),
-    digest: (list, values) => digestsByName.get(list.name)?.sample(values),
+    digest(list, values) {
+      options.trace?.({ kind: "digest", list, values });
+      digestsByName.get(list.name)?.sample(values);
+    },
     transmit: options.transmit,
     log: options.log,
     fault: options.fault,
     trace: options.trace,
   });
-  const objects = { ...joinByName(p4info, program, engine.state), digests, replication };
+  const objects = { ...joinByName(p4info, program, engine.state, nowUs), digests, replication };
+  const sweep = (): void => {
+    const tableEntry = [...objects.tables.values()].flatMap((table) => table.sweep());
+    const value = { tableEntry, timestamp: BigInt(Date.now()) * 1_000_000n };
+    if (tableEntry.length > 0) notify?.({ update: { case: "idleTimeoutNotification", value } });
+  };
+  const ages = notify && p4info.tables.some(({ idleTimeoutBehavior }) => idleTimeoutBehavior !== 0);
+  const sweeper = ages ? setInterval(sweep, SWEEP_MS).unref() : undefined;
   return {
     engine,
     write: (change, entity) => writeEntity(objects, change, entity),
     read: (entity) => readEntity(objects, entity),
     acknowledgeDigest: (digestId, listId) => digests.get(digestId)?.acknowledge(listId),
     close() {
+      clearInterval(sweeper);
       for (const digest of digests.values()) digest.stop();
     },
   };
@@ -83,7 +101,7 @@ function twinsIn<T extends { name: string }>(defined: readonly T[]): (info: P4Ob
 }
 
 /** Each P4Info object, by id, over the engine's object of the same name. */
-function joinByName(p4info: P4Info, program: Program, state: State) {
+function joinByName(p4info: P4Info, program: Program, state: State, nowUs: () => number) {
   const [tableOf, counterOf, meterOf] = [twinsIn(program.tables), twinsIn(program.counters), twinsIn(program.meters)];
   const actions = byId(p4info.actions, (info) => info);
   const paired = p4info.tables.map((info) => ({ info, definition: tableOf(info) }));
@@ -94,7 +112,8 @@ function joinByName(p4info: P4Info, program: Program, state: State) {
   const tables = byId(p4info.tables, (info) => {
     const definition = tableOf(info);
     const own = createActionSet(actions, [{ info, definition }]);
-    return new Table(info, state.table(definition), own, profiles.get(info.implementationId));
+    const ageing = info.idleTimeoutBehavior === 0 ? undefined : new Ageing(nowUs);
+    return new Table(info, state.table(definition), own, profiles.get(info.implementationId), ageing);
   });
   const counters = byId(p4info.counters, (info) => ({ id: idOf(info), ...state.counters(counterOf(info)) }));
   const meters = byId(p4info.meters, (info) => {

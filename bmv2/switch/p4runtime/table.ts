@@ -13,10 +13,12 @@ import {
   type TableAction,
   type TableActionSchema,
   type TableEntry,
+  type TableEntrySchema,
 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Call, Entry, MatchTable } from "../datapath/match-table.ts";
 import type { Profile } from "./action-profile.ts";
 import type { ActionSet } from "./action-set.ts";
+import type { Ageing } from "./ageing.ts";
 import { counterData, createMeter } from "./cells.ts";
 import { demand, type EntityInit } from "./protocol.ts";
 import { decodeKey, encodeKey } from "./table-key.ts";
@@ -24,6 +26,7 @@ import { decodeKey, encodeKey } from "./table-key.ts";
 /** What a client wrote with an entry and the engine has no use for. The program's own entries have none. */
 interface Note {
   metadata: Uint8Array;
+  controllerMetadata: bigint;
   idleTimeoutNs: bigint;
   indirect: { action: TableAction; release(): void } | undefined;
 }
@@ -40,9 +43,12 @@ export class Table {
     private readonly live: MatchTable,
     private readonly actions: ActionSet,
     private readonly profile: Profile | undefined,
+    /** Only a table with idle timeouts has this. */
+    private readonly ageing: Ageing | undefined,
   ) {}
 
   write(change: Change, written: TableEntry): void {
+    demand(!written.timeSinceLastHit, "time_since_last_hit is only for reads");
     if (written.isDefaultAction) {
       this.writeDefault(change, written);
       return;
@@ -54,18 +60,18 @@ export class Table {
       demand(found && note, "there is no such entry", status.NOT_FOUND);
       note.indirect?.release();
       this.notes.delete(found);
+      this.ageing?.forget(found);
       this.live.remove(found);
       return;
     }
 
-    const { action, counterData: counted, meterConfig, idleTimeoutNs } = written;
+    const { action, counterData: counted, meterConfig, controllerMetadata, idleTimeoutNs } = written;
     demand(action, "an entry needs an action");
     const call = this.profile ? undefined : this.decodeCall(action, Scope.DEFAULT_ONLY);
     if (counted) this.requireDirect("counter");
     if (meterConfig) this.requireDirect("meter");
     const meter = meterConfig && createMeter(meterConfig);
-    const ages = this.info.idleTimeoutBehavior !== 0;
-    demand(idleTimeoutNs === 0n || (ages && idleTimeoutNs > 0n), "this idle timeout does not suit the table");
+    demand(idleTimeoutNs === 0n || (this.ageing && idleTimeoutNs > 0n), "this idle timeout does not suit the table");
     if (change === Change.MODIFY) demand(note, "there is no such entry", status.NOT_FOUND);
     else this.requireRoom(note);
 
@@ -78,11 +84,15 @@ export class Table {
     if (meter) entry.meter = meter;
     if (counted) [entry.packets, entry.bytes] = [Number(counted.packetCount), Number(counted.byteCount)];
     const indirect = binding && { action, release: binding.release };
-    this.notes.set(entry, { metadata: keep(written.metadata), idleTimeoutNs, indirect });
+    this.notes.set(entry, { metadata: keep(written.metadata), controllerMetadata, idleTimeoutNs, indirect });
+    this.ageing?.restart(entry, idleTimeoutNs);
   }
 
   read(wanted: TableEntry): EntityInit[] {
     const tableId = idOf(this.info);
+    const ageing = wanted.timeSinceLastHit && this.ageing;
+    const canAge = ageing && !wanted.isDefaultAction;
+    demand(!wanted.timeSinceLastHit || canAge, "only entries with idle timeouts have a time_since_last_hit");
     if (wanted.isDefaultAction) {
       const action = this.encodeCall(this.live.defaultCall);
       return [
@@ -96,11 +106,21 @@ export class Table {
         ...this.identify(entry),
         action: note?.indirect?.action ?? this.encodeCall(entry.calls[0]),
         metadata: note?.metadata,
+        controllerMetadata: note?.controllerMetadata,
         idleTimeoutNs: note?.idleTimeoutNs,
+        timeSinceLastHit: ageing && { elapsedNs: ageing.sinceLastHitNs(entry) },
         counterData: withCounts ? counterData(entry.packets, entry.bytes) : undefined,
         meterConfig: wanted.meterConfig && entry.meter?.rates,
       };
       return { case: "tableEntry", value };
+    });
+  }
+
+  /** The entries that have become idle, with the fields that BMv2 notifies. */
+  sweep(): MessageInitShape<typeof TableEntrySchema>[] {
+    return (this.ageing?.sweep() ?? []).map((entry) => {
+      const { controllerMetadata, idleTimeoutNs } = this.notes.get(entry) ?? {};
+      return { ...this.identify(entry), controllerMetadata, idleTimeoutNs };
     });
   }
 

@@ -35,9 +35,10 @@ export async function takeChannel(rig: Rig, programs: Record<number, Program>) {
     deviceId: 0n,
     electionId: 1n << 64n,
     silenceMs: 60_000,
-    onPacket(packet) {
-      fromSwitch.push(Buffer.from(packet));
-      channel.receive(packet);
+    onMessage({ case: kind, value }) {
+      if (kind !== "packet") return;
+      fromSwitch.push(Buffer.from(value.payload));
+      channel.receive(value.payload);
     },
   });
   onTestFinished(session.close);
