@@ -28,7 +28,13 @@ export function addTruncationPass(linked: Bmv2Json, fields: FabricFields): void 
   const kept = operation(field(LENGTH_LIMIT), "-", constant(1));
   const excess = operation(operation(field(standard("packet_length")), "-", constant(SHIM_BYTES)), "-", kept);
   const bitsIfTooLong = (bytes: Operand): Operand =>
-    argument(choice(operation(excess, ">", constant(0)), operation(bytes, "*", constant(8)), constant(0)));
+    argument(
+      choice(
+        operation(excess, ">", constant(0)),
+        operation(operation(bytes, "usat_cast", constant(27)), "*", constant(8)),
+        constant(0),
+      ),
+    );
   const cut = addState(
     json,
     "truncate",

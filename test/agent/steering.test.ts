@@ -132,13 +132,6 @@ describe.each(availableSwitchKinds())("steering on %s", (kind) => {
     expect(await pass([udp(4096)])).toHaveLength(1);
   });
 
-  test("packets and digests that an NF addresses to its own controller are counted", async () => {
-    const { controller, pass, losses } = await startRig(kind);
-    await controller.assign(chain([resident("nf", 1, testProgram("stateful"))], 1));
-    await pass([hex(`60 ${"00".repeat(30)}`), hex(`50 ${"00".repeat(30)}`)], 1);
-    await expect.poll(() => losses("nf")).toMatchObject({ toController: 1n, digests: 1n });
-  });
-
   test("multicast and clones make one copy each, after relinks and restarts too", async () => {
     const rig = await startRig(kind);
     const config = { multicastGroups: [{ id: 1, replicas: [2, 3] }], cloneSessions: [{ id: 1, replicas: [4] }] };

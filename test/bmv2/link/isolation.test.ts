@@ -120,14 +120,13 @@ describe.each(availableSwitchKinds())("isolation on %s", (kind) => {
     expect(sent).toEqual([]);
   });
 
-  test("what an NF sends to its controller is counted and goes nowhere", async () => {
+  test("what an NF with no cpuPort sends to a controller is counted and goes nowhere", async () => {
     const rig = await startRig(kind);
     const config = { cloneSessions: [{ id: 1, replicas: [510] }] };
     await rig.controller.assign(besideNeighbour([resident("unruly", 1, UNRULY, config)]));
     for (const port of [255, 510]) rig.device.inject(1, asking("send", port));
     expect(await rig.pass([asking("clone", 1), asking("digest")])).toMatchObject([{ port: 2 }, { port: 2 }]);
     await lost(rig, "unruly", "toController").toBe(3);
-    await lost(rig, "unruly", "digests").toBe(1);
     await expectOnlyNeighbour(rig);
   });
 

@@ -17,17 +17,18 @@ const belowZero = operation(field(KEY), "-", constant(8));
 test("a program whose every risk is guarded has no obstacle, and links into a pipeline with no risk", () => {
   expect(crashRisks(jsonOf("risky"))).toHaveLength(3);
   expect(linkObstacles(jsonOf("risky"))).toEqual([]);
-  const names = ["risky", "parsing", "matching", "stateful", "copying", "unruly"];
+  const names = ["risky", "parsing", "matching", "stateful", "copying", "unruly", "truncating"];
   const linked = link(new Map(names.map((name, at) => [at + 1, testProgram(name)])));
-  // The fabric takes a field list's id from a field, where only the linker's constants go.
+  // The fabric takes a field list's id from a field, where only the linker's constants go. A digest's is its own or 0.
   const risks = crashRisks(parseBmv2Json(linked.deviceConfig));
-  expect(risks.filter((risk) => !/^action fabric.* computes the field list/i.test(risk))).toEqual([]);
+  expect(
+    risks.filter((risk) => !/^action fabric.* computes the field list|computes the learn list/i.test(risk)),
+  ).toEqual([]);
 });
 
 test("all of a program's obstacles are named", () => {
   expect(linkObstacles(jsonOf("hazardous"))).toEqual([
     expect.stringContaining("assert"),
-    expect.stringContaining("truncate"),
     "its parser can loop at state turn without taking a byte",
   ]);
 });
