@@ -1,5 +1,5 @@
-// What the way to registers costs an ordinary pass on BMv2. The baseline is the pipeline that release 551445d builds
-// from the same programs, which has none. It needs valgrind.
+// What the ways to registers and to an NF's own controller cost an ordinary pass on BMv2. The baseline is the pipeline
+// that release 551445d builds from the same programs, which has neither. It needs valgrind.
 //
 // Two processes with the same pipeline can differ in speed by far more than is to be measured, so instructions are counted.
 import { join } from "node:path";
@@ -17,10 +17,13 @@ const CASES = [
   ["`wire`, beside the same", "link", "wire", "stateful-firewall", "nat", "monitor"],
   ["`stateful-firewall`, beside three NFs", "link", "stateful-firewall", "firewall", "nat", "monitor"],
   ["`stateful-firewall`, Dedicated", "dedicated", "stateful-firewall"],
+  ["`firewall`, Dedicated", "dedicated", "firewall"],
+  ["`wire`, Dedicated", "dedicated", "wire"],
 ] as const;
 
+// An argument picks the cases whose titles have it.
 const rows = [];
-for (const [title, from, ...names] of CASES) {
+for (const [title, from, ...names] of CASES.filter(([each]) => each.includes(process.argv[2] ?? ""))) {
   const runs = [byAgent(names.map(builtin), from, released.startAgent), byAgent(names.map(builtin), from)];
   const [before, now] = await Promise.all(runs.map(instructionsOf));
   if (!(now / before <= MAX_RATIO)) process.exitCode = 1;

@@ -31,7 +31,7 @@ export const median = (all: number[]): number => all.toSorted((a, b) => a - b)[a
 
 /** Has an agent program the switch. The first of `programs` gets the frames. */
 export function byAgent(programs: Program[], from: "link" | "endpoint" | "dedicated", start = startAgent): Run {
-  const residents = programs.map((program, at) => resident(`nf-${at}`, at + 1, program));
+  const residents = programs.map((program, at) => ({ ...resident(`nf-${at}`, at + 1, program), cpuPort: 255 }));
   const steering = {
     endpointPorts: from === "link" ? [2] : [1, 2],
     rules: [rule("in", [0, 1], handOver(1, 1)), rule("out", [1, 2], deliver(2))],

@@ -19,7 +19,7 @@ import type { Prober } from "../probes/prober.ts";
 import { NoReply } from "../state/channel.ts";
 import { whyNoCpuPort, whyNoStreams } from "./capability.ts";
 import { createOccupants, type Occupant } from "./occupants.ts";
-import { type Bucket, fullBucket, PacketOutShares } from "./packet-out-share.ts";
+import { createShare, PacketOutShares, type Share } from "./packet-out-share.ts";
 
 /** Larger than any frame. */
 const MAX_PACKET_BYTES = 1 << 16;
@@ -58,7 +58,7 @@ export interface SwitchStreams extends NfStreams {
 /** What is kept of a resident for as long as it is assigned. */
 interface Account {
   readonly losses: Partial<Record<StreamLoss, number>>;
-  readonly bucket: Bucket;
+  readonly share: Share;
 }
 
 type StreamParts = Pick<SyncContext, "settings" | "mode" | "folder" | "states"> & { readonly prober: Prober };
@@ -77,7 +77,7 @@ export function createNfStreams({ settings, mode, folder, states, prober }: Stre
   const shares = new PacketOutShares(() => live()?.backlog() ?? 0);
 
   function accountOf(uid: string): Account {
-    const account = accounts.get(uid) ?? { losses: {}, bucket: fullBucket() };
+    const account = accounts.get(uid) ?? { losses: {}, share: createShare() };
     accounts.set(uid, account);
     return account;
   }
@@ -148,10 +148,10 @@ export function createNfStreams({ settings, mode, folder, states, prober }: Stre
       const occupant = occupants.byUid(uid);
       requireCapability(occupant);
       const [translated, bytes = 0] = occupant ? translate(occupant, update) : [];
-      const [through, { bucket }] = [live(), accountOf(uid)];
-      if (translated && through && shares.charge(bucket, bytes)) through.send(translated);
+      const [through, { share }] = [live(), accountOf(uid)];
+      if (translated && through && shares.charge(share, bytes)) through.send(translated);
       else lose(uid, "packetOuts");
-      return bucket.wait;
+      return share.wait;
     },
     run(next) {
       session = next;

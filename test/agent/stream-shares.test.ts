@@ -1,0 +1,92 @@
+import { describe, expect, test } from "vitest";
+import { MAX_NF_RATE } from "../../agent/fabric/shares.ts";
+import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
+import { addedId, shareCell } from "../../bmv2/link/channel/shares.ts";
+import { P4Ids_Prefix as Prefix } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
+import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { entity } from "../support/client-entities.ts";
+import { stampable, stampOf } from "../support/stamps.ts";
+import { resident, testProgram, WIRE } from "./assignments.ts";
+import { asking, controlled, digestConfig, packetOut, RAW, sideBySide, startControlled } from "./controlled.ts";
+
+const ALLOWED = 5;
+const SENT = 20;
+
+describe.each(availableSwitchKinds())("an NF's share of the CPU port on %s", (kind) => {
+  test.each(["shared", "dedicated"] as const)("bounds its packet-ins and digests on a %s target, and counts the rest", async (mode) => {
+    const rig = await startControlled(kind, mode);
+    const neighbours = mode === "shared" ? [controlled("neighbour", 2)] : [];
+    await rig.controller.assign(sideBySide(controlled("nf", 1), ...neighbours));
+    await rig.insert("nf", digestConfig());
+    const inbox = rig.listen("nf");
+    for (const [metered, order, loss] of [
+      ["packetIns", "flood", "throttled"],
+      ["digests", "digest", "digests"],
+    ] as const) {
+      const cell = { meterId: addedId(Prefix.METER), index: { index: BigInt(shareCell(metered, 1)) } };
+      const [{ config }] = await rig.bare.read("meterEntry", cell);
+      expect(Number(config.pir)).toBeCloseTo(MAX_NF_RATE, -1);
+      // With rates this low, the outcome does not depend on how fast the machine is.
+      const low = { cir: 1n, cburst: BigInt(ALLOWED), pir: 1n, pburst: BigInt(ALLOWED) };
+      expect(await rig.bare.write(Update_Type.MODIFY, [entity("meterEntry", { ...cell, config: low })])).toBe("OK");
+      let [sent, heard] = [0, 0];
+      while (sent < SENT || (await rig.lost("nf", loss)) === 0) await rig.pass([asking(order, { key: sent++ })]);
+      await expect
+        .poll(async () => {
+          heard += (await inbox.take(0)).length;
+          return heard + (await rig.lost("nf", loss));
+        })
+        .toBe(sent);
+      expect(heard).toBeGreaterThanOrEqual(ALLOWED);
+    }
+
+    for (const { uid } of neighbours) {
+      const own = rig.listen(uid);
+      for (let at = 0; at < SENT; at++) rig.device.inject(3, asking("punt"));
+      expect(await own.take(SENT)).toHaveLength(SENT);
+    }
+  });
+
+  test("makes a controller that floods wait, drops what it sends regardless, and takes its neighbour's", async () => {
+    const rig = await startControlled(kind, "shared");
+    await rig.controller.assign(sideBySide(controlled("flooder", 1), controlled("neighbour", 2)));
+    const inbox = rig.listen("neighbour");
+    const toNowhere = packetOut(asking("forward"), [1, 511]);
+    const waits = Array.from({ length: 5000 }, () => rig.streams().send("flooder", toNowhere));
+    rig.streams().send("neighbour", packetOut(asking("punt")));
+    expect(waits[0]).toBeUndefined();
+    expect(waits.at(-1)).toBeInstanceOf(Promise);
+    await inbox.next();
+    const dropped = await rig.lost("flooder", "packetOuts");
+    expect(dropped).toBeGreaterThan(4000);
+
+    await waits.at(-1);
+    for (let at = 0; at < 500; at++) await rig.streams().send("flooder", toNowhere);
+    expect(await rig.lost("flooder", "packetOuts")).toBe(dropped);
+    expect(await rig.lost("neighbour", "packetOuts")).toBe(0);
+  });
+
+  test("leaves a neighbour's held packets room, though it floods a controller that never reads", async () => {
+    const HELD = 12;
+    let amid = async () => {};
+    const rig = await startControlled(kind, "shared", { aroundCommit: (commit) => amid().then(commit) });
+    // Each frame makes 60 packet-ins, by the number that the switch too has for the CPU port.
+    const replicas = Array.from({ length: 60 }, (_, instance) => ({ port: 510, instance }));
+    const flooder = { ...resident("flooder", 2, RAW, { multicastGroups: [{ id: 1, replicas }] }), cpuPort: 510 };
+    const residents = [resident("counter", 1, testProgram("stamp")), flooder];
+    await rig.controller.assign(sideBySide(...residents));
+    rig.streams().listen("flooder", () => false);
+    amid = async () => {
+      for (let at = 0; at < HELD; at++) {
+        for (let burst = 0; burst < 3; burst++) rig.device.inject(3, asking("flood"));
+        rig.device.inject(1, stampable(7, at));
+      }
+    };
+    // Only an NF that has no gate runs on during a relink.
+    await rig.controller.assign(sideBySide(residents[0], { ...flooder, discardsState: true }, resident("wire", 3, WIRE)));
+    const counts = (await rig.take(HELD)).map(({ frame }) => stampOf(frame).inCount);
+    expect(counts).toEqual(Array.from({ length: HELD }, (_, at) => at + 1));
+    await expect.poll(() => rig.lost("flooder", "toController")).toBeGreaterThan(0);
+    expect(await rig.lost("counter", "held")).toBe(0);
+  });
+});
