@@ -9,10 +9,10 @@ const BYTES_PER_TOKEN = 2048;
 /** A sender that does not wait when it is told to has its messages dropped, once it owes this many tokens. */
 const MAX_DEBT = 128;
 /**
- * Of messages that the switch has yet to read: at the first figure NFs' senders wait, so that probes stay near the
- * front. At the second their messages are dropped, so that probes always find room.
+ * Bounds on the messages that the switch has yet to read. At the first, NFs' senders wait, so that probes stay near the
+ * front. At the others messages are dropped: first of those that were told to wait, and then of all, to leave probes room.
  */
-const [WAIT_BACKLOG, DROP_BACKLOG] = [64, 768];
+const MAX_BACKLOG = { toGoOn: 64, waiting: 256, others: 768 };
 
 /** One NF's share of the stream to its switch. `wait` is there while its sender should send no more. */
 export interface Share {
@@ -32,7 +32,8 @@ export class PacketOutShares {
   /** Charges a message, and returns whether it may be sent. */
   charge(share: Share, bytes: number): boolean {
     const { bucket } = share;
-    const isAdmitted = bucket.refill() > -MAX_DEBT && this.backlog() < DROP_BACKLOG;
+    const tokens = bucket.refill();
+    const isAdmitted = tokens > -MAX_DEBT && this.backlog() < MAX_BACKLOG[share.wait ? "waiting" : "others"];
     const price = Math.max(1, ((this.#waiting + 1) * MAX_NF_RATE) / MAX_SWITCH_RATE);
     if (isAdmitted) bucket.take(price * Math.max(1, Math.ceil(bytes / BYTES_PER_TOKEN)));
     if (this.#mustWait(bucket)) share.wait ??= this.#recover(share);
@@ -40,7 +41,7 @@ export class PacketOutShares {
   }
 
   #mustWait(bucket: TokenBucket): boolean {
-    return bucket.refill() < 0 || this.backlog() >= WAIT_BACKLOG;
+    return bucket.refill() < 0 || this.backlog() >= MAX_BACKLOG.toGoOn;
   }
 
   async #recover(share: Share): Promise<void> {

@@ -1,12 +1,11 @@
 import { create } from "@bufbuild/protobuf";
 import { expect, onTestFinished } from "vitest";
 import type { AgentOptions } from "../../agent/agent.ts";
-import { DEDICATED } from "../../agent/pipeline/dedicated.ts";
-import { SHARED } from "../../agent/pipeline/shared.ts";
 import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { toBytes, toHex } from "../../p4/bytes.ts";
-import { StreamMessageRequestSchema, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { type Entity, StreamMessageRequestSchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { connect, createInbox } from "../bmv2/switch/rig.ts";
+import { codesOf, entity, insert, wordsOf } from "../support/client-entities.ts";
 import { deliver, handOver, resident, rule, testProgram } from "./assignments.ts";
 import { startRig } from "./rig.ts";
 
@@ -44,6 +43,16 @@ export function sideBySide(...residents: ReturnType<typeof resident>[]) {
     ]),
   };
 }
+
+const words = wordsOf(CONTROLLED);
+export const DIGEST = words.id("sighting_t");
+
+/** Each sample is sent at once, and not again until it is acknowledged. */
+export const digestConfig = (): Entity =>
+  entity("digestEntry", { digestId: DIGEST, config: { maxListSize: 1, ackTimeoutNs: 3_600_000_000_000n } });
+
+export const flowEntry = (key: number, fields: object): Entity =>
+  words.entry("flows", { match: { key }, action: { name: "forward", parameters: { port: 2 } } }, fields);
 
 export const packetOut = (payload: Uint8Array, ...values: [id: number, value: number][]) =>
   create(StreamMessageRequestSchema, {
@@ -84,10 +93,10 @@ export async function startControlled(
       });
       return { ...inbox, stop };
     },
-    /** Inserts an entity under the agent's own election id. `make` gets the way from a program's ids to the switch's. */
-    async insert(slot: number, make: (toSwitch: (id: number) => number) => object) {
-      const { toSwitch } = (mode === "shared" ? SHARED : DEDICATED).sectionOf(slot, CONTROLLED.p4info);
-      expect(await bare.write(Update_Type.INSERT, [{ entity: make(toSwitch) }])).toBe("OK");
+    /** A client that writes under the agent's own election id. */
+    bare,
+    async insert(uid: string, written: Entity) {
+      expect(codesOf(await rig.entities().write(uid, insert(written)))).toEqual(["OK"]);
     },
     lost: async (uid: string, loss: string) => Number((await rig.losses(uid))?.[loss] ?? 0),
   };

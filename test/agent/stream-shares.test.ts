@@ -13,39 +13,42 @@ const ALLOWED = 5;
 const SENT = 20;
 
 describe.each(availableSwitchKinds())("an NF's share of the CPU port on %s", (kind) => {
-  test.each(["shared", "dedicated"] as const)("bounds its packet-ins and digests on a %s target, and counts the rest", async (mode) => {
-    const rig = await startControlled(kind, mode);
-    const neighbours = mode === "shared" ? [controlled("neighbour", 2)] : [];
-    await rig.controller.assign(sideBySide(controlled("nf", 1), ...neighbours));
-    await rig.insert("nf", digestConfig());
-    const inbox = rig.listen("nf");
-    for (const [metered, order, loss] of [
-      ["packetIns", "flood", "throttled"],
-      ["digests", "digest", "digests"],
-    ] as const) {
-      const cell = { meterId: addedId(Prefix.METER), index: { index: BigInt(shareCell(metered, 1)) } };
-      const [{ config }] = await rig.bare.read("meterEntry", cell);
-      expect(Number(config.pir)).toBeCloseTo(MAX_NF_RATE, -1);
-      // With rates this low, the outcome does not depend on how fast the machine is.
-      const low = { cir: 1n, cburst: BigInt(ALLOWED), pir: 1n, pburst: BigInt(ALLOWED) };
-      expect(await rig.bare.write(Update_Type.MODIFY, [entity("meterEntry", { ...cell, config: low })])).toBe("OK");
-      let [sent, heard] = [0, 0];
-      while (sent < SENT || (await rig.lost("nf", loss)) === 0) await rig.pass([asking(order, { key: sent++ })]);
-      await expect
-        .poll(async () => {
-          heard += (await inbox.take(0)).length;
-          return heard + (await rig.lost("nf", loss));
-        })
-        .toBe(sent);
-      expect(heard).toBeGreaterThanOrEqual(ALLOWED);
-    }
+  test.each(["shared", "dedicated"] as const)(
+    "bounds its packet-ins and digests on a %s target, and counts the rest",
+    async (mode) => {
+      const rig = await startControlled(kind, mode);
+      const neighbours = mode === "shared" ? [controlled("neighbour", 2)] : [];
+      await rig.controller.assign(sideBySide(controlled("nf", 1), ...neighbours));
+      await rig.insert("nf", digestConfig());
+      const inbox = rig.listen("nf");
+      for (const [metered, order, loss] of [
+        ["packetIns", "flood", "throttled"],
+        ["digests", "digest", "digests"],
+      ] as const) {
+        const cell = { meterId: addedId(Prefix.METER), index: { index: BigInt(shareCell(metered, 1)) } };
+        const [{ config }] = await rig.bare.read("meterEntry", cell);
+        expect(Number(config.pir)).toBeCloseTo(MAX_NF_RATE, -1);
+        // With rates this low, the outcome does not depend on how fast the machine is.
+        const low = { cir: 1n, cburst: BigInt(ALLOWED), pir: 1n, pburst: BigInt(ALLOWED) };
+        expect(await rig.bare.write(Update_Type.MODIFY, [entity("meterEntry", { ...cell, config: low })])).toBe("OK");
+        let [sent, heard] = [0, 0];
+        while (sent < SENT || (await rig.lost("nf", loss)) === 0) await rig.pass([asking(order, { key: sent++ })]);
+        await expect
+          .poll(async () => {
+            heard += (await inbox.take(0)).length;
+            return heard + (await rig.lost("nf", loss));
+          })
+          .toBe(sent);
+        expect(heard).toBeGreaterThanOrEqual(ALLOWED);
+      }
 
-    for (const { uid } of neighbours) {
-      const own = rig.listen(uid);
-      for (let at = 0; at < SENT; at++) rig.device.inject(3, asking("punt"));
-      expect(await own.take(SENT)).toHaveLength(SENT);
-    }
-  });
+      for (const { uid } of neighbours) {
+        const own = rig.listen(uid);
+        for (let at = 0; at < SENT; at++) rig.device.inject(3, asking("punt"));
+        expect(await own.take(SENT)).toHaveLength(SENT);
+      }
+    },
+  );
 
   test("makes a controller that floods wait, drops what it sends regardless, and takes its neighbour's", async () => {
     const rig = await startControlled(kind, "shared");
@@ -72,7 +75,9 @@ describe.each(availableSwitchKinds())("an NF's share of the CPU port on %s", (ki
     const rig = await startControlled(kind, "shared", { aroundCommit: (commit) => amid().then(commit) });
     // Each frame makes 60 packet-ins, by the number that the switch too has for the CPU port.
     const replicas = Array.from({ length: 60 }, (_, instance) => ({ port: 510, instance }));
-    const flooder = { ...resident("flooder", 2, RAW, { multicastGroups: [{ id: 1, replicas }] }), cpuPort: 510 };
+    const config = { multicastGroups: [{ id: 1, replicas }] };
+    // Its state is not carried, so it runs on during the relink.
+    const flooder = { ...resident("flooder", 2, RAW, config), cpuPort: 510, discardsState: true };
     const residents = [resident("counter", 1, testProgram("stamp")), flooder];
     await rig.controller.assign(sideBySide(...residents));
     rig.streams().listen("flooder", () => false);
@@ -82,8 +87,7 @@ describe.each(availableSwitchKinds())("an NF's share of the CPU port on %s", (ki
         rig.device.inject(1, stampable(7, at));
       }
     };
-    // Only an NF that has no gate runs on during a relink.
-    await rig.controller.assign(sideBySide(residents[0], { ...flooder, discardsState: true }, resident("wire", 3, WIRE)));
+    await rig.controller.assign(sideBySide(...residents, resident("wire", 3, WIRE)));
     const counts = (await rig.take(HELD)).map(({ frame }) => stampOf(frame).inCount);
     expect(counts).toEqual(Array.from({ length: HELD }, (_, at) => at + 1));
     await expect.poll(() => rig.lost("flooder", "toController")).toBeGreaterThan(0);

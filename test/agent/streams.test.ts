@@ -1,36 +1,34 @@
 import { status } from "@grpc/grpc-js";
 import { describe, expect, test } from "vitest";
+import { DEDICATED } from "../../agent/pipeline/dedicated.ts";
+import { wantedRecord } from "../../agent/pipeline/pipeline.ts";
+import { SHARED } from "../../agent/pipeline/shared.ts";
 import { encodeProbe } from "../../agent/probes/frame.ts";
 import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
 import { encodeCommand, encodePacketOut } from "../../bmv2/link/channel/protocol.ts";
+import { link } from "../../bmv2/link/link.ts";
 import { fromBytes, toHex } from "../../p4/bytes.ts";
-import { findObject, idOf } from "../../p4/p4info/lookup.ts";
 import { takeChannel } from "../bmv2/link/channel-rig.ts";
 import { hex, resident, WIRE } from "./assignments.ts";
 import {
   asking,
   CONTROLLED,
   controlled,
+  DIGEST,
   digestAck,
+  digestConfig,
+  flowEntry,
   packetOut,
   RAW,
   shown,
   sideBySide,
   startControlled,
 } from "./controlled.ts";
-import { isReady } from "./rig.ts";
+import { isReady, prepareRig } from "./rig.ts";
 
-const { p4info } = CONTROLLED;
-const DIGEST = idOf(p4info.digests[0]);
-const [FLOWS, FORWARD] = [findObject(p4info.tables, "flows", "table"), findObject(p4info.actions, "forward", "action")];
 /** controlled.p4's packet_out header, for port 2. */
 const TO_PORT_2 = hex("0100");
-const AN_HOUR_NS = 3_600_000_000_000n;
 
-const digestConfig = (toSwitch) => ({
-  case: "digestEntry",
-  value: { digestId: toSwitch(DIGEST), config: { maxListSize: 1, ackTimeoutNs: AN_HOUR_NS } },
-});
 const samplesOf = ({ data }) =>
   data.map((sample) => sample.data.value.members.map((member) => Number(fromBytes(member.data.value))));
 
@@ -138,10 +136,10 @@ describe.each(availableSwitchKinds())("an NF's own stream on %s", (kind) => {
 
     test("carries digests under the program's id, and repeats a sample only once it is acknowledged or dropped", async () => {
       const rig = await startWith();
-      await rig.insert(1, digestConfig);
       const raise = (key) => rig.pass([asking("digest", { key })]);
       await raise(7);
-      await expect.poll(() => rig.lost("nf", "digests")).toBe(1);
+      await rig.insert("nf", digestConfig());
+      await expect.poll(() => raise(7).then(() => rig.lost("nf", "digests"))).toBeGreaterThan(0);
 
       const inbox = rig.listen("nf");
       const raiseUntilHeard = async (key) => {
@@ -160,17 +158,10 @@ describe.each(availableSwitchKinds())("an NF's own stream on %s", (kind) => {
     test("carries idle timeouts under the program's id", async () => {
       const rig = await startWith();
       const inbox = rig.listen("nf");
-      const match = [{ fieldId: 1, fieldMatchType: { case: "exact", value: { value: hex("07") } } }];
-      await rig.insert(1, (toSwitch) => {
-        const call = { actionId: toSwitch(idOf(FORWARD)), params: [{ paramId: 1, value: hex("02") }] };
-        const action = { type: { case: "action", value: call } };
-        return {
-          case: "tableEntry",
-          value: { tableId: toSwitch(idOf(FLOWS)), match, action, idleTimeoutNs: 5_000_000n },
-        };
-      });
+      const entry = flowEntry(7, { idleTimeoutNs: 5_000_000n });
+      await rig.insert("nf", entry);
       const { tableEntry } = await inbox.next();
-      expect(tableEntry).toMatchObject([{ tableId: idOf(FLOWS), idleTimeoutNs: 5_000_000n }]);
+      expect(tableEntry).toMatchObject([{ tableId: entry.entity.value.tableId, idleTimeoutNs: 5_000_000n }]);
       expect(toHex(tableEntry[0].match[0].fieldMatchType.value.value)).toBe("07");
     });
 
@@ -195,14 +186,40 @@ describe.each(availableSwitchKinds())("an NF's own stream on %s", (kind) => {
     });
   });
 
+  test.each(["shared", "dedicated"] as const)(
+    "is refused with the remedy in a %s pipeline of the first release, which is kept until the NF is loaded again",
+    async (name) => {
+      const rig = await prepareRig(kind);
+      const [nf, mode] = [controlled("nf", 1, RAW), name === "shared" ? SHARED : DEDICATED];
+      const context = {
+        nfs: [{ resident: nf, program: RAW }],
+        folder: { state: {} },
+        mode,
+        settings: { cpuPort: 510 },
+      };
+      const released = await rig.intrude(1n);
+      await released.push(name === "shared" ? link(new Map([[1, RAW]])) : RAW, wantedRecord(context, false).cookie);
+      released.close();
+      await rig.startAgent({ mode: name });
+      await rig.controller.assign(sideBySide(nf));
+      expect(await rig.pass([asking("flood")])).toMatchObject([{ port: 2 }]);
+      expect(rig.relay.count("VERIFY_AND_SAVE")).toBe(0);
+      const listen = (uid) => refusalOf(() => rig.streams().listen(uid, () => true));
+      expect(listen("nf")).toMatch(/^FAILED_PRECONDITION: an earlier p4fleet.*apply it again/);
+
+      await rig.controller.assign(sideBySide(controlled("again", 1, RAW)));
+      expect(listen("again")).toBe("none");
+    },
+  );
+
   test("keeps two tenants of one program apart, across a relink, and from a slot's next holder", async () => {
     const rig = await startControlled(kind, "shared");
     const [a, b] = [controlled("a", 1), controlled("b", 2)];
     const inboxes = [rig.listen("a"), rig.listen("b")];
     await rig.controller.assign(sideBySide(a, b));
+    for (const { uid } of [a, b]) await rig.insert(uid, digestConfig());
     await rig.controller.assign(sideBySide(a, b, resident("wire", 3, WIRE)));
     for (const [at, { uid, slot }] of [a, b].entries()) {
-      await rig.insert(slot, digestConfig);
       rig.streams().send(uid, packetOut(asking("digest", { key: slot }), [1, 2]));
       expect(await rig.take(1)).toMatchObject([{ port: 2 * slot }]);
       expect(samplesOf(await inboxes[at].next())).toEqual([[slot, 255, 2]]);

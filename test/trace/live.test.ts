@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { packagePath } from "../../base/package-path.ts";
 import { loadManifests } from "../../input/manifests.ts";
+import { asking } from "../agent/controlled.ts";
 import { onEverySwitch, startFleet } from "../support/live-fleet.ts";
 import { chain, config, deployment, endpoint, link, nf, rule } from "../support/manifests.ts";
 import { traceAndSend, traceOn, uploaded } from "./agreement.ts";
@@ -107,5 +108,41 @@ onEverySwitch("a trace agrees with real packets", (kind) => {
     expect(whole.all("function")).toMatchObject([{ name: "whole", target: "d1", port: "in" }]);
     expect(whole.names("cable")).toEqual(["cable0", "cable1"]);
     expect(whole.verdict).toBe("delivered to h3");
+  });
+
+  test("on packets and digests for an NF's own controller, Shared and Dedicated", PATIENT, async () => {
+    const cables = [
+      ["s1:21", "d1:1"],
+      ["d1:2", "s1:22"],
+    ];
+    const fleet = await startFleet(kind, { switches: { s1: {}, d1: { mode: "dedicated" } }, cables });
+    const { p4File, packed } = uploaded("controlled");
+    await fleet.apply(
+      [1, 2, 3, 4].map((port) => endpoint(`h${port}`, `s1:${port}`)),
+      cables.map((ends, at) => link(`cable${at}`, ...ends)),
+    );
+    const nfs = [
+      config("copies", { cloneSessions: [{ id: 1, replicas: [255] }] }),
+      nf("shared", { p4File, configRef: "copies", targetName: "s1" }),
+      nf("whole", { p4File, configRef: "copies", targetName: "d1" }),
+    ];
+    await fleet.client.apply({ resources: nfs.map((each) => JSON.stringify(each)), programs: [packed] });
+    await fleet.apply(chain("h1", "shared", "h2"), chain("h3", "whole", "h4"));
+
+    for (const [from, name, to] of [
+      ["h1", "shared", "h2"],
+      ["h3", "whole", "h4"],
+    ]) {
+      const unheard = async () => (await fleet.inspect("nf", name)).losses?.toController ?? 0;
+      const ask = (order, dropped) =>
+        traceAndSend(fleet, from, { hex: asking(order, { key: 7 }).toString("hex") }, dropped);
+      const punted = await ask("punt", unheard);
+      expect(punted.outcomes).toEqual([{ kind: "controller", name }]);
+      expect(punted.text).toContain(`Packet-in  to the controller of ${name}`);
+      const copied = await ask("copy", unheard);
+      expect(copied.verdict).toBe(`2 copies: 1 delivered to ${to}; 1 sent to the controller of ${name}`);
+      expect((await ask("digest")).text).toMatch(/digest +sighting_t: key=7 port=1 verdict=2/);
+      expect((await ask("stray", unheard)).outcomes).toMatchObject([{ kind: "dropped" }]);
+    }
   });
 });

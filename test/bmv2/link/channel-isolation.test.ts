@@ -1,6 +1,13 @@
 import { describe, expect, test } from "vitest";
 import { availableSwitchKinds, type SwitchKind } from "../../../bmv2/lab/local-switch.ts";
-import { decodePacket, encodeCommand, GATE_CELLS, GateState, Op } from "../../../bmv2/link/channel/protocol.ts";
+import {
+  DIRTY_ARRAY,
+  decodePacket,
+  encodeCommand,
+  GATE_CELLS,
+  GateState,
+  Op,
+} from "../../../bmv2/link/channel/protocol.ts";
 import { SHIM_BYTES } from "../../../p4/fabric/constants.ts";
 import { encodeCells } from "../../../p4/registers/image.ts";
 import { chain, deliver, handOver, resident, rule, testProgram, udp } from "../../agent/assignments.ts";
@@ -57,6 +64,7 @@ async function startVictim(kind: SwitchKind, mode: (typeof MODES)[number]) {
     write(id, 666n),
     setGate(id, state),
   ];
+  const dirty = Buffer.alloc(recordsBytes).fill(1, recordsBytes - 1);
   const seen = (): Buffer[] => [...fromSwitch, ...rig.device.left.map(({ frame }) => frame)];
   let markers = 0;
 
@@ -86,6 +94,8 @@ async function startVictim(kind: SwitchKind, mode: (typeof MODES)[number]) {
     });
 
   session.sendPacket(write(0, SECRET));
+  // The page's dirty flag, which a write by the program would have raised.
+  session.sendPacket(encodeCommand({ ...array, array: DIRTY_ARRAY, op: Op.WRITE, count: 1 }, dirty));
   return { rig, session, gate, read, seen, forgeries, forge, obeyed };
 }
 

@@ -64,6 +64,7 @@ export async function startPipedBmv2(runner: string[] = []) {
       await new Promise<void>((resolve, reject) => {
         const stalled = setTimeout(() => reject(new Error("frames were lost")), STALL_MS);
         const topUp = (chunk?: Buffer): void => {
+          stalled.refresh();
           unreadBytes -= chunk?.length ?? 0;
           const more = Math.min(count, count - Math.ceil(unreadBytes / each) + WINDOW) - sent;
           if (more > 0) sent += writeSync(input, records, 0, more * record.length) / record.length;
