@@ -11,6 +11,8 @@ import { accepts } from "./accepts.ts";
 import { openPacketStream } from "./bmv2-packet-stream.ts";
 
 const PROGRAM = "simple_switch_grpc";
+/** Unless told not to, a default build formats a log line for each step of each packet, even with nowhere to write it. */
+export const BMV2_COMMAND = [PROGRAM, "--log-level", "off"] as const;
 const START_TIMEOUT_MS = 30_000;
 
 /**
@@ -62,7 +64,7 @@ export async function startBmv2Switch(options: Required<LocalSwitchOptions>): Pr
     ...["--no-p4", "--device-id", `${options.deviceId}`, "--", "--cpu-port", `${options.cpuPort}`],
     ...["--grpc-server-addr", format(control), "--dp-grpc-server-addr", format(data)],
   ];
-  const child = spawn("sh", ["-c", TIED_TO_PARENT, "sh", PROGRAM, ...args], {
+  const child = spawn("sh", ["-c", TIED_TO_PARENT, "sh", ...BMV2_COMMAND, ...args], {
     stdio: ["ignore", "ignore", "pipe", "pipe"],
   });
   let running = true;

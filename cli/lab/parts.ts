@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { FleetError } from "../../base/fleet-error.ts";
 import { packagePath } from "../../base/package-path.ts";
 import { suggest } from "../../base/suggest.ts";
+import { BMV2_COMMAND } from "../../bmv2/lab/bmv2-process.ts";
 import { interfaceAt } from "../../bmv2/lab/network.ts";
 import type { RecordedProcess } from "../../bmv2/lab/recorded-process.ts";
 import { CPU_PORT, type LabSwitch, portsOf } from "../../bmv2/lab/topology.ts";
@@ -43,7 +44,7 @@ export function switchParts(lab: Lab): Part[] {
       `${port}@${interfaceAt(lab, { node: name, port }).interface}`,
     ]);
     const command = [
-      ...(lab.switchKind === "bmv2" ? ["simple_switch_grpc"] : [...P4FLEET, "switch"]),
+      ...(lab.switchKind === "bmv2" ? BMV2_COMMAND : [...P4FLEET, "switch"]),
       ...["--no-p4", "--device-id", `${deviceId}`, ...interfaces],
       ...["--", "--grpc-server-addr", address, "--cpu-port", `${CPU_PORT}`],
     ];

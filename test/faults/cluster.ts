@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { packagePath } from "../../base/package-path.ts";
+import { BMV2_COMMAND } from "../../bmv2/lab/bmv2-process.ts";
 import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { readAccess, writeAccess } from "../../client/access-file.ts";
 import { connectTo, type FleetClient } from "../../client/rpc.ts";
@@ -101,7 +102,7 @@ async function startSwitchSite(
   journal: Journal,
 ): Promise<SwitchSite> {
   const [name, address] = [SWITCHES[at], `127.0.0.1:${9560 + at}`];
-  const program = switchKind === "bmv2" ? ["simple_switch_grpc"] : [...P4FLEET, "switch"];
+  const program = switchKind === "bmv2" ? BMV2_COMMAND : [...P4FLEET, "switch"];
   const ports = [...interfaceFlags(name), "--", "--grpc-server-addr", address, "--cpu-port", "510"];
   const device = new Daemon(name, [...program, "--no-p4", ...ports], journal);
   device.start();

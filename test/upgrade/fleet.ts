@@ -3,6 +3,7 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { packagePath } from "../../base/package-path.ts";
+import { BMV2_COMMAND } from "../../bmv2/lab/bmv2-process.ts";
 import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { readAccess } from "../../client/access-file.ts";
 import { connectTo, type FleetClient, list } from "../../client/rpc.ts";
@@ -60,7 +61,7 @@ export async function startFleet(options: FleetOptions, journal: Journal): Promi
     );
 
   layCables();
-  const program = switchKind === "bmv2" ? ["simple_switch_grpc"] : [process.execPath, released, "switch"];
+  const program = switchKind === "bmv2" ? BMV2_COMMAND : [process.execPath, released, "switch"];
   for (const target of SWITCHES) {
     const flags = [...interfaceFlags(target), "--", "--grpc-server-addr", addressOf(target), "--cpu-port", "510"];
     // A switch that gets no CPU while its agent is away counts as dead. Without root, `nice` only warns.
