@@ -43,6 +43,13 @@ export interface LinkEnd {
   readonly port?: number;
 }
 
+/** Where a switch serves P4Runtime, on loopback, when an exercise's own tool runs the network. */
+export interface SwitchAddress {
+  readonly name: string;
+  readonly grpcPort: number;
+  readonly deviceId: number;
+}
+
 /** Every lab switch has this CPU port, and its links plug into lower ones. */
 export const CPU_PORT = 510;
 

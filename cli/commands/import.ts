@@ -55,10 +55,10 @@ async function convert(source: string, flags: Flags): Promise<void> {
 }
 
 /** Neither tool's files list addresses or device ids, and a wrong id fails in obscure ways. */
-function agentsOf({ agents }: ImportedLab): string {
+function agentsOf({ addresses }: ImportedLab): string {
   return [
     "# To take over the switches of the network that its own tool has started:",
-    ...agents.map(
+    ...addresses.map(
       ({ name, grpcPort, deviceId }) =>
         `#   p4fleet agent --name ${name} --switch 127.0.0.1:${grpcPort} --device-id ${deviceId} --mode dedicated --overwrite`,
     ),

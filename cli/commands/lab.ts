@@ -65,7 +65,10 @@ export function define(lab: Command): void {
   verb("exec <host> <command...>", "run a command on one of the lab's hosts").passThroughOptions().action(exec);
   verb("cut <a> <b>", "make the links between two nodes drop everything").action(onLinks(cutLink, "cut"));
   verb("restore <a> <b>", "mend the links between two nodes").action(onLinks(connectLink, "restored"));
-  verb("kill <part>", "kill a switch (s1), an agent (agent/s1) or the controller").action(kill);
+  verb(
+    "kill <part>",
+    "kill a switch (s1), an agent (agent/s1), a forwarder (port-forward/s1) or the controller",
+  ).action(kill);
   verb("restart <part>", "start a part again, killing it first if it runs").addOption(timeoutFlag(60)).action(restart);
 }
 

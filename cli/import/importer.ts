@@ -1,5 +1,5 @@
 import { prefixed } from "../../base/fleet-error.ts";
-import type { Topology } from "../../bmv2/lab/topology.ts";
+import type { SwitchAddress, Topology } from "../../bmv2/lab/topology.ts";
 import type { Located, Manifest } from "../../input/documents.ts";
 import type { ProgramFiles } from "../../input/program-files.ts";
 import { BUILTIN_PREFIX, builtinProgram } from "../../p4/builtins.ts";
@@ -42,8 +42,7 @@ export interface ImportedLab {
   /** Where `commands` expect to run. */
   readonly folder: string;
   readonly commands: readonly ShellCommand[];
-  /** How an agent reaches each switch when the other tool runs the network. */
-  readonly agents: readonly { readonly name: string; readonly grpcPort: number; readonly deviceId: number }[];
+  readonly addresses: readonly SwitchAddress[];
 }
 
 export interface Imported {

@@ -1,7 +1,7 @@
 import { FleetError, invalid } from "../../base/fleet-error.ts";
 import { namespaceOf } from "../../bmv2/lab/network.ts";
 import { killRecorded, runRecorded } from "../../bmv2/lab/recorded-process.ts";
-import type { Topology } from "../../bmv2/lab/topology.ts";
+import type { SwitchAddress, Topology } from "../../bmv2/lab/topology.ts";
 import { waitUntilInEffect } from "../../client/waiting.ts";
 import { located } from "../../input/documents.ts";
 import { asLoaded, type Loaded } from "../../input/manifests.ts";
@@ -23,6 +23,8 @@ export interface LabOptions extends Choices {
 /** What `lab up` is to start. */
 export interface LabPlan {
   readonly topology: Topology;
+  /** Where the other tool would serve each switch, and so where the lab serves the NF of that name. */
+  readonly addresses?: readonly SwitchAddress[];
   /** Puts another tool's programs and entries on the lab, once that is ready. */
   readonly populate?: (lab: Lab, signal: AbortSignal) => Promise<void>;
 }
@@ -40,7 +42,7 @@ export async function planLab(source: string, options: LabOptions): Promise<LabP
     return { topology: topologyIn(opened.bytes, opened.file) };
   }
   if (!imported.lab) throw invalid(`${opened.file} has no topology; give the exercise's folder, or use p4fleet import`);
-  const { topology, folder, commands } = imported.lab;
+  const { topology, folder, commands, addresses } = imported.lab;
   for (const line of notesOf(imported, runCommands)) note(line);
 
   // The lab declares its own Endpoints and Links.
@@ -53,6 +55,7 @@ export async function planLab(source: string, options: LabOptions): Promise<LabP
   const switches = topology.switches.map((each) => (shared ? { ...each, mode: "shared" as const } : each));
   return {
     topology: { ...topology, switches },
+    addresses,
     async populate(lab, signal) {
       note("loading the programs and their entries");
       await load(lab, asLoaded(manifests, files, []), signal, note);

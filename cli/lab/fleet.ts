@@ -6,7 +6,7 @@ import { hasCondition } from "../../client/waiting.ts";
 import { declarationsOf, linkName } from "./declarations.ts";
 import { adminConfig, type Lab } from "./folder.ts";
 import { waitWhileRunning } from "./lifecycle.ts";
-import { controllerPart, partsOf } from "./parts.ts";
+import { controllerPart, fleetParts } from "./parts.ts";
 
 export const connectToLab = (lab: Lab): FleetClient => connectTo(readAccess(adminConfig(lab.folder)));
 
@@ -39,5 +39,5 @@ export function waitUntilReady(lab: Lab, signal: AbortSignal): Promise<void> {
       ...probed.filter((name) => !up.has(name)).map((name) => `Link ${name} is not Up`),
     ];
   }
-  return waitWhileRunning(missing, partsOf(lab), signal);
+  return waitWhileRunning(missing, fleetParts(lab), signal);
 }

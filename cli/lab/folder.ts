@@ -16,6 +16,15 @@ export interface Lab extends Network {
   /** Addresses are kept, so that a restarted part is found where it was. */
   readonly controllerAddress: string;
   readonly switchAddresses: readonly string[];
+  /** Only an exercise has these. */
+  readonly forwards?: readonly Forward[] | undefined;
+}
+
+/** Where an NF's own P4Runtime is served. Any device id is accepted there, and this one is the exercise's. */
+export interface Forward {
+  readonly name: string;
+  readonly address: string;
+  readonly deviceId: number;
 }
 
 const RECORD = "lab.json";

@@ -6,9 +6,9 @@ import { BMV2_COMMAND } from "../../bmv2/lab/bmv2-process.ts";
 import { interfaceAt } from "../../bmv2/lab/network.ts";
 import type { RecordedProcess } from "../../bmv2/lab/recorded-process.ts";
 import { CPU_PORT, type LabSwitch, portsOf } from "../../bmv2/lab/topology.ts";
-import { controllerFolder, type Lab } from "./folder.ts";
+import { adminConfig, controllerFolder, type Lab } from "./folder.ts";
 
-/** One of a lab's processes: `controller`, `switch/NAME` or `agent/NAME`. */
+/** One of a lab's processes: `controller`, `switch/NAME`, `agent/NAME` or `port-forward/NAME`. */
 export interface Part extends RecordedProcess {
   readonly name: string;
   readonly command: readonly string[];
@@ -35,7 +35,7 @@ export function controllerPart(lab: Lab): Part {
   return part(lab, "controller", [...P4FLEET, "controller", ...flags], lab.controllerAddress);
 }
 
-/** Device ids count from 0 in the topology's order, as in the P4 tutorials. */
+/** Device ids count from 0 in the topology's order. */
 export function switchParts(lab: Lab): Part[] {
   return lab.topology.switches.map(({ name }, deviceId) => {
     const address = lab.switchAddresses[deviceId] ?? "";
@@ -73,7 +73,18 @@ function agentFlags({ mode, slots, labels }: LabSwitch, ports: number[]): string
   ];
 }
 
-export const partsOf = (lab: Lab): Part[] => [controllerPart(lab), ...switchParts(lab), ...agentParts(lab)];
+export function forwarderParts(lab: Lab): Part[] {
+  return (lab.forwards ?? []).map(({ name, address }) => {
+    const [, port = ""] = address.split(":");
+    const command = [...P4FLEET, "port-forward", "--config", adminConfig(lab.folder), name, port];
+    return part(lab, `port-forward/${name}`, command, address);
+  });
+}
+
+/** The parts that run before any NF does. */
+export const fleetParts = (lab: Lab): Part[] => [controllerPart(lab), ...switchParts(lab), ...agentParts(lab)];
+
+export const partsOf = (lab: Lab): Part[] => [...fleetParts(lab), ...forwarderParts(lab)];
 
 /** A switch also answers to its bare name. */
 export function findPart(lab: Lab, name: string): Part {

@@ -34,6 +34,9 @@ export function formatWelcome(lab: Lab, fitsExamples: boolean, hasFunctions = fa
   return [
     `The lab is up on ${SWITCH_NAMES[lab.switchKind]}: ${switches.map(({ name }) => name).join(", ")}`,
     ...hosts.map(({ name, ip }) => `  ${name} is ${ip}, at ${places.get(name)}`),
+    ...(lab.forwards ?? []).map(
+      ({ name, address, deviceId }) => `  ${name} serves P4Runtime on ${address}, as device ${deviceId}`,
+    ),
     "\nNext:",
     ...next.map((line) => `  ${line}`),
   ].join("\n");

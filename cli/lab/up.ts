@@ -1,6 +1,4 @@
-import { once } from "node:events";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { FleetError } from "../../base/fleet-error.ts";
 import { connectLink } from "../../bmv2/lab/link.ts";
@@ -8,11 +6,12 @@ import { chooseSwitch, type SwitchKind } from "../../bmv2/lab/local-switch.ts";
 import { newNetwork, planOf } from "../../bmv2/lab/network.ts";
 import { logTail, runRecorded } from "../../bmv2/lab/recorded-process.ts";
 import { BUILDER, requireMininet } from "../../bmv2/lab/requirements.ts";
-import type { Topology } from "../../bmv2/lab/topology.ts";
+import type { SwitchAddress, Topology } from "../../bmv2/lab/topology.ts";
+import { freeAddresses, reserveForwards } from "./addresses.ts";
 import { declare, waitUntilReady } from "./fleet.ts";
 import { exclusively, type Lab, prepareFolder, readLab, writeLab } from "./folder.ts";
 import { startParts, stopReason, takeDown } from "./lifecycle.ts";
-import { agentParts, controllerPart, recordedAs, switchParts } from "./parts.ts";
+import { agentParts, controllerPart, forwarderParts, recordedAs, switchParts } from "./parts.ts";
 import { isWhole } from "./status.ts";
 
 export interface UpOptions {
@@ -20,7 +19,9 @@ export interface UpOptions {
   topology: Topology;
   /** Defaults to BMv2 where it is installed. */
   switchKind?: SwitchKind | undefined;
-  /** The last step of the start, once the fleet is ready. */
+  /** Where to serve the P4Runtime of the NFs that `populate` makes. */
+  addresses?: readonly SwitchAddress[] | undefined;
+  /** Runs once the fleet is ready. */
   populate?: ((lab: Lab, signal: AbortSignal) => Promise<void>) | undefined;
   /** Ends the start, which then fails. */
   signal: AbortSignal;
@@ -39,26 +40,41 @@ export async function bringUp(options: UpOptions): Promise<Lab> {
   prepareFolder(folder);
   return exclusively(folder, async () => {
     await removeLast(readLab(folder), note);
-    const [controllerAddress = "", ...switchAddresses] = await freeAddresses(1 + topology.switches.length);
-    const lab: Lab = {
-      ...newNetwork(topology),
-      folder,
-      phase: "starting",
-      switchKind,
-      controllerAddress,
-      switchAddresses,
-    };
-    writeLab(lab);
+    const { forwards, release } = await reserveForwards(options.addresses ?? [], note);
     try {
-      await start(lab, python, options);
-    } catch (error) {
-      await takeDown(lab);
-      throw error;
+      const [controllerAddress = "", ...switchAddresses] = await freeAddresses(1 + topology.switches.length);
+      const lab: Lab = {
+        ...newNetwork(topology),
+        folder,
+        phase: "starting",
+        switchKind,
+        controllerAddress,
+        switchAddresses,
+        forwards: forwards.length > 0 ? forwards : undefined,
+      };
+      return await recordStart(lab, async () => {
+        await start(lab, python, options);
+        await release();
+        await startParts(forwarderParts(lab), options.signal);
+      });
+    } finally {
+      await release();
     }
-    const started: Lab = { ...lab, phase: "up" };
-    writeLab(started);
-    return started;
   });
+}
+
+/** Writes the lab's record before and after its start, and takes the lab down if that fails. */
+async function recordStart(lab: Lab, work: () => Promise<void>): Promise<Lab> {
+  writeLab(lab);
+  try {
+    await work();
+  } catch (error) {
+    await takeDown(lab);
+    throw error;
+  }
+  const started: Lab = { ...lab, phase: "up" };
+  writeLab(started);
+  return started;
 }
 
 async function removeLast(last: Lab | undefined, note: UpOptions["note"]): Promise<void> {
@@ -103,13 +119,4 @@ async function buildNetwork(lab: Lab, python: string, signal: AbortSignal): Prom
   const status = await runRecorded(builder, [python, BUILDER, plan], signal);
   if (signal.aborted) throw new FleetError("deadline_exceeded", `${stopReason(signal)}: Mininet had not finished`);
   if (status !== 0) throw new FleetError("unavailable", `Mininet could not build the network:\n${logTail(builder)}`);
-}
-
-/** Finds free loopback ports. All are bound at once, so that they differ. */
-async function freeAddresses(count: number): Promise<string[]> {
-  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
-  await Promise.all(servers.map((server) => once(server, "listening")));
-  const addresses = servers.map((server) => `127.0.0.1:${(server.address() as AddressInfo).port}`);
-  await Promise.all(servers.map((server) => once(server.close(), "close")));
-  return addresses;
 }

@@ -5,7 +5,7 @@ import { isCommentKey } from "../../../input/json.ts";
 import { parseShape } from "../../../resources/parse-shape.ts";
 import type { Input } from "../importer.ts";
 import { Part } from "../part.ts";
-import type { FileReference } from "./project.ts";
+import type { CpuPort, FileReference } from "./project.ts";
 
 /* Typed reading of a topology file's parts. */
 
@@ -41,6 +41,15 @@ export function reference(part: Part): FileReference | undefined {
   return path ? { path, where: part.where } : undefined;
 }
 
+/** BMv2 takes 0 for no CPU port. */
+export function cpuPortIn(part: Part): CpuPort | undefined {
+  const port = part.value === false ? undefined : whole(part);
+  return port ? { port, where: part.where } : undefined;
+}
+
+/** Mininet's order of names, in which s2 comes before s10. */
+export const compareNames = new Intl.Collator("en", { numeric: true }).compare;
+
 export function itemsOf(part: Part): Part[] {
   if (Array.isArray(part.value)) return part.value.map((_, at) => part.get(at));
   if (part.exists) throw part.error(`${part.name} must be a list`);
@@ -62,8 +71,7 @@ export function unreadIn(root: Part, isHarmless: (key: string) => boolean = () =
 
 const REASONS = new Map(
   Object.entries({
-    cpu_port: "an NF has no controller of its own",
-    exec_scripts: "an NF has no controller of its own, so put its entries in a config",
+    exec_scripts: "no script is run",
     tasks_file: "run its commands with p4fleet lab exec",
     pcap_dump: "run tcpdump on an interface from p4fleet lab status",
   }),

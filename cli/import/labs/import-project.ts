@@ -57,7 +57,7 @@ export async function importProject(project: Project, input: Input): Promise<Imp
       for (const line of played?.warnings ?? []) warnings.push(line);
       manifests.push(
         configManifest(name, runtime ?? played ?? NO_ENTRIES, where, p4info),
-        functionOn(topology, name, program),
+        functionOn(topology, name, program, each.cpuPort),
       );
     } catch (error) {
       throw withSolutionHint(error, project.folder, input);
@@ -69,8 +69,10 @@ export async function importProject(project: Project, input: Input): Promise<Imp
     );
   }
   const bare = switches.filter(({ runtime, commandFile }) => !runtime && !commandFile).map(({ name }) => name);
-  if (bare.length > 0)
-    warnings.push(`no file gives entries to ${bare.join(", ")}; add any that are needed to the config of that name`);
+  if (bare.length > 0) {
+    const remedy = "write any that are needed with a controller, or add them to the config of that name";
+    warnings.push(`no file gives entries to ${bare.join(", ")}; ${remedy}`);
+  }
 
   return {
     manifests: [
@@ -86,7 +88,7 @@ export async function importProject(project: Project, input: Input): Promise<Imp
       topology,
       folder: resolve(project.folder),
       commands: project.commands,
-      agents: switches.map(({ name, grpcPort, deviceId }) => ({ name, grpcPort, deviceId })),
+      addresses: switches.map(({ name, grpcPort, deviceId }) => ({ name, grpcPort, deviceId })),
     },
   };
 }

@@ -1,8 +1,9 @@
 import type { Importer, Input } from "../importer.ts";
 import type { Part } from "../part.ts";
 import { exerciseFolderOf } from "./exercise-folder.ts";
-import { itemsOf, reference, requiredText, rootOf, whole } from "./fields.ts";
+import { cpuPortIn, itemsOf, reference, requiredText, rootOf, whole } from "./fields.ts";
 import { checkSize, importProject } from "./import-project.ts";
+import { controllerWarnings } from "./p4utils-controller.ts";
 import { FIRST_GRPC_PORT, gatewayIn, labNetworkOf, readWire } from "./p4utils-network.ts";
 import type { Project } from "./project.ts";
 
@@ -14,7 +15,7 @@ export const nodeLink: Importer = {
 };
 
 /** The graph records a run, with its log files and interface names, so only what changes the network is listed. */
-const SETTINGS = ["cpu_port", "loss", "max_queue_size", "priority_queues_num", "dhcp"];
+const SETTINGS = ["loss", "max_queue_size", "priority_queues_num", "dhcp"];
 
 function readProject(input: Input): Project {
   const root = rootOf(input);
@@ -35,6 +36,7 @@ function readProject(input: Input): Project {
     ...named(part),
     program: reference(part.get("p4_src")) ?? reference(part.get("json_path")),
     commandFile: reference(part.get("cli_input")),
+    cpuPort: cpuPortIn(part.get("cpu_port_num")),
     grpcPort: whole(part.get("grpc_port")) ?? FIRST_GRPC_PORT + at,
     deviceId: whole(part.get("device_id")) ?? at + 1,
   }));
@@ -47,11 +49,12 @@ function readProject(input: Input): Project {
     arp: { hosts: true, gateway: true },
   });
   const settings = [...nodes, ...links].flatMap((part) => SETTINGS.map((key) => part.get(key)));
+  const folder = exerciseFolderOf(
+    input,
+    switches.flatMap(({ program, commandFile }) => [program, commandFile]),
+  );
   return {
-    folder: exerciseFolderOf(
-      input,
-      switches.flatMap(({ program, commandFile }) => [program, commandFile]),
-    ),
+    folder,
     switches,
     ...lab,
     commands: [],
@@ -60,6 +63,6 @@ function readProject(input: Input): Project {
       ...others.map(({ where, name }) => `${where}: ${name} (it is neither a host nor a P4 switch)`),
       ...settings.filter(({ value }) => value).map(({ where, name }) => `${where}: ${name}`),
     ],
-    warnings: [],
+    warnings: controllerWarnings(folder, switches.find(({ cpuPort }) => cpuPort)?.cpuPort?.where),
   };
 }

@@ -1,12 +1,11 @@
 import { invalid } from "../../../base/fleet-error.ts";
+import { compareNames } from "./fields.ts";
 import type { End, Network, Wire } from "./p4utils-network.ts";
 
 /* The ports and addresses that p4-utils gives to a topology. Command files are written against them. */
 
 export const STRATEGIES = ["l2", "l3", "mixed"] as const;
 export type Strategy = (typeof STRATEGIES)[number];
-
-const NATURAL = new Intl.Collator("en", { numeric: true });
 
 /** The lowest number from 1 that `taken` lacks, which is then taken. */
 export function takeFree(taken: Set<number>): number {
@@ -19,7 +18,7 @@ export function takeFree(taken: Set<number>): number {
 /** Links sort by the names of their ends as written, with s2 before s10. */
 const sorted = (wires: readonly Wire[]): Wire[] =>
   wires.toSorted(
-    ({ ends: x }, { ends: y }) => NATURAL.compare(x[0].node, y[0].node) || NATURAL.compare(x[1].node, y[1].node),
+    ({ ends: x }, { ends: y }) => compareNames(x[0].node, y[0].node) || compareNames(x[1].node, y[1].node),
   );
 
 function setIn<K>(sets: Map<K, Set<number>>, key: K): Set<number> {

@@ -5,6 +5,7 @@ import { exerciseFolderOf } from "./exercise-folder.ts";
 import { flag, itemsOf, membersOf, reference, requiredText, rootOf, text, unreadIn, whole } from "./fields.ts";
 import { checkSize, importProject } from "./import-project.ts";
 import { assignAddresses, assignPorts, STRATEGIES, type Strategy, takeFree } from "./p4app-addresses.ts";
+import { controllerWarnings } from "./p4utils-controller.ts";
 import { FIRST_GRPC_PORT, gatewayIn, labNetworkOf, type Network, readWire, type Wire } from "./p4utils-network.ts";
 import type { FileReference, Project } from "./project.ts";
 
@@ -53,8 +54,8 @@ function readProject(input: Input): Project {
     arp: { hosts: flag(defaults.get("auto_arp_tables")) ?? true, gateway: flag(defaults.get("auto_gw_arp")) ?? true },
   };
   const cpuWires = parts
-    .filter(({ value }) => Object(value).cpu_port)
-    .map((part) => readWire([part.name, CPU_BRIDGE], part.where, (key) => part.get(key)));
+    .filter((part) => part.get("cpu_port").value)
+    .map((part) => readWire([part.name, CPU_BRIDGE], part.get("cpu_port").where, (key) => part.get(key)));
   assignPorts([...network.wires, ...cpuWires]);
   const strategy = strategyIn(topology.get("assignment_strategy"));
   assignAddresses(network, new Map(switches.map(({ name, deviceId }) => [name, deviceId])), strategy);
@@ -64,12 +65,15 @@ function readProject(input: Input): Project {
   const thriftOnly = parts.filter((part) => (classOf(part) ?? classOf(root)) !== "P4RuntimeSwitch");
   // The P4Info that it asks for is always made, so it is marked as read, and not listed as skipped.
   root.get("compiler_module").get("options").get("p4rt");
+  const folder = exerciseFolderOf(
+    input,
+    switches.flatMap(({ program, commandFile }) => [program, commandFile]),
+  );
+  const cpuPorts = new Map(cpuWires.map(({ ends: [{ node, port = 0 }], where }) => [node, { port, where }]));
+  const hasScripts = Object(root.value).exec_scripts?.length > 0;
   return {
-    folder: exerciseFolderOf(
-      input,
-      switches.flatMap(({ program, commandFile }) => [program, commandFile]),
-    ),
-    switches,
+    folder,
+    switches: switches.map((each) => ({ ...each, cpuPort: cpuPorts.get(each.name) })),
     ...lab,
     commands: [],
     skipped: [
@@ -77,13 +81,16 @@ function readProject(input: Input): Project {
       ...routers.map(({ where, name }) => `${where}: ${name} (the lab has no routers)`),
       ...unreadIn(root, (key) => HARMLESS.has(key)),
     ],
-    warnings: thriftOnly
-      .slice(0, 1)
-      .map(
-        ({ where }) =>
-          `${where}: p4-utils runs ${thriftOnly.map(({ name }) => name).join(", ")} with Thrift only, which no agent can ` +
-          "reach; p4fleet lab up runs P4Runtime switches instead, and so does p4-utils if switch_node is P4RuntimeSwitch",
-      ),
+    warnings: [
+      ...controllerWarnings(folder, hasScripts ? root.where : cpuWires[0]?.where),
+      ...thriftOnly
+        .slice(0, 1)
+        .map(
+          ({ where }) =>
+            `${where}: p4-utils runs ${thriftOnly.map(({ name }) => name).join(", ")} with Thrift only, which no agent can ` +
+            "reach; p4fleet lab up runs P4Runtime switches instead, and so does p4-utils if switch_node is P4RuntimeSwitch",
+        ),
+    ],
   };
 }
 

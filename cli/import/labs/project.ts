@@ -19,6 +19,12 @@ export interface FileReference {
   readonly where: string;
 }
 
+/** The number by which a switch's program knows its CPU port, and the `FILE:LINE` that decides it. */
+export interface CpuPort {
+  readonly port: number;
+  readonly where: string;
+}
+
 export interface ProjectSwitch {
   readonly name: string;
   readonly where: string;
@@ -26,6 +32,7 @@ export interface ProjectSwitch {
   readonly program: FileReference | undefined;
   readonly runtimeFile?: FileReference | undefined;
   readonly commandFile: FileReference | undefined;
+  readonly cpuPort: CpuPort | undefined;
   readonly grpcPort: number;
   readonly deviceId: number;
 }

@@ -2,9 +2,20 @@ import { compareText } from "../../../resources/resource.ts";
 import type { Importer, Input, ShellCommand } from "../importer.ts";
 import type { Part } from "../part.ts";
 import { exerciseFolderOf, makeVariable } from "./exercise-folder.ts";
-import { amount, itemsOf, membersOf, reference, requiredText, rootOf, text, unreadIn } from "./fields.ts";
+import {
+  amount,
+  compareNames,
+  cpuPortIn,
+  itemsOf,
+  membersOf,
+  reference,
+  requiredText,
+  rootOf,
+  text,
+  unreadIn,
+} from "./fields.ts";
 import { withCommand, withPrefix } from "./host-commands.ts";
-import { importProject } from "./import-project.ts";
+import { checkSize, importProject } from "./import-project.ts";
 import type { HostFields, Project, ProjectHost, ProjectLink } from "./project.ts";
 
 const FIRST_GRPC_PORT = 50051;
@@ -18,14 +29,19 @@ export const tutorials: Importer = {
 
 function readProject(input: Input): Project {
   const root = rootOf(input);
-  const switches = membersOf(root.get("switches")).map((part, at) => ({
+  const parts = membersOf(root.get("switches"));
+  checkSize(root.where, parts.length, 0);
+  // Mininet makes the switches in the order of their names, and each takes the next gRPC port and device id.
+  const order = parts.map(({ name }) => name).sort(compareNames);
+  const switches = parts.map((part) => ({
     name: part.name,
     where: part.where,
     program: reference(part.get("program")),
     runtimeFile: reference(part.get("runtime_json")),
     commandFile: reference(part.get("cli_input")),
-    grpcPort: FIRST_GRPC_PORT + at,
-    deviceId: at,
+    cpuPort: cpuPortIn(part.get("cpu_port")),
+    grpcPort: FIRST_GRPC_PORT + order.indexOf(part.name),
+    deviceId: order.indexOf(part.name),
   }));
   const folder = exerciseFolderOf(
     input,

@@ -3,16 +3,26 @@ import type { Located, Manifest } from "../../../input/documents.ts";
 import { API_VERSION } from "../../../resources/resource.ts";
 import { linkName } from "../../lab/declarations.ts";
 import type { NamedProgram } from "../importer.ts";
+import type { CpuPort } from "./project.ts";
 
 function manifest(kind: string, name: string, spec: object, where: string): Located<Manifest> {
   return { value: { apiVersion: API_VERSION, kind, metadata: { name }, spec }, locate: () => where };
 }
 
 /** A switch's program as an NF on that switch, with a port pN for each port N that has a link. */
-export function functionOn(topology: Topology, name: string, { where, ...program }: NamedProgram): Located<Manifest> {
+export function functionOn(
+  topology: Topology,
+  name: string,
+  { where, ...program }: NamedProgram,
+  cpu: CpuPort | undefined,
+): Located<Manifest> {
   const numbers = portsOf(topology, name).sort((a, b) => a - b);
   const ports = Object.fromEntries(numbers.map((port) => [`p${port}`, port]));
-  return manifest("NetworkFunction", name, { ...program, targetName: name, ports, configRef: { name } }, where);
+  const spec = { ...program, targetName: name, ports, ...(cpu && { cpuPort: cpu.port }), configRef: { name } };
+  return {
+    ...manifest("NetworkFunction", name, spec, where),
+    locate: (path) => (cpu && path.includes("cpuPort") ? cpu.where : where),
+  };
 }
 
 /**

@@ -61,7 +61,7 @@ export const NODE_LINK = JSON.stringify({
   multigraph: false,
   nodes: [
     { id: "h1", isHost: true, defaultRoute: "via 10.0.1.254", log_dir: "./log" },
-    { id: "s1", isP4Switch: true, cls: null, device_id: 7, json_path: "build/pass.json", cpu_port: true },
+    { id: "s1", isP4Switch: true, cls: null, device_id: 7, json_path: "build/pass.json", cpu_port_num: 5 },
   ],
   links: [{ node1: "h1", node2: "s1", port1: 0, port2: 4, bw: 5, ip1: "10.0.1.1/24", ip2: "10.0.1.254/24" }].map(
     (link) => ({ ...link, addr1: "00:00:0a:00:01:01", addr2: "00:01:0a:00:01:01" }),
@@ -86,7 +86,7 @@ export async function importFolder(files, { path = "", programs = {}, ...options
     folder,
     manifests,
     specs,
-    agents: imported.lab?.agents,
+    addresses: imported.lab?.addresses,
     notes: notesOf(imported).map(short),
     programs: Object.values(specs("NetworkFunction")).map(({ p4File }) => short(p4File)),
     hosts: Object.fromEntries(hosts.map((host) => [host.name, host])),

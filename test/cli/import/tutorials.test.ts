@@ -24,6 +24,23 @@ describe("a tutorials exercise", () => {
     expect(specs("Link")).toMatchObject({ "s1-s2": { bandwidth: "50Mbps" }, "s2-s3": { latency: "2ms" } });
   });
 
+  test("numbers its switches' addresses in the order of their names, however they are listed", async () => {
+    const { addresses } = await importFolder(withTopology(TOPOLOGY.replaceAll(/s1(?!-runtime)/g, "s10")));
+    expect(addresses).toEqual([
+      { name: "s10", grpcPort: 50053, deviceId: 2 },
+      { name: "s2", grpcPort: 50051, deviceId: 0 },
+      { name: "s3", grpcPort: 50052, deviceId: 1 },
+    ]);
+  });
+
+  test("gives an NF its switch's cpu_port, and refuses at its line one that a link uses", async () => {
+    const { s1, s2 } = (await importFolder(EXERCISE)).specs("NetworkFunction");
+    expect([s1.cpuPort, "cpuPort" in s2]).toEqual([510, false]);
+    await expect(importFolder(withTopology(TOPOLOGY.replace('"510"', "2")))).rejects.toThrow(
+      /topology.json:12: .*2 is the number of port p2/,
+    );
+  });
+
   test("has its hosts' routes and neighbours read as data, and the rest listed and not run", async () => {
     const { hosts, notes, folder } = await importFolder(EXERCISE);
     expect(hosts).toMatchObject({
@@ -32,7 +49,6 @@ describe("a tutorials exercise", () => {
     });
     expect(notes).toEqual([
       expect.stringMatching(/^skipped line\/topology.json:6: echo hello > greeting .*--run-commands/),
-      expect.stringMatching(/^skipped line\/topology.json:12: cpu_port/),
       expect.stringMatching(/^warning: no file gives entries to s3/),
     ]);
     expect(existsSync(join(folder, "greeting"))).toBe(false);
