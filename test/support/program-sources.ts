@@ -6,7 +6,7 @@ import { digestOf } from "../../p4/program.ts";
 
 /** Every P4 program of ours, with the files that are compiled from it. */
 export function programSources() {
-  return ["p4/programs", "test/programs", "examples/tutorial"]
+  return ["p4/programs", "test/programs", "examples/tutorial", "examples/learning-switch"]
     .filter((folder) => existsSync(packagePath(folder)))
     .flatMap((folder) =>
       readdirSync(packagePath(folder))
