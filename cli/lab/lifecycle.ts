@@ -38,11 +38,11 @@ export async function waitWhileRunning(
 /** Starts parts in the background, and returns once those that listen do. */
 export async function startParts(parts: readonly Part[], signal: AbortSignal): Promise<void> {
   for (const part of parts) startRecorded(part, part.command);
-  for (const { name, address } of parts) {
+  for (const { name, address, isReady } of parts) {
     if (address === undefined) continue;
     const [host = "", port] = address.split(":");
     const missing = async (): Promise<string[]> =>
-      (await accepts({ host, port: Number(port) })) ? [] : [`${name} is not on ${address}`];
+      (await (isReady?.() ?? accepts({ host, port: Number(port) }))) ? [] : [`${name} is not on ${address}`];
     await waitWhileRunning(missing, parts, signal);
   }
 }

@@ -14,6 +14,8 @@ export interface Part extends RecordedProcess {
   readonly command: readonly string[];
   /** The address on which the process listens, if any. */
   readonly address?: string | undefined;
+  /** For a part that is not ready merely because it listens. */
+  readonly isReady?: () => Promise<boolean>;
 }
 
 /** This same program: the built one, or the source under the loader that is running it now. */
@@ -77,7 +79,9 @@ export function forwarderParts(lab: Lab): Part[] {
   return (lab.forwards ?? []).map(({ name, address }) => {
     const [, port = ""] = address.split(":");
     const command = [...P4FLEET, "port-forward", "--config", adminConfig(lab.folder), name, port];
-    return part(lab, `port-forward/${name}`, command, address);
+    // gRPC is loaded only when it is needed, because `lab exec` should start quickly.
+    const isReady = async (): Promise<boolean> => (await import("./forwarder-check.ts")).hasReachedFunction(address);
+    return { ...part(lab, `port-forward/${name}`, command, address), isReady };
   });
 }
 
