@@ -1,10 +1,11 @@
-import { create } from "@bufbuild/protobuf";
+import { clone, create } from "@bufbuild/protobuf";
 import { status } from "@grpc/grpc-js";
 import { toBytes } from "../../p4/bytes.ts";
 import type { EntriesConfig } from "../../p4/entries/config.ts";
 import { encodeEntries } from "../../p4/entries/encode.ts";
 import { allObjects, findObject, idOf } from "../../p4/p4info/lookup.ts";
 import type { Program } from "../../p4/program.ts";
+import { P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { type Entity, EntitySchema, Update_Type, UpdateSchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 
 /* Short ways to say what an NF's own controller writes and reads. */
@@ -46,4 +47,22 @@ export function wordsOf({ p4info }: Pick<Program, "p4info">) {
       return entity("tableEntry", { ...found.entity.value, $typeName: undefined, ...fields });
     },
   };
+}
+
+/** A program in which some tables, given by their aliases, have another size, name or id. */
+export function reshaped(
+  program: Program,
+  changes: Record<string, { size?: number; name?: string; id?: number }>,
+): Program {
+  const p4info = clone(P4InfoSchema, program.p4info);
+  let json = Buffer.from(program.deviceConfig).toString();
+  for (const [alias, { size, name, id }] of Object.entries(changes)) {
+    const table = findObject(p4info.tables, alias, "table");
+    if (size) table.size = BigInt(size);
+    for (const direct of id ? p4info.directCounters : [])
+      if (direct.directTableId === idOf(table)) direct.directTableId = id;
+    if (name) json = json.replaceAll(`"${table.preamble.name}"`, `"${name}"`);
+    Object.assign(table.preamble, name && { name, alias: name }, id && { id });
+  }
+  return { p4info, deviceConfig: Buffer.from(json) };
 }
