@@ -56,7 +56,7 @@ export interface EntityParts {
 }
 
 /** Bounds the agent's memory for one answer. */
-const MAX_READ_ENTITIES = 1 << 20;
+const MAX_READ_ENTITIES = 1 << 19;
 
 export function createNfEntities({ settings, folder, reconciler, states, written }: EntityParts): NfEntities {
   /** A tenant is not told the switch's address. */

@@ -14,6 +14,7 @@ import { putOf, removeOf } from "../written/journal.ts";
 import { costOf, type Edit, edit, type Step } from "../written/steps.ts";
 import { asSpecified, orRefusal } from "../written/validate.ts";
 import type { WrittenNf } from "../written/written-nf.ts";
+import { whyNoStreams } from "./capability.ts";
 
 /*
  * A client's updates are made in turns of one batch each, between which a relink or another NF's client gets the
@@ -135,10 +136,15 @@ async function writeInTurn(
 ): Promise<boolean> {
   const { nf } = writer;
   const set = setIn(turn, writer);
+  const { mode, settings } = turn.context;
+  const noDigests = whyNoStreams(turn.pipeline.record, settings);
   const edits: Made[] = [];
   for (const { at, step } of batch) {
     if (step.kind === "register") continue;
-    const made = orRefusal(() => edit(set, step, turn.context.mode.overheadBytes));
+    const isBarred = noDigests && step.kind === "put" && set.placeOf(step.item) === "digests";
+    const made = isBarred
+      ? new StatusError(status.FAILED_PRECONDITION, noDigests)
+      : orRefusal(() => edit(set, step, mode.overheadBytes));
     if (made instanceof StatusError) verdicts[at] ??= made;
     else edits.push({ at, before: made.before, after: made.after, updates: made.updates });
   }

@@ -3,7 +3,13 @@ import { allOnes, fromBytes, toPaddedBytes } from "../../p4/bytes.ts";
 import { hasDirect, hasWritableDefault, isWritable } from "../../p4/entries/table-entry.ts";
 import { idOf } from "../../p4/p4info/lookup.ts";
 import type { Table } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
-import { type CounterData, type Entity, EntitySchema, type FieldMatch } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import {
+  type CounterData,
+  type Entity,
+  EntitySchema,
+  type FieldMatch,
+  type MeterConfig,
+} from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { Refused } from "../p4runtime/channel.ts";
 import type { EntityQuery, Session } from "../p4runtime/session.ts";
 import { keyOf } from "./diff.ts";
@@ -74,11 +80,19 @@ export async function readCanonical(session: Session, section: Section, queries:
   const tables = new Map(section.p4info.tables.map((table) => [section.toSwitch(idOf(table)), table]));
   const entities = await session.read(queries);
   for (const { entity } of entities) {
+    if (entity.case === "meterEntry") mendBursts(entity.value.config);
     if (entity.case !== "tableEntry") continue;
+    mendBursts(entity.value.meterConfig);
     const table = tables.get(entity.value.tableId);
     entity.value.match = entity.value.match.filter((match) => keepRange(match, table));
   }
   return entities;
+}
+
+/** BMv2 reads the largest burst back as -1. */
+function mendBursts(config: MeterConfig | undefined): void {
+  if (config?.cburst === -1n) config.cburst = allOnes(32);
+  if (config?.pburst === -1n) config.pburst = allOnes(32);
 }
 
 /** BMv2 spells out an omitted range on a width that is not whole bytes, and refuses unpadded bounds that it gave itself. */

@@ -23,7 +23,7 @@ export interface Layout extends Vocabulary {
 /** Bounds the agent's memory and disk for one NF, by the length of its entities as text. */
 const MAX_TEXT = 64 << 20;
 /** The sum of the weights in all of an NF's groups and one-shot sets. */
-const MAX_WEIGHT = 1 << 16;
+const MAX_WEIGHT = 1 << 14;
 /**
  * All clients of a switch get half of the fabric's room for multicast groups and for clone sessions, and half of BMv2's
  * for their nodes, of which each needs one for each distinct `instance`. The other halves are left for configs.

@@ -59,6 +59,7 @@ export class Journal {
   /** Undefined while the file is missing, or lacks a change. It must then be rewritten. */
   #bytes: number | undefined;
   #records = 0;
+  #isRemoved = false;
 
   constructor(folder: string, uid: string) {
     this.#file = join(folder, Buffer.from(uid).toString("hex"));
@@ -112,6 +113,7 @@ export class Journal {
   /** Replaces the file, whole or not at all. */
   rewrite(head: Header, entities: readonly Entity[]): Promise<void> {
     return this.#mutex(async () => {
+      if (this.#isRemoved) return;
       const draft = `${this.#file}.new`;
       this.#bytes = undefined;
       if (await mkdir(dirname(draft), { recursive: true, mode: 0o700 })) await syncFolder(dirname(dirname(draft)));
@@ -131,9 +133,10 @@ export class Journal {
     });
   }
 
+  /** Removes the file for good: no later call brings it back. */
   remove(): Promise<void> {
     return this.#mutex(() => {
-      this.#bytes = undefined;
+      [this.#bytes, this.#isRemoved] = [undefined, true];
       return rm(this.#file, { force: true });
     });
   }

@@ -13,6 +13,7 @@ import {
   type Entity,
   type Index,
   type MeterConfig,
+  type P4Data,
   type RegisterEntry,
   type TableEntry,
   type Update,
@@ -103,14 +104,15 @@ function eachCell(index: Index | undefined, size: bigint, stepAt: (index: Index)
   const at = (cell: number): Step => stepAt({ $typeName: "p4.v1.Index", index: BigInt(cell) });
   const first = at(cellAt(index, size));
   if (index) return [first];
-  demand(
-    size <= MAX_CELLS_AT_ONCE,
-    `give an index: the array has over ${MAX_CELLS_AT_ONCE} cells`,
-    status.RESOURCE_EXHAUSTED,
-  );
+  requireFewCells(size);
   return (function* () {
     for (let cell = 0; cell < size; cell++) yield at(cell);
   })();
+}
+
+function requireFewCells(size: bigint | number): void {
+  const advice = `give an index: the array has over ${MAX_CELLS_AT_ONCE} cells`;
+  demand(size <= MAX_CELLS_AT_ONCE, advice, status.RESOURCE_EXHAUSTED);
 }
 
 const countsIn = ({ $typeName, byteCount, packetCount }: CounterData): CounterData => ({
@@ -150,15 +152,19 @@ export function numericCells({ p4info }: Layout, register: Register): CellType {
 
 function registerStep(layout: Layout, { registerId, index, data }: RegisterEntry): Step {
   const register = known(layout.registers, registerId, "register");
-  const { width, isSigned } = numericCells(layout, register);
-  const cell = { kind: "register", name: nameOf(register), index: index && cellAt(index, register.size) } as const;
-  const given = data?.data;
-  if (given?.case === "bool" && width === 1) return { ...cell, value: BigInt(given.value) };
+  const value = cellValue(numericCells(layout, register), data?.data);
+  if (!index && value !== 0n) requireFewCells(register.size);
+  return { kind: "register", name: nameOf(register), index: index && cellAt(index, register.size), value };
+}
+
+/** The bits that a cell is to hold. */
+function cellValue({ width, isSigned }: CellType, given: P4Data["data"] | undefined): bigint {
+  if (given?.case === "bool" && width === 1) return BigInt(given.value);
   demand(given?.case === "bitstring", "the register takes a bitstring");
-  if (!isSigned) return { ...cell, value: decodeBits(given.value, width) };
+  if (!isSigned) return decodeBits(given.value, width);
   const value = BigInt.asIntN(8 * given.value.length, fromBytes(given.value));
   demand(value === BigInt.asIntN(width, value), `a value does not fit in ${width} bits`, status.OUT_OF_RANGE);
-  return { ...cell, value: BigInt.asUintN(width, value) };
+  return BigInt.asUintN(width, value);
 }
 
 /** About how many plain table entries the switch could write in the time that it takes for a step. */

@@ -19,6 +19,8 @@ export interface NfInfo {
   readonly types: readonly WorkloadType[];
   /** The same for all replicas of one Deployment. */
   readonly group: string | undefined;
+  /** Whether it has had a P4Runtime client, or may take over from a replica that has. */
+  readonly hasClients: boolean;
   /** The target that its user has named. */
   readonly pinnedTo: string | undefined;
 }

@@ -2,10 +2,15 @@ import { type NetworkFunction, specInForce } from "../../resources/network-funct
 import { parseQuantity } from "../../resources/quantity.ts";
 import { priorityOf } from "../../resources/service-graph.ts";
 import { workloadTypesOf } from "../../resources/workload-types.ts";
-import type { Fleet } from "../state/fleet.ts";
+import { defineIndex, type Fleet } from "../state/fleet.ts";
 import { lineageOf } from "../state/owners.ts";
 import type { KnownProgram } from "../state/programs.ts";
 import type { NfInfo } from "./framework.ts";
+
+/** By namespace. */
+const withClients = defineIndex("NetworkFunction", ({ metadata, status }) =>
+  status.written ? [metadata.namespace ?? ""] : [],
+);
 
 /** What an NF's spec asks for. */
 export function nfInfoOf(fleet: Fleet, nf: NetworkFunction): NfInfo {
@@ -40,13 +45,17 @@ function describe(fleet: Fleet, resource: NetworkFunction, program: KnownProgram
   for (const [key, amount] of Object.entries(spec.resources?.requests ?? {})) add(key, parseQuantity(amount));
 
   const [, replicaSet, deployment, graph] = lineageOf(fleet, resource);
+  const group = (deployment ?? replicaSet)?.metadata.uid;
+  const isSibling = (nf: NetworkFunction): boolean => lineageOf(fleet, nf).some((each) => each.metadata.uid === group);
   return {
     resource,
     program,
     needs,
     priority: graph?.kind === "ServiceGraph" ? priorityOf(graph) : (spec.priority ?? 0),
     types: workloadTypesOf(metadata.annotations),
-    group: (deployment ?? replicaSet)?.metadata.uid,
+    group,
+    hasClients:
+      status.written ?? (group !== undefined && fleet.lookup(withClients, metadata.namespace ?? "").some(isSibling)),
     pinnedTo: status.pinned ? spec.targetName : undefined,
   };
 }

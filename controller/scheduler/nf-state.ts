@@ -45,9 +45,8 @@ const isCarriable = ({ arch, registerBits }: ProgramFacts): boolean =>
   arch === V1MODEL && registerBits <= MAX_CARRIED_BITS;
 
 /** Whether an NF is better off on a target that carries registers. */
-export function wantsCarrying({ program, resource }: NfInfo): boolean {
-  const hasAny = program.registerBits > 0 || resource.status.written === true;
-  return hasAny && isCarriable(program) && resource.spec.carryState !== false;
+export function wantsCarrying({ program, resource, hasClients }: NfInfo): boolean {
+  return (program.registerBits > 0 || hasClients) && isCarriable(program) && resource.spec.carryState !== false;
 }
 
 /**

@@ -65,8 +65,8 @@ onEverySwitch("what a client wrote to an NF with no registers", (kind) => {
     );
     const { session } = fleet;
     expect(await session.write(insert(deny(23)))).toEqual([]);
-    expect((await traceOn(fleet.client, "h1", { tpDst: 23 })).verdict).toBe("dropped");
-    expect((await traceOn(fleet.client, "h1", { tpDst: 24 })).verdict).toBe("delivered");
+    expect((await traceOn(fleet.client, "h1", { tpDst: 23 })).verdict).toMatch(/^dropped at fw: an entry/);
+    expect((await traceOn(fleet.client, "h1", { tpDst: 24 })).verdict).toMatch(/^delivered/);
     const hits = async () => {
       const query = entity("directCounterEntry", { tableEntry: deny(23).entity.value });
       const [{ entity: found }] = await session.read([query]);
@@ -110,13 +110,13 @@ onEverySwitch("what a client wrote to an NF with no registers", (kind) => {
     const everywhere = async () =>
       Promise.all((await fleet.functions()).map(async ({ metadata }) => (await fleet.denied(metadata.name)).client));
 
-    await fleet.apply(deployment("fw", 1, firewall({ p4File: "builtin:stateful-firewall", priority: 1 })));
-    await expect.poll(async () => (await fleet.functions()).length).toBe(1);
-    const lost = await fleet.resets();
-    expect(lost).toEqual([expect.stringContaining("3 of table acl")]);
-    await fleet.apply(deployment("fw", 1, firewall()));
-    await expect.poll(async () => (await fleet.functions()).length).toBe(1);
-    expect(await fleet.session.write(insert([23, 24, 25].map(deny)))).toEqual([]);
+    // The same table is in a program with registers, which are all that is lost on the way back.
+    for (const p4File of ["builtin:stateful-firewall", "builtin:firewall"]) {
+      await fleet.apply(deployment("fw", 1, firewall({ p4File })));
+      await expect.poll(async () => (await fleet.functions()).length).toBe(1);
+      expect(await everywhere()).toEqual([[23, 24, 25]]);
+    }
+    expect(await fleet.resets()).toEqual([expect.stringContaining("its new program drops them")]);
 
     const smaller = packProgram(reshaped(FIREWALL, { acl: { size: 3, id: 0x02000123 } }));
     fleet.programs.push(smaller);
