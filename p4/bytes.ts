@@ -1,3 +1,6 @@
+/** A JavaScript number holds so many bytes exactly. */
+const MAX_SAFE_BYTES = 6;
+
 /** P4Runtime's canonical form of a number: big-endian, with no leading zero byte, and zero as one byte. */
 export function toBytes(value: bigint): Uint8Array {
   const digits = value.toString(16);
@@ -15,7 +18,19 @@ export function toHex(bytes: Uint8Array): string {
 
 /** Reads a big-endian number, padded or not. */
 export function fromBytes(bytes: Uint8Array): bigint {
-  return bytes.length === 0 ? 0n : BigInt(`0x${toHex(bytes)}`);
+  if (bytes.length > MAX_SAFE_BYTES) return BigInt(`0x${toHex(bytes)}`);
+  let value = 0;
+  for (let at = 0; at < bytes.length; at++) value = value * 256 + (bytes[at] ?? 0);
+  return BigInt(value);
+}
+
+/** A number's canonical bytes, in a copy that does not keep the original's buffer in memory. */
+export function shortest(bytes: Uint8Array): Uint8Array {
+  let start = 0;
+  while (start < bytes.length - 1 && bytes[start] === 0) start++;
+  const copy = Buffer.allocUnsafe(Math.max(1, bytes.length - start));
+  for (let at = 0; at < copy.length; at++) copy[at] = bytes[start + at] ?? 0;
+  return copy;
 }
 
 export function allOnes(bitwidth: number): bigint {

@@ -151,7 +151,8 @@ async function writeInTurn(
   if (edits.length === 0) return false;
 
   const records = recordsOf(edits);
-  const [stored, sent] = await Promise.allSettled([nf.log(records), send(turn, set, edits)]);
+  // The request leaves first, so that the switch works while the records are packed.
+  const [sent, stored] = await Promise.allSettled([send(turn, set, edits), setImmediate().then(() => nf.log(records))]);
   const refused = sent.status === "fulfilled" ? sent.value : undefined;
   if (stored.status === "fulfilled" && refused?.size === 0) {
     nf.publish(records);

@@ -16,6 +16,13 @@ export interface Change extends Update {
   readonly removes: boolean;
 }
 
+/** One change, and any that a quirk of BMv2 calls for before or after it. */
+export interface Sequence {
+  readonly before?: Change | undefined;
+  readonly change: Change;
+  readonly after?: Change | undefined;
+}
+
 /** Each list of changes must be done before the next is begun. */
 interface Steps {
   readonly upserts: Change[][];
@@ -38,7 +45,12 @@ export function diff(held: Items, wanted: Items, { rankOf }: Pick<Section, "rank
     (change.type === Update_Type.INSERT ? inserts : isEmptied ? removals : modifies).push(change);
     if (after) modifies.push(after);
   }
-  for (const item of held.values()) if (!wanted.has(item.identity)) removals.push(removalOf(item));
+  for (const item of held.values()) {
+    if (wanted.has(item.identity)) continue;
+    const { before, change } = removalOf(item);
+    if (before) modifies.push(before);
+    removals.push(change);
+  }
 
   const priorityOf = ({ entity: { entity } }: Change): number =>
     entity.case === "tableEntry" ? entity.value.priority : 0;
@@ -53,11 +65,8 @@ export function diff(held: Items, wanted: Items, { rankOf }: Pick<Section, "rank
   return { upserts: inSteps(inserts.concat(bridges, modifies), rank), removals: inSteps(removals, rank).reverse() };
 }
 
-/** What makes the switch hold `item` in place of `old`: one update, and sometimes another before or after it. */
-export function upsertOf(
-  old: Item | undefined,
-  item: Item,
-): { before: Change | undefined; change: Change; after: Change | undefined } {
+/** What makes the switch hold `item` in place of `old`. */
+export function upsertOf(old: Item | undefined, item: Item): Sequence {
   const type = old || isPermanent(item.entity) ? Update_Type.MODIFY : Update_Type.INSERT;
   return {
     before: old && bridge(old, item),
@@ -96,16 +105,38 @@ export function isPermanent({ entity }: Entity): boolean {
   return entity.case === "meterEntry" || (entity.case === "tableEntry" && entity.value.isDefaultAction);
 }
 
-export function removalOf(item: Item): Change {
+export function removalOf(item: Item): Sequence {
   const { entity } = item.entity;
   const type = isPermanent(item.entity) ? Update_Type.MODIFY : Update_Type.DELETE;
   const bare =
     entity.case === "tableEntry"
-      ? create(EntitySchema, { entity: { case: entity.case, value: keyOf(entity.value) } })
+      ? bareEntry(entity.value, entity.value.isDefaultAction)
       : entity.case === "meterEntry"
         ? create(EntitySchema, { entity: { case: entity.case, value: { ...entity.value, config: undefined } } })
         : item.entity;
-  return { type, entity: bare, item, removes: true };
+  // BMv2 leaves a deleted entry's rates to the next entry that it puts in that place.
+  const reset = ratesOf(item.entity) && unmeter(item);
+  return { before: reset && { ...reset, removes: true }, change: { type, entity: bare, item, removes: true } };
+}
+
+const NO_BYTES = new Uint8Array();
+
+/** An entry with only its key. It is spelled out because `create` takes as long as all the rest of a client's write. */
+export function bareEntry(key: Pick<TableEntry, "tableId" | "match" | "priority">, isDefaultAction: boolean): Entity {
+  const value: TableEntry = {
+    $typeName: "p4.v1.TableEntry",
+    tableId: key.tableId,
+    match: key.match,
+    priority: key.priority,
+    isDefaultAction,
+    action: undefined,
+    meterConfig: undefined,
+    idleTimeoutNs: 0n,
+    controllerMetadata: 0n,
+    metadata: NO_BYTES,
+    isConst: false,
+  };
+  return { $typeName: "p4.v1.Entity", entity: { case: "tableEntry", value } };
 }
 
 export function keyOf({ tableId, match, priority, isDefaultAction }: TableEntry) {

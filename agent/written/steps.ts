@@ -19,7 +19,7 @@ import {
   type Update,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Update as SwitchUpdate } from "../p4runtime/write.ts";
-import { isPermanent, keyOf, removalOf, upsertOf } from "../tables/diff.ts";
+import { isPermanent, keyOf, removalOf, type Sequence, upsertOf } from "../tables/diff.ts";
 import { withOverhead } from "../tables/read-section.ts";
 import { isProgramDefault, renumber, withFields } from "../tables/section.ts";
 import type { EntitySet, Layout } from "./entity-set.ts";
@@ -195,7 +195,7 @@ export function edit(set: EntitySet, step: Exclude<Step, { kind: "register" }>, 
 
   if (step.kind === "remove") {
     if (before) set.remove(before);
-    return { before, updates: before && set.placeOf(before) !== "fabric" ? [removalOf(before)] : [] };
+    return { before, updates: before && set.placeOf(before) !== "fabric" ? listed(removalOf(before)) : [] };
   }
   const after =
     step.kind === "put" ? keepingMaxSize(set, before, step) : metered(set, before ?? step.owner, step.rates);
@@ -204,9 +204,11 @@ export function edit(set: EntitySet, step: Exclude<Step, { kind: "register" }>, 
   const upsert = upsertOf(before, after);
   const counterData = step.kind === "put" ? step.counted : undefined;
   const entity = counterData ? withOverhead(withFields(after.entity, { counterData }), overheadBytes) : after.entity;
-  const main = { type: upsert.change.type, entity };
-  return { before, after, updates: [upsert.before, main, upsert.after].filter((each) => each !== undefined) };
+  return { before, after, updates: listed({ ...upsert, change: { ...upsert.change, entity } }) };
 }
+
+const listed = ({ before, change, after }: Sequence): SwitchUpdate[] =>
+  before || after ? [before, change, after].filter((each) => each !== undefined) : [change];
 
 const metered = ({ layout }: EntitySet, { own }: WrittenItem, meterConfig: MeterConfig | undefined): WrittenItem =>
   writtenItem(withFields(own, { meterConfig }), layout.section);

@@ -4,8 +4,8 @@ import { decodeArguments } from "../../bmv2/switch/p4runtime/action-set.ts";
 import { createMeter } from "../../bmv2/switch/p4runtime/cells.ts";
 import { demand, type EntityInit, known, refuse, StatusError, TooWide } from "../../bmv2/switch/p4runtime/protocol.ts";
 import { decodeReplicas } from "../../bmv2/switch/p4runtime/replication.ts";
-import { decodeKey, encodeKey } from "../../bmv2/switch/p4runtime/table-key.ts";
-import { fromBytes, toBytes } from "../../p4/bytes.ts";
+import { decodeKey } from "../../bmv2/switch/p4runtime/table-key.ts";
+import { shortest } from "../../p4/bytes.ts";
 import { MAX_REPLICAS, MAX_REPLICATION_ID } from "../../p4/entries/config.ts";
 import { hasDirect, isWritable } from "../../p4/entries/table-entry.ts";
 import { aliasOf, idOf, type P4Object } from "../../p4/p4info/lookup.ts";
@@ -30,7 +30,6 @@ import {
   type Entity,
   EntitySchema,
   type FieldMatch,
-  FieldMatchSchema,
   type Index,
   type MeterConfig,
   type MeterEntry,
@@ -38,6 +37,7 @@ import {
   type TableAction,
   type TableEntry,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { bareEntry } from "../tables/diff.ts";
 import { keepRange } from "../tables/read-section.ts";
 
 /*
@@ -130,10 +130,39 @@ export function validKey(table: Table, entry: TableEntry): Pick<TableEntry, "tab
   }
   const isNumeric = table.matchFields.every(({ bitwidth }) => bitwidth > 0);
   demand(isNumeric, "the table's key has a field that is not a number", status.UNIMPLEMENTED);
-  const key = encodeKey(table, decodeKey(table, { ...entry, match: entry.match.map(withLongerLow) }));
-  const match = key.match.map((each) => create(FieldMatchSchema, each)).filter((each) => keepRange(each, table));
-  demand(match.length === entry.match.length, "omit a full range");
-  return { tableId, match, priority: key.priority };
+  decodeKey(table, entry.match.some(isRange) ? { ...entry, match: entry.match.map(withLongerLow) } : entry);
+  const match: FieldMatch[] = [];
+  for (const { id } of table.matchFields) {
+    const given = entry.match.find(({ fieldId }) => fieldId === id);
+    if (given) match.push({ $typeName: given.$typeName, fieldId: id, fieldMatchType: copyOf(given.fieldMatchType) });
+  }
+  for (const each of match) demand(keepRange(each, table), "omit a full range");
+  return { tableId, match, priority: entry.priority };
+}
+
+const isRange = ({ fieldMatchType }: FieldMatch): boolean => fieldMatchType.case === "range";
+
+function copyOf(match: FieldMatch["fieldMatchType"]): FieldMatch["fieldMatchType"] {
+  switch (match.case) {
+    case "exact":
+      return { case: "exact", value: { $typeName: match.value.$typeName, value: shortest(match.value.value) } };
+    case "optional":
+      return { case: "optional", value: { $typeName: match.value.$typeName, value: shortest(match.value.value) } };
+    case "lpm": {
+      const { $typeName, value, prefixLen } = match.value;
+      return { case: "lpm", value: { $typeName, value: shortest(value), prefixLen } };
+    }
+    case "ternary": {
+      const { $typeName, value, mask } = match.value;
+      return { case: "ternary", value: { $typeName, value: shortest(value), mask: shortest(mask) } };
+    }
+    case "range": {
+      const { $typeName, low, high } = match.value;
+      return { case: "range", value: { $typeName, low: shortest(low), high: shortest(high) } };
+    }
+    default:
+      return match;
+  }
 }
 
 /** Like BMv2, the decoder takes the bounds 00 and ff for the full range of a field of any width. */
@@ -154,8 +183,8 @@ function validEntry(vocabulary: Vocabulary, entry: TableEntry, keyOnly: boolean)
     demand(table.matchFields.length > 0, "a table with no key takes no entries");
     demand(isWritable(table), "the program fixes this table's entries", status.PERMISSION_DENIED);
   }
-  const checked = entityOf({ case: "tableEntry", value: validKey(table, entry) });
-  const value = Object.assign(checked.entity.value as TableEntry, { isDefaultAction });
+  const checked = bareEntry(validKey(table, entry), isDefaultAction);
+  const value = checked.entity.value as TableEntry;
   if (keyOnly) return checked;
 
   demand(entry.action, "an entry needs an action");
@@ -210,13 +239,13 @@ function validAction({ actions }: Vocabulary, table: Table, action: Action | und
   const { actionId } = action;
   const [info, ref] = [actions.get(actionId), table.actionRefs.find(({ id }) => id === actionId)];
   demand(info && ref, `action ${actionId} is not one of the table's`);
-  const args = decodeArguments(info, action.params);
+  decodeArguments(info, action.params);
   const barred = isDefault ? Scope.TABLE_ONLY : Scope.DEFAULT_ONLY;
   demand(ref.scope !== barred, `this action is ${Scope[barred]}`, status.PERMISSION_DENIED);
-  const params = info.params.map(({ id }, at) => ({
+  const params = info.params.map(({ id }) => ({
     $typeName: Action_ParamSchema.typeName,
     paramId: id,
-    value: toBytes(args[at] ?? 0n),
+    value: shortest(action.params.find(({ paramId }) => paramId === id)?.value ?? NO_BYTES),
   }));
   return { $typeName: ActionSchema.typeName, actionId, params };
 }
@@ -309,7 +338,7 @@ function validReplication({ type }: PacketReplicationEngineEntry, keyOnly: boole
   const replicas = listed.map(({ portKind, instance }) => {
     demand(instance <= MAX_INSTANCE, `a replica's instance is at most ${MAX_INSTANCE}`, status.OUT_OF_RANGE);
     if (portKind.case !== "port") return { portKind, instance };
-    return { portKind: { case: portKind.case, value: toBytes(fromBytes(portKind.value)) }, instance };
+    return { portKind: { case: portKind.case, value: shortest(portKind.value) }, instance };
   });
   if (type.case === "multicastGroupEntry") {
     const value = { multicastGroupId: id, replicas, metadata: keyOnly ? NO_BYTES : validMetadata(type.value.metadata) };

@@ -49,7 +49,7 @@ export function contentOf({ entity }: Entity): string {
     case "tableEntry": {
       const { action, meterConfig, idleTimeoutNs, metadata } = entity.value;
       const notes = idleTimeoutNs === 0n && metadata.length === 0 ? "" : ` ${idleTimeoutNs} ${toHex(metadata)}`;
-      return `${tableActionText(action)} ${ratesText(meterConfig)}${notes}`;
+      return [tableActionText(action), ratesText(meterConfig) + notes].join(" ");
     }
     case "digestEntry": {
       const { maxTimeoutNs = 0, maxListSize = 0, ackTimeoutNs = 0 } = entity.value.config ?? {};
@@ -90,10 +90,26 @@ export function portOf({ portKind }: Replica): number {
   return portKind.case === "port" ? Number(fromBytes(portKind.value)) : (portKind.value ?? 0);
 }
 
-const numberText = (bytes: Uint8Array): string => toHex(bytes).replace(/^0+/, "");
+const BYTE_TEXTS = Array.from({ length: 256 }, (_, byte) => byte.toString(16).padStart(2, "0"));
 
+/** In hex, with no leading zero. */
+function numberText(bytes: Uint8Array): string {
+  let text = "";
+  for (let at = 0; at < bytes.length; at++) {
+    const byte = bytes[at] ?? 0;
+    if (text !== "") text += BYTE_TEXTS[byte];
+    else if (byte !== 0) text = byte.toString(16);
+  }
+  return text;
+}
+
+/** Joined and not added up, since that gives one flat string, which takes far less memory. */
 const keyText = ({ tableId, match, priority, isDefaultAction }: TableEntry): string =>
-  `table ${tableId} ${isDefaultAction ? "default" : `${priority} ${match.map(matchText).sort()}`}`;
+  ["table", tableId, isDefaultAction ? "default" : `${priority} ${sorted(match.map(matchText))}`].join(" ");
+
+/** A list is nearly always in order already, and sorting even a short one is slow. */
+const sorted = (texts: string[]): string[] =>
+  texts.every((text, at) => at === 0 || (texts[at - 1] ?? "") <= text) ? texts : texts.sort();
 
 function matchText({ fieldId, fieldMatchType: match }: FieldMatch): string {
   switch (match.case) {
@@ -116,7 +132,7 @@ function tableActionText(action: TableAction | undefined): string {
 }
 
 function actionText(action: Action | undefined): string {
-  return `${action?.actionId}(${action?.params.map(({ paramId, value }) => `${paramId}=${numberText(value)}`).sort()})`;
+  return `${action?.actionId}(${sorted(action?.params.map(({ paramId, value }) => `${paramId}=${numberText(value)}`) ?? [])})`;
 }
 
 function ratesText(config: MeterConfig | undefined): string {
