@@ -88,6 +88,7 @@ export function connect(address: string, deviceId = 0n) {
   }
 
   return {
+    grpc: client,
     call,
     ready: () => promisify(client.waitForReady).call(client, limit().deadline),
     /** "OK", a code for each update, or the code of the whole call. */
@@ -110,16 +111,16 @@ export function connect(address: string, deviceId = 0n) {
         return status[error.code];
       }
     },
-    /** Its inbox gets each message's update, and then `{ case: "end" }` with a code. */
-    openStream(id = electionId) {
+    /** Its inbox gets each message's update, and then `{ case: "end" }` with a code. A null id is left unset. */
+    openStream(id = electionId, bid = {}) {
       const stream = client.makeBidiStreamRequest(...codec("streamChannel"));
       const inbox = createInbox();
       stream.on("data", ({ update }) => inbox.put(update));
       stream.on("error", ({ code }) => inbox.put({ case: "end", value: status[code] }));
       const send = (kind, value) => stream.write({ update: { case: kind, value } });
-      send("arbitration", { deviceId, electionId: id });
+      send("arbitration", { deviceId, electionId: id ?? undefined, ...bid });
       streams.push(stream);
-      return { send, next: inbox.next, close: () => stream.cancel() };
+      return { send, next: inbox.next, call: stream, close: () => stream.cancel() };
     },
     close() {
       for (const stream of streams) stream.cancel();

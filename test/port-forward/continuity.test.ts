@@ -1,0 +1,134 @@
+import { expect, onTestFinished, test } from "vitest";
+import { onEverySwitch } from "../support/live-fleet.ts";
+import { deployment, nf } from "../support/manifests.ts";
+import { startTcpRelay } from "../support/tcp-relay.ts";
+import { advisory, deleteGroups, expectPacketIo, groupsOf, insertGroups, PAIR, SPEC, startSubject, subject } from "./rig.ts";
+
+/** Inserts one new group after another while `work` runs. An insert that was made twice would be ALREADY_EXISTS. */
+async function expectEveryWriteOnce(client, work) {
+  const before = await groupsOf(client);
+  const [written, outcomes] = [[], new Set()];
+  let isOver = false;
+  const writing = (async () => {
+    // A group is deleted again, because a switch has room for few.
+    for (let id = (before.at(-1) ?? 0) + 1; !isOver || written.length === 0; id++) {
+      outcomes.add(String(await insertGroups(client, [id])));
+      if (written.push(id) > 3) outcomes.add(String(await deleteGroups(client, [written.shift()])));
+    }
+  })();
+  await work().finally(() => {
+    isOver = true;
+    return writing;
+  });
+  expect([...outcomes]).toEqual(["OK"]);
+  expect(await groupsOf(client)).toEqual([...before, ...written]);
+}
+
+onEverySwitch("a client's stream stays open, and each write is made once", (kind) => {
+  test("through a relink, moves, and restarts of the controller and the agent", { timeout: 180_000 }, async () => {
+    const fleet = await startSubject(kind, subject({ targetName: "s1" }), PAIR);
+    const client = await (await fleet.forward()).primary();
+    const backup = (await fleet.forward()).client().openStream({ low: 0n });
+    expect(await advisory(backup)).toBe("ALREADY_EXISTS 1");
+    const moveTo = async (targetName) => {
+      await fleet.apply(subject({ targetName }));
+      await expect.poll(async () => (await fleet.list("NetworkFunction")).length).toBe(2);
+    };
+    const changes = [
+      () => fleet.apply(nf("neighbour", { p4File: "builtin:firewall", targetName: "s1" })),
+      () => moveTo("s2"),
+      () => fleet.controller.stop().then(() => fleet.startController()),
+      () => fleet.stopAgent("s2").then(() => fleet.startAgent("s2")),
+      () => moveTo("s1"),
+    ];
+    for (const change of changes) {
+      await expectEveryWriteOnce(client, change);
+      await expectPacketIo(fleet, client.stream);
+    }
+    // The backup has heard nothing until now.
+    client.stream.send("arbitration", { electionId: { low: 2n } });
+    expect(await advisory(backup)).toBe("ALREADY_EXISTS 2");
+    expect(await fleet.resets()).toEqual([]);
+  });
+});
+
+test("deploy/NAME follows a rollout, stays with its replica when there are more, and then refuses newcomers", async () => {
+  const pool = (replicas, more) => deployment("subject", replicas, { ...SPEC, ...more });
+  const fleet = await startSubject("embedded", pool(1), PAIR);
+  const forwarder = await fleet.forward({ nf: "deploy/subject" });
+  const client = await forwarder.primary();
+  await expectEveryWriteOnce(client, () => fleet.apply(pool(1, { priority: 1 })));
+  await expectPacketIo(fleet, client.stream);
+  await expect.poll(async () => (await fleet.list("NetworkFunction")).length).toBe(1);
+  const [{ metadata }] = await fleet.list("NetworkFunction");
+  expect(forwarder.logLines.at(-1)).toBe(`forwarding to ${metadata.name}`);
+
+  await expectEveryWriteOnce(client, () => fleet.apply(pool(2, { priority: 1 })));
+  await expectEveryWriteOnce(client, () => fleet.controller.stop().then(() => fleet.startController()));
+  await expect(fleet.forward({ nf: "deploy/subject" })).rejects.toThrow(new RegExp(`name one of .*${metadata.name}`));
+});
+
+test("the highest election id goes with the NF when it moves", async () => {
+  const fleet = await startSubject("embedded", subject({ targetName: "s1" }), PAIR);
+  const forwarder = await fleet.forward();
+  const client = forwarder.client();
+  const former = client.openStream({ low: 9n });
+  expect(await advisory(former)).toBe("OK 9");
+  former.close();
+  await fleet.apply(subject({ targetName: "s2" }));
+  await expect.poll(async () => (await fleet.list("NetworkFunction")).length).toBe(1);
+  await groupsOf(client);
+  expect(await advisory(client.openStream({ low: 8n }))).toBe("NOT_FOUND 9");
+});
+
+/** A primary whose way to the controller swallows answers from the moment that `loseNextAnswer` sees a request. */
+async function startLossyClient(fleet) {
+  const relay = await startTcpRelay(new URL(fleet.controller.admin.address).host);
+  onTestFinished(relay.stop);
+  const access = { ...fleet.controller.admin, address: `http://${relay.address}` };
+  const client = await (await fleet.forward({ access })).primary();
+  const witness = (await fleet.forward()).client();
+  /** Resolves when the group is on the switch, with the client still waiting. */
+  async function insertUnanswered(id) {
+    // A WebSocket's pong has 6 bytes.
+    relay.onRequest = ({ length }) => length > 6 && queueMicrotask(() => Object.assign(relay, { isCut: true, onRequest() {} }));
+    const outcome = insertGroups(client, [id]);
+    await expect.poll(() => groupsOf(witness)).toContain(id);
+    return { outcome };
+  }
+  return { ...client, relay, insertUnanswered };
+}
+
+test("a write whose answer is lost gets that answer on the next tunnel, or is told to be in doubt", async () => {
+  const fleet = await startSubject();
+  const client = await startLossyClient(fleet);
+  const remembered = await client.insertUnanswered(1);
+  client.relay.mend();
+  expect(await remembered.outcome).toBe("OK");
+
+  const forgotten = await client.insertUnanswered(2);
+  await fleet.stopAgent("s1");
+  await fleet.startAgent("s1");
+  client.relay.mend();
+  expect(await forgotten.outcome).toBe("UNAVAILABLE");
+  expect(await groupsOf(client)).toEqual([1, 2]);
+  await expectPacketIo(fleet, client.stream);
+});
+
+test("a stream ends with UNAVAILABLE when its NF's state is lost, and the same port serves the next life", async () => {
+  const fleet = await startSubject();
+  const forwarder = await fleet.forward();
+  const first = await forwarder.primary();
+  await fleet.stopSwitch("s1");
+  await fleet.startSwitch("s1");
+  expect(await advisory(first.stream)).toBe("end UNAVAILABLE");
+
+  const second = await forwarder.primary();
+  expect(await insertGroups(second, [1])).toBe("OK");
+  await fleet.delete("NetworkFunction", "subject");
+  expect(await advisory(second.stream)).toBe("end UNAVAILABLE");
+  expect(await groupsOf(second)).toBe("UNAVAILABLE");
+
+  await fleet.apply(subject());
+  expect(await groupsOf(await forwarder.primary())).toEqual([]);
+});
