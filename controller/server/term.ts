@@ -69,7 +69,7 @@ export async function startTerm(store: Store, { backend, limits, audit, log, now
       admit: (request, response) => authorizer.admit(request, response),
       pages: new Map([...dashboardPages(), ...healthPages(undefined), metricsPage({ fleet, dispatch })]),
       webSockets: new Map([
-        [AGENT_END_PATH, (request, query) => relay.acceptAgent(request, query)],
+        [AGENT_END_PATH, (response, query) => relay.acceptAgent(response, query)],
         [P4RUNTIME_PATH, portForward({ ...parts, relay })],
       ]),
       directRoutes: [

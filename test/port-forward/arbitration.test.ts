@@ -1,7 +1,17 @@
 import { expect, test } from "vitest";
 import { issue } from "../support/lone-controller.ts";
 import { nf } from "../support/manifests.ts";
-import { advisory, expectPacketIo, groupsOf, insertGroups, packetOut, SPEC, STATEFUL, startSubject, toCpu } from "./rig.ts";
+import {
+  advisory,
+  expectPacketIo,
+  groupsOf,
+  insertGroups,
+  packetOut,
+  SPEC,
+  STATEFUL,
+  startSubject,
+  toCpu,
+} from "./rig.ts";
 
 const as = (low) => ({ electionId: { low } });
 
@@ -18,9 +28,15 @@ test("an NF's clients are ranked across forwarders, and no backup takes over wit
   expect(await advisory(far.openStream({ low: 5n }))).toBe("end INVALID_ARGUMENT");
   const second = far.openStream({ low: 3n });
   expect(await advisory(second)).toBe("ALREADY_EXISTS 5");
-  expect([await insertGroups(near, [1], as(5n)), await insertGroups(far, [2], as(3n))]).toEqual(["OK", "PERMISSION_DENIED"]);
+  expect([await insertGroups(near, [1], as(5n)), await insertGroups(far, [2], as(3n))]).toEqual([
+    "OK",
+    "PERMISSION_DENIED",
+  ]);
   second.send("packet", packetOut(toCpu(0)));
-  expect(await second.next()).toMatchObject({ case: "error", value: { canonicalCode: 7, details: { case: "packetOut" } } });
+  expect(await second.next()).toMatchObject({
+    case: "error",
+    value: { canonicalCode: 7, details: { case: "packetOut" } },
+  });
   await expectPacketIo(fleet, first);
 
   first.close();
@@ -69,7 +85,10 @@ test("a viewer reads, and whatever it bids it neither writes, sends, receives no
   await expectPacketIo(fleet, writer.stream);
 
   // These carry the primary's own election id.
-  expect([await insertGroups(viewer, [2]), await viewer.push(STATEFUL)]).toEqual(["PERMISSION_DENIED", "PERMISSION_DENIED"]);
+  expect([await insertGroups(viewer, [2]), await viewer.push(STATEFUL)]).toEqual([
+    "PERMISSION_DENIED",
+    "PERMISSION_DENIED",
+  ]);
   const frame = toCpu(0);
   same.send("packet", packetOut(frame));
   expect(await same.next()).toMatchObject({ case: "error", value: { canonicalCode: 7 } });

@@ -2,7 +2,17 @@ import { expect, onTestFinished, test } from "vitest";
 import { onEverySwitch } from "../support/live-fleet.ts";
 import { deployment, nf } from "../support/manifests.ts";
 import { startTcpRelay } from "../support/tcp-relay.ts";
-import { advisory, deleteGroups, expectPacketIo, groupsOf, insertGroups, PAIR, SPEC, startSubject, subject } from "./rig.ts";
+import {
+  advisory,
+  deleteGroups,
+  expectPacketIo,
+  groupsOf,
+  insertGroups,
+  PAIR,
+  SPEC,
+  startSubject,
+  subject,
+} from "./rig.ts";
 
 /** Inserts one new group after another while `work` runs. An insert that was made twice would be ALREADY_EXISTS. */
 async function expectEveryWriteOnce(client, work) {
@@ -91,7 +101,8 @@ async function startLossyClient(fleet) {
   /** Resolves when the group is on the switch, with the client still waiting. */
   async function insertUnanswered(id) {
     // A WebSocket's pong has 6 bytes.
-    relay.onRequest = ({ length }) => length > 6 && queueMicrotask(() => Object.assign(relay, { isCut: true, onRequest() {} }));
+    relay.onRequest = ({ length }) =>
+      length > 6 && queueMicrotask(() => Object.assign(relay, { isCut: true, onRequest() {} }));
     const outcome = insertGroups(client, [id]);
     await expect.poll(() => groupsOf(witness)).toContain(id);
     return { outcome };

@@ -54,7 +54,10 @@ test("programs are the same if only their source locations differ", () => {
 onEverySwitch("a pipeline push", (kind) => {
   test("of the NF's own program clears its state, keeps its config, and changes no resource", async () => {
     const fleet = await startSubject(kind);
-    await fleet.apply(config("groups", { multicastGroups: [{ id: 9, replicas: [1] }] }), subject({ configRef: "groups" }));
+    await fleet.apply(
+      config("groups", { multicastGroups: [{ id: 9, replicas: [1] }] }),
+      subject({ configRef: "groups" }),
+    );
     const { metadata } = await fleet.get("NetworkFunction", "subject");
     const client = await (await fleet.forward()).primary();
     expect(await configOf(client)).toMatchObject({ p4info: STATEFUL.p4info, p4DeviceConfig: STATEFUL.deviceConfig });
@@ -79,7 +82,10 @@ onEverySwitch("a pipeline push", (kind) => {
     expect(await insertGroups(client, [1])).toBe("OK");
     expect(await client.push(MATCHING, Action.VERIFY_AND_COMMIT, 7n)).toBe("OK");
     expect([await cookieOf(client), await groupsOf(client)]).toEqual([7n, []]);
-    expect((await fleet.get("NetworkFunction", "subject")).spec).toMatchObject({ ...SPEC, p4File: expect.stringMatching(/^pushed@/) });
+    expect((await fleet.get("NetworkFunction", "subject")).spec).toMatchObject({
+      ...SPEC,
+      p4File: expect.stringMatching(/^pushed@/),
+    });
 
     // A batch of several slices has its verdicts in the right places.
     expect(await client.write(Change.INSERT, prefixes(5000, 2100))).toBe("OK");
@@ -101,7 +107,11 @@ test("between SAVE and COMMIT the NF runs on, and reads and writes go to the sav
   const client = await (await fleet.forward()).primary();
   expect(await client.push({}, Action.COMMIT)).toBe("NOT_FOUND");
   expect(await client.push(MATCHING, Action.VERIFY_AND_SAVE, 8n)).toBe("OK");
-  expect(await client.write(Change.INSERT, [...prefixes(0, 2), ...prefixes(1, 1)])).toEqual(["OK", "OK", "ALREADY_EXISTS"]);
+  expect(await client.write(Change.INSERT, [...prefixes(0, 2), ...prefixes(1, 1)])).toEqual([
+    "OK",
+    "OK",
+    "ALREADY_EXISTS",
+  ]);
   expect(await client.write(Change.INSERT, prefixes(2, 1), { electionId: { low: 2n } })).toBe("PERMISSION_DENIED");
   expect([await cookieOf(client), (await readPrefixes(client)).length]).toEqual([8n, 2]);
   await expectPacketIo(fleet, client.stream);

@@ -77,11 +77,19 @@ export async function expectPacketIo(fleet, stream) {
 }
 
 export const insertGroups = (client, ids, request) =>
-  client.write(Change.INSERT, ids.map((id) => multicast(id, [1])), request);
+  client.write(
+    Change.INSERT,
+    ids.map((id) => multicast(id, [1])),
+    request,
+  );
 
 export async function groupsOf(client) {
   const found = await client.read("packetReplicationEngineEntry", multicast(0).entity.value);
   return typeof found === "string" ? found : found.map(({ type }) => type.value.multicastGroupId).sort((a, b) => a - b);
 }
 
-export const deleteGroups = (client, ids) => client.write(Change.DELETE, ids.map((id) => multicast(id)));
+export const deleteGroups = (client, ids) =>
+  client.write(
+    Change.DELETE,
+    ids.map((id) => multicast(id)),
+  );

@@ -32,8 +32,8 @@ export const roleKeyOf = (name = "", id = 0n): string => (name || id === 0n ? na
  * Decides which of one NF's clients is primary in each role, as the specification does: it is the one that has the
  * highest id ever seen, so no backup takes over without bidding. The device id is only echoed.
  */
-export class Elections {
-  readonly #bids = new Map<Bidder, Bid>();
+export class Elections<Client extends Bidder> {
+  readonly #bids = new Map<Client, Bid>();
   readonly #highest = new Map<string, bigint>();
   readonly #writes = new Set<Promise<unknown>>();
 
@@ -41,17 +41,17 @@ export class Elections {
   constructor(private readonly onChange: () => void) {}
 
   /** The primaries that know that they are, and so get packets and digests. */
-  recipients(): Bidder[] {
+  recipients(): Client[] {
     return [...this.#bids].flatMap(([bidder, { isToldPrimary }]) => (isToldPrimary ? [bidder] : []));
   }
 
-  isPrimary(bidder: Bidder): boolean {
+  isPrimary(bidder: Client): boolean {
     const bid = this.#bids.get(bidder);
     return bid?.electionId !== undefined && bid.electionId === this.#highest.get(bid.roleKey);
   }
 
   /** An error ends the client's stream. */
-  bid(bidder: Bidder, { deviceId, role, electionId: id }: MasterArbitrationUpdate): void {
+  bid(bidder: Client, { deviceId, role, electionId: id }: MasterArbitrationUpdate): void {
     const before = this.#bids.get(bidder);
     const [roleKey, electionId] = [roleKeyOf(role?.name, role?.id), bidder.isViewer ? undefined : fromUint128(id)];
     const isSameSeat = !before || (before.deviceId === deviceId && before.roleKey === roleKey);
@@ -72,7 +72,7 @@ export class Elections {
     else this.#advise(bidder);
   }
 
-  leave(bidder: Bidder): void {
+  leave(bidder: Client): void {
     const [bid, wasPrimary] = [this.#bids.get(bidder), this.isPrimary(bidder)];
     this.#bids.delete(bidder);
     if (bid && wasPrimary) this.#adviseAll(bid.roleKey);
@@ -98,7 +98,7 @@ export class Elections {
     write.then(forget, forget);
   }
 
-  #inRole(roleKey: string): Bidder[] {
+  #inRole(roleKey: string): Client[] {
     return [...this.#bids].flatMap(([bidder, bid]) => (bid.roleKey === roleKey ? [bidder] : []));
   }
 
@@ -129,7 +129,7 @@ export class Elections {
     this.onChange();
   }
 
-  #advise(bidder: Bidder): void {
+  #advise(bidder: Client): void {
     const bid = this.#bids.get(bidder);
     if (!bid) return;
     const { deviceId, role, roleKey } = bid;

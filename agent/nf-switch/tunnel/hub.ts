@@ -57,7 +57,7 @@ const newShare = (): Share => ({ reads: pLimit(2), timeMs: new TokenBucket(TIME_
 
 /** What all the tunnels to one resident share, for one life of its state. */
 export class Hub {
-  readonly elections = new Elections(() => this.#listen());
+  readonly elections = new Elections<Recipient>(() => this.#listen());
   readonly changes = pLimit(4);
   /** Each open tunnel's way to end it, by its forwarder's id. */
   readonly forwarders = new Map<string, () => void>();
@@ -139,7 +139,7 @@ export class Hub {
   /** Listens to the resident for as long as it has a primary. */
   #listen(): void {
     clearTimeout(this.#retry);
-    this.#recipients = this.elections.recipients() as Recipient[];
+    this.#recipients = this.elections.recipients();
     if (this.#recipients.length === 0) {
       this.#stopListening?.();
       this.#stopListening = undefined;

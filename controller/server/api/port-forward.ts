@@ -27,8 +27,8 @@ export interface PortForwardParts {
 
 /** Opens a tunnel to the P4Runtime of one of the caller's NFs, and tells the caller when that NF has moved. */
 export function portForward({ writer: { fleet }, credentials, audit, relay }: PortForwardParts): WebSocketRoute {
-  return async (request, query) => {
-    const caller = credentials.authenticate(request.headers.authorization);
+  return async (response, query) => {
+    const caller = credentials.authenticate(response.req.headers.authorization);
     const { kind, name, namespace, replica } = Object.fromEntries(query);
     // Reading and writing are allowed on the same NFs, and the agent keeps viewers from writing.
     const reference = new Scope(caller).writing({ kind: kind || "NetworkFunction", name, namespace });
@@ -38,11 +38,10 @@ export function portForward({ writer: { fleet }, credentials, audit, relay }: Po
       const remedy = `"p4fleet describe nf ${served}" says why`;
       throw new FleetError("unavailable", `${served} is ${nf.status.phase}, and on no switch; ${remedy}`);
     }
-    const socket = await relay.open(request, caller, {
+    const socket = await relay.open(response.setHeader(REPLICA_HEADER, served), caller, {
       target,
       uid,
       query: (ticket) => ({ case: "openTunnel", value: { ticket, readOnly: caller.role === "viewer" } }),
-      headers: { [REPLICA_HEADER]: served },
     });
     audit(caller, [{ verb: "port-forward", kind: "NetworkFunction", namespace: reference.namespace, name: served }]);
     announceMove(fleet, socket, () => {

@@ -22,7 +22,7 @@ export interface Page {
 }
 
 /** Takes over the connection of a request for a WebSocket. If it rejects, nothing has been written. */
-export type WebSocketRoute = (request: IncomingMessage, query: URLSearchParams) => Promise<void>;
+export type WebSocketRoute = (response: ServerResponse, query: URLSearchParams) => Promise<void>;
 
 export interface HandlerOptions {
   readonly log: Logger;
@@ -58,7 +58,7 @@ export function createHandler(options: HandlerOptions): RequestListener {
     const direct = directRoutes.get(request.url ?? "");
     const failed = (error: unknown): void => refuse(response, explain(error));
     if (request instanceof Request && request.upgrade)
-      await (options.webSockets?.get(path) ?? noWebSocket)(request, new URLSearchParams(query)).catch(failed);
+      await (options.webSockets?.get(path) ?? noWebSocket)(response, new URLSearchParams(query)).catch(failed);
     else if (page) await show(page, request, response, log);
     else if (direct?.takes(request)) await direct.serve(request, response, explain).catch(failed);
     else adapter(request, response);

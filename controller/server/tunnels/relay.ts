@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import type { IncomingMessage } from "node:http";
+import type { ServerResponse } from "node:http";
 import { type WebSocket, WebSocketServer } from "ws";
 import { FleetError, failedPrecondition } from "../../../base/fleet-error.ts";
 import { endWhenSilent, MAX_TUNNEL_MESSAGE_BYTES } from "../../../client/tunnel.ts";
@@ -25,8 +25,6 @@ export interface Destination {
   readonly uid: string;
   /** The Query that has the agent dial its end with `ticket`. */
   query(ticket: string): QueryRequest;
-  /** For the answer to the user. */
-  readonly headers: Readonly<Record<string, string>>;
 }
 
 interface Ticket {
@@ -51,7 +49,7 @@ export class Relay {
   constructor(private readonly parts: RelayParts) {}
 
   /** Opens a tunnel for a caller who has been found to be allowed there, and gives the user's end. */
-  async open(request: IncomingMessage, caller: Caller, destination: Destination): Promise<WebSocket> {
+  async open(response: ServerResponse, caller: Caller, destination: Destination): Promise<WebSocket> {
     const { target, uid } = destination;
     const session = this.parts.dispatch.sessionOf(target);
     if (!session) throw new FleetError("unavailable", `${target} cannot be reached: its agent is not connected`);
@@ -69,7 +67,7 @@ export class Relay {
       const { agentEnd } = ticket;
       if (!agentEnd || agentEnd.readyState !== agentEnd.OPEN)
         throw new FleetError("unavailable", `the agent of ${target} has hung up; try again`);
-      const userEnd = this.#accept(request, destination.headers).once("close", release);
+      const userEnd = this.#accept(response).once("close", release);
       const charge = (spentMs: number): number => this.parts.rateLimiter.charge(caller, spentMs);
       pipe(userEnd, agentEnd, charge);
       pipe(agentEnd, userEnd, charge);
@@ -83,22 +81,22 @@ export class Relay {
     }
   }
 
-  async acceptAgent(request: IncomingMessage, query: URLSearchParams): Promise<void> {
-    const { target } = this.parts.credentials.authenticate(request.headers.authorization);
+  async acceptAgent(response: ServerResponse, query: URLSearchParams): Promise<void> {
+    const { target } = this.parts.credentials.authenticate(response.req.headers.authorization);
     const ticket = this.#tickets.get(query.get("ticket") ?? "");
     if (!ticket || ticket.target !== target || ticket.agentEnd)
       throw new FleetError("not_found", "no user is waiting for this tunnel");
-    ticket.agentEnd = this.#accept(request, {});
+    ticket.agentEnd = this.#accept(response);
   }
 
-  /** Completes a handshake. The socket starts paused. */
-  #accept(request: IncomingMessage, headers: Destination["headers"]): WebSocket {
+  /** Completes a handshake, with the headers that were set on `response`. The socket starts paused. */
+  #accept(response: ServerResponse): WebSocket {
     let accepted: WebSocket | undefined;
     const addHeaders = (lines: string[]): unknown =>
-      lines.push(...Object.entries(headers).map(([name, value]) => `${name}: ${value}`));
+      lines.push(...Object.entries(response.getHeaders()).map(([name, value]) => `${name}: ${value}`));
     // Both callbacks are called before handleUpgrade returns, or never.
     this.#server.on("headers", addHeaders);
-    this.#server.handleUpgrade(request, request.socket, Buffer.alloc(0), (socket) => {
+    this.#server.handleUpgrade(response.req, response.req.socket, Buffer.alloc(0), (socket) => {
       accepted = socket;
     });
     this.#server.off("headers", addHeaders);

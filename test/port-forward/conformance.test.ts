@@ -1,0 +1,128 @@
+import { create, toJsonString } from "@bufbuild/protobuf";
+import { beforeAll, expect, test } from "vitest";
+import { availableSwitchKinds, startLocalSwitch } from "../../bmv2/lab/local-switch.ts";
+import { Device } from "../../bmv2/switch/p4runtime/device.ts";
+import { writeUpdate } from "../../bmv2/switch/p4runtime/device-backend.ts";
+import { toHex } from "../../p4/bytes.ts";
+import {
+  SetForwardingPipelineConfigRequest_Action as Action,
+  EntitySchema,
+  ForwardingPipelineConfigSchema,
+  StreamMessageRequestSchema,
+  StreamMessageResponseSchema,
+  UpdateSchema,
+} from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { connect, createInbox } from "../bmv2/switch/rig.ts";
+import { onEverySwitch } from "../support/live-fleet.ts";
+import { entity } from "./entities.ts";
+import { startSubject, subject } from "./rig.ts";
+import { sequenceOf } from "./sequence.ts";
+
+const SEED = Number(process.env.SEED ?? 13);
+const STEPS = sequenceOf(SEED, 150);
+const BARE = availableSwitchKinds().at(-1);
+
+/**
+ * The refusals whose codes differ on purpose, as "BMV2'S OURS". docs/p4runtime.md lists each, under "Differences from a
+ * bare BMv2".
+ */
+const MEANT = new Set([]);
+
+/** How many frames, packet-ins and digests to wait for after each step. The embedded switch makes them all at once. */
+function countOutputs() {
+  let count = 0;
+  const device = new Device({ deviceId: 0n, cpuPort: 510, transmit: () => count++ });
+  device.sendToPrimary = () => count++;
+  const counts = STEPS.map(({ push, write = [], frame, packetOut }) => {
+    count = 0;
+    const config = push && create(ForwardingPipelineConfigSchema, { ...push, p4DeviceConfig: push.deviceConfig });
+    if (config) device.setConfig(0n, Action.VERIFY_AND_COMMIT, config);
+    for (const update of write) writeUpdate(device.pipeline(0n), create(UpdateSchema, update));
+    if (frame) device.receive(2, frame);
+    if (packetOut) device.handle(create(StreamMessageRequestSchema, { update: { case: "packet", value: packetOut } }));
+    return count;
+  });
+  device.close();
+  return counts;
+}
+
+/** Plays the sequence, and gives the answers to each step. `outputs` gets the frames that leave port 1. */
+async function play(client, stream, inject, outputs) {
+  stream.call.on("data", (message) => {
+    const { case: kind, value } = message.update;
+    if (kind === "digest") stream.send("digestAck", { digestId: value.digestId, listId: value.listId });
+    const update = kind === "digest" ? { case: kind, value: { ...value, listId: 0n, timestamp: 0n } } : message.update;
+    // BMv2 says nothing of a bad packet-out.
+    if (kind !== "error") outputs.put(toJsonString(StreamMessageResponseSchema, { ...message, update }));
+  });
+
+  async function answer({ push, write, read, frame, packetOut }, count) {
+    if (push) return [await client.push(push)];
+    if (write) {
+      const outcome = await client.write(undefined, [], { updates: write });
+      return typeof outcome === "string" ? write.map(() => outcome) : outcome;
+    }
+    if (read) {
+      const found = await client.read(read.entity.case, read.entity.value);
+      const show = (value) => toJsonString(EntitySchema, create(EntitySchema, entity(read.entity.case, value)));
+      return typeof found === "string" ? [found] : ["OK", ...found.map(show).sort()];
+    }
+    if (frame) inject(frame);
+    else stream.send("packet", packetOut);
+    // An output too many shows in a later step.
+    await outputs.until(count, 10_000);
+    return count === 0 ? [] : (await outputs.take(0)).sort();
+  }
+
+  const answers = [];
+  for (const [at, count] of countOutputs().entries()) answers.push(await answer(STEPS[at], count));
+  return answers;
+}
+
+const describeStep = ({ push, ...step }) =>
+  JSON.stringify(step, (_, value) =>
+    typeof value === "bigint" ? String(value) : value?.type === "Buffer" ? toHex(Buffer.from(value)) : value,
+  );
+
+let expected = [];
+beforeAll(async () => {
+  const outputs = createInbox();
+  const device = await startLocalSwitch(BARE, { onTransmit: (_port, frame) => outputs.put(toHex(frame)) });
+  const client = connect(device.address);
+  try {
+    const stream = client.openStream();
+    await stream.next();
+    expected = await play(client, stream, (frame) => device.inject(2, frame), outputs);
+  } finally {
+    client.close();
+    await device.stop();
+  }
+});
+
+test("the sequence meets many kinds of answer", () => {
+  const kinds = ["OK", "ALREADY_EXISTS", "NOT_FOUND", "INVALID_ARGUMENT", "PERMISSION_DENIED", "UNKNOWN"];
+  const text = expected.join();
+  for (const kind of [...kinds, '"packet"', '"digest"', '"tableEntry"', '"replicas"']) expect(text).toContain(kind);
+});
+
+onEverySwitch(`seed ${SEED} gets the answers of a bare ${BARE} switch through port-forward`, (kind) => {
+  test.each(["shared", "dedicated"])("on a %s target", { timeout: 180_000 }, async (mode) => {
+    const fleet = await startSubject(kind, subject(), { switches: { s1: { mode } } });
+    const client = await (await fleet.forward()).primary();
+    const outputs = createInbox();
+    // Other ports carry probes.
+    fleet.frames.push = ({ port, frame }) => port === "s1:1" && outputs.put(toHex(frame));
+    const answers = await play(client, client.stream, (frame) => fleet.send("s1:2", frame), outputs);
+
+    const differences = answers.flatMap((ours, at) => {
+      const bare = expected[at];
+      const isAlike = (each, index) => each === ours[index] || MEANT.has(`${each} ${ours[index]}`);
+      return bare.length === ours.length && bare.every(isAlike)
+        ? []
+        : { at, step: describeStep(STEPS[at]), bare, ours };
+    });
+    if (process.env.DUMP)
+      (await import("node:fs")).writeFileSync(`/tmp/tunnel-${kind}-${mode}.json`, JSON.stringify(differences));
+    expect(differences.slice(0, 5)).toEqual([]);
+  });
+});
