@@ -1,3 +1,4 @@
+import { logVerbosity, setLogVerbosity } from "@grpc/grpc-js";
 import type { Command } from "commander";
 import { invalid } from "../../base/fleet-error.ts";
 import { printable } from "../../base/terminal.ts";
@@ -5,6 +6,7 @@ import { findAccess } from "../../client/find-access.ts";
 import { DEFAULT_NAMESPACE } from "../../resources/resource.ts";
 import { interrupted } from "../exit.ts";
 import { asFlag, type ClientFlags, withClientFlags } from "../flags.ts";
+import { startForwarder } from "../port-forward/forwarder.ts";
 
 /** The port that IANA has assigned to P4Runtime. */
 const P4RUNTIME_PORT = 9559;
@@ -23,7 +25,8 @@ export function define(command: Command): void {
     .argument("[local-port]", "the port to listen on; 0 takes a free one", asFlag(parsePort), P4RUNTIME_PORT)
     .addHelpText("after", EXAMPLES)
     .action(async (nf: string, port: number, flags: ClientFlags) => {
-      const { startForwarder } = await import("../port-forward/forwarder.ts");
+      // gRPC would print its own words for a port that is taken.
+      if (!process.env.GRPC_VERBOSITY) setLogVerbosity(logVerbosity.NONE);
       const forwarder = await startForwarder({
         access: findAccess(flags.config, "admin.json"),
         nf,

@@ -70,8 +70,8 @@ async function play(client, stream, inject, outputs) {
     if (frame) inject(frame);
     else stream.send("packet", packetOut);
     // An output too many shows in a later step.
-    await outputs.until(count, 10_000);
-    return count === 0 ? [] : (await outputs.take(0)).sort();
+    const missing = () => Promise.reject(new Error(`too little came of ${describeStep({ frame, packetOut })}`));
+    return count === 0 ? [] : (await outputs.take(count).catch(missing)).sort();
   }
 
   const answers = [];
