@@ -23,22 +23,36 @@ const STEPS = sequenceOf(SEED, 150);
 const BARE = availableSwitchKinds().at(-1);
 
 /**
- * The refusals whose codes differ on purpose, as "BMV2'S OURS". docs/p4runtime.md lists each, under "Differences from a
- * bare BMv2".
+ * The refusals whose codes differ on purpose: the kind of entity, BMv2's codes, and ours. docs/p4runtime.md lists each,
+ * under "Differences from a bare BMv2".
  */
-const MEANT = new Set([]);
+const MEANT = [
+  // A value too wide, or an id or an index out of range.
+  [/./, /INVALID_ARGUMENT/, /OUT_OF_RANGE/],
+  [/^(counter|meter)Entry/, /UNKNOWN/, /OUT_OF_RANGE/],
+  // A const table, and a full one.
+  [/^tableEntry/, /UNKNOWN|NOT_FOUND/, /PERMISSION_DENIED/],
+  [/^tableEntry/, /UNKNOWN/, /RESOURCE_EXHAUSTED/],
+  // What is named does not exist, or is in use.
+  [/^(table|directCounter|directMeter)Entry/, /INVALID_ARGUMENT/, /NOT_FOUND/],
+  [/^actionProfile/, /UNKNOWN/, /FAILED_PRECONDITION/],
+  // A committed rate over the peak rate.
+  [/[mM]eterEntry/, /UNKNOWN/, /INVALID_ARGUMENT/],
+];
+
+const isMeant = (...facts) => MEANT.some((patterns) => patterns.every((pattern, at) => pattern.test(facts[at])));
 
 /** How many frames, packet-ins and digests to wait for after each step. The embedded switch makes them all at once. */
 function countOutputs() {
   let count = 0;
   const device = new Device({ deviceId: 0n, cpuPort: 510, transmit: () => count++ });
   device.sendToPrimary = () => count++;
-  const counts = STEPS.map(({ push, write = [], frame, packetOut }) => {
+  const counts = STEPS.map(({ push, write = [], frames = [], packetOut }) => {
     count = 0;
     const config = push && create(ForwardingPipelineConfigSchema, { ...push, p4DeviceConfig: push.deviceConfig });
     if (config) device.setConfig(0n, Action.VERIFY_AND_COMMIT, config);
     for (const update of write) writeUpdate(device.pipeline(0n), create(UpdateSchema, update));
-    if (frame) device.receive(2, frame);
+    for (const frame of frames) device.receive(2, frame);
     if (packetOut) device.handle(create(StreamMessageRequestSchema, { update: { case: "packet", value: packetOut } }));
     return count;
   });
@@ -56,7 +70,7 @@ async function play(client, stream, inject, outputs) {
     if (kind !== "error") outputs.put(toJsonString(StreamMessageResponseSchema, { ...message, update }));
   });
 
-  async function answer({ push, write, read, frame, packetOut }, count) {
+  async function answer({ push, write, read, frames = [], packetOut }, count) {
     if (push) return [await client.push(push)];
     if (write) {
       const outcome = await client.write(undefined, [], { updates: write });
@@ -64,13 +78,16 @@ async function play(client, stream, inject, outputs) {
     }
     if (read) {
       const found = await client.read(read.entity.case, read.entity.value);
+      // BMv2 keeps replicas as a set.
+      for (const each of typeof found === "string" ? [] : found)
+        each.type?.value.replicas.sort((a, b) => a.instance - b.instance);
       const show = (value) => toJsonString(EntitySchema, create(EntitySchema, entity(read.entity.case, value)));
       return typeof found === "string" ? [found] : ["OK", ...found.map(show).sort()];
     }
-    if (frame) inject(frame);
-    else stream.send("packet", packetOut);
+    for (const frame of frames) inject(frame);
+    if (packetOut) stream.send("packet", packetOut);
     // An output too many shows in a later step.
-    const missing = () => Promise.reject(new Error(`too little came of ${describeStep({ frame, packetOut })}`));
+    const missing = () => Promise.reject(new Error(`too little came of ${describeStep({ frames, packetOut })}`));
     return count === 0 ? [] : (await outputs.take(count).catch(missing)).sort();
   }
 
@@ -116,7 +133,8 @@ onEverySwitch(`seed ${SEED} gets the answers of a bare ${BARE} switch through po
 
     const differences = answers.flatMap((ours, at) => {
       const bare = expected[at];
-      const isAlike = (each, index) => each === ours[index] || MEANT.has(`${each} ${ours[index]}`);
+      const kindOf = (index) => (STEPS[at].write?.[index].entity ?? STEPS[at].read)?.entity.case;
+      const isAlike = (each, index) => each === ours[index] || isMeant(kindOf(index), each, ours[index]);
       return bare.length === ours.length && bare.every(isAlike)
         ? []
         : { at, step: describeStep(STEPS[at]), bare, ours };

@@ -5,15 +5,19 @@ import { call, cloneSession, does, entity, field, idIn, multicast } from "./enti
 
 /*
  * A seeded sequence of what a client and the hosts do to a switch. Keys and ids come from small sets, so that updates
- * collide, and about one value in twenty is wrong in some way. A step is one of:
+ * collide, and about one value in twenty is wrong in some way. It leaves out what would part the two switches' states,
+ * such as a refused update of which BMv2 keeps a part. A step is one of:
  *
- *   { push }   { write: updates }   { read: entity }   { frame }   { packetOut }
+ *   { push }   { write: updates }   { read: entity }   { frames }   { packetOut }
  */
 
 const [MATCHING, STATEFUL, COPYING] = ["matching", "stateful", "copying"].map(testProgram);
 const { INSERT, MODIFY, DELETE } = Change;
 
-export const frameOf = (...start) => Buffer.concat([Buffer.from(start)], 64);
+/** A meter with these rates stays green, so that no answer depends on time. */
+const GREEN = { cir: 10n ** 6n, cburst: 1000n, pir: 2n * 10n ** 6n, pburst: 2000n };
+
+const frameOf = (...start) => Buffer.concat([Buffer.from(start)], 64);
 
 export function sequenceOf(seed, stepsPerProgram) {
   const random = createRandom(seed);
@@ -24,9 +28,8 @@ export function sequenceOf(seed, stepsPerProgram) {
   const change = () => rarely(pick([INSERT, INSERT, INSERT, MODIFY, MODIFY, DELETE]), Change.UNSPECIFIED);
   const cellChange = () => rarely(MODIFY, INSERT, DELETE);
   const batch = (update) => ({ write: Array.from({ length: 1 + below(5) }, update) });
-  // A meter with these rates stays green, so that no answer depends on time.
   const rates = () =>
-    rarely({ cir: 10n ** 6n, cburst: 1000n, pir: 2n * 10n ** 6n, pburst: 2000n }, undefined, {
+    rarely(GREEN, undefined, {
       cir: 9000n,
       cburst: 1n,
       pir: 1000n,
@@ -71,7 +74,7 @@ export function sequenceOf(seed, stepsPerProgram) {
       policed: () => ({
         match: [exact(1, 2)],
         ...does("action", call(MATCHING, "police")),
-        meterConfig: below(2) ? rates() : undefined,
+        meterConfig: GREEN,
       }),
     };
     const entry = (table = pick(Object.keys(TABLES))) => ({
@@ -86,12 +89,21 @@ export function sequenceOf(seed, stepsPerProgram) {
     });
     const profile = () => id("actionProfiles", pick(["profile", "selector"]));
     // A group has one member, so that no answer depends on how a switch orders them.
-    const members = () => [{ memberId: memberId(), weight: rarely(1, 0) }];
+    const members = () => [{ memberId: memberId(), weight: 1 }];
     const update = () =>
       pick([
         ...Array(6).fill(() => [change(), "tableEntry", entry()]),
         () => [cellChange(), "tableEntry", { ...fallback(), ...(below(3) > 0 && does("action", answer())) }],
-        () => [change(), "actionProfileMember", { actionProfileId: profile(), memberId: memberId(), action: answer() }],
+        () => [
+          change(),
+          "actionProfileMember",
+          { actionProfileId: id("actionProfiles", "profile"), memberId: memberId(), action: answer() },
+        ],
+        () => [
+          pick([INSERT, MODIFY]),
+          "actionProfileMember",
+          { actionProfileId: profile(), memberId: memberId(), action: answer() },
+        ],
         () => [
           change(),
           "actionProfileGroup",
@@ -113,7 +125,7 @@ export function sequenceOf(seed, stepsPerProgram) {
         () => ["directMeterEntry", { tableEntry: key("policed") }],
       ])();
     return stepFrom(update, query, () => ({
-      frame: frameOf(below(7), 0, below(2) << 4, below(6), 0x40 * (1 + below(3))),
+      frames: [frameOf(below(7), 0, below(2) << 4, below(6), 0x40 * (1 + below(3)))],
     }));
   }
 
@@ -128,7 +140,7 @@ export function sequenceOf(seed, stepsPerProgram) {
         () => [change(), "digestEntry", { digestId: digestId(), config: { maxListSize: 1, ackTimeoutNs: 10n ** 9n } }],
         () =>
           rarely(
-            [MODIFY, "counterEntry", { counterId: id("counters", "seen"), index: index() }],
+            [MODIFY, "counterEntry", { counterId: id("counters", "seen"), index: index(), data: {} }],
             [MODIFY, "valueSetEntry", {}],
             [INSERT, "externEntry", {}],
             [INSERT, undefined, undefined],
@@ -150,7 +162,7 @@ export function sequenceOf(seed, stepsPerProgram) {
     return stepFrom(update, query, () =>
       below(4) === 0
         ? { packetOut: { payload: frameOf(0x70, ...random.bytes(9)), metadata: metadata() } }
-        : { frame: frameOf((below(7) << 4) | below(8), ...random.bytes(9)) },
+        : { frames: [frameOf((below(7) << 4) | below(8), ...random.bytes(9))] },
     );
   }
 
@@ -160,7 +172,8 @@ export function sequenceOf(seed, stepsPerProgram) {
     return stepFrom(
       update,
       () => Object.values(replication(below(4))),
-      () => ({ frame: frameOf(pick([1, 2, 3, 4]), 1 + below(3)) }),
+      // A frame that is dropped is known to be over when the plain one behind it has come out.
+      () => ({ frames: [frameOf(pick([1, 2, 3, 4]), 1 + below(3)), frameOf(0)] }),
     );
   }
 
@@ -172,11 +185,22 @@ export function sequenceOf(seed, stepsPerProgram) {
     return pick([() => batch(written), () => batch(written), () => ({ read: entity(...query()) }), packet, packet])();
   }
 
-  const part = (program, step) => [{ push: program }, ...Array.from({ length: stepsPerProgram }, step)];
+  const selectorsMembers = [1, 2, 3].map((memberId) => ({
+    type: INSERT,
+    entity: entity("actionProfileMember", {
+      actionProfileId: idIn(MATCHING, "actionProfiles", "selector"),
+      memberId,
+      action: call(MATCHING, "answer", Buffer.of(memberId)),
+    }),
+  }));
+  const many = (step) => Array.from({ length: stepsPerProgram }, step);
+  const matchingPart = () => [{ push: MATCHING }, { write: selectorsMembers }, ...many(matchingStep)];
   return [
-    ...part(MATCHING, matchingStep),
-    ...part(MATCHING, matchingStep),
-    ...part(STATEFUL, statefulStep),
-    ...part(COPYING, copyingStep),
+    ...matchingPart(),
+    ...matchingPart(),
+    { push: STATEFUL },
+    ...many(statefulStep),
+    { push: COPYING },
+    ...many(copyingStep),
   ];
 }
