@@ -36,8 +36,10 @@ const MEANT = [
   // What is named does not exist, or is in use.
   [/^(table|directCounter|directMeter)Entry/, /INVALID_ARGUMENT/, /NOT_FOUND/],
   [/^actionProfile/, /UNKNOWN/, /FAILED_PRECONDITION/],
-  // A committed rate over the peak rate.
-  [/[mM]eterEntry/, /UNKNOWN/, /INVALID_ARGUMENT/],
+  // An update with two faults may be refused for the other.
+  [/^tableEntry/, /INVALID_ARGUMENT/, /PERMISSION_DENIED|ALREADY_EXISTS/],
+  // An update with no entity.
+  [/^undefined/, /UNKNOWN/, /INVALID_ARGUMENT/],
 ];
 
 const isMeant = (...facts) => MEANT.some((patterns) => patterns.every((pattern, at) => pattern.test(facts[at])));

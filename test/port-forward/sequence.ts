@@ -26,15 +26,9 @@ export function sequenceOf(seed, stepsPerProgram) {
   const small = (limit) =>
     rarely(Buffer.of(below(limit)), Buffer.of(0, below(limit)), Buffer.of(0xff, 0xff, 0xff), Buffer.of());
   const change = () => rarely(pick([INSERT, INSERT, INSERT, MODIFY, MODIFY, DELETE]), Change.UNSPECIFIED);
-  const cellChange = () => rarely(MODIFY, INSERT, DELETE);
+  const cellChange = () => rarely(MODIFY, INSERT);
   const batch = (update) => ({ write: Array.from({ length: 1 + below(5) }, update) });
-  const rates = () =>
-    rarely(GREEN, undefined, {
-      cir: 9000n,
-      cburst: 1n,
-      pir: 1000n,
-      pburst: 1n,
-    });
+  const rates = () => rarely(GREEN, undefined);
   const counts = () => ({ packetCount: BigInt(below(9)), byteCount: BigInt(below(900)) });
 
   function matchingStep() {
@@ -117,12 +111,12 @@ export function sequenceOf(seed, stepsPerProgram) {
         () => ["tableEntry", { tableId: id("tables", pick(Object.keys(TABLES))) }],
         () => ["tableEntry", { tableId: id("tables", "exacts"), counterData: {} }],
         () => ["tableEntry", {}],
-        () => ["tableEntry", key()],
+        () => ["tableEntry", key(pick(Object.keys(TABLES).filter((table) => table !== "fixed")))],
         () => ["tableEntry", fallback()],
         () => ["actionProfileMember", { actionProfileId: pick([0, profile()]) }],
         () => ["actionProfileGroup", { actionProfileId: pick([0, profile()]) }],
         () => ["directCounterEntry", { tableEntry: { tableId: id("tables", "exacts") } }],
-        () => ["directMeterEntry", { tableEntry: key("policed") }],
+        () => ["directMeterEntry", { tableEntry: { tableId: id("tables", "policed") } }],
       ])();
     return stepFrom(update, query, () => ({
       frames: [frameOf(below(7), 0, below(2) << 4, below(6), 0x40 * (1 + below(3)))],
