@@ -18,11 +18,14 @@ import type { SyncContext } from "../pipeline/pipeline.ts";
 import type { Prober } from "../probes/prober.ts";
 import { NoReply } from "../state/channel.ts";
 import { whyNoCpuPort, whyNoStreams } from "./capability.ts";
+import { EarlyMessages } from "./early-messages.ts";
 import { createOccupants, type Occupant } from "./occupants.ts";
 import { createShare, PacketOutShares, type Share } from "./packet-out-share.ts";
 
 /** Larger than any frame. */
 const MAX_PACKET_BYTES = 1 << 16;
+/** About what one sample of a digest takes. */
+const SAMPLE_BYTES = 64;
 
 /** Takes a packet-in, a digest or an idle timeout. False means that it had no room, and the message is counted as dropped. */
 export type Listener = (message: StreamMessage) => boolean;
@@ -59,6 +62,8 @@ export interface SwitchStreams extends NfStreams {
 interface Account {
   readonly losses: Partial<Record<StreamLoss, number>>;
   readonly share: Share;
+  /** Present if the resident has come by a move. */
+  early?: EarlyMessages;
 }
 
 type StreamParts = Pick<SyncContext, "settings" | "mode" | "folder" | "states"> & { readonly prober: Prober };
@@ -91,6 +96,10 @@ export function createNfStreams({ settings, mode, folder, states, prober }: Stre
     const isTaken = listeners.get(uid)?.({ update }) ?? false;
     if (!isTaken) lose(uid, loss, count);
     return isTaken;
+  }
+
+  function whenHeard(uid: string, bytes: number, work: () => void): void {
+    if (!accounts.get(uid)?.early?.defer(work, bytes)) work();
   }
 
   function requireCapability(occupant: Occupant | undefined): void {
@@ -142,6 +151,7 @@ export function createNfStreams({ settings, mode, folder, states, prober }: Stre
     listen(uid, listener) {
       requireCapability(occupants.byUid(uid));
       listeners.set(uid, listener);
+      accounts.get(uid)?.early?.release();
       return () => void (listeners.get(uid) === listener && listeners.delete(uid));
     },
     send(uid, { update }) {
@@ -157,6 +167,8 @@ export function createNfStreams({ settings, mode, folder, states, prober }: Stre
       session = next;
       const assigned = new Set(folder.state.assignment?.residents.map(({ uid }) => uid));
       for (const uid of accounts.keys()) if (!assigned.has(uid)) accounts.delete(uid);
+      for (const { uid, transfer } of folder.state.assignment?.residents ?? [])
+        if (transfer && !listeners.has(uid)) accountOf(uid).early ??= new EarlyMessages();
       checkCpuPort(next);
     },
     receivePacket(packet) {
@@ -164,15 +176,18 @@ export function createNfStreams({ settings, mode, folder, states, prober }: Stre
       const occupant = isNative ? occupants.committed()[0] : wrapped && occupants.bySlot(wrapped.tag, wrapped.slot);
       if (!occupant) return;
       const value = wrapped ? occupant.packetIo.toPacketIn(wrapped.frame) : packet;
-      if (value) deliver(occupant.uid, { case: "packet", value }, "toController");
-      else lose(occupant.uid, "toController");
+      const { uid } = occupant;
+      if (value) whenHeard(uid, packet.payload.length, () => deliver(uid, { case: "packet", value }, "toController"));
+      else lose(uid, "toController");
     },
     receiveDigests(list) {
       const occupant = occupants.byObject(list.digestId);
       const value = occupant && { ...list, digestId: occupant.section.toProgram(list.digestId) };
-      if (value && deliver(occupant.uid, { case: "digest", value }, "digests", list.data.length)) return;
-      // The switch reports no sample again while its list is unacknowledged, so one that is dropped is acknowledged here.
-      live()?.send({ case: "digestAck", value: { digestId: list.digestId, listId: list.listId } });
+      whenHeard(occupant?.uid ?? "", SAMPLE_BYTES * list.data.length, () => {
+        if (value && deliver(occupant.uid, { case: "digest", value }, "digests", list.data.length)) return;
+        // The switch reports no sample again while its list is unacknowledged, so one that is dropped is acknowledged here.
+        live()?.send({ case: "digestAck", value: { digestId: list.digestId, listId: list.listId } });
+      });
     },
     receiveIdleTimeouts({ tableEntry: entries, timestamp }) {
       for (const [occupant, own] of groupBy(entries, ({ tableId }) => occupants.byObject(tableId))) {

@@ -12,6 +12,7 @@ import {
   SPEC,
   startSubject,
   subject,
+  toCpu,
 } from "./rig.ts";
 
 /** Inserts one new group after another while `work` runs. An insert that was made twice would be ALREADY_EXISTS. */
@@ -59,6 +60,27 @@ onEverySwitch("a client's stream stays open, and each write is made once", (kind
     client.stream.send("arbitration", { electionId: { low: 2n } });
     expect(await advisory(backup)).toBe("ALREADY_EXISTS 2");
     expect(await fleet.resets()).toEqual([]);
+  });
+});
+
+onEverySwitch("an NF that moves under traffic", (kind) => {
+  test("sends its client every packet-in once", async () => {
+    const fleet = await startSubject(kind, subject({ targetName: "s1" }), PAIR);
+    const { stream } = await (await fleet.forward()).primary();
+    const received = [];
+    stream.call.on("data", ({ update }) => received.push(Buffer.from(update.value.payload).readUInt32BE(20)));
+    let sent = 0;
+    const traffic = setInterval(() => sent - received.length < 48 && fleet.send("s1:2", toCpu(sent++)), 2);
+    onTestFinished(() => clearInterval(traffic));
+    for (const targetName of ["s2", "s1"]) {
+      await fleet.apply(subject({ targetName }));
+      await expect.poll(async () => (await fleet.list("NetworkFunction")).length).toBe(1);
+      const before = sent;
+      await expect.poll(() => received.length).toBeGreaterThan(before);
+    }
+    clearInterval(traffic);
+    await expect.poll(() => received.length).toBe(sent);
+    expect(received.sort((a, b) => a - b)).toEqual([...Array(sent).keys()]);
   });
 });
 
