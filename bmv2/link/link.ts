@@ -9,7 +9,7 @@ import { adapt } from "./adapt.ts";
 import { ARRIVAL_TIME, stateShapeOf, timesIn } from "./channel/gate.ts";
 import { openLinkedChannel } from "./channel/linked.ts";
 import { addLinkedPacketIn } from "./channel/linked-packet-in.ts";
-import { type ChannelOptions, command } from "./channel/parts.ts";
+import { type ChannelOptions, command, declareMark } from "./channel/parts.ts";
 import { CHANNEL_SLOT } from "./channel/protocol.ts";
 import { withShares } from "./channel/shares.ts";
 import { redirect, type Successor } from "./control-flow.ts";
@@ -96,6 +96,7 @@ export function link(residents: ReadonlyMap<number, Program>, options?: ChannelO
   for (const hook of hooks) hook.close(hook.starts);
   if (anyTruncates) addTruncationPass(linked, fields);
   trimFabric(linked, fields, everUsed);
+  if (channel) declareMark(linked);
   // BMv2 allocates every table in full, even one that can have no entries.
   for (const table of linked.pipelines.flatMap(({ tables }) => tables)) {
     if (table.key.length === 0 && !table.direct_meters) table.max_size = 1;

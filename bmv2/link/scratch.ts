@@ -20,7 +20,7 @@ export interface Scratch {
 
 export const NO_SCRATCH: Scratch = { open: [], bytes: 0 };
 
-const PADDING = "_padding";
+export const PADDING = "_padding";
 const bitsIn = (fields: Fields): number => fields.reduce((sum, [, width]) => sum + Number(width), 0);
 
 /** Makes a header type of these fields a whole number of bytes. */

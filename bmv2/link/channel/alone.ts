@@ -24,10 +24,12 @@ import {
   COMMAND,
   command,
   type Draft,
+  declareMark,
   extract,
   FROM_WIRE,
   header,
   MARK,
+  MARK_BYTES,
   Mark,
   nameOf,
   openDraft,
@@ -96,6 +98,7 @@ export function wrapAlone(original: Program, nf: LoneNf, options: ChannelOptions
 
   named(program.deparsers, "deparser").order.unshift(SHIM);
   merge(program, json);
+  declareMark(program);
   // With a packet header in its P4Info, the switch would add that to each command and cut it off each reply.
   const p4info = { ...packetIn.p4info, controllerPacketMetadata: [] };
   validatePipeline(program, p4info);
@@ -170,7 +173,7 @@ function addStart({ json, cpuPort }: Draft, nf: LoneNf, own: string, onCommand: 
     byPort,
     [
       [type, 4],
-      [MARK, 1],
+      [MARK, MARK_BYTES],
     ],
     cases,
   );

@@ -10,6 +10,7 @@ import {
   COMMAND,
   FROM_WIRE,
   MARK,
+  MARK_BYTES,
   Mark,
   openDraft,
   RECIRCULATED,
@@ -55,7 +56,7 @@ export function openLinkedChannel(options: ChannelOptions, fields: FabricFields,
       // An ingress clone is parsed with stale metadata, but no packet ends its life with both of these values.
       const key = [
         [standard("instance_type"), 4],
-        [MARK, 1],
+        [MARK, MARK_BYTES],
       ] as const;
       return addState(draft.json, `start ${slot}`, [], start, key, [[[RESUBMITTED, Mark.DIVERTED], diverted]]);
     },

@@ -10,6 +10,7 @@ import {
 } from "../../json/schema.ts";
 import { STANDARD_METADATA } from "../fabric-fields.ts";
 import { nextId } from "../merge.ts";
+import { mentionedFields, PADDING } from "../scratch.ts";
 import { constant, field, named, operation, primitive } from "../syntax.ts";
 import { type Command, GATE_CELLS, type GateCell } from "./protocol.ts";
 
@@ -24,7 +25,8 @@ export const command = (name: keyof Command): FieldRef => [COMMAND, name];
 export const standard = (name: string): FieldRef => [STANDARD_METADATA, name];
 
 /** Metadata that says why a packet is making this pass. A stray was sent to the switch's CPU port, which is not its NF's. */
-export const MARK: FieldRef = [nameOf("metadata"), "mark"];
+export const MARK: FieldRef = standard(nameOf("mark"));
+export const MARK_BYTES = 2;
 export const Mark = { REPLAYED: 1, DIVERTED: 2, CHANNEL: 3, PACKET_IN: 4, STRAY: 5 } as const;
 
 /** Values of `instance_type`. */
@@ -67,13 +69,24 @@ export const emptyProgram = (): Bmv2Json =>
 /** An empty channel. Its field list is to have the id `listId`, and keeps `carried` too. */
 export function openDraft(options: ChannelOptions, shim: string, listId: number, carried: FieldRef[]): Draft {
   const json = emptyProgram();
-  addHeader(json, MARK[0], [[MARK[1], 8]], true);
   json.field_lists.push({
     name: nameOf("list"),
     id: listId,
     elements: [MARK, ...carried].map((ref) => field([...ref])),
   });
   return { ...options, json, shim, list: constant(listId) };
+}
+
+/**
+ * Declares MARK in a finished pipeline. BMv2 zeroes each metadata field for every packet, which takes longer than a
+ * conditional does. So the mark takes the place of standard metadata's padding.
+ */
+export function declareMark(program: Bmv2Json): void {
+  const type = named(program.header_types, named(program.headers, STANDARD_METADATA).header_type);
+  const isPadded = type.fields.at(-1)?.[0] === PADDING && !mentionedFields(program, STANDARD_METADATA).has(PADDING);
+  const fields = isPadded ? type.fields.slice(0, -1) : type.fields;
+  const spare = fields.reduce((bits, [, width]) => bits + Number(width), 0) % 8;
+  type.fields = [...fields, [MARK[1], 8 * MARK_BYTES - spare, false]];
 }
 
 export function addHeader(
