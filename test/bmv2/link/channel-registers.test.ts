@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { availableSwitchKinds, type SwitchKind } from "../../../bmv2/lab/local-switch.ts";
-import { GateState } from "../../../bmv2/link/channel/protocol.ts";
+import { decodePacketIn, GateState } from "../../../bmv2/link/channel/protocol.ts";
 import { allOnes, fromBytes, toPaddedBytes } from "../../../p4/bytes.ts";
 import type { EntriesConfig } from "../../../p4/entries/config.ts";
 import { emptyImage, setCells } from "../../../p4/registers/image.ts";
@@ -77,7 +77,7 @@ describe.each(availableSwitchKinds())("the channel on %s", (kind) => {
   test("leaves a Dedicated program its own packet_in and packet_out headers", async () => {
     const rig = await startRig(kind, { mode: "dedicated" });
     const program = testProgram("stateful");
-    await rig.controller.assign({ residents: [resident("io", 1, program)] });
+    await rig.controller.assign({ residents: [{ ...resident("io", 1, program), cpuPort: 510 }] });
     const { session, fromSwitch, reach } = await takeChannel(rig, { 1: program });
     const { gate, read } = reach(1);
     const request = (first: string) => hex(`${first} 00000000 00000000 05`);
@@ -90,7 +90,8 @@ describe.each(availableSwitchKinds())("the channel on %s", (kind) => {
       session.sendPacket(Buffer.concat([hex("0200"), add]));
       await whileInFlight();
       expect(await rig.take(1)).toEqual([{ port: 4, frame: add }]);
-      await expect.poll(() => fromSwitch).toContainEqual(Buffer.concat([hex("0103"), punt]));
+      const packetIns = () => fromSwitch.map((packet) => decodePacketIn(packet)?.frame);
+      await expect.poll(packetIns).toContainEqual(Buffer.concat([hex("0103"), punt]));
     }
     await expectPacketIo(() => gate.drain());
     await gate.set({ state: GateState.SEALED });
