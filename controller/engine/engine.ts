@@ -1,8 +1,12 @@
+import { setImmediate } from "node:timers/promises";
 import type { Switches } from "../reconcilers/reconciler.ts";
 import { RECONCILERS } from "../reconcilers/registry.ts";
 import { createScheduler, type SchedulerOptions } from "../scheduler/scheduler.ts";
 import type { Change, Fleet } from "../state/fleet.ts";
 import { WorkQueue, type WorkQueueHooks } from "./work-queue.ts";
+
+/** How long the reconcilers may keep the event loop to themselves. */
+export const SLICE_MS = 15;
 
 export interface EngineOptions extends Partial<WorkQueueHooks>, Omit<SchedulerOptions, "onWork"> {
   onChange?(change: Change): void;
@@ -10,14 +14,14 @@ export interface EngineOptions extends Partial<WorkQueueHooks>, Omit<SchedulerOp
 
 /** Makes every decision about a fleet. The controller, `plan`, dry runs and tests all use this one. */
 export interface Engine {
-  /** Runs the reconcilers until they have nothing to do. */
-  reconcile(): void;
+  /** Runs the reconcilers until they have nothing to do, or `shouldPause`. Returns the namespaces that still have work. */
+  reconcile(shouldPause?: () => boolean): ReadonlySet<string>;
   /** Whether the scheduler has something to look at. */
   needsScheduling(): boolean;
   /** One round of the scheduler. The fleet may be written meanwhile, but one round must end before the next. */
   schedule(signal?: AbortSignal): Promise<void>;
-  /** Does both until neither has anything to do. */
-  settle(): Promise<void>;
+  /** Does both until neither has anything to do, in slices. */
+  settle(signal?: AbortSignal): Promise<void>;
 }
 
 export function createEngine(fleet: Fleet, switches: Switches, options: EngineOptions = {}): Engine {
@@ -33,11 +37,17 @@ export function createEngine(fleet: Fleet, switches: Switches, options: EngineOp
   };
 
   return {
-    reconcile: () => queue.drain(),
+    reconcile: (shouldPause) => queue.drain(shouldPause),
     needsScheduling: () => scheduler.isDue(),
     schedule: (signal) => scheduler.run(signal),
-    async settle() {
-      for (queue.drain(); scheduler.isDue(); queue.drain()) await scheduler.run();
+    async settle(signal) {
+      for (;;) {
+        signal?.throwIfAborted();
+        const pauseAt = performance.now() + SLICE_MS;
+        if (queue.drain(() => performance.now() >= pauseAt).size > 0) await setImmediate();
+        else if (scheduler.isDue()) await scheduler.run(signal);
+        else return;
+      }
     },
   };
 }

@@ -1,3 +1,4 @@
+import { groupBy } from "../../base/group-by.ts";
 import type { AnyResource } from "../../resources/kinds.ts";
 import { keyOf, type Reference, referenceTo } from "../../resources/resource.ts";
 import type { Reconciler, Switches } from "../reconcilers/reconciler.ts";
@@ -6,6 +7,9 @@ import type { Reader } from "../state/tracker.ts";
 
 /** A reconciler that runs this often on one resource in one drain is going round in circles. */
 const MAX_RUNS = 1000;
+
+/** A drain pauses only after this many runs, so that a small change is always reconciled in one piece. */
+const MIN_RUNS_TO_PAUSE = 200;
 
 /** One reconciler's work on one resource. It is a class so that the many jobs share one `wake`. */
 class Job implements Reader {
@@ -24,6 +28,8 @@ class Job implements Reader {
   }
 }
 
+const namespaceOf = ({ reference }: Job): string => reference.namespace ?? "";
+
 export interface WorkQueueHooks {
   onWork(): void;
   /** A reconciler has a bug. Its writes have been undone, and the others go on. */
@@ -34,7 +40,9 @@ export interface WorkQueueHooks {
 export class WorkQueue {
   /** The jobs, by the key of their resource. */
   readonly #jobs = new Map<string, Job[]>();
-  readonly #due = new Set<Job>();
+  #due = new Set<Job>();
+  /** How often each job has run since its namespace last had nothing to do. */
+  readonly #runs = new Map<Job, number>();
 
   constructor(
     private readonly fleet: Fleet,
@@ -53,11 +61,17 @@ export class WorkQueue {
     }
   }
 
-  /** Works until nothing is left to do. */
-  drain(): void {
-    const runs = new Map<Job, number>();
+  /**
+   * Works until nothing is left to do, or until `shouldPause`. Returns the namespaces that still have work, with "" for
+   * the kinds that have none.
+   */
+  drain(shouldPause: () => boolean = () => false): ReadonlySet<string> {
+    const runs = this.#runs;
+    let done = 0;
     this.fleet.memos.refresh();
+    if (runs.size > 0) this.#shortestFirst();
     for (const job of this.#due) {
+      if (++done > MIN_RUNS_TO_PAUSE && shouldPause()) break;
       this.#due.delete(job);
       const count = (runs.get(job) ?? 0) + 1;
       runs.set(job, count);
@@ -72,6 +86,17 @@ export class WorkQueue {
       }
       if (this.#due.size === 0) this.fleet.memos.refresh();
     }
+    this.fleet.memos.refresh();
+    const behind = new Set(Array.from(this.#due, namespaceOf));
+    if (behind.size === 0) runs.clear();
+    for (const job of runs.keys()) if (!behind.has(namespaceOf(job))) runs.delete(job);
+    return behind;
+  }
+
+  /** Lets the namespaces with the least to do go first, so that a small change does not queue behind a large one. */
+  #shortestFirst(): void {
+    const backlogs = [...groupBy([...this.#due], namespaceOf).values()];
+    if (backlogs.length > 1) this.#due = new Set(backlogs.sort((a, b) => a.length - b.length).flat());
   }
 
   #adopt(key: string, reference: Reference): Job[] {

@@ -13,6 +13,11 @@ export interface Index<K extends KindName> {
   keysOf(resource: ResourceOf<K>): readonly string[];
 }
 
+/** A structure that follows the resources of one kind write by write, where an index would not do. It tracks its own reads. */
+export interface View<K extends KindName> {
+  notice(before: ResourceOf<K> | undefined, after: ResourceOf<K> | undefined): void;
+}
+
 export interface Change {
   /** The resource's `keyOf`. */
   readonly key: string;
@@ -28,6 +33,19 @@ let lastId = 0;
 
 export function defineIndex<K extends KindName>(kind: K, keysOf: Index<K>["keysOf"]): Index<K> {
   return { id: ++lastId, kind, keysOf };
+}
+
+/** Returns the way to get a fleet's view, which is built when it is first used. */
+export function defineView<K extends KindName, V extends View<K>>(
+  kind: K,
+  create: (tracker: Tracker) => V,
+): (fleet: Fleet) => V {
+  const views = new WeakMap<Fleet, V>();
+  return (fleet) => {
+    const view = views.get(fleet) ?? fleet.follow(kind, create(fleet.tracker));
+    views.set(fleet, view);
+    return view;
+  };
 }
 
 /**
@@ -56,6 +74,7 @@ export class Fleet {
 
   readonly #tables = new Map<KindName, Table>();
   readonly #indexes = new Map<KindName, Map<Index<KindName>, Buckets>>();
+  readonly #views = new Map<KindName, View<KindName>[]>();
   readonly #alarms = new Set<number>();
   #nextAlarm = Infinity;
   #undo: Change[] | undefined;
@@ -86,6 +105,19 @@ export class Fleet {
   lookup<K extends KindName>(index: Index<K>, key: string): ResourceOf<K>[] {
     this.tracker.read(`#${index.id} ${key}`);
     return [...(this.#buckets(index).get(key)?.values() ?? [])] as ResourceOf<K>[];
+  }
+
+  /** Whether `lookup` would find anything. The reader is woken only when that changes. */
+  has(index: Index<KindName>, key: string): boolean {
+    this.tracker.read(`?${index.id} ${key}`);
+    return this.#buckets(index).has(key);
+  }
+
+  /** Tells a view of every resource of a kind, and from then on of every write to one. */
+  follow<K extends KindName, V extends View<K>>(kind: K, view: V): V {
+    for (const resource of this.#table(kind).values()) view.notice(undefined, resource as ResourceOf<K>);
+    this.#views.set(kind, [...(this.#views.get(kind) ?? []), view]);
+    return view;
   }
 
   /**
@@ -203,15 +235,19 @@ export class Fleet {
       if (!same(oldKeys, newKeys)) {
         this.tracker.touch(`#${index.id}`);
         for (const key of oldKeys) {
-          if (buckets.get(key)?.delete(name) && buckets.get(key)?.size === 0) buckets.delete(key);
           this.tracker.touch(`#${index.id} ${key}`);
+          if (!buckets.get(key)?.delete(name) || buckets.get(key)?.size !== 0) continue;
+          buckets.delete(key);
+          this.tracker.touch(`?${index.id} ${key}`);
         }
       }
       for (const key of newKeys) {
+        if (!buckets.has(key)) this.tracker.touch(`?${index.id} ${key}`);
         buckets.set(key, (buckets.get(key) ?? new Map()).set(name, after));
         this.tracker.touch(`#${index.id} ${key}`);
       }
     });
+    for (const view of this.#views.get(kind) ?? []) view.notice(before, after);
     const change = { key: keyOf({ kind, name }), before, after };
     this.tracker.touch(kind);
     this.tracker.touch(change.key);

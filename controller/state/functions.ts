@@ -1,16 +1,15 @@
 import type { Deployment } from "../../resources/deployment.ts";
-import type { AttachmentPoint, FlowRule } from "../../resources/flow-rule.ts";
+import type { AttachmentPoint } from "../../resources/flow-rule.ts";
 import {
   instanceIdOf,
   type NetworkFunction,
   type NetworkFunctionSpec,
   specInForce,
 } from "../../resources/network-function.ts";
-import { parseNamedPort, portNumber } from "../../resources/port.ts";
 import type { ReplicaSet } from "../../resources/replica-set.ts";
 import { qualified } from "../../resources/resource.ts";
-import { defineIndex, type Fleet } from "./fleet.ts";
-import { configUsers, rulesFrom } from "./indexes.ts";
+import { defineIndex, derive, type Fleet } from "./fleet.ts";
+import { configUsers } from "./indexes.ts";
 import { childrenOf } from "./owners.ts";
 
 /** What the NAME of a `NAME:PORT` stands for. */
@@ -29,6 +28,12 @@ export function functionNamed(fleet: Fleet, name: string, namespace: string | un
   const deployment = fleet.get("NetworkFunctionDeployment", name, namespace);
   return deployment && { ports: deployment.spec.template.spec.ports, replicas: replicasOf(fleet, deployment) };
 }
+
+/** The `ports` of `functionNamed`, for a reader that is not to be woken by every replica. */
+export const portsNamed = derive((fleet, namespace: string, name: string): NamedFunction["ports"] | undefined => {
+  const nf = fleet.get("NetworkFunction", name, namespace);
+  return nf ? specInForce(nf).ports : fleet.get("NetworkFunctionDeployment", name, namespace)?.spec.template.spec.ports;
+});
 
 /** The NF that keeps the old place of a stand-alone NF that is moving. */
 export function predecessorOf(fleet: Fleet, nf: NetworkFunction): NetworkFunction | undefined {
@@ -81,18 +86,4 @@ export function specsUsing(fleet: Fleet, config: string): { kind: string; name: 
     ...fleet.lookup(configUsers, config),
   ].map(({ kind, metadata: { name }, spec }) => ({ kind, name, spec: "template" in spec ? spec.template.spec : spec }));
   return [...inGraphs, ...others];
-}
-
-/** The other rules that take packets from a rule's port, whether they write it by its name or by its number. */
-export function siblingsOf(fleet: Fleet, rule: FlowRule): FlowRule[] {
-  const { namespace, uid } = rule.metadata;
-  const { name } = parseNamedPort(rule.spec.ingressPort);
-  const ports = functionNamed(fleet, name, namespace)?.ports ?? {};
-  const numberOf = ({ spec }: FlowRule): string | undefined => {
-    const { port } = parseNamedPort(spec.ingressPort);
-    return port && String(portNumber(ports, port) ?? port);
-  };
-  return fleet
-    .lookup(rulesFrom, qualified({ name, namespace }))
-    .filter((other) => other.metadata.uid !== uid && numberOf(other) === numberOf(rule));
 }

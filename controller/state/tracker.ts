@@ -40,6 +40,11 @@ export class Tracker {
     else readers?.wake();
   }
 
+  readersOf(topic: string): Iterable<Reader> {
+    const readers = this.#readers.get(topic);
+    return readers instanceof Set ? readers : readers ? [readers] : [];
+  }
+
   isRead(topic: string): boolean {
     return this.#readers.has(topic);
   }

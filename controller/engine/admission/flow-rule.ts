@@ -1,10 +1,10 @@
 import { invalid, within } from "../../../base/fleet-error.ts";
 import { same } from "../../../base/same.ts";
 import { suggest } from "../../../base/suggest.ts";
-import { signatureOf } from "../../../resources/flow-match.ts";
 import { outputOf } from "../../../resources/flow-rule.ts";
 import { parseNamedPort, portNumber } from "../../../resources/port.ts";
-import { functionNamed, siblingsOf } from "../../state/functions.ts";
+import { portsNamed } from "../../state/functions.ts";
+import { twinOf } from "../../state/sibling-rules.ts";
 import type { Admission, Context } from "./admission.ts";
 
 export const admitFlowRule: Admission<"FlowRule"> = {
@@ -21,13 +21,7 @@ export const admitFlowRule: Admission<"FlowRule"> = {
     within(["spec", "ingressPort"], () => checkPort(spec.ingressPort, metadata.namespace, context));
     if (output) within(["spec", "actions"], () => checkPort(output, metadata.namespace, context));
 
-    const twin = siblingsOf(context.fleet, rule).find(
-      (other) =>
-        other.spec.priority === spec.priority &&
-        !other.metadata.ownerReferences &&
-        other.status.phase !== "Expired" &&
-        signatureOf(other.spec) === signatureOf(spec),
-    );
+    const twin = twinOf(context.fleet, rule);
     if (twin && !metadata.ownerReferences) {
       throw invalid(
         `FlowRule ${twin.metadata.name} takes the same packets from ${spec.ingressPort} at the same priority; ` +
@@ -41,7 +35,7 @@ export const admitFlowRule: Admission<"FlowRule"> = {
 /** A port of something that does not exist yet is no mistake: the rule waits for it. */
 function checkPort(text: string, namespace: string | undefined, { fleet, warn }: Context): void {
   const { name, port } = parseNamedPort(text);
-  const ports = functionNamed(fleet, name, namespace)?.ports;
+  const ports = portsNamed(fleet, namespace ?? "", name);
   if (port === undefined) {
     if (fleet.get("Endpoint", name, namespace)) return;
     if (ports)

@@ -7,8 +7,9 @@ import { isNow, parseTime } from "../../../resources/time.ts";
 import { book, mostOf, sizeOf } from "../../reconcilers/leases/booking.ts";
 import { clash, clashOfExtension } from "../../reconcilers/leases/clash.ts";
 import { granteesOf } from "../../scheduler/occupancy.ts";
+import type { Window } from "../../state/calendar.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { leasesWith, type Window } from "../../state/reservations.ts";
+import { leasesWith } from "../../state/reservations.ts";
 import type { Admission } from "./admission.ts";
 
 export const admitLease: Admission<"Lease"> = {

@@ -84,14 +84,11 @@ export async function dryRun(
   for (const program of programs) fleet.programs.add(program);
   let changes: Change[] = [];
   const engine = createEngine(fleet, obedientSwitches(fleet), { onChange: (change) => changes.push(change) });
-  const decide = async (): Promise<void> => {
-    for (engine.reconcile(); engine.needsScheduling(); engine.reconcile()) await engine.schedule(signal);
-  };
   const settle = async (): Promise<void> => {
-    await decide();
+    await engine.settle(signal);
     if (!bookedTargets(fleet).some((target) => isBeingVacated(fleet, target))) return;
     fleet.advanceTo(fleet.now + LEAST_NOTICE_MS);
-    await decide();
+    await engine.settle(signal);
   };
   // What is under way already is not the manifests' doing.
   await settle();

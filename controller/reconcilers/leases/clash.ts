@@ -2,8 +2,9 @@ import { FleetError } from "../../../base/fleet-error.ts";
 import type { Lease } from "../../../resources/lease.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { formatRequirement, requirementsOf } from "../../../resources/selector.ts";
+import type { Window } from "../../state/calendar.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import type { Grant, Window } from "../../state/reservations.ts";
+import type { Grant } from "../../state/reservations.ts";
 import { book, candidatesFor, leastOf, rivalsOn, type Shortfall } from "./booking.ts";
 
 const MAX_NAMED = 3;

@@ -10,7 +10,7 @@ import { recordEvent } from "../../state/events.ts";
 import { derive, type Fleet } from "../../state/fleet.ts";
 import { residents } from "../../state/indexes.ts";
 import { DISRUPTION_TARGET, isDrainingNamed } from "../../state/moves.ts";
-import { comingStarts, grantsAt, grantsInForce, grantsOn, isGrantedTo, leaseOf } from "../../state/reservations.ts";
+import { comingStarts, grantsAt, grantsInForce, isGrantedTo, leaseOf } from "../../state/reservations.ts";
 import { fail } from "../health/evict.ts";
 import type { Reconciler } from "../reconciler.ts";
 
@@ -28,7 +28,7 @@ const displacedOn = derive((fleet, name: string): Record<"now" | "soon", Map<str
   const nfInfos = fleet.lookup(residents, name).map((nf) => placedInfoOf(fleet, nf));
   const target = targetWith(factsOf(stored), nfInfos);
   const soon = starts.flatMap((start) =>
-    [...displaced(target, grantsAt(grantsOn(fleet, name), start), residentsAt(fleet, target, start))].map(
+    [...displaced(target, grantsAt(fleet, name, start), residentsAt(fleet, target, start))].map(
       ([uid, reason]): [string, string] => [uid, `from ${formatTime(start)}, ${name} ${reason}`],
     ),
   );

@@ -8,6 +8,7 @@ import {
   withStatus,
 } from "../../../resources/conditions.ts";
 import { type Allocation, type Lease, type Reservation, timesOf } from "../../../resources/lease.ts";
+import type { P4Target } from "../../../resources/p4-target.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { granteesOf } from "../../scheduler/occupancy.ts";
 import { recordEvent } from "../../state/events.ts";
@@ -106,12 +107,22 @@ function faultOf(booking: Booking, reservation: Reservation, allocation: Allocat
   const target = booking.fleet.get("P4Target", allocation.target);
   if (!target) return "has been deleted";
   if (isDraining(target)) return "is being drained";
-  if (granteesOf(booking.fleet, booking.lease, allocation).length > 0) return undefined;
+  const fault = unfitness(booking, reservation, allocation, target);
+  return fault && granteesOf(booking.fleet, booking.lease, allocation).length === 0 ? fault : undefined;
+}
+
+function unfitness(
+  booking: Booking,
+  reservation: Reservation,
+  allocation: Allocation,
+  target: P4Target,
+): string | undefined {
   if (conditionOf(target, "Ready")?.status === "False") return "is not Ready";
   if (!takesWork(target)) return "is cordoned or tainted";
   if (!isSelected(reservation, target)) return "no longer matches its selector";
-  const room = vacancy(without(booking, allocation), reservation, target);
-  return room < (allocation.instances ?? 1) ? "has less room than is booked" : undefined;
+  const fits = (): boolean => vacancy(without(booking, allocation), reservation, target) >= (allocation.instances ?? 1);
+  // No lease is given room that another has, so one that fits need not be woken when others come and go.
+  return booking.fleet.tracker.track(undefined, fits) || fits() ? undefined : "has less room than is booked";
 }
 
 function replace(
@@ -122,7 +133,7 @@ function replace(
 ): { booking: Booking; left: number } {
   const { id } = reservation;
   const rest = without(booking, allocation);
-  const others = ranked(rest, reservation).filter(({ metadata }) => metadata.name !== allocation.target);
+  const others = [...ranked(rest, reservation)].filter(({ metadata }) => metadata.name !== allocation.target);
   const refilled = take(rest, reservation, others, allocation.instances ?? 1);
   const left = sizeOf(booking.allocations, id) - sizeOf(refilled.allocations, id);
   if (left === (allocation.instances ?? 1)) return { booking, left };

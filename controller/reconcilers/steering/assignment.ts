@@ -1,5 +1,6 @@
 import { crc32 } from "node:zlib";
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import { cached } from "../../../base/cached.ts";
 import { FleetError } from "../../../base/fleet-error.ts";
 import { toBytes } from "../../../p4/bytes.ts";
 import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
@@ -11,7 +12,7 @@ import type {
   RuleSchema,
 } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { type Test, testsOf } from "../../../resources/flow-match.ts";
-import { branchesOf, type FlowRule, type Path, type Route } from "../../../resources/flow-rule.ts";
+import { type Branch, branchesOf, type FlowRule, type Path, type Route } from "../../../resources/flow-rule.ts";
 import {
   cpuPortOf,
   instanceIdOf,
@@ -24,7 +25,7 @@ import {
   specInForce,
 } from "../../../resources/network-function.ts";
 import { parseSwitchPort } from "../../../resources/port.ts";
-import { byName, compareText, qualified } from "../../../resources/resource.ts";
+import { compareText, qualified } from "../../../resources/resource.ts";
 import { steeredTo } from "../../state/buckets.ts";
 import { type Entries, entriesFor } from "../../state/entries.ts";
 import type { Fleet } from "../../state/fleet.ts";
@@ -53,14 +54,17 @@ export function desiredState(fleet: Fleet, target: string, last?: Desired): Desi
     .sort((a, b) => compareText(residentName(a), residentName(b)))
     .flatMap((nf) => residentOf(fleet, nf, blobs, last) ?? []);
   const slots = new Set([FABRIC_SLOT, ...placed.map(({ slot }) => slot)]);
-  const rules = fleet.lookup(rulesOn, target).sort(byName);
+  const rules = fleet
+    .lookup(rulesOn, target)
+    .map((rule) => shareOf(rule, target))
+    .sort((a, b) => compareText(a.name, b.name));
   return {
     blobs,
     assignment: {
       residents: placed,
       endpointPorts: endpointPorts(fleet, target),
-      rules: rules.flatMap((rule) => classifiers(rule, target)).filter(({ slot = 0 }) => slots.has(slot)),
-      arrivals: rules.flatMap((rule) => arrivals(rule, target)),
+      rules: rules.flatMap((share) => share.classifiers).filter(({ slot = 0 }) => slots.has(slot)),
+      arrivals: rules.flatMap((share) => share.arrivals),
     },
   };
 }
@@ -139,12 +143,39 @@ function endpointPorts(fleet: Fleet, target: string): number[] {
   return [...endpoints, ...toDedicated].map(({ port }) => port).sort((a, b) => a - b);
 }
 
-function classifiers(rule: FlowRule, target: string): Rule[] {
-  const { route, expiresAt } = rule.status;
-  const branches = route?.branches.filter(({ from }) => from.target === target) ?? [];
-  if (!route || branches.length === 0) return [];
-  const tests = testsOf(route.match);
-  return branches.map(({ from, legs }) => ({
+/** What one rule asks of one target. */
+interface Share {
+  readonly name: string;
+  readonly classifiers: Rule[];
+  readonly arrivals: Arrival[];
+}
+
+const shareOf = (rule: FlowRule, target: string): Share =>
+  sharesOf(rule).get(target) ?? { name: "", classifiers: [], arrivals: [] };
+
+/** A rule's shares, by target. They are worked out once, however many targets and Assignments they go into. */
+const sharesOf = cached((rule: FlowRule): ReadonlyMap<string, Share> => {
+  const [name, shares] = [qualified(rule.metadata), new Map<string, Share>()];
+  const on = (target: string): Share => {
+    const share = shares.get(target) ?? { name, classifiers: [], arrivals: [] };
+    shares.set(target, share);
+    return share;
+  };
+  const { route } = rule.status;
+  const tests = testsOf(route?.match ?? {});
+  if (route)
+    for (const branch of route.branches)
+      on(branch.from.target).classifiers.push(classifier(rule, route, branch, tests));
+  for (const path of branchesOf(rule.status).flatMap(({ legs }) => legs)) {
+    for (const [at, each] of path.crossings.entries())
+      on(each.to).arrivals.push({ shim: shimOf(path, at, each.in), hop: hopOf(path, at + 1) });
+  }
+  return shares;
+});
+
+function classifier(rule: FlowRule, route: Route, { from, legs }: Branch, tests: readonly Test[]): Rule {
+  const { expiresAt } = rule.status;
+  return {
     uid: rule.metadata.uid,
     slot: from.slot,
     port: from.port,
@@ -152,7 +183,7 @@ function classifiers(rule: FlowRule, target: string): Rule[] {
     match: tests.map(({ field, value, mask }) => ({ field, value: toBytes(value), mask: toBytes(mask) })),
     legs: legsOf(legs, route.owners),
     expiresAtMs: BigInt(expiresAt ? Date.parse(expiresAt) : 0),
-  }));
+  };
 }
 
 /**
@@ -176,16 +207,6 @@ function rank({ metadata }: FlowRule, priority: number, tests: readonly Test[]):
   const bits = tests.reduce((sum, { mask }) => sum + mask.toString(2).replaceAll("0", "").length, 0);
   const tier = metadata.ownerReferences ? 0 : 1;
   return (tier << 30) | (priority << 14) | (bits << 5) | (1 + (crc32(metadata.name) % 31));
-}
-
-function arrivals({ status }: FlowRule, target: string): Arrival[] {
-  return branchesOf(status)
-    .flatMap(({ legs }) => legs)
-    .flatMap((path) =>
-      path.crossings.flatMap((each, at) =>
-        each.to === target ? [{ shim: shimOf(path, at, each.in), hop: hopOf(path, at + 1) }] : [],
-      ),
-    );
 }
 
 /** What a target does with a packet that has crossed `crossed` of a path's links. */

@@ -19,7 +19,7 @@ import { parseDuration } from "../../../resources/quantity.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { siblingsOf } from "../../state/functions.ts";
+import { isPortInUse } from "../../state/sibling-rules.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
 import { isOccupied } from "./port-bindings.ts";
 import { AWAITING_OUTPUT } from "./serving.ts";
@@ -64,7 +64,7 @@ export const steer: Reconciler<"FlowRule"> = {
     }
     const rule = withoutTheDeparted(stored, fleet);
     const { route } = rule.status;
-    const isAside = !route && siblingsOf(fleet, rule).some(({ status }) => status.phase === "Active");
+    const isAside = !route && isPortInUse(fleet, rule);
     const wanted = wantedRoute(fleet, rule, isAside || pathsOf(route?.branches).length > 0);
     const { change, verdict } = step(stageOf(rule, wanted, isAside, switches), rule, wanted, fleet, switches);
     fleet.put(withCondition(withStatus(rule, change), "Ready", verdict, fleet.now));

@@ -30,9 +30,12 @@ export const keepReplicas: Reconciler<"NetworkFunctionReplicaSet"> = {
     if (passOnStateSettings(fleet, census)) return;
     const wanted = wantedReplicas(set);
     const { backoff, cleared } = clearFailures(fleet, census);
-    const kept = bestFirst(fleet, census).filter((nf) => !cleared.has(nf));
-    const moving = kept.filter((nf) => hasToMove(fleet, nf));
-    const staying = kept.filter((nf) => !hasToMove(fleet, nf));
+    const mustMove = new Set(census.kept.filter((nf) => hasToMove(fleet, nf)));
+    // The order matters only when some replica may have to go.
+    const ordered = mustMove.size > 0 || census.kept.length > wanted ? bestFirst(fleet, census) : census.kept;
+    const kept = ordered.filter((nf) => !cleared.has(nf));
+    const moving = kept.filter((nf) => mustMove.has(nf));
+    const staying = kept.filter((nf) => !mustMove.has(nf));
 
     const uncovered = Math.max(0, wanted - staying.filter((nf) => census.available.has(nf)).length);
     for (const nf of [...staying.slice(wanted), ...moving.slice(uncovered)]) retire(fleet, nf);

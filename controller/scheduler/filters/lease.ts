@@ -7,7 +7,6 @@ import {
   comingStarts,
   grantsAt,
   grantsInForce,
-  grantsOn,
   isGrantedTo,
   leaseOf,
 } from "../../state/reservations.ts";
@@ -30,7 +29,7 @@ function outside(fleet: Fleet, nf: NfInfo): Check | undefined {
     if (!booked.has(target.name)) return undefined;
     let reason = createOccupancy(target, grantsInForce(fleet, target.name), target.residents).obstacle(nf);
     for (const start of looksAhead ? comingStarts(fleet, target.name) : []) {
-      const grants = grantsAt(grantsOn(fleet, target.name), start);
+      const grants = grantsAt(fleet, target.name, start);
       reason ??= createOccupancy(target, grants, residentsAt(fleet, target, start)).obstacle(nf);
     }
     return reason;
