@@ -1,5 +1,6 @@
 import { Option } from "commander";
 import { type DestinationStream, destination, type Logger, pino } from "pino";
+import { escapeControls } from "../base/terminal.ts";
 
 export const logLevelFlag = (): Option =>
   new Option("--log-level <level>", "the least severe level to log")
@@ -15,7 +16,7 @@ export function createLog(name: string, level: string): Logger {
     });
   let output = open();
   const lines: string[] = [];
-  const flush = (): unknown => lines.length > 0 && output.write(lines.splice(0).join(""));
+  const flush = (): unknown => lines.length > 0 && output.write(escapeControls(lines.splice(0).join("")));
   const write = (line: string): void => {
     if (lines.push(line) === 1) queueMicrotask(flush);
   };

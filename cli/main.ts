@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
 import { FleetError, Unfinished } from "../base/fleet-error.ts";
+import { guardOutput } from "../base/terminal.ts";
 import { EXIT } from "./exit.ts";
 import { createProgram } from "./program.ts";
 
@@ -10,6 +11,8 @@ function withVerbFirst(args: string[]): string[] {
   while (/^(--config|--namespace|-n)(=|$)/.test(args[at] ?? "")) at += args[at]?.includes("=") ? 1 : 2;
   return [...args.slice(at, at + 1), ...args.slice(0, at), ...args.slice(at + 1)];
 }
+
+guardOutput();
 
 // A reader that has had enough, such as `head`, is no error.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {

@@ -1,5 +1,5 @@
 import { Unfinished } from "../base/fleet-error.ts";
-import { Progress } from "../base/terminal.ts";
+import { Progress, printable } from "../base/terminal.ts";
 import { type Condition, isCurrentlyTrue, isTrue } from "../resources/conditions.ts";
 import type { AnyResource, KindName } from "../resources/kinds.ts";
 import { keyOf, label, type Reference, referenceTo } from "../resources/resource.ts";
@@ -36,7 +36,7 @@ export async function waitFor(
     for await (const { resources } of follow(client, query, AbortSignal.any([signal, over.signal]))) {
       late = group.flatMap((each) => {
         const obstacle = test(resources.get(keyOf(each)));
-        return obstacle === undefined ? [] : [`${label(each)}: ${obstacle}`];
+        return obstacle === undefined ? [] : [`${label(each)}: ${printable(obstacle)}`];
       });
       if (late.length === 0) break;
       progress.show(`waiting for ${late.length > 1 ? `${late.length}, such as ` : ""}${late[0]}`);

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { Unfinished } from "../../base/fleet-error.ts";
+import { printable } from "../../base/terminal.ts";
 import { follow } from "../../client/follow.ts";
 import { connect, type FleetClient } from "../../client/rpc.ts";
 import { MIN_WAIT_MS, waitUntilInEffect } from "../../client/waiting.ts";
@@ -61,7 +62,9 @@ async function waitUntilEmpty(client: FleetClient, targets: ReadonlySet<string>,
     clearTimeout(deadline);
     clearTimeout(timer);
   }
-  const lines = [...(left ?? [])].map(([name, obstacle]) => `  ${name}: ${obstacle ?? "it is still being moved"}`);
+  const lines = [...(left ?? [])].map(([name, obstacle]) =>
+    printable(`  ${name}: ${obstacle ?? "it is still being moved"}`),
+  );
   const remedy = "They go on serving, and move when they can. p4fleet uncordon calls the drain off.";
   throw new Unfinished(["these have not moved:", ...lines, remedy].join("\n"));
 }

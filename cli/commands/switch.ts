@@ -5,6 +5,7 @@ import { ServerCredentials } from "@grpc/grpc-js";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
 import { destination, type Logger, pino } from "pino";
 import { invalid, messageOf } from "../../base/fleet-error.ts";
+import { escapeControls } from "../../base/terminal.ts";
 import { startEmbeddedSwitch } from "../../bmv2/switch/embedded-switch.ts";
 import { openInterfaces } from "../../bmv2/switch/linux/interfaces.ts";
 import { DEFAULT_DROP_PORT } from "../../bmv2/switch/p4runtime/pipeline.ts";
@@ -167,7 +168,10 @@ function credentialsFor(flags: Flags): ServerCredentials | undefined {
 function createLog({ logLevel, logFile }: Flags): Logger {
   const level = logLevel === "off" ? "silent" : logLevel;
   try {
-    return pino({ name: "switch", level }, destination({ dest: logFile ?? process.stderr.fd, sync: true }));
+    return pino(
+      { name: "switch", level, hooks: { streamWrite: escapeControls } },
+      destination({ dest: logFile ?? process.stderr.fd, sync: true }),
+    );
   } catch (error) {
     throw invalid(`cannot write the log to ${logFile}: ${messageOf(error)}`);
   }
