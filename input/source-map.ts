@@ -1,6 +1,6 @@
 import { LineCounter } from "yaml";
 import { type FieldPath, type FleetError, invalid } from "../base/fleet-error.ts";
-import { MAX_DEPTH } from "./limits.ts";
+import { TOO_DEEP } from "./limits.ts";
 
 /** A document's value, and the offset in its file at which it starts. */
 export interface Parsed {
@@ -52,7 +52,7 @@ export class SourceMap {
   }
 
   tooDeep(offset: number): FleetError {
-    return this.errorAt(offset, `this nests more than ${MAX_DEPTH} levels deep; flatten it`);
+    return this.errorAt(offset, TOO_DEEP);
   }
 
   /** Notes where a key is, and refuses one that its mapping has already. */

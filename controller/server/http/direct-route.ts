@@ -2,8 +2,9 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { DescMessage, DescMethodServerStreaming, DescMethodUnary } from "@bufbuild/protobuf";
 import { create, type MessageInitShape, type MessageShape } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { createMethodSerializationLookup, encodeEnvelope } from "@connectrpc/connect/protocol";
+import { createMethodSerializationLookup, encodeEnvelope, type Serialization } from "@connectrpc/connect/protocol";
 import { createEndStreamSerialization, endStreamFlag } from "@connectrpc/connect/protocol-connect";
+import { JSON_OPTIONS } from "./json-options.ts";
 
 /*
  * A direct route serves a method straight from node:http. For each call and message, Connect's adapter makes Headers,
@@ -46,13 +47,13 @@ export function unaryRoute<I extends DescMessage, O extends DescMessage>(
   handle: DirectMethod<DescMethodUnary<I, O>>,
   readMaxBytes: number,
 ): DirectRoute {
-  const codecs = createMethodSerializationLookup(method, {}, {}, { readMaxBytes, writeMaxBytes: 0xffffffff });
+  const codecs = createMethodSerializationLookup(method, {}, JSON_OPTIONS, { readMaxBytes, writeMaxBytes: 0xffffffff });
   return {
     path: `/${method.parent.typeName}/${method.name}`,
     takes: (request) => isPlainCall(request, BINARY, JSON_TYPE),
     async serve(request, response) {
       const type = request.headers["content-type"] ?? BINARY;
-      const message = codecs.getI(type === BINARY).parse(await bodyOf(request, readMaxBytes));
+      const message = parse(codecs.getI(type === BINARY), await bodyOf(request, readMaxBytes));
       const answer = await handle(message, new PlainContext(request, response));
       const body = codecs.getO(type === BINARY).serialize(create(method.output, answer));
       response.writeHead(200, { "content-type": type, "content-length": body.length }).end(body);
@@ -65,7 +66,7 @@ export function streamRoute<I extends DescMessage, O extends DescMessage>(
   handle: DirectMethod<DescMethodServerStreaming<I, O>>,
   readMaxBytes: number,
 ): DirectRoute {
-  const codecs = createMethodSerializationLookup(method, {}, {}, { readMaxBytes, writeMaxBytes: 0xffffffff });
+  const codecs = createMethodSerializationLookup(method, {}, JSON_OPTIONS, { readMaxBytes, writeMaxBytes: 0xffffffff });
   return {
     path: `/${method.parent.typeName}/${method.name}`,
     takes: (request) => isPlainCall(request, STREAM),
@@ -74,7 +75,7 @@ export function streamRoute<I extends DescMessage, O extends DescMessage>(
       let error: ConnectError | undefined;
       response.writeHead(200, { "content-type": STREAM });
       try {
-        const message = codecs.getI(true).parse(body.subarray(ENVELOPE_BYTES));
+        const message = parse(codecs.getI(true), body.subarray(ENVELOPE_BYTES));
         for await (const answer of handle(message, new PlainContext(request, response))) {
           const bytes = encodeEnvelope(0, codecs.getO(true).serialize(create(method.output, answer)));
           if (!response.write(bytes) && !response.destroyed) await drained(response);
@@ -86,6 +87,16 @@ export function streamRoute<I extends DescMessage, O extends DescMessage>(
       response.end(encodeEnvelope(endStreamFlag, trailer));
     },
   };
+}
+
+/** Connect calls protobuf that it cannot read an internal error, though the fault is the caller's. */
+function parse<T>(codec: Serialization<T>, bytes: Uint8Array): T {
+  try {
+    return codec.parse(bytes);
+  } catch (error) {
+    const { code, rawMessage } = ConnectError.from(error);
+    throw code === Code.Internal ? new ConnectError(rawMessage, Code.InvalidArgument) : error;
+  }
 }
 
 function drained(response: ServerResponse): Promise<void> {

@@ -6,6 +6,7 @@ import type { Logger } from "pino";
 import { FleetError } from "../../../base/fleet-error.ts";
 import { toConnectError } from "../../../client/errors.ts";
 import type { DirectRoute } from "./direct-route.ts";
+import { JSON_OPTIONS } from "./json-options.ts";
 import { Request } from "./listener.ts";
 
 export interface Reply {
@@ -42,7 +43,12 @@ export function createHandler(options: HandlerOptions): RequestListener {
   const { log, routes = () => {}, pages, requestBytes, admit } = options;
   const directRoutes = new Map(options.directRoutes?.map((each) => [each.path, each]));
   const explain = (error: unknown): ConnectError => translate(error, log);
-  const adapter = connectNodeAdapter({ routes, interceptors: [translateErrors(log)], readMaxBytes: requestBytes });
+  const adapter = connectNodeAdapter({
+    routes,
+    interceptors: [translateErrors(log)],
+    readMaxBytes: requestBytes,
+    jsonOptions: JSON_OPTIONS,
+  });
   return async (request, response) => {
     // A refused client may still be sending its body. The rest is drained, so that the connection can be reused.
     request[Symbol.asyncIterator] = () => request.iterator({ destroyOnReturn: false });
