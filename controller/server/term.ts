@@ -21,7 +21,7 @@ import { HeartbeatMonitor } from "./heartbeat-monitor.ts";
 import { streamRoute, unaryRoute } from "./http/direct-route.ts";
 import { createHandler } from "./http/handler.ts";
 import { healthPages, metricsPage } from "./monitoring/pages.ts";
-import { type Audit, auditCommits } from "./security/audit.ts";
+import { type AuditLog, AuditTrail } from "./security/audit.ts";
 import { Authorizer, type Limits } from "./security/authorizer.ts";
 import { Credentials } from "./security/credentials.ts";
 import { RateLimiter } from "./security/rate-limiter.ts";
@@ -31,7 +31,7 @@ import { Writer } from "./writer.ts";
 export interface TermOptions {
   readonly backend: StoreBackend;
   readonly limits: Limits;
-  readonly audit: Audit;
+  readonly audit: AuditLog;
   readonly log: Logger;
   now(): number;
 }
@@ -42,24 +42,25 @@ export interface Term {
   end(): Promise<void>;
 }
 
-export async function startTerm(store: Store, { backend, limits, audit, log, now }: TermOptions): Promise<Term> {
+export async function startTerm(store: Store, options: TermOptions): Promise<Term> {
+  const { backend, limits, log, now } = options;
   const { revision, records } = await store.load();
+  const audit = new AuditTrail(store, options.audit, records);
   const watchCache = new WatchCache(store, revision, records);
   const credentials = new Credentials(records, {
-    save: (writes) => store.commit(writes),
+    save: (writes, audited) => audit.storeFor(audited ? [audited] : []).commit(writes),
     reread: () => backend.read(CREDENTIALS),
   });
   const fleet = new Fleet(now(), watchCache.everything(), revision, new Programs(under(records, PROGRAMS)));
   records.clear();
   const dispatch = new Dispatch(fleet, store);
-  const writer = new Writer(fleet, watchCache, dispatch, { log, now });
+  const writer = new Writer(fleet, watchCache, dispatch, { log, audit, now });
   const heartbeats = new HeartbeatMonitor(writer, dispatch);
   watchCache.watch((changes) => logEvents(changes, log));
 
   const authorizer = new Authorizer(credentials, limits);
-  const audited = auditCommits(audit, store.lost);
   const rateLimiter = new RateLimiter(limits.timeShare);
-  const parts = { writer, watchCache, dispatch, heartbeats, credentials, audit, audited, rateLimiter, now };
+  const parts = { writer, watchCache, dispatch, heartbeats, credentials, audit, rateLimiter, now };
   const [forUsers, forAgents] = [fleetService(parts), agentService(parts)];
   const relay = new Relay(parts);
   return {
@@ -81,12 +82,13 @@ export async function startTerm(store: Store, { backend, limits, audit, log, now
         router
           .service(FleetService, forUsers)
           .service(AgentService, forAgents)
-          .service(TokenService, tokenService(credentials, audited, now))
+          .service(TokenService, tokenService(credentials, now))
           .service(BackupService, backupService(store)),
     }),
     async end() {
       heartbeats.stop();
       await writer.stop();
+      await audit.stop();
     },
   };
 }

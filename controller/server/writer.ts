@@ -4,6 +4,7 @@ import { createEngine, type Engine, type EngineOptions, SLICE_MS } from "../engi
 import type { Change, Fleet } from "../state/fleet.ts";
 import type { WatchCache } from "../store/watch-cache.ts";
 import type { Dispatch } from "./agents/dispatch.ts";
+import type { AuditedCall, AuditTrail } from "./security/audit.ts";
 
 const RETRY_MS = 1000;
 /** Timers are kept short, because the wall clock may be set while one runs. */
@@ -21,6 +22,7 @@ interface Waiter {
 
 export interface WriterOptions extends Omit<EngineOptions, "onWork" | "onError" | "onChange"> {
   readonly log: Logger;
+  readonly audit?: AuditTrail;
   now(): number;
 }
 
@@ -36,6 +38,8 @@ export class Writer {
   readonly #stopping = new AbortController();
   #changes: Change[] = [];
   #waiters: Waiter[] = [];
+  /** Who made `#changes`. */
+  #calls: AuditedCall[] = [];
   #committing: Promise<void> | undefined;
   #scheduling: Promise<void> | undefined;
   #immediate: NodeJS.Immediate | undefined;
@@ -59,8 +63,11 @@ export class Writer {
     this.#wake();
   }
 
-  /** Changes the fleet, or leaves it alone if `work` throws. Resolves when the change is on disk, and reconciled. */
-  async write<T>(work: (fleet: Fleet) => T): Promise<T> {
+  /**
+   * Changes the fleet, or leaves it alone if `work` throws. Resolves when the change is on disk, and reconciled.
+   * What `audited` returns is stored in the same commit.
+   */
+  async write<T>(work: (fleet: Fleet) => T, audited?: (result: T) => AuditedCall): Promise<T> {
     this.#refuseIfStopping();
     try {
       const earlier = this.#changes.length;
@@ -68,6 +75,7 @@ export class Writer {
       // Even a write that changed nothing may rest on changes that are not on disk yet.
       if (this.#changes.length === 0 && !this.#committing) return result;
       const own = this.#changes.slice(earlier);
+      if (audited && own.length > 0) this.#calls.push(audited(result));
       const isBehind = (backlog: Backlog): boolean =>
         backlog.size > 0 && own.some(({ before, after }) => backlog.has((after ?? before)?.metadata.namespace ?? ""));
       // The write is stored by then, whatever becomes of the later commits.
@@ -164,16 +172,17 @@ export class Writer {
   async #commit(backlog: Backlog): Promise<void> {
     const { fleet, watchCache } = this;
     const [changes, waiters] = [this.#changes.splice(0), this.#waiters.splice(0)];
+    const store = this.options.audit?.storeFor(this.#calls.splice(0));
     const batch = backlog.size === 0 ? this.dispatch.prepare() : undefined;
     try {
-      await (changes.length > 0 ? watchCache.commit(fleet.revision, changes, fleet.programs) : undefined);
+      await (changes.length > 0 ? watchCache.commit(fleet.revision, changes, fleet.programs, store) : undefined);
       batch?.send();
       if (this.#changes.length === 0) fleet.programs.keepOnly(watchCache.programs());
       for (const { resolve } of waiters) resolve(backlog);
     } catch (error) {
       // Later changes may depend on those that failed, so they are reverted too.
       fleet.revert([...changes, ...this.#changes]);
-      this.#changes = [];
+      [this.#changes, this.#calls] = [[], []];
       batch?.discard();
       this.#pausedUntil = this.options.now() + RETRY_MS;
       const message = watchCache.isLost

@@ -2,7 +2,7 @@ import { promisify } from "node:util";
 import { gunzip, gzip } from "node:zlib";
 import { z } from "zod";
 import { FleetError, invalid } from "../../base/fleet-error.ts";
-import { decodeJson, encodeJson, PROGRAMS, RESOURCES } from "./records.ts";
+import { AUDITS, decodeJson, encodeJson, PROGRAMS, RESOURCES } from "./records.ts";
 import { type Records, requireFormat, STORE_FORMAT, type Store } from "./store.ts";
 
 /*
@@ -25,6 +25,7 @@ export interface Backup extends Omit<z.infer<typeof heading>, "records"> {
 
 export async function backUp(store: Store): Promise<Uint8Array> {
   const { revision, records } = await store.load();
+  for (const key of records.keys()) if (key.startsWith(AUDITS)) records.delete(key);
   const lines = [
     { kind: KIND, format: STORE_FORMAT, id: store.id, epoch: store.epoch, revision, records: records.size },
     ...[...records].map(([key, value]) =>

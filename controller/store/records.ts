@@ -4,6 +4,8 @@
 export const RESOURCES = "resource/";
 export const PROGRAMS = "program/";
 export const CREDENTIALS = "credential/";
+/** Audit lines that may not be in the audit log yet. */
+export const AUDITS = "audit/";
 export const CERTIFICATE = "certificate";
 
 const decoder = new TextDecoder();

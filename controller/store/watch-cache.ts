@@ -59,7 +59,12 @@ export class WatchCache {
   }
 
   /** Writes the outcome of some changes, with the programs that they bring in and without those that they let go. */
-  async commit(revision: number, changes: readonly Change[], programs: Programs): Promise<void> {
+  async commit(
+    revision: number,
+    changes: readonly Change[],
+    programs: Programs,
+    store: Pick<Store, "commit"> = this.store,
+  ): Promise<void> {
     const latest = new Map<string, Change>();
     for (const change of changes) latest.set(change.key, change);
     const committed = [...latest.values()]
@@ -85,7 +90,7 @@ export class WatchCache {
         writes.set(PROGRAMS + digest, users === 0 ? undefined : programs.packed.get(digest));
     }
 
-    await this.store.commit(writes, { revision });
+    await store.commit(writes, { revision });
 
     this.revision = revision;
     for (const [digest, users] of uses) {

@@ -7,7 +7,6 @@ import type { WatchCache } from "../../store/watch-cache.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import type { HeartbeatMonitor } from "../heartbeat-monitor.ts";
 import type { CallContext, DirectMethod } from "../http/direct-route.ts";
-import type { Audited } from "../security/audit.ts";
 import { agentName, type Caller, type Credentials } from "../security/credentials.ts";
 import { sanitizeReport } from "../security/sanitize-report.ts";
 import type { Writer } from "../writer.ts";
@@ -19,7 +18,6 @@ export interface AgentServiceParts {
   readonly heartbeats: HeartbeatMonitor;
   readonly dispatch: Dispatch;
   readonly watchCache: WatchCache;
-  readonly audited: Audited;
   now(): number;
 }
 
@@ -29,7 +27,7 @@ interface AgentMethods extends ServiceImpl<typeof AgentService> {
 }
 
 export function agentService(parts: AgentServiceParts): AgentMethods {
-  const { writer, credentials, heartbeats, dispatch, watchCache, audited, now } = parts;
+  const { writer, credentials, heartbeats, dispatch, watchCache, now } = parts;
   const targetOf = (headers: CallContext["requestHeader"]): string =>
     credentials.authenticate(headers.get("authorization")).target ?? "";
   return {
@@ -56,7 +54,7 @@ export function agentService(parts: AgentServiceParts): AgentMethods {
         );
       }
       const agent: Caller = { name, role: "agent", target, issuedAt: formatTime(now()), joinedWith: by.name };
-      await audited(by, credentials.issue(agent, credential), () => [{ verb: "issued", kind: "Token", name }]);
+      await credentials.issue(agent, credential, { caller: by, entries: [{ verb: "issued", kind: "Token", name }] });
       return {};
     },
 

@@ -1,10 +1,10 @@
 import type { ServiceImpl } from "@connectrpc/connect";
-import { invalid, messageOf, within } from "../../../base/fleet-error.ts";
+import { within } from "../../../base/fleet-error.ts";
 import type { FleetService } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { edit } from "../../../resources/edit.ts";
 import type { AnyResource, KindName } from "../../../resources/kinds.ts";
 import { parseShape } from "../../../resources/parse-shape.ts";
-import { DEFAULT_NAMESPACE, notFound, type Reference } from "../../../resources/resource.ts";
+import { DEFAULT_NAMESPACE, notFound } from "../../../resources/resource.ts";
 import { type Applied, apply } from "../../engine/admission/apply.ts";
 import { applyEdit } from "../../engine/admission/edit.ts";
 import { remove } from "../../engine/admission/remove.ts";
@@ -14,12 +14,13 @@ import type { Fleet } from "../../state/fleet.ts";
 import type { WatchCache } from "../../store/watch-cache.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import type { CallContext, DirectMethod } from "../http/direct-route.ts";
-import type { Audit, AuditEntry, Audited } from "../security/audit.ts";
+import type { AuditEntry, AuditTrail } from "../security/audit.ts";
 import type { Credentials } from "../security/credentials.ts";
 import type { Call, RateLimiter } from "../security/rate-limiter.ts";
 import { Scope } from "../security/scope.ts";
 import type { Writer } from "../writer.ts";
 import { inspect } from "./inspect.ts";
+import { createJsonParser } from "./parse-json.ts";
 import { readRegisters, writeRegisters } from "./registers.ts";
 import { Selection } from "./selection.ts";
 import { survey, withWritten } from "./survey.ts";
@@ -33,8 +34,7 @@ export interface FleetServiceParts {
   readonly watchCache: WatchCache;
   readonly dispatch: Dispatch;
   readonly credentials: Credentials;
-  readonly audit: Audit;
-  readonly audited: Audited;
+  readonly audit: AuditTrail;
   readonly rateLimiter: RateLimiter;
 }
 
@@ -45,7 +45,7 @@ interface FleetMethods extends ServiceImpl<typeof FleetService> {
 }
 
 export function fleetService(parts: FleetServiceParts): FleetMethods {
-  const { writer, watchCache, dispatch, credentials, audit, audited, rateLimiter } = parts;
+  const { writer, watchCache, dispatch, credentials, audit, rateLimiter } = parts;
   const scopeOf = ({ requestHeader }: CallContext): Scope =>
     new Scope(credentials.authenticate(requestHeader.get("authorization")));
 
@@ -67,7 +67,7 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
   /** Makes a change, marks the changed resources with the caller's name, and records them in the audit log. */
   function change({ caller }: Scope, work: (fleet: Fleet) => Applied, verb?: string): Promise<Applied> {
     const entries: AuditEntry[] = [];
-    const writing = writer.write((fleet) => {
+    const write = (fleet: Fleet): Applied => {
       const applied = work(fleet);
       for (const { reference, outcome } of applied.results) {
         if (outcome === "unchanged") continue;
@@ -77,12 +77,13 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
         entries.push({ verb: verb ?? outcome, ...reference });
       }
       return applied;
-    });
-    return audited(caller, writing, () => entries);
+    };
+    return writer.write(write, () => ({ caller, entries }));
   }
 
   return {
     apply: rateLimited(async ({ resources, programs, dryRun: isDry }, scope, call) => {
+      const parseJson = createJsonParser();
       const written = resources.map((text, at) => within([at], () => parseJson(text)));
       const manifests = scope.manifests(written, programs, watchCache);
       if (isDry) {
@@ -99,16 +100,15 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
 
     delete: rateLimited(async ({ references, ignoreNotFound }, scope) => {
       const allowed = references.map((reference, at) => within([at], () => scope.writing(reference)));
-      let deleted: Reference[] = [];
-      const writing = writer.write((fleet) => {
-        deleted = remove(fleet, allowed, ignoreNotFound);
-      });
-      await audited(scope.caller, writing, () => deleted.map((reference) => ({ ...reference, verb: "deleted" })));
+      const deleted = await writer.write(
+        (fleet) => remove(fleet, allowed, ignoreNotFound),
+        (gone) => ({ caller: scope.caller, entries: gone.map((reference) => ({ ...reference, verb: "deleted" })) }),
+      );
       return { deleted };
     }),
 
     edit: rateLimited(async (request, scope) => {
-      const asked = parseShape(edit, parseJson(request.edit));
+      const asked = parseShape(edit, createJsonParser()(request.edit));
       const allowed = request.references.map((reference) => scope.writing(reference));
       return change(scope, (fleet) => applyEdit(fleet, allowed, asked), asked.verb);
     }),
@@ -175,12 +175,4 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
       return { assignment, blobs: Object.fromEntries(blobs), json: JSON.stringify(legend) };
     }),
   };
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch (error) {
-    throw invalid(`a resource must be JSON (${messageOf(error)})`);
-  }
 }

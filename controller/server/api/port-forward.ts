@@ -8,7 +8,7 @@ import type { Fleet } from "../../state/fleet.ts";
 import { functionNamed } from "../../state/functions.ts";
 import type { Reader } from "../../state/tracker.ts";
 import type { WebSocketRoute } from "../http/handler.ts";
-import type { Audit } from "../security/audit.ts";
+import type { AuditTrail } from "../security/audit.ts";
 import type { Credentials } from "../security/credentials.ts";
 import { Scope } from "../security/scope.ts";
 import type { Relay } from "../tunnels/relay.ts";
@@ -21,7 +21,7 @@ const LEAVING_MS = 10_000;
 export interface PortForwardParts {
   readonly writer: Pick<Writer, "fleet">;
   readonly credentials: Credentials;
-  readonly audit: Audit;
+  readonly audit: AuditTrail;
   readonly relay: Relay;
 }
 
@@ -43,7 +43,10 @@ export function portForward({ writer: { fleet }, credentials, audit, relay }: Po
       uid,
       query: (ticket) => ({ case: "openTunnel", value: { ticket, readOnly: caller.role === "viewer" } }),
     });
-    audit(caller, [{ verb: "port-forward", kind: "NetworkFunction", namespace: reference.namespace, name: served }]);
+    audit.record({
+      caller,
+      entries: [{ verb: "port-forward", kind: "NetworkFunction", namespace: reference.namespace, name: served }],
+    });
     announceMove(fleet, socket, () => {
       try {
         const now = followed(fleet, reference, served);

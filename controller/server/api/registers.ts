@@ -17,7 +17,7 @@ import { instanceIdOf, isCommitted, servingNameOf } from "../../../resources/net
 import { heirOf } from "../../state/buckets.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import type { QueryRequest, Session } from "../agents/session.ts";
-import type { Audit } from "../security/audit.ts";
+import type { AuditTrail } from "../security/audit.ts";
 import type { Scope } from "../security/scope.ts";
 import type { Writer } from "../writer.ts";
 import { functionOf } from "./named-function.ts";
@@ -87,7 +87,7 @@ export async function readRegisters(
 export async function writeRegisters(
   request: WriteRegistersRequest,
   call: RegisterCall,
-  audit: Audit,
+  audit: AuditTrail,
 ): Promise<{ name: string }> {
   const subject = subjectOf(request.selection, call);
   const { name, namespace, p4info } = subject;
@@ -107,16 +107,17 @@ export async function writeRegisters(
   const verb = written === undefined ? "reset-registers" : "set-register";
   const entries = [{ verb, kind: "NetworkFunction", namespace, name, cells }];
   const write = { name: register && nameOf(register), index, value: toBytes(value) };
+  const settle = await audit.begin({ caller: call.scope.caller, entries });
   const { done } = await ask(session, subject, { case: "writeRegister", value: write }, call.scope).catch(
     (error: unknown) => {
+      settle(isRefusal(error) ? "refused" : "unknown");
       if (isRefusal(error)) throw error;
-      audit(call.scope.caller, entries, "unknown");
       const doubt = `the write to ${name} was not confirmed, so read its registers before you repeat it`;
       throw new FleetError("unavailable", `${doubt}: ${messageOf(error)}`);
     },
   );
+  settle(done ? "done" : "refused");
   if (!done) throw tooOld(subject);
-  audit(call.scope.caller, entries);
   return { name };
 }
 

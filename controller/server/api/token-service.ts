@@ -5,8 +5,7 @@ import { suggest } from "../../../base/suggest.ts";
 import type { TokenService } from "../../../proto/gen/p4fleet/v1/token_pb.ts";
 import { parseShape } from "../../../resources/parse-shape.ts";
 import { compareText, formatTime, name } from "../../../resources/resource.ts";
-import type { Audited } from "../security/audit.ts";
-import type { Caller, Credentials } from "../security/credentials.ts";
+import { type Caller, type Credentials, newToken } from "../security/credentials.ts";
 
 const optionalName = z.union([name, z.literal("").transform(() => undefined)]);
 const holder = z.object({
@@ -16,11 +15,7 @@ const holder = z.object({
   target: optionalName,
 });
 
-export function tokenService(
-  credentials: Credentials,
-  audited: Audited,
-  now: () => number,
-): ServiceImpl<typeof TokenService> {
+export function tokenService(credentials: Credentials, now: () => number): ServiceImpl<typeof TokenService> {
   return {
     async issue(request, { requestHeader }) {
       const by = credentials.authenticate(requestHeader.get("authorization"));
@@ -30,14 +25,15 @@ export function tokenService(
       if (role !== "agent" && target) throw invalid("only an agent's token takes a target");
       if (credentials.has(name))
         throw new FleetError("already_exists", `there is a token called ${name}; revoke it, or choose another name`);
-      const issuing = credentials.issue({
+      const issued: Caller = {
         name,
         role: role === "agent" ? "join" : role,
         namespace,
         target,
         issuedAt: formatTime(now()),
-      });
-      return { token: await audited(by, issuing, () => [{ verb: "issued", kind: "Token", name, namespace }]) };
+      };
+      const entries = [{ verb: "issued", kind: "Token", name, namespace }];
+      return { token: await credentials.issue(issued, newToken(), { caller: by, entries }) };
     },
 
     async listTokens() {
@@ -64,7 +60,7 @@ export function tokenService(
       // An agent joins again the moment that it is refused, so its join token is revoked first.
       const revoked = [...(keepOut ? joinTokenOf(held, credentials) : []), name];
       for (const each of revoked) {
-        await audited(by, credentials.revoke(each), () => [{ verb: "revoked", kind: "Token", name: each }]);
+        await credentials.revoke(each, { caller: by, entries: [{ verb: "revoked", kind: "Token", name: each }] });
       }
       return { revoked, waysIn: held.role === "agent" ? waysIn(held, credentials) : [] };
     },

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { FleetError } from "../../../base/fleet-error.ts";
 import { CREDENTIALS, decodeJson, encodeJson } from "../../store/records.ts";
 import type { Records, Writes } from "../../store/store.ts";
+import type { AuditedCall } from "./audit.ts";
 
 /** Who is calling. A `join` token lets an agent get the `agent` credential of one target. */
 export interface Caller {
@@ -30,7 +31,7 @@ const keyIn = (authorization: string | null | undefined): string =>
   credentialKey(/^Bearer (\S+)$/i.exec(authorization ?? "")?.[1] ?? "");
 
 export interface CredentialStore {
-  save(writes: Writes): Promise<void>;
+  save(writes: Writes, audited?: AuditedCall): Promise<void>;
   /** Every credential's record. Controllers that stand by add those of their own admin.json and agent.json. */
   reread(): Promise<Records>;
 }
@@ -94,24 +95,24 @@ export class Credentials {
   }
 
   /** Gives a caller a token, in place of any that its name has, and returns it. */
-  async issue(caller: Caller, token = newToken()): Promise<string> {
+  async issue(caller: Caller, token = newToken(), audited?: AuditedCall): Promise<string> {
     const record = new Map([[credentialKey(token), encodeJson(caller)]]);
-    await this.#replace(caller.name, record);
+    await this.#replace(caller.name, record, audited);
     this.#revoked.delete(credentialKey(token));
     this.#adopt(record);
     return token;
   }
 
-  revoke(name: string): Promise<void> {
-    return this.#replace(name, new Map());
+  revoke(name: string, audited?: AuditedCall): Promise<void> {
+    return this.#replace(name, new Map(), audited);
   }
 
-  async #replace(name: string, writes: Writes): Promise<void> {
+  async #replace(name: string, writes: Writes, audited: AuditedCall | undefined): Promise<void> {
     if (this.#changing.has(name)) throw new FleetError("unavailable", `token ${name} is being changed; try again`);
     const old = this.#keys.get(name);
     this.#changing.add(name);
     await this.store
-      .save(old ? new Map([[old, undefined], ...writes]) : writes)
+      .save(old ? new Map([[old, undefined], ...writes]) : writes, audited)
       .finally(() => this.#changing.delete(name));
     const revoked = old && this.#callers.get(old);
     if (!revoked) return;

@@ -54,7 +54,7 @@ test("an agent whose join was not recorded is not kept out by a guess", async ()
   await credentials.issue({ name: "agents", role: "join" });
   await credentials.issue({ name: "agent/s1", role: "agent", target: "s1" });
   const context = { requestHeader: new Headers({ authorization: `Bearer ${token}` }) };
-  const revoking = tokenService(credentials, () => {}, Date.now).revoke({ name: "agent/s1", keepOut: true }, context);
+  const revoking = tokenService(credentials, Date.now).revoke({ name: "agent/s1", keepOut: true }, context);
   await expect(revoking).rejects.toThrow(/revoke whichever its machine has of agents/);
   expect(credentials.all()).toHaveLength(3);
 });

@@ -1,5 +1,5 @@
 import { pino } from "pino";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { apply } from "../../../controller/engine/admission/apply.ts";
 import { remove } from "../../../controller/engine/admission/remove.ts";
 import { Dispatch } from "../../../controller/server/agents/dispatch.ts";
@@ -8,7 +8,7 @@ import { Fleet } from "../../../controller/state/fleet.ts";
 import { WatchCache } from "../../../controller/store/watch-cache.ts";
 import { builtinProgram } from "../../../p4/builtins.ts";
 import { digestOf, packProgram } from "../../../p4/program.ts";
-import { endpoint, nf } from "../../support/manifests.ts";
+import { endpoint, nf, rule } from "../../support/manifests.ts";
 
 function startWriter() {
   const disk = { records: new Map(), isFull: false, commits: 0 };
@@ -23,13 +23,14 @@ function startWriter() {
     },
   };
   const [fleet, watchCache] = [new Fleet(0, [], 1), new WatchCache(store, 1, new Map())];
-  const writer = new Writer(fleet, watchCache, new Dispatch(fleet, store), {
+  const dispatch = new Dispatch(fleet, store);
+  const writer = new Writer(fleet, watchCache, dispatch, {
     log: pino({ level: "silent" }),
     now: Date.now,
   });
   onTestFinished(() => writer.stop());
   const keys = (prefix) => [...disk.records.keys()].filter((key) => key.startsWith(prefix));
-  return { writer, fleet, disk, keys };
+  return { writer, fleet, dispatch, disk, keys };
 }
 
 test("a write that the disk refuses is undone, says so, and can be made again", async () => {
@@ -84,4 +85,33 @@ test("a program that comes with a refused or idle write is not kept in memory", 
   expect(fleet.programs.packed.size).toBe(0);
   await upload([]);
   expect(fleet.programs.packed.size).toBe(0);
+});
+
+test("a small write is answered while another namespace's large one is reconciled, and Assignments wait for both", async () => {
+  const { writer, fleet, dispatch } = startWriter();
+  // Each look at the clock ends a slice.
+  let nowMs = 0;
+  const clock = vi.spyOn(performance, "now").mockImplementation(() => (nowMs += 1000));
+  onTestFinished(() => clock.mockRestore());
+  const isReconciled = (namespace) =>
+    fleet.list("FlowRule").every((each) => each.metadata.namespace !== namespace || each.status.conditions.length > 0);
+  const prepare = dispatch.prepare.bind(dispatch);
+  const prepared = [];
+  dispatch.prepare = () => {
+    prepared.push(isReconciled("greedy"));
+    return prepare();
+  };
+  const write = (namespace, count) => {
+    const rules = Array.from({ length: count }, (_, at) => ({
+      ...rule("", "h1", "h2", { protocol: 6, tpDst: at }),
+      metadata: { name: `r${at}`, namespace },
+    }));
+    return writer.write((each) => apply(each, rules)).then(() => [isReconciled("quiet"), isReconciled("greedy")]);
+  };
+
+  expect(await Promise.all([write("greedy", 2000), write("quiet", 1)])).toEqual([
+    [true, true],
+    [true, false],
+  ]);
+  expect(new Set(prepared)).toEqual(new Set([true]));
 });
