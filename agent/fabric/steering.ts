@@ -71,8 +71,12 @@ export function ecmpKeys({ rules }: Steering): string[] {
 /** The entries of `ports`, `arrivals`, `rules`, `buckets` and `exits`. */
 export function steeringEntries(steering: Steering, numbering: Numbering, cpuPort: CpuPort): Entity[] {
   const { residents, endpointPorts, rules, arrivals } = steering;
+  const { number, hasPacketIo } = cpuPort;
+  const hasController = hasPacketIo && residents.some((resident) => resident.cpuPort !== undefined);
+  // Returns the markers by which the agent paces packet-outs.
+  const echo: Call = ["send", IN_TRANSIT, number, 0, FABRIC_SLOT, 0];
   return [
-    fabricEntry("ports", undefined, ["link", cpuPort.number]),
+    fabricEntry("ports", undefined, ["link", number]),
     ...endpointPorts.map((port) => fabricEntry("ports", [port], ["endpoint"])),
     ...arrivals.flatMap(({ shim, hop }) => {
       const call: Call = hop?.to.case === "handOver" ? ["enter"] : follow(hop, IN_TRANSIT);
@@ -81,6 +85,7 @@ export function steeringEntries(steering: Steering, numbering: Numbering, cpuPor
     ...rules.flatMap((rule) => ruleEntries(rule, numbering)),
     ...residents.flatMap((resident) => exitEntries(resident, rules, numbering)),
     ...residents.flatMap((resident) => controllerEntries(resident, cpuPort)),
+    ...(hasController ? [fabricEntry("arrivals", [number, 0, FABRIC_SLOT, 0], echo)] : []),
   ];
 }
 

@@ -1,6 +1,12 @@
 import { status } from "@grpc/grpc-js";
 import { groupBy } from "../../base/group-by.ts";
-import { decodePacketIn, encodePacketOut, startsLikeShim } from "../../bmv2/link/channel/protocol.ts";
+import {
+  decodeMarker,
+  decodePacketIn,
+  encodeMarker,
+  encodePacketOut,
+  startsLikeShim,
+} from "../../bmv2/link/channel/protocol.ts";
 import type { StreamMessage } from "../../bmv2/switch/p4runtime/arbitration.ts";
 import { demand, refuse } from "../../bmv2/switch/p4runtime/protocol.ts";
 import { byId } from "../../p4/p4info/lookup.ts";
@@ -79,7 +85,10 @@ export function createNfStreams({ settings, mode, folder, states, prober }: Stre
   /** The latest check that a Dedicated switch answers on its CPU port. A Shared one's probes show that. */
   let check: { session: Session; serial: number; hasFailed: boolean } | undefined;
   const live = (): Session | undefined => (session?.ended.aborted ? undefined : session);
-  const shares = new PacketOutShares(() => live()?.backlog() ?? 0);
+  const shares = new PacketOutShares({
+    backlog: () => live()?.backlog() ?? 0,
+    mark: isNative ? undefined : (number) => live()?.sendPacket(encodeMarker(number)),
+  });
 
   function accountOf(uid: string): Account {
     const account = accounts.get(uid) ?? { losses: {}, share: createShare() };
@@ -159,8 +168,8 @@ export function createNfStreams({ settings, mode, folder, states, prober }: Stre
       requireCapability(occupant);
       const [translated, bytes = 0] = occupant ? translate(occupant, update) : [];
       const [through, { share }] = [live(), accountOf(uid)];
-      if (translated && through && shares.charge(share, bytes)) through.send(translated);
-      else lose(uid, "packetOuts");
+      const isSent = translated && through && shares.offer(share, bytes, () => through.send(translated));
+      if (!isSent) lose(uid, "packetOuts");
       return share.wait;
     },
     run(next) {
@@ -172,6 +181,8 @@ export function createNfStreams({ settings, mode, folder, states, prober }: Stre
       checkCpuPort(next);
     },
     receivePacket(packet) {
+      const marker = isNative ? undefined : decodeMarker(packet.payload);
+      if (marker !== undefined) return shares.echoed(marker);
       const wrapped = isNative ? undefined : decodePacketIn(packet.payload);
       const occupant = isNative ? occupants.committed()[0] : wrapped && occupants.bySlot(wrapped.tag, wrapped.slot);
       if (!occupant) return;

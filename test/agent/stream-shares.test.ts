@@ -1,16 +1,43 @@
 import { describe, expect, test } from "vitest";
 import { MAX_NF_RATE } from "../../agent/fabric/shares.ts";
+import { createShare, PacketOutShares } from "../../agent/nf-switch/packet-out-share.ts";
 import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
+import { decodeMarker, encodeMarker } from "../../bmv2/link/channel/protocol.ts";
 import { addedId, shareCell } from "../../bmv2/link/channel/shares.ts";
 import { P4Ids_Prefix as Prefix } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { entity } from "../support/client-entities.ts";
 import { stampable, stampOf } from "../support/stamps.ts";
 import { resident, testProgram, WIRE } from "./assignments.ts";
-import { asking, controlled, digestConfig, packetOut, RAW, sideBySide, startControlled } from "./controlled.ts";
+import {
+  asking,
+  CONTROLLED,
+  controlled,
+  digestConfig,
+  packetOut,
+  RAW,
+  sideBySide,
+  startControlled,
+} from "./controlled.ts";
 
 const ALLOWED = 5;
 const SENT = 20;
+
+test("a sender waits while the switch has not taken its messages, and its neighbour does not", async () => {
+  const marks: number[] = [];
+  const shares = new PacketOutShares({ backlog: () => 0, mark: (number) => marks.push(number) });
+  const [busy, calm] = [createShare(), createShare()];
+  for (let sent = 0; sent < 32; sent++) {
+    await busy.wait;
+    expect(shares.offer(busy, 60, () => {})).toBe(true);
+  }
+  const { wait } = busy;
+  expect(shares.offer(calm, 60, () => {})).toBe(true);
+  expect([wait, calm.wait]).toEqual([expect.any(Promise), undefined]);
+  shares.echoed(marks.at(-1));
+  await wait;
+  expect(busy.inFlight).toEqual([]);
+});
 
 describe.each(availableSwitchKinds())("an NF's share of the CPU port on %s", (kind) => {
   test.each(["shared", "dedicated"] as const)(
@@ -67,6 +94,20 @@ describe.each(availableSwitchKinds())("an NF's share of the CPU port on %s", (ki
     for (let at = 0; at < 500; at++) await rig.streams().send("flooder", toNowhere);
     expect(await rig.lost("flooder", "packetOuts")).toBe(dropped);
     expect(await rig.lost("neighbour", "packetOuts")).toBe(0);
+  });
+
+  test.each([
+    ["shared", CONTROLLED],
+    ["dedicated", CONTROLLED],
+    ["dedicated", RAW],
+  ] as const)("learns from markers how far a %s switch has got with packet-outs (%#)", async (mode, program) => {
+    const rig = await startControlled(kind, mode);
+    await rig.controller.assign(sideBySide(controlled("nf", 1, program)));
+    await rig.stopAgent();
+    const stream = rig.bare.openStream({ low: 2n });
+    await stream.next();
+    stream.send("packet", { payload: encodeMarker(2 ** 40) });
+    await expect.poll(async () => decodeMarker((await stream.next()).value.payload ?? Buffer.alloc(0))).toBe(2 ** 40);
   });
 
   test("leaves a neighbour's held packets room, though it floods a controller that never reads", async () => {

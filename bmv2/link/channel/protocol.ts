@@ -15,6 +15,7 @@ import { pageCount, type RegisterShape, recordBytes } from "../../../p4/register
  *   shim(slot 0, port = its slot, path = tag) frame   a packet-in
  *   shim(its slot and cpuPort, its own path) frame    a packet-out to a Shared target, which `arrivals` lets in
  *   frame                                             a packet-out to a Dedicated one, if it does not start like a shim
+ *   shim(slot 0, port 0) command number               a marker, which the switch only sends back
  */
 
 /** No NF can have this slot, and no path leads to it. A shim that names it is believed only from the CPU port. */
@@ -147,6 +148,23 @@ export function decodePacketIn(bytes: Uint8Array): { tag: number; slot: number; 
   if (packet.length < SHIM_BYTES || !startsLikeShim(packet) || packet.readUInt16BE(4) >> 9 !== FABRIC_SLOT)
     return undefined;
   return { tag: packet.readUIntBE(PATH_AT, 3), slot: packet.readUInt16BE(4), frame: packet.subarray(SHIM_BYTES) };
+}
+
+const MARKER_NUMBER_BYTES = 6;
+
+/** A Shared target has an entry in `arrivals` that returns it. A Dedicated one takes it for a command to another pipeline. */
+export function encodeMarker(number: number): Buffer {
+  const tail = Buffer.alloc(MARKER_NUMBER_BYTES);
+  tail.writeUIntBE(number, 0, MARKER_NUMBER_BYTES);
+  return encodeCommand({}, tail).fill(0, 4, 6);
+}
+
+/** Undefined for a packet that is no marker. */
+export function decodeMarker(bytes: Uint8Array): number | undefined {
+  const packet = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+  const isMarker =
+    packet.length === COMMAND_END + MARKER_NUMBER_BYTES && startsLikeShim(packet) && packet.readUInt16BE(4) === 0;
+  return isMarker ? packet.readUIntBE(COMMAND_END, MARKER_NUMBER_BYTES) : undefined;
 }
 
 export type ChannelPacket =
