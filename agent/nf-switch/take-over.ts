@@ -11,7 +11,7 @@ import { ownerName, translator } from "../written/translate.ts";
 import { orRefusal } from "../written/validate.ts";
 import { p4infoOf, replay } from "../written/written-nf.ts";
 import type { EntityParts } from "./entities.ts";
-import { writeSteps } from "./write-entities.ts";
+import { diskIsFull, writeSteps } from "./write-entities.ts";
 
 /**
  * An heir's copy of what its donor's clients wrote. The first reading is gathered whole, and replaces whatever the heir
@@ -43,6 +43,8 @@ export function copyWritten(
     else {
       const entities = [...replay(gathered, updates).values()];
       await reconciler.resync(uid, () => written.replace(uid, latest, entities));
+      // The donor keeps its flows for as long as the copy cannot be stored here.
+      await written.get(uid)?.tidy().catch(diskIsFull);
       gathered = undefined;
     }
     return updates.length;

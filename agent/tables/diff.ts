@@ -37,7 +37,7 @@ export function diff(held: Items, wanted: Items, { rankOf }: Pick<Section, "rank
   const [inserts, bridges, modifies, removals]: [Change[], Change[], Change[], Change[]] = [[], [], [], []];
   for (const item of wanted.values()) {
     const old = held.get(item.identity);
-    if (old && isSame(old, item)) continue;
+    if (old === item || (old && isSame(old, item))) continue;
     const { before, change, after } = upsertOf(old, item);
     if (before) bridges.push(before);
     // A group is emptied only when the entries that used it have gone.

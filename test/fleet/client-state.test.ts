@@ -136,3 +136,31 @@ onEverySwitch("what a client wrote to an NF with no registers", (kind) => {
     ]);
   });
 });
+
+onEverySwitch("a move of what a client wrote", (kind) => {
+  test.each(["builtin:firewall", "builtin:stateful-firewall"])(
+    "of %s is finished by agents that restart in the middle of it",
+    LONG,
+    async (p4File) => {
+      const fleet = await start(kind, nf("fw", firewall({ p4File, targetName: "s2" })));
+      const ports = Array.from({ length: 300 }, (_, at) => 1000 + at);
+      expect(await fleet.session.write(insert(ports.map(deny)))).toEqual([]);
+
+      // The source of the flows is away, so the heir has its copy and the rules cannot flip.
+      await fleet.stopAgent("s1");
+      await fleet.submit(nf("fw", firewall({ p4File, targetName: "s3" })));
+      await fleet.until("NetworkFunction", "fw", "Transferring");
+      await expect.poll(async () => (await fleet.denied("fw")).client.length, { interval: 200 }).toBe(ports.length);
+      expect(await fleet.session.write(remove(deny(1000)))).toEqual([]);
+      for (const name of ["s2", "s3"]) {
+        await fleet.stopAgent(name);
+        await fleet.startAgent(name);
+      }
+      expect(await fleet.session.write(remove(deny(1001)))).toEqual([]);
+      await fleet.startAgent("s1");
+      await expect.poll(fleet.places).toEqual(["s3"]);
+      expect(await fleet.session.write(remove(deny(1002)))).toEqual([]);
+      expect([await fleet.denied("fw"), await fleet.resets()]).toEqual([{ config: [22], client: ports.slice(3) }, []]);
+    },
+  );
+});
