@@ -38,6 +38,8 @@ const pipelineRecord = z.object({
   cpuPort: z.int().optional(),
   /** The port that its NFs' packet I/O was built for. The first release's pipelines have none, and drop digests too. */
   ioPort: z.int().optional(),
+  /** Present if it replaced a pipeline of the very same programs, from whose cookie its own must differ. */
+  twin: z.literal(true).optional(),
 });
 
 const allocation = z.object({ next: z.int(), ids: z.record(z.string(), z.int()) });

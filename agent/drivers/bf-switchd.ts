@@ -8,6 +8,7 @@ export const bfSwitchd: Driver = {
   shares: false,
   // The chip's reconfiguration starts at SAVE, so staging would only lengthen the outage.
   stages: false,
+  keepsOrder: false,
   leaksReplication: false,
   firstDeviceId: 0n,
   pack({ p4info, deviceConfig }) {

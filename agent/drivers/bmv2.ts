@@ -9,6 +9,7 @@ export const bmv2: Driver = {
   arch: "v1model",
   shares: true,
   stages: true,
+  keepsOrder: true,
   leaksReplication: true,
   registers: "channel",
   firstDeviceId: 0n,

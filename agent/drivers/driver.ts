@@ -11,6 +11,8 @@ export interface Driver {
    * COMMIT. Otherwise it is VERIFY_AND_COMMIT, then Write.
    */
   readonly stages: boolean;
+  /** Whether it carries out a batch's updates in their order, which P4Runtime does not promise. */
+  readonly keepsOrder: boolean;
   /** Whether multicast groups and clone sessions outlive a push, unseen. */
   readonly leaksReplication: boolean;
   /** How registers are reached, if they can be: through the CPU port, with code that is added to the program, or by P4Runtime. */

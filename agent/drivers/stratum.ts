@@ -8,6 +8,7 @@ export const stratum: Driver = {
   shares: false,
   // SAVE only stores the pipeline, and COMMIT initialises the chip anew.
   stages: false,
+  keepsOrder: false,
   leaksReplication: false,
   registers: "p4runtime",
   firstDeviceId: 1n,

@@ -7,6 +7,7 @@ import {
   type StepOutcome,
   type SyncContext,
   shadowsOf,
+  twinOf,
   type Unread,
   wantedRecord,
 } from "./pipeline.ts";
@@ -19,7 +20,8 @@ export async function attach(context: SyncContext, { kind, last }: Unread): Prom
   if (cookie === undefined) return { state: { kind: "empty" } };
 
   const { pending, pipeline: committed } = folder.state;
-  const record = [pending, committed, wantedRecord(context), wantedRecord(context, false)].find(
+  const wanted = wantedRecord(context);
+  const record = [pending, committed, wanted, twinOf(wanted, context.mode), wantedRecord(context, false)].find(
     (each) => each?.cookie === cookie,
   );
   if (!record && !settings.overwrite) {

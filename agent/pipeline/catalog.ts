@@ -6,7 +6,8 @@ import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Blobs } from "../data-folder.ts";
 import type { Driver } from "../drivers/driver.ts";
 import { Blocked } from "../status.ts";
-import { type Chunk, deriveChunk, type Entries, joinChunks } from "../tables/section.ts";
+import { joinChunks } from "../tables/config-items.ts";
+import { type Chunk, deriveChunk, type Entries } from "../tables/section.ts";
 import type { Mode, Nf } from "./pipeline.ts";
 
 const SETTABLE: Entity["entity"]["case"][] = [
@@ -43,6 +44,7 @@ export function createCatalog(mode: Mode, driver: Driver): (residents: Resident[
   const programs = createMemo<Program | string>();
   const chunks = createMemo<Chunk | string>();
   const merged = createMemo<Entries>();
+  let latest: readonly Nf[] = [];
 
   function decode(resident: Resident, blobs: Blobs): Nf {
     const decoded = <T>(digest: string, work: (bytes: Uint8Array) => T): T | string => {
@@ -67,7 +69,8 @@ export function createCatalog(mode: Mode, driver: Driver): (residents: Resident[
       if (typeof chunk === "string") return { resident, program, error: `its entries cannot be used: ${chunk}` };
       parts.push(chunk);
     }
-    return { resident, program, entries: merged.get(versionOf(resident), () => joinChunks(parts)) };
+    const earlier = latest.find((nf) => nf.resident.uid === resident.uid)?.entries;
+    return { resident, program, entries: merged.get(versionOf(resident), () => joinChunks(parts, earlier)) };
   }
 
   return (residents, blobs) => {
@@ -76,6 +79,7 @@ export function createCatalog(mode: Mode, driver: Driver): (residents: Resident[
       return error ? { resident, error } : decode(resident, blobs);
     });
     for (const memo of [programs, chunks, merged]) memo.sweep();
+    latest = nfs;
     return nfs;
   };
 }

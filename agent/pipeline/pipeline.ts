@@ -112,7 +112,7 @@ type Occupant = Pick<PipelineRecord["residents"][number], "uid" | "slot" | "prog
 
 /** A cookie depends only on the programs and CPU ports, so an agent that has lost its records still knows the pipeline it wants. */
 function cookieOf(
-  { residents, cpuPort, ioPort }: Omit<PipelineRecord, "cookie" | "serial">,
+  { residents, cpuPort, ioPort, twin }: Omit<PipelineRecord, "cookie" | "serial">,
   { cookieSeed }: Mode,
 ): bigint {
   const parts = residents
@@ -120,6 +120,7 @@ function cookieOf(
     .sort();
   if (cpuPort !== undefined) parts.push(`channel on ${cpuPort}`);
   if (ioPort !== undefined) parts.push(`packet I/O on ${ioPort}`);
+  if (twin) parts.push("twin");
   const hash = createHash("sha256").update([cookieSeed, ...parts].join("\n"));
   return hash.digest().readBigUInt64BE() || 1n;
 }
@@ -144,6 +145,12 @@ export function wantedRecord(context: SyncContext, hasChannel = true): PipelineR
   return { cookie: cookieOf({ residents, cpuPort, ioPort }, mode), serial, residents, cpuPort, ioPort };
 }
 
+/** The same programs under another cookie, so that the agent can tell the pipeline from the one that it replaces. */
+export function twinOf(record: PipelineRecord, mode: Mode): PipelineRecord {
+  const twin = { ...record, twin: true } as const;
+  return { ...twin, cookie: cookieOf(twin, mode) };
+}
+
 /** A new `cpuPort` waits for the NF's next load, if a push would now lose its registers. */
 function cpuPortToBuild({ folder, states }: SyncContext, resident: Resident): number | undefined {
   const { pipeline } = folder.state;
@@ -166,12 +173,14 @@ export function hasKnownIds({ blobs, mode }: SyncContext, record: PipelineRecord
 }
 
 /** A pipeline with empty shadow tables. Its ids must be known. `isInSync` is as for `createShadowTable`. */
-export function openPipeline({ blobs, mode }: SyncContext, record: PipelineRecord, isInSync: boolean): Pipeline {
+export function openPipeline(context: SyncContext, record: PipelineRecord, isInSync: boolean): Pipeline {
+  const { blobs, mode } = context;
+  const { keepsOrder } = context.settings.driver;
   const residents = record.residents.map(({ uid, slot, program }): [string, ShadowTable] => {
     const { p4info } = unpackProgram(blobs.get(program) ?? new Uint8Array());
-    return [uid, createShadowTable(mode.sectionOf(slot, p4info), isInSync)];
+    return [uid, createShadowTable(mode.sectionOf(slot, p4info), isInSync, keepsOrder)];
   });
-  return { record, fabric: createShadowTable(mode.fabric, isInSync), residents: new Map(residents) };
+  return { record, fabric: createShadowTable(mode.fabric, isInSync, keepsOrder), residents: new Map(residents) };
 }
 
 export const shadowsOf = ({ fabric, residents }: Pipeline): ShadowTable[] => [fabric, ...residents.values()];

@@ -17,6 +17,7 @@ import {
   type Quarantine,
   type StepOutcome,
   type SyncContext,
+  twinOf,
   wantedRecord,
 } from "./pipeline.ts";
 
@@ -26,7 +27,8 @@ import {
  */
 export async function push(context: SyncContext, old: Pipeline | undefined): Promise<StepOutcome> {
   const { settings, mode, session, folder, blobs } = context;
-  const record = withGates(context, wantedRecord(context), old?.record);
+  const wanted = wantedRecord(context);
+  const record = withGates(context, wanted.cookie === old?.record.cookie ? twinOf(wanted, mode) : wanted, old?.record);
   const newcomers = context.nfs.filter(({ resident, program }) => program && !hasResident(old?.record, resident));
   const unknown = { kind: "unknown", last: old } as const;
   const shut = new Set(record.residents.flatMap(({ slot, gate }) => (gate ? slot : [])));

@@ -15,7 +15,7 @@ import type { ShadowTable } from "../tables/shadow-table.ts";
 import { EntitySet } from "../written/entity-set.ts";
 import { attach } from "./attach.ts";
 import { createCatalog, versionOf } from "./catalog.ts";
-import { fill, fillDigests } from "./fill.ts";
+import { edit, fillDigests } from "./fill.ts";
 import {
   hasResident,
   type Nf,
@@ -40,7 +40,7 @@ import { push } from "./push.ts";
  *   uncommitted  is unknown, and has refused a COMMIT             attach, which fails until a COMMIT succeeds
  *   empty        has no pipeline                                  push, if the mode needs one
  *   replaceable  has a pipeline that the agent cannot keep        push, if the mode needs one
- *   running      runs our pipeline, as its shadow tables show it  push if the mode needs one, and otherwise fill
+ *   running      runs our pipeline, as its shadow tables show it  push if the mode or an edit needs one, or else fill
  *
  * A new session, an audit, a refused push and any error lead back to unknown. Its `last` pipeline is kept, so that
  * attach can tell drift from a change of the Assignment.
@@ -91,6 +91,8 @@ export function createPipelineReconciler(
   const firstGeneration = folder.state.assignment?.generation;
   /** The quarantines in force, by their residents' versions. */
   const quarantined = new Map<string, Quarantine>();
+  /** Why some residents run on with the entries that they had, by uid. */
+  let refusedEdits: ReadonlyMap<string, string> = new Map();
   let state: SwitchState = { kind: "unknown" };
   /** The context of the latest step. */
   let context: SyncContext | undefined;
@@ -111,7 +113,10 @@ export function createPipelineReconciler(
     if (mode.needsPush(state, wantedRecord(context), settings.driver))
       return (await written.dropUncarried(context.nfs)) ? { state } : prober.pushing(() => push(context, pipeline));
     if (!pipeline) return undefined;
-    const { quarantines, fabricError } = await fill(context, pipeline);
+    const edited = await edit(context, pipeline);
+    if (edited === "stage") return prober.pushing(() => push(context, pipeline));
+    const { quarantines, fabricError } = edited;
+    refusedEdits = edited.refusedEdits;
     await fillDigests(context, pipeline);
     if (quarantines.length > 0 || written.needsMerge) return { state, quarantines };
     if (!fabricError) return undefined;
@@ -138,11 +143,13 @@ export function createPipelineReconciler(
     const pipeline = runningIn(state);
     return {
       generation: assignment?.generation ?? 0n,
-      residents: context.nfs.map(({ resident, error = states.errorOf(resident.uid) }) => ({
-        uid: resident.uid,
-        loaded: hasResident(pipeline?.record, resident),
-        error,
-      })),
+      residents: context.nfs.map(
+        ({ resident, error = refusedEdits.get(resident.uid) ?? states.errorOf(resident.uid) }) => ({
+          uid: resident.uid,
+          loaded: hasResident(pipeline?.record, resident),
+          error,
+        }),
+      ),
       untilMs: nextExpiryMs(steering),
       endpointPorts: steering.endpointPorts,
       linksInUse: linksInUse(steering),

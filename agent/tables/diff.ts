@@ -7,14 +7,8 @@ import {
   type TableEntry,
   Update_Type,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import type { Update } from "../p4runtime/write.ts";
+import { type Change, inWritingOrder, type Steps } from "./order.ts";
 import type { Item, Items, Section } from "./section.ts";
-
-export interface Change extends Update {
-  /** What the switch will hold, or what it will no longer hold. */
-  readonly item: Item;
-  readonly removes: boolean;
-}
 
 /** One change, and any that a quirk of BMv2 calls for before or after it. */
 export interface Sequence {
@@ -23,19 +17,15 @@ export interface Sequence {
   readonly after?: Change | undefined;
 }
 
-/** Each list of changes must be done before the next is begun. */
-interface Steps {
-  readonly upserts: Change[][];
-  readonly removals: Change[][];
-}
-
 /**
- * What turns `held` into `wanted`. With upserts first, an entry whose key changes leaves no gap.
- * High priorities come first and go last, so an exception is never missing from the rule that it limits.
+ * What turns `held` into `wanted`, in the order that order.ts explains. If they are known to differ only in
+ * `identities`, no others are looked at.
  */
-export function diff(held: Items, wanted: Items, { rankOf }: Pick<Section, "rankOf">): Steps {
+export function diff(held: Items, wanted: Items, section: Section, identities?: readonly string[]): Steps {
+  const among = (items: Items): Iterable<Item> =>
+    identities?.flatMap((each) => items.get(each) ?? []) ?? items.values();
   const [inserts, bridges, modifies, removals]: [Change[], Change[], Change[], Change[]] = [[], [], [], []];
-  for (const item of wanted.values()) {
+  for (const item of among(wanted)) {
     const old = held.get(item.identity);
     if (old === item || (old && isSame(old, item))) continue;
     const { before, change, after } = upsertOf(old, item);
@@ -45,24 +35,23 @@ export function diff(held: Items, wanted: Items, { rankOf }: Pick<Section, "rank
     (change.type === Update_Type.INSERT ? inserts : isEmptied ? removals : modifies).push(change);
     if (after) modifies.push(after);
   }
-  for (const item of held.values()) {
+  for (const item of among(held)) {
     if (wanted.has(item.identity)) continue;
     const { before, change } = removalOf(item);
     if (before) modifies.push(before);
     removals.push(change);
   }
 
-  const priorityOf = ({ entity: { entity } }: Change): number =>
-    entity.case === "tableEntry" ? entity.value.priority : 0;
   const rank = ({ item, entity: written }: Change): number => {
     const { entity } = item.entity;
-    if (entity.case === "tableEntry") return 3 + rankOf(entity.value);
+    if (entity.case === "tableEntry") return 3 + section.rankOf(entity.value);
     if (entity.case !== "actionProfileGroup") return 0;
     return written === item.entity ? 2 : 1;
   };
-  inserts.sort((a, b) => priorityOf(b) - priorityOf(a));
-  removals.sort((a, b) => priorityOf(a) - priorityOf(b));
-  return { upserts: inSteps(inserts.concat(bridges, modifies), rank), removals: inSteps(removals, rank).reverse() };
+  return {
+    upserts: inSteps(inWritingOrder(inserts.concat(bridges, modifies), section, false), rank),
+    removals: inSteps(inWritingOrder(removals, section, true), rank).reverse(),
+  };
 }
 
 /** What makes the switch hold `item` in place of `old`. */

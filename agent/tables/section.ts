@@ -112,6 +112,8 @@ export interface Items {
   get(identity: string): Item | undefined;
   has(identity: string): boolean;
   values(): Iterable<Item>;
+  /** The identities under which `other` may have something else, if that is known without looking at them all. */
+  changedSince?(other: Items): string[] | undefined;
 }
 
 export const NOTHING: Items = new Map();
@@ -158,9 +160,3 @@ export function deriveChunk(entities: Entity[], section: Section): Chunk {
   }
   return chunk;
 }
-
-export const joinChunks = (chunks: Chunk[]): Entries => ({
-  items: indexItems(chunks.flatMap(({ items }) => items)),
-  replications: chunks.flatMap(({ replications }) => replications),
-  registers: chunks.flatMap(({ registers }) => registers),
-});

@@ -1,10 +1,11 @@
 import type { Session } from "../p4runtime/session.ts";
-import type { Refusal } from "../p4runtime/write.ts";
-import { type Change, diff } from "./diff.ts";
+import { BATCH, type Refusal } from "../p4runtime/write.ts";
+import { diff } from "./diff.ts";
+import { type Change, levelsOf, type Steps, safeOrder } from "./order.ts";
 import { readDigests, readSettable } from "./read-section.ts";
 import { type Item, type Items, indexItems, isProgramDefault, itemOf, type Section } from "./section.ts";
 
-interface Outcome {
+export interface Outcome {
   readonly refusals: readonly Refusal<Change>[];
   /** The changes that undid someone else's. */
   readonly repairs: readonly Change[];
@@ -20,6 +21,11 @@ export interface Shadow {
   reread(session: Session): Promise<void>;
   /** Writes the difference. Given the very same `wanted` again, it does nothing until the next reread. */
   sync(session: Session, wanted: Items): Promise<Outcome>;
+  /**
+   * Does what `sync` does, in such a way that each lookup meanwhile gets its old result or its new one. If it cannot,
+   * it says why, and leaves the tables in a state of which that holds. It stops at the first refusal.
+   */
+  syncUnderTraffic(session: Session, wanted: Items): Promise<Outcome | string>;
   /** Says that the switch has taken a change which was made to `wanted` itself. Undefined stands for a removal. */
   note(identity: string, item: Item | undefined): void;
 }
@@ -31,31 +37,102 @@ export interface ShadowTable extends Shadow {
 
 /**
  * The shadow table of an empty section. With `isInSync`, the switch is expected to hold the first `wanted`
- * already, so that every difference is a repair.
+ * already, so that every difference is a repair. `keepsOrder` is as its driver says.
  */
-export function createShadowTable(section: Section, isInSync: boolean): ShadowTable {
-  const [tables, digests] = [createShadow(section, isInSync, readSettable), createShadow(section, false, readDigests)];
+export function createShadowTable(section: Section, isInSync: boolean, keepsOrder: boolean): ShadowTable {
+  const tables = createShadow(section, isInSync, keepsOrder, readSettable);
+  const digests = createShadow(section, false, keepsOrder, readDigests);
   return { ...tables, digests, reread: (session) => tables.reread(session).then(() => digests.reread(session)) };
 }
 
-function createShadow(section: Section, isInSync: boolean, read: typeof readSettable): Shadow {
+/** What one call of `Session.write` is given. */
+interface Write {
+  readonly changes: Change[];
+  readonly inOrder: boolean;
+}
+
+/** A switch that keeps a batch's order gets a step's small levels together. Any other gets one level at a time. */
+function writesOf(step: readonly Change[], keepsOrder: boolean): Write[] {
+  const writes: Write[] = [];
+  for (const level of levelsOf(step)) {
+    const inOrder = keepsOrder && level.length < BATCH;
+    const last = writes.at(-1);
+    if (inOrder && last?.inOrder && last.changes.length + level.length <= BATCH) last.changes.push(...level);
+    else writes.push({ changes: level, inOrder });
+  }
+  return writes;
+}
+
+function createShadow(section: Section, isInSync: boolean, keepsOrder: boolean, read: typeof readSettable): Shadow {
   let held = new Map<string, Item>();
   let lastWanted: Items | undefined;
   let settled: Outcome | undefined;
 
-  async function apply(session: Session, steps: Change[][]): Promise<Refusal<Change>[]> {
+  async function apply(
+    session: Session,
+    steps: Change[][],
+    { stopsAtRefusal = false } = {},
+  ): Promise<Refusal<Change>[]> {
     let refusals: Refusal<Change>[] = [];
-    for (const step of steps) {
-      const refused = await session.write(step);
+    for (const { changes, inOrder } of steps.flatMap((step) => writesOf(step, keepsOrder))) {
+      // Until the sync has ended, the shadow table is equal to nothing that was wanted.
+      settled = undefined;
+      const refused = await session.write(changes, { inOrder });
       const failed = new Set(refused.map(({ update }) => update.item));
-      for (const { item, removes } of step) {
+      for (const { item, removes } of changes) {
         if (failed.has(item)) continue;
         if (removes) held.delete(item.identity);
         else held.set(item.identity, item);
       }
       refusals = refusals.concat(refused);
+      if (stopsAtRefusal && refusals.length > 0) break;
     }
     return refusals;
+  }
+
+  /** After a sync with no refusals the switch has what was wanted then, so only what has changed since can differ. */
+  function stepsTo(wanted: Items): Steps {
+    const changed = lastWanted && settled?.refusals.length === 0 ? wanted.changedSince?.(lastWanted) : undefined;
+    return diff(held, wanted, section, changed);
+  }
+
+  function finish(wanted: Items, { upserts, removals }: Steps, refusals: Refusal<Change>[]): Outcome {
+    const expected = lastWanted ?? (isInSync ? wanted : undefined);
+    const isRepair = ({ item, removes }: Change): boolean =>
+      removes
+        ? !held.has(item.identity) && !expected?.has(item.identity) && isProgramDefault(item.entity, section) === false
+        : held.get(item.identity) === item && expected?.get(item.identity)?.content === item.content;
+    const repairs = expected ? [...upserts, ...removals].flat().filter(isRepair) : [];
+    lastWanted = wanted;
+    settled = { refusals, repairs: [] };
+    return { refusals, repairs };
+  }
+
+  async function sync(session: Session, wanted: Items): Promise<Outcome> {
+    if (settled && wanted === lastWanted) return settled;
+    const steps = stepsTo(wanted);
+    const early = await apply(session, steps.upserts);
+    const refusals = await apply(session, steps.removals);
+    // A full table has room only now.
+    const isWorthRetrying = early.length > 0 && steps.removals.length > 0;
+    const late = isWorthRetrying ? await apply(session, diff(held, wanted, section).upserts) : early;
+    return finish(wanted, steps, refusals.concat(late));
+  }
+
+  async function syncUnderTraffic(session: Session, wanted: Items): Promise<Outcome | string> {
+    // Drift is no edit: what the tables hold has no verdicts that are worth keeping.
+    if (wanted === lastWanted) return sync(session, wanted);
+    const steps = stepsTo(wanted);
+    const order = safeOrder(steps, held, section);
+    if (typeof order === "string") return order;
+    const refusals = await apply(session, order, { stopsAtRefusal: true });
+    // A table may be full before it has as many entries as its P4Info says.
+    const upsert = refusals.find(({ update }) => !update.removes);
+    if (upsert && steps.removals.length > 0)
+      return `the switch refuses a new entry beside the old ones (${upsert.reason})`;
+    const outcome = finish(wanted, steps, refusals);
+    if (refusals.length > 0) settled = undefined;
+    return outcome;
   }
 
   /**
@@ -79,25 +156,7 @@ function createShadow(section: Section, isInSync: boolean, read: typeof readSett
       if (item) held.set(identity, item);
       else held.delete(identity);
     },
-    async sync(session, wanted) {
-      if (settled && wanted === lastWanted) return settled;
-      const { upserts, removals } = diff(held, wanted, section);
-      const early = await apply(session, upserts);
-      let refusals = await apply(session, removals);
-      // A full table has room only now.
-      const isWorthRetrying = early.length > 0 && removals.length > 0;
-      refusals = refusals.concat(isWorthRetrying ? await apply(session, diff(held, wanted, section).upserts) : early);
-
-      const expected = lastWanted ?? (isInSync ? wanted : undefined);
-      const failed = new Set(refusals.map(({ update }) => update.item));
-      const isRepair = ({ item, removes }: Change): boolean =>
-        removes
-          ? !expected?.has(item.identity) && isProgramDefault(item.entity, section) === false
-          : expected?.get(item.identity)?.content === item.content;
-      const done = expected ? [...upserts, ...removals].flat().filter(({ item }) => !failed.has(item)) : [];
-      lastWanted = wanted;
-      settled = { refusals, repairs: [] };
-      return { refusals, repairs: done.filter(isRepair) };
-    },
+    sync,
+    syncUnderTraffic,
   };
 }

@@ -1,0 +1,143 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { onEverySwitch } from "../support/live-fleet.ts";
+import { stampable, stampOf } from "../support/stamps.ts";
+import { chain, deliver, dstPortOf, FIREWALL, handOver, resident, rule, testProgram, udp } from "./assignments.ts";
+import { isReady, type Rig, startRig } from "./rig.ts";
+
+const PATIENT = { timeout: 120_000 };
+const [FIRST_DENIED, ALLOWED] = [1000, 80];
+
+/** Denies `count` ports, each at a priority of its own, above an entry that allows all. */
+const acl = (count: number, lowest: number) => ({
+  tables: {
+    acl: {
+      entries: [
+        { priority: lowest, action: "allow" },
+        ...Array.from({ length: count }, (_, at) => ({
+          match: { dstPort: FIRST_DENIED + at },
+          priority: lowest + 1 + at,
+          action: "deny",
+        })),
+      ],
+    },
+  },
+});
+
+/** The firewall is between ports 1 and 2, and any neighbour between 3 and 4. */
+function plan(wall, neighbour?) {
+  const base = chain([wall]);
+  if (!neighbour) return base;
+  const beside = [rule("beside-in", [0, 3], handOver(2, 1)), rule("beside-out", [2, 2], deliver(4))];
+  return { ...base, residents: [wall, neighbour], rules: [...base.rules, ...beside] };
+}
+const wall = (count: number, lowest: number) => resident("wall", 1, FIREWALL, acl(count, lowest));
+
+/**
+ * Sends bursts of denied packets, each with an allowed one behind it, until `stop`. BMv2 with its ports on gRPC must
+ * have none during a COMMIT.
+ */
+async function startWithTraffic(kind, count: number, options = {}) {
+  let [isPaused, isOver] = [false, false];
+  const sent = { allowed: 0, denied: 0 };
+  const passed = () => rig.device.left.filter(({ port }) => port === 2).map(({ frame }) => dstPortOf(frame));
+  const drained = () => expect.poll(() => passed().length, { interval: 2 }).toBeGreaterThanOrEqual(sent.allowed);
+  const all = {
+    ...options,
+    async aroundCommit(commit) {
+      isPaused = true;
+      await drained();
+      await commit().finally(() => (isPaused = false));
+    },
+  };
+  const rig = await startRig(kind, all);
+  function start({ mayDrop = false } = {}) {
+    const timer = setInterval(() => {
+      if (isPaused || isOver || (!mayDrop && sent.allowed - passed().length > 2)) return;
+      for (let left = 10; left > 0; left--) rig.device.inject(1, udp(FIRST_DENIED + ((7 * sent.denied++) % count)));
+      rig.device.inject(1, udp(ALLOWED));
+      sent.allowed++;
+    }, 2);
+    return async () => {
+      isOver = true;
+      clearInterval(timer);
+      rig.device.inject(1, udp(ALLOWED + 1));
+      await expect.poll(passed).toContain(ALLOWED + 1);
+      const ports = passed();
+      expect(sent.denied).toBeGreaterThan(0);
+      return {
+        leaked: ports.filter((port) => port >= FIRST_DENIED).length,
+        lost: sent.allowed - ports.filter((port) => port === ALLOWED).length,
+      };
+    };
+  }
+  return { rig, start, restart: () => rig.startAgent(all) };
+}
+
+async function countOf(rig: Rig): Promise<number> {
+  rig.device.inject(3, stampable(7, 0));
+  const index = () => rig.device.left.findIndex(({ port }) => port === 4);
+  await expect.poll(index).not.toBe(-1);
+  return stampOf(rig.device.left.splice(index(), 1)[0].frame).inCount;
+}
+
+const reasons = (rig: Rig) => rig.controller.notices().map(({ reason }) => reason);
+
+onEverySwitch("raising every priority of a firewall under traffic", (kind) => {
+  test.each([
+    ["in place, when old and new fit together", 400, 0, "shared"],
+    ["by staging a pipeline, when they do not", 900, 3, "shared"],
+    ["by staging a pipeline on a Dedicated target", 900, 3, "dedicated"],
+  ])("passes no denied packet and loses no other: %s", PATIENT, async (_, count, pushes, mode) => {
+    const { rig, start } = await startWithTraffic(kind, count, { mode });
+    const planned = (lowest) => (mode === "shared" ? plan(wall(count, lowest)) : { residents: [wall(count, lowest)] });
+    await rig.controller.assign(planned(1));
+    const [commits, stop] = [rig.relay.count("COMMIT"), start()];
+    for (const lowest of [2, 3, 1]) expect((await rig.controller.assign(planned(lowest))).residents[0].error).toBe("");
+    expect(await stop()).toEqual({ leaked: 0, lost: 0 });
+    expect(rig.relay.count("COMMIT") - commits).toBe(pushes);
+    expect(reasons(rig)).toEqual([]);
+  });
+
+  test.each([
+    ["is carried", false, []],
+    ["cannot be carried, by dropping the firewall's packets meanwhile", true, ["Interrupted"]],
+  ])("keeps a neighbour's state when that %s", PATIENT, async (_, discardsState, notices) => {
+    const { rig, start } = await startWithTraffic(kind, 900);
+    const counter = { ...resident("counter", 2, testProgram("stamp")), discardsState };
+    await rig.controller.assign(plan(wall(900, 1), counter));
+    expect(await countOf(rig)).toBe(1);
+    const stop = start({ mayDrop: discardsState });
+    await rig.controller.assign(plan(wall(900, 2), counter));
+    expect(await stop()).toMatchObject(discardsState ? { leaked: 0 } : { leaked: 0, lost: 0 });
+    expect(await countOf(rig)).toBe(2);
+    expect(reasons(rig)).toEqual(notices);
+  });
+
+  test.each(["VERIFY_AND_SAVE", "COMMIT"])("leaks nothing if the agent dies at its %s", PATIENT, async (call) => {
+    const { rig, start, restart } = await startWithTraffic(kind, 900);
+    await rig.controller.assign(plan(wall(900, 1)));
+    const [calls, commits, stop] = [rig.relay.count(call), rig.relay.count("COMMIT"), start()];
+    rig.relay.intercept = (each) => (each === call ? "hang" : undefined);
+    rig.controller.offer(plan(wall(900, 2)));
+    await expect.poll(() => rig.relay.count(call)).toBeGreaterThan(calls);
+    await rig.stopAgent();
+    rig.relay.intercept = () => undefined;
+    await restart();
+    await rig.controller.until(isReady);
+    expect(await stop()).toEqual({ leaked: 0, lost: 0 });
+    expect(rig.relay.count("COMMIT") - commits).toBe(call === "COMMIT" ? 2 : 1);
+  });
+
+  test("leaves a pipeline that an agent still knows after losing its records", PATIENT, async () => {
+    const rig = await startRig(kind);
+    for (const lowest of [1, 2]) await rig.controller.assign(plan(wall(900, lowest)));
+    await rig.stopAgent();
+    await rm(join(rig.options.dataDir, "state.json"));
+    const commits = rig.relay.count("VERIFY_AND_SAVE");
+    await rig.startAgent();
+    await rig.controller.until((report) => isReady(report) && report.residents.length === 1);
+    expect(rig.relay.count("VERIFY_AND_SAVE")).toBe(commits);
+  });
+});
