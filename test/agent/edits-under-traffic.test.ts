@@ -1,9 +1,15 @@
-import { rm } from "node:fs/promises";
+import { readFileSync } from "node:fs";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { packagePath } from "../../base/package-path.ts";
+import { builtinProgram } from "../../p4/builtins.ts";
+import { readP4Info } from "../../p4/p4info/read.ts";
+import { insert, wordsOf } from "../support/client-entities.ts";
 import { onEverySwitch } from "../support/live-fleet.ts";
 import { stampable, stampOf } from "../support/stamps.ts";
 import { chain, deliver, dstPortOf, FIREWALL, handOver, resident, rule, testProgram, udp } from "./assignments.ts";
+import { MATCHING, startClientRig } from "./client-rig.ts";
 import { isReady, type Rig, startRig } from "./rig.ts";
 
 const PATIENT = { timeout: 120_000 };
@@ -115,6 +121,26 @@ onEverySwitch("raising every priority of a firewall under traffic", (kind) => {
     expect(reasons(rig)).toEqual(notices);
   });
 
+  test.each(["shared", "dedicated"])(
+    "holds its packets if a push would clear its registers: %s",
+    PATIENT,
+    async (mode) => {
+      const { rig, start } = await startWithTraffic(kind, 900, { mode });
+      const planned = (lowest) => {
+        const own = {
+          ...resident("wall", 1, builtinProgram("builtin:stateful-firewall"), acl(900, lowest)),
+          discardsState: true,
+        };
+        return mode === "shared" ? plan(own) : { residents: [own] };
+      };
+      await rig.controller.assign(planned(1));
+      const [commits, stop] = [rig.relay.count("COMMIT"), start()];
+      expect((await rig.controller.assign(planned(2))).residents[0].error).toBe("");
+      expect(await stop()).toEqual({ leaked: 0, lost: 0 });
+      expect([rig.relay.count("COMMIT"), reasons(rig)]).toEqual([commits, []]);
+    },
+  );
+
   test.each(["VERIFY_AND_SAVE", "COMMIT"])("leaks nothing if the agent dies at its %s", PATIENT, async (call) => {
     const { rig, start, restart } = await startWithTraffic(kind, 900);
     await rig.controller.assign(plan(wall(900, 1)));
@@ -134,10 +160,57 @@ onEverySwitch("raising every priority of a firewall under traffic", (kind) => {
     const rig = await startRig(kind);
     for (const lowest of [1, 2]) await rig.controller.assign(plan(wall(900, lowest)));
     await rig.stopAgent();
-    await rm(join(rig.options.dataDir, "state.json"));
+    const file = join(rig.options.dataDir, "state.json");
+    await writeFile(file, JSON.stringify({ ...JSON.parse(await readFile(file, "utf8")), pipeline: undefined }));
     const commits = rig.relay.count("VERIFY_AND_SAVE");
     await rig.startAgent();
     await rig.controller.until((report) => isReady(report) && report.residents.length === 1);
     expect(rig.relay.count("VERIFY_AND_SAVE")).toBe(commits);
+  });
+});
+
+onEverySwitch("an edit that is staged", (kind) => {
+  test("keeps what the NF's own controller wrote", PATIENT, async () => {
+    const answer = (verdict) => ({ name: "answer", parameters: { verdict } });
+    const exactly = (small) => ({ match: { small, valid: 1 }, action: answer(small) });
+    const nf = (smalls, fallback) =>
+      resident("nf", 1, MATCHING, {
+        tables: { exacts: { entries: smalls.map(exactly), defaultAction: answer(fallback) } },
+      });
+    const rig = await startClientRig(kind, "shared", nf([1, 2, 3], 100));
+    await rig.write(insert([wordsOf(MATCHING).entry("exacts", exactly(4))]));
+    const commits = rig.relay.count("COMMIT");
+    await rig.assign(nf([5, 6, 7], 101));
+    expect(rig.relay.count("COMMIT")).toBe(commits + 1);
+    const verdicts = [];
+    for (const small of [1, 4, 7]) verdicts.push(await rig.verdict("exacts", { small }));
+    expect([verdicts, rig.resets(), rig.drift()]).toEqual([[101, 4, 7], [], []]);
+  });
+});
+
+onEverySwitch("an entry that comes with its multicast group", (kind) => {
+  test("is not written before the group, so no packet is lost between any two writes", PATIENT, async () => {
+    const read = (suffix) => readFileSync(packagePath("examples/learning-switch/compiled", `learning-switch${suffix}`));
+    const program = { p4info: readP4Info(read(".p4info.txtpb")), deviceConfig: read(".json") };
+    const bridging = (action, multicastGroups?) => {
+      const entries = [{ match: { dst: "02:00:00:00:00:02" }, action }];
+      return plan(resident("bridge", 1, program, { tables: { destinations: { entries } }, multicastGroups }));
+    };
+    const rig = await startRig(kind);
+    for (let taken = 1; ; taken++) {
+      let isDone = false;
+      await rig.controller.assign(bridging({ name: "forward", parameters: { port: 2 } }));
+      const last = rig.relay.count("Write") + taken;
+      rig.relay.intercept = () => (rig.relay.count("Write") > last ? "hang" : undefined);
+      const assigned = rig.controller.assign(bridging("flood", [{ id: 1, replicas: [2] }]));
+      assigned.then(() => (isDone = true));
+      await expect.poll(() => isDone || rig.relay.count("Write") > last).toBe(true);
+      expect(await rig.pass([udp(ALLOWED)])).toEqual([{ port: 2, frame: udp(ALLOWED) }]);
+      if (isDone) break;
+      await rig.stopAgent();
+      rig.relay.intercept = () => undefined;
+      await rig.startAgent();
+      await assigned;
+    }
   });
 });

@@ -60,6 +60,19 @@ describe.each([
     expect(server.calls).toEqual(["VERIFY_AND_COMMIT", "Write"]);
   });
 
+  test("keeps the old entries, and says why, when an edit has no safe order", async () => {
+    const { server, controller, startAgent } = await prepare(driver);
+    const ports = (first: number) => Array.from({ length: 600 }, (_, at) => first + at);
+    await startAgent();
+    await controller.assign(wall(pack(BINARY), ports(1000)));
+    const calls = server.calls.length;
+    const { residents } = await controller.assign(wall(pack(BINARY), ports(2000)));
+    expect(residents[0].error).toMatch(/^table acl has no room .* remove entries in one edit/);
+    expect(server.calls).toHaveLength(calls);
+    await controller.assign(wall(pack(BINARY), ports(1000).slice(300)));
+    expect((await controller.assign(wall(pack(BINARY), ports(2000)))).residents[0].error).toBe("");
+  });
+
   test("refuses another server's packing, BMv2's JSON and a bare binary before any push", async () => {
     const { server, controller, startAgent } = await prepare(driver);
     await startAgent();
