@@ -25,6 +25,7 @@ const COMMANDS: Record<string, () => Promise<{ define: Define }>> = {
   label: () => import("./commands/label.ts"),
   import: () => import("./commands/import.ts"),
   events: () => import("./commands/events.ts"),
+  entry: () => import("./commands/entry.ts"),
   entries: () => import("./commands/entries.ts"),
   counters: () => import("./commands/counters.ts"),
   registers: () => import("./commands/registers.ts"),

@@ -17,7 +17,7 @@ export interface WatchUpdate {
 /** Follows a query until the signal is aborted, through restarts of the controller. */
 export async function* follow(
   client: FleetClient,
-  { selector, ...reference }: Query,
+  { selector, withoutEntries, ...reference }: Query & { readonly withoutEntries?: boolean },
   signal: AbortSignal,
 ): AsyncGenerator<WatchUpdate> {
   const resources = new Map<string, AnyResource>();
@@ -28,7 +28,10 @@ export async function* follow(
       // A unary call is retried while the controller starts, and fails plainly if it does not.
       if (!hasConnected) await client.list({ reference: { ...reference, name: "-" } });
       hasConnected = true;
-      const pages = client.watch({ reference, selector }, { signal: AbortSignal.any([signal, connection.signal]) });
+      const pages = client.watch(
+        { reference, selector, withoutEntries },
+        { signal: AbortSignal.any([signal, connection.signal]) },
+      );
       let isWholeList = true;
       for await (const news of joined(pages)) {
         const changed = news.flatMap((page) => page.resources.map((text): AnyResource => JSON.parse(text)));

@@ -1,4 +1,6 @@
 import { loadManifests } from "../input/manifests.ts";
+import type { EntryConfig } from "../p4/entries/config.ts";
+import type { ApplyResponse } from "../proto/gen/p4fleet/v1/fleet_pb.ts";
 import type { KindName, ResourceOf } from "../resources/kinds.ts";
 import { DEFAULT_NAMESPACE, type Labels } from "../resources/resource.ts";
 import { findAccess } from "./find-access.ts";
@@ -31,7 +33,12 @@ export type Manifest = {
 export interface ApplyOptions {
   /** Resolve only when the switches hold what was applied, or reject after this long. */
   readonly waitMs?: number;
+  /** Reject as "failed_precondition" if a manifest came from `get`, and its spec has been edited since. */
+  readonly ifUnchanged?: boolean;
 }
+
+/** An entry of a table, as it is written in a config. */
+export type TableEntry = Written<Pick<EntryConfig, "match" | "priority" | "action" | "actions" | "meter">>;
 
 export interface ApplyResult {
   readonly results: readonly { kind: string; namespace: string | undefined; name: string; outcome: string }[];
@@ -59,6 +66,23 @@ export interface Client {
   apply(manifests: readonly Manifest[], options?: ApplyOptions): Promise<ApplyResult>;
   /** Does what `p4fleet apply -f` does, so `p4File` may take any form. */
   applyFiles(paths: readonly string[], options?: ApplyOptions): Promise<ApplyResult>;
+  /**
+   * Adds an entry to a table of a config, as the config is when the call arrives, so no one else's edit is lost. If the
+   * table has that match and priority with another action, it rejects as "already_exists".
+   */
+  addEntry(
+    config: string,
+    table: string,
+    entry: TableEntry,
+    options?: Pick<ApplyOptions, "waitMs">,
+  ): Promise<ApplyResult>;
+  /** Deletes the entry with this match and priority in the same way, or rejects as "not_found". */
+  deleteEntry(
+    config: string,
+    table: string,
+    entry: Pick<TableEntry, "match" | "priority">,
+    options?: Pick<ApplyOptions, "waitMs">,
+  ): Promise<ApplyResult>;
   get<K extends Kind>(kind: K, name: string): Promise<Resource<K> | undefined>;
   list<K extends Kind>(kind: K, options?: { selector?: string }): Promise<Resource<K>[]>;
   /** Yields the whole list now and after each change, through restarts of the controller, until the loop is left. */
@@ -87,9 +111,18 @@ export function connect(options: { config?: string; namespace?: string } = {}): 
   async function apply(
     manifests: readonly object[],
     programs: Uint8Array[],
-    { waitMs }: ApplyOptions = {},
+    { waitMs, ifUnchanged }: ApplyOptions = {},
   ): Promise<ApplyResult> {
-    const answer = await client.apply({ resources: manifests.map((manifest) => JSON.stringify(manifest)), programs });
+    const resources = manifests.map((manifest) => JSON.stringify(manifest));
+    return finish(await client.apply({ resources, programs, ifUnchanged }), waitMs);
+  }
+
+  async function editConfig(name: string, edit: object, { waitMs }: ApplyOptions = {}): Promise<ApplyResult> {
+    const references = [{ kind: "NetworkFunctionConfig", name, namespace }];
+    return finish(await client.edit({ references, edit: JSON.stringify(edit) }), waitMs);
+  }
+
+  async function finish(answer: Pick<ApplyResponse, "results" | "warnings">, waitMs?: number): Promise<ApplyResult> {
     const results = resultsOf(answer);
     const { warnings } = answer;
     if (waitMs !== undefined) await waitUntilInEffect(client, results, waitMs, (message) => warnings.push(message));
@@ -107,6 +140,12 @@ export function connect(options: { config?: string; namespace?: string } = {}): 
       const { manifests, programs, warnings, locate } = await loadManifests(paths, options);
       const applied = await apply(manifests, programs, how).catch((error: unknown) => Promise.reject(locate(error)));
       return { ...applied, warnings: [...warnings, ...applied.warnings] };
+    },
+    addEntry: (config, table, entry, how) => editConfig(config, { verb: "addEntry", table, entry }, how),
+    // A whole entry may be given, as it was to addEntry.
+    deleteEntry: (config, table, entry, how) => {
+      const key = { ...entry, action: undefined, actions: undefined, meter: undefined };
+      return editConfig(config, { verb: "deleteEntry", table, entry: key }, how);
     },
     get: async (kind, name) => (name ? (await list(client, { kind, name, namespace }))[0] : undefined),
     list: (kind, { selector } = {}) => list(client, { kind, namespace, selector }),

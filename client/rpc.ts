@@ -78,7 +78,7 @@ export async function list<K extends KindName>(
 /** What an apply did to each resource, as plain data. */
 export function resultsOf({
   results,
-}: ApplyResponse): { kind: string; namespace: string | undefined; name: string; outcome: string }[] {
+}: Pick<ApplyResponse, "results">): { kind: string; namespace: string | undefined; name: string; outcome: string }[] {
   return results.flatMap(({ reference, outcome }) =>
     reference
       ? [{ kind: reference.kind, namespace: reference.namespace || undefined, name: reference.name, outcome }]

@@ -19,6 +19,7 @@ export async function waitFor(
   references: readonly Reference[],
   test: Test,
   signal: AbortSignal,
+  { withoutEntries = false } = {},
 ): Promise<void> {
   const groups = new Map<string, Reference[]>();
   for (const each of references) {
@@ -32,7 +33,7 @@ export async function waitFor(
   const waits = [...groups.values()].map(async (group) => {
     const [{ kind, namespace, name } = { kind: "", name: "" }] = group;
     let late = group.map((each) => `${label(each)}: the controller did not answer`);
-    const query = { kind: kind as KindName, namespace, name: group.length === 1 ? name : undefined };
+    const query = { kind: kind as KindName, namespace, name: group.length === 1 ? name : undefined, withoutEntries };
     for await (const { resources } of follow(client, query, AbortSignal.any([signal, over.signal]))) {
       late = group.flatMap((each) => {
         const obstacle = test(resources.get(keyOf(each)));
@@ -98,7 +99,7 @@ export async function waitUntilInEffect(
   warn = (message: string): void => console.error(`warning: ${message}`),
 ): Promise<void> {
   const signal = typeof limit === "number" ? AbortSignal.timeout(limit) : limit;
-  await waitFor(client, references, isInEffect, signal).catch(async (error: unknown) => {
+  await waitFor(client, references, isInEffect, signal, { withoutEntries: true }).catch(async (error: unknown) => {
     throw error instanceof Unfinished ? new Unfinished(error.message + (await troubledTargets(client))) : error;
   });
   try {

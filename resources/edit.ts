@@ -1,9 +1,15 @@
 import { z } from "zod";
+import { entryConfig } from "../p4/entries/config.ts";
 import { taintEffect } from "./p4-target.ts";
 import { replicaCount } from "./replica-set.ts";
 import { labels } from "./resource.ts";
 
 const key = z.string().min(1);
+
+/** Zod would drop this one key, and leave an entry that matches more than was asked. */
+const wholeMatch = z.unknown().refine((entry) => !Object.hasOwn(Object(Object(entry).match), "__proto__"), {
+  error: "there is no match field called __proto__; correct it",
+});
 
 /** A change to part of a resource. The controller makes it to the version that it has, so no other write is lost. */
 export const edit = z.discriminatedUnion("verb", [
@@ -23,6 +29,12 @@ export const edit = z.discriminatedUnion("verb", [
     add: z.array(z.strictObject({ key, value: z.string().optional(), effect: taintEffect })),
     remove: z.array(z.strictObject({ key, effect: taintEffect.optional() })),
     overwrite: z.boolean(),
+  }),
+  z.strictObject({ verb: z.literal("addEntry"), table: key, entry: wholeMatch.pipe(entryConfig) }),
+  z.strictObject({
+    verb: z.literal("deleteEntry"),
+    table: key,
+    entry: wholeMatch.pipe(entryConfig.pick({ match: true, matchFields: true, priority: true })),
   }),
 ]);
 

@@ -10,6 +10,7 @@ import { formatPlan } from "../print/plan.ts";
 interface Flags extends ClientFlags {
   filename: string[];
   dryRun?: true;
+  ifUnchanged?: true;
   output?: "json" | "yaml";
   wait?: true;
   timeout: number;
@@ -20,6 +21,7 @@ export function define(command: Command): void {
     .description("create or update the resources in manifests, all of them or none")
     .addOption(filesFlag().makeOptionMandatory())
     .addOption(new Option("--dry-run", "store nothing, and say what would happen").conflicts("wait"))
+    .option("--if-unchanged", "refuse a manifest from get whose spec has been edited since")
     .option("--wait", "return when the switches hold them")
     .addOption(timeoutFlag())
     .addOption(outputFlag("json", "yaml"))
@@ -31,9 +33,11 @@ async function apply(flags: Flags): Promise<void> {
   const { manifests, programs, warnings, locate } = await loadManifests(flags.filename, flags);
   const client = connect(flags);
   const resources = manifests.map((manifest) => JSON.stringify(manifest));
-  const answer = await client.apply({ resources, programs, dryRun: flags.dryRun }).catch((error: unknown) => {
-    throw locate(error);
-  });
+  const answer = await client
+    .apply({ resources, programs, dryRun: flags.dryRun, ifUnchanged: flags.ifUnchanged })
+    .catch((error: unknown) => {
+      throw locate(error);
+    });
   for (const warning of [...warnings, ...answer.warnings]) console.error(`warning: ${warning}`);
 
   const results = resultsOf(answer);

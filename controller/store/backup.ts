@@ -2,6 +2,7 @@ import { promisify } from "node:util";
 import { gunzip, gzip } from "node:zlib";
 import { z } from "zod";
 import { FleetError, invalid } from "../../base/fleet-error.ts";
+import { withoutPages } from "./pages.ts";
 import { AUDITS, decodeJson, encodeJson, PROGRAMS, RESOURCES } from "./records.ts";
 import { type Records, requireFormat, STORE_FORMAT, type Store } from "./store.ts";
 
@@ -24,7 +25,8 @@ export interface Backup extends Omit<z.infer<typeof heading>, "records"> {
 }
 
 export async function backUp(store: Store): Promise<Uint8Array> {
-  const { revision, records } = await store.load();
+  const { revision, records: stored } = await store.load();
+  const records = withoutPages(stored);
   for (const key of records.keys()) if (key.startsWith(AUDITS)) records.delete(key);
   const lines = [
     { kind: KIND, format: STORE_FORMAT, id: store.id, epoch: store.epoch, revision, records: records.size },

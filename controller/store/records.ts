@@ -2,6 +2,8 @@
 
 /** A resource's key is this prefix and its `keyOf`. */
 export const RESOURCES = "resource/";
+/** Parts of large configs, as pages.ts has them. */
+export const PAGES = "page/";
 export const PROGRAMS = "program/";
 export const CREDENTIALS = "credential/";
 /** Audit lines that may not be in the audit log yet. */

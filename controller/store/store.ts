@@ -3,6 +3,8 @@ import { FleetError } from "../../base/fleet-error.ts";
 
 /** The version of all that a store holds. A release that changes it must migrate what earlier ones wrote. */
 export const STORE_FORMAT = 1;
+/** A store takes this format with its first page, so that a release which knows nothing of pages refuses it. */
+export const PAGED_FORMAT = 2;
 
 export interface Header {
   readonly format: number;
@@ -43,14 +45,14 @@ export interface Store {
    * Makes all of the writes or none, and resolves once they are on disk. If it rejects and the store is
    * not `lost`, none was made.
    */
-  commit(writes: Writes, header?: Partial<Omit<Header, "format">>): Promise<void>;
+  commit(writes: Writes, header?: Partial<Header>): Promise<void>;
 }
 
 export function requireFormat(format: unknown, what: string): void {
-  if (format === STORE_FORMAT) return;
+  if (format === STORE_FORMAT || format === PAGED_FORMAT) return;
   throw new FleetError(
     "failed_precondition",
-    `${what} has format ${format}, and this p4fleet reads ${STORE_FORMAT}; upgrade p4fleet`,
+    `${what} has format ${format}, and this p4fleet reads up to ${PAGED_FORMAT}; upgrade p4fleet`,
   );
 }
 

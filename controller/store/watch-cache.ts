@@ -2,8 +2,9 @@ import type { AnyResource, KindName } from "../../resources/kinds.ts";
 import { qualified } from "../../resources/resource.ts";
 import type { Change } from "../state/fleet.ts";
 import type { Programs } from "../state/programs.ts";
+import { joinPages, type Page, pageWrites, splitPages } from "./pages.ts";
 import { decodeUtf8, digestsIn, PROGRAMS, RESOURCES, under } from "./records.ts";
-import type { Store } from "./store.ts";
+import { PAGED_FORMAT, type Store } from "./store.ts";
 
 export type Watcher = (changes: readonly Change[]) => void;
 
@@ -14,6 +15,8 @@ export class WatchCache {
   /** The programs that each resource names, and how many resources name each. */
   readonly #named = new Map<string, readonly string[]>();
   readonly #uses = new Map<string, number>();
+  /** The pages of each resource that has any. */
+  readonly #pages = new Map<string, readonly Page[]>();
 
   constructor(
     private readonly store: Pick<Store, "commit" | "lost">,
@@ -22,7 +25,8 @@ export class WatchCache {
   ) {
     for (const [key, record] of under(records, RESOURCES)) {
       const json = decodeUtf8(record);
-      const resource: AnyResource = JSON.parse(json);
+      const { resource, pages } = joinPages(JSON.parse(json), records);
+      if (pages.length > 0) this.#pages.set(key, pages);
       const digests = digestsIn(json).filter((digest) => records.has(PROGRAMS + digest));
       this.#table(resource.kind).set(qualified(resource.metadata), resource);
       if (digests.length > 0) this.#named.set(key, digests);
@@ -77,8 +81,15 @@ export class WatchCache {
     const uses = new Map<string, number>();
     const count = (digest: string, by: number): unknown =>
       uses.set(digest, (uses.get(digest) ?? this.#uses.get(digest) ?? 0) + by);
+    const paged = new Map<string, readonly Page[]>();
     for (const { key, after } of committed) {
-      const json = after && JSON.stringify(after);
+      const oldPages = this.#pages.get(key) ?? [];
+      const { resource, pages = [] } = (after && splitPages(after, oldPages)) ?? {};
+      if (oldPages.length + pages.length > 0) {
+        paged.set(key, pages);
+        for (const [pageKey, page] of pageWrites(key, oldPages, pages)) writes.set(pageKey, page);
+      }
+      const json = resource && JSON.stringify(resource);
       const digests = json ? digestsIn(json).filter((digest) => programs.packed.has(digest)) : [];
       writes.set(RESOURCES + key, json ? Buffer.from(json) : undefined);
       named.set(key, digests);
@@ -90,12 +101,16 @@ export class WatchCache {
         writes.set(PROGRAMS + digest, users === 0 ? undefined : programs.packed.get(digest));
     }
 
-    await store.commit(writes, { revision });
+    await store.commit(writes, paged.size > 0 ? { revision, format: PAGED_FORMAT } : { revision });
 
     this.revision = revision;
     for (const [digest, users] of uses) {
       if (users > 0) this.#uses.set(digest, users);
       else this.#uses.delete(digest);
+    }
+    for (const [key, pages] of paged) {
+      if (pages.length > 0) this.#pages.set(key, pages);
+      else this.#pages.delete(key);
     }
     for (const [key, digests] of named) {
       if (digests.length > 0) this.#named.set(key, digests);

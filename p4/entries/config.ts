@@ -36,7 +36,7 @@ const rate = z.int().min(0);
 /** Committed and peak rates, per second, and their bursts: in packets or bytes, as the meter counts. */
 const rateFields = { cir: rate, cburst: rate, pir: rate.optional(), pburst: rate.optional() };
 
-const entry = z.strictObject({
+export const entryConfig = z.strictObject({
   /** A value, `value/prefix`, `value&&&mask`, `low..high`, or a pair, which the field's match kind gives a meaning. */
   match: z.record(z.string(), z.union([value, z.array(value).min(1).max(2)])).optional(),
   matchFields: z.array(matchField).optional(),
@@ -60,7 +60,10 @@ const replicas = z
 
 export const entriesConfig = z.strictObject({
   tables: z
-    .record(z.string(), z.strictObject({ entries: z.array(entry).optional(), defaultAction: actionCall.optional() }))
+    .record(
+      z.string(),
+      z.strictObject({ entries: z.array(entryConfig).optional(), defaultAction: actionCall.optional() }),
+    )
     .optional(),
   multicastGroups: z.array(z.strictObject({ id: replicationId, replicas })).optional(),
   cloneSessions: z.array(z.strictObject({ id: replicationId, replicas })).optional(),
@@ -71,7 +74,7 @@ export const entriesConfig = z.strictObject({
 });
 
 export type EntriesConfig = z.infer<typeof entriesConfig>;
-export type EntryConfig = z.infer<typeof entry>;
+export type EntryConfig = z.infer<typeof entryConfig>;
 export type ActionCall = z.infer<typeof actionCall>;
 export type MatchFieldConfig = z.infer<typeof matchField>;
 export type TypedValue = z.infer<typeof typedValue>;

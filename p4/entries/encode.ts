@@ -27,11 +27,10 @@ interface Sink {
   idFor(kind: "member" | "group", profileId: number, content: Uint8Array | string): number;
 }
 
-/** Checks a config against a program's P4Info, and encodes it. An error points into the config. */
-export function encodeEntries(p4info: P4Info, config: EntriesConfig): Entity[] {
-  const entities = new Map<string, Entity>();
+/** A sink that keeps its entities in `entities`, by identity. */
+function createSink(entities: Map<string, Entity>): Sink {
   const hashesById = new Map<string, Buffer>();
-  const sink: Sink = {
+  return {
     add(init) {
       const entity = create(EntitySchema, { entity: init });
       return entities.size < entities.set(identityOf(entity), entity).size;
@@ -47,6 +46,12 @@ export function encodeEntries(p4info: P4Info, config: EntriesConfig): Entity[] {
       }
     },
   };
+}
+
+/** Checks a config against a program's P4Info, and encodes it. An error points into the config. */
+export function encodeEntries(p4info: P4Info, config: EntriesConfig): Entity[] {
+  const entities = new Map<string, Entity>();
+  const sink = createSink(entities);
   for (const [name, table] of Object.entries(config.tables ?? {})) {
     within(["tables", name], () => addTable(sink, p4info, findObject(p4info.tables, name, "table"), table));
   }
@@ -57,6 +62,32 @@ export function encodeEntries(p4info: P4Info, config: EntriesConfig): Entity[] {
   return [...entities.values()];
 }
 
+/** Encodes one entry, with the members and groups that it uses. Their ids may be those of another entry's too. */
+export function encodeEntry(
+  p4info: P4Info,
+  table: Table,
+  entry: EntryConfig,
+): { identity: string; entity: Entity; used: Entity[] } {
+  const entities = new Map<string, Entity>();
+  addEntry(createSink(entities), p4info, table, entry);
+  const [last, ...used] = [...entities].reverse();
+  if (!last) throw new Error("an entry was encoded as nothing");
+  return { identity: last[0], entity: last[1], used: used.map(([, entity]) => entity).reverse() };
+}
+
+/** The identity of any entry with this match and priority. */
+export const identityOfKey = (table: Table, key: EntryConfig): string =>
+  identityOf(
+    create(EntitySchema, { entity: { case: "tableEntry", value: { tableId: idOf(table), ...encodeKey(table, key) } } }),
+  );
+
+export function checkEntryCount(table: Table, count: number): void {
+  const name = aliasOf(table);
+  if (count > 0 && !isWritable(table)) throw invalid(`the program fixes the entries of ${name}; remove these`);
+  if (count > table.size)
+    throw invalid(`table ${name} holds ${table.size} entries, not ${count}; raise its size in the program`);
+}
+
 function addTable(
   sink: Sink,
   p4info: P4Info,
@@ -65,13 +96,7 @@ function addTable(
 ): void {
   const { entries = [], defaultAction } = config;
   const name = aliasOf(table);
-  if (entries.length > 0 && !isWritable(table))
-    throw invalid(`the program fixes the entries of ${name}; remove these`, ["entries"]);
-  if (entries.length > table.size) {
-    throw invalid(`table ${name} holds ${table.size} entries, not ${entries.length}; raise its size in the program`, [
-      "entries",
-    ]);
-  }
+  within(["entries"], () => checkEntryCount(table, entries.length));
   for (const [at, entry] of entries.entries()) within(["entries", at], () => addEntry(sink, p4info, table, entry));
   if (defaultAction === undefined) return;
   within(["defaultAction"], () => {

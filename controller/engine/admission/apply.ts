@@ -8,6 +8,7 @@ import type { Fleet } from "../../state/fleet.ts";
 import type { Context } from "./admission.ts";
 import { refuseIfOwned } from "./admission.ts";
 import { admissionOf } from "./admissions.ts";
+import { checkCopy } from "./stale-copy.ts";
 
 export interface Applied {
   readonly results: { reference: Reference; outcome: "created" | "configured" | "unchanged" }[];
@@ -15,7 +16,12 @@ export interface Applied {
 }
 
 /** Writes all of the manifests to the fleet, or none. A refusal's path starts with the index of its manifest. */
-export function apply(fleet: Fleet, manifests: readonly unknown[], changedBy?: string): Applied {
+export function apply(
+  fleet: Fleet,
+  manifests: readonly unknown[],
+  changedBy?: string,
+  { ifUnchanged = false } = {},
+): Applied {
   const seen = new Set<string>();
   const drafts = manifests.map((manifest, at) => {
     const draft = within([at], () => parseManifest(manifest));
@@ -29,6 +35,10 @@ export function apply(fleet: Fleet, manifests: readonly unknown[], changedBy?: s
     const writes = drafts.map((draft, at) => within([at], () => write(fleet, draft, changedBy)));
     const warnings = new Set<string>();
     const context: Context = { fleet, warn: (message) => warnings.add(message) };
+    for (const [at, { resource, previous }] of writes.entries()) {
+      const warning = within([at], () => checkCopy(manifests[at], resource, previous, ifUnchanged));
+      if (warning) warnings.add(warning);
+    }
     // Configs go first: when one does not fit its NF, the line to show is the config's.
     const isConfig = ([, { resource }]: [number, Write]): number => Number(resource.kind === "NetworkFunctionConfig");
     for (const [at, { resource, previous }] of [...writes.entries()].sort((a, b) => isConfig(b) - isConfig(a))) {

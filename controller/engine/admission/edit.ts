@@ -7,12 +7,13 @@ import type { Fleet } from "../../state/fleet.ts";
 import type { Context } from "./admission.ts";
 import type { Applied } from "./apply.ts";
 import { scale, undo } from "./edits/deployment.ts";
+import { addEntry, deleteEntry } from "./edits/entry.ts";
 import { label } from "./edits/label.ts";
 import { cordon, drain, taint } from "./edits/target.ts";
 
 type Editors = { [Verb in Edit["verb"]]: (resource: AnyResource, edit: EditOf<Verb>, context: Context) => void };
 
-const EDITORS: Editors = { scale, undo, cordon, drain, label, taint };
+const EDITORS: Editors = { scale, undo, cordon, drain, label, taint, addEntry, deleteEntry };
 
 /** Makes one edit to all of the resources, or to none. */
 export function applyEdit<Verb extends Edit["verb"]>(

@@ -1,5 +1,6 @@
 import { FleetError, invalid, within } from "../../../base/fleet-error.ts";
 import { same } from "../../../base/same.ts";
+import { sharingEntries } from "../../../p4/entries/share.ts";
 import { withStatus } from "../../../resources/conditions.ts";
 import { type NetworkFunction, specInForce } from "../../../resources/network-function.ts";
 import { qualified } from "../../../resources/resource.ts";
@@ -50,6 +51,8 @@ function keepBinding(next: NetworkFunction, previous: NetworkFunction | undefine
 }
 
 export const admitConfig: Admission<"NetworkFunctionConfig"> = {
+  merge: (next, previous) => (previous ? { ...next, spec: sharingEntries(next.spec, previous.spec) } : next),
+
   check({ metadata: { name, namespace = "" }, spec: { registers } }, { fleet, warn }, previous) {
     const users = specsUsing(fleet, qualified({ name, namespace }));
     if (users.length === 0) warn(`no NF uses config ${name} yet, so it has not been checked against a program`);
@@ -78,7 +81,7 @@ export const admitConfig: Admission<"NetworkFunctionConfig"> = {
 };
 
 /** A bad program is refused where it is named, and not here. */
-function programDigest(resolve: () => string): string | undefined {
+export function programDigest(resolve: () => string): string | undefined {
   try {
     return resolve();
   } catch (error) {

@@ -65,6 +65,7 @@ export interface Preview extends Plan {
 type StateChanges = Pick<Preview, "transfers" | "stateLosses">;
 
 export interface DryRunOptions {
+  readonly ifUnchanged?: boolean | undefined;
   /** Packed programs that come with the manifests. */
   readonly programs?: readonly Uint8Array[] | undefined;
   readonly signal?: AbortSignal | undefined;
@@ -78,7 +79,7 @@ export interface DryRunOptions {
 export async function dryRun(
   live: Fleet,
   manifests: readonly unknown[],
-  { programs = [], signal }: DryRunOptions = {},
+  { programs = [], ifUnchanged, signal }: DryRunOptions = {},
 ): Promise<Applied & { plan: Preview }> {
   const fleet = live.fork();
   for (const program of programs) fleet.programs.add(program);
@@ -94,7 +95,7 @@ export async function dryRun(
   await settle();
   const before = fleet.fork();
   changes = [];
-  const applied = apply(fleet, manifests);
+  const applied = apply(fleet, manifests, undefined, { ifUnchanged });
   await settle();
   const named = new Set(applied.results.map(({ reference }) => keyOf(reference)));
   const isNamed = (resource: AnyResource): boolean =>

@@ -82,19 +82,19 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
   }
 
   return {
-    apply: rateLimited(async ({ resources, programs, dryRun: isDry }, scope, call) => {
+    apply: rateLimited(async ({ resources, programs, dryRun: isDry, ifUnchanged }, scope, call) => {
       const parseJson = createJsonParser();
       const written = resources.map((text, at) => within([at], () => parseJson(text)));
       const manifests = scope.manifests(written, programs, watchCache);
       if (isDry) {
         const { plan, ...applied } = await rateLimiter.dryRun(call, (signal) =>
-          writer.read((fleet) => dryRun(fleet, manifests, { programs, signal })),
+          writer.read((fleet) => dryRun(fleet, manifests, { programs, ifUnchanged, signal })),
         );
         return { ...applied, plan: JSON.stringify(scope.preview(plan)) };
       }
       return change(scope, (fleet) => {
         for (const program of programs) fleet.programs.add(program);
-        return apply(fleet, manifests, scope.caller.name);
+        return apply(fleet, manifests, scope.caller.name, { ifUnchanged });
       });
     }),
 
@@ -118,9 +118,9 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
       return { resources: selection.in(watchCache).map(toJson), revision: BigInt(watchCache.revision) };
     }),
 
-    async *watch({ reference, selector }, context) {
+    async *watch({ reference, selector, withoutEntries }, context) {
       const scope = scopeOf(context);
-      const pages = watch(watchCache, new Selection(scope, reference, selector), context.signal);
+      const pages = watch(watchCache, new Selection(scope, reference, selector), context.signal, { withoutEntries });
       yield* rateLimiter.stream({ caller: scope.caller, context }, pages);
     },
 

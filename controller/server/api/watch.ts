@@ -20,7 +20,14 @@ interface Update {
 }
 
 /** The selected resources, and then each change to them. A slow reader skips to the latest state. */
-export async function* watch(watchCache: WatchCache, selection: Selection, signal: AbortSignal): AsyncGenerator<Page> {
+export async function* watch(
+  watchCache: WatchCache,
+  selection: Selection,
+  signal: AbortSignal,
+  { withoutEntries = false } = {},
+): AsyncGenerator<Page> {
+  const shown = (resource: AnyResource): AnyResource =>
+    withoutEntries && resource.kind === "NetworkFunctionConfig" ? { ...resource, spec: {} } : resource;
   const mailbox = new Mailbox<Update>();
   const stop = watchCache.watch((changes) => {
     for (const { key, before, after } of changes) {
@@ -29,13 +36,13 @@ export async function* watch(watchCache: WatchCache, selection: Selection, signa
       if (!resource) continue;
       const isKnown = mailbox.unread(key)?.isKnown ?? past !== undefined;
       // A resource that came and went unseen is dropped, or a stalled watcher's mailbox would grow without bound.
-      if (present || isKnown) mailbox.put(key, { resource, isGone: !present, isKnown });
+      if (present || isKnown) mailbox.put(key, { resource: shown(resource), isGone: !present, isKnown });
       else mailbox.withdraw(key);
     }
   });
   try {
     yield* pagesOf(
-      selection.in(watchCache).map((resource) => ({ resource })),
+      selection.in(watchCache).map((resource) => ({ resource: shown(resource) })),
       watchCache.revision,
     );
     for await (const updates of mailbox.read(signal)) yield* pagesOf(updates, watchCache.revision);

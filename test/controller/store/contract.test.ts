@@ -161,10 +161,10 @@ describe.skipIf(!hasEtcd)(`a leader in etcd${ETCD_NOTE}`, () => {
     const standby = await place.open();
     const client = new EtcdClient({ members: etcd.members, prefix: "/" });
     onTestFinished(() => client.close());
-    const header = Buffer.from(JSON.stringify({ format: 2, id: "newer", epoch: 5, revision: 9 }));
+    const header = Buffer.from(JSON.stringify({ format: 99, id: "newer", epoch: 5, revision: 9 }));
     await client.call(KV.method.txn, { success: [put(`${place.prefix}header`, header)] });
 
-    await expect(standby.lead()).rejects.toThrow(/has format 2.*upgrade p4fleet/);
+    await expect(standby.lead()).rejects.toThrow(/has format 99.*upgrade p4fleet/);
     expect((await client.range(place.prefix)).map(({ value }) => `${Buffer.from(value)}`)).toEqual([`${header}`]);
   });
 
