@@ -35,10 +35,11 @@ export function diff(held: Items, wanted: Items, section: Section, identities?: 
     (change.type === Update_Type.INSERT ? inserts : isEmptied ? removals : modifies).push(change);
     if (after) modifies.push(after);
   }
+  const unmeterings: Change[] = [];
   for (const item of among(held)) {
     if (wanted.has(item.identity)) continue;
     const { before, change } = removalOf(item);
-    if (before) modifies.push(before);
+    if (before) unmeterings.push(before);
     removals.push(change);
   }
 
@@ -50,7 +51,7 @@ export function diff(held: Items, wanted: Items, section: Section, identities?: 
   };
   return {
     upserts: inSteps(inWritingOrder(inserts.concat(bridges, modifies), section, false), rank),
-    removals: inSteps(inWritingOrder(removals, section, true), rank).reverse(),
+    removals: [...inSteps(unmeterings, () => 0), ...inSteps(inWritingOrder(removals, section, true), rank).reverse()],
   };
 }
 
