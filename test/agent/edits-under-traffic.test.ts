@@ -45,7 +45,7 @@ const wall = (count: number, lowest: number) => resident("wall", 1, FIREWALL, ac
  * have none during a COMMIT.
  */
 async function startWithTraffic(kind, count: number, options = {}) {
-  let [isPaused, isOver] = [false, false];
+  let isPaused = false;
   const sent = { allowed: 0, denied: 0 };
   const passed = () => rig.device.left.filter(({ port }) => port === 2).map(({ frame }) => dstPortOf(frame));
   const drained = () => expect.poll(() => passed().length, { interval: 2 }).toBeGreaterThanOrEqual(sent.allowed);
@@ -58,15 +58,16 @@ async function startWithTraffic(kind, count: number, options = {}) {
     },
   };
   const rig = await startRig(kind, all);
-  function start({ mayDrop = false } = {}) {
-    const timer = setInterval(() => {
-      if (isPaused || isOver || (!mayDrop && sent.allowed - passed().length > 2)) return;
-      for (let left = 10; left > 0; left--) rig.device.inject(1, udp(FIRST_DENIED + ((7 * sent.denied++) % count)));
-      rig.device.inject(1, udp(ALLOWED));
-      sent.allowed++;
-    }, 2);
+  function sendBurst() {
+    for (let left = 10; left > 0; left--) rig.device.inject(1, udp(FIRST_DENIED + ((7 * sent.denied++) % count)));
+    rig.device.inject(1, udp(ALLOWED));
+    sent.allowed++;
+  }
+  /** With `atWrites`, a burst goes only with each Write, for an NF that lets none through meanwhile. */
+  function start({ atWrites = false } = {}) {
+    if (atWrites) rig.relay.intercept = (call) => void (call === "Write" && sendBurst());
+    const timer = setInterval(() => atWrites || isPaused || sent.allowed - passed().length > 2 || sendBurst(), 2);
     return async () => {
-      isOver = true;
       clearInterval(timer);
       rig.device.inject(1, udp(ALLOWED + 1));
       await expect.poll(passed).toContain(ALLOWED + 1);
@@ -114,7 +115,7 @@ onEverySwitch("raising every priority of a firewall under traffic", (kind) => {
     const counter = { ...resident("counter", 2, testProgram("stamp")), discardsState };
     await rig.controller.assign(plan(wall(900, 1), counter));
     expect(await countOf(rig)).toBe(1);
-    const stop = start({ mayDrop: discardsState });
+    const stop = start({ atWrites: discardsState });
     await rig.controller.assign(plan(wall(900, 2), counter));
     expect(await stop()).toMatchObject(discardsState ? { leaked: 0 } : { leaked: 0, lost: 0 });
     expect(await countOf(rig)).toBe(2);
@@ -134,7 +135,7 @@ onEverySwitch("raising every priority of a firewall under traffic", (kind) => {
         return mode === "shared" ? plan(own) : { residents: [own] };
       };
       await rig.controller.assign(planned(1));
-      const [commits, stop] = [rig.relay.count("COMMIT"), start()];
+      const [commits, stop] = [rig.relay.count("COMMIT"), start({ atWrites: true })];
       expect((await rig.controller.assign(planned(2))).residents[0].error).toBe("");
       expect(await stop()).toEqual({ leaked: 0, lost: 0 });
       expect([rig.relay.count("COMMIT"), reasons(rig)]).toEqual([commits, []]);
