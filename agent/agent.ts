@@ -1,5 +1,6 @@
 import { FleetError } from "../base/fleet-error.ts";
 import { lockFolder, openDataFolder } from "./data-folder.ts";
+import { createFleetClock } from "./fleet-clock.ts";
 import { hostUsage } from "./host-usage.ts";
 import { serveMonitoring } from "./monitoring/server.ts";
 import { createNfEntities, type NfEntities } from "./nf-switch/entities.ts";
@@ -11,6 +12,7 @@ import type { Parts } from "./parts.ts";
 import { DEDICATED } from "./pipeline/dedicated.ts";
 import { createPipelineReconciler } from "./pipeline/reconciler.ts";
 import { SHARED } from "./pipeline/shared.ts";
+import { watchCarrier } from "./probes/carrier.ts";
 import { createResets, type Resets } from "./state/resets.ts";
 import { NfStates } from "./state/states.ts";
 import { createStatus } from "./status.ts";
@@ -61,6 +63,7 @@ async function run(settings: Settings): Promise<Agent> {
     assigned.ring();
     status.changed.ring();
   };
+  const clock = createFleetClock(folder, settings.wallClock, wake);
   const states: NfStates = new NfStates(
     {
       async pull(request, signal) {
@@ -83,11 +86,18 @@ async function run(settings: Settings): Promise<Agent> {
     prober,
     wake,
     streams.lossesOf,
+    clock.now,
   );
   const core = { settings, mode, folder, status, prober, reconciler, states, written, resets, uplink, assigned };
   const seams = { entities: createNfEntities(core), streams };
-  const parts = { ...core, ...seams, tunnels: createTunnels({ ...core, ...seams }) };
-  const monitoring = settings.metricsListen && (await serveMonitoring(settings.metricsListen, parts));
+  const carrier = await watchCarrier(settings, status.changed.ring);
+  const parts = { ...core, ...seams, clock, carrier, tunnels: createTunnels({ ...core, ...seams }) };
+  const monitoring =
+    settings.metricsListen &&
+    (await serveMonitoring(settings.metricsListen, parts).catch((error: unknown) => {
+      carrier.stop();
+      throw error;
+    }));
 
   // Assignments pass between the two loops through the data folder, so neither waits for the other's peer.
   const life = new AbortController();
@@ -101,6 +111,8 @@ async function run(settings: Settings): Promise<Agent> {
       states.stop();
       await monitoring?.close();
       await loops;
+      carrier.stop();
+      clock.remember();
       await written.flushed();
       await folder.flushed();
     },

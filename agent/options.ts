@@ -34,8 +34,12 @@ export interface AgentOptions {
   overwrite?: boolean;
   /** Wraps the COMMIT of each push, for a caller that feeds the switch its frames and must pause them. */
   aroundCommit?: (commit: () => Promise<void>) => Promise<void>;
-  /** The ports to probe. Defaults to 1 to 32. */
+  /** The ports to probe. Defaults to 1 to 32, and those of `interfaces`. */
   ports?: number[];
+  /** The Linux interfaces whose carrier to watch, by the switch's port numbers. */
+  interfaces?: ReadonlyMap<number, string>;
+  /** The host's wall clock, in ms since 1970. */
+  wallClock?: () => number;
   /** Defaults to 510. */
   cpuPort?: number;
   /** The shortest time between two checks for drift. Defaults to 10 s. */
@@ -59,6 +63,7 @@ export function settingsOf(options: AgentOptions): Settings {
   const driver = DRIVERS.get(driverName);
   if (!driver) throw invalid(`there is no driver called ${driverName}; ${suggest(driverName, [...DRIVERS.keys()])}`);
   const mode = options.mode ?? (driver.shares ? "shared" : "dedicated");
+  const interfaces = options.interfaces ?? new Map<number, string>();
   const settings: Settings = {
     ...options,
     driverName,
@@ -70,12 +75,15 @@ export function settingsOf(options: AgentOptions): Settings {
     arch: options.arch ?? driver.arch,
     overwrite: options.overwrite ?? false,
     aroundCommit: options.aroundCommit ?? ((commit) => commit()),
-    ports: options.ports ?? Array.from({ length: 32 }, (_, at) => at + 1),
+    ports: options.ports ?? [...new Set([...Array.from({ length: 32 }, (_, at) => at + 1), ...interfaces.keys()])],
+    interfaces,
+    wallClock: options.wallClock ?? (() => Date.now()),
     cpuPort: options.cpuPort ?? 510,
     auditMs: options.auditMs ?? 10_000,
     silenceMs: options.silenceMs ?? 5000,
   };
   checkTarget(settings);
+  checkInterfaces(settings);
   demand(
     isLoopback(options.metricsListen?.host ?? "localhost"),
     "an agent serves metrics with no TLS, and so only on loopback; from elsewhere, scrape the controller's",
@@ -101,6 +109,18 @@ function checkTarget({ name, mode, driver, driverName, arch, slots, capacity, po
   for (const port of ports) demand(isWithin(port, 0, LAST_PORT), `ports are from 0 to ${LAST_PORT}, not ${port}`);
   for (const [key, amount] of Object.entries(capacity)) {
     demand(Number.isFinite(amount) && amount >= 0, `the capacity for ${key} must be 0 or more, not ${amount}`);
+  }
+}
+
+function checkInterfaces({ interfaces, cpuPort }: Settings): void {
+  demand(interfaces.size === 0 || process.platform === "linux", "only Linux's interfaces can be watched; leave out -i");
+  for (const [port, name] of interfaces) {
+    demand(isWithin(port, 0, LAST_PORT), `ports are from 0 to ${LAST_PORT}, not ${port}`);
+    demand(port !== cpuPort, `port ${port} is the CPU port, which has no interface; leave out -i ${port}@${name}`);
+    demand(
+      /^[^\s/:]+$/.test(name) && Buffer.byteLength(name) <= 15,
+      `"${name}" cannot name an interface; "ip link" lists them`,
+    );
   }
 }
 

@@ -61,6 +61,10 @@ export const storedState = z.object({
   pending: pipelineRecord.optional(),
   numbering: z.object({ tallies: allocation, spreads: allocation, replication: allocation }),
   neighbours: z.array(z.object({ port: z.int(), heard: z.string(), up: z.boolean() })),
+  /** The controller's time at one moment, with how far ahead the host's clock was then, and its boot id and uptime. */
+  clock: z
+    .object({ atMs: z.number(), skewMs: z.number(), boot: z.string().optional(), uptimeMs: z.number() })
+    .optional(),
   /** The StateReset notices that the controller has yet to take. */
   resets: z.array(z.object({ uid: z.string(), message: z.string() })).optional(),
 });

@@ -16,9 +16,15 @@ const CLASHES_FORGIVEN = 4;
 /** A session that ends sooner does not count as a recovery, so a switch that keeps dropping it is not hammered. */
 const STEADY_MS = 2000;
 
+const STANDING_BACK: Health = {
+  state: Health_State.STARTING,
+  reason: "Starting",
+  message: "the agent leaves its switch alone while another agent has the target",
+};
+
 /** Keeps a session open and the switch converged, until `signal` aborts. */
 export async function tendSwitch(parts: Parts, signal: AbortSignal): Promise<void> {
-  const { settings, prober, states, status } = parts;
+  const { settings, prober, carrier, states, status, uplink } = parts;
   const { address } = settings.switch;
   let electionId = settings.switch.electionId ?? 1n;
   let failures = 0;
@@ -27,6 +33,12 @@ export async function tendSwitch(parts: Parts, signal: AbortSignal): Promise<voi
   let hasGhost = false;
 
   while (!signal.aborted) {
+    // A duplicate would take the switch whenever the target's own agent restarts, and write an old Assignment to it.
+    if (uplink.isDuplicate) {
+      status.setSwitch(STANDING_BACK, HOLDING_NOTHING);
+      await backOff(failures++, MAX_RECONNECT_MS, signal);
+      continue;
+    }
     let session: Session;
     try {
       session = await openSession({
@@ -55,6 +67,7 @@ export async function tendSwitch(parts: Parts, signal: AbortSignal): Promise<voi
     const openedMs = performance.now();
     // A gate that is shut sends its packets from now on.
     states.loaded.channelOf(session);
+    carrier.attach(session);
     clashes = 0;
     await keepConverged(parts, session);
     prober.halt();
@@ -83,7 +96,7 @@ function demultiplex({ settings, prober, states, streams }: Parts, update: Strea
 
 /** Returns when the session has ended. */
 async function keepConverged(parts: Parts, session: Session): Promise<void> {
-  const { settings, reconciler, prober, streams, status, assigned } = parts;
+  const { settings, reconciler, prober, streams, status, assigned, clock } = parts;
   const ready = { state: Health_State.READY, reason: "Ready", message: `switch ${session.address} is programmed` };
   let auditAtMs = 0;
   let retryMs = FIRST_RETRY_MS;
@@ -97,7 +110,7 @@ async function keepConverged(parts: Parts, session: Session): Promise<void> {
       prober.run(session, converged.endpointPorts, converged.linksInUse);
       const nowMs = performance.now();
       if (audit) auditAtMs = nowMs + settings.auditMs * (1 + converged.entries / ENTRIES_PER_AUDIT_INTERVAL);
-      sleepMs = Math.min(auditAtMs - nowMs, converged.untilMs - Date.now());
+      sleepMs = Math.min(auditAtMs - nowMs, converged.untilMs - clock.now());
       retryMs = FIRST_RETRY_MS;
     } catch (error) {
       if (session.ended.aborted) return;

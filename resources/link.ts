@@ -22,6 +22,8 @@ export interface LinkStatus {
   readonly discovered?: boolean | undefined;
   /** The share of recent probes that were lost. */
   readonly loss?: number | undefined;
+  /** Set while it is Down for the state of an interface at one of its ends. */
+  readonly portDown?: true | undefined;
   readonly failures?: Failures | undefined;
 }
 

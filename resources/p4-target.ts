@@ -14,6 +14,36 @@ const spec = z.strictObject({ taints: z.array(taint).optional(), unschedulable: 
 export type Mode = "Shared" | "Dedicated";
 export type Usage = { readonly cpu: number; readonly memory: number; readonly diskIO: number };
 
+const portFault = z.strictObject({
+  port: z.int(),
+  interface: z.string(),
+  reason: z.enum(["NoCarrier", "InterfaceDown", "InterfaceMissing", "InterfaceReplaced"]),
+  /** Set if the switch receives on none of its ports meanwhile. */
+  stallsSwitch: z.literal(true).optional(),
+});
+
+/** A port that can carry nothing, by the state of the interface that its agent watches. */
+export type PortFault = z.infer<typeof portFault>;
+
+export function describeFault(target: string, { port, interface: name, reason, stallsSwitch }: PortFault): string {
+  const subject = `interface ${name}, which is port ${port} of ${target},`;
+  switch (reason) {
+    case "NoCarrier":
+      return `${subject} has no carrier; check its cable, and what is at the other end`;
+    case "InterfaceDown":
+      return `${subject} is set down${stallsSwitch ? ", and BMv2 receives on no port until it is up" : ""}; run "ip link set ${name} up"`;
+    case "InterfaceMissing":
+      return `${subject} does not exist; check the agent's -i, or make the interface and restart the switch`;
+    case "InterfaceReplaced":
+      return `${subject} was deleted and made again; restart the switch, so that it opens the new one`;
+  }
+}
+
+/** The fault that keeps `port` from taking packets in, or with no port, that keeps the whole switch from it. */
+export function faultAt(faults: readonly PortFault[] | undefined, port?: number): PortFault | undefined {
+  return faults?.find((fault) => fault.port === port) ?? faults?.find((fault) => fault.stallsSwitch);
+}
+
 export interface P4TargetStatus {
   readonly arch?: string | undefined;
   readonly mode?: Mode | undefined;
@@ -32,6 +62,11 @@ export interface P4TargetStatus {
   readonly failures?: Failures | undefined;
   /** Set while it is Lost on the evidence of its neighbours' probes, and not of its own agent. */
   readonly cutOff?: true | undefined;
+  readonly portFaults?: readonly PortFault[] | undefined;
+  /** By how much its agent's clock is ahead of the controller's, if they differ. */
+  readonly clockSkewSeconds?: number | undefined;
+  /** Stands for the data folder of the last agent that had its switch, and differs for a copy of that folder. */
+  readonly agentFolder?: string | undefined;
   /** Ready is False when the switch is known to be unusable, and Unknown while its agent is silent. */
   readonly conditions: readonly Condition[];
 }
@@ -63,6 +98,10 @@ export const writtenStatus = z.strictObject({
   agentLabels: labels.optional(),
   adminLabels: labels.optional(),
   failures: z.object({ count: z.int(), lastAt: z.string() }).optional(),
+  cutOff: z.literal(true).optional(),
+  portFaults: z.array(portFault).optional(),
+  clockSkewSeconds: z.number().optional(),
+  agentFolder: z.string().optional(),
   conditions: z
     .array(
       z.object({

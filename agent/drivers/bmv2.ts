@@ -11,6 +11,7 @@ export const bmv2: Driver = {
   stages: true,
   keepsOrder: true,
   leaksReplication: true,
+  stallsWhenPortIsDown: true,
   registers: "channel",
   firstDeviceId: 0n,
   pack({ p4info, deviceConfig }) {

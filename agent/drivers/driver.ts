@@ -15,6 +15,8 @@ export interface Driver {
   readonly keepsOrder: boolean;
   /** Whether multicast groups and clone sessions outlive a push, unseen. */
   readonly leaksReplication: boolean;
+  /** Whether it receives on none of its ports while the interface of one is set down. The embedded switch never does so. */
+  readonly stallsWhenPortIsDown?: boolean;
   /** How registers are reached, if they can be: through the CPU port, with code that is added to the program, or by P4Runtime. */
   readonly registers?: "channel" | "p4runtime";
   /** The lowest device id that it takes. */

@@ -45,6 +45,8 @@ export interface SessionOptions extends Partial<Pick<StreamOptions, "onMessage" 
  */
 export interface Session extends Sender {
   readonly address: string;
+  /** Whether the switch is p4fleet's own, which the bmv2 driver drives too. */
+  readonly isEmbedded: boolean;
   /**
    * Its reason is a FleetError: `deadline_exceeded` for a silent switch; `resource_exhausted` for
    * silence during a write, which is also how Node takes a trailer of errors that is too long;
@@ -122,7 +124,7 @@ export function openSession(options: SessionOptions): Promise<Session> {
 
     const short = { timeoutMs: SHORT_TIMEOUT_MS, signal: ended };
     const long = { timeoutMs: LONG_TIMEOUT_MS, signal: ended };
-    const session: Session = {
+    const session: Omit<Session, "isEmbedded"> = {
       address,
       ended,
       async cookie() {
@@ -155,9 +157,9 @@ export function openSession(options: SessionOptions): Promise<Session> {
       address,
       deviceId,
       electionId,
-      onPrimary(winner) {
+      onPrimary(winner, isEmbedded) {
         electionId = winner;
-        resolve(session);
+        resolve(Object.assign(session, { isEmbedded }));
       },
       onRival: (rival) => options.onRival?.(rival),
       onMessage(update) {

@@ -2,6 +2,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type Client, type ServiceError, status } from "@grpc/grpc-js";
 import { FleetError } from "../../base/fleet-error.ts";
 import { grpcMethod } from "../../base/grpc-method.ts";
+import { EMBEDDED_HEADER } from "../../bmv2/switch/server-header.ts";
 import {
   type MasterArbitrationUpdate,
   P4Runtime,
@@ -28,7 +29,7 @@ export interface StreamOptions {
   deviceId: bigint;
   electionId: bigint;
   /** With the id that won, which is higher than the one asked for if the switch remembers a client that has gone. */
-  onPrimary(electionId: bigint): void;
+  onPrimary(electionId: bigint, isEmbedded: boolean): void;
   /** Another client is primary. The stream stays open, to take over when that one leaves. */
   onRival(electionId: bigint): void;
   /** Gets all but arbitration. */
@@ -48,6 +49,7 @@ export function openStream(channel: Client, options: StreamOptions): Sender & { 
   const stream = channel.makeBidiStreamRequest(path, requestSerialize, responseDeserialize);
   let { electionId } = options;
   let isPrimary = false;
+  let isEmbedded = false;
 
   function bid(): void {
     stream.write({ update: { case: "arbitration", value: { deviceId, electionId: toUint128(electionId) } } });
@@ -58,7 +60,7 @@ export function openStream(channel: Client, options: StreamOptions): Sender & { 
     const highest = ((update.electionId?.high ?? 0n) << 64n) | (update.electionId?.low ?? 0n);
     if (code === status.OK) {
       isPrimary = true;
-      options.onPrimary(electionId);
+      options.onPrimary(electionId, isEmbedded);
     } else if (isPrimary) {
       onEnd(new FleetError("permission_denied", `a client with election id ${highest} took over switch ${address}`));
     } else if (code !== status.NOT_FOUND) {
@@ -79,6 +81,9 @@ export function openStream(channel: Client, options: StreamOptions): Sender & { 
     return failureOf(address, "a P4Runtime stream", error);
   }
 
+  stream.on("metadata", (headers) => {
+    isEmbedded = headers.get(EMBEDDED_HEADER).length > 0;
+  });
   stream.on("data", ({ update }: StreamMessageResponse) => {
     if (update.case === "arbitration") onArbitration(update.value);
     else options.onMessage(update);

@@ -47,7 +47,7 @@ import { push } from "./push.ts";
  */
 
 export interface Converged extends Holding {
-  /** When the Assignment next changes by itself, in ms since 1970. */
+  /** When the Assignment next changes by itself, in ms since 1970 on the controller's clock. */
   readonly untilMs: number;
   readonly endpointPorts: readonly number[];
   readonly linksInUse: readonly number[];
@@ -84,6 +84,8 @@ export function createPipelineReconciler(
   /** Asks for a `converge`, whose result is reported. */
   wake: () => void,
   streamLossesOf: (uid: string) => Partial<Record<string, number>>,
+  /** The controller's time, by which residents and rules expire. */
+  now: () => number,
 ): PipelineReconciler {
   const { settings, mode, folder, states, written } = parts;
   const mutex = pLimit(1);
@@ -126,11 +128,11 @@ export function createPipelineReconciler(
   async function converge(session: Session): Promise<Converged> {
     const { assignment } = folder.state;
     const { blobs } = folder;
-    const steering = inForce(assignment, Date.now());
+    const steering = inForce(assignment, now());
     const decoded = decode(steering.residents, blobs);
     const versions = new Set(steering.residents.map(versionOf));
     for (const version of quarantined.keys()) if (!versions.has(version)) quarantined.delete(version);
-    const isInSync = assignment?.generation === firstGeneration && nextExpiryMs(inForce(assignment, 0)) > Date.now();
+    const isInSync = assignment?.generation === firstGeneration && nextExpiryMs(inForce(assignment, 0)) > now();
 
     for (;;) {
       const nfs = (await written.merge(decoded, assignment?.residents ?? [])).map(withQuarantine);

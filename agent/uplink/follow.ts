@@ -6,6 +6,7 @@ import { LeaderResolver } from "../../client/leader-resolver.ts";
 import { CARRY_FEATURE, STATE_FEATURE, WRITTEN_FEATURE } from "../../p4/registers/limits.ts";
 import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { hostUsage } from "../host-usage.ts";
+import { type Identity, identify } from "../identity.ts";
 import type { Settings } from "../options.ts";
 import type { Parts } from "../parts.ts";
 import { Blocked } from "../status.ts";
@@ -30,11 +31,12 @@ const STEADY_MS = 5000;
 
 /** Joins the controller, takes its Assignments and queries, and reports to it, until `signal` aborts. */
 export async function followController(parts: Parts, signal: AbortSignal): Promise<void> {
-  const { settings, folder } = parts;
+  const { settings, folder, clock, uplink } = parts;
   const { name, log } = settings;
   const { address, token } = settings.controller;
   const { credential } = folder.state;
   const leaders = new LeaderResolver(settings.controller);
+  const identity = identify(settings);
   let mustJoin = !folder.state.assignment;
   let failures = 0;
   let lastLogged = "";
@@ -49,17 +51,20 @@ export async function followController(parts: Parts, signal: AbortSignal): Promi
     let openedMs = Number.POSITIVE_INFINITY;
     const onOpen = (): void => {
       openedMs = performance.now();
+      uplink.isDuplicate = false;
       say("info", `following the controller at ${address}`);
     };
     try {
       if (mustJoin)
         await controller.join({ name, credential }, { headers: bearing(token), signal, timeoutMs: CALL_TIMEOUT_MS });
       mustJoin = false;
-      await follow(connection, parts, signal, onOpen);
+      await follow(connection, parts, identity, signal, onOpen);
     } catch (error) {
       if (signal.aborted) return;
       const failure = ConnectError.from(error);
       const isUnknown = failure.code === Code.Unauthenticated;
+      if (!mustJoin && failure.code === Code.AlreadyExists) uplink.isDuplicate = true;
+      if (failure.code === Code.FailedPrecondition) uplink.isDuplicate = false;
       if (mustJoin || !isUnknown)
         say("warn", `${complaint(failure, settings)}. The switch keeps what it has, and the agent keeps trying`);
       // Its own credential may be good though the join token is not, and the other way round.
@@ -67,6 +72,7 @@ export async function followController(parts: Parts, signal: AbortSignal): Promi
     } finally {
       close();
     }
+    clock.remember();
     if (performance.now() - openedMs > STEADY_MS) failures = 0;
     await backOff(failures++, leaders.hasSeveral ? ELECTION_RETRY_MS : MAX_RETRY_MS, signal);
   }
@@ -76,10 +82,11 @@ export async function followController(parts: Parts, signal: AbortSignal): Promi
 async function follow(
   { controller, dial }: Connection,
   parts: Parts,
+  identity: Identity,
   stop: AbortSignal,
   onOpen: () => void,
 ): Promise<void> {
-  const { settings, folder, status, uplink, assigned } = parts;
+  const { settings, folder, status, uplink, assigned, clock } = parts;
   const life = new AbortController();
   const { signal } = life;
   setMaxListeners(0, signal);
@@ -119,13 +126,16 @@ async function follow(
   const retrying = setInterval(() => mutex(() => unstored && take(unstored)).catch(end), STORE_RETRY_MS);
   try {
     stop.throwIfAborted();
-    for await (const { message } of controller.follow({}, { signal })) {
+    const askedMs = performance.now();
+    const request = { agent: identity, health: status.current().health };
+    for await (const { message, nowMs } of controller.follow(request, { signal })) {
       clearTimeout(watchdog);
+      clock.observe(nowMs, askedMs);
       if (message.case === "assignment") await mutex(take, message.value);
       else if (message.case === "query") void reply(message.value);
       if (!reporting) onOpen();
       uplink.pull = (request, pulling) => pullState(controller, request, pulling);
-      reporting ??= keepReporting(controller, parts, signal).catch(end);
+      reporting ??= keepReporting(controller, parts, identity, signal).catch(end);
       watch();
     }
     throw new ConnectError("it closed the stream", Code.Unavailable);
@@ -145,6 +155,7 @@ async function follow(
 function complaint({ code, rawMessage }: ConnectError, { controller: { address } }: Settings): string {
   switch (code) {
     case Code.AlreadyExists:
+    case Code.FailedPrecondition:
       return rawMessage;
     case Code.Unauthenticated:
     case Code.PermissionDenied:
@@ -155,8 +166,13 @@ function complaint({ code, rawMessage }: ConnectError, { controller: { address }
 }
 
 /** Reports now, at each change and every two seconds, until `signal` aborts. It rejects if two reports in a row fail. */
-async function keepReporting(controller: Controller, parts: Parts, signal: AbortSignal): Promise<void> {
-  const { settings, mode, status, prober, states, written, resets } = parts;
+async function keepReporting(
+  controller: Controller,
+  parts: Parts,
+  { process }: Identity,
+  signal: AbortSignal,
+): Promise<void> {
+  const { settings, mode, status, clock, prober, carrier, states, written, resets } = parts;
   const { arch, driverName, labels, slots, capacity } = settings;
   const fixed = {
     arch,
@@ -177,7 +193,10 @@ async function keepReporting(controller: Controller, parts: Parts, signal: Abort
     const canCarry = settings.driver.registers === "channel" && !prober.lacksCpuPort();
     const description = { ...fixed, features: [STATE_FEATURE, ...(canCarry ? [CARRY_FEATURE] : []), WRITTEN_FEATURE] };
     const request = { description, ...current, residents, ports: prober.ports(), usage: hostUsage() };
-    await controller.report(request, { signal, timeoutMs: REPORT_TIMEOUT_MS });
+    const ofHost = { process, clockSkewMs: BigInt(Math.round(clock.skewMs())), portFaults: carrier.faults() };
+    const askedMs = performance.now();
+    const { nowMs } = await controller.report({ ...request, ...ofHost }, { signal, timeoutMs: REPORT_TIMEOUT_MS });
+    clock.observe(nowMs, askedMs);
     status.delivered(current.notices);
     resets.delivered(current.notices);
   }

@@ -32,6 +32,8 @@ async function carryOut(parts: Parts, { uid, request }: Query, dial: DialTunnel)
       await states.write(uid, [{ name, index, value: fromBytes(value) }]);
       return { done: true };
     }
+    case "ping":
+      return { done: true };
     case "flushPort":
       return { done: await prober.flush(request.value) };
     case "openTunnel":

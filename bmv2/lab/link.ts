@@ -1,7 +1,7 @@
 import { messageOf } from "../../base/fleet-error.ts";
 import { FABRIC_MTU, type Interface, interfaceAt, type Network } from "./network.ts";
 import { runTool } from "./run-tool.ts";
-import type { LabLink } from "./topology.ts";
+import { joinsSwitches, type LabLink } from "./topology.ts";
 
 const FRAME_BYTES = FABRIC_MTU + 14;
 const QUEUE_MS = 20;
@@ -38,9 +38,20 @@ async function setQueues(network: Network, { a, b }: LabLink, queue: string[]): 
   }
 }
 
+/**
+ * No probe crosses a host's link, so its cut must show on the switch's interface. Dormant reads as no carrier there.
+ * Setting the host's end down would do too, but would take away its routes.
+ */
+async function setCarrier(network: Network, link: LabLink, hasCarrier: boolean): Promise<void> {
+  if (joinsSwitches(link)) return;
+  const state = hasCarrier ? ["mode", "default", "state", "up"] : ["mode", "dormant", "state", "dormant"];
+  await runTool("ip", "link", "set", "dev", interfaceAt(network, link.b).interface, ...state);
+}
+
 /** Gives a link its bandwidth and delay, each way, and mends a cut. Says whether the kernel could add the delay. */
 export async function connectLink(network: Network, link: LabLink): Promise<"exact" | "undelayed"> {
   const { bandwidthMbps, delayMs } = link;
+  await setCarrier(network, link, true);
   if (delayMs) {
     try {
       await setQueues(network, link, delayed(delayMs, bandwidthMbps));
@@ -54,7 +65,10 @@ export async function connectLink(network: Network, link: LabLink): Promise<"exa
   return delayMs ? "undelayed" : "exact";
 }
 
-export const cutLink = (network: Network, link: LabLink): Promise<void> => setQueues(network, link, CUT);
+export async function cutLink(network: Network, link: LabLink): Promise<void> {
+  await setQueues(network, link, CUT);
+  await setCarrier(network, link, false);
+}
 
 export async function isCut(network: Network, { b }: LabLink): Promise<boolean> {
   const end = interfaceAt(network, b);

@@ -9,6 +9,7 @@ import { LAST_PORT, MAX_SLOTS } from "../../p4/fabric/constants.ts";
 import { parseQuantity, parseWhole } from "../../resources/quantity.ts";
 import { interrupted } from "../exit.ts";
 import { asFlag, parseListen, readPem } from "../flags.ts";
+import { addInterface } from "../interface-flag.ts";
 import { createLog, logLevelFlag } from "../log.ts";
 
 /** How long to wait for agent.json, which a controller that has just started may not have written yet. */
@@ -28,6 +29,7 @@ interface Flags {
   arch?: string;
   overwrite?: true;
   ports?: number[];
+  interface?: Map<number, string>;
   cpuPort?: number;
   electionId?: bigint;
   switchCa?: string;
@@ -62,7 +64,16 @@ export function define(command: Command): void {
     .option("--driver <name>", "bmv2, stratum or bf-switchd (default: bmv2)")
     .option("--arch <name>", "the switch's P4 architecture (default: the driver's)")
     .option("--overwrite", "replace a pipeline that this agent did not push")
-    .option("--ports <list>", "the ports on which to look for links (default: 1-32)", asFlag(parsePorts))
+    .option(
+      "--ports <list>",
+      "the ports on which to look for links (default: 1-32, and those of -i)",
+      asFlag(parsePorts),
+    )
+    .option(
+      "-i, --interface <port@interface>",
+      "watch a port's carrier, named as on the switch; may be repeated",
+      addInterface,
+    )
     .option(
       "--cpu-port <n>",
       "the switch's CPU port (default: 510)",
@@ -101,6 +112,7 @@ async function run(flags: Flags): Promise<void> {
     switch: { address: flags.switch, deviceId, electionId, tls: ca || cert || key ? { ca, cert, key } : undefined },
     dataDir: flags.data ?? defaultPath("agents", name),
     labels: flags.label,
+    interfaces: flags.interface,
     metricsListen: flags.metricsListen,
     log: createLog("agent", flags.logLevel),
   });

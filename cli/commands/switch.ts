@@ -10,6 +10,7 @@ import { startEmbeddedSwitch } from "../../bmv2/switch/embedded-switch.ts";
 import { openInterfaces } from "../../bmv2/switch/linux/interfaces.ts";
 import { DEFAULT_DROP_PORT } from "../../bmv2/switch/p4runtime/pipeline.ts";
 import { EXIT } from "../exit.ts";
+import { addInterface } from "../interface-flag.ts";
 
 interface Flags {
   interface?: Map<number, string>;
@@ -97,7 +98,7 @@ function parseFlags(args: string[]): Flags | undefined {
     .usage("--no-p4 [-i PORT@IFACE]... [options] [-- options]")
     .argument("[program]", "not supported: the switch gets its program over P4Runtime")
     .option("--no-p4", "start with no program, as it always does")
-    .option("-i, --interface <PORT@IFACE>", "attach a Linux interface as a port (needs root); repeatable", addPort)
+    .option("-i, --interface <PORT@IFACE>", "attach a Linux interface as a port (needs root); repeatable", addInterface)
     .option("--device-id <N>", "the P4Runtime device id (default: 0)", (text) => integer(text, 0n, 2n ** 64n - 1n))
     .option("--grpc-server-addr <HOST:PORT>", "where to serve P4Runtime", "127.0.0.1:9559")
     .option("--cpu-port <N>", "the port for packet-in and packet-out", between(1, LAST_PORT))
@@ -135,15 +136,6 @@ function integer(text: string, min: bigint, max: bigint): bigint {
 
 function between(min: number, max: number): (text: string) => number {
   return (text) => Number(integer(text, BigInt(min), BigInt(max)));
-}
-
-function addPort(text: string, names = new Map<number, string>()): Map<number, string> {
-  const [, number, name] = /^(\d+)@(.+)$/.exec(text) ?? [];
-  if (number === undefined || name === undefined) throw new InvalidArgumentError("Write it as in 1@veth0.");
-  const port = between(0, LAST_PORT)(number);
-  if (names.has(port)) throw new InvalidArgumentError(`Port ${port} is ${names.get(port)} already.`);
-  if ([...names.values()].includes(name)) throw new InvalidArgumentError(`${name} is a port already.`);
-  return names.set(port, name);
 }
 
 function credentialsFor(flags: Flags): ServerCredentials | undefined {

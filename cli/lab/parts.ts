@@ -37,17 +37,17 @@ export function controllerPart(lab: Lab): Part {
   return part(lab, "controller", [...P4FLEET, "controller", ...flags], lab.controllerAddress);
 }
 
+function interfaceFlags(lab: Lab, node: string): string[] {
+  return portsOf(lab.topology, node).flatMap((port) => ["-i", `${port}@${interfaceAt(lab, { node, port }).interface}`]);
+}
+
 /** Device ids count from 0 in the topology's order. */
 export function switchParts(lab: Lab): Part[] {
   return lab.topology.switches.map(({ name }, deviceId) => {
     const address = lab.switchAddresses[deviceId] ?? "";
-    const interfaces = portsOf(lab.topology, name).flatMap((port) => [
-      "-i",
-      `${port}@${interfaceAt(lab, { node: name, port }).interface}`,
-    ]);
     const command = [
       ...(lab.switchKind === "bmv2" ? BMV2_COMMAND : [...P4FLEET, "switch"]),
-      ...["--no-p4", "--device-id", `${deviceId}`, ...interfaces],
+      ...["--no-p4", "--device-id", `${deviceId}`, ...interfaceFlags(lab, name)],
       ...["--", "--grpc-server-addr", address, "--cpu-port", `${CPU_PORT}`],
     ];
     return part(lab, `switch/${name}`, command, address);
@@ -61,6 +61,7 @@ export function agentParts(lab: Lab): Part[] {
       ...["--name", each.name, "--data", join(lab.folder, "agents", each.name), "--cpu-port", `${CPU_PORT}`],
       ...["--switch", lab.switchAddresses[deviceId] ?? "", "--device-id", `${deviceId}`],
       ...agentFlags(each, portsOf(lab.topology, each.name)),
+      ...interfaceFlags(lab, each.name),
     ];
     return part(lab, `agent/${each.name}`, command);
   });

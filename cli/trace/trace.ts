@@ -4,6 +4,7 @@ import { StatusError } from "../../bmv2/switch/p4runtime/protocol.ts";
 import { type FleetClient, list } from "../../client/rpc.ts";
 import type { Legend } from "../../controller/server/api/survey.ts";
 import { toHex } from "../../p4/bytes.ts";
+import { describeFault, faultAt } from "../../resources/p4-target.ts";
 import { formatSwitchPort, parseSwitchPort } from "../../resources/port.ts";
 import { type Budget, type Flight, Narrator } from "./narrator.ts";
 import { type LiveRegisters, readLive } from "./registers.ts";
@@ -44,7 +45,10 @@ export async function trace(client: FleetClient, { namespace, from, frame }: Tra
     const { target } = arrival;
     const site = sites.get(target) ?? (await openSite(client, namespace, target, budget));
     sites.set(target, site);
-    if (site.runner instanceof Narrator) {
+    const fault = site.legend.mode && faultAt(site.legend.portFaults, arrival.port);
+    if (fault) {
+      arrival.steps.push({ kind: "dropped", at: target, reason: describeFault(target, fault) });
+    } else if (site.runner instanceof Narrator) {
       for (const flight of site.runner.run(arrival, arrival.source)) arrivals.push(...carry(target, site, flight));
     } else {
       arrival.steps.push(site.runner);
@@ -78,7 +82,7 @@ async function openSite(client: FleetClient, namespace: string, target: string, 
   });
   if (!legend.mode) return ending("dropped", "its switch is lost, or no agent has registered it");
   try {
-    const standIn = standInFor(target, legend, survey, Date.now());
+    const standIn = standInFor(target, legend, survey, legend.nowMs ?? Date.now());
     if (standIn)
       return { legend, runner: new Narrator(standIn, budget, await readLive(client, namespace, standIn.occupants)) };
     return ending("dropped", `it is Dedicated, and runs no NF of namespace ${namespace}`);
@@ -101,6 +105,8 @@ function carry(target: string, { legend }: Site, flight: Flight): Arrival[] {
     steps.push(outcome);
     return [];
   };
+  const fault = faultAt(legend.portFaults, flight.port);
+  if (fault) return ending({ kind: "dropped", at: target, reason: describeFault(target, fault) });
   if (endpoint) return ending({ kind: "delivered", endpoint, port, frame: toHex(frame) });
   if (!link)
     return ending({ kind: "dropped", at: target, reason: `it leaves by ${port}, which has no Endpoint or Link` });

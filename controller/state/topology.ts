@@ -1,10 +1,10 @@
 import { STATE_FEATURE, WRITTEN_FEATURE } from "../../p4/registers/limits.ts";
-import { conditionOf } from "../../resources/conditions.ts";
-import type { Mode } from "../../resources/p4-target.ts";
+import { conditionOf, fails, type Verdict } from "../../resources/conditions.ts";
+import { describeFault, faultAt, type Mode } from "../../resources/p4-target.ts";
 import { parseSwitchPort, type SwitchPort } from "../../resources/port.ts";
 import { parseBandwidth, parseLatency } from "../../resources/quantity.ts";
 import { byName } from "../../resources/resource.ts";
-import { defineIndex, derive } from "./fleet.ts";
+import { defineIndex, derive, type Fleet } from "./fleet.ts";
 
 /** The reason of a Ready condition that says that a switch is dead, and not merely out of touch. */
 export const LOST = "Lost";
@@ -34,6 +34,14 @@ export const knowsState = derive(
 export const keepsWritten = derive(
   (fleet, name: string): boolean => fleet.get("P4Target", name)?.status.features?.includes(WRITTEN_FEATURE) ?? false,
 );
+
+const portFaultsOf = derive((fleet, name: string) => fleet.get("P4Target", name)?.status.portFaults);
+
+/** Why a port takes no packets in, if its agent has seen that from its interfaces. */
+export function whyPortIsDown(fleet: Fleet, { target, port }: SwitchPort): Verdict | undefined {
+  const fault = faultAt(portFaultsOf(fleet, target), port);
+  return fault && fails(fault.reason, describeFault(target, fault));
+}
 
 /** A Link that can carry packets. */
 export interface LiveLink {

@@ -95,6 +95,11 @@ async function startControllerSite(at: number, options: ClusterOptions, journal:
   return { daemon, disk, address, front, toEtcd };
 }
 
+export function switchCommand(kind: SwitchKind, name: string, address: string): string[] {
+  const program = kind === "bmv2" ? BMV2_COMMAND : [...P4FLEET, "switch"];
+  return [...program, "--no-p4", ...interfaceFlags(name), "--", "--grpc-server-addr", address, "--cpu-port", "510"];
+}
+
 async function startSwitchSite(
   at: number,
   controllers: readonly ControllerSite[],
@@ -102,9 +107,7 @@ async function startSwitchSite(
   journal: Journal,
 ): Promise<SwitchSite> {
   const [name, address] = [SWITCHES[at], `127.0.0.1:${9560 + at}`];
-  const program = switchKind === "bmv2" ? BMV2_COMMAND : [...P4FLEET, "switch"];
-  const ports = [...interfaceFlags(name), "--", "--grpc-server-addr", address, "--cpu-port", "510"];
-  const device = new Daemon(name, [...program, "--no-p4", ...ports], journal);
+  const device = new Daemon(name, switchCommand(switchKind, name, address), journal);
   device.start();
 
   const disk = new Disk(join(folder, `agent-${name}`), 4);

@@ -25,10 +25,14 @@ export function layCables(): void {
   execFileSync("ip", ["-batch", "-"], { input: commands.join("\n") });
 }
 
+/** A switch's interfaces, by port. */
+export function interfacesOf(target: string): Map<number, string> {
+  const ports = [...CABLES.flat(), ...Object.values(ALL_HOSTS)].filter((port) => port.startsWith(`${target}:`));
+  return new Map(ports.map((port) => [Number(port.split(":")[1]), interfaceAt(port)]));
+}
+
 export function interfaceFlags(target: string): string[] {
-  return [...CABLES.flat(), ...Object.values(ALL_HOSTS)]
-    .filter((port) => port.startsWith(`${target}:`))
-    .flatMap((port) => ["-i", `${port.split(":")[1]}@${interfaceAt(port)}`]);
+  return [...interfacesOf(target)].flatMap(([port, name]) => ["-i", `${port}@${name}`]);
 }
 
 /** A cut cable drops everything in silence. Its interfaces stay up, so that a restarting switch can open them. */

@@ -122,6 +122,16 @@ export function labScenarios(kind: SwitchKind): void {
     await expect.poll(linksDown, EVENTUALLY).toEqual([]);
   });
 
+  test("a host's cut link shows in its Endpoint and in a trace, until it is mended", async () => {
+    await lab.run("lab", "cut", "h1", "s1");
+    await expect.poll(wayOut, EVENTUALLY).toEqual([expect.stringContaining("has no carrier")]);
+    const { stdout } = await lab.attempt("describe", "endpoint", "h1");
+    expect(stdout).toContain("NoCarrier");
+    await lab.run("lab", "restore", "h1", "s1");
+    await lab.run("wait", "endpoint/h1", ...PATIENT);
+    await ping();
+  });
+
   test("deleting an NF stops the traffic", async () => {
     await ping();
     await lab.run("delete", "nf", "wire", ...PATIENT);

@@ -11,6 +11,7 @@ export interface Libc {
   poll(descriptors: Buffer, count: number, timeoutMs: number): number;
   /** As `poll`, on one of libuv's threads. */
   pollInBackground(descriptors: Buffer, count: number, timeoutMs: number): Promise<void>;
+  ioctl(descriptor: number, request: number, argument: Buffer): number;
   close(descriptor: number): number;
   interfaceIndex(name: string): number;
   addressOf(bytes: Buffer): bigint;
@@ -41,6 +42,7 @@ export async function loadLibc(): Promise<Libc> {
     recvmmsg: library.func("int recvmmsg(int, void *, unsigned int, int, void *)"),
     poll,
     pollInBackground: (...args) => new Promise((resolve) => poll.async(...args, () => resolve())),
+    ioctl: library.func("int ioctl(int, unsigned long, void *)"),
     close: library.func("int close(int)"),
     interfaceIndex: library.func("unsigned int if_nametoindex(const char *)"),
     addressOf: (bytes) => koffi.address(bytes),

@@ -26,6 +26,7 @@ import {
   type SetForwardingPipelineConfigRequest,
   SetForwardingPipelineConfigRequestSchema,
 } from "../../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { EMBEDDED_HEADER } from "../server-header.ts";
 import { pack, StatusError, unpack, type Verdict } from "./protocol.ts";
 
 /*
@@ -199,6 +200,9 @@ async function read(backend: Backend, call: ServerWritableStream<Uint8Array, Uin
 }
 
 function serveStream(backend: Backend, call: ServerDuplexStream<Uint8Array, Uint8Array>): void {
+  const headers = new Metadata();
+  headers.set(EMBEDDED_HEADER, "1");
+  call.sendMetadata(headers);
   let handler: StreamHandler | undefined;
   let isOpen = true;
   function close(): void {

@@ -6,6 +6,7 @@ import { formatSwitchPort, parseSwitchPort } from "../../../resources/port.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { endpointsAt, linksAt } from "../../state/indexes.ts";
+import { whyPortIsDown } from "../../state/topology.ts";
 
 const LOSS_STEP = 0.05;
 
@@ -55,17 +56,24 @@ export class LinkDiscovery {
   #assess(fleet: Fleet, link: Link, hasLostWitness: boolean): void {
     const { a, b } = link.spec;
     const states = [a, b].flatMap((end) => this.#stateOf(end) ?? []);
-    if (states.length === 0) {
+    const fault = whyPortIsDown(fleet, parseSwitchPort(a)) ?? whyPortIsDown(fleet, parseSwitchPort(b));
+    if (states.length === 0 && !fault) {
       // What a restarted controller has stored stands until an agent says otherwise.
-      if (hasLostWitness && link.status.phase === "Up") fleet.put(withStatus(link, { phase: "Unknown" }));
+      if (link.status.portDown || (hasLostWitness && link.status.phase === "Up"))
+        fleet.put(withStatus(link, { phase: "Unknown", portDown: undefined }));
       return;
     }
     const isMiswired = (this.#peerOf(a) ?? b) !== b || (this.#peerOf(b) ?? a) !== a;
-    const isUp = !isMiswired && states.every(({ up }) => up) && fleet.now >= trustedFrom(link.status.failures);
-    const change: Partial<LinkStatus> = { phase: isUp ? "Up" : "Down", loss: smoothed(link.status.loss, states) };
+    const isUp =
+      !fault && !isMiswired && states.every(({ up }) => up) && fleet.now >= trustedFrom(link.status.failures);
+    const change: Partial<LinkStatus> = {
+      phase: isUp ? "Up" : "Down",
+      loss: states.length > 0 ? smoothed(link.status.loss, states) : link.status.loss,
+      portDown: fault && true,
+    };
     if (!isUp && link.status.phase !== "Down") {
       const cause = isMiswired ? "probes show that its ports are cabled elsewhere" : "probes do not come back";
-      recordEvent(fleet, link, "Warning", "Down", cause);
+      recordEvent(fleet, link, "Warning", "Down", fault?.message ?? cause);
       fleet.put(withStatus(link, { ...change, failures: failedAgain(link.status.failures, fleet.now) }));
       return;
     }

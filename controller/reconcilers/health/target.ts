@@ -8,13 +8,22 @@ import {
 import { conditionOf, fails, MET, type Verdict, withCondition, withStatus } from "../../../resources/conditions.ts";
 import { failedAgain, trustedFrom } from "../../../resources/failures.ts";
 import { instanceIdOf } from "../../../resources/network-function.ts";
-import { type P4Target, p4Target, type Usage, withLabels } from "../../../resources/p4-target.ts";
+import {
+  describeFault,
+  faultAt,
+  type P4Target,
+  p4Target,
+  type Usage,
+  withLabels,
+} from "../../../resources/p4-target.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { linksAt, residents } from "../../state/indexes.ts";
 import { FLAPPING, LOST } from "../../state/topology.ts";
 import type { Reconciler } from "../reconciler.ts";
+import { withPortFaults } from "./ports.ts";
+import { withClockSkew } from "./warnings.ts";
 
 /** A smaller change in usage is not worth a write, or another look at the NFs that are Pending. */
 const USAGE_STEP = 0.05;
@@ -25,8 +34,9 @@ const CUT_OFF = fails(LOST, "its agent is silent, and no neighbour's probes come
 /** What each version of a target was last described as. */
 const descriptions = new WeakMap<P4Target, Description>();
 
-/** Registers a target, or brings it up to date with what its agent says. */
-export function acceptReport(fleet: Fleet, name: string, { description, health, usage, notices }: ReportRequest): void {
+/** Registers a target, or brings it up to date with what its agent says. `agentFolder` is given if that has the switch. */
+export function acceptReport(fleet: Fleet, name: string, report: ReportRequest, agentFolder?: string): void {
+  const { description, health, usage, notices, portFaults, clockSkewMs } = report;
   if (!description || !health) return;
   const stored =
     fleet.get("P4Target", name) ??
@@ -35,9 +45,13 @@ export function acceptReport(fleet: Fleet, name: string, { description, health, 
     usage: usage
       ? smoothed(stored.status.usage, { cpu: usage.cpu, memory: usage.memory, diskIO: usage.diskIo })
       : stored.status.usage,
+    agentFolder: agentFolder ?? stored.status.agentFolder,
   });
-  const verdict = readiness(stored, health, fleet.now);
-  const target = verdict ? setReady(fleet, described, verdict) : fleet.put(described);
+  // An agent that has not reached its switch yet cannot tell what a port's fault does to that.
+  const watched = health.state === Health_State.STARTING ? described : withPortFaults(fleet, described, portFaults);
+  const observed = withClockSkew(fleet, watched, Number(clockSkewMs));
+  const verdict = readiness(observed, health, fleet.now);
+  const target = verdict ? setReady(fleet, observed, verdict) : fleet.put(observed);
   descriptions.set(target, description);
 
   for (const { uid, warning, reason, message } of notices) {
@@ -68,6 +82,12 @@ export function acceptSilence(fleet: Fleet, name: string): void {
   if (target?.status.mode && conditionOf(target, "Ready")?.reason !== LOST) setReady(fleet, target, SILENT);
 }
 
+/** Lets the next agent have the target from any folder. It has joined anew, so no copy has its credential. */
+export function forgetAgentFolder(fleet: Fleet, name: string): void {
+  const target = fleet.get("P4Target", name);
+  if (target) fleet.put(withStatus(target, { agentFolder: undefined }));
+}
+
 /** While a target's agent is silent, its neighbours' probes say whether the switch is dead too. */
 export const judgeSilence: Reconciler<"P4Target"> = {
   kind: "P4Target",
@@ -78,10 +98,16 @@ export const judgeSilence: Reconciler<"P4Target"> = {
   },
 };
 
-function readiness({ status }: P4Target, { state, reason, message }: Health, nowMs: number): Verdict | undefined {
+function readiness(
+  { metadata, status }: P4Target,
+  { state, reason, message }: Health,
+  nowMs: number,
+): Verdict | undefined {
   if (state === Health_State.UNREACHABLE) return fails(LOST, message);
   if (state === Health_State.BLOCKED) return fails(reason, message);
   if (state !== Health_State.READY) return undefined;
+  const stall = faultAt(status.portFaults);
+  if (stall) return fails(stall.reason, describeFault(metadata.name, stall));
   const from = trustedFrom(status.failures);
   return nowMs >= from ? MET : fails(FLAPPING, `it keeps failing, and takes no new NFs until ${formatTime(from)}`);
 }

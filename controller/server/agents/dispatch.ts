@@ -7,6 +7,7 @@ import type { Fleet } from "../../state/fleet.ts";
 import type { Reader } from "../../state/tracker.ts";
 import type { Store } from "../../store/store.ts";
 import { Session } from "./session.ts";
+import type { Candidate } from "./succession.ts";
 
 /* Tracker topics for what agents have been sent and have reported, which is not part of any resource. */
 const SENT = "!sent";
@@ -52,10 +53,10 @@ export class Dispatch implements Switches {
     return [...this.#sessions.values()];
   }
 
-  open(target: string): Session {
+  open(target: string, greeting?: Candidate): Session {
     const earlier = this.#sessions.get(target);
     if (earlier) this.close(earlier);
-    const session = new Session(target);
+    const session = new Session(target, greeting);
     const reader: Reader = { topics: [], wake: () => this.#markStale(session) };
     this.#sessions.set(target, session);
     this.#readers.set(session, reader);

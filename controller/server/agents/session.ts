@@ -9,6 +9,7 @@ import {
 } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Desired } from "../../reconcilers/steering/assignment.ts";
 import { Mailbox } from "../mailbox.ts";
+import type { Candidate } from "./succession.ts";
 
 const QUERY_TIMEOUT_MS = 10_000;
 
@@ -26,9 +27,14 @@ export class Session {
 
   readonly #asked = new Map<bigint, (answer: AnswerRequest | undefined) => void>();
   #lastQuery = 0n;
+  #answers = 0;
   #isClosed = false;
 
-  constructor(readonly target: string) {}
+  /** `greeting` is what the agent said of itself when it called. */
+  constructor(
+    readonly target: string,
+    readonly greeting: Candidate = {},
+  ) {}
 
   get generation(): number {
     const reported = Number(this.report?.generation ?? 0);
@@ -69,7 +75,16 @@ export class Session {
     throw new FleetError("unavailable", `${this.target} cannot be read: ${answer?.error ?? silence}`);
   }
 
+  /** Whether the agent answers or reports within `timeoutMs`. One that is fetching an Assignment does only the second. */
+  async isAlive(timeoutMs: number): Promise<boolean> {
+    const [report, answers] = [this.report, this.#answers];
+    // A refusal is a sign of life too.
+    await this.ask("", { case: "ping", value: true }, timeoutMs).catch(() => {});
+    return !this.#isClosed && (this.report !== report || this.#answers > answers);
+  }
+
   answer(answer: AnswerRequest): void {
+    this.#answers++;
     this.#asked.get(answer.id)?.(answer);
   }
 

@@ -53,15 +53,23 @@ export function agentService(parts: AgentServiceParts): AgentMethods {
             `run "p4fleet token revoke ${name}"`,
         );
       }
+      await heartbeats.rejoin(target);
       const agent: Caller = { name, role: "agent", target, issuedAt: formatTime(now()), joinedWith: by.name };
       await credentials.issue(agent, credential, { caller: by, entries: [{ verb: "issued", kind: "Token", name }] });
       return {};
     },
 
-    async *follow(_request, { requestHeader, signal }) {
-      const session = heartbeats.connect(targetOf(requestHeader));
+    async *follow(greeting, { requestHeader, signal }) {
+      const session = await heartbeats.connect(targetOf(requestHeader), greeting, signal);
+      let isFirst = true;
       try {
-        for await (const messages of session.outbox.read(signal)) yield* messages;
+        for await (const messages of session.outbox.read(signal)) {
+          for (const message of messages) {
+            // The agent must know the time before it judges what in its Assignment has expired.
+            yield isFirst ? { message: message.message, nowMs: BigInt(Math.round(now())) } : message;
+            isFirst = false;
+          }
+        }
       } finally {
         heartbeats.disconnect(session);
       }
@@ -76,7 +84,7 @@ export function agentService(parts: AgentServiceParts): AgentMethods {
       const session = dispatch.sessionOf(target);
       if (session) sanitizeReport(report, session);
       await heartbeats.report(target, report);
-      return {};
+      return { nowMs: BigInt(Math.round(now())) };
     },
 
     answer(answer, { requestHeader }) {

@@ -4,7 +4,7 @@ import type { Endpoint } from "../../../resources/endpoint.ts";
 import { branchesOf, type FlowRule } from "../../../resources/flow-rule.ts";
 import type { Link } from "../../../resources/link.ts";
 import { instanceIdOf, type NetworkFunction } from "../../../resources/network-function.ts";
-import type { Mode } from "../../../resources/p4-target.ts";
+import type { Mode, PortFault } from "../../../resources/p4-target.ts";
 import { parseSwitchPort } from "../../../resources/port.ts";
 import { notFound, qualified } from "../../../resources/resource.ts";
 import { type Desired, desiredState } from "../../reconcilers/steering/assignment.ts";
@@ -19,6 +19,9 @@ export interface Legend {
   readonly mode?: Mode | undefined;
   /** Whether the agent has confirmed that the switch holds its latest Assignment. */
   readonly isConfirmed: boolean;
+  /** The controller's time, by which residents and rules expire. A controller of the first release does not say. */
+  readonly nowMs?: number;
+  readonly portFaults?: readonly PortFault[] | undefined;
   readonly links: readonly Link[];
   readonly endpoints: readonly Endpoint[];
   readonly functions: readonly NetworkFunction[];
@@ -69,6 +72,8 @@ export function survey(
     legend: {
       mode: liveMode(fleet, target),
       isConfirmed: session?.isUpToDate ?? false,
+      nowMs: fleet.now,
+      portFaults: fleet.get("P4Target", target)?.status.portFaults,
       links: fleet.lookup(linksAt, target),
       endpoints,
       functions,

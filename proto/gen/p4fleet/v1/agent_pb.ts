@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file p4fleet/v1/agent.proto.
  */
 export const file_p4fleet_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiDwoNRm9sbG93UmVxdWVzdCJtCg5Gb2xsb3dSZXNwb25zZRIsCgphc3NpZ25tZW50GAEgASgLMhYucDRmbGVldC52MS5Bc3NpZ25tZW50SAASIgoFcXVlcnkYAiABKAsyES5wNGZsZWV0LnYxLlF1ZXJ5SABCCQoHbWVzc2FnZSLKAQoKQXNzaWdubWVudBIQCghzdG9yZV9pZBgBIAEoCRINCgVlcG9jaBgCIAEoBBISCgpnZW5lcmF0aW9uGAMgASgEEicKCXJlc2lkZW50cxgEIAMoCzIULnA0ZmxlZXQudjEuUmVzaWRlbnQSFgoOZW5kcG9pbnRfcG9ydHMYBSADKA0SHwoFcnVsZXMYBiADKAsyEC5wNGZsZWV0LnYxLlJ1bGUSJQoIYXJyaXZhbHMYByADKAsyEy5wNGZsZWV0LnYxLkFycml2YWwi7QEKCFJlc2lkZW50EgsKA3VpZBgBIAEoCRIMCgRuYW1lGAIgASgJEgwKBHNsb3QYAyABKA0SDwoHcHJvZ3JhbRgEIAEoCRIPCgdlbnRyaWVzGAUgAygJEg0KBXBvcnRzGAYgAygNEhUKDWV4cGlyZXNfYXRfbXMYByABKAMSFgoOZGlzY2FyZHNfc3RhdGUYCCABKAgSJgoIdHJhbnNmZXIYCSABKAsyFC5wNGZsZWV0LnYxLlRyYW5zZmVyEhUKCGNwdV9wb3J0GAogASgNSACIAQESDAoEaWRsZRgLIAEoCEILCglfY3B1X3BvcnQiNwoIVHJhbnNmZXISCgoCaWQYASABKAkSDwoHZmxpcHBlZBgCIAEoCBIOCgZzcGxpdHMYAyABKAgimQEKBFJ1bGUSCwoDdWlkGAEgASgJEgwKBHNsb3QYAiABKA0SDAoEcG9ydBgDIAEoDRIQCghwcmlvcml0eRgEIAEoBRIgCgVtYXRjaBgFIAMoCzIRLnA0ZmxlZXQudjEuTWF0Y2gSHQoEbGVncxgGIAMoCzIPLnA0ZmxlZXQudjEuTGVnEhUKDWV4cGlyZXNfYXRfbXMYByABKAMiMwoFTWF0Y2gSDQoFZmllbGQYASABKAkSDQoFdmFsdWUYAiABKAwSDAoEbWFzaxgDIAEoDCJFCgNMZWcSDwoHcmVwbGljYRgBIAEoCRIcCgNob3AYAiABKAsyDy5wNGZsZWV0LnYxLkhvcBIPCgdidWNrZXRzGAMgASgGImkKA0hvcBIgCgRzZW5kGAEgASgLMhAucDRmbGVldC52MS5TaGltSAASJwoJaGFuZF9vdmVyGAIgASgLMhIucDRmbGVldC52MS5OZlBvcnRIABIRCgdkZWxpdmVyGAMgASgNSABCBAoCdG8iJAoGTmZQb3J0EgwKBHNsb3QYASABKA0SDAoEcG9ydBgCIAEoDSI+CgRTaGltEgwKBGxpbmsYASABKA0SDAoEcGF0aBgCIAEoDRIMCgRzbG90GAMgASgNEgwKBHBvcnQYBCABKA0iRwoHQXJyaXZhbBIeCgRzaGltGAEgASgLMhAucDRmbGVldC52MS5TaGltEhwKA2hvcBgCIAEoCzIPLnA0ZmxlZXQudjEuSG9wIpACCg1SZXBvcnRSZXF1ZXN0EiwKC2Rlc2NyaXB0aW9uGAEgASgLMhcucDRmbGVldC52MS5EZXNjcmlwdGlvbhIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aBISCgpnZW5lcmF0aW9uGAMgASgEEiwKCXJlc2lkZW50cxgEIAMoCzIZLnA0ZmxlZXQudjEuUmVzaWRlbnRTdGF0ZRIkCgVwb3J0cxgFIAMoCzIVLnA0ZmxlZXQudjEuUG9ydFN0YXRlEiAKBXVzYWdlGAYgASgLMhEucDRmbGVldC52MS5Vc2FnZRIjCgdub3RpY2VzGAcgAygLMhIucDRmbGVldC52MS5Ob3RpY2UiEAoOUmVwb3J0UmVzcG9uc2Ui2wIKC0Rlc2NyaXB0aW9uEgwKBGFyY2gYASABKAkSEQoJZGVkaWNhdGVkGAIgASgIEg4KBmRyaXZlchgDIAEoCRIWCg5zd2l0Y2hfYWRkcmVzcxgEIAEoCRIRCglkZXZpY2VfaWQYBSABKAQSMwoGbGFiZWxzGAYgAygLMiMucDRmbGVldC52MS5EZXNjcmlwdGlvbi5MYWJlbHNFbnRyeRI3CghjYXBhY2l0eRgHIAMoCzIlLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24uQ2FwYWNpdHlFbnRyeRIQCghjcHVfcG9ydBgIIAEoDRIQCghmZWF0dXJlcxgJIAMoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi8KDUNhcGFjaXR5RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgBOgI4ASLBAQoGSGVhbHRoEicKBXN0YXRlGAEgASgOMhgucDRmbGVldC52MS5IZWFsdGguU3RhdGUSDgoGcmVhc29uGAIgASgJEg8KB21lc3NhZ2UYAyABKAkibQoFU3RhdGUSFQoRU1RBVEVfVU5TUEVDSUZJRUQQABISCg5TVEFURV9TVEFSVElORxABEg8KC1NUQVRFX1JFQURZEAISFQoRU1RBVEVfVU5SRUFDSEFCTEUQAxIRCg1TVEFURV9CTE9DS0VEEAQiiwEKDVJlc2lkZW50U3RhdGUSCwoDdWlkGAEgASgJEg4KBmxvYWRlZBgCIAEoCBINCgVlcnJvchgDIAEoCRIQCghwb3J0YWJsZRgEIAEoCBIrCgh0cmFuc2ZlchgFIAEoCzIZLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZRIPCgd3cml0dGVuGAYgASgIIq8BCg1UcmFuc2ZlclN0YXRlEgoKAmlkGAEgASgJEi4KBXN0YWdlGAIgASgOMh8ucDRmbGVldC52MS5UcmFuc2ZlclN0YXRlLlN0YWdlEg0KBWVycm9yGAMgASgJIlMKBVN0YWdlEhUKEVNUQUdFX1VOU1BFQ0lGSUVEEAASEQoNU1RBR0VfQ09QWUlORxABEhAKDFNUQUdFX1NUQUdFRBACEg4KClNUQUdFX0RPTkUQAyJTCglQb3J0U3RhdGUSDgoGbnVtYmVyGAEgASgNEg0KBXRva2VuGAIgASgJEg0KBWhlYXJkGAMgASgJEgoKAnVwGAQgASgIEgwKBGxvc3MYBSABKAEiNQoFVXNhZ2USCwoDY3B1GAEgASgBEg4KBm1lbW9yeRgCIAEoARIPCgdkaXNrX2lvGAMgASgBIkcKBk5vdGljZRILCgN1aWQYASABKAkSDwoHd2FybmluZxgCIAEoCBIOCgZyZWFzb24YAyABKAkSDwoHbWVzc2FnZRgEIAEoCSLqAQoFUXVlcnkSCgoCaWQYASABKAQSCwoDdWlkGAIgASgJEisKCnJlYWRfc3RhdGUYAyABKAsyFS5wNGZsZWV0LnYxLlJlYWRTdGF0ZUgAEjMKDndyaXRlX3JlZ2lzdGVyGAQgASgLMhkucDRmbGVldC52MS5Xcml0ZVJlZ2lzdGVySAASFAoKZmx1c2hfcG9ydBgFIAEoDUgAEi0KC29wZW5fdHVubmVsGAYgASgLMhYucDRmbGVldC52MS5PcGVuVHVubmVsSAASFgoMcmVhZF93cml0dGVuGAcgASgISABCCQoHcmVxdWVzdCIvCgpPcGVuVHVubmVsEg4KBnRpY2tldBgBIAEoCRIRCglyZWFkX29ubHkYAiABKAgibAoJUmVhZFN0YXRlEg4KBmN1cnNvchgBIAEoCRINCgVleGFjdBgCIAEoCBIQCghjb3VudGVycxgDIAEoCBIbCg53cml0dGVuX2N1cnNvchgEIAEoCUgAiAEBQhEKD193cml0dGVuX2N1cnNvciK0AQoJU3RhdGVQYXJ0EiwKCXJlZ2lzdGVycxgBIAMoCzIZLnA0ZmxlZXQudjEuUmVnaXN0ZXJQYWdlcxINCgVmaXJzdBgCIAEoCBIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIQCghjbG9ja191cxgFIAEoBBIQCghjb3VudGVycxgGIAEoDBIoCgd3cml0dGVuGAcgASgLMhcucDRmbGVldC52MS5Xcml0dGVuUGFydCKbAQoLV3JpdHRlblBhcnQSDwoHdXBkYXRlcxgBIAEoDBITCgZwNGluZm8YAiABKAxIAIgBARIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIPCgdwcm9ncmFtGAUgASgJEgwKBGxpZmUYBiABKAkSEwoGY29va2llGAcgASgESAGIAQFCCQoHX3A0aW5mb0IJCgdfY29va2llIlgKDVJlZ2lzdGVyUGFnZXMSDAoEbmFtZRgBIAEoCRINCgV3aWR0aBgCIAEoDRIMCgRzaXplGAMgASgNEg0KBXBhZ2VzGAQgAygNEg0KBWNlbGxzGAUgASgMIkoKDVdyaXRlUmVnaXN0ZXISDAoEbmFtZRgBIAEoCRISCgVpbmRleBgCIAEoDUgAiAEBEg0KBXZhbHVlGAMgASgMQggKBl9pbmRleCJWChBQdWxsU3RhdGVSZXF1ZXN0EgsKA3VpZBgBIAEoCRIQCgh0cmFuc2ZlchgCIAEoCRIjCgRyZWFkGAMgASgLMhUucDRmbGVldC52MS5SZWFkU3RhdGUiOQoRUHVsbFN0YXRlUmVzcG9uc2USJAoFc3RhdGUYASABKAsyFS5wNGZsZWV0LnYxLlN0YXRlUGFydCLwAQoNQW5zd2VyUmVxdWVzdBIKCgJpZBgBIAEoBBINCgVlcnJvchgCIAEoCRIQCghlbnRpdGllcxgDIAEoDBIkCgVydWxlcxgEIAMoCzIVLnA0ZmxlZXQudjEuUnVsZVRhbGx5EiIKBmxvc3NlcxgFIAMoCzISLnA0ZmxlZXQudjEuTG9zc2VzEiQKBXN0YXRlGAYgASgLMhUucDRmbGVldC52MS5TdGF0ZVBhcnQSDAoEZG9uZRgHIAEoCBIPCgdyZWZ1c2VkGAggASgIEiMKB3dyaXRlcnMYCSADKA4yEi5wNGZsZWV0LnYxLldyaXRlciIQCg5BbnN3ZXJSZXNwb25zZSJoCglSdWxlVGFsbHkSCwoDdWlkGAEgASgJEg8KB3BhY2tldHMYAiABKAQSDQoFYnl0ZXMYAyABKAQSFwoPZHJvcHBlZF9wYWNrZXRzGAQgASgEEhUKDWRyb3BwZWRfYnl0ZXMYBSABKAQidwoGTG9zc2VzEgsKA3VpZBgBIAEoCRIwCgdwYWNrZXRzGAIgAygLMh8ucDRmbGVldC52MS5Mb3NzZXMuUGFja2V0c0VudHJ5Gi4KDFBhY2tldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAQ6AjgBIiAKDkdldEJsb2JSZXF1ZXN0Eg4KBmRpZ2VzdBgBIAEoCSIiCg9HZXRCbG9iUmVzcG9uc2USDwoHY29udGVudBgBIAEoDCpaCgZXcml0ZXISFgoSV1JJVEVSX1VOU1BFQ0lGSUVEEAASEgoOV1JJVEVSX1BST0dSQU0QARIRCg1XUklURVJfQ09ORklHEAISEQoNV1JJVEVSX0NMSUVOVBADMpwDCgxBZ2VudFNlcnZpY2USOQoESm9pbhIXLnA0ZmxlZXQudjEuSm9pblJlcXVlc3QaGC5wNGZsZWV0LnYxLkpvaW5SZXNwb25zZRJBCgZGb2xsb3cSGS5wNGZsZWV0LnYxLkZvbGxvd1JlcXVlc3QaGi5wNGZsZWV0LnYxLkZvbGxvd1Jlc3BvbnNlMAESPwoGUmVwb3J0EhkucDRmbGVldC52MS5SZXBvcnRSZXF1ZXN0GhoucDRmbGVldC52MS5SZXBvcnRSZXNwb25zZRI/CgZBbnN3ZXISGS5wNGZsZWV0LnYxLkFuc3dlclJlcXVlc3QaGi5wNGZsZWV0LnYxLkFuc3dlclJlc3BvbnNlEkIKB0dldEJsb2ISGi5wNGZsZWV0LnYxLkdldEJsb2JSZXF1ZXN0GhsucDRmbGVldC52MS5HZXRCbG9iUmVzcG9uc2USSAoJUHVsbFN0YXRlEhwucDRmbGVldC52MS5QdWxsU3RhdGVSZXF1ZXN0Gh0ucDRmbGVldC52MS5QdWxsU3RhdGVSZXNwb25zZWIGcHJvdG8z");
+  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiXQoNRm9sbG93UmVxdWVzdBIoCgVhZ2VudBgBIAEoCzIZLnA0ZmxlZXQudjEuQWdlbnRJZGVudGl0eRIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aCJTCg1BZ2VudElkZW50aXR5Eg8KB3Byb2Nlc3MYASABKAkSDgoGZm9sZGVyGAIgASgJEhIKCmxvY2tfc2NvcGUYAyABKAkSDQoFbGFiZWwYBCABKAkifQoORm9sbG93UmVzcG9uc2USLAoKYXNzaWdubWVudBgBIAEoCzIWLnA0ZmxlZXQudjEuQXNzaWdubWVudEgAEiIKBXF1ZXJ5GAIgASgLMhEucDRmbGVldC52MS5RdWVyeUgAEg4KBm5vd19tcxgDIAEoA0IJCgdtZXNzYWdlIsoBCgpBc3NpZ25tZW50EhAKCHN0b3JlX2lkGAEgASgJEg0KBWVwb2NoGAIgASgEEhIKCmdlbmVyYXRpb24YAyABKAQSJwoJcmVzaWRlbnRzGAQgAygLMhQucDRmbGVldC52MS5SZXNpZGVudBIWCg5lbmRwb2ludF9wb3J0cxgFIAMoDRIfCgVydWxlcxgGIAMoCzIQLnA0ZmxlZXQudjEuUnVsZRIlCghhcnJpdmFscxgHIAMoCzITLnA0ZmxlZXQudjEuQXJyaXZhbCLtAQoIUmVzaWRlbnQSCwoDdWlkGAEgASgJEgwKBG5hbWUYAiABKAkSDAoEc2xvdBgDIAEoDRIPCgdwcm9ncmFtGAQgASgJEg8KB2VudHJpZXMYBSADKAkSDQoFcG9ydHMYBiADKA0SFQoNZXhwaXJlc19hdF9tcxgHIAEoAxIWCg5kaXNjYXJkc19zdGF0ZRgIIAEoCBImCgh0cmFuc2ZlchgJIAEoCzIULnA0ZmxlZXQudjEuVHJhbnNmZXISFQoIY3B1X3BvcnQYCiABKA1IAIgBARIMCgRpZGxlGAsgASgIQgsKCV9jcHVfcG9ydCI3CghUcmFuc2ZlchIKCgJpZBgBIAEoCRIPCgdmbGlwcGVkGAIgASgIEg4KBnNwbGl0cxgDIAEoCCKZAQoEUnVsZRILCgN1aWQYASABKAkSDAoEc2xvdBgCIAEoDRIMCgRwb3J0GAMgASgNEhAKCHByaW9yaXR5GAQgASgFEiAKBW1hdGNoGAUgAygLMhEucDRmbGVldC52MS5NYXRjaBIdCgRsZWdzGAYgAygLMg8ucDRmbGVldC52MS5MZWcSFQoNZXhwaXJlc19hdF9tcxgHIAEoAyIzCgVNYXRjaBINCgVmaWVsZBgBIAEoCRINCgV2YWx1ZRgCIAEoDBIMCgRtYXNrGAMgASgMIkUKA0xlZxIPCgdyZXBsaWNhGAEgASgJEhwKA2hvcBgCIAEoCzIPLnA0ZmxlZXQudjEuSG9wEg8KB2J1Y2tldHMYAyABKAYiaQoDSG9wEiAKBHNlbmQYASABKAsyEC5wNGZsZWV0LnYxLlNoaW1IABInCgloYW5kX292ZXIYAiABKAsyEi5wNGZsZWV0LnYxLk5mUG9ydEgAEhEKB2RlbGl2ZXIYAyABKA1IAEIECgJ0byIkCgZOZlBvcnQSDAoEc2xvdBgBIAEoDRIMCgRwb3J0GAIgASgNIj4KBFNoaW0SDAoEbGluaxgBIAEoDRIMCgRwYXRoGAIgASgNEgwKBHNsb3QYAyABKA0SDAoEcG9ydBgEIAEoDSJHCgdBcnJpdmFsEh4KBHNoaW0YASABKAsyEC5wNGZsZWV0LnYxLlNoaW0SHAoDaG9wGAIgASgLMg8ucDRmbGVldC52MS5Ib3Ai5AIKDVJlcG9ydFJlcXVlc3QSLAoLZGVzY3JpcHRpb24YASABKAsyFy5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uEiIKBmhlYWx0aBgCIAEoCzISLnA0ZmxlZXQudjEuSGVhbHRoEhIKCmdlbmVyYXRpb24YAyABKAQSLAoJcmVzaWRlbnRzGAQgAygLMhkucDRmbGVldC52MS5SZXNpZGVudFN0YXRlEiQKBXBvcnRzGAUgAygLMhUucDRmbGVldC52MS5Qb3J0U3RhdGUSIAoFdXNhZ2UYBiABKAsyES5wNGZsZWV0LnYxLlVzYWdlEiMKB25vdGljZXMYByADKAsyEi5wNGZsZWV0LnYxLk5vdGljZRIPCgdwcm9jZXNzGAggASgJEhUKDWNsb2NrX3NrZXdfbXMYCSABKBISKgoLcG9ydF9mYXVsdHMYCiADKAsyFS5wNGZsZWV0LnYxLlBvcnRGYXVsdCIgCg5SZXBvcnRSZXNwb25zZRIOCgZub3dfbXMYASABKAMi1wEKCVBvcnRGYXVsdBIMCgRwb3J0GAEgASgNEgwKBG5hbWUYAiABKAkSKgoFY2F1c2UYAyABKA4yGy5wNGZsZWV0LnYxLlBvcnRGYXVsdC5DYXVzZRIVCg1zdGFsbHNfc3dpdGNoGAQgASgIImsKBUNhdXNlEhUKEUNBVVNFX1VOU1BFQ0lGSUVEEAASFAoQQ0FVU0VfTk9fQ0FSUklFUhABEg4KCkNBVVNFX0RPV04QAhIRCg1DQVVTRV9NSVNTSU5HEAMSEgoOQ0FVU0VfUkVQTEFDRUQQBCLbAgoLRGVzY3JpcHRpb24SDAoEYXJjaBgBIAEoCRIRCglkZWRpY2F0ZWQYAiABKAgSDgoGZHJpdmVyGAMgASgJEhYKDnN3aXRjaF9hZGRyZXNzGAQgASgJEhEKCWRldmljZV9pZBgFIAEoBBIzCgZsYWJlbHMYBiADKAsyIy5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uLkxhYmVsc0VudHJ5EjcKCGNhcGFjaXR5GAcgAygLMiUucDRmbGVldC52MS5EZXNjcmlwdGlvbi5DYXBhY2l0eUVudHJ5EhAKCGNwdV9wb3J0GAggASgNEhAKCGZlYXR1cmVzGAkgAygJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaLwoNQ2FwYWNpdHlFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBIsEBCgZIZWFsdGgSJwoFc3RhdGUYASABKA4yGC5wNGZsZWV0LnYxLkhlYWx0aC5TdGF0ZRIOCgZyZWFzb24YAiABKAkSDwoHbWVzc2FnZRgDIAEoCSJtCgVTdGF0ZRIVChFTVEFURV9VTlNQRUNJRklFRBAAEhIKDlNUQVRFX1NUQVJUSU5HEAESDwoLU1RBVEVfUkVBRFkQAhIVChFTVEFURV9VTlJFQUNIQUJMRRADEhEKDVNUQVRFX0JMT0NLRUQQBCKLAQoNUmVzaWRlbnRTdGF0ZRILCgN1aWQYASABKAkSDgoGbG9hZGVkGAIgASgIEg0KBWVycm9yGAMgASgJEhAKCHBvcnRhYmxlGAQgASgIEisKCHRyYW5zZmVyGAUgASgLMhkucDRmbGVldC52MS5UcmFuc2ZlclN0YXRlEg8KB3dyaXR0ZW4YBiABKAgirwEKDVRyYW5zZmVyU3RhdGUSCgoCaWQYASABKAkSLgoFc3RhZ2UYAiABKA4yHy5wNGZsZWV0LnYxLlRyYW5zZmVyU3RhdGUuU3RhZ2USDQoFZXJyb3IYAyABKAkiUwoFU3RhZ2USFQoRU1RBR0VfVU5TUEVDSUZJRUQQABIRCg1TVEFHRV9DT1BZSU5HEAESEAoMU1RBR0VfU1RBR0VEEAISDgoKU1RBR0VfRE9ORRADIlMKCVBvcnRTdGF0ZRIOCgZudW1iZXIYASABKA0SDQoFdG9rZW4YAiABKAkSDQoFaGVhcmQYAyABKAkSCgoCdXAYBCABKAgSDAoEbG9zcxgFIAEoASI1CgVVc2FnZRILCgNjcHUYASABKAESDgoGbWVtb3J5GAIgASgBEg8KB2Rpc2tfaW8YAyABKAEiRwoGTm90aWNlEgsKA3VpZBgBIAEoCRIPCgd3YXJuaW5nGAIgASgIEg4KBnJlYXNvbhgDIAEoCRIPCgdtZXNzYWdlGAQgASgJIvoBCgVRdWVyeRIKCgJpZBgBIAEoBBILCgN1aWQYAiABKAkSKwoKcmVhZF9zdGF0ZRgDIAEoCzIVLnA0ZmxlZXQudjEuUmVhZFN0YXRlSAASMwoOd3JpdGVfcmVnaXN0ZXIYBCABKAsyGS5wNGZsZWV0LnYxLldyaXRlUmVnaXN0ZXJIABIUCgpmbHVzaF9wb3J0GAUgASgNSAASLQoLb3Blbl90dW5uZWwYBiABKAsyFi5wNGZsZWV0LnYxLk9wZW5UdW5uZWxIABIWCgxyZWFkX3dyaXR0ZW4YByABKAhIABIOCgRwaW5nGAggASgISABCCQoHcmVxdWVzdCIvCgpPcGVuVHVubmVsEg4KBnRpY2tldBgBIAEoCRIRCglyZWFkX29ubHkYAiABKAgibAoJUmVhZFN0YXRlEg4KBmN1cnNvchgBIAEoCRINCgVleGFjdBgCIAEoCBIQCghjb3VudGVycxgDIAEoCBIbCg53cml0dGVuX2N1cnNvchgEIAEoCUgAiAEBQhEKD193cml0dGVuX2N1cnNvciK0AQoJU3RhdGVQYXJ0EiwKCXJlZ2lzdGVycxgBIAMoCzIZLnA0ZmxlZXQudjEuUmVnaXN0ZXJQYWdlcxINCgVmaXJzdBgCIAEoCBIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIQCghjbG9ja191cxgFIAEoBBIQCghjb3VudGVycxgGIAEoDBIoCgd3cml0dGVuGAcgASgLMhcucDRmbGVldC52MS5Xcml0dGVuUGFydCKbAQoLV3JpdHRlblBhcnQSDwoHdXBkYXRlcxgBIAEoDBITCgZwNGluZm8YAiABKAxIAIgBARIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIPCgdwcm9ncmFtGAUgASgJEgwKBGxpZmUYBiABKAkSEwoGY29va2llGAcgASgESAGIAQFCCQoHX3A0aW5mb0IJCgdfY29va2llIlgKDVJlZ2lzdGVyUGFnZXMSDAoEbmFtZRgBIAEoCRINCgV3aWR0aBgCIAEoDRIMCgRzaXplGAMgASgNEg0KBXBhZ2VzGAQgAygNEg0KBWNlbGxzGAUgASgMIkoKDVdyaXRlUmVnaXN0ZXISDAoEbmFtZRgBIAEoCRISCgVpbmRleBgCIAEoDUgAiAEBEg0KBXZhbHVlGAMgASgMQggKBl9pbmRleCJWChBQdWxsU3RhdGVSZXF1ZXN0EgsKA3VpZBgBIAEoCRIQCgh0cmFuc2ZlchgCIAEoCRIjCgRyZWFkGAMgASgLMhUucDRmbGVldC52MS5SZWFkU3RhdGUiOQoRUHVsbFN0YXRlUmVzcG9uc2USJAoFc3RhdGUYASABKAsyFS5wNGZsZWV0LnYxLlN0YXRlUGFydCLwAQoNQW5zd2VyUmVxdWVzdBIKCgJpZBgBIAEoBBINCgVlcnJvchgCIAEoCRIQCghlbnRpdGllcxgDIAEoDBIkCgVydWxlcxgEIAMoCzIVLnA0ZmxlZXQudjEuUnVsZVRhbGx5EiIKBmxvc3NlcxgFIAMoCzISLnA0ZmxlZXQudjEuTG9zc2VzEiQKBXN0YXRlGAYgASgLMhUucDRmbGVldC52MS5TdGF0ZVBhcnQSDAoEZG9uZRgHIAEoCBIPCgdyZWZ1c2VkGAggASgIEiMKB3dyaXRlcnMYCSADKA4yEi5wNGZsZWV0LnYxLldyaXRlciIQCg5BbnN3ZXJSZXNwb25zZSJoCglSdWxlVGFsbHkSCwoDdWlkGAEgASgJEg8KB3BhY2tldHMYAiABKAQSDQoFYnl0ZXMYAyABKAQSFwoPZHJvcHBlZF9wYWNrZXRzGAQgASgEEhUKDWRyb3BwZWRfYnl0ZXMYBSABKAQidwoGTG9zc2VzEgsKA3VpZBgBIAEoCRIwCgdwYWNrZXRzGAIgAygLMh8ucDRmbGVldC52MS5Mb3NzZXMuUGFja2V0c0VudHJ5Gi4KDFBhY2tldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAQ6AjgBIiAKDkdldEJsb2JSZXF1ZXN0Eg4KBmRpZ2VzdBgBIAEoCSIiCg9HZXRCbG9iUmVzcG9uc2USDwoHY29udGVudBgBIAEoDCpaCgZXcml0ZXISFgoSV1JJVEVSX1VOU1BFQ0lGSUVEEAASEgoOV1JJVEVSX1BST0dSQU0QARIRCg1XUklURVJfQ09ORklHEAISEQoNV1JJVEVSX0NMSUVOVBADMpwDCgxBZ2VudFNlcnZpY2USOQoESm9pbhIXLnA0ZmxlZXQudjEuSm9pblJlcXVlc3QaGC5wNGZsZWV0LnYxLkpvaW5SZXNwb25zZRJBCgZGb2xsb3cSGS5wNGZsZWV0LnYxLkZvbGxvd1JlcXVlc3QaGi5wNGZsZWV0LnYxLkZvbGxvd1Jlc3BvbnNlMAESPwoGUmVwb3J0EhkucDRmbGVldC52MS5SZXBvcnRSZXF1ZXN0GhoucDRmbGVldC52MS5SZXBvcnRSZXNwb25zZRI/CgZBbnN3ZXISGS5wNGZsZWV0LnYxLkFuc3dlclJlcXVlc3QaGi5wNGZsZWV0LnYxLkFuc3dlclJlc3BvbnNlEkIKB0dldEJsb2ISGi5wNGZsZWV0LnYxLkdldEJsb2JSZXF1ZXN0GhsucDRmbGVldC52MS5HZXRCbG9iUmVzcG9uc2USSAoJUHVsbFN0YXRlEhwucDRmbGVldC52MS5QdWxsU3RhdGVSZXF1ZXN0Gh0ucDRmbGVldC52MS5QdWxsU3RhdGVSZXNwb25zZWIGcHJvdG8z");
 
 /**
  * @generated from message p4fleet.v1.JoinRequest
@@ -56,6 +56,15 @@ export const JoinResponseSchema: GenMessage<JoinResponse> = /*@__PURE__*/
  * @generated from message p4fleet.v1.FollowRequest
  */
 export type FollowRequest = Message<"p4fleet.v1.FollowRequest"> & {
+  /**
+   * @generated from field: p4fleet.v1.AgentIdentity agent = 1;
+   */
+  agent?: AgentIdentity | undefined;
+
+  /**
+   * @generated from field: p4fleet.v1.Health health = 2;
+   */
+  health?: Health | undefined;
 };
 
 /**
@@ -64,6 +73,48 @@ export type FollowRequest = Message<"p4fleet.v1.FollowRequest"> & {
  */
 export const FollowRequestSchema: GenMessage<FollowRequest> = /*@__PURE__*/
   messageDesc(file_p4fleet_v1_agent, 2);
+
+/**
+ * What tells an agent from a copy that has the same credential.
+ *
+ * @generated from message p4fleet.v1.AgentIdentity
+ */
+export type AgentIdentity = Message<"p4fleet.v1.AgentIdentity"> & {
+  /**
+   * Made at random at each start.
+   *
+   * @generated from field: string process = 1;
+   */
+  process: string;
+
+  /**
+   * The same across restarts, and different for a copy of the data folder.
+   *
+   * @generated from field: string folder = 2;
+   */
+  folder: string;
+
+  /**
+   * Two processes with the same scope and folder cannot run at once. Empty where the folder has no lock.
+   *
+   * @generated from field: string lock_scope = 3;
+   */
+  lockScope: string;
+
+  /**
+   * Its host, folder and switch, for messages.
+   *
+   * @generated from field: string label = 4;
+   */
+  label: string;
+};
+
+/**
+ * Describes the message p4fleet.v1.AgentIdentity.
+ * Use `create(AgentIdentitySchema)` to create a new message.
+ */
+export const AgentIdentitySchema: GenMessage<AgentIdentity> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 3);
 
 /**
  * With no message it is a keepalive, sent every five seconds.
@@ -87,6 +138,13 @@ export type FollowResponse = Message<"p4fleet.v1.FollowResponse"> & {
     value: Query;
     case: "query";
   } | { case: undefined; value?: undefined };
+
+  /**
+   * In a call's first message: the controller's time, in ms since 1970.
+   *
+   * @generated from field: int64 now_ms = 3;
+   */
+  nowMs: bigint;
 };
 
 /**
@@ -94,7 +152,7 @@ export type FollowResponse = Message<"p4fleet.v1.FollowResponse"> & {
  * Use `create(FollowResponseSchema)` to create a new message.
  */
 export const FollowResponseSchema: GenMessage<FollowResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 3);
+  messageDesc(file_p4fleet_v1_agent, 4);
 
 /**
  * A target's whole desired state.
@@ -147,7 +205,7 @@ export type Assignment = Message<"p4fleet.v1.Assignment"> & {
  * Use `create(AssignmentSchema)` to create a new message.
  */
 export const AssignmentSchema: GenMessage<Assignment> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 4);
+  messageDesc(file_p4fleet_v1_agent, 5);
 
 /**
  * An NF on the target. A Dedicated target has at most one, and no rules or arrivals.
@@ -194,7 +252,7 @@ export type Resident = Message<"p4fleet.v1.Resident"> & {
   ports: number[];
 
   /**
-   * When its lease ends, in ms since 1970, after which the agent treats it as gone. 0 is never.
+   * When its lease ends, in ms since 1970 on the controller's clock, after which the agent treats it as gone. 0 is never.
    *
    * @generated from field: int64 expires_at_ms = 7;
    */
@@ -234,7 +292,7 @@ export type Resident = Message<"p4fleet.v1.Resident"> & {
  * Use `create(ResidentSchema)` to create a new message.
  */
 export const ResidentSchema: GenMessage<Resident> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 5);
+  messageDesc(file_p4fleet_v1_agent, 6);
 
 /**
  * @generated from message p4fleet.v1.Transfer
@@ -268,7 +326,7 @@ export type Transfer = Message<"p4fleet.v1.Transfer"> & {
  * Use `create(TransferSchema)` to create a new message.
  */
 export const TransferSchema: GenMessage<Transfer> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 6);
+  messageDesc(file_p4fleet_v1_agent, 7);
 
 /**
  * What happens to the packets that come from one port and match. Slot 0's ports are the switch's own.
@@ -325,7 +383,7 @@ export type Rule = Message<"p4fleet.v1.Rule"> & {
  * Use `create(RuleSchema)` to create a new message.
  */
 export const RuleSchema: GenMessage<Rule> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 7);
+  messageDesc(file_p4fleet_v1_agent, 8);
 
 /**
  * A ternary match on a key of the fabric's `rules` table. Both numbers are big-endian.
@@ -354,7 +412,7 @@ export type Match = Message<"p4fleet.v1.Match"> & {
  * Use `create(MatchSchema)` to create a new message.
  */
 export const MatchSchema: GenMessage<Match> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 8);
+  messageDesc(file_p4fleet_v1_agent, 9);
 
 /**
  * @generated from message p4fleet.v1.Leg
@@ -385,7 +443,7 @@ export type Leg = Message<"p4fleet.v1.Leg"> & {
  * Use `create(LegSchema)` to create a new message.
  */
 export const LegSchema: GenMessage<Leg> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 9);
+  messageDesc(file_p4fleet_v1_agent, 10);
 
 /**
  * @generated from message p4fleet.v1.Hop
@@ -426,7 +484,7 @@ export type Hop = Message<"p4fleet.v1.Hop"> & {
  * Use `create(HopSchema)` to create a new message.
  */
 export const HopSchema: GenMessage<Hop> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 10);
+  messageDesc(file_p4fleet_v1_agent, 11);
 
 /**
  * @generated from message p4fleet.v1.NfPort
@@ -448,7 +506,7 @@ export type NfPort = Message<"p4fleet.v1.NfPort"> & {
  * Use `create(NfPortSchema)` to create a new message.
  */
 export const NfPortSchema: GenMessage<NfPort> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 11);
+  messageDesc(file_p4fleet_v1_agent, 12);
 
 /**
  * A packet on a link, named by this switch's port. Its slot is 0 except on the last hop to an NF.
@@ -482,7 +540,7 @@ export type Shim = Message<"p4fleet.v1.Shim"> & {
  * Use `create(ShimSchema)` to create a new message.
  */
 export const ShimSchema: GenMessage<Shim> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 12);
+  messageDesc(file_p4fleet_v1_agent, 13);
 
 /**
  * A shim to believe. A `hand_over` is always to the shim's own slot and port.
@@ -506,7 +564,7 @@ export type Arrival = Message<"p4fleet.v1.Arrival"> & {
  * Use `create(ArrivalSchema)` to create a new message.
  */
 export const ArrivalSchema: GenMessage<Arrival> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 13);
+  messageDesc(file_p4fleet_v1_agent, 14);
 
 /**
  * @generated from message p4fleet.v1.ReportRequest
@@ -551,6 +609,25 @@ export type ReportRequest = Message<"p4fleet.v1.ReportRequest"> & {
    * @generated from field: repeated p4fleet.v1.Notice notices = 7;
    */
   notices: Notice[];
+
+  /**
+   * As in its AgentIdentity. A report from any other process than the one that follows is ignored.
+   *
+   * @generated from field: string process = 8;
+   */
+  process: string;
+
+  /**
+   * By how much the clock of the agent's host is ahead of the controller's.
+   *
+   * @generated from field: sint64 clock_skew_ms = 9;
+   */
+  clockSkewMs: bigint;
+
+  /**
+   * @generated from field: repeated p4fleet.v1.PortFault port_faults = 10;
+   */
+  portFaults: PortFault[];
 };
 
 /**
@@ -558,12 +635,18 @@ export type ReportRequest = Message<"p4fleet.v1.ReportRequest"> & {
  * Use `create(ReportRequestSchema)` to create a new message.
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 14);
+  messageDesc(file_p4fleet_v1_agent, 15);
 
 /**
  * @generated from message p4fleet.v1.ReportResponse
  */
 export type ReportResponse = Message<"p4fleet.v1.ReportResponse"> & {
+  /**
+   * The controller's time, in ms since 1970.
+   *
+   * @generated from field: int64 now_ms = 1;
+   */
+  nowMs: bigint;
 };
 
 /**
@@ -571,7 +654,85 @@ export type ReportResponse = Message<"p4fleet.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 15);
+  messageDesc(file_p4fleet_v1_agent, 16);
+
+/**
+ * A port whose interface the agent watches, and which can carry nothing.
+ *
+ * @generated from message p4fleet.v1.PortFault
+ */
+export type PortFault = Message<"p4fleet.v1.PortFault"> & {
+  /**
+   * @generated from field: uint32 port = 1;
+   */
+  port: number;
+
+  /**
+   * The interface's.
+   *
+   * @generated from field: string name = 2;
+   */
+  name: string;
+
+  /**
+   * @generated from field: p4fleet.v1.PortFault.Cause cause = 3;
+   */
+  cause: PortFault_Cause;
+
+  /**
+   * Whether the switch receives on none of its ports meanwhile.
+   *
+   * @generated from field: bool stalls_switch = 4;
+   */
+  stallsSwitch: boolean;
+};
+
+/**
+ * Describes the message p4fleet.v1.PortFault.
+ * Use `create(PortFaultSchema)` to create a new message.
+ */
+export const PortFaultSchema: GenMessage<PortFault> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 17);
+
+/**
+ * @generated from enum p4fleet.v1.PortFault.Cause
+ */
+export enum PortFault_Cause {
+  /**
+   * @generated from enum value: CAUSE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: CAUSE_NO_CARRIER = 1;
+   */
+  NO_CARRIER = 1,
+
+  /**
+   * The interface has been set down.
+   *
+   * @generated from enum value: CAUSE_DOWN = 2;
+   */
+  DOWN = 2,
+
+  /**
+   * @generated from enum value: CAUSE_MISSING = 3;
+   */
+  MISSING = 3,
+
+  /**
+   * It was deleted and made again, so the switch does not have it open.
+   *
+   * @generated from enum value: CAUSE_REPLACED = 4;
+   */
+  REPLACED = 4,
+}
+
+/**
+ * Describes the enum p4fleet.v1.PortFault.Cause.
+ */
+export const PortFault_CauseSchema: GenEnum<PortFault_Cause> = /*@__PURE__*/
+  enumDesc(file_p4fleet_v1_agent, 17, 0);
 
 /**
  * @generated from message p4fleet.v1.Description
@@ -634,7 +795,7 @@ export type Description = Message<"p4fleet.v1.Description"> & {
  * Use `create(DescriptionSchema)` to create a new message.
  */
 export const DescriptionSchema: GenMessage<Description> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 16);
+  messageDesc(file_p4fleet_v1_agent, 18);
 
 /**
  * @generated from message p4fleet.v1.Health
@@ -663,7 +824,7 @@ export type Health = Message<"p4fleet.v1.Health"> & {
  * Use `create(HealthSchema)` to create a new message.
  */
 export const HealthSchema: GenMessage<Health> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 17);
+  messageDesc(file_p4fleet_v1_agent, 19);
 
 /**
  * @generated from enum p4fleet.v1.Health.State
@@ -705,7 +866,7 @@ export enum Health_State {
  * Describes the enum p4fleet.v1.Health.State.
  */
 export const Health_StateSchema: GenEnum<Health_State> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 17, 0);
+  enumDesc(file_p4fleet_v1_agent, 19, 0);
 
 /**
  * A resident of the Assignment that `generation` names.
@@ -757,7 +918,7 @@ export type ResidentState = Message<"p4fleet.v1.ResidentState"> & {
  * Use `create(ResidentStateSchema)` to create a new message.
  */
 export const ResidentStateSchema: GenMessage<ResidentState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 18);
+  messageDesc(file_p4fleet_v1_agent, 20);
 
 /**
  * How far a resident's Transfer has got.
@@ -788,7 +949,7 @@ export type TransferState = Message<"p4fleet.v1.TransferState"> & {
  * Use `create(TransferStateSchema)` to create a new message.
  */
 export const TransferStateSchema: GenMessage<TransferState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 19);
+  messageDesc(file_p4fleet_v1_agent, 21);
 
 /**
  * @generated from enum p4fleet.v1.TransferState.Stage
@@ -823,7 +984,7 @@ export enum TransferState_Stage {
  * Describes the enum p4fleet.v1.TransferState.Stage.
  */
 export const TransferState_StageSchema: GenEnum<TransferState_Stage> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 19, 0);
+  enumDesc(file_p4fleet_v1_agent, 21, 0);
 
 /**
  * A port on which a neighbour is or was heard.
@@ -869,7 +1030,7 @@ export type PortState = Message<"p4fleet.v1.PortState"> & {
  * Use `create(PortStateSchema)` to create a new message.
  */
 export const PortStateSchema: GenMessage<PortState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 20);
+  messageDesc(file_p4fleet_v1_agent, 22);
 
 /**
  * Each is from 0 to 1.
@@ -898,7 +1059,7 @@ export type Usage = Message<"p4fleet.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 21);
+  messageDesc(file_p4fleet_v1_agent, 23);
 
 /**
  * @generated from message p4fleet.v1.Notice
@@ -932,7 +1093,7 @@ export type Notice = Message<"p4fleet.v1.Notice"> & {
  * Use `create(NoticeSchema)` to create a new message.
  */
 export const NoticeSchema: GenMessage<Notice> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 22);
+  messageDesc(file_p4fleet_v1_agent, 24);
 
 /**
  * @generated from message p4fleet.v1.Query
@@ -995,6 +1156,14 @@ export type Query = Message<"p4fleet.v1.Query"> & {
      */
     value: boolean;
     case: "readWritten";
+  } | {
+    /**
+     * Answered in `done` at once, to show that the agent still runs.
+     *
+     * @generated from field: bool ping = 8;
+     */
+    value: boolean;
+    case: "ping";
   } | { case: undefined; value?: undefined };
 };
 
@@ -1003,7 +1172,7 @@ export type Query = Message<"p4fleet.v1.Query"> & {
  * Use `create(QuerySchema)` to create a new message.
  */
 export const QuerySchema: GenMessage<Query> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 23);
+  messageDesc(file_p4fleet_v1_agent, 25);
 
 /**
  * Asks for the agent's end of a tunnel between a user and the resident. tunnel.proto says what it carries.
@@ -1031,7 +1200,7 @@ export type OpenTunnel = Message<"p4fleet.v1.OpenTunnel"> & {
  * Use `create(OpenTunnelSchema)` to create a new message.
  */
 export const OpenTunnelSchema: GenMessage<OpenTunnel> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 24);
+  messageDesc(file_p4fleet_v1_agent, 26);
 
 /**
  * @generated from message p4fleet.v1.ReadState
@@ -1071,7 +1240,7 @@ export type ReadState = Message<"p4fleet.v1.ReadState"> & {
  * Use `create(ReadStateSchema)` to create a new message.
  */
 export const ReadStateSchema: GenMessage<ReadState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 25);
+  messageDesc(file_p4fleet_v1_agent, 27);
 
 /**
  * At most about 1 MB of an NF's state.
@@ -1130,7 +1299,7 @@ export type StatePart = Message<"p4fleet.v1.StatePart"> & {
  * Use `create(StatePartSchema)` to create a new message.
  */
 export const StatePartSchema: GenMessage<StatePart> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 26);
+  messageDesc(file_p4fleet_v1_agent, 28);
 
 /**
  * What an NF's clients have written, as updates under its program's own ids.
@@ -1189,7 +1358,7 @@ export type WrittenPart = Message<"p4fleet.v1.WrittenPart"> & {
  * Use `create(WrittenPartSchema)` to create a new message.
  */
 export const WrittenPartSchema: GenMessage<WrittenPart> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 27);
+  messageDesc(file_p4fleet_v1_agent, 29);
 
 /**
  * @generated from message p4fleet.v1.RegisterPages
@@ -1232,7 +1401,7 @@ export type RegisterPages = Message<"p4fleet.v1.RegisterPages"> & {
  * Use `create(RegisterPagesSchema)` to create a new message.
  */
 export const RegisterPagesSchema: GenMessage<RegisterPages> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 28);
+  messageDesc(file_p4fleet_v1_agent, 30);
 
 /**
  * @generated from message p4fleet.v1.WriteRegister
@@ -1265,7 +1434,7 @@ export type WriteRegister = Message<"p4fleet.v1.WriteRegister"> & {
  * Use `create(WriteRegisterSchema)` to create a new message.
  */
 export const WriteRegisterSchema: GenMessage<WriteRegister> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 29);
+  messageDesc(file_p4fleet_v1_agent, 31);
 
 /**
  * @generated from message p4fleet.v1.PullStateRequest
@@ -1296,7 +1465,7 @@ export type PullStateRequest = Message<"p4fleet.v1.PullStateRequest"> & {
  * Use `create(PullStateRequestSchema)` to create a new message.
  */
 export const PullStateRequestSchema: GenMessage<PullStateRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 30);
+  messageDesc(file_p4fleet_v1_agent, 32);
 
 /**
  * @generated from message p4fleet.v1.PullStateResponse
@@ -1313,7 +1482,7 @@ export type PullStateResponse = Message<"p4fleet.v1.PullStateResponse"> & {
  * Use `create(PullStateResponseSchema)` to create a new message.
  */
 export const PullStateResponseSchema: GenMessage<PullStateResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 31);
+  messageDesc(file_p4fleet_v1_agent, 33);
 
 /**
  * @generated from message p4fleet.v1.AnswerRequest
@@ -1377,7 +1546,7 @@ export type AnswerRequest = Message<"p4fleet.v1.AnswerRequest"> & {
  * Use `create(AnswerRequestSchema)` to create a new message.
  */
 export const AnswerRequestSchema: GenMessage<AnswerRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 32);
+  messageDesc(file_p4fleet_v1_agent, 34);
 
 /**
  * @generated from message p4fleet.v1.AnswerResponse
@@ -1390,7 +1559,7 @@ export type AnswerResponse = Message<"p4fleet.v1.AnswerResponse"> & {
  * Use `create(AnswerResponseSchema)` to create a new message.
  */
 export const AnswerResponseSchema: GenMessage<AnswerResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 33);
+  messageDesc(file_p4fleet_v1_agent, 35);
 
 /**
  * @generated from message p4fleet.v1.RuleTally
@@ -1431,7 +1600,7 @@ export type RuleTally = Message<"p4fleet.v1.RuleTally"> & {
  * Use `create(RuleTallySchema)` to create a new message.
  */
 export const RuleTallySchema: GenMessage<RuleTally> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 34);
+  messageDesc(file_p4fleet_v1_agent, 36);
 
 /**
  * @generated from message p4fleet.v1.Losses
@@ -1457,7 +1626,7 @@ export type Losses = Message<"p4fleet.v1.Losses"> & {
  * Use `create(LossesSchema)` to create a new message.
  */
 export const LossesSchema: GenMessage<Losses> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 35);
+  messageDesc(file_p4fleet_v1_agent, 37);
 
 /**
  * @generated from message p4fleet.v1.GetBlobRequest
@@ -1474,7 +1643,7 @@ export type GetBlobRequest = Message<"p4fleet.v1.GetBlobRequest"> & {
  * Use `create(GetBlobRequestSchema)` to create a new message.
  */
 export const GetBlobRequestSchema: GenMessage<GetBlobRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 36);
+  messageDesc(file_p4fleet_v1_agent, 38);
 
 /**
  * @generated from message p4fleet.v1.GetBlobResponse
@@ -1491,7 +1660,7 @@ export type GetBlobResponse = Message<"p4fleet.v1.GetBlobResponse"> & {
  * Use `create(GetBlobResponseSchema)` to create a new message.
  */
 export const GetBlobResponseSchema: GenMessage<GetBlobResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 37);
+  messageDesc(file_p4fleet_v1_agent, 39);
 
 /**
  * @generated from enum p4fleet.v1.Writer
@@ -1542,7 +1711,9 @@ export const AgentService: GenService<{
   },
   /**
    * Sends the target's Assignment now and whenever it changes, and queries as they arise. The agent
-   * counts as connected while this is open. A later call ends an earlier one with ABORTED.
+   * counts as connected while this is open. A later call that is admitted ends an earlier one with ABORTED.
+   * One from a copy of the agent is refused: with ALREADY_EXISTS while another has the target, and with
+   * FAILED_PRECONDITION if it may have the target once it has the switch.
    *
    * @generated from rpc p4fleet.v1.AgentService.Follow
    */

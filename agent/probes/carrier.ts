@@ -1,0 +1,66 @@
+import { isDeepStrictEqual } from "node:util";
+import { type InterfaceState, openInterfaceStates } from "../../bmv2/switch/linux/interface-state.ts";
+import { type PortFault, PortFault_Cause } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { Settings } from "../options.ts";
+import type { Session } from "../p4runtime/session.ts";
+import type { Fields } from "../status.ts";
+
+const POLL_MS = 100;
+
+/** Watches the interfaces that `-i` names. */
+export interface CarrierWatch {
+  /** The ports that can carry nothing, in order. */
+  faults(): Fields<PortFault>[];
+  /** Call it at each new session. The switch may have been restarted, and have opened its interfaces anew. */
+  attach(session: Pick<Session, "isEmbedded">): void;
+  stop(): void;
+}
+
+export async function watchCarrier({ interfaces, driver, log }: Settings, onChange: () => void): Promise<CarrierWatch> {
+  if (interfaces.size === 0) return { faults: () => [], attach() {}, stop() {} };
+  const states = await openInterfaceStates();
+  const ports = [...interfaces].sort(([a], [b]) => a - b);
+  /** By port, the index of the interface that the switch is taken to have open. */
+  const opened = new Map<number, number>();
+  let stallsWhenDown = driver.stallsWhenPortIsDown ?? false;
+  let faults: Fields<PortFault>[] = [];
+
+  function poll(): void {
+    const found = ports.flatMap(([port, name]) => {
+      const state = states.read(name);
+      if (state && !opened.has(port)) opened.set(port, state.index);
+      const cause = causeOf(state, opened.get(port));
+      return cause ? { port, name, cause, stallsSwitch: stallsWhenDown && cause === PortFault_Cause.DOWN } : [];
+    });
+    if (isDeepStrictEqual(found, faults)) return;
+    const listed = found.map(({ port, name, cause }) => `${port}@${name} (${PortFault_Cause[cause]})`);
+    if (found.length > 0) log.warn(`these ports can carry nothing: ${listed.join(", ")}`);
+    else log.info("every port has carrier again");
+    faults = found;
+    onChange();
+  }
+
+  poll();
+  const timer = setInterval(poll, POLL_MS).unref();
+  let isStopped = false;
+  return {
+    faults: () => faults,
+    attach({ isEmbedded }) {
+      opened.clear();
+      stallsWhenDown = (driver.stallsWhenPortIsDown ?? false) && !isEmbedded;
+      poll();
+    },
+    stop() {
+      clearInterval(timer);
+      if (!isStopped) states.close();
+      isStopped = true;
+    },
+  };
+}
+
+function causeOf(state: InterfaceState | undefined, openedIndex: number | undefined): PortFault_Cause | undefined {
+  if (!state) return PortFault_Cause.MISSING;
+  if (state.index !== openedIndex) return PortFault_Cause.REPLACED;
+  if (!state.isUp) return PortFault_Cause.DOWN;
+  return state.hasCarrier ? undefined : PortFault_Cause.NO_CARRIER;
+}
