@@ -90,6 +90,7 @@ export class HeartbeatMonitor {
       incumbent: session && { agent: session.greeting.agent, health: (session.report ?? session.greeting).health },
       knownFolder: this.writer.fleet.get("P4Target", target)?.status.agentFolder,
       isAwaited: mayBeContested && this.#tick < (leftAt ?? 0) + SILENT_TICKS,
+      wasRefused: this.#duplicates.hasRefused(target, newcomer),
     });
   }
 

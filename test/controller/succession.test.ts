@@ -31,6 +31,11 @@ test.each([
   expect(ruleOn({ agent, health }, { ...situation, isAwaited: false })).toBe(ruling);
 });
 
+test("an agent that is slow to answer does not lose its target to a copy that has run beside it", () => {
+  const situation = { incumbent: { agent: first, health: ready }, knownFolder: "own", wasRefused: true };
+  expect(ruleOn({ agent: copy, health: ready }, situation)).toBe("duplicate");
+});
+
 test("an agent whose connection is left open by a dead host is replaced, and its late report ignored", async () => {
   const { agent: access, client: admin } = await startLoneController();
   const credential = "s1".repeat(16);

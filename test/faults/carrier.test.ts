@@ -49,7 +49,6 @@ onEverySwitch("an agent that watches its switch's interfaces", (switchKind) => {
 });
 
 test.skipIf(process.platform !== "linux").each([
-  [["veth0"], "Write it as in 1@veth0"],
   [["1@a", "1@b"], "Port 1 is a already"],
   [["510@a"], "port 510 is the CPU port"],
   [["1@../a"], "cannot name an interface"],

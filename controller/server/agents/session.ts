@@ -12,6 +12,7 @@ import { Mailbox } from "../mailbox.ts";
 import type { Candidate } from "./succession.ts";
 
 const QUERY_TIMEOUT_MS = 10_000;
+const PINGS = 5;
 
 type Message = MessageInitShape<typeof FollowResponseSchema>;
 
@@ -78,9 +79,11 @@ export class Session {
   /** Whether the agent answers or reports within `timeoutMs`. One that is fetching an Assignment does only the second. */
   async isAlive(timeoutMs: number): Promise<boolean> {
     const [report, answers] = [this.report, this.#answers];
-    // A refusal is a sign of life too.
-    await this.ask("", { case: "ping", value: true }, timeoutMs).catch(() => {});
-    return !this.#isClosed && (this.report !== report || this.#answers > answers);
+    const hasSpoken = (): boolean => this.report !== report || this.#answers > answers;
+    // The wait is in parts, so that one stall of the controller does not use it up. A late answer or a refusal counts.
+    for (let pings = 0; pings < PINGS && !hasSpoken(); pings++)
+      await this.ask("", { case: "ping", value: true }, timeoutMs / PINGS).catch(() => {});
+    return !this.#isClosed && hasSpoken();
   }
 
   answer(answer: AnswerRequest): void {

@@ -20,6 +20,8 @@ export interface Situation {
   readonly knownFolder: string | undefined;
   /** Whether that agent has been away so briefly that it may be restarting, while a copy waits for its place. */
   readonly isAwaited: boolean;
+  /** Whether the newcomer has been refused before. It has then run beside the incumbent, and is not its successor. */
+  readonly wasRefused: boolean;
 }
 
 export type Ruling =
@@ -46,11 +48,17 @@ function succeeds(later: AgentIdentity | undefined, earlier: AgentIdentity | und
   return later.process === earlier.process || sharesLock;
 }
 
-export function ruleOn({ agent, health }: Candidate, { incumbent, knownFolder, isAwaited }: Situation): Ruling {
+export function ruleOn({ agent, health }: Candidate, situation: Situation): Ruling {
+  const { incumbent, knownFolder, isAwaited, wasRefused } = situation;
   const isStranger = agent !== undefined && knownFolder !== undefined && agent.folder !== knownFolder;
   const mayServe = !isStranger || hasSwitch(health);
-  if (!incumbent) return isStranger && isAwaited ? "duplicate" : mayServe ? "admit" : "unproven";
+  if (!incumbent) {
+    if (isStranger && isAwaited) return "duplicate";
+    return mayServe ? "admit" : "unproven";
+  }
   if (succeeds(agent, incumbent.agent)) return "admit";
-  if (lacksSwitch(incumbent.health)) return !agent || hasSwitch(health) ? "admit" : mayServe ? "challenge" : "unproven";
-  return mayServe ? "challenge" : "duplicate";
+  const isVacant = lacksSwitch(incumbent.health);
+  if (isVacant && (!agent || hasSwitch(health))) return "admit";
+  if (mayServe && !wasRefused) return "challenge";
+  return isVacant ? "unproven" : "duplicate";
 }
