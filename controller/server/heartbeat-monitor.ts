@@ -3,9 +3,9 @@ import { Health_State, type ReportRequest } from "../../proto/gen/p4fleet/v1/age
 import { LinkDiscovery } from "../reconcilers/health/link-discovery.ts";
 import { acceptReport, acceptSilence, forgetAgentFolder } from "../reconcilers/health/target.ts";
 import type { Dispatch } from "./agents/dispatch.ts";
-import { Duplicates } from "./agents/duplicates.ts";
 import type { Session } from "./agents/session.ts";
 import { type Candidate, hasSwitch, type Ruling, ruleOn } from "./agents/succession.ts";
+import { Duplicates } from "./duplicate-agents.ts";
 import type { Writer } from "./writer.ts";
 
 const TICK_MS = 500;

@@ -1,7 +1,7 @@
-import { conditionOf } from "../../../resources/conditions.ts";
-import { acceptDuplicate, SOLE_AGENT } from "../../reconcilers/health/warnings.ts";
-import type { Writer } from "../writer.ts";
-import type { Candidate } from "./succession.ts";
+import { conditionOf } from "../../resources/conditions.ts";
+import { acceptDuplicate, SOLE_AGENT } from "../reconcilers/health/warnings.ts";
+import type { Candidate } from "./agents/succession.ts";
+import type { Writer } from "./writer.ts";
 
 const MAX_TEXT_LENGTH = 300;
 
