@@ -79,6 +79,12 @@ export class StatefulFleet {
     this.#describe(name, Health_State.READY);
   }
 
+  /** An NF's agent says whether it keeps what a client has written to it. */
+  async setWritten(nf, written) {
+    this.switches.get(nf.status.placement.target).residents.get(instanceIdOf(nf)).written = written;
+    await this.settle();
+  }
+
   /** The agent dies, and its switch goes on forwarding. */
   silence(name) {
     const session = this.dispatch.sessionOf(name);
@@ -191,11 +197,12 @@ export class StatefulFleet {
       const donor = (stage === COPYING || (stage === STAGED && flipped)) && this.#donorOf(resident);
       if (donor) steps.push(() => this.#pull(resident, donor));
     }
-    const residents = [...own.residents.values()].map(({ uid, error, portable, transfer }) => ({
+    const residents = [...own.residents.values()].map(({ uid, error, portable, written, transfer }) => ({
       uid,
       loaded: !error,
       error,
       portable,
+      written,
       transfer: transfer && { id: transfer.id, stage: transfer.stage },
     }));
     const report = create(ReportRequestSchema, { generation: BigInt(own.held?.generation ?? 0), residents });
@@ -240,8 +247,9 @@ export class StatefulFleet {
   #pull(resident, donor) {
     resident.counts = [...donor.counts];
     resident.transfer.stage = resident.transfer.stage === COPYING ? STAGED : DONE;
-    if (resident.transfer.stage === DONE)
-      for (const bucket of resident.queue.splice(0)) this.#process(resident, bucket);
+    if (resident.transfer.stage !== DONE) return;
+    resident.written = donor.written;
+    for (const bucket of resident.queue.splice(0)) this.#process(resident, bucket);
   }
 
   #describe(name, state, notices = []) {
