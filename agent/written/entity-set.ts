@@ -30,6 +30,8 @@ const MAX_WEIGHT = 1 << 14;
  */
 const [SWITCH_REPLICATIONS, SWITCH_NODES] = [512, 2048];
 
+const setsByItems = new WeakMap<Items, EntitySet>();
+
 /**
  * An NF's entities: its config's, and beside them its clients'. It says which changes are allowed. As `Entries` it is a
  * live view of both, so whoever changes it must change the switch to match.
@@ -43,11 +45,14 @@ export class EntitySet implements Entries {
   };
   readonly #configuredInFabric: Items;
   readonly #used = new Map<string, number>();
+  readonly #usedByConfig: ReadonlyMap<string, number>;
   readonly #limits = new Map<string, { max: number; of: string }>();
 
+  /** `earlier` is the set that this one replaces. With it, the work follows what has changed in the config. */
   constructor(
     readonly layout: Layout,
     readonly config: Entries,
+    earlier?: EntitySet,
   ) {
     const written = this.#written.section;
     this.items = {
@@ -57,9 +62,12 @@ export class EntitySet implements Entries {
         yield* config.items.values();
         yield* written.values();
       },
+      changedSince: (other) => this.#changedSince(setsByItems.get(other)),
     };
+    setsByItems.set(this.items, this);
     this.#configuredInFabric = new Map(config.replications.map(replicationItem).map((item) => [item.identity, item]));
-    for (const item of config.items.values()) this.#charge(chargesOf(layout, item.entity), 1);
+    this.#chargeConfig(earlier?.layout === layout ? earlier : undefined);
+    this.#usedByConfig = new Map(this.#used);
 
     const limit = (account: string, max: bigint | number, of: string): unknown =>
       this.#limits.set(account, { max: Math.floor(Number(max)), of });
@@ -157,6 +165,31 @@ export class EntitySet implements Entries {
     if (!item) return;
     this.#charge(this.#chargesOf(item), 1);
     this.#written[this.placeOf(item)].set(identity, item);
+  }
+
+  #chargeConfig(earlier: EntitySet | undefined): void {
+    const { items } = this.config;
+    const charge = (item: Item | undefined, sign: 1 | -1): void =>
+      this.#charge(item ? chargesOf(this.layout, item.entity) : [], sign);
+    const changed = earlier && items.changedSince?.(earlier.config.items);
+    if (!earlier || !changed) {
+      for (const item of items.values()) charge(item, 1);
+      return;
+    }
+    this.#charge([...earlier.#usedByConfig], 1);
+    for (const identity of changed) {
+      charge(earlier.config.items.get(identity), -1);
+      charge(items.get(identity), 1);
+    }
+  }
+
+  /** A set changes in place, so nothing is known of how it differs from itself. */
+  #changedSince(other: EntitySet | undefined): string[] | undefined {
+    const inConfig = other && other !== this ? this.config.items.changedSince?.(other.config.items) : undefined;
+    if (!other || !inConfig) return undefined;
+    const [now, before] = [this.#written.section, other.#written.section];
+    const differing = [...now.keys(), ...before.keys()].filter((each) => now.get(each) !== before.get(each));
+    return [...new Set([...inConfig, ...differing])];
   }
 
   #checkReferences({ identity, entity: { entity } }: WrittenItem): void {

@@ -97,7 +97,7 @@ export class WrittenNf {
     const items = !this.#unfitted && old?.layout === layout ? old.allWritten() : undefined;
     const entities = this.#unfitted ? inWritingOrder(this.#unfitted, (each) => each) : this.entities();
 
-    const set = new EntitySet(layout, config);
+    const set = new EntitySet(layout, config, old);
     const gone: Entity[] = [];
     const admit = (item: WrittenItem): boolean | StatusError => {
       if (set.configured(item.identity) || isProgramDefault(item.entity, layout.section)) return false;

@@ -12,12 +12,18 @@ export function sharingEntries(next: EntriesConfig, previous: EntriesConfig): En
   return { ...next, tables: Object.fromEntries(tables) };
 }
 
-/** Most edits are in one place, so only what lies between the common start and the common end is searched. */
-function sharing(next: EntryConfig[], old: EntryConfig[]): EntryConfig[] {
+/** How many entries two lists have in common at their start, and how many others at their end. */
+export function commonEnds(next: readonly unknown[], old: readonly EntryConfig[]): { start: number; end: number } {
   const shorter = Math.min(next.length, old.length);
   let [start, end] = [0, 0];
   while (start < shorter && same(next[start], old[start])) start++;
   while (start + end < shorter && same(next.at(-1 - end), old.at(-1 - end))) end++;
+  return { start, end };
+}
+
+/** Most edits are in one place, so only what lies between the common ends is searched. */
+function sharing(next: EntryConfig[], old: EntryConfig[]): EntryConfig[] {
+  const { start, end } = commonEnds(next, old);
   if (start === next.length && start === old.length) return old;
   const byText = new Map(old.slice(start, old.length - end).map((entry) => [JSON.stringify(entry), entry]));
   const middle = next.slice(start, next.length - end).map((entry) => byText.get(JSON.stringify(entry)) ?? entry);

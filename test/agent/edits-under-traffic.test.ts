@@ -6,6 +6,7 @@ import { packagePath } from "../../base/package-path.ts";
 import { builtinProgram } from "../../p4/builtins.ts";
 import { readP4Info } from "../../p4/p4info/read.ts";
 import { insert, wordsOf } from "../support/client-entities.ts";
+import { prefixEntry } from "../support/large-table.ts";
 import { onEverySwitch } from "../support/live-fleet.ts";
 import { stampable, stampOf } from "../support/stamps.ts";
 import { chain, deliver, dstPortOf, FIREWALL, handOver, resident, rule, testProgram, udp } from "./assignments.ts";
@@ -213,5 +214,32 @@ onEverySwitch("an entry that comes with its multicast group", (kind) => {
       await rig.startAgent();
       await assigned;
     }
+  });
+});
+
+onEverySwitch("a config in several chunks", (kind) => {
+  test("is edited a chunk at a time, beside what a client has written", PATIENT, async () => {
+    const exactly = (small, verdict = small) => ({
+      match: { small, valid: 1 },
+      action: { name: "answer", parameters: { verdict } },
+    });
+    const [routes] = resident("nf", 1, MATCHING, {
+      tables: { prefixes: { entries: [1, 2, 3, 4, 5, 6].map((each) => prefixEntry(each)) } },
+    }).entries;
+    const nf = (...entries) => {
+      const own = resident("nf", 1, MATCHING, { tables: { exacts: { entries } } });
+      return { ...own, entries: [routes, ...own.entries] };
+    };
+    const rig = await startClientRig(kind, "shared", nf(exactly(1), exactly(2)));
+    const write = (...smalls) =>
+      rig.write(insert(smalls.map((small) => wordsOf(MATCHING).entry("exacts", exactly(small)))));
+    expect(await write(3, 4, 5)).toEqual(["OK", "OK", "RESOURCE_EXHAUSTED"]);
+    await rig.assign(nf(exactly(2, 20), exactly(3, 30)));
+    expect(await write(5, 6)).toEqual(["OK", "RESOURCE_EXHAUSTED"]);
+    await rig.assign(nf(exactly(2, 20)));
+    const verdicts = [];
+    for (const small of [1, 2, 3, 4, 5]) verdicts.push(await rig.verdict("exacts", { small }));
+    await rig.restart();
+    expect([verdicts, rig.resets(), rig.drift()]).toEqual([[0, 20, 0, 4, 5], [], []]);
   });
 });

@@ -115,6 +115,13 @@ describe("a large config", () => {
     );
   });
 
+  test("is refused at the line of a misshapen entry among unchanged ones", async () => {
+    const { fleet } = await start();
+    const path = [0, "spec", "tables", "prefixes", "entries", 1234, "priority"];
+    const misshapen = routes(firstEntries().with(1234, { ...prefixEntry(1234), priority: "high" }));
+    expect(() => apply(fleet, [misshapen])).toThrow(expect.objectContaining({ path }));
+  });
+
   test("raises the store's format, and is whole in a backup", async () => {
     expect((await start(routes([prefixEntry(1)]))).header.format).toBe(1);
     const { header, store, stored } = await start();

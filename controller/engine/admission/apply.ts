@@ -1,13 +1,13 @@
 import { invalid, within } from "../../../base/fleet-error.ts";
 import { same } from "../../../base/same.ts";
 import type { AnyResource } from "../../../resources/kinds.ts";
-import { parseManifest } from "../../../resources/manifest.ts";
 import { type Draft, keyOf, type Reference, referenceTo } from "../../../resources/resource.ts";
 import { withinQuotas } from "../../reconcilers/quotas/quota.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { Context } from "./admission.ts";
 import { refuseIfOwned } from "./admission.ts";
 import { admissionOf } from "./admissions.ts";
+import { parseEdited } from "./parse-edited.ts";
 import { checkCopy } from "./stale-copy.ts";
 
 export interface Applied {
@@ -24,7 +24,7 @@ export function apply(
 ): Applied {
   const seen = new Set<string>();
   const drafts = manifests.map((manifest, at) => {
-    const draft = within([at], () => parseManifest(manifest));
+    const draft = within([at], () => parseEdited(fleet, manifest));
     if (seen.size === seen.add(keyOf(referenceTo(draft))).size) {
       throw invalid(`${draft.kind} ${draft.metadata.name} is given twice; keep one`, [at, "metadata", "name"]);
     }
