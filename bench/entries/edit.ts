@@ -16,7 +16,13 @@ const WAIT_MS = 300_000;
 /** What the table answers for an address that it has no entry for. */
 const MISS = 0xdd;
 
-async function measure(count: number): Promise<Record<string, number[]>> {
+interface Cost {
+  readonly ms: number;
+  /** Of the controller, the agent and the client together. */
+  readonly cpuMs: number;
+}
+
+async function measure(count: number): Promise<Record<string, Cost[]>> {
   let onVerdict = (_verdict: number): void => {};
   const fleet = await LocalFleet.start({
     kind: "bmv2",
@@ -31,19 +37,19 @@ async function measure(count: number): Promise<Record<string, number[]>> {
   const settle = (kind: string, name: string) =>
     waitUntilInEffect(client, [{ kind, name, namespace: "default" }], WAIT_MS);
 
-  async function untilVerdict(address: number, verdict: number, request: () => Promise<unknown>): Promise<number> {
-    const startMs = performance.now();
+  async function untilVerdict(address: number, verdict: number, request: () => Promise<unknown>): Promise<Cost> {
+    const [startMs, startCpu] = [performance.now(), process.cpuUsage()];
     const requested = request();
     const asking = setInterval(() => fleet.send("s1:1", prefixQuery(address)), 2);
     const shown = new Promise<void>((resolve) => {
       onVerdict = (seen) => seen === verdict && resolve();
     });
     await Promise.race([shown, requested.then(() => shown)]).finally(() => clearInterval(asking));
-    const tookMs = performance.now() - startMs;
+    const [ms, { user, system }] = [performance.now() - startMs, process.cpuUsage(startCpu)];
     await requested;
     await settle("NetworkFunctionConfig", "routes");
     await sleep(20);
-    return tookMs;
+    return { ms, cpuMs: (user + system) / 1000 };
   }
 
   try {
@@ -65,7 +71,7 @@ async function measure(count: number): Promise<Record<string, number[]>> {
       return () => client.apply({ resources: [text] });
     };
     const load = [await untilVerdict(count - 1, (count - 1) % 200, applying())];
-    const [adds, deletes, applies]: number[][] = [[], [], []];
+    const [adds, deletes, applies]: Cost[][] = [[], [], []];
     for (let round = 0; round < ROUNDS; round++) {
       const [added, gone] = [count + round, Math.floor((count * round) / ROUNDS)];
       adds.push(await untilVerdict(added, 201, () => typed.addEntry("routes", "prefixes", prefixEntry(added, 201))));
@@ -85,11 +91,14 @@ async function measure(count: number): Promise<Record<string, number[]>> {
 /** Returns whether the goal is met. */
 export async function benchEdits(): Promise<boolean> {
   const [few, many] = [await measure(FEW), await measure(MANY)];
-  const median = (times: number[]): number => times.toSorted((a, b) => a - b)[Math.floor(times.length / 2)];
-  const cell = (times: number[]): string =>
-    `${median(times).toFixed(0)} (${Math.max(...times).toFixed(0)})`.padStart(18);
-  console.log("simple_switch_grpc, ms from request to packet: median (slowest)");
-  console.log(`${"".padEnd(22)}${[FEW, MANY].map((count) => `${count} entries`.padStart(18)).join("")}`);
-  for (const name of Object.keys(many)) console.log(`${name.padEnd(22)}${cell(few[name])}${cell(many[name])}`);
-  return median(many["entry add"]) < GOAL_MS;
+  const sorted = (costs: Cost[], key: keyof Cost): number[] => costs.map((each) => each[key]).sort((a, b) => a - b);
+  const median = (costs: Cost[], key: keyof Cost): number => sorted(costs, key)[Math.floor(costs.length / 2)];
+  const row = (name: string, cells: string[]): string =>
+    name.padEnd(20) + cells.map((each) => each.padStart(9)).join("");
+  const cellsOf = (costs: Cost[]): string[] =>
+    [median(costs, "ms"), sorted(costs, "ms").at(-1), median(costs, "cpuMs")].map((ms) => ms.toFixed(0));
+  console.log(`simple_switch_grpc, ms from request to packet, with ${FEW} entries and then with ${MANY}`);
+  console.log(row("", ["median", "slowest", "CPU", "median", "slowest", "CPU"]));
+  for (const name of Object.keys(many)) console.log(row(name, [...cellsOf(few[name]), ...cellsOf(many[name])]));
+  return median(many["entry add"], "ms") < GOAL_MS;
 }
