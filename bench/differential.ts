@@ -19,7 +19,7 @@ if (!folder || !Number.isInteger(seed) || !Number.isInteger(packets)) {
 const describe = ({ packets, outputs, hits, counters, cells, unsafe }: Totals): string =>
   `${packets} packets, ${outputs} outputs, ${hits} table hits, ${counters} counters, ${cells} register cells, ${unsafe} packets left out`;
 
-console.log(`Alone and linked on ${availableSwitchKinds().join(" and ")}, seed ${seed}`);
+console.log(`Alone, linked and Dedicated on ${availableSwitchKinds().join(" and ")}, seed ${seed}`);
 const comparer = createComparer({ seed, packets });
 const verdicts: Verdict[] = [];
 for (const name of chosen.length > 0 ? chosen : namesIn(folder).filter((each) => each !== "fabric")) {
