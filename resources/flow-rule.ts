@@ -73,6 +73,12 @@ export interface Route {
   readonly owners?: Readonly<Record<string, string>> | undefined;
 }
 
+/** A target that has yet to acknowledge the branch from the NF or Endpoint whose uid is `source`. */
+export interface Awaited {
+  readonly source: string;
+  readonly target: string;
+}
+
 export interface FlowRuleStatus {
   readonly phase: "Pending" | "Active" | "Expired";
   /** When `hardTimeout` runs out. */
@@ -83,6 +89,8 @@ export interface FlowRuleStatus {
   readonly spareLegs?: readonly Branch[] | undefined;
   /** When the spare paths may go. Set once nothing is sent on them any more. */
   readonly spareUntil?: string | undefined;
+  /** Unset once every target has the route. A silent agent's target stays here until the agent is back. */
+  readonly awaited?: readonly Awaited[] | undefined;
   /** Ready: the switches carry out the spec. */
   readonly conditions: readonly Condition[];
 }

@@ -91,6 +91,10 @@ function walk(fleet: Fleet, from: string, steps: readonly (Hop | string)[] | und
 
 const hopOf = ({ out, to, in: port }: Arc): Hop => ({ out, to, in: port });
 
+/** Whether every Link of a path works. */
+export const isUp = (fleet: Fleet, from: string, hops: readonly Hop[]): boolean =>
+  walk(fleet, from, hops) !== undefined;
+
 const lengthOf = (path: Arc[] | undefined): number => path?.reduce((sum, arc) => sum + arc.cost, 0) ?? Infinity;
 
 /** The path in use wins a tie, so that traffic is not moved for nothing. */

@@ -1,3 +1,4 @@
+import { groupBy } from "../../../base/group-by.ts";
 import { same } from "../../../base/same.ts";
 import {
   conditionOf,
@@ -9,6 +10,7 @@ import {
   withStatus,
 } from "../../../resources/conditions.ts";
 import {
+  type Awaited,
   type Branch,
   branchesOf,
   type FlowRule,
@@ -20,7 +22,10 @@ import { formatTime } from "../../../resources/resource.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { isPortInUse } from "../../state/sibling-rules.ts";
+import { AWAITING_AGENT, agentsOf } from "../../state/silence.ts";
+import { isReachable } from "../../state/topology.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
+import { awaitedAfter, awaitedByTraffic, targetsAlong } from "./awaited.ts";
 import { isOccupied } from "./port-bindings.ts";
 import { AWAITING_OUTPUT } from "./serving.ts";
 import { type Wanted, wantedRoute } from "./wanted-route.ts";
@@ -34,12 +39,15 @@ const INSTALLING = fails(PROGRESSING, "the switches are taking it");
  *
  * No stage is stored. Each run derives it from `route`, `spareLegs`, the Ready condition and what the switches have
  * acknowledged. So a restart resumes a change, and a wanted route that changes midway starts again at `lay`.
+ *
+ * No stage waits for an agent that is out of touch. What its switch has missed stays in `awaited`, and the paths that
+ * it may still send on stay among the spares.
  */
 type Stage =
   /** A new rule beside live traffic takes no packets until it can work. */
   | { readonly kind: "standby" }
   /** The new paths are stored as spares, until every target along them has acknowledged them. */
-  | { readonly kind: "lay"; readonly unlaid: readonly Branch[]; readonly isAside: boolean }
+  | { readonly kind: "lay"; readonly unlaid: readonly Branch[]; readonly along: string[]; readonly isAside: boolean }
   /** The wanted route replaces the stored one, whose paths become spares. */
   | { readonly kind: "flip" }
   /** The targets that classify the rule's packets have yet to acknowledge the flip. */
@@ -66,32 +74,38 @@ export const steer: Reconciler<"FlowRule"> = {
     const { route } = rule.status;
     const isAside = !route && isPortInUse(fleet, rule);
     const wanted = wantedRoute(fleet, rule, isAside || pathsOf(route?.branches).length > 0);
-    const { change, verdict } = step(stageOf(rule, wanted, isAside, switches), rule, wanted, fleet, switches);
-    fleet.put(withCondition(withStatus(rule, change), "Ready", verdict, fleet.now));
+    const stage = stageOf(rule, wanted, isAside, fleet, switches);
+    const { change, verdict } = step(stage, rule, wanted, fleet, switches);
+    const stepped = withStatus(rule, change);
+    const awaited = awaitedAfter(fleet, stored.status, stepped.status, stepped.status.route ? wanted.missing : []);
+    const targets = stage.kind === "lay" ? stage.along : classifiersOf(wanted.route);
+    const said =
+      verdict === INSTALLING && targets.length > 0 ? fails(PROGRESSING, `waiting for ${agentsOf(targets)}`) : verdict;
+    fleet.put(withCondition(withStatus(stepped, { awaited }), "Ready", said, fleet.now));
   },
 };
 
 /** A rule `isAside` while it has no route yet and other rules carry the traffic of its port. */
-function stageOf(rule: FlowRule, wanted: Wanted, isAside: boolean, switches: Switches): Stage {
+function stageOf(rule: FlowRule, wanted: Wanted, isAside: boolean, fleet: Fleet, switches: Switches): Stage {
   const { route, spareLegs = [] } = rule.status;
   const haveApplied = (targets: string[]): boolean =>
-    targets.every((target) => switches.hasApplied(target, rule.metadata.resourceVersion));
+    [...new Set(targets)].every(
+      (target) => switches.hasApplied(target, rule.metadata.resourceVersion) || !isReachable(fleet, target),
+    );
 
   if (isAside && wanted.kind !== "working") return { kind: "standby" };
   if (!same(wanted.route, route)) {
     const fresh = without(wanted.route.branches, route?.branches ?? []);
     const unlaid = without(fresh, spareLegs).filter((branch) => targetsAlong([branch]).length > 0);
-    return unlaid.length === 0 && haveApplied(targetsAlong(fresh))
-      ? { kind: "flip" }
-      : { kind: "lay", unlaid, isAside };
+    const along = targetsAlong(fresh);
+    return unlaid.length === 0 && haveApplied(along) ? { kind: "flip" } : { kind: "lay", unlaid, along, isAside };
   }
   // Writing the Ready condition gives the rule a newer version than the switches have, so it also records their answer.
+  const reason = conditionOf(rule, "Ready")?.reason;
   const wasConfirmed =
-    wanted.kind === "awaiting-output"
-      ? conditionOf(rule, "Ready")?.reason === AWAITING_OUTPUT
-      : isCurrentlyTrue(rule, "Ready");
-  const classifiers = wanted.route.branches.map(({ from }) => from.target);
-  return { kind: wasConfirmed || haveApplied(classifiers) ? "drain" : "confirm" };
+    reason === AWAITING_AGENT ||
+    (wanted.kind === "awaiting-output" ? reason === AWAITING_OUTPUT : isCurrentlyTrue(rule, "Ready"));
+  return { kind: wasConfirmed || haveApplied(classifiersOf(wanted.route)) ? "drain" : "confirm" };
 }
 
 function step(stage: Stage, rule: FlowRule, wanted: Wanted, fleet: Fleet, switches: Switches): Step {
@@ -115,27 +129,41 @@ function step(stage: Stage, rule: FlowRule, wanted: Wanted, fleet: Fleet, switch
     }
     case "confirm": {
       // A drain that has begun goes on, although a later write has made the rule unconfirmed again.
-      const drained = spareUntil ? drainSpares(rule, fleet, switches) : {};
+      const drained = spareUntil ? drainSpares(rule.status, rule.status.awaited, fleet, switches) : {};
       return { change: { ...lifespan, ...drained, phase }, verdict: unconfirmed };
     }
     case "drain": {
-      const drained = drainSpares(rule, fleet, switches);
-      const change = { ...lifespan, ...drained, phase: wanted.kind === "working" ? "Active" : phase } as const;
-      return { change, verdict: wanted.verdict };
+      const { status, metadata } = rule;
+      const awaited = status.awaited?.filter(({ target }) => !switches.hasApplied(target, metadata.resourceVersion));
+      const missed = awaitedByTraffic(fleet, status, [...(awaited ?? []), ...wanted.missing]);
+      const drained = drainSpares(status, missed, fleet, switches);
+      const isActive = wanted.kind === "working" && missed.length === 0;
+      const change = { ...lifespan, ...drained, awaited, phase: isActive ? "Active" : phase } as const;
+      if (missed.length === 0 || unconfirmed !== INSTALLING) return { change, verdict: wanted.verdict };
+      return { change, verdict: fails(AWAITING_AGENT, `waiting for ${agentsOf(missed.map(({ target }) => target))}`) };
     }
   }
 }
 
-function drainSpares({ status }: FlowRule, fleet: Fleet, { drainMs }: Switches): Partial<FlowRuleStatus> {
-  const spareUntil = status.spareUntil ?? formatTime(fleet.now + drainMs);
-  const isDrained = !status.spareLegs?.length || fleet.hasReached(Date.parse(spareUntil));
-  return isDrained ? { spareLegs: undefined, spareUntil: undefined } : { spareUntil };
+/** The spares of a source whose branch is `awaited` stay, since its switch may still send on them. */
+function drainSpares(
+  status: FlowRuleStatus,
+  awaited: readonly Awaited[] = [],
+  fleet: Fleet,
+  { drainMs }: Switches,
+): Partial<FlowRuleStatus> {
+  const { spareLegs = [], spareUntil = formatTime(fleet.now + drainMs) } = status;
+  const sources = new Set(awaited.map(({ source }) => source));
+  const inUse = spareLegs.filter(({ from }) => sources.has(from.uid));
+  if (inUse.length < spareLegs.length && !fleet.hasReached(Date.parse(spareUntil))) return { spareUntil };
+  return { spareLegs: inUse.length > 0 ? inUse : undefined, spareUntil: undefined };
 }
 
 /** The current route, dropping at the sources that are new, so that their packets cannot slip into a lower rule. */
 function guarding(current: Route | undefined, wanted: Route): Route {
   const { branches, ...classifier } = current ?? { ...wanted, branches: [] };
-  const added = wanted.branches.filter(({ from }) => !branches.some((branch) => same(branch.from, from)));
+  const known = groupBy(branches, ({ from }) => from.uid);
+  const added = wanted.branches.filter(({ from }) => !known.get(from.uid)?.some((branch) => same(branch.from, from)));
   return { ...classifier, branches: [...branches, ...added.map(({ from }) => ({ from, legs: [] }))] };
 }
 
@@ -170,17 +198,18 @@ function withoutTheDeparted(rule: FlowRule, fleet: Fleet): FlowRule {
   return same(pruned.status.route, route) ? pruned : withCondition(pruned, "Ready", INSTALLING, fleet.now);
 }
 
-const pathsOf = (branches: readonly Branch[] = []): Branch["legs"] => branches.flatMap(({ legs }) => legs);
+const classifiersOf = ({ branches }: Route): string[] => branches.map(({ from }) => from.target);
 
-const targetsAlong = (branches: readonly Branch[]): string[] =>
-  pathsOf(branches).flatMap(({ crossings }) => crossings.map(({ to }) => to));
+const pathsOf = (branches: readonly Branch[] = []): Branch["legs"] => branches.flatMap(({ legs }) => legs);
 
 /** The paths of `branches` that `others` do not have. */
 function without(branches: readonly Branch[], others: readonly Branch[]): Branch[] {
+  const bySource = groupBy(others, ({ from }) => from.uid);
   return branches
     .map(({ from, legs }) => {
-      const known = pathsOf(others.filter((other) => same(other.from, from)));
-      return { from, legs: legs.filter((path) => !known.some((each) => same(each, path))) };
+      const twins = bySource.get(from.uid)?.filter((other) => same(other.from, from));
+      const known = groupBy(pathsOf(twins), ({ to }) => to.uid);
+      return { from, legs: legs.filter((path) => !known.get(path.to.uid)?.some((each) => same(each, path))) };
     })
     .filter(({ legs }) => legs.length > 0);
 }

@@ -1,10 +1,12 @@
 import { crc32 } from "node:zlib";
+import { groupBy } from "../../../base/group-by.ts";
 import { same } from "../../../base/same.ts";
 import { LAST_PATH_ID } from "../../../p4/fabric/constants.ts";
-import { fails, MET, PROGRESSING, type Verdict } from "../../../resources/conditions.ts";
+import { conditionOf, fails, MET, PROGRESSING, type Verdict } from "../../../resources/conditions.ts";
 import { matchOf } from "../../../resources/flow-match.ts";
 import {
   type AttachmentPoint,
+  type Awaited,
   type Branch,
   branchesOf,
   type FlowRule,
@@ -14,8 +16,10 @@ import {
   type Route,
 } from "../../../resources/flow-rule.ts";
 import { bookingOf } from "../../routing/bookings.ts";
-import { findPath } from "../../routing/router.ts";
+import { findPath, isUp } from "../../routing/router.ts";
 import { defineIndex, type Fleet } from "../../state/fleet.ts";
+import { functionAt } from "../../state/functions.ts";
+import { AWAITING_AGENT, agentsOf, isSilent, isStranded, silentBetween } from "../../state/silence.ts";
 import { type PortBinding, type ResolvedPort, resolvePort } from "./port-bindings.ts";
 import { AWAITING_OUTPUT } from "./serving.ts";
 
@@ -27,7 +31,7 @@ const pathUsers = defineIndex("FlowRule", ({ status }) =>
 export interface Wanted {
   /**
    * - `working`: it carries out the rule.
-   * - `awaiting-output`: it keeps the old destinations, until the new one serves.
+   * - `awaiting-output`: it keeps the old destinations, until the new one serves and can be reached.
    * - `starting`: it drops packets, until an NF at one of its ports runs.
    * - `blocked`: it cannot carry out the rule until something is mended.
    */
@@ -35,6 +39,8 @@ export interface Wanted {
   readonly route: Route;
   /** The rule's Ready condition once the switches have the route. */
   readonly verdict: Verdict;
+  /** The silent targets for want of which a branch lacks a working path that it needs. */
+  readonly missing: readonly Awaited[];
 }
 
 /**
@@ -51,31 +57,49 @@ export function wantedRoute(fleet: Fleet, rule: FlowRule, mayDisrupt: boolean): 
 
   // An NF does not serve until its rules are in, so two new NFs that send to each other must not wait for each other.
   const carriesTraffic = mayDisrupt && source.bindings.some(({ isServing, isRetiring }) => isServing || isRetiring);
+  const old = [...new Map(status.route?.branches.flatMap(({ legs }) => legs.map(({ to }) => [to.uid, to]))).values()];
+  // Traffic stays where it goes now until its new destination can pass it on.
+  const awaiting = (what: string, toNew: readonly Awaited[] = []): Wanted => {
+    const { branches, missing: toOld } = branchOut(fleet, rule, sources, old, status.route?.owners);
+    const missing = [...toOld, ...toNew];
+    const route = { ...(status.route ?? classifier), branches };
+    return { kind: "awaiting-output", route, missing, verdict: fails(AWAITING_OUTPUT, `waiting for ${what}`) };
+  };
   if (carriesTraffic && destination?.isStarting && !destination.bindings.some(({ isServing }) => isServing)) {
-    // Traffic stays where it goes now until its new destination can pass it on.
-    const old = [...new Map(status.route?.branches.flatMap(({ legs }) => legs.map(({ to }) => [to.uid, to]))).values()];
-    const route = {
-      ...(status.route ?? classifier),
-      branches: branchOut(fleet, rule, sources, old, status.route?.owners).branches,
-    };
-    return { kind: "awaiting-output", route, verdict: fails(AWAITING_OUTPUT, `waiting for ${output} to start`) };
+    return awaiting(`${output} to start${silenceAround(fleet, rule, destination)}`);
   }
 
-  const chosen = choose(destination?.bindings ?? []);
+  const chosen = choose(fleet, destination?.bindings ?? []);
   const owners = ownersAmong(chosen);
-  const { branches, cutOff } = branchOut(fleet, rule, sources, pointsOf(chosen), owners);
+  const { branches, cutOff, missing, unreached } = branchOut(fleet, rule, sources, pointsOf(chosen), owners);
+  if (carriesTraffic && [...unreached].some((uid) => !old.some((to) => to.uid === uid))) {
+    return awaiting(`${agentsOf(missing.map(({ target }) => target))} to take the new path to ${output}`, missing);
+  }
   const inactive = [source, destination].filter((port) => port?.problem !== undefined);
   const blocker = inactive.find((port) => !port?.isStarting) ?? inactive[0];
   const route = { ...classifier, branches, owners };
-  const blocked = (reason: string, why: string): Wanted => ({ kind: "blocked", route, verdict: fails(reason, why) });
+  const blocked = (reason: string, why: string): Wanted => {
+    return { kind: "blocked", route, missing, verdict: fails(reason, why) };
+  };
   if (blocker?.problem && blocker.isStarting) {
-    return { kind: "starting", route, verdict: fails(PROGRESSING, blocker.problem) };
+    return { kind: "starting", route, missing, verdict: fails(PROGRESSING, blocker.problem) };
   }
   if (blocker?.problem) return blocked("PortInactive", blocker.problem);
   const unwired = wiringProblem(rule, source, chosen);
   if (unwired) return blocked("NotWired", unwired);
   if (cutOff) return blocked("NoPath", `no working Links lead from ${cutOff.target} to ${output}`);
-  return { kind: "working", route, verdict: MET };
+  return { kind: "working", route, missing, verdict: MET };
+}
+
+/** Ends a message about a port that is starting, if one of its replicas is waiting for an agent that is out of touch. */
+function silenceAround(fleet: Fleet, { metadata }: FlowRule, { bindings }: ResolvedPort): string {
+  for (const point of pointsOf(bindings)) {
+    if (isSilent(fleet, point.target)) return `: ${point.name} is waiting for ${agentsOf([point.target])}`;
+    const nf = functionAt(fleet, metadata.namespace, point);
+    const serving = nf && conditionOf(nf, "Serving");
+    if (serving?.reason === AWAITING_AGENT) return `: ${serving.message}`;
+  }
+  return "";
 }
 
 const pointsOf = (bindings: readonly PortBinding[]): AttachmentPoint[] => bindings.flatMap(({ point }) => point ?? []);
@@ -86,11 +110,15 @@ function ownersAmong(bindings: readonly PortBinding[]): Route["owners"] {
   return bindings.length > 1 && owners.length > 0 ? Object.fromEntries(owners) : undefined;
 }
 
-/** The replicas that serve, or failing those, any that run and are to stay. */
-function choose(bindings: readonly PortBinding[]): readonly PortBinding[] {
+/**
+ * The replicas that serve, or failing those, any that run and are to stay. A stranded one would pass packets on by
+ * rules that are out of date, so it is used only if flows rely on its state, or there is no other.
+ */
+function choose(fleet: Fleet, bindings: readonly PortBinding[]): readonly PortBinding[] {
   const active = bindings.filter(({ isActive }) => isActive);
   const serving = active.filter(({ isServing }) => isServing);
-  return serving.length > 0 ? serving : active.filter(({ isRetiring }) => !isRetiring);
+  const sound = serving.filter(({ point, buckets }) => !point || buckets || !isStranded(fleet, point));
+  return [sound, serving].find(({ length }) => length > 0) ?? active.filter(({ isRetiring }) => !isRetiring);
 }
 
 /** No fabric runs on a Dedicated target, so a rule there can only describe a link. */
@@ -111,39 +139,89 @@ function wiringProblem(
   return `${bare.port} is on a Dedicated target with no Shared neighbour to look at headers; remove the match`;
 }
 
+interface Branching {
+  readonly branches: Branch[];
+  /** A source from which no working Links lead to a destination that it needs. */
+  readonly cutOff: AttachmentPoint | undefined;
+  readonly missing: Awaited[];
+  /** The uids of the destinations to which the `missing` paths would lead. */
+  readonly unreached: ReadonlySet<string>;
+}
+
+/** A branch needs a path to each owner of buckets, or if there are none, to any one destination. */
 function branchOut(
   fleet: Fleet,
   rule: FlowRule,
   sources: readonly AttachmentPoint[],
   destinations: readonly AttachmentPoint[],
   owners: Route["owners"],
-): { branches: Branch[]; cutOff: AttachmentPoint | undefined } {
+): Branching {
   const stored = branchesOf(rule.status);
   const taken = new Set(stored.flatMap(({ legs }) => legs.map(({ path }) => path)));
+  const bySource = groupBy(stored, ({ from }) => from.uid);
+  const inRoute = new Set(rule.status.route?.branches);
+  const [missing, unreached] = [[] as Awaited[], new Set<string>()];
   let cutOff: AttachmentPoint | undefined;
 
   const branches = sources.map((from) => {
-    const known = stored.filter((branch) => same(branch.from, from)).flatMap(({ legs }) => legs);
-    const currentPath = (to: AttachmentPoint): Path | undefined => known.find((path) => same(path.to, to));
-    const legs = destinations.flatMap((to): Path[] => {
-      const laid = known.flatMap((path) => (same(path.to, to) ? [path.crossings] : []));
-      const booking = bookingOf(fleet, rule, from.name, to.name);
-      const hops = findPath(fleet, from.target, to.target, { ...booking, laid });
-      if (!hops) {
-        // An owner's flows must not go to a replica that lacks their state, so its path stays though it is down.
-        const kept = owners?.[to.uid] === undefined ? undefined : currentPath(to);
-        if (kept) cutOff = from;
-        return kept ? [kept] : [];
+    const own = bySource.get(from.uid)?.filter((branch) => same(branch.from, from)) ?? [];
+    const byDestination = (some: readonly Branch[]): ((to: AttachmentPoint) => Path[]) => {
+      const paths = groupBy(
+        some.flatMap(({ legs }) => legs),
+        ({ to }) => to.uid,
+      );
+      return (to) => paths.get(to.uid)?.filter((path) => same(path.to, to)) ?? [];
+    };
+    const [known, used] = [byDestination(own), byDestination(own.filter((branch) => inRoute.has(branch)))];
+    const ways = destinations.map((to) => ({ to, ...wayTo(fleet, rule, from, to, known(to), used(to)[0]) }));
+    const hasAny = ways.some(({ hops, silent }) => hops && !silent);
+
+    const legs = ways.flatMap(({ to, hops, silent }): Path[] => {
+      const pathOver = (crossings: readonly Hop[]): Path =>
+        known(to).find((each) => same(each.crossings, crossings)) ?? {
+          to,
+          path: newPathId(fleet, rule, crossings, taken),
+          crossings,
+        };
+      if (hops && !silent) return [pathOver(hops)];
+      const isOwner = owners?.[to.uid] !== undefined;
+      if (hasAny && !isOwner) return [];
+      // A path that is thought to be down is worth keeping: it may be back at any moment. And an owner's flows must not
+      // go to a replica that lacks their state, so they take even a path at which a silent switch will drop them.
+      const [kept] = silent ? used(to) : known(to);
+      if (silent) {
+        missing.push({ source: from.uid, target: silent });
+        unreached.add(to.uid);
+      } else if (kept || !hasAny) {
+        cutOff = from;
       }
-      const path = known.find((each) => same(each.to, to) && same(each.crossings, hops));
-      return [path ?? { to, path: newPathId(fleet, rule, hops, taken), crossings: hops }];
+      return kept ? [kept] : hops && hasAny ? [pathOver(hops)] : [];
     });
-    if (legs.length > 0 || destinations.length === 0) return { from, legs };
-    // With no alternative, a path that is thought to be down is worth keeping: it may be back at any moment.
-    cutOff = from;
-    return { from, legs: destinations.flatMap((to) => currentPath(to) ?? []) };
+    return { from, legs };
   });
-  return { branches, cutOff };
+  return { branches, cutOff, missing, unreached };
+}
+
+/**
+ * The hops from a source to a destination. If there are none but through a target that cannot be told of them, that one
+ * is `silent`. The path `inUse` needs no telling, so it is preferred to such hops for as long as its Links work.
+ */
+function wayTo(
+  fleet: Fleet,
+  rule: FlowRule,
+  from: AttachmentPoint,
+  to: AttachmentPoint,
+  known: readonly Path[],
+  inUse: Path | undefined,
+): { hops?: readonly Hop[] | undefined; silent?: string | undefined } {
+  const booking = bookingOf(fleet, rule, from.name, to.name);
+  const silentOn = (hops: readonly Hop[] | undefined): string | undefined =>
+    same(hops, inUse?.crossings) ? undefined : hops?.find((hop) => isSilent(fleet, hop.to))?.to;
+  const best = findPath(fleet, from.target, to.target, { ...booking, laid: known.map(({ crossings }) => crossings) });
+  if (best && !silentOn(best)) return { hops: best };
+  if (inUse && isUp(fleet, from.target, inUse.crossings)) return { hops: inUse.crossings };
+  const hops = findPath(fleet, from.target, to.target, { ...booking, booked: undefined, laid: [] });
+  return { hops, silent: hops ? silentOn(hops) : silentBetween(fleet, from.target, to.target) };
 }
 
 /** Path ids are spread by a hash, so that one is seldom used again while packets of its last path may be about. */

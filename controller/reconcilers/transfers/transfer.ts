@@ -19,7 +19,7 @@ import { bucketsIn } from "../../../p4/fabric/buckets.ts";
 import { BUCKETS } from "../../../p4/fabric/constants.ts";
 import { TransferState_Stage } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { conditionOf, isTrue, PROGRESSING, withCondition, withStatus } from "../../../resources/conditions.ts";
-import type { FlowRule } from "../../../resources/flow-rule.ts";
+import type { AttachmentPoint, FlowRule } from "../../../resources/flow-rule.ts";
 import {
   formatBuckets,
   instanceIdOf,
@@ -36,7 +36,8 @@ import { hasStateToLose, recordStateReset } from "../../scheduler/nf-state.ts";
 import { rulesFollowing } from "../../state/buckets.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { isReachable, keepsWritten, liveMode } from "../../state/topology.ts";
+import { agentsOf, getsTraffic } from "../../state/silence.ts";
+import { isReachable, keepsWritten } from "../../state/topology.ts";
 import type { Switches } from "../reconciler.ts";
 import { AWAITING_OUTPUT } from "../steering/serving.ts";
 
@@ -164,20 +165,24 @@ function hasFlipped(parties: Parties, rule: FlowRule): boolean {
 function reachesHeir({ fleet, donor, heir }: Parties, { status }: FlowRule): boolean {
   return (status.route?.branches ?? []).every(({ from, legs }) => {
     const reaches = (nf: NetworkFunction): boolean => legs.some(({ to }) => to.uid === instanceIdOf(nf));
-    return reaches(heir) || !reaches(donor) || !liveMode(fleet, from.target);
+    return reaches(heir) || !reaches(donor) || !maySend(fleet, from);
   });
 }
 
-/** The targets that classify a rule's packets. A switch that is lost sends none, and is not waited for. */
+/** The targets that classify a rule's packets. One that is lost, or silent and sent nothing, is not waited for. */
 function sourcesOf(fleet: Fleet, { status }: FlowRule): string[] {
-  return (status.route?.branches ?? []).flatMap(({ from }) => (liveMode(fleet, from.target) ? from.target : []));
+  return (status.route?.branches ?? []).flatMap(({ from }) => (maySend(fleet, from) ? from.target : []));
+}
+
+function maySend(fleet: Fleet, source: AttachmentPoint): boolean {
+  return isReachable(fleet, source.target) || getsTraffic(fleet, source);
 }
 
 const reasonOf = (rule: FlowRule): string => conditionOf(rule, "Ready")?.reason ?? "";
 
 function silenceOf(fleet: Fleet, targets: readonly string[]): string | undefined {
   const silent = targets.find((target) => !isReachable(fleet, target));
-  return silent && `${silent} is not Ready`;
+  return silent && `${silent} is not Ready, so it is waiting for ${agentsOf([silent])}`;
 }
 
 const tooOld = (heir: NetworkFunction): string =>

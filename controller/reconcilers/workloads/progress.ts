@@ -12,6 +12,7 @@ import { type NetworkFunction, STALLED, TRANSFERRING } from "../../../resources/
 import { wantedReplicas } from "../../../resources/replica-set.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import type { Fleet } from "../../state/fleet.ts";
+import { agentsOf, silentSenders } from "../../state/silence.ts";
 import type { Census } from "./census.ts";
 
 const DEFAULT_DEADLINE_SECONDS = 600;
@@ -47,7 +48,7 @@ export function withProgress(fleet: Fleet, before: Deployment, current: Census, 
     hasProgressed || !before.status.progressedAt ? fleet.now : Date.parse(before.status.progressedAt);
 
   const least = wanted - boundsOf(before).maxUnavailable;
-  const waiting = isComplete ? undefined : awaited(before, current, old);
+  const waiting = isComplete ? undefined : awaited(fleet, before, current, old);
   const verdicts: Record<string, Verdict> = {
     Available:
       availableReplicas >= least
@@ -70,7 +71,7 @@ interface Awaited {
 }
 
 /** What an unfinished rollout is waiting for, and what to change if that will not come by itself. */
-function awaited(deployment: Deployment, current: Census, old: readonly Census[]): Awaited {
+function awaited(fleet: Fleet, deployment: Deployment, current: Census, old: readonly Census[]): Awaited {
   const wanted = wantedReplicas(deployment);
   const summary = `${Math.min(current.available.size, wanted)} of ${wanted} replicas are up to date and available`;
   const lagging = current.kept.filter((nf) => !current.available.has(nf));
@@ -96,8 +97,13 @@ function awaited(deployment: Deployment, current: Census, old: readonly Census[]
     .flatMap(({ kept, retiring }) => [...kept, ...retiring])
     .filter(({ status }) => status.transfer);
   const [slow] = [...heirs.filter((nf) => conditionOf(nf, TRANSFERRING)?.reason === STALLED), ...lagging, ...heirs];
-  if (slow) return { reason: "Updating", message: `${summary}; waiting for ${slow.metadata.name}${cause(slow)}` };
-  return { reason: "Updating", message: `${summary}; waiting for old replicas to go` };
+  if (slow) {
+    const why = cause(slow) || cause(slow, "Serving");
+    return { reason: "Updating", message: `${summary}; waiting for ${slow.metadata.name}${why}` };
+  }
+  const silent = [current, ...old].flatMap(({ retiring }) => retiring.flatMap((nf) => silentSenders(fleet, nf)));
+  const why = silent.length > 0 ? `, and for ${agentsOf(silent)} to take the new routes` : "";
+  return { reason: "Updating", message: `${summary}; waiting for old replicas to go${why}` };
 }
 
 function isBroken(nf: NetworkFunction): boolean {

@@ -11,16 +11,20 @@ import {
 import { type ReplicaSet, type ReplicaSetStatus, wantedReplicas } from "../../../resources/replica-set.ts";
 import { formatTime, ownedBy } from "../../../resources/resource.ts";
 import { warnOfLostState } from "../../scheduler/nf-state.ts";
-import { heirOf, namesReplica, steeredTo } from "../../state/buckets.ts";
+import { heirOf, isOwner, namesReplica, steeredTo } from "../../state/buckets.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { rulesTo } from "../../state/indexes.ts";
 import { hasToMove, REPLACES } from "../../state/moves.ts";
+import { isSilent, silentSinceMs } from "../../state/silence.ts";
 import type { Reconciler } from "../reconciler.ts";
+import { isStarting } from "../steering/serving.ts";
 import { type Census, censusOf } from "./census.ts";
 
 const FIRST_BACKOFF_MS = 1000;
 const MAX_BACKOFF_MS = 300_000;
+/** An agent that is only being restarted is back within this time. */
+const AGENT_RESTART_MS = 3000;
 
 /** Keeps `replicas` NFs in being. One that has to move stays until another is available in its place. */
 export const keepReplicas: Reconciler<"NetworkFunctionReplicaSet"> = {
@@ -30,10 +34,16 @@ export const keepReplicas: Reconciler<"NetworkFunctionReplicaSet"> = {
     if (passOnStateSettings(fleet, census)) return;
     const wanted = wantedReplicas(set);
     const { backoff, cleared } = clearFailures(fleet, census);
+    const abandoned = new Set(census.kept.filter((nf) => cannotStart(fleet, nf)));
+    for (const nf of abandoned) {
+      const message = `${nf.metadata.name} is replaced, because the agent of ${nf.status.placement?.target} is silent`;
+      recordEvent(fleet, set, "Warning", "ReplicaAbandoned", message);
+      retire(fleet, nf);
+    }
     const mustMove = new Set(census.kept.filter((nf) => hasToMove(fleet, nf)));
     // The order matters only when some replica may have to go.
     const ordered = mustMove.size > 0 || census.kept.length > wanted ? bestFirst(fleet, census) : census.kept;
-    const kept = ordered.filter((nf) => !cleared.has(nf));
+    const kept = ordered.filter((nf) => !cleared.has(nf) && !abandoned.has(nf));
     const moving = kept.filter((nf) => mustMove.has(nf));
     const staying = kept.filter((nf) => !mustMove.has(nf));
 
@@ -97,9 +107,18 @@ function clearFailures(
   return { backoff: { failures, retryAt, sinceVersion: fleet.revision }, cleared };
 }
 
+/** Whether a replica that has yet to serve is on a target whose agent has gone silent, and could start on another. */
+function cannotStart(fleet: Fleet, nf: NetworkFunction): boolean {
+  const { placement, pinned } = nf.status;
+  if (!placement || pinned || !isStarting(nf) || isOwner(nf)) return false;
+  const sinceMs = silentSinceMs(fleet, placement.target);
+  if (sinceMs === undefined || !fleet.hasReached(sinceMs + AGENT_RESTART_MS)) return false;
+  return fleet.lookup(rulesTo, instanceIdOf(nf)).length === 0 || !isRunning(nf);
+}
+
 /**
- * The replicas that have got furthest come first, then those whose state is needed most, then those that are alone on
- * their target, then the oldest.
+ * The replicas that have got furthest come first, then those whose state is needed most, then those whose agent is
+ * in touch, then those that are alone on their target, then the oldest.
  */
 function bestFirst(fleet: Fleet, { kept, available }: Census): NetworkFunction[] {
   const counts = new Map<string | undefined, number>();
@@ -108,10 +127,11 @@ function bestFirst(fleet: Fleet, { kept, available }: Census): NetworkFunction[]
     const stages = [available.has(nf), isRunning(nf), placement, phase !== "Failed"];
     const neighbours = counts.get(placement?.target) ?? 0;
     counts.set(placement?.target, neighbours + 1);
-    return { nf, progress: stages.filter(Boolean).length, need: needOf(fleet, nf), neighbours };
+    const silence = Number(placement !== undefined && isSilent(fleet, placement.target));
+    return { nf, silence, progress: stages.filter(Boolean).length, need: needOf(fleet, nf), neighbours };
   });
   return ranked
-    .sort((a, b) => b.progress - a.progress || b.need - a.need || a.neighbours - b.neighbours)
+    .sort((a, b) => b.progress - a.progress || b.need - a.need || a.silence - b.silence || a.neighbours - b.neighbours)
     .map(({ nf }) => nf);
 }
 

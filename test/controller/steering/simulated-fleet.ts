@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { apply } from "../../../controller/engine/admission/apply.ts";
 import { createEngine } from "../../../controller/engine/engine.ts";
-import { acceptReport } from "../../../controller/reconcilers/health/target.ts";
+import { acceptReport, acceptSilence } from "../../../controller/reconcilers/health/target.ts";
 import { Dispatch } from "../../../controller/server/agents/dispatch.ts";
 import { Fleet } from "../../../controller/state/fleet.ts";
 import { Health_State, ReportRequestSchema } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
@@ -16,12 +16,27 @@ export class SimulatedFleet {
   peers = new Map();
 
   constructor(names, cables) {
-    for (const name of names) {
-      this.dispatch.open(name);
-      this.report(name, Health_State.READY);
-    }
+    for (const name of names) this.connect(name);
     for (const [a, b] of cables) this.peers.set(a, b).set(b, a);
     this.apply(cables.map(([a, b], at) => link(`l${at}`, a, b)));
+  }
+
+  connect(name) {
+    this.dispatch.open(name);
+    this.report(name, Health_State.READY);
+  }
+
+  /** The agent dies, and its switch goes on forwarding. */
+  silence(name) {
+    this.dispatch.close(this.dispatch.sessionOf(name));
+    acceptSilence(this.fleet, name);
+  }
+
+  /** The switch dies with all that it holds. */
+  kill(name) {
+    this.silence(name);
+    this.report(name, Health_State.UNREACHABLE);
+    this.held.delete(name);
   }
 
   report(name, state) {
