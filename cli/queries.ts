@@ -23,7 +23,7 @@ export function queriesFor(words: readonly string[], flags: SelectionFlags): Que
       return query(findKind(kind), name);
     });
   }
-  const kinds = first === "all" ? KIND_NAMES.filter((kind) => kind !== "Event") : first.split(",").map(findKind);
+  const kinds = first === "all" ? KIND_NAMES.filter((kind) => KINDS[kind].spec) : first.split(",").map(findKind);
   return kinds.flatMap((kind) => (names.length > 0 ? names.map((name) => query(kind, name)) : [query(kind)]));
 }
 

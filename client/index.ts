@@ -7,7 +7,7 @@ import { findAccess } from "./find-access.ts";
 import { follow } from "./follow.ts";
 import { cellsIn, readRegisters, selectionOf } from "./registers.ts";
 import { connectTo, list, resultsOf } from "./rpc.ts";
-import { waitUntilInEffect } from "./waiting.ts";
+import { unplacedFunctions, waitUntilInEffect } from "./waiting.ts";
 
 /* The package's one export. All that is here must keep working in every later release. */
 
@@ -21,14 +21,16 @@ type Written<T> = T extends readonly (infer Item)[]
     ? { readonly [K in keyof T]?: Written<T[K]> }
     : T;
 
+type WrittenKind = Exclude<Kind, "Event" | "ServiceGraphRevision">;
+
 export type Manifest = {
-  [K in Exclude<Kind, "Event">]: {
+  [K in WrittenKind]: {
     readonly apiVersion: "p4fleet/v1";
     readonly kind: K;
     readonly metadata: { name: string; namespace?: string; labels?: Labels; annotations?: Labels };
     readonly spec: Written<Resource<K>["spec"]>;
   };
-}[Exclude<Kind, "Event">];
+}[WrittenKind];
 
 export interface ApplyOptions {
   /** Resolve only when the switches hold what was applied, or reject after this long. */
@@ -124,7 +126,7 @@ export function connect(options: { config?: string; namespace?: string } = {}): 
 
   async function finish(answer: Pick<ApplyResponse, "results" | "warnings">, waitMs?: number): Promise<ApplyResult> {
     const results = resultsOf(answer);
-    const { warnings } = answer;
+    const warnings = [...answer.warnings, ...(await unplacedFunctions(client, results))];
     if (waitMs !== undefined) await waitUntilInEffect(client, results, waitMs, (message) => warnings.push(message));
     return { results, warnings };
   }

@@ -1,14 +1,17 @@
 import { Unfinished } from "../base/fleet-error.ts";
 import { Progress, printable } from "../base/terminal.ts";
-import { type Condition, isCurrentlyTrue, isTrue } from "../resources/conditions.ts";
+import { type Condition, isCurrentlyTrue, isTrue, SCHEDULED } from "../resources/conditions.ts";
 import type { AnyResource, KindName } from "../resources/kinds.ts";
 import { keyOf, label, type Reference, referenceTo } from "../resources/resource.ts";
+import { whyEditWaits } from "../resources/service-graph.ts";
 import { follow } from "./follow.ts";
 import { type FleetClient, list } from "./rpc.ts";
 
 /** Even `--timeout 0` must leave time to look once. */
 export const MIN_WAIT_MS = 1000;
 const MAX_TARGETS_NAMED = 5;
+/** How long an apply waits to hear whether the functions of an edited graph have a place. */
+const PLACING_MS = 5000;
 
 /** Says what is still in the way, or nothing once the wait is over. It gets undefined for what does not exist. */
 export type Test = (resource: AnyResource | undefined) => string | undefined;
@@ -59,11 +62,10 @@ export function conditionsOf({ status }: AnyResource): readonly Condition[] {
 /** The first problem that a resource's conditions report. */
 export function complaintOf(resource: AnyResource): string | undefined {
   const against = conditionsOf(resource).filter(({ status, message }) => status !== "True" && message);
-  return (
-    against.find(({ type }) => type === "Scheduled") ??
-    against.find(({ type }) => type === "Ready") ??
-    against[0]
-  )?.message;
+  // A graph's Ready condition quotes its Scheduled one, and says which function that is about.
+  const first = resource.kind === "ServiceGraph" ? "Ready" : SCHEDULED;
+  return (against.find(({ type }) => type === first) ?? against.find(({ type }) => type === "Ready") ?? against[0])
+    ?.message;
 }
 
 export function hasCondition(type: string): Test {
@@ -108,6 +110,26 @@ export async function waitUntilInEffect(
   } catch (error) {
     throw signal.aborted ? new Unfinished("timed out waiting for the switches to take the change") : error;
   }
+}
+
+/**
+ * Waits for the scheduler's answer on the graphs that an apply found there already, and returns a warning for each with a
+ * function that is not in effect. It never fails, since the apply has been stored.
+ */
+export async function unplacedFunctions(
+  client: FleetClient,
+  results: readonly (Reference & { readonly outcome: string })[],
+): Promise<string[]> {
+  const graphs = results.filter(({ kind, outcome }) => kind === "ServiceGraph" && outcome !== "created");
+  const warnings = new Map<string, string | undefined>();
+  const isDecided: Test = (graph) => {
+    if (graph?.kind !== "ServiceGraph") return undefined;
+    const warning = whyEditWaits(graph);
+    warnings.set(keyOf(referenceTo(graph)), warning);
+    return warning || isCurrentlyTrue(graph, SCHEDULED) ? undefined : "its functions are being placed";
+  };
+  if (graphs.length > 0) await waitFor(client, graphs, isDecided, AbortSignal.timeout(PLACING_MS)).catch(() => {});
+  return [...warnings.values()].filter((warning) => warning !== undefined);
 }
 
 /** The likely cause of a wait that has failed, as further lines of its message. */

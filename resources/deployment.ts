@@ -3,15 +3,17 @@ import { invalid } from "../base/fleet-error.ts";
 import { checked } from "./checked.ts";
 import type { Condition } from "./conditions.ts";
 import type { Kind } from "./kind.ts";
-import { checkSelector, type ReplicaSet, replicated, wantedReplicas } from "./replica-set.ts";
+import { checkSelector, replicated, wantedReplicas } from "./replica-set.ts";
 import type { Resource } from "./resource.ts";
 
-/** On a ReplicaSet: its place in its Deployment's history. */
+/** On a ReplicaSet or a ServiceGraphRevision: its place in its owner's history. */
 export const REVISION = "p4fleet/revision";
-/** On a Deployment, and copied to the ReplicaSet of that time: why the template was changed. */
+/** On a Deployment or a graph, and copied to the revision of that time: why it was changed. */
 export const CHANGE_CAUSE = "kubernetes.io/change-cause";
 
-export const revisionOf = (set: ReplicaSet): number => Number(set.metadata.annotations?.[REVISION] ?? 0);
+export const revisionOf = ({ metadata }: Resource): number => Number(metadata.annotations?.[REVISION] ?? 0);
+
+export const DEFAULT_HISTORY_LIMIT = 10;
 
 const DEFAULT_BOUND = "25%";
 

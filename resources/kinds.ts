@@ -4,6 +4,7 @@ import { deployment } from "./deployment.ts";
 import { endpoint } from "./endpoint.ts";
 import { event } from "./event.ts";
 import { flowRule } from "./flow-rule.ts";
+import { graphRevision } from "./graph-revision.ts";
 import type { Kind } from "./kind.ts";
 import { lease } from "./lease.ts";
 import { link } from "./link.ts";
@@ -27,6 +28,7 @@ export const KINDS = {
   NetworkFunctionReplicaSet: replicaSet,
   FlowRule: flowRule,
   ServiceGraph: serviceGraph,
+  ServiceGraphRevision: graphRevision,
   SchedulingPolicy: schedulingPolicy,
   Lease: lease,
   ScalingPolicy: scalingPolicy,

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { invalid } from "../base/fleet-error.ts";
 import { checked } from "./checked.ts";
-import type { Condition } from "./conditions.ts";
+import { type Condition, conditionOf, PROGRESSING, SCHEDULED } from "./conditions.ts";
 import { matchFields, testsOf } from "./flow-match.ts";
 import type { Kind } from "./kind.ts";
 import { checkCpuPort, highestPriority, networkFunctionFields } from "./network-function.ts";
@@ -68,7 +68,7 @@ export interface GraphPath {
 export interface ServiceGraphStatus {
   /** Running while every function has an available replica and every rule is active. */
   readonly phase: "Pending" | "Running";
-  /** The generation that its Deployments and FlowRules were made from. */
+  /** The generation that its FlowRules follow. After an edit, it stays until the new functions are available. */
   readonly observedGeneration?: number | undefined;
   readonly paths: readonly GraphPath[];
   readonly cost?: number | undefined;
@@ -77,7 +77,7 @@ export interface ServiceGraphStatus {
   readonly solveMs?: number | undefined;
   /** While it waits for room: the targets on which nothing of lower priority is placed. */
   readonly held?: readonly string[] | undefined;
-  /** Scheduled (every replica has a target), Routed (every link has its paths) and Ready. */
+  /** Scheduled (every replica has a target), Routed (every link has its paths), Ready, and in a stall Progressing. */
   readonly conditions: readonly Condition[];
 }
 
@@ -115,6 +115,15 @@ export const deploymentName = (graph: ServiceGraph, name: string): string => `${
 export function priorityOf({ spec }: ServiceGraph): number {
   const functions = Object.values(spec.functions);
   return functions.length > 0 ? highestPriority(functions) : 0;
+}
+
+/** A warning for whoever has applied a graph, if the graph will not become as it is written without someone's help. */
+export function whyEditWaits(graph: ServiceGraph): string | undefined {
+  const { name, generation } = graph.metadata;
+  const { status, reason, message, observedGeneration } = conditionOf(graph, "Ready") ?? {};
+  if (status !== "False" || reason === PROGRESSING || observedGeneration !== generation) return undefined;
+  const isHeldUp = graph.status.observedGeneration !== generation || conditionOf(graph, SCHEDULED)?.status === "False";
+  return isHeldUp ? `graph ${name}: ${message}` : undefined;
 }
 
 /** The condition of a graph whose links all have their paths. */

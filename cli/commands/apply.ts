@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { connect, resultsOf } from "../../client/rpc.ts";
-import { waitUntilInEffect } from "../../client/waiting.ts";
+import { unplacedFunctions, waitUntilInEffect } from "../../client/waiting.ts";
 import { loadManifests } from "../../input/manifests.ts";
 import { label } from "../../resources/resource.ts";
 import { type ClientFlags, filesFlag, outputFlag, timeoutFlag, withClientFlags } from "../flags.ts";
@@ -38,9 +38,10 @@ async function apply(flags: Flags): Promise<void> {
     .catch((error: unknown) => {
       throw locate(error);
     });
-  for (const warning of [...warnings, ...answer.warnings]) console.error(`warning: ${warning}`);
-
   const results = resultsOf(answer);
+  const unplaced = flags.dryRun ? [] : await unplacedFunctions(client, results);
+  for (const warning of [...warnings, ...answer.warnings, ...unplaced]) console.error(`warning: ${warning}`);
+
   const plan = flags.dryRun && JSON.parse(answer.plan);
   if (flags.output) {
     console.log(formatData({ results, ...plan }, flags.output));

@@ -5,6 +5,7 @@ import type { GraphPath } from "../../resources/service-graph.ts";
 import { defineIndex, derive, type Fleet } from "../state/fleet.ts";
 import type { Pair } from "../state/graph-members.ts";
 import { rulesOf } from "../state/graph-rules.ts";
+import { runningSpecOf } from "../state/graph-versions.ts";
 import { type LiveLink, liveLinks, liveMode } from "../state/topology.ts";
 
 /** Absorbs the rounding in sums of shares and of latencies. */
@@ -31,7 +32,7 @@ const bookingsByRule = derive((fleet, namespace: string, name: string) => {
   }));
   const byLink = groupBy(paths, ({ link }) => link);
   return new Map(
-    rulesOf(graph).map(({ name, edge: { link, isBack } }) => [
+    rulesOf(graph, runningSpecOf(fleet, graph)).map(({ name, edge: { link, isBack } }) => [
       name,
       { isBack, paths: groupBy(byLink.get(link) ?? [], ({ from }) => from) },
     ]),

@@ -1,3 +1,4 @@
+import { same } from "../../base/same.ts";
 import { type Deployment, type DeploymentSpec, deployment } from "../../resources/deployment.ts";
 import type { Mode } from "../../resources/p4-target.ts";
 import { parseShape } from "../../resources/parse-shape.ts";
@@ -5,6 +6,7 @@ import { parseNamedPort, parseSwitchPort, portNumber } from "../../resources/por
 import { parseBandwidth, parseLatency } from "../../resources/quantity.ts";
 import {
   deploymentName,
+  functionOf,
   type GraphFunction,
   type GraphLink,
   linksOf,
@@ -13,6 +15,7 @@ import {
 } from "../../resources/service-graph.ts";
 import { derive, type Fleet } from "./fleet.ts";
 import { replicasOf } from "./functions.ts";
+import { newcomersOf, runningSpecOf } from "./graph-versions.ts";
 import { hasToMove } from "./moves.ts";
 import { liveMode } from "./topology.ts";
 
@@ -36,14 +39,39 @@ export interface Membership {
   readonly endpoints: ReadonlyMap<string, { readonly target: string; readonly port: number; readonly mode: Mode }>;
   /** What is wrong with the first of the other Endpoints. */
   readonly missing: string | undefined;
+  /** While this is an earlier version that goes on running: the new one, with its new functions to be placed. */
+  readonly next?: Membership | undefined;
 }
 
 /** Undefined until the graph's Deployments have been made from its latest spec. */
 export const membershipOf = derive((fleet, namespace: string, name: string): Membership | undefined => {
   const graph = fleet.get("ServiceGraph", name, namespace);
-  if (!graph || graph.status.observedGeneration !== graph.metadata.generation) return undefined;
+  if (!graph) return undefined;
+  if (graph.status.observedGeneration === graph.metadata.generation) return membersOf(fleet, graph, graph.spec);
+  const running = runningSpecOf(fleet, graph);
+  const newcomers = running ? newcomersOf(running, graph.spec) : [];
+  if (!running || !newcomers.every((each) => isMade(fleet, graph, each))) return undefined;
+  const isNewcomer = (member: Member): boolean => newcomers.includes(member.function);
+  const next = membersOf(fleet, graph, graph.spec, isNewcomer);
+  return { ...membersOf(fleet, graph, running, (member) => !isNewcomer(member)), next };
+});
 
-  const members = Object.keys(graph.spec.functions).flatMap((each) => {
+/** Whether a function has the Deployment that the graph's spec asks for, and that has made its replicas. */
+function isMade(fleet: Fleet, graph: ServiceGraph, name: string): boolean {
+  const [made, written] = [deploymentFor(fleet, graph, name), functionOf(graph.spec, name)];
+  if (!made || !written || !same(made.spec, deploymentSpecOf(written))) return false;
+  return made.spec.replicas === 0 || replicasOf(fleet, made).length > 0;
+}
+
+/** One version of a graph. Of the replicas that have no target, it has those that it `isToPlace`. */
+function membersOf(
+  fleet: Fleet,
+  graph: ServiceGraph,
+  spec: ServiceGraphSpec,
+  isToPlace = (_member: Member): boolean => true,
+): Membership {
+  const { uid, generation, namespace } = graph.metadata;
+  const members = Object.keys(spec.functions).flatMap((each) => {
     const deployment = deploymentFor(fleet, graph, each);
     return (deployment ? replicasOf(fleet, deployment) : [])
       .filter(({ metadata, status }) => status.phase !== "Failed" && !metadata.deletionTimestamp)
@@ -51,12 +79,13 @@ export const membershipOf = derive((fleet, namespace: string, name: string): Mem
       .sort((a, b) => Number(hasToMove(fleet, b)) - Number(hasToMove(fleet, a)))
       .map(({ metadata: { name, uid }, spec: { ports }, status }) => {
         return { name, uid, function: each, ports, target: status.placement?.target };
-      });
+      })
+      .filter((member) => member.target !== undefined || isToPlace(member));
   });
 
   const endpoints = new Map<string, { target: string; port: number; mode: Mode }>();
   let missing: string | undefined;
-  for (const end of linksOf(graph.spec).flatMap(({ from, to }) => [from, to])) {
+  for (const end of linksOf(spec).flatMap(({ from, to }) => [from, to])) {
     if (end.includes(":")) continue;
     const written = fleet.get("Endpoint", end, namespace)?.spec.port;
     const place = written === undefined ? undefined : parseSwitchPort(written);
@@ -65,9 +94,8 @@ export const membershipOf = derive((fleet, namespace: string, name: string): Mem
     else if (place) missing ??= `Endpoint ${end} is on ${place.target}, which has no working switch`;
     else missing ??= `there is no Endpoint called ${end}; ask an admin for it`;
   }
-  const { uid, generation } = graph.metadata;
-  return { uid, generation, spec: graph.spec, members, endpoints, missing };
-});
+  return { uid, generation, spec, members, endpoints, missing };
+}
 
 /** The members that will be left when a rollout or a drain has retired those that are too many. */
 export function lasting({ spec }: Membership, members: readonly Member[]): Member[] {

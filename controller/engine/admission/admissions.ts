@@ -2,6 +2,7 @@ import type { KindName } from "../../../resources/kinds.ts";
 import type { Admission } from "./admission.ts";
 import { admitDeployment, admitReplicaSet } from "./deployment.ts";
 import { admitFlowRule } from "./flow-rule.ts";
+import { admitGraphRevision } from "./graph-history.ts";
 import { admitLease } from "./lease.ts";
 import { admitReservationPolicy, admitScalingPolicy } from "./lease-policies.ts";
 import { admitConfig, admitNetworkFunction } from "./network-function.ts";
@@ -20,6 +21,7 @@ const ADMISSIONS: { [K in KindName]?: Admission<K> } = {
   NetworkFunctionReplicaSet: admitReplicaSet,
   FlowRule: admitFlowRule,
   ServiceGraph: admitServiceGraph,
+  ServiceGraphRevision: admitGraphRevision,
   SchedulingPolicy: admitSchedulingPolicy,
   Lease: admitLease,
   ScalingPolicy: admitScalingPolicy,

@@ -6,10 +6,11 @@ import { withinQuotas } from "../../reconcilers/quotas/quota.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { Context } from "./admission.ts";
 import type { Applied } from "./apply.ts";
-import { scale, undo } from "./edits/deployment.ts";
+import { scale } from "./edits/deployment.ts";
 import { addEntry, deleteEntry } from "./edits/entry.ts";
 import { label } from "./edits/label.ts";
 import { cordon, drain, taint } from "./edits/target.ts";
+import { undo } from "./edits/undo.ts";
 
 type Editors = { [Verb in Edit["verb"]]: (resource: AnyResource, edit: EditOf<Verb>, context: Context) => void };
 

@@ -15,6 +15,7 @@ import { defineIndex, type Fleet } from "../../state/fleet.ts";
 import { deploymentSpecOf } from "../../state/graph-members.ts";
 import type { Admission, Context } from "./admission.ts";
 import { checkAnnotations, checkFunction } from "./check-function.ts";
+import { recordRevision } from "./graph-history.ts";
 
 /** Leaves room for the hash and the ordinal in a replica's name. */
 const MAX_NAME = 235;
@@ -47,6 +48,7 @@ export const admitServiceGraph: Admission<"ServiceGraph"> = {
       throw invalid(`its links join ${paths} pairs of replicas, and the most is ${MAX_PATHS}; use fewer`, ["spec"]);
     }
     checkEdges(graph, context.fleet);
+    if (previous) recordRevision(context.fleet, graph, previous);
   },
 };
 

@@ -9,6 +9,7 @@ import type { FlowRule } from "../../../resources/flow-rule.ts";
 import type { AnyResource } from "../../../resources/kinds.ts";
 import { isEditUnschedulable, type NetworkFunction } from "../../../resources/network-function.ts";
 import { byName, keyOf, qualified, referenceTo } from "../../../resources/resource.ts";
+import { whyEditWaits } from "../../../resources/service-graph.ts";
 import { isBeingVacated, LEAST_NOTICE_MS } from "../../reconcilers/leases/handover.ts";
 import { entriesOf } from "../../reconcilers/steering/assignment.ts";
 import { placedInfoOf, placedProgramOf } from "../../scheduler/nf-info.ts";
@@ -100,6 +101,8 @@ export async function dryRun(
   const named = new Set(applied.results.map(({ reference }) => keyOf(reference)));
   const isNamed = (resource: AnyResource): boolean =>
     lineageOf(fleet, resource).some((each) => named.has(keyOf(referenceTo(each))));
+  const graphs = fleet.list("ServiceGraph").filter((graph) => isNamed(graph) && twinIn(before, graph));
+  applied.warnings.push(...graphs.flatMap((graph) => whyEditWaits(graph) ?? []));
   return { ...applied, plan: { ...compare(before, fleet, isNamed), ...stateChangesIn(before, fleet, changes) } };
 }
 

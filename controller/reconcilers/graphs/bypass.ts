@@ -1,7 +1,7 @@
-import { type FlowRule, outputOf } from "../../../resources/flow-rule.ts";
+import type { Edge } from "../../../resources/graph-edges.ts";
 import { parseNamedPort } from "../../../resources/port.ts";
 
-type Specs = readonly FlowRule["spec"][];
+type Edges = readonly Pick<Edge, "from" | "to">[];
 
 /** For each Endpoint or function, those that some rule sends its packets to. A function's name ends in a colon. */
 type Successors = ReadonlyMap<string, ReadonlySet<string>>;
@@ -10,7 +10,7 @@ type Successors = ReadonlyMap<string, ReadonlySet<string>>;
  * Switches take a graph's new rules one by one, so a packet may meet some of each version. This says whether it
  * could then get round a function that both versions make it pass, as when two functions change places.
  */
-export function opensBypass(before: Specs, after: Specs): boolean {
+export function opensBypass(before: Edges, after: Edges): boolean {
   const [old, next, mixed] = [successorsIn(before), successorsIn(after), successorsIn([...before, ...after])];
   const kept = [...old.keys()].filter((node) => isFunction(node) && next.has(node));
   const endpoints = [...mixed.keys()].filter((node) => !isFunction(node));
@@ -29,16 +29,15 @@ function nodeOf(text: string): string {
   return port === undefined ? name : `${name}:`;
 }
 
-function successorsIn(specs: Specs): Successors {
+export function successorsIn(edges: Edges): Successors {
   const successors = new Map<string, Set<string>>();
-  for (const { ingressPort, actions } of specs) {
-    const [from, to] = [nodeOf(ingressPort), outputOf(actions)];
-    if (to !== undefined) successors.set(from, (successors.get(from) ?? new Set<string>()).add(nodeOf(to)));
-  }
+  for (const { from, to } of edges)
+    successors.set(nodeOf(from), (successors.get(nodeOf(from)) ?? new Set<string>()).add(nodeOf(to)));
   return successors;
 }
 
-function reached(successors: Successors, start: string, avoided: string): Set<string> {
+/** The nodes to which packets can get from `start`, through any functions but the one that is `avoided`. */
+export function reached(successors: Successors, start: string, avoided?: string): Set<string> {
   const found = new Set([start]);
   for (const node of found) {
     if (node !== start && !isFunction(node)) continue;

@@ -19,7 +19,7 @@ import {
 import { byName } from "../../../resources/resource.ts";
 import { isOwner, steeredTo } from "../../state/buckets.ts";
 import { derive, type Fleet } from "../../state/fleet.ts";
-import { functionAt, functionNamed } from "../../state/functions.ts";
+import { functionAt, functionNamed, type NamedFunction } from "../../state/functions.ts";
 import { linksAt } from "../../state/indexes.ts";
 import { liveMode, modeOf } from "../../state/topology.ts";
 import { isServing, isStarting } from "./serving.ts";
@@ -53,7 +53,9 @@ export const resolvePort = derive((fleet, namespace: string, text: string): Reso
   if (port === undefined) return resolveEndpoint(fleet, namespace, name);
   const named = functionNamed(fleet, name, namespace);
   if (!named) return missing(`there is no NF called ${name}`);
-  if (portNumber(named.ports, port) === undefined) return missing(`${name} has no port ${port}`);
+  const hasPort = ({ ports }: Pick<NamedFunction, "ports">): boolean => portNumber(ports, port) !== undefined;
+  if (!hasPort(named) && !named.replicas.some((nf) => hasPort(specInForce(nf))))
+    return missing(`${name} has no port ${port}`);
 
   const replicas = named.replicas.toSorted(byName);
   const bindings = replicas.flatMap(

@@ -3,6 +3,7 @@ import {
   type Bounds,
   boundsOf,
   CHANGE_CAUSE,
+  DEFAULT_HISTORY_LIMIT,
   type Deployment,
   REVISION,
   revisionOf,
@@ -17,8 +18,6 @@ import { childrenOf } from "../../state/owners.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { type Census, censusOf } from "./census.ts";
 import { withProgress } from "./progress.ts";
-
-const DEFAULT_HISTORY_LIMIT = 10;
 
 /** Moves a Deployment's replicas from its older ReplicaSets to the one for its template. */
 export const rollOut: Reconciler<"NetworkFunctionDeployment"> = {

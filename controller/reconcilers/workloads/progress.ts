@@ -76,7 +76,8 @@ function awaited(fleet: Fleet, deployment: Deployment, current: Census, old: rea
   const summary = `${Math.min(current.available.size, wanted)} of ${wanted} replicas are up to date and available`;
   const lagging = current.kept.filter((nf) => !current.available.has(nf));
   const isOldServing = old.some(({ kept }) => kept.length > 0);
-  const undo = `go back with p4fleet rollout undo deployment/${deployment.metadata.name}`;
+  const { name, ownerReferences: [graph] = [] } = deployment.metadata;
+  const undo = `go back with p4fleet rollout undo ${graph ? `graph/${graph.name}` : `deployment/${name}`}`;
 
   const failed = lagging.find(isBroken);
   if (failed) {

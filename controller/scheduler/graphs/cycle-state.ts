@@ -14,14 +14,20 @@ export interface CycleState {
   readonly name: string;
   /** The graph's members when the turn began. If they change, the graph gets another turn. */
   readonly membership: Membership;
+  /** Set while the turn is about the version that does not run yet. `membership` is then that version's. */
+  readonly isNext?: boolean;
   readonly signal: AbortSignal | undefined;
   /** Runs `work`, and gives the graph another turn when anything that it read changes. */
   watch<T>(work: () => T): T;
 }
 
-export function isOutdated({ fleet, namespace, name, membership }: CycleState): boolean {
-  return !same(membershipOf(fleet, namespace, name), membership);
+/** What the cycle's `membership` would be now. */
+export function latestMembership({ fleet, namespace, name, isNext }: CycleState): Membership | undefined {
+  const membership = membershipOf(fleet, namespace, name);
+  return isNext ? membership?.next : membership;
 }
+
+export const isOutdated = (cycle: CycleState): boolean => !same(latestMembership(cycle), cycle.membership);
 
 export function graphOf({ fleet, namespace, name }: CycleState): ServiceGraph | undefined {
   return fleet.get("ServiceGraph", name, namespace);

@@ -1,29 +1,38 @@
-import { fails, MET, SCHEDULED } from "../../../resources/conditions.ts";
+import { fails, MET, SCHEDULED, withStatus } from "../../../resources/conditions.ts";
 import { priorityOf } from "../../../resources/service-graph.ts";
 import { liveLinksByName } from "../../routing/bookings.ts";
 import { recordEvent } from "../../state/events.ts";
-import { lasting, type Member, membershipOf, pairsOf } from "../../state/graph-members.ts";
+import { lasting, type Member, pairsOf } from "../../state/graph-members.ts";
 import { bind, leavePending, UNSCHEDULABLE } from "../bind.ts";
 import { targetWith } from "../target-info.ts";
 import { askSolver } from "./ask-solver.ts";
 import { nfInfoFor, withCandidates } from "./candidates.ts";
-import { type CycleState, graphOf, isOutdated, report } from "./cycle-state.ts";
+import { type CycleState, graphOf, isOutdated, latestMembership, report } from "./cycle-state.ts";
 import { type Found, search } from "./search.ts";
 
 /**
  * Places the replicas of a graph that have no target. A new graph is placed whole or not at all. One that runs
  * takes what it can: the functions that it lacks together, and spare replicas one by one. Returns whether all is placed.
+ * After an edit, the version that runs is mended first, and then the new functions are placed for the new links.
  */
 export async function placeGraph(cycle: CycleState): Promise<boolean> {
+  const hasNext = cycle.membership.next !== undefined;
+  const isPlaced = await placeMembers(cycle, !hasNext);
+  const membership = hasNext ? latestMembership({ ...cycle, isNext: true }) : undefined;
+  return membership ? (await placeMembers({ ...cycle, membership, isNext: true }, isPlaced)) && isPlaced : isPlaced;
+}
+
+/** The graph is reported as Scheduled only if these members are `theLast` that it lacks. */
+async function placeMembers(cycle: CycleState, theLast: boolean): Promise<boolean> {
   const { fleet, membership } = cycle;
   const waiting = membership.members.filter(({ target }) => target === undefined);
   if (waiting.length === 0) {
-    report(cycle, SCHEDULED, MET, { held: undefined });
+    if (theLast) report(cycle, SCHEDULED, MET, { held: undefined });
     return true;
   }
   cycle.watch(() => liveLinksByName(fleet));
 
-  const isNew = waiting.length === membership.members.length;
+  const isNew = !cycle.isNext && waiting.length === membership.members.length;
   const running = new Set(membership.members.flatMap((member) => (member.target === undefined ? [] : member.function)));
   const newest = [...new Map(waiting.map((member) => [member.function, member])).values()];
   const essential = isNew ? waiting : newest.filter((member) => !running.has(member.function));
@@ -35,7 +44,7 @@ export async function placeGraph(cycle: CycleState): Promise<boolean> {
     const startedMs = performance.now();
     let isPlaced = false;
     const failure = await search(cycle, newcomers, (found) => {
-      commit(cycle, newcomers, found, performance.now() - startedMs);
+      commit(cycle, newcomers, found, performance.now() - startedMs, theLast);
       isPlaced = true;
     });
     if (failure !== undefined) {
@@ -43,8 +52,8 @@ export async function placeGraph(cycle: CycleState): Promise<boolean> {
       continue;
     }
     // The rest must not lose their turn to jobs of lower priority.
-    const next = isPlaced && newcomers !== waiting && membershipOf(fleet, cycle.namespace, cycle.name);
-    return next ? placeGraph({ ...cycle, membership: next }) : true;
+    const next = isPlaced && newcomers !== waiting && latestMembership(cycle);
+    return next ? placeMembers({ ...cycle, membership: next }, theLast) : true;
   }
 
   const held = essential.length > 0 && !membership.missing ? await targetsToHold(cycle, essential) : undefined;
@@ -54,7 +63,13 @@ export async function placeGraph(cycle: CycleState): Promise<boolean> {
   return false;
 }
 
-function commit(cycle: CycleState, newcomers: readonly Member[], found: Found, solveMs: number): void {
+function commit(
+  cycle: CycleState,
+  newcomers: readonly Member[],
+  found: Found,
+  solveMs: number,
+  theLast: boolean,
+): void {
   const { fleet, targetCache } = cycle;
   const { targets, paths, cost, optimal } = found;
   fleet.transact(() => {
@@ -62,10 +77,13 @@ function commit(cycle: CycleState, newcomers: readonly Member[], found: Found, s
       const target = targetCache.snapshot().targets.find(({ name }) => name === targets[at]);
       if (target) bind(fleet, nfInfoFor(cycle, member), target);
     }
-    report(cycle, SCHEDULED, MET, { paths, cost, optimal, solveMs: Number(solveMs.toFixed(2)), held: undefined });
     const graph = graphOf(cycle);
-    if (graph)
-      recordEvent(fleet, graph, "Normal", SCHEDULED, `placed on ${[...new Set(targets)].join(", ")} at cost ${cost}`);
+    if (!graph) return;
+    // The paths of a version are booked only once it runs.
+    const booked = cycle.isNext ? {} : { paths, cost, optimal, solveMs: Number(solveMs.toFixed(2)) };
+    if (theLast) report(cycle, SCHEDULED, MET, { ...booked, held: undefined });
+    else fleet.put(withStatus(graph, booked));
+    recordEvent(fleet, graph, "Normal", SCHEDULED, `placed on ${[...new Set(targets)].join(", ")} at cost ${cost}`);
   });
 }
 

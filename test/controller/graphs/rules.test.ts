@@ -83,10 +83,12 @@ describe("a graph", () => {
     expect(rig.fleet.list("NetworkFunction")).toHaveLength(Object.keys(next).length);
   });
 
-  test("replaces a function even when there is no spare slot", async () => {
+  test("replaces a function in its own slot if the new one has the strategy Recreate", async () => {
     const rig = await GraphRig.triangle(1, 0, 0);
     await rig.apply(graph("g", chain({ a: {} })));
     await rig.apply(graph("g", chain({ b: {} })));
+    expect([rig.places("g-a"), rig.problem()]).toEqual([["s1"], expect.stringContaining("the strategy Recreate")]);
+    await rig.apply(graph("g", chain({ b: { strategy: { type: "Recreate" } } })));
     expect([rig.places("g-b"), rig.isReady()]).toEqual([["s1"], true]);
   });
 

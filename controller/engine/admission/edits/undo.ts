@@ -1,0 +1,62 @@
+import { FleetError, invalid } from "../../../../base/fleet-error.ts";
+import { same } from "../../../../base/same.ts";
+import { CHANGE_CAUSE, type Deployment, revisionOf } from "../../../../resources/deployment.ts";
+import type { EditOf } from "../../../../resources/edit.ts";
+import type { GraphRevision } from "../../../../resources/graph-revision.ts";
+import type { AnyResource } from "../../../../resources/kinds.ts";
+import { isSameVersion, type ReplicaSet } from "../../../../resources/replica-set.ts";
+import type { ServiceGraph } from "../../../../resources/service-graph.ts";
+import { historyOf } from "../../../reconcilers/workloads/deployment.ts";
+import type { Fleet } from "../../../state/fleet.ts";
+import { revisionsOf } from "../../../state/graph-versions.ts";
+import { type Context, refuseIfOwned } from "../admission.ts";
+import { apply } from "../apply.ts";
+
+/** Gives a Deployment or a graph the spec of an earlier revision, which is admitted again like any other. */
+export function undo(resource: AnyResource, { revision }: EditOf<"undo">, { fleet, warn }: Context): void {
+  if (resource.kind !== "NetworkFunctionDeployment" && resource.kind !== "ServiceGraph") {
+    throw invalid(`a ${resource.kind} has no revisions; name a Deployment or a ServiceGraph`);
+  }
+  refuseIfOwned(resource, `run p4fleet rollout undo graph/${resource.metadata.ownerReferences?.[0]?.name}`);
+  const restored =
+    resource.kind === "ServiceGraph"
+      ? earlierGraph(fleet, resource, revision)
+      : earlierDeployment(fleet, resource, revision);
+  for (const warning of apply(fleet, [restored]).warnings) warn(warning);
+}
+
+function earlierDeployment(fleet: Fleet, deployment: Deployment, revision: number | undefined): Deployment {
+  const { spec } = deployment;
+  const history = historyOf(fleet, deployment);
+  const chosen = history.find((set) =>
+    revision === undefined ? !isSameVersion(set.spec.template, spec.template) : revisionOf(set) === revision,
+  );
+  if (!chosen) throw noSuchRevision(deployment, revision, history.map(revisionOf));
+  const { selector, template } = chosen.spec;
+  return { ...withCauseOf(chosen, deployment), spec: { ...spec, selector, template } };
+}
+
+function earlierGraph(fleet: Fleet, graph: ServiceGraph, revision: number | undefined): ServiceGraph {
+  const { generation } = graph.metadata;
+  if (revision === generation) return graph;
+  const history = revisionsOf(fleet, graph);
+  const chosen = history.find((each) =>
+    revision === undefined ? !same(each.spec, graph.spec) : revisionOf(each) === revision,
+  );
+  if (!chosen) throw noSuchRevision(graph, revision, [generation, ...history.map(revisionOf)]);
+  return { ...withCauseOf(chosen, graph), spec: chosen.spec };
+}
+
+function noSuchRevision({ metadata }: AnyResource, revision: number | undefined, kept: readonly number[]): FleetError {
+  const missing = revision === undefined ? "earlier revision" : `revision ${revision}`;
+  const message = `${metadata.name} has no ${missing}; those that it keeps are: ${kept.toReversed().join(", ")}`;
+  return new FleetError("not_found", message);
+}
+
+function withCauseOf<R extends Deployment | ServiceGraph>(revision: ReplicaSet | GraphRevision, resource: R): R {
+  const { metadata } = resource;
+  const { [CHANGE_CAUSE]: _, ...others } = metadata.annotations ?? {};
+  const cause = revision.metadata.annotations?.[CHANGE_CAUSE];
+  const annotations = cause ? { ...others, [CHANGE_CAUSE]: cause } : metadata.annotations && others;
+  return { ...resource, metadata: { ...metadata, annotations } };
+}

@@ -1,0 +1,41 @@
+// An edited graph has two versions until the new one can run: the running one, whose rules carry the traffic, and the
+// one in its spec. The running one is the revision that `status.observedGeneration` names.
+import { cached } from "../../base/cached.ts";
+import { revisionOf } from "../../resources/deployment.ts";
+import { edgesOf } from "../../resources/graph-edges.ts";
+import type { GraphRevision } from "../../resources/graph-revision.ts";
+import { parseNamedPort, portNumber } from "../../resources/port.ts";
+import { functionOf, type ServiceGraph, type ServiceGraphSpec } from "../../resources/service-graph.ts";
+import type { Fleet } from "./fleet.ts";
+import { childrenOf } from "./owners.ts";
+
+/** A graph's earlier specs, newest first. */
+export function revisionsOf(fleet: Fleet, graph: ServiceGraph): GraphRevision[] {
+  return childrenOf(fleet, graph, "ServiceGraphRevision").sort((a, b) => revisionOf(b) - revisionOf(a));
+}
+
+/** The earlier spec that a graph's rules still follow. Undefined if they follow its present one, or none. */
+export function runningSpecOf(fleet: Fleet, graph: ServiceGraph): ServiceGraphSpec | undefined {
+  const { observedGeneration } = graph.status;
+  if (observedGeneration === graph.metadata.generation) return undefined;
+  return revisionsOf(fleet, graph).find((each) => revisionOf(each) === observedGeneration)?.spec;
+}
+
+/** Whether a spec has no such FUNCTION:PORT. An Endpoint is never lacking. */
+export function lacksPort(spec: ServiceGraphSpec, text: string): boolean {
+  const { name, port } = parseNamedPort(text);
+  return port !== undefined && portNumber(functionOf(spec, name)?.ports ?? {}, port) === undefined;
+}
+
+const portsOf = cached((spec: ServiceGraphSpec) => [...new Set(edgesOf(spec).flatMap(({ from, to }) => [from, to]))]);
+
+/**
+ * The functions of `next` that must have a new replica before its links can work: those that are added, and those whose
+ * links use a port that their running replicas do not have.
+ */
+export function newcomersOf(running: ServiceGraphSpec, next: ServiceGraphSpec): string[] {
+  const withNewPorts = new Set(
+    portsOf(next).flatMap((port) => (lacksPort(running, port) ? parseNamedPort(port).name : [])),
+  );
+  return Object.keys(next.functions).filter((name) => !functionOf(running, name) || withNewPorts.has(name));
+}
