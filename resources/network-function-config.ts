@@ -9,6 +9,9 @@ export type NetworkFunctionConfig = Resource<
   { readonly conditions: readonly Condition[] }
 >;
 
+/** On a config that the controller has made of another's earlier entries: the digest of the program that they are for. */
+export const RETAINED_FOR = "p4fleet/retained-for";
+
 /** The CLI turns a `runtimeFile` into these fields before it sends them. */
 export const networkFunctionConfig: Kind<NetworkFunctionConfig> = {
   aliases: ["nfconfig", "nfc", "config"],

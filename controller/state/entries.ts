@@ -26,7 +26,11 @@ export function entriesFor(
   name: string,
 ): Entries | FleetError | undefined {
   const config = fleet.get("NetworkFunctionConfig", name, namespace)?.spec;
-  if (!config) return undefined;
+  return config && encodedFor(fleet, program, config);
+}
+
+/** The same, for entries that need not be stored. */
+export function encodedFor(fleet: Fleet, program: string, config: EntriesConfig): Entries | FleetError {
   const byProgram = encoded.get(config) ?? new Map<string, Entries | FleetError>();
   const entries = byProgram.get(program) ?? encode(fleet.programs.resolve(program).p4info, config);
   encoded.set(config, byProgram.set(program, entries));

@@ -73,17 +73,27 @@ const graphsUsing = defineIndex("ServiceGraph", ({ metadata: { namespace }, spec
   ),
 ]);
 
+export interface ConfigUser {
+  readonly kind: string;
+  readonly name: string;
+  readonly spec: NetworkFunctionSpec;
+  /** Whether the controller made it, perhaps from an earlier version of its owner. */
+  readonly isOwned: boolean;
+}
+
 /** Every NF, and every template of one or function of a graph, that names the config NAMESPACE/NAME. */
-export function specsUsing(fleet: Fleet, config: string): { kind: string; name: string; spec: NetworkFunctionSpec }[] {
+export function specsUsing(fleet: Fleet, config: string): ConfigUser[] {
   const inGraphs = fleet.lookup(graphsUsing, config).flatMap(({ kind, metadata: { name, namespace }, spec }) =>
     Object.values(spec.functions)
       .filter(({ configRef }) => configRef && qualified({ ...configRef, namespace }) === config)
-      .map((each) => ({ kind, name, spec: each })),
+      .map((each) => ({ kind, name, spec: each, isOwned: false })),
   );
   const others = [
     ...fleet.lookup(deploymentsUsing, config),
     ...fleet.lookup(replicaSetsUsing, config),
     ...fleet.lookup(configUsers, config),
-  ].map(({ kind, metadata: { name }, spec }) => ({ kind, name, spec: "template" in spec ? spec.template.spec : spec }));
+  ].map(({ kind, metadata: { name, ownerReferences }, spec }) => {
+    return { kind, name, spec: "template" in spec ? spec.template.spec : spec, isOwned: ownerReferences !== undefined };
+  });
   return [...inGraphs, ...others];
 }

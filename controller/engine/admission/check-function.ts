@@ -45,12 +45,13 @@ export function checkFunction(
 
   if (!spec.configRef) return;
   const config = spec.configRef.name;
+  const [owner] = fleet.get("NetworkFunctionConfig", config, namespace)?.metadata.ownerReferences ?? [];
+  if (owner) throw invalid(`config ${config} goes when a rollout is over; name ${owner.name} instead`, ["configRef"]);
   const entries = entriesFor(fleet, program.digest, namespace, config);
   if (!entries) warn(`there is no NetworkFunctionConfig called ${config} yet, so ${name} waits for it`);
   if (entries instanceof FleetError) {
-    throw invalid(`config ${config} does not fit ${spec.p4File}: at ${entries.path.join(".")}, ${entries.message}`, [
-      "configRef",
-    ]);
+    const misfit = `config ${config} does not fit ${spec.p4File}: at ${entries.path.join(".")}, ${entries.message}`;
+    throw invalid(previous ? `${misfit}. To change both, apply them together` : misfit, ["configRef"]);
   }
 }
 

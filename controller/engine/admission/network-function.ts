@@ -6,8 +6,10 @@ import { type NetworkFunction, specInForce } from "../../../resources/network-fu
 import { qualified } from "../../../resources/resource.ts";
 import { entriesFor } from "../../state/entries.ts";
 import { specsUsing } from "../../state/functions.ts";
+import { programsUsing } from "../../state/retained-configs.ts";
 import type { Admission } from "./admission.ts";
 import { checkAnnotations, checkFunction } from "./check-function.ts";
+import { retainEntries } from "./retain-config.ts";
 
 export const admitNetworkFunction: Admission<"NetworkFunction"> = {
   /** An edit gives a Failed NF a fresh start. A portable one runs on as it is, until the scheduler has seen the edit. */
@@ -53,7 +55,11 @@ function keepBinding(next: NetworkFunction, previous: NetworkFunction | undefine
 export const admitConfig: Admission<"NetworkFunctionConfig"> = {
   merge: (next, previous) => (previous ? { ...next, spec: sharingEntries(next.spec, previous.spec) } : next),
 
-  check({ metadata: { name, namespace = "" }, spec: { registers } }, { fleet, warn }, previous) {
+  check(config, context, previous) {
+    const { fleet, warn } = context;
+    const { name, namespace = "", ownerReferences } = config.metadata;
+    const { registers } = config.spec;
+    if (ownerReferences) return;
     const users = specsUsing(fleet, qualified({ name, namespace }));
     if (users.length === 0) warn(`no NF uses config ${name} yet, so it has not been checked against a program`);
     if (users.length > 0 && previous && registers?.length && !same(registers, previous.spec.registers)) {
@@ -62,15 +68,24 @@ export const admitConfig: Admission<"NetworkFunctionConfig"> = {
           'change those of a running NF with "p4fleet registers"',
       );
     }
-    for (const { spec } of users) {
-      const digest = programDigest(() => fleet.programs.resolve(spec.p4File).digest);
-      const entries = digest && entriesFor(fleet, digest, namespace, name);
-      if (entries instanceof FleetError) throw invalid(entries.message, ["spec", ...entries.path]);
+    const programs = programsUsing(fleet, config);
+    for (const [digest, user] of programs.wanted) {
+      const entries = entriesFor(fleet, digest, namespace, name);
+      if (!(entries instanceof FleetError)) continue;
+      const whose =
+        programs.wanted.size > 1 ? ` (in the program of ${user.kind} ${user.name}, which uses this config too)` : "";
+      throw invalid(entries.message + whose, ["spec", ...entries.path]);
     }
+    if (previous) retainEntries(config, previous, programs, context);
   },
 
   /** Without its entries a firewall would let everything through. */
   checkDeletion({ metadata }, fleet) {
+    const [owner] = metadata.ownerReferences ?? [];
+    if (owner && fleet.get("NetworkFunctionConfig", owner.name, metadata.namespace)) {
+      const message = `config ${metadata.name} has the entries of NFs that run an earlier program, and goes when they have`;
+      throw new FleetError("failed_precondition", `${message}; finish their rollout, or undo it`);
+    }
     const [user] = specsUsing(fleet, qualified(metadata));
     if (!user) return;
     throw new FleetError(
@@ -79,13 +94,3 @@ export const admitConfig: Admission<"NetworkFunctionConfig"> = {
     );
   },
 };
-
-/** A bad program is refused where it is named, and not here. */
-export function programDigest(resolve: () => string): string | undefined {
-  try {
-    return resolve();
-  } catch (error) {
-    if (error instanceof FleetError) return undefined;
-    throw error;
-  }
-}

@@ -12,6 +12,7 @@ import { linksOf } from "../../../resources/service-graph.ts";
 import { defineIndex, derive, type Fleet } from "../../state/fleet.ts";
 import { predecessorOf } from "../../state/functions.ts";
 import { deploymentFor } from "../../state/graph-members.ts";
+import { revisionsOf, runningSpecOf } from "../../state/graph-versions.ts";
 import { childrenOf } from "../../state/owners.ts";
 import { instanceOf } from "../../state/reservations.ts";
 import { digestsIn } from "../../store/records.ts";
@@ -80,17 +81,16 @@ const usageOfPart = derive((fleet, namespace: string, part: string): { usage: Us
   for (const resource of written.flatMap((index) => fleet.lookup(index, `${namespace} ${part}`))) {
     usage.objects++;
     kept.push(resource);
-    for (const [spec, replicas, deployment] of functionsOf(fleet, resource)) {
+    if (resource.kind === "NetworkFunctionConfig") kept.push(...childrenOf(fleet, resource, "NetworkFunctionConfig"));
+    if (resource.kind === "ServiceGraph") kept.push(...revisionsOf(fleet, resource));
+    for (const [, , deployment] of functionsOf(fleet, resource))
       if (deployment) kept.push(...childrenOf(fleet, deployment, "NetworkFunctionReplicaSet"));
-      // A rollout or a move may stall for good, and the old version then keeps its room.
-      const versions = [spec, ...versionsInUse(fleet, deployment ?? resource)].map((each) => needsOf(fleet, each));
-      for (const key of NEEDS) usage[key] += replicas * Math.max(...versions.map((needs) => needs[key]));
-    }
-    if (resource.kind === "FlowRule") usage.flowRules++;
-    for (const { bandwidth } of resource.kind === "ServiceGraph" ? linksOf(resource.spec) : []) {
-      usage.flowRules++;
-      if (bandwidth !== undefined) usage.bandwidth += parseBandwidth(bandwidth);
-    }
+    // A graph's edit may stall for good, and the version that runs then keeps all that it has.
+    const running = resource.kind === "ServiceGraph" && runningSpecOf(fleet, resource);
+    const demands = [resource, ...(running ? [{ ...resource, spec: running }] : [])].map((each) =>
+      demandOf(fleet, each),
+    );
+    for (const key of Object.keys(usage) as SummedKey[]) usage[key] += Math.max(...demands.map((each) => each[key]));
     if (resource.kind !== "Lease" || fleet.hasReached(timesOf(resource).end)) continue;
     for (const each of resource.spec.reservations) {
       if (each.resourceType === "physical_host") usage.leasedTargets += each.max ?? each.min;
@@ -101,6 +101,22 @@ const usageOfPart = derive((fleet, namespace: string, part: string): { usage: Us
   for (const { bytes } of stored) usage.storedBytes += bytes;
   return { usage, digests: [...new Set(stored.flatMap(({ digests }) => digests))].sort() };
 });
+
+/** What one version of a resource asks of switches and Links. */
+function demandOf(fleet: Fleet, resource: AnyResource): Usage {
+  const usage = { ...NOTHING };
+  for (const [spec, replicas, deployment] of functionsOf(fleet, resource)) {
+    // A rollout or a move may stall for good, and the old version then keeps its room.
+    const versions = [spec, ...versionsInUse(fleet, deployment ?? resource)].map((each) => needsOf(fleet, each));
+    for (const key of NEEDS) usage[key] += replicas * Math.max(...versions.map((needs) => needs[key]));
+  }
+  if (resource.kind === "FlowRule") usage.flowRules++;
+  for (const { bandwidth } of resource.kind === "ServiceGraph" ? linksOf(resource.spec) : []) {
+    usage.flowRules++;
+    if (bandwidth !== undefined) usage.bandwidth += parseBandwidth(bandwidth);
+  }
+  return usage;
+}
 
 /** Lets three of 100m fill 300m, though their sum in floating point is a little more. */
 export const rounded = (amount: number): number => Math.round(amount * 1e6) / 1e6;

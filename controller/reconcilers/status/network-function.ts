@@ -17,11 +17,8 @@ import {
   type NetworkFunction,
   NO_BUCKETS,
   type Placement,
-  specInForce,
   TRANSFERRING,
 } from "../../../resources/network-function.ts";
-import type { NetworkFunctionConfig } from "../../../resources/network-function-config.ts";
-import { byName, qualified } from "../../../resources/resource.ts";
 import { UNSCHEDULABLE } from "../../scheduler/bind.ts";
 import { placedProgramOf } from "../../scheduler/nf-info.ts";
 import {
@@ -34,12 +31,12 @@ import {
 import { isOwner } from "../../state/buckets.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { configUsers, rulesTo } from "../../state/indexes.ts";
+import { rulesTo } from "../../state/indexes.ts";
+import { configInForce } from "../../state/retained-configs.ts";
 import { knowsState, liveMode } from "../../state/topology.ts";
 import type { Reconciler, ResidentReport, Switches } from "../reconciler.ts";
-import { entriesOf, keepsEntries } from "../steering/assignment.ts";
-
-const configVersion = ({ metadata }: NetworkFunctionConfig): string => `${metadata.uid}/${metadata.generation}`;
+import { entriesOf } from "../steering/assignment.ts";
+import { configVersion } from "./config.ts";
 
 /** Keeps an NF's phase and conditions true to what its switch reports. */
 export const observeFunction: Reconciler<"NetworkFunction"> = {
@@ -87,12 +84,9 @@ function observed(nf: NetworkFunction, fleet: Fleet, switches: Switches): Networ
   };
   if (!liveMode(fleet, target)) return interrupted("TargetLost", `the switch of ${target} is lost`);
   const entries = entriesOf(fleet, nf);
-  if (typeof entries === "string") {
-    return keepsEntries(nf) ? report(nf, waiting, MET) : unloaded("NoEntries", entries);
-  }
+  if (typeof entries === "string") return unloaded("NoEntries", entries);
 
-  const { configRef } = specInForce(nf);
-  const config = configRef && fleet.get("NetworkFunctionConfig", configRef.name, nf.metadata.namespace);
+  const config = configInForce(fleet, nf);
   const loaded = { ...placement, config: config && configVersion(config) };
   const resident = switches.resident(target, instanceIdOf(nf));
   if (resident?.error) {
@@ -136,17 +130,3 @@ function readinessOf(nf: NetworkFunction): Verdict {
 
 const isConfirmed = (nf: NetworkFunction, loaded: Placement): boolean =>
   same(nf.status.loaded, loaded) && !isEditUnseen(nf);
-
-/** A config is Ready when every placed NF that uses it has its entries. */
-export const observeConfig: Reconciler<"NetworkFunctionConfig"> = {
-  kind: "NetworkFunctionConfig",
-  reconcile(config, fleet) {
-    const [late] = fleet
-      .lookup(configUsers, qualified(config.metadata))
-      .filter(({ status }) => status.placement && status.loaded?.config !== configVersion(config))
-      .sort(byName);
-    const { reason = PROGRESSING, message = "waiting" } = (late && conditionOf(late, "Ready")) ?? {};
-    const verdict = late ? fails(reason, `${late.metadata.name}: ${message}`) : MET;
-    fleet.put(withCondition(config, "Ready", verdict, fleet.now));
-  },
-};

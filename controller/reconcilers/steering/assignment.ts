@@ -16,8 +16,6 @@ import { type Branch, branchesOf, type FlowRule, type Path, type Route } from ".
 import {
   cpuPortOf,
   instanceIdOf,
-  isEditUnseen,
-  isRunning,
   type NetworkFunction,
   NO_BUCKETS,
   parseBuckets,
@@ -27,10 +25,11 @@ import {
 import { parseSwitchPort } from "../../../resources/port.ts";
 import { compareText, qualified } from "../../../resources/resource.ts";
 import { steeredTo } from "../../state/buckets.ts";
-import { type Entries, entriesFor } from "../../state/entries.ts";
+import { type Entries, encodedFor } from "../../state/entries.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { endpointsAt, linksAt, residents, rulesOn } from "../../state/indexes.ts";
 import { leaseEndOf } from "../../state/reservations.ts";
+import { configInForce } from "../../state/retained-configs.ts";
 import { modeOf } from "../../state/topology.ts";
 
 type Resident = MessageInitShape<typeof ResidentSchema>;
@@ -46,13 +45,12 @@ export interface Desired {
   readonly blobs: ReadonlyMap<string, Uint8Array>;
 }
 
-/** `last` is what the target's agent was last sent, if anything. */
-export function desiredState(fleet: Fleet, target: string, last?: Desired): Desired {
+export function desiredState(fleet: Fleet, target: string): Desired {
   const blobs = new Map<string, Uint8Array>();
   const placed = fleet
     .lookup(residents, target)
     .sort((a, b) => compareText(residentName(a), residentName(b)))
-    .flatMap((nf) => residentOf(fleet, nf, blobs, last) ?? []);
+    .flatMap((nf) => residentOf(fleet, nf, blobs) ?? []);
   const slots = new Set([FABRIC_SLOT, ...placed.map(({ slot }) => slot)]);
   const rules = fleet
     .lookup(rulesOn, target)
@@ -74,38 +72,20 @@ const residentName = (nf: NetworkFunction): string =>
 
 /** An NF's entries, or why it has to wait for them. */
 export function entriesOf(fleet: Fleet, nf: NetworkFunction): Entries | string {
-  const { metadata, status } = nf;
+  const { status } = nf;
   const { configRef } = specInForce(nf);
   if (!configRef || !status.placement) return new Map();
   const { name } = configRef;
-  const entries = entriesFor(fleet, status.placement.program, metadata.namespace ?? "", name);
+  const config = configInForce(fleet, nf);
+  const entries = config && encodedFor(fleet, status.placement.program, config.spec);
   if (entries instanceof FleetError) return `config ${name} does not fit its program: ${entries.message}`;
   return entries ?? `there is no NetworkFunctionConfig called ${name}; apply it`;
 }
 
-/**
- * Whether an NF runs on with the entries that it has, if its config does not fit its program. A config that was edited
- * together with the program fits again once the scheduler has bound that program.
- */
-export const keepsEntries = (nf: NetworkFunction): boolean =>
-  nf.status.placedSpec !== undefined && isRunning(nf) && isEditUnseen(nf);
-
-function lastEntriesOf(nf: NetworkFunction, { assignment, blobs }: Desired): Entries | undefined {
-  const { program } = nf.status.placement ?? {};
-  const resident = assignment.residents.find((each) => each.uid === instanceIdOf(nf) && each.program === program);
-  return resident && new Map(resident.entries?.map((digest) => [digest, blobs.get(digest) ?? new Uint8Array()]));
-}
-
 /** An NF does not run without its entries: an empty firewall would let everything through. */
-function residentOf(
-  fleet: Fleet,
-  nf: NetworkFunction,
-  blobs: Map<string, Uint8Array>,
-  last: Desired | undefined,
-): Resident | undefined {
-  const current = entriesOf(fleet, nf);
-  const entries = typeof current === "string" ? last && keepsEntries(nf) && lastEntriesOf(nf, last) : current;
-  if (!nf.status.placement || !entries) return undefined;
+function residentOf(fleet: Fleet, nf: NetworkFunction, blobs: Map<string, Uint8Array>): Resident | undefined {
+  const entries = entriesOf(fleet, nf);
+  if (!nf.status.placement || typeof entries === "string") return undefined;
   const { slot, program } = nf.status.placement;
   blobs.set(program, fleet.programs.resolve(program).packed);
   for (const [digest, bytes] of entries) blobs.set(digest, bytes);

@@ -119,9 +119,7 @@ export class Dispatch implements Switches {
     const sessions = [...this.#stale];
     this.#stale.clear();
     const changed = sessions.flatMap((session) => {
-      const desired = fleet.tracker.track(this.#readers.get(session), () =>
-        desiredState(fleet, session.target, session.wanted),
-      );
+      const desired = fleet.tracker.track(this.#readers.get(session), () => desiredState(fleet, session.target));
       return same(desired.assignment, session.wanted?.assignment) ? [] : [{ session, desired }];
     });
     return {

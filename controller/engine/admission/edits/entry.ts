@@ -8,13 +8,12 @@ import type { P4Info, Table } from "../../../../proto/gen/p4/config/v1/p4info_pb
 import type { EditOf } from "../../../../resources/edit.ts";
 import type { AnyResource } from "../../../../resources/kinds.ts";
 import type { NetworkFunctionConfig } from "../../../../resources/network-function-config.ts";
-import { qualified } from "../../../../resources/resource.ts";
 import { entriesFor } from "../../../state/entries.ts";
 import { runsOf } from "../../../state/entry-runs.ts";
 import type { Fleet } from "../../../state/fleet.ts";
-import { specsUsing } from "../../../state/functions.ts";
+import { programsUsing } from "../../../state/retained-configs.ts";
 import { type Context, refuseIfOwned } from "../admission.ts";
-import { admitConfig, programDigest } from "../network-function.ts";
+import { admitConfig } from "../network-function.ts";
 
 type Tables = NonNullable<EntriesConfig["tables"]>;
 
@@ -84,9 +83,9 @@ function putEntries(config: NetworkFunctionConfig, name: string, entries: EntryC
 
 function viewOf(fleet: Fleet, config: NetworkFunctionConfig, table: string): TableView {
   const { name, namespace = "" } = config.metadata;
-  for (const { spec } of specsUsing(fleet, qualified(config.metadata))) {
-    const digest = programDigest(() => fleet.programs.resolve(spec.p4File).digest);
-    if (!digest || entriesFor(fleet, digest, namespace, name) instanceof FleetError) continue;
+  const { wanted, outgoing } = programsUsing(fleet, config);
+  for (const digest of [...wanted.keys(), ...outgoing]) {
+    if (entriesFor(fleet, digest, namespace, name) instanceof FleetError) continue;
     const { p4info } = fleet.programs.resolve(digest);
     return programsView(config, p4info, findObject(p4info.tables, table, "table"), table);
   }

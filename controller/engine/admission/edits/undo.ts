@@ -4,11 +4,14 @@ import { CHANGE_CAUSE, type Deployment, revisionOf } from "../../../../resources
 import type { EditOf } from "../../../../resources/edit.ts";
 import type { GraphRevision } from "../../../../resources/graph-revision.ts";
 import type { AnyResource } from "../../../../resources/kinds.ts";
+import type { NetworkFunctionConfig } from "../../../../resources/network-function-config.ts";
 import { isSameVersion, type ReplicaSet } from "../../../../resources/replica-set.ts";
 import type { ServiceGraph } from "../../../../resources/service-graph.ts";
+import { functionSpecsOf } from "../../../reconcilers/quotas/usage.ts";
 import { historyOf } from "../../../reconcilers/workloads/deployment.ts";
 import type { Fleet } from "../../../state/fleet.ts";
 import { revisionsOf } from "../../../state/graph-versions.ts";
+import { digestOfProgram, retainedBy } from "../../../state/retained-configs.ts";
 import { type Context, refuseIfOwned } from "../admission.ts";
 import { apply } from "../apply.ts";
 
@@ -22,7 +25,20 @@ export function undo(resource: AnyResource, { revision }: EditOf<"undo">, { flee
     resource.kind === "ServiceGraph"
       ? earlierGraph(fleet, resource, revision)
       : earlierDeployment(fleet, resource, revision);
-  for (const warning of apply(fleet, [restored]).warnings) warn(warning);
+  const configs = earlierConfigs(fleet, restored);
+  for (const warning of apply(fleet, [restored, ...configs]).warnings) warn(warning);
+  for (const { metadata } of configs)
+    warn(`config ${metadata.name} was edited together with the program, and has its earlier entries again`);
+}
+
+/** The configs that have retained entries for a program that is coming back, with those entries. */
+function earlierConfigs(fleet: Fleet, restored: Deployment | ServiceGraph): NetworkFunctionConfig[] {
+  const configs = functionSpecsOf(restored).flatMap(({ configRef, p4File }) => {
+    const config = configRef && fleet.get("NetworkFunctionConfig", configRef.name, restored.metadata.namespace);
+    const retained = config && retainedBy(fleet, config).get(digestOfProgram(fleet, p4File) ?? "");
+    return config && retained ? [[config.metadata.name, { ...config, spec: retained.spec }] as const] : [];
+  });
+  return [...new Map(configs).values()];
 }
 
 function earlierDeployment(fleet: Fleet, deployment: Deployment, revision: number | undefined): Deployment {
