@@ -4,6 +4,7 @@ import type { Mode } from "../../resources/p4-target.ts";
 import { parseShape } from "../../resources/parse-shape.ts";
 import { parseNamedPort, parseSwitchPort, portNumber } from "../../resources/port.ts";
 import { parseBandwidth, parseLatency } from "../../resources/quantity.ts";
+import { isSameVersion } from "../../resources/replica-set.ts";
 import {
   deploymentName,
   functionOf,
@@ -17,6 +18,7 @@ import { derive, type Fleet } from "./fleet.ts";
 import { replicasOf } from "./functions.ts";
 import { newcomersOf, runningSpecOf } from "./graph-versions.ts";
 import { hasToMove } from "./moves.ts";
+import { childrenOf } from "./owners.ts";
 import { liveMode } from "./topology.ts";
 
 /** A replica of one of a graph's functions. */
@@ -26,6 +28,8 @@ export interface Member {
   readonly function: string;
   readonly ports: Readonly<Record<string, number>>;
   readonly target: string | undefined;
+  /** Whether it is of an earlier version than its Deployment's template. */
+  readonly isOld: boolean;
 }
 
 /** All that placing and routing need to know of a graph, and none of what changes for other reasons. */
@@ -73,12 +77,15 @@ function membersOf(
   const { uid, generation, namespace } = graph.metadata;
   const members = Object.keys(spec.functions).flatMap((each) => {
     const deployment = deploymentFor(fleet, graph, each);
+    const sets = deployment ? childrenOf(fleet, deployment, "NetworkFunctionReplicaSet") : [];
+    const latest = deployment && sets.find(({ spec }) => isSameVersion(spec.template, deployment.spec.template));
     return (deployment ? replicasOf(fleet, deployment) : [])
       .filter(({ metadata, status }) => status.phase !== "Failed" && !metadata.deletionTimestamp)
       .filter(({ status: { placement } }) => !placement || liveMode(fleet, placement.target))
       .sort((a, b) => Number(hasToMove(fleet, b)) - Number(hasToMove(fleet, a)))
-      .map(({ metadata: { name, uid }, spec: { ports }, status }) => {
-        return { name, uid, function: each, ports, target: status.placement?.target };
+      .map(({ metadata: { name, uid, ownerReferences }, spec: { ports }, status }) => {
+        const isOld = ownerReferences?.[0]?.uid !== latest?.metadata.uid;
+        return { name, uid, function: each, ports, target: status.placement?.target, isOld };
       })
       .filter((member) => member.target !== undefined || isToPlace(member));
   });

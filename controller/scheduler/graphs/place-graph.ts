@@ -32,12 +32,18 @@ async function placeMembers(cycle: CycleState, theLast: boolean): Promise<boolea
   }
   cycle.watch(() => liveLinksByName(fleet));
 
-  const isNew = !cycle.isNext && waiting.length === membership.members.length;
+  const isNew = !cycle.isNext && waiting.length === membership.members.length && !waiting.some(({ isOld }) => isOld);
   const running = new Set(membership.members.flatMap((member) => (member.target === undefined ? [] : member.function)));
-  const newest = [...new Map(waiting.map((member) => [member.function, member])).values()];
-  const essential = isNew ? waiting : newest.filter((member) => !running.has(member.function));
-  const spares = isNew ? [] : newest.filter((member) => running.has(member.function)).map((member) => [member]);
-  const fallbacks = [essential, ...spares].filter(({ length }) => length > 0 && length < waiting.length);
+  // A version that has run stands for its function, since the new one may be waiting because it fits nowhere.
+  const oldLast = waiting.toSorted((a, b) => Number(a.isOld) - Number(b.isOld));
+  const oneOfEach = (keyOf: (member: Member) => string): Member[] => [
+    ...new Map(oldLast.map((member) => [keyOf(member), member])).values(),
+  ];
+  const essential = isNew ? waiting : oneOfEach((each) => each.function).filter((each) => !running.has(each.function));
+  const spares = oneOfEach((each) => `${each.function} ${each.isOld}`).filter((each) => running.has(each.function));
+  const fallbacks = [essential, ...spares.map((member) => [member])].filter(
+    ({ length }) => length > 0 && length < waiting.length,
+  );
 
   let reason = isNew ? membership.missing : undefined;
   for (const newcomers of reason ? [] : [waiting, ...fallbacks]) {

@@ -89,7 +89,7 @@ describe("a running graph goes on as it is", () => {
     await rig.apply(chainOf({ a: wire() }), "g-a s3:1");
     rig.world.apply(["s1", "s3"].map((name) => manifest("P4Target", name, { unschedulable: true })));
     await rig.apply(chainOf({ b: wire() }), "g-a s3:1", "g-b s3:1");
-    rig.world.apply(["s1", "s3"].map((name) => manifest("P4Target", name, {})));
+    rig.world.apply(["s1", "s3"].map((name) => manifest("P4Target", name, { unschedulable: false })));
     await rig.apply(chainOf({ x: NOWHERE }), "g-b s3:1");
     await rig.apply(chainOf({ y: NOWHERE }), "g-b s3:1");
     expect(rig.world.fleet.get("NetworkFunctionDeployment", "g-x", "default")).toBeUndefined();

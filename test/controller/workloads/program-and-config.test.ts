@@ -28,6 +28,7 @@ const version = (workload, [p4File, entries], more = {}) => [
 
 async function running(workload, first) {
   const rig = new Rig({ s1: 8 });
+  rig.upgrade("s1");
   await rig.apply(endpoint("h1", "s1:1"), endpoint("h2", "s1:2"), ...version(workload, first));
   return rig;
 }
