@@ -31,6 +31,11 @@ export class Child {
     return (Number(fields[11]) + Number(fields[12])) / TICKS_PER_SECOND;
   }
 
+  /** The time for which its first thread has run, which in Node is the event loop's. */
+  get mainThreadMs(): number {
+    return Number.parseInt(readFileSync(`/proc/${this.child.pid}/schedstat`, "utf8"), 10) / 1e6;
+  }
+
   async stop(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
     if (this.isAlive && this.child.kill(signal)) await once(this.child, "exit");
   }
