@@ -1,12 +1,10 @@
 import { setImmediate } from "node:timers/promises";
+import { SLICE_MS } from "../../base/slices.ts";
 import type { Switches } from "../reconcilers/reconciler.ts";
 import { RECONCILERS } from "../reconcilers/registry.ts";
 import { createScheduler, type SchedulerOptions } from "../scheduler/scheduler.ts";
 import type { Change, Fleet } from "../state/fleet.ts";
 import { WorkQueue, type WorkQueueHooks } from "./work-queue.ts";
-
-/** How long the reconcilers may keep the event loop to themselves. */
-export const SLICE_MS = 15;
 
 export interface EngineOptions extends Partial<WorkQueueHooks>, Omit<SchedulerOptions, "onWork"> {
   onChange?(change: Change): void;

@@ -11,6 +11,7 @@ import { CREDENTIALS, PROGRAMS, under } from "../store/records.ts";
 import type { Store, StoreBackend } from "../store/store.ts";
 import { WatchCache } from "../store/watch-cache.ts";
 import { Dispatch } from "./agents/dispatch.ts";
+import { encodeFollow } from "./agents/encode-follow.ts";
 import { agentService } from "./api/agent-service.ts";
 import { backupService } from "./api/backup-service.ts";
 import { fleetService } from "./api/fleet-service.ts";
@@ -76,7 +77,7 @@ export async function startTerm(store: Store, options: TermOptions): Promise<Ter
       directRoutes: [
         unaryRoute(FleetService.method.apply, forUsers.apply, limits.requestBytes),
         unaryRoute(AgentService.method.report, forAgents.report, limits.requestBytes),
-        streamRoute(AgentService.method.follow, forAgents.follow, limits.requestBytes),
+        streamRoute(AgentService.method.follow, forAgents.follow, limits.requestBytes, encodeFollow),
       ],
       routes: (router) =>
         router

@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import { FleetError, messageOf } from "../../base/fleet-error.ts";
-import { createEngine, type Engine, type EngineOptions, SLICE_MS } from "../engine/engine.ts";
+import { SLICE_MS } from "../../base/slices.ts";
+import { createEngine, type Engine, type EngineOptions } from "../engine/engine.ts";
 import type { Change, Fleet } from "../state/fleet.ts";
 import type { WatchCache } from "../store/watch-cache.ts";
 import type { Dispatch } from "./agents/dispatch.ts";

@@ -35,9 +35,15 @@ let lastCheck = 0;
 
 /** Encodes a table's entries. An error does not say which entry is at fault. */
 export function runsOf(p4info: P4Info, table: Table, entries: readonly EntryConfig[]): Run[] {
+  const runs = [...eachRun(p4info, table, entries)];
+  refuseRepeats(runs);
+  return runs;
+}
+
+/** A table's runs, each encoded as it is asked for. They have not been checked against each other. */
+export function* eachRun(p4info: P4Info, table: Table, entries: readonly EntryConfig[]): Generator<Run> {
   const byFirstEntry = known.get(table) ?? new WeakMap<EntryConfig, Run>();
   known.set(table, byFirstEntry);
-  const runs: Run[] = [];
   for (let at = 0, first = entries[0]; first; first = entries[at]) {
     const old = byFirstEntry.get(first);
     const isIntact =
@@ -45,11 +51,9 @@ export function runsOf(p4info: P4Info, table: Table, entries: readonly EntryConf
       (old.isClosed || at + old.entries.length === entries.length);
     const run = old && isIntact ? old : encodeRun(p4info, table, entries, at);
     byFirstEntry.set(first, run);
-    runs.push(run);
+    yield run;
     at += run.entries.length;
   }
-  refuseRepeats(runs);
-  return runs;
 }
 
 function encodeRun(p4info: P4Info, table: Table, all: readonly EntryConfig[], start: number): Run {

@@ -58,6 +58,12 @@ export class Programs {
     }
   }
 
+  /** Takes over what a fork has found out about the programs that both have. */
+  learnFrom(fork: Programs): void {
+    for (const [digest, known] of fork.#known)
+      if (this.packed.has(digest) && !this.#known.has(digest)) this.#known.set(digest, known);
+  }
+
   fork(): Programs {
     const copy = new Programs(new Map(this.packed));
     for (const [digest, known] of this.#known) copy.#known.set(digest, known);

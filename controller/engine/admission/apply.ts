@@ -15,16 +15,22 @@ export interface Applied {
   readonly warnings: string[];
 }
 
+export interface ApplyOptions {
+  readonly ifUnchanged?: boolean | undefined;
+  /** What `prepare` has made of the same manifests. */
+  readonly prepared?: readonly Draft<AnyResource>[];
+}
+
 /** Writes all of the manifests to the fleet, or none. A refusal's path starts with the index of its manifest. */
 export function apply(
   fleet: Fleet,
   manifests: readonly unknown[],
   changedBy?: string,
-  { ifUnchanged = false } = {},
+  { ifUnchanged = false, prepared = [] }: ApplyOptions = {},
 ): Applied {
   const seen = new Set<string>();
   const drafts = manifests.map((manifest, at) => {
-    const draft = within([at], () => parseEdited(fleet, manifest));
+    const draft = prepared[at] ?? within([at], () => parseEdited(fleet, manifest));
     if (seen.size === seen.add(keyOf(referenceTo(draft))).size) {
       throw invalid(`${draft.kind} ${draft.metadata.name} is given twice; keep one`, [at, "metadata", "name"]);
     }

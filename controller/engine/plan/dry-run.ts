@@ -1,4 +1,5 @@
 import { same } from "../../../base/same.ts";
+import { inSlices } from "../../../base/slices.ts";
 import { unpackEntities } from "../../../p4/entries/encode.ts";
 import { contentOf, identityOf } from "../../../p4/entries/identity.ts";
 import { reshapedObjects } from "../../../p4/entries/reshaped.ts";
@@ -20,6 +21,7 @@ import { residents } from "../../state/indexes.ts";
 import { lineageOf } from "../../state/owners.ts";
 import { bookedTargets } from "../../state/reservations.ts";
 import { type Applied, apply } from "../admission/apply.ts";
+import { prepare } from "../admission/prepare.ts";
 import { createEngine } from "../engine.ts";
 import { obedientSwitches } from "./obedient-switches.ts";
 import { namespaceOf, outcomeOf, type Placed, type Plan, placementsOf } from "./outcome.ts";
@@ -94,9 +96,13 @@ export async function dryRun(
   };
   // What is under way already is not the manifests' doing.
   await settle();
+  const prepared = await inSlices(prepare(fleet, manifests, fleet.programs), (slice) => {
+    signal?.throwIfAborted();
+    slice();
+  });
   const before = fleet.fork();
   changes = [];
-  const applied = apply(fleet, manifests, undefined, { ifUnchanged });
+  const applied = apply(fleet, manifests, undefined, { ifUnchanged, prepared });
   await settle();
   const named = new Set(applied.results.map(({ reference }) => keyOf(reference)));
   const isNamed = (resource: AnyResource): boolean =>

@@ -1,12 +1,14 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import { within } from "../../../base/fleet-error.ts";
-import type { FleetService } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
+import type { Steps } from "../../../base/slices.ts";
+import type { ApplyRequest, FleetService } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { edit } from "../../../resources/edit.ts";
 import type { AnyResource, KindName } from "../../../resources/kinds.ts";
 import { parseShape } from "../../../resources/parse-shape.ts";
 import { DEFAULT_NAMESPACE, notFound } from "../../../resources/resource.ts";
 import { type Applied, apply } from "../../engine/admission/apply.ts";
 import { applyEdit } from "../../engine/admission/edit.ts";
+import { prepare } from "../../engine/admission/prepare.ts";
 import { remove } from "../../engine/admission/remove.ts";
 import { dryRun } from "../../engine/plan/dry-run.ts";
 import { explain } from "../../scheduler/explain.ts";
@@ -81,22 +83,34 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
     return writer.write(write, () => ({ caller, entries }));
   }
 
+  /** An Apply, in steps. Only the last, which is its transaction, changes anything. */
+  function* applying(request: ApplyRequest, scope: Scope, call: Call): Steps<Promise<Applied & { plan?: string }>> {
+    const { resources, programs, ifUnchanged } = request;
+    const [parseJson, written]: [(text: string) => unknown, unknown[]] = [createJsonParser(), []];
+    for (const [at, text] of resources.entries()) {
+      yield;
+      written.push(within([at], () => parseJson(text)));
+    }
+    yield;
+    const manifests = scope.manifests(written, programs, watchCache);
+    if (request.dryRun) {
+      return rateLimiter
+        .dryRun(call, (signal) => writer.read((fleet) => dryRun(fleet, manifests, { programs, ifUnchanged, signal })))
+        .then(({ plan, ...applied }) => ({ ...applied, plan: JSON.stringify(scope.preview(plan)) }));
+    }
+    // Programs that no resource names are swept from the fleet at every commit, so until the last step a fork holds them.
+    const fork = programs.length > 0 ? writer.fleet.programs.fork() : undefined;
+    for (const program of programs) fork?.add(program);
+    const prepared = yield* prepare(writer.fleet, manifests, fork ?? writer.fleet.programs);
+    return change(scope, (fleet) => {
+      for (const program of programs) fleet.programs.add(program);
+      if (fork) fleet.programs.learnFrom(fork);
+      return apply(fleet, manifests, scope.caller.name, { ifUnchanged, prepared });
+    });
+  }
+
   return {
-    apply: rateLimited(async ({ resources, programs, dryRun: isDry, ifUnchanged }, scope, call) => {
-      const parseJson = createJsonParser();
-      const written = resources.map((text, at) => within([at], () => parseJson(text)));
-      const manifests = scope.manifests(written, programs, watchCache);
-      if (isDry) {
-        const { plan, ...applied } = await rateLimiter.dryRun(call, (signal) =>
-          writer.read((fleet) => dryRun(fleet, manifests, { programs, ifUnchanged, signal })),
-        );
-        return { ...applied, plan: JSON.stringify(scope.preview(plan)) };
-      }
-      return change(scope, (fleet) => {
-        for (const program of programs) fleet.programs.add(program);
-        return apply(fleet, manifests, scope.caller.name, { ifUnchanged });
-      });
-    }),
+    apply: rateLimited((request, scope, call) => rateLimiter.inSlices(call, applying(request, scope, call))),
 
     delete: rateLimited(async ({ references, ignoreNotFound }, scope) => {
       const allowed = references.map((reference, at) => within([at], () => scope.writing(reference)));

@@ -65,6 +65,7 @@ export function streamRoute<I extends DescMessage, O extends DescMessage>(
   method: DescMethodServerStreaming<I, O>,
   handle: DirectMethod<DescMethodServerStreaming<I, O>>,
   readMaxBytes: number,
+  encode: (answer: MessageInitShape<O>) => Uint8Array,
 ): DirectRoute {
   const codecs = createMethodSerializationLookup(method, {}, JSON_OPTIONS, { readMaxBytes, writeMaxBytes: 0xffffffff });
   return {
@@ -77,7 +78,7 @@ export function streamRoute<I extends DescMessage, O extends DescMessage>(
       try {
         const message = parse(codecs.getI(true), body.subarray(ENVELOPE_BYTES));
         for await (const answer of handle(message, new PlainContext(request, response))) {
-          const bytes = encodeEnvelope(0, codecs.getO(true).serialize(create(method.output, answer)));
+          const bytes = encodeEnvelope(0, encode(answer));
           if (!response.write(bytes) && !response.destroyed) await drained(response);
         }
       } catch (cause) {

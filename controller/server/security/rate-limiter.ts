@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit, { type LimitFunction } from "p-limit";
 import { FleetError } from "../../../base/fleet-error.ts";
+import { inSlices, type Steps } from "../../../base/slices.ts";
 import { TokenBucket } from "../../../base/token-bucket.ts";
 import type { Caller } from "./credentials.ts";
 
@@ -40,6 +41,21 @@ export class RateLimiter {
         return work();
       } finally {
         account.timeMs.take(performance.now() - startMs);
+      }
+    });
+  }
+
+  /** Runs long work in slices, within `run`, which charges for the first. It ends early if the caller hangs up. */
+  inSlices<T>({ caller, context }: Call, steps: Steps<T>): Promise<Awaited<T>> {
+    let signal: AbortSignal | undefined;
+    return inSlices(steps, (slice) => {
+      signal ??= context.signal;
+      if (signal.aborted) throw outOfTime();
+      const startMs = performance.now();
+      try {
+        slice();
+      } finally {
+        this.charge(caller, performance.now() - startMs);
       }
     });
   }
@@ -135,6 +151,9 @@ async function until<T>(signal: AbortSignal, work: (signal: AbortSignal) => Prom
     return await work(signal);
   } catch (error) {
     if (!signal.aborted) throw error;
-    throw new FleetError("deadline_exceeded", "this call ran out of time; ask for less at once");
+    throw outOfTime();
   }
 }
+
+const outOfTime = (): FleetError =>
+  new FleetError("deadline_exceeded", "this call ran out of time; ask for less at once");

@@ -1,0 +1,30 @@
+import { setImmediate } from "node:timers/promises";
+
+/** How long one piece of work may keep the event loop to itself. */
+export const SLICE_MS = 15;
+
+/** Long work that yields wherever it may be paused. */
+export type Steps<T> = Generator<void, T, void>;
+
+/** Paused work queues here, so that a turn of the event loop has one slice however many are waiting. */
+let lastTurn: Promise<void> = Promise.resolve();
+
+/**
+ * Runs work to its end in slices, the first of them at once. Each later one runs inside `resume`, which may time it,
+ * or throw to give the work up.
+ */
+export async function inSlices<T>(steps: Steps<T>, resume: (slice: () => void) => void): Promise<Awaited<T>> {
+  let step: IteratorResult<void, T> | undefined;
+  function slice(): void {
+    const pauseAt = performance.now() + SLICE_MS;
+    do step = steps.next();
+    while (!step.done && performance.now() < pauseAt);
+  }
+  slice();
+  while (!step?.done) {
+    lastTurn = lastTurn.then(() => setImmediate());
+    await lastTurn;
+    resume(slice);
+  }
+  return await step.value;
+}
