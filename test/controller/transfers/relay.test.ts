@@ -104,3 +104,15 @@ test("neither a relayed nor a reported error names another tenant's NF", async (
   expect(report.residents[0].transfer.error).toBe("another tenant's NF is being linked");
   expect(report.description.features).toEqual(["state"]);
 });
+
+test("a switch's refusal that quotes another tenant's table is withheld, and one about the NF's own is not", async () => {
+  const { session } = await moving("Copying", () => undefined);
+  const [{ uid, slot }] = session.wanted.assignment.residents;
+  const about = (at) => `bad key 0xc0ffee in table slot${at}.Ingress.secrets`;
+  const residents = [slot, slot + 1].map((at) => ({ uid, error: about(at) }));
+  const report = create(ReportRequestSchema, { residents, health: { message: about(slot) } });
+  sanitizeReport(report, session);
+  expect(report.residents[0].error).toBe(about(slot));
+  expect(report.residents[1].error).toMatch(/^s\d refused a change over another tenant's NF; ask an admin/);
+  expect(report.health.message).not.toContain("secrets");
+});
