@@ -11,14 +11,16 @@ const MAX_NOTICES = 100;
 export type Fields<Message> = Readonly<Omit<NonNullable<Message>, "$typeName" | "$unknown">>;
 export type Health = Fields<ReportRequest["health"]>;
 export type Notice = Fields<ReportRequest["notices"][number]>;
+export type RefusedRule = Fields<ReportRequest["refusedRules"][number]>;
 
 /** Which Assignment the switch holds, and how its residents fare. */
 export interface Holding {
   readonly generation: bigint;
   readonly residents: Pick<ResidentState, "uid" | "loaded" | "error">[];
+  readonly refusedRules: RefusedRule[];
 }
 
-export const HOLDING_NOTHING: Holding = { generation: 0n, residents: [] };
+export const HOLDING_NOTHING: Holding = { generation: 0n, residents: [], refusedRules: [] };
 
 /** Why the agent may not or cannot program a switch that answers. It becomes the target's health. */
 export class Blocked extends FleetError {
@@ -78,8 +80,8 @@ export function createStatus(log: Logger): Status {
       // The generation that the switch holds counts in another history, and would pass for an acknowledgement.
       return { health: health.state === Health_State.UNREACHABLE ? health : rejection, ...HOLDING_NOTHING, notices };
     },
-    setSwitch(nextHealth, { generation, residents } = holding) {
-      const next = { generation, residents };
+    setSwitch(nextHealth, { generation, residents, refusedRules } = holding) {
+      const next = { generation, residents, refusedRules };
       const isNews = !isDeepStrictEqual(nextHealth, health);
       if (!isNews && isDeepStrictEqual(next, holding)) return;
       if (isNews) log[nextHealth.state === Health_State.READY ? "info" : "warn"](nextHealth.message);
@@ -87,6 +89,8 @@ export function createStatus(log: Logger): Status {
         const isKnown = holding.residents.some((old) => old.uid === uid && old.error === error);
         if (error && !isKnown) log.warn({ uid }, `an NF gets no traffic: ${error}`);
       }
+      if (refusedRules.length > holding.refusedRules.length)
+        log.warn(`the switch refuses entries of ${refusedRules.length} rules and paths: ${refusedRules[0]?.reason}`);
       [health, holding] = [nextHealth, next];
       changed.ring();
     },

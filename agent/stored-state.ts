@@ -21,6 +21,8 @@ const pipelineRecord = z.object({
   cookie: z.codec(z.string().regex(/^\d+$/), z.bigint(), { decode: BigInt, encode: String }),
   /** Counts pushes, so that each gets replication ids of its own. */
   serial: z.int(),
+  /** The keys in `numbering.replication` of the groups and sessions that earlier pipelines have left on the switch. */
+  orphans: z.array(z.string()).optional(),
   residents: z.array(
     z.object({
       uid: z.string(),
@@ -59,7 +61,12 @@ export const storedState = z.object({
   pipeline: pipelineRecord.optional(),
   /** One that was about to be pushed, and may be saved, committed or neither. */
   pending: pipelineRecord.optional(),
-  numbering: z.object({ tallies: allocation, spreads: allocation, replication: allocation }),
+  numbering: z.object({
+    tallies: allocation,
+    spreads: allocation,
+    replication: allocation,
+    grants: z.record(z.string(), z.object({ groups: z.int(), sessions: z.int() })).optional(),
+  }),
   neighbours: z.array(z.object({ port: z.int(), heard: z.string(), up: z.boolean() })),
   /** The controller's time at one moment, with how far ahead the host's clock was then, and its boot id and uptime. */
   clock: z

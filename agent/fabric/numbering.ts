@@ -19,8 +19,10 @@ export interface Numbering {
   readonly tallies: Allocation;
   /** ECMP groups, by `ecmpKey`. */
   readonly spreads: Allocation;
-  /** Multicast groups and clone sessions, by `Replicator.key`. */
+  /** The switch's multicast groups and clone sessions, by the keys of replication.ts. */
   readonly replication: Allocation;
+  /** How many of them each resident has been given, by its uid. */
+  readonly grants?: Readonly<Record<string, { readonly groups: number; readonly sessions: number }>> | undefined;
 }
 
 const UNUSED: Allocation = { next: 0, ids: {} };

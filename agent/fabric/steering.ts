@@ -68,25 +68,38 @@ export function ecmpKeys({ rules }: Steering): string[] {
   return rules.filter(({ legs }) => legs.length > 1).map(ecmpKey);
 }
 
-/** The entries of `ports`, `arrivals`, `rules`, `buckets` and `exits`. */
-export function steeringEntries(steering: Steering, numbering: Numbering, cpuPort: CpuPort): Entity[] {
+/** The rule that an entry is for, or the path: a switch that a path only crosses is not told whose it is. */
+export interface Origin {
+  readonly uid?: string;
+  readonly path?: number;
+}
+
+/** The entries of `ports`, `arrivals`, `rules`, `buckets` and `exits`. Rules come last, so a full table refuses theirs. */
+export function steeringEntries(
+  steering: Steering,
+  numbering: Numbering,
+  cpuPort: CpuPort,
+): Map<Entity, Origin | undefined> {
   const { residents, endpointPorts, rules, arrivals } = steering;
   const { number, hasPacketIo } = cpuPort;
   const hasController = hasPacketIo && residents.some((resident) => resident.cpuPort !== undefined);
   // Returns the markers by which the agent paces packet-outs.
   const echo: Call = ["send", IN_TRANSIT, number, 0, FABRIC_SLOT, 0];
-  return [
+  const own = [
     fabricEntry("ports", undefined, ["link", number]),
     ...endpointPorts.map((port) => fabricEntry("ports", [port], ["endpoint"])),
-    ...arrivals.flatMap(({ shim, hop }) => {
-      const call: Call = hop?.to.case === "handOver" ? ["enter"] : follow(hop, IN_TRANSIT);
-      return shim ? [fabricEntry("arrivals", [shim.link, shim.path, shim.slot, shim.port], call)] : [];
-    }),
-    ...rules.flatMap((rule) => ruleEntries(rule, numbering)),
     ...residents.flatMap((resident) => exitEntries(resident, rules, numbering)),
     ...residents.flatMap((resident) => controllerEntries(resident, cpuPort)),
     ...(hasController ? [fabricEntry("arrivals", [number, 0, FABRIC_SLOT, 0], echo)] : []),
   ];
+  const entries = new Map<Entity, Origin | undefined>(own.map((entity) => [entity, undefined]));
+  for (const { shim, hop } of arrivals) {
+    if (!shim) continue;
+    const call: Call = hop?.to.case === "handOver" ? ["enter"] : follow(hop, IN_TRANSIT);
+    entries.set(fabricEntry("arrivals", [shim.link, shim.path, shim.slot, shim.port], call), { path: shim.path });
+  }
+  for (const rule of rules) for (const entity of ruleEntries(rule, numbering)) entries.set(entity, { uid: rule.uid });
+  return entries;
 }
 
 /** The path that a resident's packet-outs arrive by. It differs from that of the slot's last holder, whose may still be on their way. */

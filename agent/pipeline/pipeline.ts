@@ -13,7 +13,7 @@ import type { Settings } from "../options.ts";
 import type { createProber } from "../probes/prober.ts";
 import type { StateContext } from "../state/loaded.ts";
 import type { NfStates } from "../state/states.ts";
-import type { Notice } from "../status.ts";
+import type { Notice, RefusedRule } from "../status.ts";
 import type { PipelineRecord } from "../stored-state.ts";
 import type { Entries, Section } from "../tables/section.ts";
 import { createShadowTable, type ShadowTable } from "../tables/shadow-table.ts";
@@ -58,6 +58,8 @@ export interface StepOutcome {
 
 export interface FillOutcome {
   readonly quarantines: Quarantine[];
+  /** The rules and paths that lack an entry which the switch refused. The others work. */
+  readonly refusedRules?: RefusedRule[];
   /** What the switch said, if it refused the fabric's own entries. No resident is at fault for those. */
   readonly fabricError?: string;
 }
@@ -97,6 +99,8 @@ export interface Mode {
   needsPush(state: SwitchState, wanted: PipelineRecord, driver: Driver): boolean;
   /** The program to push, or the quarantine of the newcomer that keeps it from being built. */
   build(context: SyncContext, newcomers: readonly Nf[], channel: ChannelOptions): Program | Quarantine;
+  /** The multicast groups and clone sessions that will outlive a pipeline, for the record of the next. */
+  orphansAfter?(context: SyncContext, old: Pipeline): Promise<PipelineRecord["orphans"]>;
   /** Runs just before the switch is sent a pipeline. */
   beforePush?(context: SyncContext): Promise<void>;
   /** Leads traffic through the `serving` residents, and cuts off the others. */

@@ -27,7 +27,7 @@ import {
  */
 export async function push(context: SyncContext, old: Pipeline | undefined): Promise<StepOutcome> {
   const { settings, mode, session, folder, blobs } = context;
-  const wanted = wantedRecord(context);
+  const wanted = { ...wantedRecord(context), orphans: old && (await mode.orphansAfter?.(context, old)) };
   const record = withGates(context, wanted.cookie === old?.record.cookie ? twinOf(wanted, mode) : wanted, old?.record);
   const newcomers = context.nfs.filter(({ resident, program }) => program && !hasResident(old?.record, resident));
   const unknown = { kind: "unknown", last: old } as const;

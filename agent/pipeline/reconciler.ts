@@ -95,6 +95,7 @@ export function createPipelineReconciler(
   const quarantined = new Map<string, Quarantine>();
   /** Why some residents run on with the entries that they had, by uid. */
   let refusedEdits: ReadonlyMap<string, string> = new Map();
+  let refusedRules: Holding["refusedRules"] = [];
   let state: SwitchState = { kind: "unknown" };
   /** The context of the latest step. */
   let context: SyncContext | undefined;
@@ -119,10 +120,14 @@ export function createPipelineReconciler(
     if (edited === "stage") return prober.pushing(() => push(context, pipeline));
     const { quarantines, fabricError } = edited;
     refusedEdits = edited.refusedEdits;
+    refusedRules = edited.refusedRules ?? [];
     await fillDigests(context, pipeline);
     if (quarantines.length > 0 || written.needsMerge) return { state, quarantines };
     if (!fabricError) return undefined;
-    throw new Blocked("RuleRefused", `${fabricError}; the fabric's tables may be full, so remove some FlowRules`);
+    throw new Blocked(
+      "RuleRefused",
+      `${fabricError}; the fabric's tables may be full, so remove an NF with many ports`,
+    );
   }
 
   async function converge(session: Session): Promise<Converged> {
@@ -152,6 +157,7 @@ export function createPipelineReconciler(
           error,
         }),
       ),
+      refusedRules,
       untilMs: nextExpiryMs(steering),
       endpointPorts: steering.endpointPorts,
       linksInUse: linksInUse(steering),

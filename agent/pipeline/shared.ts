@@ -11,8 +11,11 @@ import type { Program } from "../../p4/program.ts";
 import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { cellEntity, freshCells, lossesOf, readFabricCounters, ruleCounters } from "../fabric/counters.ts";
 import { deriveFabric } from "../fabric/derive.ts";
+import { keysOf } from "../fabric/replication.ts";
 import { FABRIC_DIGEST, FABRIC_SECTION } from "../fabric/vocabulary.ts";
 import { createProber } from "../probes/prober.ts";
+import type { RefusedRule } from "../status.ts";
+import { REPLICATION } from "../tables/read-section.ts";
 import { createSection } from "../tables/section.ts";
 import { explain, sync } from "./fill.ts";
 import { hasResident, hasStaleIoPort, type Mode, type Nf, type Quarantine, runningIn } from "./pipeline.ts";
@@ -60,7 +63,7 @@ export const SHARED: Mode = {
     const { folder, session, steering, settings } = context;
     const old = folder.state.numbering;
     const cpuPort = { number: settings.cpuPort, hasPacketIo: record.ioPort === settings.cpuPort };
-    const { numbering, items, owners } = deriveFabric(steering, serving, old, record.serial, cpuPort);
+    const { numbering, items, owners, refused, origins } = deriveFabric(steering, serving, old, record, cpuPort);
     await setShares(context, record);
     if (numbering !== old) {
       // A cell is zeroed before its number is stored, and stored before the switch uses it, so a crash mixes none up.
@@ -68,15 +71,25 @@ export const SHARED: Mode = {
       await session.write(zeroed.map((entity) => ({ type: Update_Type.MODIFY, entity })));
       await folder.save({ numbering });
     }
-    const refusals = await sync(context, fabric, items, "");
-    const quarantines = refusals.flatMap(({ update, reason }): Quarantine[] => {
-      const owner = owners.get(update.entity);
-      if (!owner) return [];
-      const error = `switch ${session.address} refused ${owner.replication.kind} ${owner.replication.id}: ${reason}`;
-      return [{ resident: owner.resident, part: "entries", error }];
+    const quarantines = [...refused].map(([resident, error]): Quarantine => ({ resident, part: "entries", error }));
+    const refusedRules = new Map<string, RefusedRule>();
+    const own = (await sync(context, fabric, items, "")).filter(({ update: { entity }, reason }) => {
+      const [owner, origin] = [owners.get(entity), origins.get(entity)];
+      if (owner) {
+        const error = `switch ${session.address} refused ${owner.replication.kind} ${owner.replication.id}: ${reason}`;
+        quarantines.push({ resident: owner.resident, part: "entries", error });
+      }
+      if (origin) refusedRules.set(`${origin.uid ?? origin.path}`, { uid: "", path: 0, ...origin, reason });
+      return !owner && !origin;
     });
-    const own = refusals.filter(({ update }) => !owners.has(update.entity));
-    return { quarantines, fabricError: own.length > 0 ? explain(context, fabric.section, own) : undefined };
+    const fabricError = own.length > 0 ? explain(context, fabric.section, own) : undefined;
+    return { quarantines, refusedRules: [...refusedRules.values()], fabricError };
+  },
+  async orphansAfter({ session, folder, settings }, { record: { serial, orphans = [] } }) {
+    const { replication } = folder.state.numbering;
+    const hasOwn = Object.keys(replication.ids).some((key) => key.startsWith(`${serial} `));
+    const own = hasOwn && settings.driver.leaksReplication ? keysOf(await session.read(REPLICATION), replication) : [];
+    return orphans.length + own.length > 0 ? [...orphans, ...own] : undefined;
   },
   async countersToCarry({ session, folder }, staying) {
     const counts = await readFabricCounters(session, folder.state.numbering.tallies, staying);

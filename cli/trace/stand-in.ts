@@ -82,7 +82,7 @@ export function standInFor(target: string, legend: Legend, survey: SurveyRespons
   if (!isShared) return standIn;
 
   // Nothing is sent to the CPU port: a trace ends at the entries that count an NF's packets to its controller.
-  const derived = deriveFabric(wanted, nfs, NO_NUMBERS, 0, { number: LAST_PORT, hasPacketIo: false });
+  const derived = deriveFabric(wanted, nfs, NO_NUMBERS, { serial: 0 }, { number: LAST_PORT, hasPacketIo: false });
   const fabric = { ...derived, fabricFields: findFabricFields(parseBmv2Json(fabricProgram().deviceConfig)) };
   return { ...standIn, fabric, updates: updates.concat(inWritingOrder(fabric.items, SHARED.fabric)) };
 }

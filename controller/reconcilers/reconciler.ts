@@ -10,6 +10,8 @@ export interface Switches {
   readonly listeningSinceMs: number;
   /** Whether a target has carried out all that was stored up to `revision`. */
   hasApplied(target: string, revision: number): boolean;
+  /** Why a target's switch refused an entry of the rule with this uid, or of the path with this id. */
+  refusal?(target: string, uidOrPath: string | number): string | undefined;
   /** What the target last said of the NF with this instance id. Undefined if nothing. */
   resident(target: string, uid: string): ResidentReport | undefined;
 }

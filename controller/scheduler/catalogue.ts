@@ -1,5 +1,6 @@
 import { invalid } from "../../base/fleet-error.ts";
 import { cordon, ready, taints } from "./filters/availability.ts";
+import { fabric } from "./filters/fabric.ts";
 import { held } from "./filters/held.ts";
 import { lease } from "./filters/lease.ts";
 import { antiAffinity, chosenFrom, ioOps } from "./filters/optional.ts";
@@ -24,6 +25,7 @@ export const REQUIRED_FILTERS: Readonly<Record<string, Filter>> = {
   taints,
   lease,
   resources,
+  fabric,
   registers,
   held,
   policy: chosenFrom((name) => FILTERS.find(name)),

@@ -17,7 +17,7 @@ import {
   udp,
   WIRE,
 } from "./assignments.ts";
-import { isBlockedBy, startRig } from "./rig.ts";
+import { startRig } from "./rig.ts";
 
 describe.each(availableSwitchKinds())("steering on %s", (kind) => {
   test("a chain of two NFs delivers what the firewall allows, unchanged, and counts it without the shim", async () => {
@@ -121,15 +121,21 @@ describe.each(availableSwitchKinds())("steering on %s", (kind) => {
     expect(await ruleCounter("first")).toBeUndefined();
   });
 
-  test("more rules than the fabric holds are reported, and not acknowledged", async () => {
+  test("a rule that the fabric has no room for is reported, and the others work", async () => {
     const { controller, pass } = await startRig(kind);
-    const rules = Array.from({ length: 4097 }, (_, at) => ({ ...rule("many", [0, 1], deliver(2)), match: toPort(at) }));
+    const rules = Array.from({ length: 4097 }, (_, at) => ({
+      ...rule(`r${at}`, [0, 1], deliver(2)),
+      match: toPort(at),
+    }));
     const generation = controller.offer({ endpointPorts: [1, 2], rules });
-    const report = await controller.until(isBlockedBy("RuleRefused"));
-    expect(report.generation).not.toBe(generation);
-    expect(report.health.message).toContain("of table rules");
-    await controller.assign({ endpointPorts: [1, 2], rules: rules.slice(1) });
-    expect(await pass([udp(4096)])).toHaveLength(1);
+    const report = await controller.until((each) => each.generation === generation);
+    expect(report.refusedRules).toHaveLength(1);
+    const port = rules.findIndex(({ uid }) => uid === report.refusedRules[0].uid);
+    const other = port === 1 ? 2 : 1;
+    expect(await pass([udp(port), udp(other)], 1)).toEqual([{ port: 2, frame: udp(other) }]);
+    await controller.assign({ endpointPorts: [1, 2], rules: rules.toSpliced(other, 1) });
+    await controller.until(({ refusedRules }) => refusedRules.length === 0);
+    expect(await pass([udp(port)])).toHaveLength(1);
   });
 
   test("multicast and clones make one copy each, after relinks and restarts too", async () => {

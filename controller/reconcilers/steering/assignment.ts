@@ -52,10 +52,11 @@ export function desiredState(fleet: Fleet, target: string): Desired {
     .sort((a, b) => compareText(residentName(a), residentName(b)))
     .flatMap((nf) => residentOf(fleet, nf, blobs) ?? []);
   const slots = new Set([FABRIC_SLOT, ...placed.map(({ slot }) => slot)]);
+  // The oldest come first, so that a switch which cannot take them all refuses the newest.
   const rules = fleet
     .lookup(rulesOn, target)
-    .map((rule) => shareOf(rule, target))
-    .sort((a, b) => compareText(a.name, b.name));
+    .sort((a, b) => a.metadata.creationVersion - b.metadata.creationVersion)
+    .flatMap((rule) => sharesOf(rule).get(target) ?? []);
   return {
     blobs,
     assignment: {
@@ -125,19 +126,15 @@ function endpointPorts(fleet: Fleet, target: string): number[] {
 
 /** What one rule asks of one target. */
 interface Share {
-  readonly name: string;
   readonly classifiers: Rule[];
   readonly arrivals: Arrival[];
 }
 
-const shareOf = (rule: FlowRule, target: string): Share =>
-  sharesOf(rule).get(target) ?? { name: "", classifiers: [], arrivals: [] };
-
 /** A rule's shares, by target. They are worked out once, however many targets and Assignments they go into. */
 const sharesOf = cached((rule: FlowRule): ReadonlyMap<string, Share> => {
-  const [name, shares] = [qualified(rule.metadata), new Map<string, Share>()];
+  const shares = new Map<string, Share>();
   const on = (target: string): Share => {
-    const share = shares.get(target) ?? { name, classifiers: [], arrivals: [] };
+    const share = shares.get(target) ?? { classifiers: [], arrivals: [] };
     shares.set(target, share);
     return share;
   };

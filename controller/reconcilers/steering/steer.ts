@@ -26,6 +26,7 @@ import { AWAITING_AGENT, agentsOf } from "../../state/silence.ts";
 import { isReachable } from "../../state/topology.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
 import { awaitedAfter, awaitedByTraffic, targetsAlong } from "./awaited.ts";
+import { lackOfRoom } from "./fabric-room.ts";
 import { isOccupied } from "./port-bindings.ts";
 import { AWAITING_OUTPUT } from "./serving.ts";
 import { type Wanted, wantedRoute } from "./wanted-route.ts";
@@ -75,7 +76,10 @@ export const steer: Reconciler<"FlowRule"> = {
     const isAside = !route && isPortInUse(fleet, rule);
     const wanted = wantedRoute(fleet, rule, isAside || pathsOf(route?.branches).length > 0);
     const stage = stageOf(rule, wanted, isAside, fleet, switches);
-    const { change, verdict } = step(stage, rule, wanted, fleet, switches);
+    const planned = step(stage, rule, wanted, fleet, switches);
+    const { change, verdict } =
+      forLackOfRoom(fleet, stored, withStatus(rule, planned.change), rule, isAside ? undefined : wanted.route) ??
+      afterRefusal(stage, planned, rule, wanted.route, switches);
     const stepped = withStatus(rule, change);
     const awaited = awaitedAfter(fleet, stored.status, stepped.status, stepped.status.route ? wanted.missing : []);
     const targets = stage.kind === "lay" ? stage.along : classifiersOf(wanted.route);
@@ -143,6 +147,36 @@ function step(stage: Stage, rule: FlowRule, wanted: Wanted, fleet: Fleet, switch
       return { change, verdict: fails(AWAITING_AGENT, `waiting for ${agentsOf(missed.map(({ target }) => target))}`) };
     }
   }
+}
+
+/** In place of a step to `next` that a fabric has no room for, the rule at most drops at its new sources. */
+function forLackOfRoom(
+  fleet: Fleet,
+  stored: FlowRule,
+  next: FlowRule,
+  rule: FlowRule,
+  toGuard: Route | undefined,
+): Step | undefined {
+  const shortage = lackOfRoom(fleet, stored, next);
+  if (shortage === undefined) return undefined;
+  const guarded = toGuard ? { route: guarding(rule.status.route, toGuard) } : {};
+  const fits = lackOfRoom(fleet, stored, withStatus(rule, guarded)) === undefined;
+  return { change: fits ? guarded : {}, verdict: fails("FabricFull", shortage) };
+}
+
+/** A rule is not Ready while a switch refuses one of its entries, and does not flip to a path that lacks one. */
+function afterRefusal(stage: Stage, planned: Step, rule: FlowRule, wanted: Route, switches: Switches): Step {
+  const asked = [
+    ...pathsOf(wanted.branches).flatMap(({ path, crossings }) => crossings.map(({ to }) => [to, path] as const)),
+    ...[...new Set(classifiersOf(wanted))].map((target) => [target, rule.metadata.uid] as const),
+  ];
+  for (const [target, uidOrPath] of asked) {
+    const reason = switches.refusal?.(target, uidOrPath);
+    if (reason === undefined) continue;
+    const verdict = fails("RuleRefused", `${target} refused one of its entries (${reason}); remove some rules there`);
+    return { change: stage.kind === "flip" && typeof uidOrPath === "number" ? {} : planned.change, verdict };
+  }
+  return planned;
 }
 
 /** The spares of a source whose branch is `awaited` stay, since its switch may still send on them. */

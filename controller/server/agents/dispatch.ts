@@ -1,4 +1,5 @@
 import { EventEmitter, once } from "node:events";
+import { cached } from "../../../base/cached.ts";
 import { same } from "../../../base/same.ts";
 import type { ReportRequest, ResidentState } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Switches } from "../../reconcilers/reconciler.ts";
@@ -13,6 +14,11 @@ import type { Candidate } from "./succession.ts";
 const SENT = "!sent";
 const targetTopic = (target: string): string => `!heard ${target}`;
 const residentTopic = (uid: string): string => `!resident ${uid}`;
+const refusalsTopic = (target: string): string => `!refusals ${target}`;
+
+const refusalsIn = cached(
+  ({ refusedRules }: ReportRequest) => new Map(refusedRules.map(({ uid, path, reason }) => [uid || path, reason])),
+);
 
 /** Assignments that have been computed, and may be sent only once the state that they come from is on disk. */
 export interface Batch {
@@ -80,6 +86,7 @@ export class Dispatch implements Switches {
     const before = session.report;
     session.report = report;
     this.#announceResidents(before?.residents ?? [], report.residents);
+    if (!same(before?.refusedRules ?? [], report.refusedRules)) this.fleet.tracker.touch(refusalsTopic(session.target));
     if (before?.generation !== report.generation || before.health?.state !== report.health?.state)
       this.#announce(session);
   }
@@ -92,6 +99,12 @@ export class Dispatch implements Switches {
     }
     const session = this.#sessions.get(target);
     return session !== undefined && (session.isUpToDate || session.generation >= revision);
+  }
+
+  refusal(target: string, uidOrPath: string | number): string | undefined {
+    this.fleet.tracker.read(refusalsTopic(target));
+    const report = this.#sessions.get(target)?.report;
+    return report && refusalsIn(report).get(uidOrPath);
   }
 
   resident(target: string, uid: string): ResidentState | undefined {

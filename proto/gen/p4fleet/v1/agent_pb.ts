@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file p4fleet/v1/agent.proto.
  */
 export const file_p4fleet_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiXQoNRm9sbG93UmVxdWVzdBIoCgVhZ2VudBgBIAEoCzIZLnA0ZmxlZXQudjEuQWdlbnRJZGVudGl0eRIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aCJTCg1BZ2VudElkZW50aXR5Eg8KB3Byb2Nlc3MYASABKAkSDgoGZm9sZGVyGAIgASgJEhIKCmxvY2tfc2NvcGUYAyABKAkSDQoFbGFiZWwYBCABKAkifQoORm9sbG93UmVzcG9uc2USLAoKYXNzaWdubWVudBgBIAEoCzIWLnA0ZmxlZXQudjEuQXNzaWdubWVudEgAEiIKBXF1ZXJ5GAIgASgLMhEucDRmbGVldC52MS5RdWVyeUgAEg4KBm5vd19tcxgDIAEoA0IJCgdtZXNzYWdlIsoBCgpBc3NpZ25tZW50EhAKCHN0b3JlX2lkGAEgASgJEg0KBWVwb2NoGAIgASgEEhIKCmdlbmVyYXRpb24YAyABKAQSJwoJcmVzaWRlbnRzGAQgAygLMhQucDRmbGVldC52MS5SZXNpZGVudBIWCg5lbmRwb2ludF9wb3J0cxgFIAMoDRIfCgVydWxlcxgGIAMoCzIQLnA0ZmxlZXQudjEuUnVsZRIlCghhcnJpdmFscxgHIAMoCzITLnA0ZmxlZXQudjEuQXJyaXZhbCLtAQoIUmVzaWRlbnQSCwoDdWlkGAEgASgJEgwKBG5hbWUYAiABKAkSDAoEc2xvdBgDIAEoDRIPCgdwcm9ncmFtGAQgASgJEg8KB2VudHJpZXMYBSADKAkSDQoFcG9ydHMYBiADKA0SFQoNZXhwaXJlc19hdF9tcxgHIAEoAxIWCg5kaXNjYXJkc19zdGF0ZRgIIAEoCBImCgh0cmFuc2ZlchgJIAEoCzIULnA0ZmxlZXQudjEuVHJhbnNmZXISFQoIY3B1X3BvcnQYCiABKA1IAIgBARIMCgRpZGxlGAsgASgIQgsKCV9jcHVfcG9ydCI3CghUcmFuc2ZlchIKCgJpZBgBIAEoCRIPCgdmbGlwcGVkGAIgASgIEg4KBnNwbGl0cxgDIAEoCCKZAQoEUnVsZRILCgN1aWQYASABKAkSDAoEc2xvdBgCIAEoDRIMCgRwb3J0GAMgASgNEhAKCHByaW9yaXR5GAQgASgFEiAKBW1hdGNoGAUgAygLMhEucDRmbGVldC52MS5NYXRjaBIdCgRsZWdzGAYgAygLMg8ucDRmbGVldC52MS5MZWcSFQoNZXhwaXJlc19hdF9tcxgHIAEoAyIzCgVNYXRjaBINCgVmaWVsZBgBIAEoCRINCgV2YWx1ZRgCIAEoDBIMCgRtYXNrGAMgASgMIkUKA0xlZxIPCgdyZXBsaWNhGAEgASgJEhwKA2hvcBgCIAEoCzIPLnA0ZmxlZXQudjEuSG9wEg8KB2J1Y2tldHMYAyABKAYiaQoDSG9wEiAKBHNlbmQYASABKAsyEC5wNGZsZWV0LnYxLlNoaW1IABInCgloYW5kX292ZXIYAiABKAsyEi5wNGZsZWV0LnYxLk5mUG9ydEgAEhEKB2RlbGl2ZXIYAyABKA1IAEIECgJ0byIkCgZOZlBvcnQSDAoEc2xvdBgBIAEoDRIMCgRwb3J0GAIgASgNIj4KBFNoaW0SDAoEbGluaxgBIAEoDRIMCgRwYXRoGAIgASgNEgwKBHNsb3QYAyABKA0SDAoEcG9ydBgEIAEoDSJHCgdBcnJpdmFsEh4KBHNoaW0YASABKAsyEC5wNGZsZWV0LnYxLlNoaW0SHAoDaG9wGAIgASgLMg8ucDRmbGVldC52MS5Ib3Ai5AIKDVJlcG9ydFJlcXVlc3QSLAoLZGVzY3JpcHRpb24YASABKAsyFy5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uEiIKBmhlYWx0aBgCIAEoCzISLnA0ZmxlZXQudjEuSGVhbHRoEhIKCmdlbmVyYXRpb24YAyABKAQSLAoJcmVzaWRlbnRzGAQgAygLMhkucDRmbGVldC52MS5SZXNpZGVudFN0YXRlEiQKBXBvcnRzGAUgAygLMhUucDRmbGVldC52MS5Qb3J0U3RhdGUSIAoFdXNhZ2UYBiABKAsyES5wNGZsZWV0LnYxLlVzYWdlEiMKB25vdGljZXMYByADKAsyEi5wNGZsZWV0LnYxLk5vdGljZRIPCgdwcm9jZXNzGAggASgJEhUKDWNsb2NrX3NrZXdfbXMYCSABKBISKgoLcG9ydF9mYXVsdHMYCiADKAsyFS5wNGZsZWV0LnYxLlBvcnRGYXVsdCIgCg5SZXBvcnRSZXNwb25zZRIOCgZub3dfbXMYASABKAMi1wEKCVBvcnRGYXVsdBIMCgRwb3J0GAEgASgNEgwKBG5hbWUYAiABKAkSKgoFY2F1c2UYAyABKA4yGy5wNGZsZWV0LnYxLlBvcnRGYXVsdC5DYXVzZRIVCg1zdGFsbHNfc3dpdGNoGAQgASgIImsKBUNhdXNlEhUKEUNBVVNFX1VOU1BFQ0lGSUVEEAASFAoQQ0FVU0VfTk9fQ0FSUklFUhABEg4KCkNBVVNFX0RPV04QAhIRCg1DQVVTRV9NSVNTSU5HEAMSEgoOQ0FVU0VfUkVQTEFDRUQQBCLbAgoLRGVzY3JpcHRpb24SDAoEYXJjaBgBIAEoCRIRCglkZWRpY2F0ZWQYAiABKAgSDgoGZHJpdmVyGAMgASgJEhYKDnN3aXRjaF9hZGRyZXNzGAQgASgJEhEKCWRldmljZV9pZBgFIAEoBBIzCgZsYWJlbHMYBiADKAsyIy5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uLkxhYmVsc0VudHJ5EjcKCGNhcGFjaXR5GAcgAygLMiUucDRmbGVldC52MS5EZXNjcmlwdGlvbi5DYXBhY2l0eUVudHJ5EhAKCGNwdV9wb3J0GAggASgNEhAKCGZlYXR1cmVzGAkgAygJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaLwoNQ2FwYWNpdHlFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBIsEBCgZIZWFsdGgSJwoFc3RhdGUYASABKA4yGC5wNGZsZWV0LnYxLkhlYWx0aC5TdGF0ZRIOCgZyZWFzb24YAiABKAkSDwoHbWVzc2FnZRgDIAEoCSJtCgVTdGF0ZRIVChFTVEFURV9VTlNQRUNJRklFRBAAEhIKDlNUQVRFX1NUQVJUSU5HEAESDwoLU1RBVEVfUkVBRFkQAhIVChFTVEFURV9VTlJFQUNIQUJMRRADEhEKDVNUQVRFX0JMT0NLRUQQBCKLAQoNUmVzaWRlbnRTdGF0ZRILCgN1aWQYASABKAkSDgoGbG9hZGVkGAIgASgIEg0KBWVycm9yGAMgASgJEhAKCHBvcnRhYmxlGAQgASgIEisKCHRyYW5zZmVyGAUgASgLMhkucDRmbGVldC52MS5UcmFuc2ZlclN0YXRlEg8KB3dyaXR0ZW4YBiABKAgirwEKDVRyYW5zZmVyU3RhdGUSCgoCaWQYASABKAkSLgoFc3RhZ2UYAiABKA4yHy5wNGZsZWV0LnYxLlRyYW5zZmVyU3RhdGUuU3RhZ2USDQoFZXJyb3IYAyABKAkiUwoFU3RhZ2USFQoRU1RBR0VfVU5TUEVDSUZJRUQQABIRCg1TVEFHRV9DT1BZSU5HEAESEAoMU1RBR0VfU1RBR0VEEAISDgoKU1RBR0VfRE9ORRADIlMKCVBvcnRTdGF0ZRIOCgZudW1iZXIYASABKA0SDQoFdG9rZW4YAiABKAkSDQoFaGVhcmQYAyABKAkSCgoCdXAYBCABKAgSDAoEbG9zcxgFIAEoASI1CgVVc2FnZRILCgNjcHUYASABKAESDgoGbWVtb3J5GAIgASgBEg8KB2Rpc2tfaW8YAyABKAEiRwoGTm90aWNlEgsKA3VpZBgBIAEoCRIPCgd3YXJuaW5nGAIgASgIEg4KBnJlYXNvbhgDIAEoCRIPCgdtZXNzYWdlGAQgASgJIvoBCgVRdWVyeRIKCgJpZBgBIAEoBBILCgN1aWQYAiABKAkSKwoKcmVhZF9zdGF0ZRgDIAEoCzIVLnA0ZmxlZXQudjEuUmVhZFN0YXRlSAASMwoOd3JpdGVfcmVnaXN0ZXIYBCABKAsyGS5wNGZsZWV0LnYxLldyaXRlUmVnaXN0ZXJIABIUCgpmbHVzaF9wb3J0GAUgASgNSAASLQoLb3Blbl90dW5uZWwYBiABKAsyFi5wNGZsZWV0LnYxLk9wZW5UdW5uZWxIABIWCgxyZWFkX3dyaXR0ZW4YByABKAhIABIOCgRwaW5nGAggASgISABCCQoHcmVxdWVzdCIvCgpPcGVuVHVubmVsEg4KBnRpY2tldBgBIAEoCRIRCglyZWFkX29ubHkYAiABKAgibAoJUmVhZFN0YXRlEg4KBmN1cnNvchgBIAEoCRINCgVleGFjdBgCIAEoCBIQCghjb3VudGVycxgDIAEoCBIbCg53cml0dGVuX2N1cnNvchgEIAEoCUgAiAEBQhEKD193cml0dGVuX2N1cnNvciK0AQoJU3RhdGVQYXJ0EiwKCXJlZ2lzdGVycxgBIAMoCzIZLnA0ZmxlZXQudjEuUmVnaXN0ZXJQYWdlcxINCgVmaXJzdBgCIAEoCBIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIQCghjbG9ja191cxgFIAEoBBIQCghjb3VudGVycxgGIAEoDBIoCgd3cml0dGVuGAcgASgLMhcucDRmbGVldC52MS5Xcml0dGVuUGFydCKbAQoLV3JpdHRlblBhcnQSDwoHdXBkYXRlcxgBIAEoDBITCgZwNGluZm8YAiABKAxIAIgBARIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIPCgdwcm9ncmFtGAUgASgJEgwKBGxpZmUYBiABKAkSEwoGY29va2llGAcgASgESAGIAQFCCQoHX3A0aW5mb0IJCgdfY29va2llIlgKDVJlZ2lzdGVyUGFnZXMSDAoEbmFtZRgBIAEoCRINCgV3aWR0aBgCIAEoDRIMCgRzaXplGAMgASgNEg0KBXBhZ2VzGAQgAygNEg0KBWNlbGxzGAUgASgMIkoKDVdyaXRlUmVnaXN0ZXISDAoEbmFtZRgBIAEoCRISCgVpbmRleBgCIAEoDUgAiAEBEg0KBXZhbHVlGAMgASgMQggKBl9pbmRleCJWChBQdWxsU3RhdGVSZXF1ZXN0EgsKA3VpZBgBIAEoCRIQCgh0cmFuc2ZlchgCIAEoCRIjCgRyZWFkGAMgASgLMhUucDRmbGVldC52MS5SZWFkU3RhdGUiOQoRUHVsbFN0YXRlUmVzcG9uc2USJAoFc3RhdGUYASABKAsyFS5wNGZsZWV0LnYxLlN0YXRlUGFydCLwAQoNQW5zd2VyUmVxdWVzdBIKCgJpZBgBIAEoBBINCgVlcnJvchgCIAEoCRIQCghlbnRpdGllcxgDIAEoDBIkCgVydWxlcxgEIAMoCzIVLnA0ZmxlZXQudjEuUnVsZVRhbGx5EiIKBmxvc3NlcxgFIAMoCzISLnA0ZmxlZXQudjEuTG9zc2VzEiQKBXN0YXRlGAYgASgLMhUucDRmbGVldC52MS5TdGF0ZVBhcnQSDAoEZG9uZRgHIAEoCBIPCgdyZWZ1c2VkGAggASgIEiMKB3dyaXRlcnMYCSADKA4yEi5wNGZsZWV0LnYxLldyaXRlciIQCg5BbnN3ZXJSZXNwb25zZSJoCglSdWxlVGFsbHkSCwoDdWlkGAEgASgJEg8KB3BhY2tldHMYAiABKAQSDQoFYnl0ZXMYAyABKAQSFwoPZHJvcHBlZF9wYWNrZXRzGAQgASgEEhUKDWRyb3BwZWRfYnl0ZXMYBSABKAQidwoGTG9zc2VzEgsKA3VpZBgBIAEoCRIwCgdwYWNrZXRzGAIgAygLMh8ucDRmbGVldC52MS5Mb3NzZXMuUGFja2V0c0VudHJ5Gi4KDFBhY2tldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAQ6AjgBIiAKDkdldEJsb2JSZXF1ZXN0Eg4KBmRpZ2VzdBgBIAEoCSIiCg9HZXRCbG9iUmVzcG9uc2USDwoHY29udGVudBgBIAEoDCpaCgZXcml0ZXISFgoSV1JJVEVSX1VOU1BFQ0lGSUVEEAASEgoOV1JJVEVSX1BST0dSQU0QARIRCg1XUklURVJfQ09ORklHEAISEQoNV1JJVEVSX0NMSUVOVBADMpwDCgxBZ2VudFNlcnZpY2USOQoESm9pbhIXLnA0ZmxlZXQudjEuSm9pblJlcXVlc3QaGC5wNGZsZWV0LnYxLkpvaW5SZXNwb25zZRJBCgZGb2xsb3cSGS5wNGZsZWV0LnYxLkZvbGxvd1JlcXVlc3QaGi5wNGZsZWV0LnYxLkZvbGxvd1Jlc3BvbnNlMAESPwoGUmVwb3J0EhkucDRmbGVldC52MS5SZXBvcnRSZXF1ZXN0GhoucDRmbGVldC52MS5SZXBvcnRSZXNwb25zZRI/CgZBbnN3ZXISGS5wNGZsZWV0LnYxLkFuc3dlclJlcXVlc3QaGi5wNGZsZWV0LnYxLkFuc3dlclJlc3BvbnNlEkIKB0dldEJsb2ISGi5wNGZsZWV0LnYxLkdldEJsb2JSZXF1ZXN0GhsucDRmbGVldC52MS5HZXRCbG9iUmVzcG9uc2USSAoJUHVsbFN0YXRlEhwucDRmbGVldC52MS5QdWxsU3RhdGVSZXF1ZXN0Gh0ucDRmbGVldC52MS5QdWxsU3RhdGVSZXNwb25zZWIGcHJvdG8z");
+  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiXQoNRm9sbG93UmVxdWVzdBIoCgVhZ2VudBgBIAEoCzIZLnA0ZmxlZXQudjEuQWdlbnRJZGVudGl0eRIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aCJTCg1BZ2VudElkZW50aXR5Eg8KB3Byb2Nlc3MYASABKAkSDgoGZm9sZGVyGAIgASgJEhIKCmxvY2tfc2NvcGUYAyABKAkSDQoFbGFiZWwYBCABKAkifQoORm9sbG93UmVzcG9uc2USLAoKYXNzaWdubWVudBgBIAEoCzIWLnA0ZmxlZXQudjEuQXNzaWdubWVudEgAEiIKBXF1ZXJ5GAIgASgLMhEucDRmbGVldC52MS5RdWVyeUgAEg4KBm5vd19tcxgDIAEoA0IJCgdtZXNzYWdlIsoBCgpBc3NpZ25tZW50EhAKCHN0b3JlX2lkGAEgASgJEg0KBWVwb2NoGAIgASgEEhIKCmdlbmVyYXRpb24YAyABKAQSJwoJcmVzaWRlbnRzGAQgAygLMhQucDRmbGVldC52MS5SZXNpZGVudBIWCg5lbmRwb2ludF9wb3J0cxgFIAMoDRIfCgVydWxlcxgGIAMoCzIQLnA0ZmxlZXQudjEuUnVsZRIlCghhcnJpdmFscxgHIAMoCzITLnA0ZmxlZXQudjEuQXJyaXZhbCLtAQoIUmVzaWRlbnQSCwoDdWlkGAEgASgJEgwKBG5hbWUYAiABKAkSDAoEc2xvdBgDIAEoDRIPCgdwcm9ncmFtGAQgASgJEg8KB2VudHJpZXMYBSADKAkSDQoFcG9ydHMYBiADKA0SFQoNZXhwaXJlc19hdF9tcxgHIAEoAxIWCg5kaXNjYXJkc19zdGF0ZRgIIAEoCBImCgh0cmFuc2ZlchgJIAEoCzIULnA0ZmxlZXQudjEuVHJhbnNmZXISFQoIY3B1X3BvcnQYCiABKA1IAIgBARIMCgRpZGxlGAsgASgIQgsKCV9jcHVfcG9ydCI3CghUcmFuc2ZlchIKCgJpZBgBIAEoCRIPCgdmbGlwcGVkGAIgASgIEg4KBnNwbGl0cxgDIAEoCCKZAQoEUnVsZRILCgN1aWQYASABKAkSDAoEc2xvdBgCIAEoDRIMCgRwb3J0GAMgASgNEhAKCHByaW9yaXR5GAQgASgFEiAKBW1hdGNoGAUgAygLMhEucDRmbGVldC52MS5NYXRjaBIdCgRsZWdzGAYgAygLMg8ucDRmbGVldC52MS5MZWcSFQoNZXhwaXJlc19hdF9tcxgHIAEoAyIzCgVNYXRjaBINCgVmaWVsZBgBIAEoCRINCgV2YWx1ZRgCIAEoDBIMCgRtYXNrGAMgASgMIkUKA0xlZxIPCgdyZXBsaWNhGAEgASgJEhwKA2hvcBgCIAEoCzIPLnA0ZmxlZXQudjEuSG9wEg8KB2J1Y2tldHMYAyABKAYiaQoDSG9wEiAKBHNlbmQYASABKAsyEC5wNGZsZWV0LnYxLlNoaW1IABInCgloYW5kX292ZXIYAiABKAsyEi5wNGZsZWV0LnYxLk5mUG9ydEgAEhEKB2RlbGl2ZXIYAyABKA1IAEIECgJ0byIkCgZOZlBvcnQSDAoEc2xvdBgBIAEoDRIMCgRwb3J0GAIgASgNIj4KBFNoaW0SDAoEbGluaxgBIAEoDRIMCgRwYXRoGAIgASgNEgwKBHNsb3QYAyABKA0SDAoEcG9ydBgEIAEoDSJHCgdBcnJpdmFsEh4KBHNoaW0YASABKAsyEC5wNGZsZWV0LnYxLlNoaW0SHAoDaG9wGAIgASgLMg8ucDRmbGVldC52MS5Ib3AilAMKDVJlcG9ydFJlcXVlc3QSLAoLZGVzY3JpcHRpb24YASABKAsyFy5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uEiIKBmhlYWx0aBgCIAEoCzISLnA0ZmxlZXQudjEuSGVhbHRoEhIKCmdlbmVyYXRpb24YAyABKAQSLAoJcmVzaWRlbnRzGAQgAygLMhkucDRmbGVldC52MS5SZXNpZGVudFN0YXRlEiQKBXBvcnRzGAUgAygLMhUucDRmbGVldC52MS5Qb3J0U3RhdGUSIAoFdXNhZ2UYBiABKAsyES5wNGZsZWV0LnYxLlVzYWdlEiMKB25vdGljZXMYByADKAsyEi5wNGZsZWV0LnYxLk5vdGljZRIPCgdwcm9jZXNzGAggASgJEhUKDWNsb2NrX3NrZXdfbXMYCSABKBISKgoLcG9ydF9mYXVsdHMYCiADKAsyFS5wNGZsZWV0LnYxLlBvcnRGYXVsdBIuCg1yZWZ1c2VkX3J1bGVzGA8gAygLMhcucDRmbGVldC52MS5SZWZ1c2VkUnVsZSI4CgtSZWZ1c2VkUnVsZRILCgN1aWQYASABKAkSDAoEcGF0aBgCIAEoDRIOCgZyZWFzb24YAyABKAkiIAoOUmVwb3J0UmVzcG9uc2USDgoGbm93X21zGAEgASgDItcBCglQb3J0RmF1bHQSDAoEcG9ydBgBIAEoDRIMCgRuYW1lGAIgASgJEioKBWNhdXNlGAMgASgOMhsucDRmbGVldC52MS5Qb3J0RmF1bHQuQ2F1c2USFQoNc3RhbGxzX3N3aXRjaBgEIAEoCCJrCgVDYXVzZRIVChFDQVVTRV9VTlNQRUNJRklFRBAAEhQKEENBVVNFX05PX0NBUlJJRVIQARIOCgpDQVVTRV9ET1dOEAISEQoNQ0FVU0VfTUlTU0lORxADEhIKDkNBVVNFX1JFUExBQ0VEEAQi2wIKC0Rlc2NyaXB0aW9uEgwKBGFyY2gYASABKAkSEQoJZGVkaWNhdGVkGAIgASgIEg4KBmRyaXZlchgDIAEoCRIWCg5zd2l0Y2hfYWRkcmVzcxgEIAEoCRIRCglkZXZpY2VfaWQYBSABKAQSMwoGbGFiZWxzGAYgAygLMiMucDRmbGVldC52MS5EZXNjcmlwdGlvbi5MYWJlbHNFbnRyeRI3CghjYXBhY2l0eRgHIAMoCzIlLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24uQ2FwYWNpdHlFbnRyeRIQCghjcHVfcG9ydBgIIAEoDRIQCghmZWF0dXJlcxgJIAMoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi8KDUNhcGFjaXR5RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgBOgI4ASLBAQoGSGVhbHRoEicKBXN0YXRlGAEgASgOMhgucDRmbGVldC52MS5IZWFsdGguU3RhdGUSDgoGcmVhc29uGAIgASgJEg8KB21lc3NhZ2UYAyABKAkibQoFU3RhdGUSFQoRU1RBVEVfVU5TUEVDSUZJRUQQABISCg5TVEFURV9TVEFSVElORxABEg8KC1NUQVRFX1JFQURZEAISFQoRU1RBVEVfVU5SRUFDSEFCTEUQAxIRCg1TVEFURV9CTE9DS0VEEAQiiwEKDVJlc2lkZW50U3RhdGUSCwoDdWlkGAEgASgJEg4KBmxvYWRlZBgCIAEoCBINCgVlcnJvchgDIAEoCRIQCghwb3J0YWJsZRgEIAEoCBIrCgh0cmFuc2ZlchgFIAEoCzIZLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZRIPCgd3cml0dGVuGAYgASgIIq8BCg1UcmFuc2ZlclN0YXRlEgoKAmlkGAEgASgJEi4KBXN0YWdlGAIgASgOMh8ucDRmbGVldC52MS5UcmFuc2ZlclN0YXRlLlN0YWdlEg0KBWVycm9yGAMgASgJIlMKBVN0YWdlEhUKEVNUQUdFX1VOU1BFQ0lGSUVEEAASEQoNU1RBR0VfQ09QWUlORxABEhAKDFNUQUdFX1NUQUdFRBACEg4KClNUQUdFX0RPTkUQAyJTCglQb3J0U3RhdGUSDgoGbnVtYmVyGAEgASgNEg0KBXRva2VuGAIgASgJEg0KBWhlYXJkGAMgASgJEgoKAnVwGAQgASgIEgwKBGxvc3MYBSABKAEiNQoFVXNhZ2USCwoDY3B1GAEgASgBEg4KBm1lbW9yeRgCIAEoARIPCgdkaXNrX2lvGAMgASgBIkcKBk5vdGljZRILCgN1aWQYASABKAkSDwoHd2FybmluZxgCIAEoCBIOCgZyZWFzb24YAyABKAkSDwoHbWVzc2FnZRgEIAEoCSL6AQoFUXVlcnkSCgoCaWQYASABKAQSCwoDdWlkGAIgASgJEisKCnJlYWRfc3RhdGUYAyABKAsyFS5wNGZsZWV0LnYxLlJlYWRTdGF0ZUgAEjMKDndyaXRlX3JlZ2lzdGVyGAQgASgLMhkucDRmbGVldC52MS5Xcml0ZVJlZ2lzdGVySAASFAoKZmx1c2hfcG9ydBgFIAEoDUgAEi0KC29wZW5fdHVubmVsGAYgASgLMhYucDRmbGVldC52MS5PcGVuVHVubmVsSAASFgoMcmVhZF93cml0dGVuGAcgASgISAASDgoEcGluZxgIIAEoCEgAQgkKB3JlcXVlc3QiLwoKT3BlblR1bm5lbBIOCgZ0aWNrZXQYASABKAkSEQoJcmVhZF9vbmx5GAIgASgIImwKCVJlYWRTdGF0ZRIOCgZjdXJzb3IYASABKAkSDQoFZXhhY3QYAiABKAgSEAoIY291bnRlcnMYAyABKAgSGwoOd3JpdHRlbl9jdXJzb3IYBCABKAlIAIgBAUIRCg9fd3JpdHRlbl9jdXJzb3IitAEKCVN0YXRlUGFydBIsCglyZWdpc3RlcnMYASADKAsyGS5wNGZsZWV0LnYxLlJlZ2lzdGVyUGFnZXMSDQoFZmlyc3QYAiABKAgSDAoEbW9yZRgDIAEoCBIOCgZjdXJzb3IYBCABKAkSEAoIY2xvY2tfdXMYBSABKAQSEAoIY291bnRlcnMYBiABKAwSKAoHd3JpdHRlbhgHIAEoCzIXLnA0ZmxlZXQudjEuV3JpdHRlblBhcnQimwEKC1dyaXR0ZW5QYXJ0Eg8KB3VwZGF0ZXMYASABKAwSEwoGcDRpbmZvGAIgASgMSACIAQESDAoEbW9yZRgDIAEoCBIOCgZjdXJzb3IYBCABKAkSDwoHcHJvZ3JhbRgFIAEoCRIMCgRsaWZlGAYgASgJEhMKBmNvb2tpZRgHIAEoBEgBiAEBQgkKB19wNGluZm9CCQoHX2Nvb2tpZSJYCg1SZWdpc3RlclBhZ2VzEgwKBG5hbWUYASABKAkSDQoFd2lkdGgYAiABKA0SDAoEc2l6ZRgDIAEoDRINCgVwYWdlcxgEIAMoDRINCgVjZWxscxgFIAEoDCJKCg1Xcml0ZVJlZ2lzdGVyEgwKBG5hbWUYASABKAkSEgoFaW5kZXgYAiABKA1IAIgBARINCgV2YWx1ZRgDIAEoDEIICgZfaW5kZXgiVgoQUHVsbFN0YXRlUmVxdWVzdBILCgN1aWQYASABKAkSEAoIdHJhbnNmZXIYAiABKAkSIwoEcmVhZBgDIAEoCzIVLnA0ZmxlZXQudjEuUmVhZFN0YXRlIjkKEVB1bGxTdGF0ZVJlc3BvbnNlEiQKBXN0YXRlGAEgASgLMhUucDRmbGVldC52MS5TdGF0ZVBhcnQi8AEKDUFuc3dlclJlcXVlc3QSCgoCaWQYASABKAQSDQoFZXJyb3IYAiABKAkSEAoIZW50aXRpZXMYAyABKAwSJAoFcnVsZXMYBCADKAsyFS5wNGZsZWV0LnYxLlJ1bGVUYWxseRIiCgZsb3NzZXMYBSADKAsyEi5wNGZsZWV0LnYxLkxvc3NlcxIkCgVzdGF0ZRgGIAEoCzIVLnA0ZmxlZXQudjEuU3RhdGVQYXJ0EgwKBGRvbmUYByABKAgSDwoHcmVmdXNlZBgIIAEoCBIjCgd3cml0ZXJzGAkgAygOMhIucDRmbGVldC52MS5Xcml0ZXIiEAoOQW5zd2VyUmVzcG9uc2UiaAoJUnVsZVRhbGx5EgsKA3VpZBgBIAEoCRIPCgdwYWNrZXRzGAIgASgEEg0KBWJ5dGVzGAMgASgEEhcKD2Ryb3BwZWRfcGFja2V0cxgEIAEoBBIVCg1kcm9wcGVkX2J5dGVzGAUgASgEIncKBkxvc3NlcxILCgN1aWQYASABKAkSMAoHcGFja2V0cxgCIAMoCzIfLnA0ZmxlZXQudjEuTG9zc2VzLlBhY2tldHNFbnRyeRouCgxQYWNrZXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgEOgI4ASIgCg5HZXRCbG9iUmVxdWVzdBIOCgZkaWdlc3QYASABKAkiIgoPR2V0QmxvYlJlc3BvbnNlEg8KB2NvbnRlbnQYASABKAwqWgoGV3JpdGVyEhYKEldSSVRFUl9VTlNQRUNJRklFRBAAEhIKDldSSVRFUl9QUk9HUkFNEAESEQoNV1JJVEVSX0NPTkZJRxACEhEKDVdSSVRFUl9DTElFTlQQAzKcAwoMQWdlbnRTZXJ2aWNlEjkKBEpvaW4SFy5wNGZsZWV0LnYxLkpvaW5SZXF1ZXN0GhgucDRmbGVldC52MS5Kb2luUmVzcG9uc2USQQoGRm9sbG93EhkucDRmbGVldC52MS5Gb2xsb3dSZXF1ZXN0GhoucDRmbGVldC52MS5Gb2xsb3dSZXNwb25zZTABEj8KBlJlcG9ydBIZLnA0ZmxlZXQudjEuUmVwb3J0UmVxdWVzdBoaLnA0ZmxlZXQudjEuUmVwb3J0UmVzcG9uc2USPwoGQW5zd2VyEhkucDRmbGVldC52MS5BbnN3ZXJSZXF1ZXN0GhoucDRmbGVldC52MS5BbnN3ZXJSZXNwb25zZRJCCgdHZXRCbG9iEhoucDRmbGVldC52MS5HZXRCbG9iUmVxdWVzdBobLnA0ZmxlZXQudjEuR2V0QmxvYlJlc3BvbnNlEkgKCVB1bGxTdGF0ZRIcLnA0ZmxlZXQudjEuUHVsbFN0YXRlUmVxdWVzdBodLnA0ZmxlZXQudjEuUHVsbFN0YXRlUmVzcG9uc2ViBnByb3RvMw");
 
 /**
  * @generated from message p4fleet.v1.JoinRequest
@@ -628,6 +628,11 @@ export type ReportRequest = Message<"p4fleet.v1.ReportRequest"> & {
    * @generated from field: repeated p4fleet.v1.PortFault port_faults = 10;
    */
   portFaults: PortFault[];
+
+  /**
+   * @generated from field: repeated p4fleet.v1.RefusedRule refused_rules = 15;
+   */
+  refusedRules: RefusedRule[];
 };
 
 /**
@@ -636,6 +641,39 @@ export type ReportRequest = Message<"p4fleet.v1.ReportRequest"> & {
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
   messageDesc(file_p4fleet_v1_agent, 15);
+
+/**
+ * A rule or a path of the Assignment that does not work, because the switch refused one of its entries.
+ *
+ * @generated from message p4fleet.v1.RefusedRule
+ */
+export type RefusedRule = Message<"p4fleet.v1.RefusedRule"> & {
+  /**
+   * One of these two is set.
+   *
+   * @generated from field: string uid = 1;
+   */
+  uid: string;
+
+  /**
+   * @generated from field: uint32 path = 2;
+   */
+  path: number;
+
+  /**
+   * What the switch said.
+   *
+   * @generated from field: string reason = 3;
+   */
+  reason: string;
+};
+
+/**
+ * Describes the message p4fleet.v1.RefusedRule.
+ * Use `create(RefusedRuleSchema)` to create a new message.
+ */
+export const RefusedRuleSchema: GenMessage<RefusedRule> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 16);
 
 /**
  * @generated from message p4fleet.v1.ReportResponse
@@ -654,7 +692,7 @@ export type ReportResponse = Message<"p4fleet.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 16);
+  messageDesc(file_p4fleet_v1_agent, 17);
 
 /**
  * A port whose interface the agent watches, and which can carry nothing.
@@ -692,7 +730,7 @@ export type PortFault = Message<"p4fleet.v1.PortFault"> & {
  * Use `create(PortFaultSchema)` to create a new message.
  */
 export const PortFaultSchema: GenMessage<PortFault> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 17);
+  messageDesc(file_p4fleet_v1_agent, 18);
 
 /**
  * @generated from enum p4fleet.v1.PortFault.Cause
@@ -732,7 +770,7 @@ export enum PortFault_Cause {
  * Describes the enum p4fleet.v1.PortFault.Cause.
  */
 export const PortFault_CauseSchema: GenEnum<PortFault_Cause> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 17, 0);
+  enumDesc(file_p4fleet_v1_agent, 18, 0);
 
 /**
  * @generated from message p4fleet.v1.Description
@@ -795,7 +833,7 @@ export type Description = Message<"p4fleet.v1.Description"> & {
  * Use `create(DescriptionSchema)` to create a new message.
  */
 export const DescriptionSchema: GenMessage<Description> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 18);
+  messageDesc(file_p4fleet_v1_agent, 19);
 
 /**
  * @generated from message p4fleet.v1.Health
@@ -824,7 +862,7 @@ export type Health = Message<"p4fleet.v1.Health"> & {
  * Use `create(HealthSchema)` to create a new message.
  */
 export const HealthSchema: GenMessage<Health> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 19);
+  messageDesc(file_p4fleet_v1_agent, 20);
 
 /**
  * @generated from enum p4fleet.v1.Health.State
@@ -866,7 +904,7 @@ export enum Health_State {
  * Describes the enum p4fleet.v1.Health.State.
  */
 export const Health_StateSchema: GenEnum<Health_State> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 19, 0);
+  enumDesc(file_p4fleet_v1_agent, 20, 0);
 
 /**
  * A resident of the Assignment that `generation` names.
@@ -918,7 +956,7 @@ export type ResidentState = Message<"p4fleet.v1.ResidentState"> & {
  * Use `create(ResidentStateSchema)` to create a new message.
  */
 export const ResidentStateSchema: GenMessage<ResidentState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 20);
+  messageDesc(file_p4fleet_v1_agent, 21);
 
 /**
  * How far a resident's Transfer has got.
@@ -949,7 +987,7 @@ export type TransferState = Message<"p4fleet.v1.TransferState"> & {
  * Use `create(TransferStateSchema)` to create a new message.
  */
 export const TransferStateSchema: GenMessage<TransferState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 21);
+  messageDesc(file_p4fleet_v1_agent, 22);
 
 /**
  * @generated from enum p4fleet.v1.TransferState.Stage
@@ -984,7 +1022,7 @@ export enum TransferState_Stage {
  * Describes the enum p4fleet.v1.TransferState.Stage.
  */
 export const TransferState_StageSchema: GenEnum<TransferState_Stage> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 21, 0);
+  enumDesc(file_p4fleet_v1_agent, 22, 0);
 
 /**
  * A port on which a neighbour is or was heard.
@@ -1030,7 +1068,7 @@ export type PortState = Message<"p4fleet.v1.PortState"> & {
  * Use `create(PortStateSchema)` to create a new message.
  */
 export const PortStateSchema: GenMessage<PortState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 22);
+  messageDesc(file_p4fleet_v1_agent, 23);
 
 /**
  * Each is from 0 to 1.
@@ -1059,7 +1097,7 @@ export type Usage = Message<"p4fleet.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 23);
+  messageDesc(file_p4fleet_v1_agent, 24);
 
 /**
  * @generated from message p4fleet.v1.Notice
@@ -1093,7 +1131,7 @@ export type Notice = Message<"p4fleet.v1.Notice"> & {
  * Use `create(NoticeSchema)` to create a new message.
  */
 export const NoticeSchema: GenMessage<Notice> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 24);
+  messageDesc(file_p4fleet_v1_agent, 25);
 
 /**
  * @generated from message p4fleet.v1.Query
@@ -1172,7 +1210,7 @@ export type Query = Message<"p4fleet.v1.Query"> & {
  * Use `create(QuerySchema)` to create a new message.
  */
 export const QuerySchema: GenMessage<Query> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 25);
+  messageDesc(file_p4fleet_v1_agent, 26);
 
 /**
  * Asks for the agent's end of a tunnel between a user and the resident. tunnel.proto says what it carries.
@@ -1200,7 +1238,7 @@ export type OpenTunnel = Message<"p4fleet.v1.OpenTunnel"> & {
  * Use `create(OpenTunnelSchema)` to create a new message.
  */
 export const OpenTunnelSchema: GenMessage<OpenTunnel> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 26);
+  messageDesc(file_p4fleet_v1_agent, 27);
 
 /**
  * @generated from message p4fleet.v1.ReadState
@@ -1240,7 +1278,7 @@ export type ReadState = Message<"p4fleet.v1.ReadState"> & {
  * Use `create(ReadStateSchema)` to create a new message.
  */
 export const ReadStateSchema: GenMessage<ReadState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 27);
+  messageDesc(file_p4fleet_v1_agent, 28);
 
 /**
  * At most about 1 MB of an NF's state.
@@ -1299,7 +1337,7 @@ export type StatePart = Message<"p4fleet.v1.StatePart"> & {
  * Use `create(StatePartSchema)` to create a new message.
  */
 export const StatePartSchema: GenMessage<StatePart> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 28);
+  messageDesc(file_p4fleet_v1_agent, 29);
 
 /**
  * What an NF's clients have written, as updates under its program's own ids.
@@ -1358,7 +1396,7 @@ export type WrittenPart = Message<"p4fleet.v1.WrittenPart"> & {
  * Use `create(WrittenPartSchema)` to create a new message.
  */
 export const WrittenPartSchema: GenMessage<WrittenPart> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 29);
+  messageDesc(file_p4fleet_v1_agent, 30);
 
 /**
  * @generated from message p4fleet.v1.RegisterPages
@@ -1401,7 +1439,7 @@ export type RegisterPages = Message<"p4fleet.v1.RegisterPages"> & {
  * Use `create(RegisterPagesSchema)` to create a new message.
  */
 export const RegisterPagesSchema: GenMessage<RegisterPages> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 30);
+  messageDesc(file_p4fleet_v1_agent, 31);
 
 /**
  * @generated from message p4fleet.v1.WriteRegister
@@ -1434,7 +1472,7 @@ export type WriteRegister = Message<"p4fleet.v1.WriteRegister"> & {
  * Use `create(WriteRegisterSchema)` to create a new message.
  */
 export const WriteRegisterSchema: GenMessage<WriteRegister> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 31);
+  messageDesc(file_p4fleet_v1_agent, 32);
 
 /**
  * @generated from message p4fleet.v1.PullStateRequest
@@ -1465,7 +1503,7 @@ export type PullStateRequest = Message<"p4fleet.v1.PullStateRequest"> & {
  * Use `create(PullStateRequestSchema)` to create a new message.
  */
 export const PullStateRequestSchema: GenMessage<PullStateRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 32);
+  messageDesc(file_p4fleet_v1_agent, 33);
 
 /**
  * @generated from message p4fleet.v1.PullStateResponse
@@ -1482,7 +1520,7 @@ export type PullStateResponse = Message<"p4fleet.v1.PullStateResponse"> & {
  * Use `create(PullStateResponseSchema)` to create a new message.
  */
 export const PullStateResponseSchema: GenMessage<PullStateResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 33);
+  messageDesc(file_p4fleet_v1_agent, 34);
 
 /**
  * @generated from message p4fleet.v1.AnswerRequest
@@ -1546,7 +1584,7 @@ export type AnswerRequest = Message<"p4fleet.v1.AnswerRequest"> & {
  * Use `create(AnswerRequestSchema)` to create a new message.
  */
 export const AnswerRequestSchema: GenMessage<AnswerRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 34);
+  messageDesc(file_p4fleet_v1_agent, 35);
 
 /**
  * @generated from message p4fleet.v1.AnswerResponse
@@ -1559,7 +1597,7 @@ export type AnswerResponse = Message<"p4fleet.v1.AnswerResponse"> & {
  * Use `create(AnswerResponseSchema)` to create a new message.
  */
 export const AnswerResponseSchema: GenMessage<AnswerResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 35);
+  messageDesc(file_p4fleet_v1_agent, 36);
 
 /**
  * @generated from message p4fleet.v1.RuleTally
@@ -1600,7 +1638,7 @@ export type RuleTally = Message<"p4fleet.v1.RuleTally"> & {
  * Use `create(RuleTallySchema)` to create a new message.
  */
 export const RuleTallySchema: GenMessage<RuleTally> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 36);
+  messageDesc(file_p4fleet_v1_agent, 37);
 
 /**
  * @generated from message p4fleet.v1.Losses
@@ -1626,7 +1664,7 @@ export type Losses = Message<"p4fleet.v1.Losses"> & {
  * Use `create(LossesSchema)` to create a new message.
  */
 export const LossesSchema: GenMessage<Losses> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 37);
+  messageDesc(file_p4fleet_v1_agent, 38);
 
 /**
  * @generated from message p4fleet.v1.GetBlobRequest
@@ -1643,7 +1681,7 @@ export type GetBlobRequest = Message<"p4fleet.v1.GetBlobRequest"> & {
  * Use `create(GetBlobRequestSchema)` to create a new message.
  */
 export const GetBlobRequestSchema: GenMessage<GetBlobRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 38);
+  messageDesc(file_p4fleet_v1_agent, 39);
 
 /**
  * @generated from message p4fleet.v1.GetBlobResponse
@@ -1660,7 +1698,7 @@ export type GetBlobResponse = Message<"p4fleet.v1.GetBlobResponse"> & {
  * Use `create(GetBlobResponseSchema)` to create a new message.
  */
 export const GetBlobResponseSchema: GenMessage<GetBlobResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 39);
+  messageDesc(file_p4fleet_v1_agent, 40);
 
 /**
  * @generated from enum p4fleet.v1.Writer
