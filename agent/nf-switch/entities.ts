@@ -35,9 +35,9 @@ export interface NfEntities {
   life(uid: string): Promise<Life>;
   /**
    * One verdict for each update, undefined for success. What succeeded is on the switch and on disk. If the switch is
-   * lost midway, the last verdicts are UNAVAILABLE.
+   * lost midway, the last verdicts are UNAVAILABLE. `updates` may be gone through twice.
    */
-  write(uid: string, updates: readonly Update[]): Promise<(StatusError | undefined)[]>;
+  write(uid: string, updates: Iterable<Update>): Promise<(StatusError | undefined)[]>;
   read(uid: string, queries: readonly Entity[]): Promise<Entity[]>;
   /** What a push of the NF's own program does: it forgets its state, and keeps its config's entries. */
   clear(uid: string, cookie: bigint | undefined): Promise<void>;
@@ -152,8 +152,8 @@ export function createNfEntities({ settings, folder, reconciler, states, written
   };
 }
 
-const prepare = (layout: Layout, updates: readonly Update[]): (Iterable<Step> | StatusError)[] =>
-  updates.map((update) => orRefusal(() => stepsOf(layout, update)));
+const prepare = (layout: Layout, updates: Iterable<Update>): (Iterable<Step> | StatusError)[] =>
+  Array.from(updates, (update) => orRefusal(() => stepsOf(layout, update)));
 
 /** What resets a counter, if it has counted. */
 function zeroed(subject: Entity): Entity[] {

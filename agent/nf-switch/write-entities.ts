@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { status } from "@grpc/grpc-js";
 import { FleetError, messageOf } from "../../base/fleet-error.ts";
 import { demand, StatusError } from "../../bmv2/switch/p4runtime/protocol.ts";
-import type { Update } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { Update_Type as Change, type Update } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { Refused } from "../p4runtime/channel.ts";
 import { BATCH } from "../p4runtime/write.ts";
 import { servingIn } from "../pipeline/fill.ts";
@@ -10,7 +10,7 @@ import type { PipelineReconciler, Turn } from "../pipeline/reconciler.ts";
 import type { NfStates } from "../state/states.ts";
 import { Blocked } from "../status.ts";
 import type { EntitySet, Layout } from "../written/entity-set.ts";
-import { putOf, removeOf } from "../written/journal.ts";
+import { recordOf } from "../written/item.ts";
 import { costOf, type Edit, edit, type Step } from "../written/steps.ts";
 import { asSpecified, orRefusal } from "../written/validate.ts";
 import type { WrittenNf } from "../written/written-nf.ts";
@@ -151,8 +151,7 @@ async function writeInTurn(
   if (edits.length === 0) return false;
 
   const records = recordsOf(edits);
-  // The request leaves first, so that the switch works while the records are packed.
-  const [sent, stored] = await Promise.allSettled([send(turn, set, edits), setImmediate().then(() => nf.log(records))]);
+  const [sent, stored] = await Promise.allSettled([send(turn, set, edits), nf.log(records)]);
   const refused = sent.status === "fulfilled" ? sent.value : undefined;
   if (stored.status === "fulfilled" && refused?.size === 0) {
     nf.publish(records);
@@ -178,8 +177,8 @@ async function writeInTurn(
 function recordsOf(edits: readonly Edit[]): Update[] {
   const records: Update[] = [];
   for (const { before, after } of edits) {
-    if (after) records.push(putOf(after.own));
-    else if (before) records.push(removeOf(before.own));
+    if (after) records.push(recordOf(Change.MODIFY, after));
+    else if (before) records.push(recordOf(Change.DELETE, before));
   }
   return records;
 }
@@ -203,14 +202,14 @@ function isInFabric(set: EntitySet, { before, after }: Edit): boolean {
 /** Makes edits on the switch and in its shadow tables, and returns the verdicts on those that the switch refused. */
 async function send(turn: Turn, set: EntitySet, edits: readonly Made[]): Promise<Map<Made, StatusError>> {
   const { context, shadow, nf } = turn;
-  const updates = edits.flatMap((made) => made.updates.map(({ type, entity }) => ({ type, entity, made })));
+  const updates = edits.flatMap((made) => made.updates);
   const refusals = await context.session.write(updates, { inOrder: true });
-  const refused = new Map(
-    refusals.map(({ update, reason }) => [
-      update.made,
-      new StatusError(status.UNKNOWN, `the switch refused it: ${reason}`),
-    ]),
-  );
+  const reasons = new Map(refusals.map(({ update, reason }) => [update, reason]));
+  const refused = new Map<Made, StatusError>();
+  for (const made of reasons.size > 0 ? edits : []) {
+    const reason = made.updates.map((update) => reasons.get(update)).findLast((each) => each !== undefined);
+    if (reason !== undefined) refused.set(made, new StatusError(status.UNKNOWN, `the switch refused it: ${reason}`));
+  }
   const inFabric: Made[] = [];
   for (const made of edits) {
     const item = made.after ?? made.before;

@@ -29,19 +29,23 @@ export function openChannel(address: string, tls: SwitchTls | undefined): Client
   });
 }
 
-/** Makes a unary or server-streaming call and collects its responses. It rejects with grpc-js's ServiceError. */
+/**
+ * Makes a unary or server-streaming call and collects its responses. A Buffer is a request that is packed already.
+ * It rejects with grpc-js's ServiceError.
+ */
 export function call<I extends DescMessage, O extends DescMessage>(
   channel: Client,
   method: Method<I, O>,
-  request: MessageInitShape<I>,
+  request: MessageInitShape<I> | Buffer,
   { timeoutMs, signal }: { timeoutMs: number; signal: AbortSignal },
 ): Promise<MessageShape<O>[]> {
   const { path, requestSerialize, responseDeserialize } = grpcMethod(method);
+  const serialize = (): Buffer => (Buffer.isBuffer(request) ? request : requestSerialize(request));
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
     const responses: MessageShape<O>[] = [];
     const deadline = Date.now() + timeoutMs;
-    const stream = channel.makeServerStreamRequest(path, requestSerialize, responseDeserialize, request, { deadline });
+    const stream = channel.makeServerStreamRequest(path, serialize, responseDeserialize, request, { deadline });
     const cancel = (): void => stream.cancel();
     signal.addEventListener("abort", cancel);
     stream.on("status", () => signal.removeEventListener("abort", cancel));

@@ -1,7 +1,9 @@
 import { setMaxListeners } from "node:events";
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import { create, toBinary } from "@bufbuild/protobuf";
 import { type ServiceError, status } from "@grpc/grpc-js";
 import { FleetError } from "../../base/fleet-error.ts";
+import { packUpdates } from "../../p4/entries/pack.ts";
 import type { Program } from "../../p4/program.ts";
 import {
   type Entity,
@@ -9,6 +11,7 @@ import {
   P4Runtime,
   SetForwardingPipelineConfigRequest_Action as PushAction,
   GetForwardingPipelineConfigRequest_ResponseType as ResponseType,
+  WriteRequestSchema,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { call, failureOf, openChannel, Refused, type SwitchTls } from "./channel.ts";
 import { openStream, type Sender, type StreamOptions, toUint128 } from "./stream.ts";
@@ -115,7 +118,8 @@ export function openSession(options: SessionOptions): Promise<Session> {
     }
 
     async function writeBatch(updates: Update[]): Promise<(string | undefined)[]> {
-      const request = { ...primary(), updates: updates.map(({ type, entity }) => ({ type, entity })) };
+      const head = toBinary(WriteRequestSchema, create(WriteRequestSchema, primary()));
+      const request = Buffer.concat([head, packUpdates(updates)]);
       return call(channel, P4Runtime.method.write, request, short).then(
         () => [],
         (error) => reasonsOf(error, updates.length) ?? fail("a write", error),

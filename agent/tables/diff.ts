@@ -1,5 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { contentOf } from "../../p4/entries/identity.ts";
+import { PackedUpdate } from "../../p4/entries/pack.ts";
 import {
   type Entity,
   EntitySchema,
@@ -28,6 +29,10 @@ export function diff(held: Items, wanted: Items, section: Section, identities?: 
   for (const item of among(wanted)) {
     const old = held.get(item.identity);
     if (old === item || (old && isSame(old, item))) continue;
+    if (!old && item.plain) {
+      inserts.push(Object.assign(new PackedUpdate(Update_Type.INSERT, item.plain.packed), { item, removes: false }));
+      continue;
+    }
     const { before, change, after } = upsertOf(old, item);
     if (before) bridges.push(before);
     // A group is emptied only when the entries that used it have gone.
@@ -43,7 +48,10 @@ export function diff(held: Items, wanted: Items, section: Section, identities?: 
     removals.push(change);
   }
 
-  const rank = ({ item, entity: written }: Change): number => {
+  const rank = (change: Change): number => {
+    // Only the fabric ranks its entries, and none of those is kept packed.
+    if (change.item.plain) return 3;
+    const { item, entity: written } = change;
     const { entity } = item.entity;
     if (entity.case === "tableEntry") return 3 + section.rankOf(entity.value);
     if (entity.case !== "actionProfileGroup") return 0;

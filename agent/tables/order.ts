@@ -29,14 +29,17 @@ export interface Steps {
 }
 
 /** Undefined for what is not a table's entry. */
-function tableIdOf({ item: { entity } }: Change): number | undefined {
-  return entity.entity.case === "tableEntry" ? entity.entity.value.tableId : undefined;
+function tableIdOf({ item }: Change): number | undefined {
+  if (item.plain) return item.plain.tableId;
+  const { entity } = item.entity;
+  return entity.case === "tableEntry" ? entity.value.tableId : undefined;
 }
 
 const DEFAULT_PRECEDENCE = -1;
 
-function precedenceOf({ item: { entity: subject } }: Change): number {
-  const { entity } = subject;
+const precedenceOf = ({ item }: Change): number => item.plain?.precedence ?? precedenceIn(item.entity);
+
+export function precedenceIn({ entity }: Entity): number {
   if (entity.case !== "tableEntry") return 0;
   const { isDefaultAction, priority, match } = entity.value;
   if (isDefaultAction) return DEFAULT_PRECEDENCE;

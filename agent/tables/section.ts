@@ -1,5 +1,6 @@
 import { fromBytes } from "../../p4/bytes.ts";
 import { contentOf, identityOf, type Replication, replicationOf } from "../../p4/entries/identity.ts";
+import type { PackedEntity } from "../../p4/entries/pack.ts";
 import type { IdMap } from "../../p4/fabric/merge-p4info.ts";
 import { allObjects, byId, idOf } from "../../p4/p4info/lookup.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
@@ -105,6 +106,8 @@ export interface Item {
   readonly entity: Entity;
   /** Whether the entity was read from a switch, rather than from a config. */
   readonly wasRead: boolean;
+  /** Present for a plain entry that is kept packed, whose `entity` is costly to look at. */
+  readonly plain?: { readonly packed: PackedEntity; readonly tableId: number; readonly precedence: number };
 }
 
 /** A section's entities, by their identity. */

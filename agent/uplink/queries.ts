@@ -22,7 +22,8 @@ async function carryOut(parts: Parts, { uid, request }: Query, dial: DialTunnel)
     case "readState":
       return { state: await readState(parts, uid, request.value) };
     case "readWritten": {
-      const entities = await written.inOrder(uid, async () => written.get(uid)?.entities() ?? []);
+      const records = await written.inOrder(uid, async () => written.get(uid)?.records() ?? []);
+      const entities = records.flatMap(({ entity }) => entity ?? []);
       return { entities: packEntities(entities.filter(({ entity }) => entity.case !== "digestEntry")) };
     }
     case "writeRegister": {

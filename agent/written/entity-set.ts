@@ -4,7 +4,7 @@ import { type Replication, replicationOf } from "../../p4/entries/identity.ts";
 import { aliasOf, idOf } from "../../p4/p4info/lookup.ts";
 import type { Entity, RegisterEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { type Entries, type Item, type Items, itemOf, type Section } from "../tables/section.ts";
-import type { WrittenItem } from "./item.ts";
+import { PlainEntry, type WrittenItem } from "./item.ts";
 import { entityOf, type Vocabulary, weightOf } from "./validate.ts";
 
 /** What an entity takes of something that can run out, or of which the users must be known. */
@@ -105,7 +105,9 @@ export class EntitySet implements Entries {
     return Object.values(this.#written).reduce((sum, { size }) => sum + size, 0);
   }
 
-  placeOf({ entity: { entity } }: Item): Place {
+  placeOf(item: Item): Place {
+    if (item instanceof PlainEntry) return "section";
+    const { entity } = item.entity;
     if (entity.case === "digestEntry") return "digests";
     return entity.case === "packetReplicationEngineEntry" && !this.layout.section.replicates ? "fabric" : "section";
   }
@@ -122,7 +124,8 @@ export class EntitySet implements Entries {
   /** The clients' entities, each after those that it refers to. */
   allWritten(): WrittenItem[] {
     const all = Object.values(this.#written).flatMap((items) => [...items.values()]);
-    return inWritingOrder(all, ({ own }) => own);
+    const others = all.filter((item) => !(item instanceof PlainEntry));
+    return [...inWritingOrder(others, ({ own }) => own), ...all.filter((item) => item instanceof PlainEntry)];
   }
 
   *all(): Generator<Item | WrittenItem> {
@@ -136,7 +139,7 @@ export class EntitySet implements Entries {
   put(item: WrittenItem): void {
     const old = this.written(item.identity);
     const charges = this.#chargesOf(item);
-    this.#checkReferences(item);
+    if (!(item instanceof PlainEntry)) this.#checkReferences(item);
     const freed = old ? this.#chargesOf(old) : [];
     for (const [account, amount] of charges) {
       const limit = this.#limits.get(account);
@@ -225,9 +228,11 @@ export class EntitySet implements Entries {
     demand(target.content !== "", `group ${type.value} is empty`, status.FAILED_PRECONDITION);
   }
 
-  #chargesOf({ identity, content, entity: subject }: WrittenItem): Charge[] {
-    const charges = chargesOf(this.layout, subject);
-    charges.push(["text", identity.length + content.length]);
+  #chargesOf(item: WrittenItem): Charge[] {
+    const text: Charge = ["text", item.identity.length + item.content.length];
+    if (item instanceof PlainEntry) return [[`entries ${item.tableId}`, 1], text];
+    const subject = item.entity;
+    const charges = [...chargesOf(this.layout, subject), text];
     if (subject.entity.case !== "packetReplicationEngineEntry") return charges;
     const { kind, replicas } = replicationOf(subject.entity.value);
     return [...charges, [kind, 1], ["nodes", new Set(replicas.map(({ instance }) => instance)).size]];

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import type { Entity, Update } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { packUpdates, putOf } from "./journal.ts";
+import { packUpdates } from "../../p4/entries/pack.ts";
+import type { Update } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 
 const UPDATES_PER_PART = 2000;
 /** A reader that falls this far behind starts again, so that one which has gone costs little memory. */
@@ -15,9 +15,9 @@ export class Feed {
   /** How many updates the reader is known to have. */
   #position = 0;
 
-  constructor(entities: readonly Entity[]) {
-    this.#unread = entities.map(putOf);
-    this.#maxLength = entities.length + MAX_BACKLOG;
+  constructor(records: Update[]) {
+    this.#unread = records;
+    this.#maxLength = records.length + MAX_BACKLOG;
   }
 
   /** Returns false if the feed is to be given up. */

@@ -1,6 +1,9 @@
 import { contentOf, identityOf, portOf } from "../../p4/entries/identity.ts";
-import type { ActionProfileGroup, Entity, Replica } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { type Item, renumber, type Section, withFields } from "../tables/section.ts";
+import { isPlain, type PackedEntity, PackedUpdate, packEntity, unpackEntity } from "../../p4/entries/pack.ts";
+import type { ActionProfileGroup, Entity, Replica, Update, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { precedenceIn } from "../tables/order.ts";
+import { type Item, isProgramDefault, renumber, type Section, withFields } from "../tables/section.ts";
+import { putOf } from "./journal.ts";
 
 /** An entity that a client has written. Its `entity` is what the switch is given. */
 export interface WrittenItem extends Item {
@@ -15,8 +18,55 @@ const MAX_DIGEST_WAIT_NS = 10_000_000_000n;
 /** `own` must be valid. */
 export function writtenItem(own: Entity, { toSwitch }: Section): WrittenItem {
   const entity = harmless(renumber(own, toSwitch));
+  if (entity.entity.case === "tableEntry" && isPlain(entity.entity.value))
+    return new PlainEntry(own, entity, entity.entity.value.tableId);
   return { identity: identityOf(entity), content: contentOf(entity), entity, wasRead: false, own };
 }
+
+/**
+ * A table entry with only a key and a plain action, as nearly all are. It is kept packed, because unpacked it is some
+ * thirty objects, and collecting the garbage among those would cost more than all the rest of a write. The way from a
+ * client to the switch and the journal never unpacks it.
+ */
+export class PlainEntry implements WrittenItem {
+  readonly identity: string;
+  readonly content: string;
+  readonly wasRead = false;
+  /** The switch's. */
+  readonly tableId: number;
+  readonly precedence: number;
+  readonly packedOwn: PackedEntity;
+  readonly packed: PackedEntity;
+
+  constructor(own: Entity, entity: Entity, tableId: number) {
+    this.tableId = tableId;
+    this.precedence = precedenceIn(entity);
+    this.identity = identityOf(entity);
+    this.content = contentOf(entity);
+    this.packedOwn = packEntity(own);
+    this.packed = packEntity(entity);
+  }
+
+  get plain(): this {
+    return this;
+  }
+
+  get own(): Entity {
+    return unpackEntity(this.packedOwn);
+  }
+
+  get entity(): Entity {
+    return unpackEntity(this.packed);
+  }
+}
+
+/** An item as the journal has it, or with DELETE its going. */
+export const recordOf = (type: Update_Type, item: WrittenItem): Update =>
+  item instanceof PlainEntry ? new PackedUpdate(type, item.packedOwn) : { ...putOf(item.own), type };
+
+/** Whether an item only says that a table's default is what the program starts with. */
+export const restatesDefault = (item: WrittenItem, section: Section): boolean =>
+  !item.plain && isProgramDefault(item.entity, section) === true;
 
 /** Leaves out what is legal in P4Runtime, but would harm BMv2 or be refused by it. */
 function harmless(subject: Entity): Entity {

@@ -1,9 +1,12 @@
+import { closeSync, ftruncateSync, openSync, writeFile } from "node:fs";
 import { mkdir, open, readdir, readFile, rename, rm, truncate } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { promisify } from "node:util";
 import { crc32 } from "node:zlib";
-import { fromBinary, toBinary } from "@bufbuild/protobuf";
+import { fromBinary } from "@bufbuild/protobuf";
 import pLimit from "p-limit";
 import { z } from "zod";
+import { packUpdates } from "../../p4/entries/pack.ts";
 import {
   type Entity,
   type Update,
@@ -27,6 +30,8 @@ const UPDATES_PER_FRAME = 1000;
 /** A file may have this many records beyond twice its entities. A header is as large as many updates. */
 const [SLACK_RECORDS, HEADER_RECORDS] = [10_000, 100];
 
+const writeToFile = promisify(writeFile);
+
 const header = z.object({
   life: z.string(),
   cookie: z.codec(z.string().regex(/^\d+$/), z.bigint(), { decode: BigInt, encode: String }).optional(),
@@ -48,8 +53,6 @@ export const putOf = (entity: Entity): Update => ({
 });
 export const removeOf = (entity: Entity): Update => ({ ...putOf(entity), type: Update_Type.DELETE });
 
-const NO_UPDATES = fromBinary(WriteRequestSchema, new Uint8Array());
-export const packUpdates = (updates: Update[]): Uint8Array => toBinary(WriteRequestSchema, { ...NO_UPDATES, updates });
 export const unpackUpdates = (bytes: Uint8Array): Update[] => fromBinary(WriteRequestSchema, bytes).updates;
 
 /** Its calls take effect in order, and resolve when they are on disk. */
@@ -95,15 +98,15 @@ export class Journal {
       const [at, frame] = [this.#bytes, frameOf(change)];
       if (at === undefined) throw new Error("an earlier change could not be written");
       this.#bytes = undefined;
-      const handle = await open(this.#file, "a");
+      // Each await costs a turn of a busy event loop, so only the one step that waits for the disk is asynchronous.
+      const file = openSync(this.#file, "as");
       try {
-        await handle.writeFile(frame);
-        await handle.datasync();
+        await writeToFile(file, frame);
       } catch (error) {
-        await handle.truncate(at);
+        ftruncateSync(file, at);
         throw error;
       } finally {
-        await handle.close();
+        closeSync(file);
       }
       this.#bytes = at + frame.length;
       this.#records += Array.isArray(change) ? change.length : HEADER_RECORDS;
@@ -111,7 +114,7 @@ export class Journal {
   }
 
   /** Replaces the file, whole or not at all. */
-  rewrite(head: Header, entities: readonly Entity[]): Promise<void> {
+  rewrite(head: Header, records: readonly Update[]): Promise<void> {
     return this.#mutex(async () => {
       if (this.#isRemoved) return;
       const draft = `${this.#file}.new`;
@@ -120,12 +123,12 @@ export class Journal {
       const handle = await open(draft, "w", 0o600);
       try {
         await handle.writeFile(Buffer.concat([Buffer.from(FIRST_LINE), frameOf(head)]));
-        for (let at = 0; at < entities.length; at += UPDATES_PER_FRAME)
-          await handle.writeFile(frameOf(entities.slice(at, at + UPDATES_PER_FRAME).map(putOf)));
+        for (let at = 0; at < records.length; at += UPDATES_PER_FRAME)
+          await handle.writeFile(frameOf(records.slice(at, at + UPDATES_PER_FRAME)));
         await handle.sync();
         await rename(draft, this.#file);
         await syncFolder(dirname(draft));
-        [this.#bytes, this.#records] = [(await handle.stat()).size, entities.length];
+        [this.#bytes, this.#records] = [(await handle.stat()).size, records.length];
       } finally {
         await handle.close();
         await rm(draft, { force: true });

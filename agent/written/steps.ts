@@ -1,6 +1,7 @@
 import { status } from "@grpc/grpc-js";
 import { decodeBits, demand, known, refuse } from "../../bmv2/switch/p4runtime/protocol.ts";
 import { fromBytes } from "../../p4/bytes.ts";
+import { PackedUpdate } from "../../p4/entries/pack.ts";
 import { isWritable } from "../../p4/entries/table-entry.ts";
 import { nameOf } from "../../p4/p4info/lookup.ts";
 import { type CellType, cellTypeOf } from "../../p4/p4info/registers.ts";
@@ -21,9 +22,9 @@ import {
 import type { Update as SwitchUpdate } from "../p4runtime/write.ts";
 import { isPermanent, keyOf, removalOf, type Sequence, upsertOf } from "../tables/diff.ts";
 import { withOverhead } from "../tables/read-section.ts";
-import { isProgramDefault, renumber, withFields } from "../tables/section.ts";
+import { renumber, withFields } from "../tables/section.ts";
 import type { EntitySet, Layout } from "./entity-set.ts";
-import { type WrittenItem, writtenItem } from "./item.ts";
+import { PlainEntry, restatesDefault, type WrittenItem, writtenItem } from "./item.ts";
 import { cellAt, checkWeights, entityOf, requireDirect, validate, validKey, validRates, weightOf } from "./validate.ts";
 
 /*
@@ -92,7 +93,7 @@ export function stepFor(layout: Layout, change: Change, subject: Entity): Step {
   const removes = change === Change.DELETE || isReset;
   const item = writtenItem(validate(layout, subject, removes), layout.section);
   const either = isPermanent(subject) ? Change.UNSPECIFIED : change;
-  if (removes || isProgramDefault(item.entity, layout.section)) return { kind: "remove", change: either, item };
+  if (removes || restatesDefault(item, layout.section)) return { kind: "remove", change: either, item };
   const counted = entity.case === "tableEntry" ? entity.value.counterData : undefined;
   return counted
     ? { kind: "put", change: either, item, counted: countsIn(counted) }
@@ -170,7 +171,7 @@ function cellValue({ width, isSigned }: CellType, given: P4Data["data"] | undefi
 /** About how many plain table entries the switch could write in the time that it takes for a step. */
 export function costOf(step: Step): number {
   if (step.kind === "register") return step.index === undefined ? Number.POSITIVE_INFINITY : 1;
-  if (step.kind !== "put") return 1;
+  if (step.kind !== "put" || step.item instanceof PlainEntry) return 1;
   const { entity } = step.item.entity;
   if (entity.case === "actionProfileGroup") return 1 + weightOf(entity.value.members);
   if (entity.case === "packetReplicationEngineEntry") return 4 + (entity.value.type.value?.replicas.length ?? 0);
@@ -193,6 +194,19 @@ export function edit(set: EntitySet, step: Exclude<Step, { kind: "register" }>, 
   if (change === Change.INSERT) demand(!before, "it exists already; use MODIFY", status.ALREADY_EXISTS);
   else demand(before || change === Change.UNSPECIFIED, "it does not exist", status.NOT_FOUND);
 
+  const plain = step.kind === "remove" || (step.kind === "put" && !step.counted) ? step.item : undefined;
+  if (plain instanceof PlainEntry && (!before || before instanceof PlainEntry)) {
+    if (step.kind === "put") {
+      set.put(plain);
+      return {
+        before,
+        after: plain,
+        updates: [new PackedUpdate(before ? Change.MODIFY : Change.INSERT, plain.packed)],
+      };
+    }
+    if (before) set.remove(before);
+    return { before, updates: before ? [new PackedUpdate(Change.DELETE, plain.packed)] : [] };
+  }
   if (step.kind === "remove") {
     if (before) set.remove(before);
     return { before, updates: before && set.placeOf(before) !== "fabric" ? listed(removalOf(before)) : [] };

@@ -5,11 +5,11 @@ import { identityOf } from "../../p4/entries/identity.ts";
 import { type P4Info, P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { type Entity, type Update, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { WrittenPart } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { type Entries, isProgramDefault } from "../tables/section.ts";
+import type { Entries } from "../tables/section.ts";
 import { EntitySet, inWritingOrder, type Layout } from "./entity-set.ts";
 import { Feed } from "./feed.ts";
-import { type WrittenItem, writtenItem } from "./item.ts";
-import { type Header, type Journal, removeOf } from "./journal.ts";
+import { recordOf, restatesDefault, type WrittenItem, writtenItem } from "./item.ts";
+import { type Header, type Journal, putOf, removeOf } from "./journal.ts";
 import { ownerName, translator } from "./translate.ts";
 import { orRefusal, validate } from "./validate.ts";
 
@@ -94,29 +94,32 @@ export class WrittenNf {
     const isSameProgram = program === this.#header.program;
     const from = isSameProgram ? layout.p4info : p4infoOf(this.#header);
     const translate = isSameProgram ? undefined : translator(from, layout.p4info);
-    const items = !this.#unfitted && old?.layout === layout ? old.allWritten() : undefined;
-    const entities = this.#unfitted ? inWritingOrder(this.#unfitted, (each) => each) : this.entities();
+    const isSameLayout = !this.#unfitted && old?.layout === layout;
+    const sources = this.#unfitted ? inWritingOrder(this.#unfitted, (each) => each) : (old?.allWritten() ?? []);
 
     const set = new EntitySet(layout, config, old);
     const gone: Entity[] = [];
     const admit = (item: WrittenItem): boolean | StatusError => {
-      if (set.configured(item.identity) || isProgramDefault(item.entity, layout.section)) return false;
+      if (set.configured(item.identity) || restatesDefault(item, layout.section)) return false;
       set.put(item);
       return true;
     };
-    for (const [at, own] of entities.entries()) {
+    const ownOf = (source: WrittenItem | Entity): Entity => ("own" in source ? source.own : source);
+    const refit = (own: Entity): WrittenItem =>
+      writtenItem(validate(layout, translate?.(own) ?? own, false), layout.section);
+    for (const [at, source] of sources.entries()) {
       if (at % ENTITIES_AT_ONCE === ENTITIES_AT_ONCE - 1) await setImmediate();
-      const known = items?.[at];
+      const known = isSameLayout && "own" in source ? source : undefined;
       const outcome =
-        (known && this.#rejected.get(known.identity)) ??
-        orRefusal(() => admit(known ?? writtenItem(validate(layout, translate?.(own) ?? own, false), layout.section)));
-      if (outcome !== true) gone.push(own);
-      if (typeof outcome !== "boolean")
-        this.lose(ownerName(from, own), outcome instanceof StatusError ? outcome.message : outcome);
+        (known && this.#rejected.get(known.identity)) ?? orRefusal(() => admit(known ?? refit(ownOf(source))));
+      if (outcome === true) continue;
+      const own = ownOf(source);
+      gone.push(own);
+      if (outcome) this.lose(ownerName(from, own), outcome instanceof StatusError ? outcome.message : outcome);
     }
 
     const isIntact = isSameProgram && this.#isJournaled;
-    if (!items || gone.length > 0) this.#feed = undefined;
+    if (!isSameLayout || gone.length > 0) this.#feed = undefined;
     if (!isSameProgram)
       this.#header = { ...this.#header, program, p4info: packP4Info(layout.p4info), cookie: undefined };
     [this.set, this.#unfitted, this.#isJournaled] = [set, undefined, true];
@@ -152,7 +155,7 @@ export class WrittenNf {
   partAfter(cursor: string): Omit<WrittenPart, "$typeName"> {
     const { life, cookie, program, p4info } = this.#header;
     const known = this.#feed?.continues(cursor) ? this.#feed : undefined;
-    this.#feed = known ?? new Feed(this.entities());
+    this.#feed = known ?? new Feed(this.records());
     const part = this.#feed.partAfter(known && cursor);
     return { ...part, life, cookie, program, p4info: known ? undefined : Buffer.from(p4info, "base64") };
   }
@@ -166,11 +169,11 @@ export class WrittenNf {
   }
 
   /** Under the ids of the header's program. */
-  entities(): readonly Entity[] {
-    return this.#unfitted ?? this.set?.allWritten().map(({ own }) => own) ?? [];
+  records(): Update[] {
+    return this.#unfitted?.map(putOf) ?? this.set?.allWritten().map((item) => recordOf(Update_Type.MODIFY, item)) ?? [];
   }
 
   #rewrite(): Promise<void> {
-    return this.journal.rewrite(this.#header, this.entities());
+    return this.journal.rewrite(this.#header, this.records());
   }
 }

@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { status } from "@grpc/grpc-js";
 import pLimit from "p-limit";
+import { joinResponses, sliceAt, splitRequest } from "../../agent/nf-switch/tunnel/slices.ts";
 import { FleetError } from "../../base/fleet-error.ts";
 import { demand, pack, StatusError, type Verdict } from "../../bmv2/switch/p4runtime/protocol.ts";
 import {
@@ -25,7 +26,6 @@ import { tooMuchToRead } from "./calls.ts";
 import { isSameProgram, unwrapped } from "./same-program.ts";
 import { SavedPipeline } from "./saved-pipeline.ts";
 import type { Session } from "./session.ts";
-import { joinResponses, sliceAt, splitRequest } from "./slices.ts";
 import { ProgramUpdate } from "./update-program.ts";
 
 const UPDATES = WriteRequestSchema.field.updates.number;

@@ -6,10 +6,10 @@ import {
   TO_AGENT_WINDOW_BYTES,
   TO_CLIENT_WINDOW_BYTES,
 } from "../../agent/nf-switch/tunnel/limits.ts";
+import { eachField } from "../../agent/nf-switch/tunnel/slices.ts";
 import { demand, type StatusError } from "../../bmv2/switch/p4runtime/protocol.ts";
 import type { StreamClient, StreamHandler } from "../../bmv2/switch/p4runtime/service.ts";
 import { StreamMessageRequestSchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { eachField } from "./slices.ts";
 import type { Tunnel } from "./tunnel.ts";
 
 /** After a redial, the primary has this long to come back before a backup is told that there is none. */

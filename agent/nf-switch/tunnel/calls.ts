@@ -6,6 +6,7 @@ import {
   EntitySchema,
   ReadRequestSchema,
   ReadResponseSchema,
+  UpdateSchema,
   type WriteRequest,
   WriteRequest_Atomicity,
   WriteRequestSchema,
@@ -13,6 +14,7 @@ import {
 import { type Call, type Commit, type Result, ResultSchema } from "../../../proto/gen/p4fleet/v1/tunnel_pb.ts";
 import type { Hub, Memory } from "./hub.ts";
 import { MAX_SLICE_BYTES, MAX_SLICE_ITEMS } from "./limits.ts";
+import { splitRequest, unpackEach } from "./slices.ts";
 
 /** More changes than this are not queued for one NF, and their forwarders send them again. */
 const MAX_WAITING_CHANGES = 64;
@@ -50,8 +52,10 @@ export function answerCall(hub: Hub, caller: Caller, id: bigint, call: Call): Pr
 async function carryOut(hub: Hub, caller: Caller, { request }: Call): Promise<Result> {
   requireCurrent(hub);
   switch (request.case) {
-    case "write":
-      return write(hub, authorized(hub, caller, request.value));
+    case "write": {
+      const { head, items } = splitRequest(request.value, WriteRequestSchema.field.updates.number);
+      return write(hub, authorized(hub, caller, head), items);
+    }
     case "commit":
       authorized(hub, caller, request.value.writer);
       return commit(hub, request.value);
@@ -85,12 +89,12 @@ function change<T>(hub: Hub, work: () => Promise<T>): Promise<T> {
   return changing;
 }
 
-async function write(hub: Hub, { updates, atomicity }: WriteRequest): Promise<Result> {
+async function write(hub: Hub, { atomicity }: WriteRequest, updates: readonly Uint8Array[]): Promise<Result> {
   const isPlain = atomicity === WriteRequest_Atomicity.CONTINUE_ON_ERROR;
   demand(isPlain, "batches are not atomic; use CONTINUE_ON_ERROR", status.UNIMPLEMENTED);
   demand(updates.length <= MAX_SLICE_ITEMS, "this slice has too many updates");
   if (updates.length === 0) return DONE;
-  const verdicts = await change(hub, () => hub.parts.entities.write(hub.uid, updates));
+  const verdicts = await change(hub, () => hub.parts.entities.write(hub.uid, unpackEach(UpdateSchema, updates)));
   // Such a verdict is given to all the updates from some place on, and the forwarder sends those again.
   if (verdicts[0]?.code === status.UNAVAILABLE) throw verdicts[0];
   const refusals = verdicts.flatMap((verdict, index) => {

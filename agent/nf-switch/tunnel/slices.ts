@@ -1,7 +1,8 @@
+import type { DescMessage, MessageShape } from "@bufbuild/protobuf";
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import { status } from "@grpc/grpc-js";
-import { MAX_SLICE_BYTES, MAX_SLICE_ITEMS } from "../../agent/nf-switch/tunnel/limits.ts";
-import { demand, refuse } from "../../bmv2/switch/p4runtime/protocol.ts";
+import { demand, refuse, unpack } from "../../../bmv2/switch/p4runtime/protocol.ts";
+import { MAX_SLICE_BYTES, MAX_SLICE_ITEMS } from "./limits.ts";
 
 /** All of a request but its items: a device id, a role and an election id. */
 const MAX_HEAD_BYTES = 4096;
@@ -14,11 +15,13 @@ export function eachField(
   message: Uint8Array,
   visit: (number: number, field: Uint8Array, type: WireType) => void,
 ): void {
-  const reader = new BinaryReader(message);
+  // Views of a Buffer are much slower to make than those of a plain array.
+  const bytes = new Uint8Array(message.buffer, message.byteOffset, message.length);
+  const reader = new BinaryReader(bytes);
   while (reader.pos < reader.len) {
     const start = reader.pos;
     const [number, type] = skipField(reader);
-    visit(number, message.subarray(start, reader.pos), type);
+    visit(number, bytes.subarray(start, reader.pos), type);
   }
 }
 
@@ -49,6 +52,20 @@ export function splitRequest(request: Uint8Array, itemField: number): { head: Ui
     }
   });
   return { head: Buffer.concat(others), items };
+}
+
+/** Unpacks each item only when it is reached, so that a batch is never in memory as objects all at once. */
+export function unpackEach<T extends DescMessage>(schema: T, items: readonly Uint8Array[]): Iterable<MessageShape<T>> {
+  return {
+    *[Symbol.iterator]() {
+      for (const item of items) {
+        // An item starts with two varints, its tag and its length. Only a varint's last byte is below 0x80.
+        let start = 0;
+        for (let varints = 0; varints < 2; start++) if ((item[start] ?? 0) < 0x80) varints++;
+        yield unpack(schema, item.subarray(start));
+      }
+    },
+  };
 }
 
 /** A packed request with as many of the items from `start` on as the agent takes at once. */
