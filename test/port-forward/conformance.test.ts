@@ -141,8 +141,6 @@ onEverySwitch(`seed ${SEED} gets the answers of a bare ${BARE} switch through po
         ? []
         : { at, step: describeStep(STEPS[at]), bare, ours };
     });
-    if (process.env.DUMP)
-      (await import("node:fs")).writeFileSync(`/tmp/tunnel-${kind}-${mode}.json`, JSON.stringify(differences));
     expect(differences.slice(0, 5)).toEqual([]);
   });
 });
