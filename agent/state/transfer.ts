@@ -28,8 +28,11 @@ import type { StatefulNf } from "./stateful-nf.ts";
  * the copy that it has. The other NF's clients cannot write by then, so the last changes follow at once.
  */
 
-/** While the rules have not flipped, changes are pulled this often, so that few are left for when packets wait. */
-const FOLLOW_MS = 250;
+/**
+ * While the rules have not flipped, changes are pulled, so that few are left for when packets wait. The flip is usually
+ * quick, so the wait between two pulls starts short, and grows by a tenth of the time that it has taken.
+ */
+const [MIN_FOLLOW_MS, MAX_FOLLOW_MS] = [20, 250];
 const MAX_RETRY_MS = 250;
 /** The rules may flip once a round has brought so few of the clients' changes, or after so many rounds. */
 const [FEW_CHANGES, MAX_ROUNDS] = [500, 6];
@@ -129,6 +132,7 @@ export class IncomingTransfer {
     if (isDone) return;
 
     const image: Image = new Map();
+    let stagedAtMs: number | undefined;
     for (let cursor = "", exact = false, isMidway = false, changes = 0, rounds = 0; ; ) {
       // The parts of one reading are all exact or none is, whatever has flipped meanwhile.
       if (!isMidway) [exact, changes] = [this.latest.transfer.flipped, 0];
@@ -150,7 +154,11 @@ export class IncomingTransfer {
         if (hasGate) await use((nf) => nf.fill(image, initialValues(assigned)));
         if (changes > FEW_CHANGES && ++rounds < MAX_ROUNDS) continue;
         this.#report(Stage.STAGED);
-        await this.#updated.sleep(FOLLOW_MS, signal);
+        stagedAtMs ??= performance.now();
+        await this.#updated.sleep(
+          Math.min(MIN_FOLLOW_MS + (performance.now() - stagedAtMs) / 10, MAX_FOLLOW_MS),
+          signal,
+        );
         continue;
       }
       signal.throwIfAborted();

@@ -95,8 +95,8 @@ export type Command = Record<(typeof COMMAND_FIELDS)[number][0], number>;
 
 export const DIRTY_ARRAY = 0;
 const COMMAND_END = SHIM_BYTES + COMMAND_FIELDS.reduce((bytes, [, bits]) => bytes + bits / 8, 0);
-/** BMv2 copies the whole field for each record that it adds, so a larger one makes reads slower. */
-const USUAL_RECORDS_BYTES = 1024;
+/** Each command costs the agent and the switch a gRPC message, but BMv2 copies the whole field for each record that it reads. */
+const USUAL_RECORDS_BYTES = 4096;
 
 /**
  * The arrays of one NF, by their numbers. The first has a dirty flag for each page, which the program's writes raise, and
