@@ -40,11 +40,14 @@ async function measure(count: number): Promise<Record<string, Cost[]>> {
   async function untilVerdict(address: number, verdict: number, request: () => Promise<unknown>): Promise<Cost> {
     const [startMs, startCpu] = [performance.now(), process.cpuUsage()];
     const requested = request();
-    const asking = setInterval(() => fleet.send("s1:1", prefixQuery(address)), 2);
+    // One question at a time, so that asking takes little from the work that is measured.
+    const ask = (): void => fleet.send("s1:1", prefixQuery(address));
     const shown = new Promise<void>((resolve) => {
-      onVerdict = (seen) => seen === verdict && resolve();
+      onVerdict = (seen) =>
+        void (seen === verdict ? resolve() : setTimeout(ask, 1 + (performance.now() - startMs) / 50));
     });
-    await Promise.race([shown, requested.then(() => shown)]).finally(() => clearInterval(asking));
+    ask();
+    await Promise.race([shown, requested.then(() => shown)]);
     const [ms, { user, system }] = [performance.now() - startMs, process.cpuUsage(startCpu)];
     await requested;
     await settle("NetworkFunctionConfig", "routes");

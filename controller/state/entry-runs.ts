@@ -12,7 +12,9 @@ import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
  * as the very same objects, so a run is found again by its first entry and only the edited ones are encoded.
  */
 
-const MEAN_CHUNK_ENTITIES = 512;
+const MEAN_CHUNK_ENTITIES = 256;
+/** Chance makes some runs many times the mean, and an edit costs as much as its run is long. */
+const MAX_RUN_ENTRIES = 512;
 
 /** The entities themselves decide where a chunk ends, so an edit changes one chunk and agents fetch only that. */
 export const endsChunk = (identity: string): boolean => crc32(identity) % MEAN_CHUNK_ENTITIES === 0;
@@ -66,7 +68,7 @@ function encodeRun(p4info: P4Info, table: Table, all: readonly EntryConfig[], st
     byIdentity.set(encoded.identity, entry);
     entities.push(encoded.entity);
     used.push(...encoded.used);
-    isClosed = endsChunk(encoded.identity);
+    isClosed = endsChunk(encoded.identity) || entities.length === MAX_RUN_ENTRIES;
   }
   const packed = packEntities(entities);
   const distinct = [...new Map(used.map((each) => [`${identityOf(each)} ${contentOf(each)}`, each])).values()];
