@@ -6,6 +6,7 @@ import { Command, Option } from "commander";
 import { groupBy } from "../base/group-by.ts";
 import { availableSwitchKinds } from "../bmv2/lab/local-switch.ts";
 import { FAULTS } from "../test/faults/faults.ts";
+import { GRABS } from "../test/faults/greedy-tenant.ts";
 import { type Outcome, runSeeds } from "../test/faults/run-seeds.ts";
 import { sandboxObstacle } from "../test/faults/sandbox.ts";
 import { scheduleOf, storeOf } from "../test/faults/schedule.ts";
@@ -45,6 +46,7 @@ const batches = (hasEtcd ? ["etcd", "lmdb"] : ["lmdb"])
 const outcomes: Outcome[] = [];
 const kindsOf = (seed: number): string[] =>
   (flags.state ? roundsOf(seed) : scheduleOf(seed).faults).map(({ kind }) => kind);
+const grabOf = (seed: number): string | undefined => (flags.state ? undefined : scheduleOf(seed).calm.grab);
 
 /** The suite itself only measures the times, since a loaded machine must not fail `npm test`. */
 function lateness({ rounds = [] }: Outcome): string | undefined {
@@ -62,7 +64,7 @@ async function work(): Promise<void> {
       isAimed: flags.state,
       isEchoed: flags.verbose,
     })) {
-      const { seed, failure = lateness(outcome) } = outcome;
+      const { seed, failure = outcome.disturbance ?? lateness(outcome) } = outcome;
       outcomes.push({ ...outcome, failure });
       console.log(`seed ${seed} ${failure ? "FAILED" : "passed"} on ${storeOf(seed)}: ${kindsOf(seed).join(", ")}`);
       const file = join(flags.logs, `${flags.switch}-${seed}.log`);
@@ -84,7 +86,11 @@ const rows = Object.keys(FAULTS).map((kind) => [
   kind,
   summarize(outcomes.filter(({ seed }) => kindsOf(seed).includes(kind))),
 ]);
-console.table(Object.fromEntries([...rows, ["all seeds", summarize(outcomes)]]));
+const grabs = Object.keys(flags.state ? {} : GRABS).map((grab) => [
+  `greedy for ${grab}`,
+  summarize(outcomes.filter(({ seed }) => grabOf(seed) === grab)),
+]);
+console.table(Object.fromEntries([...rows, ...grabs, ["all seeds", summarize(outcomes)]]));
 const totals: Record<string, number> = {};
 for (const [name, count] of outcomes.flatMap(({ counts }) => Object.entries(counts)))
   totals[name] = (totals[name] ?? 0) + count;

@@ -1,8 +1,9 @@
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { packagePath } from "../../base/package-path.ts";
 import { BMV2_COMMAND } from "../../bmv2/lab/bmv2-process.ts";
 import type { SwitchKind } from "../../bmv2/lab/local-switch.ts";
-import { readAccess, writeAccess } from "../../client/access-file.ts";
+import { type Access, readAccess, writeAccess } from "../../client/access-file.ts";
 import { connectTo, type FleetClient } from "../../client/rpc.ts";
 import { startTcpRelay } from "../support/tcp-relay.ts";
 import { Daemon } from "./daemon.ts";
@@ -11,7 +12,7 @@ import { ETCD_ADDRESSES, etcdMembers, requireEtcdUp } from "./etcd-members.ts";
 import type { Journal } from "./journal.ts";
 import { interfaceFlags, layCables, SWITCHES } from "./wiring.ts";
 
-export const CAPACITY = { slots: 5, cpu: 4, cableMbps: 1000 };
+export const CAPACITY = { slots: 8, cpu: 4, cableMbps: 1000 };
 const P4FLEET = [process.execPath, packagePath("dist/cli/main.js")];
 
 export type StoreKind = "lmdb" | "etcd";
@@ -39,10 +40,13 @@ export interface SwitchSite {
   readonly address: string;
   readonly toSwitch: Relay;
   readonly toController: Relay;
+  /** Holds by how many ms the agent's clock is ahead. */
+  readonly skewFile: string;
 }
 
 export interface Cluster {
   readonly journal: Journal;
+  readonly admin: Access;
   readonly client: FleetClient;
   readonly etcd: readonly Daemon[];
   readonly controllers: readonly ControllerSite[];
@@ -71,7 +75,7 @@ export async function startCluster(options: ClusterOptions, journal: Journal): P
     writeAccess(join(folder, `${agent.name}.json`), { ...access("agent.json"), address });
     agent.start();
   }
-  return { journal, client: connectTo(admin), etcd, controllers, switches };
+  return { journal, admin, client: connectTo(admin), etcd, controllers, switches };
 }
 
 export async function findLeader({ controllers }: Cluster): Promise<ControllerSite | undefined> {
@@ -114,9 +118,12 @@ async function startSwitchSite(
   const [toSwitch, toController] = await Promise.all([address, controllers[0].address].map(startTcpRelay));
   const flags = [
     ...["--name", name, "--config", join(folder, `agent-${name}.json`), "--data", disk.path],
-    ...["--switch", toSwitch.address, "--ports", "11-13"],
+    ...["--switch", toSwitch.address, "--ports", "11-13", ...interfaceFlags(name)],
     ...["--slots", `${CAPACITY.slots}`, "--capacity", `cpu=${CAPACITY.cpu}`],
   ];
-  const agent = new Daemon(`agent-${name}`, [...P4FLEET, "agent", ...flags], journal);
-  return { device, agent, disk, address, toSwitch, toController };
+  const skewFile = join(folder, `skew-${name}`);
+  const clock = `${pathToFileURL(packagePath("test/faults/skewed-clock.mjs"))}?${new URLSearchParams({ file: skewFile })}`;
+  const command = [...P4FLEET.toSpliced(1, 0, "--import", clock), "agent", ...flags];
+  const agent = new Daemon(`agent-${name}`, command, journal);
+  return { device, agent, disk, address, toSwitch, toController, skewFile };
 }

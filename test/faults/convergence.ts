@@ -11,13 +11,18 @@ import { SHIFTING_ACL, SHIFTING_PORTS } from "./workload.ts";
 const ANSWER_MS = 5000;
 /** Enough to reach every replica, and too few to overflow a queue. */
 const FRAMES_PER_FLOW = 4;
+/** The namespace of the chains. The greedy tenant's resources need never be Ready. */
+const QUIET = "default";
 const isReady = hasCondition("Ready");
 
 /** Throws, saying why, unless the controller holds that every switch and cable is up. */
 export async function requireFleetUp({ client }: Cluster): Promise<void> {
   const targets = await list(client, { kind: "P4Target" });
   ok(targets.length === SWITCHES.length, "an agent has not joined");
-  for (const target of targets) ok(!isReady(target), `${target.metadata.name}: ${isReady(target)}`);
+  for (const { metadata, status } of targets) {
+    const failing = status.conditions.find((condition) => condition.status !== "True");
+    ok(!failing, `${metadata.name}: ${failing?.message}`);
+  }
   const links = await list(client, { kind: "Link" });
   ok(links.filter(({ status }) => status.phase === "Up").length === CABLES.length, "a link is not up");
 }
@@ -34,14 +39,14 @@ export async function requireConverged(cluster: Cluster, traffic: Traffic): Prom
 }
 
 async function requireAtRest({ client }: Cluster): Promise<void> {
-  for (const nf of await list(client, { kind: "NetworkFunction" })) {
+  for (const nf of await list(client, { kind: "NetworkFunction", namespace: QUIET })) {
     const { name, deletionTimestamp } = nf.metadata;
     ok(!deletionTimestamp, `${name} is still being retired`);
     const hasNoRoom = name.startsWith("filler") && nf.status.phase === "Pending" && !nf.status.placement;
     ok(hasNoRoom || !isReady(nf), `${name}: ${isReady(nf)}`);
   }
   for (const kind of ["NetworkFunctionDeployment", "ServiceGraph", "FlowRule"] as const) {
-    for (const each of await list(client, { kind })) {
+    for (const each of await list(client, { kind, namespace: QUIET })) {
       ok(/^(filler|bulk)/.test(each.metadata.name) || !isReady(each), `${each.metadata.name}: ${isReady(each)}`);
     }
   }

@@ -1,12 +1,16 @@
+import { writeFileSync } from "node:fs";
 import { config } from "../support/manifests.ts";
 import { type Cluster, type ControllerSite, findLeader, type Relay, type StoreKind } from "./cluster.ts";
 import type { Daemon } from "./daemon.ts";
 import type { Disk } from "./disk.ts";
 import { ETCD_ADDRESSES, exhaustQuota, reclaimQuota } from "./etcd-members.ts";
 import { writeForeignEntries } from "./foreign-entries.ts";
-import { CABLES, setCable } from "./wiring.ts";
+import { CABLES, setCable, setCarrierAround } from "./wiring.ts";
 
 const MAX_BALLAST = 300;
+const DAY_MS = 86_400_000;
+/** By then the controller has given up on an agent that says nothing. */
+const SILENT_AFTER_MS = 7500;
 
 type Mend = () => unknown;
 
@@ -15,6 +19,8 @@ export interface Fault {
   readonly store?: StoreKind;
   /** Whether only the seeds that aim into transfers have it. */
   readonly isAimedOnly?: boolean;
+  /** It lasts this much longer than the others. */
+  readonly minMs?: number;
   /** `victim` is 0, 1 or 2. It resolves when the fault has begun. */
   inflict(cluster: Cluster, victim: number): Mend | Promise<Mend>;
 }
@@ -37,6 +43,32 @@ function cut(...relays: Relay[]): Mend {
 function fill(disk: Disk): Mend {
   disk.fill();
   return () => disk.makeRoom();
+}
+
+function skew({ switches }: Cluster, at: number, aheadMs: number): Mend {
+  writeFileSync(switches[at].skewFile, `${aheadMs}`);
+  return () => writeFileSync(switches[at].skewFile, "0");
+}
+
+/** A host that loses power closes no connection, so `relays` swallow them first. */
+async function loseHost(relays: Relay[], ...daemons: Daemon[]): Promise<Mend> {
+  const mends = [cut(...relays), await kill(...daemons)];
+  return () => mends.map((mend) => mend());
+}
+
+async function loseSwitchHost({ switches }: Cluster, at: number): Promise<Mend> {
+  const { device, agent, toController, toSwitch } = switches[at];
+  const mend = await loseHost([toController, toSwitch], agent, device);
+  setCarrierAround(device.name, false);
+  return () => [setCarrierAround(device.name, true), mend()];
+}
+
+/** With etcd, each controller shares its host with one member. */
+async function loseLeaderHost(cluster: Cluster, at: number): Promise<Mend> {
+  const site = await leaderOr(cluster, at);
+  const member = cluster.etcd.filter((_, place) => cluster.controllers[place] === site);
+  const direct = cluster.etcd.length > 0 ? [] : cluster.switches.map(({ toController }) => toController);
+  return loseHost([site.front, ...direct], site.daemon, ...member);
 }
 
 /** LMDB writes into the free pages of its file long after the disk is full, so this uses those up too. */
@@ -82,6 +114,11 @@ export const FAULTS: Readonly<Record<string, Fault>> = {
       return () => setCable(CABLES[at], "whole");
     },
   },
+  "silence an agent": { minMs: SILENT_AFTER_MS, inflict: ({ switches }, at) => freeze(switches[at].agent) },
+  "put an agent's clock ahead": { minMs: 2000, inflict: (cluster, at) => skew(cluster, at, 2 * DAY_MS) },
+  "put an agent's clock back": { minMs: 2000, inflict: (cluster, at) => skew(cluster, at, -2 * DAY_MS) },
+  "lose a switch's host": { inflict: loseSwitchHost },
+  "lose the leader's host": { inflict: loseLeaderHost },
   "fill the controller's disk": { store: "lmdb", inflict: fillStore },
   "fill an agent's disk": { inflict: ({ switches }, at) => fill(switches[at].disk) },
   "fill etcd's quota": {

@@ -3,9 +3,11 @@ import { ok } from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../base/fleet-error.ts";
 import { watchBookings } from "./bookings.ts";
+import { type Players, playCalmRound } from "./calm-round.ts";
 import { type Cluster, startCluster } from "./cluster.ts";
 import { requireConverged, requireFleetUp } from "./convergence.ts";
 import { FAULTS } from "./faults.ts";
+import { GreedyTenant } from "./greedy-tenant.ts";
 import { Journal } from "./journal.ts";
 import type { Batch, Outcome } from "./run-seeds.ts";
 import { enterSandbox, report } from "./sandbox.ts";
@@ -40,28 +42,29 @@ async function edit(writes: Writes, edits: Schedule["edits"]): Promise<void> {
 }
 
 /** With `aimed`, it plays the seed's rounds, in place of its schedule. */
-async function play(
-  seed: number,
-  cluster: Cluster,
-  traffic: Traffic,
-  writes: Writes,
-  aimed?: Rounds,
-): Promise<Outcome> {
+async function play(seed: number, players: Players, aimed?: Rounds): Promise<Outcome> {
+  const { cluster, traffic, writes, greedy } = players;
   journal.note("suite", `SEED ${seed}`);
   const converge = () => journal.eventually("the switches converge", () => requireConverged(cluster, traffic));
   const baseline = aimed ? CHAINS_ALONE : BASELINE;
   await journal.eventually("the baseline is stored", async () => ok(await writes.apply(baseline), "no answer"));
   await converge();
 
-  const { faults, edits } = scheduleOf(seed);
+  const { calm, faults, edits } = scheduleOf(seed);
   const rounds: RoundOutcome[] = [];
   const { acknowledged, unanswered } = writes;
-  const packets = await traffic.during(FRAME_GAP_MS, async () => {
+  // The greedy tenant keeps what it got through the faults, since a restarted switch must take it all again.
+  const { packets: quiet = [], refused = 0, disturbance } = aimed ? {} : await playCalmRound(players, calm);
+  const faulted = await traffic.during(FRAME_GAP_MS, async () => {
     if (aimed) for (const round of roundsOf(seed)) rounds.push(await aimed.play(round));
     else await Promise.all([edit(writes, edits), ...faults.map((fault) => inflict(cluster, fault))]);
     await converge();
   });
+  if (!aimed) await greedy.release();
+  const packets = [...quiet, ...faulted];
   const counts = {
+    "applies refused to the greedy tenant": refused,
+    "frames that the quiet tenant may not lose": quiet.filter(({ isDenied }) => !isDenied).length,
     "writes acknowledged": writes.acknowledged - acknowledged,
     "writes not acknowledged": writes.unanswered - unanswered,
     "frames that must be denied": packets.filter(({ isDenied }) => isDenied).length,
@@ -70,7 +73,7 @@ async function play(
   };
   await journal.eventually("the store is read", () => writes.audit());
   await journal.eventually("the receipts are deleted", () => writes.discardReceipts());
-  return { seed, counts, rounds, log: rounds.some(isLate) ? journal.lines : undefined };
+  return { seed, counts, rounds, disturbance, log: disturbance || rounds.some(isLate) ? journal.lines : undefined };
 }
 
 let [current] = seeds;
@@ -80,8 +83,9 @@ try {
   watchBookings(cluster);
   const [traffic, writes] = [await Traffic.open(journal), new Writes(cluster.client, journal)];
   const aimed = isAimed ? await Rounds.open(cluster, traffic, writes) : undefined;
+  const players = { cluster, traffic, writes, greedy: await GreedyTenant.open(cluster) };
   for (current of seeds) {
-    const outcome = await play(current, cluster, traffic, writes, aimed);
+    const outcome = await play(current, players, aimed);
     journal.requireClean();
     await report(outcome);
   }

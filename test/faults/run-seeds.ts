@@ -17,6 +17,8 @@ export interface Outcome {
   readonly counts: Readonly<Record<string, number>>;
   readonly rounds?: readonly RoundOutcome[];
   readonly failure?: string;
+  /** A loss of frames that an overloaded machine can explain. */
+  readonly disturbance?: string | undefined;
   /** What the suite and every process logged before the failure, or before a round that was late. */
   readonly log?: readonly string[];
 }

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { ETCD_NOTE, hasEtcd } from "../support/etcd.ts";
 import { FAULTS } from "./faults.ts";
+import { GRABS } from "./greedy-tenant.ts";
 import { runSeeds } from "./run-seeds.ts";
 import { sandboxObstacle } from "./sandbox.ts";
 import { scheduleOf } from "./schedule.ts";
@@ -15,6 +16,7 @@ async function expectToPass(...seeds: number[]): Promise<void> {
   for await (const { seed, failure, log = [], counts } of runSeeds({ seeds, switchKind: "embedded" })) {
     expect(failure, `seed ${seed}\n${log.slice(-200).join("\n")}\n`).toBeUndefined();
     expect(counts["frames that must be denied"]).toBeGreaterThan(0);
+    expect(counts["frames that the quiet tenant may not lose"]).toBeGreaterThan(0);
   }
 }
 
@@ -48,6 +50,7 @@ test("a seed fixes its schedule, and the first hundred have every kind of fault"
   const schedules = Array.from({ length: 100 }, (_, seed) => scheduleOf(seed));
   const kinds = schedules.flatMap(({ faults }) => faults.map(({ kind }) => kind));
   expect(new Set(kinds)).toEqual(new Set(Object.keys(FAULTS).filter((kind) => !FAULTS[kind].isAimedOnly)));
+  expect(new Set(schedules.map(({ calm }) => calm.grab))).toEqual(new Set(Object.keys(GRABS)));
   expect(roundsOf(7)).toEqual(roundsOf(7));
   const aimed = schedules.flatMap((_, seed) => roundsOf(seed).map(({ kind }) => kind));
   expect(new Set([...kinds, ...aimed])).toEqual(new Set(Object.keys(FAULTS)));

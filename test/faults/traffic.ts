@@ -7,6 +7,9 @@ import { CHAINS } from "./workload.ts";
 
 const NAMES = Object.keys(HOSTS) as Host[];
 const MAX_FRAMES = 200_000;
+/** A frame that is this late counts as lost, unless it comes before the last volley has ended. */
+const VOLLEY_TIMEOUT_MS = 20_000;
+const VOLLEY_POLL_MS = 2;
 export const OPEN_PORT = 80;
 
 export interface Flow {
@@ -15,7 +18,7 @@ export interface Flow {
   readonly dstPort: number;
   /** Other arguments of `frame`. By default it is TCP, from a port that changes with every frame. */
   readonly headers?: Parameters<typeof frame>[0];
-  /** Whether a firewall of its chain always denies it. */
+  /** Whether a firewall or a rule of its chain always denies it. */
   readonly isDenied?: boolean;
 }
 
@@ -68,6 +71,25 @@ export class Traffic {
     return packets;
   }
 
+  /**
+   * As `during`, but each volley follows as soon as the frames of the last that may pass have arrived. So few are on
+   * their way at once that no queue overflows, however slow the machine is.
+   */
+  async inVolleys(work: () => Promise<unknown>): Promise<Packet[]> {
+    const packets: Packet[] = [];
+    let isOver = false;
+    const sending = async () => {
+      while (!isOver && packets.length < MAX_FRAMES) {
+        const volley = FLOWS.map((flow) => this.send(flow));
+        packets.push(...volley);
+        const isOut = (): boolean => volley.some(({ isDenied, hasArrived }) => !isDenied && !hasArrived);
+        for (let ms = 0; ms < VOLLEY_TIMEOUT_MS && isOut(); ms += VOLLEY_POLL_MS) await sleep(VOLLEY_POLL_MS);
+      }
+    };
+    await Promise.all([sending(), work().finally(() => (isOver = true))]);
+    return packets;
+  }
+
   #receive(host: Host, bytes: Uint8Array): void {
     const { journal } = this;
     const packet = this.#sent.get(Buffer.from(bytes).toString("latin1"));
@@ -76,7 +98,7 @@ export class Traffic {
       return;
     }
     const what = `a frame from ${packet.from} to port ${packet.dstPort} of ${packet.to}`;
-    if (packet.isDenied) journal.violate(`${what} skipped its firewall`);
+    if (packet.isDenied) journal.violate(`${what} passed, though it is denied`);
     if (packet.to !== host) journal.violate(`${what} came out at ${host}`);
     if (packet.hasArrived) journal.violate(`${what} came out twice`);
     packet.hasArrived = true;

@@ -35,6 +35,16 @@ export function interfaceFlags(target: string): string[] {
   return [...interfacesOf(target)].flatMap(([port, name]) => ["-i", `${port}@${name}`]);
 }
 
+/** Gives or takes the carrier at the far ends of a switch's cables, as its host's power does. */
+export function setCarrierAround(target: string, hasCarrier: boolean): void {
+  const isOwn = (end: string): boolean => end.startsWith(`${target}:`);
+  const farEnds = CABLES.flatMap((ends) => (ends.some(isOwn) ? ends.filter((end) => !isOwn(end)) : []));
+  const state = hasCarrier ? "mode default state up" : "mode dormant state dormant";
+  execFileSync("ip", ["-batch", "-"], {
+    input: farEnds.map((end) => `link set ${interfaceAt(end)} ${state}\n`).join(""),
+  });
+}
+
 /** A cut cable drops everything in silence. Its interfaces stay up, so that a restarting switch can open them. */
 export function setCable(ends: readonly string[], state: "cut" | "whole"): void {
   const queue = `pfifo limit ${state === "cut" ? 0 : 1000}`;
