@@ -17,7 +17,7 @@ export type Usage = { readonly cpu: number; readonly memory: number; readonly di
 const portFault = z.strictObject({
   port: z.int(),
   interface: z.string(),
-  reason: z.enum(["NoCarrier", "InterfaceDown", "InterfaceMissing", "InterfaceReplaced"]),
+  reason: z.enum(["NoCarrier", "InterfaceDown", "InterfaceWasDown", "InterfaceMissing", "InterfaceReplaced"]),
   /** Set if the switch receives on none of its ports meanwhile. */
   stallsSwitch: z.literal(true).optional(),
 });
@@ -27,11 +27,14 @@ export type PortFault = z.infer<typeof portFault>;
 
 export function describeFault(target: string, { port, interface: name, reason, stallsSwitch }: PortFault): string {
   const subject = `interface ${name}, which is port ${port} of ${target},`;
+  const stall = stallsSwitch ? ", and BMv2 receives on no port until a frame has passed that one" : "";
   switch (reason) {
     case "NoCarrier":
-      return `${subject} has no carrier; check its cable, and what is at the other end`;
+      return `${subject} has no carrier${stall}; check its cable, and what is at the other end`;
     case "InterfaceDown":
-      return `${subject} is set down${stallsSwitch ? ", and BMv2 receives on no port until it is up" : ""}; run "ip link set ${name} up"`;
+      return `${subject} is set down${stall}; run "ip link set ${name} up"`;
+    case "InterfaceWasDown":
+      return `${subject} was set down${stall}; send one from the other end, or restart the switch`;
     case "InterfaceMissing":
       return `${subject} does not exist; check the agent's -i, or make the interface and restart the switch`;
     case "InterfaceReplaced":

@@ -4,6 +4,7 @@ import { type PortFault, PortFault_Cause } from "../../proto/gen/p4fleet/v1/agen
 import type { Settings } from "../options.ts";
 import type { Session } from "../p4runtime/session.ts";
 import type { Fields } from "../status.ts";
+import { type StallWatch, watchStall } from "./stall.ts";
 
 const POLL_MS = 100;
 
@@ -20,17 +21,20 @@ export async function watchCarrier({ interfaces, driver, log }: Settings, onChan
   if (interfaces.size === 0) return { faults: () => [], attach() {}, stop() {} };
   const states = await openInterfaceStates();
   const ports = [...interfaces].sort(([a], [b]) => a - b);
-  /** By port, the index of the interface that the switch is taken to have open. */
-  const opened = new Map<number, number>();
-  let stallsWhenDown = driver.stallsWhenPortIsDown ?? false;
+  /** By port, the interface that the switch is taken to have open. */
+  const opened = new Map<number, { index: number; stall: StallWatch | undefined }>();
+  let stallsWhenDown = false;
   let faults: Fields<PortFault>[] = [];
 
   function poll(): void {
     const found = ports.flatMap(([port, name]) => {
       const state = states.read(name);
-      if (state && !opened.has(port)) opened.set(port, state.index);
-      const cause = causeOf(state, opened.get(port));
-      return cause ? { port, name, cause, stallsSwitch: stallsWhenDown && cause === PortFault_Cause.DOWN } : [];
+      if (state && !opened.has(port))
+        opened.set(port, { index: state.index, stall: stallsWhenDown ? watchStall(name, states) : undefined });
+      const { index, stall } = opened.get(port) ?? {};
+      const stallsSwitch = state !== undefined && state.index === index && stall?.check(state) === true;
+      const cause = causeOf(state, index) ?? (stallsSwitch ? PortFault_Cause.WAS_DOWN : undefined);
+      return cause ? { port, name, cause, stallsSwitch } : [];
     });
     if (isDeepStrictEqual(found, faults)) return;
     const listed = found.map(({ port, name, cause }) => `${port}@${name} (${PortFault_Cause[cause]})`);
@@ -40,18 +44,24 @@ export async function watchCarrier({ interfaces, driver, log }: Settings, onChan
     onChange();
   }
 
+  function forgetOpened(): void {
+    for (const { stall } of opened.values()) stall?.close();
+    opened.clear();
+  }
+
   poll();
   const timer = setInterval(poll, POLL_MS).unref();
   let isStopped = false;
   return {
     faults: () => faults,
     attach({ isEmbedded }) {
-      opened.clear();
+      forgetOpened();
       stallsWhenDown = (driver.stallsWhenPortIsDown ?? false) && !isEmbedded;
       poll();
     },
     stop() {
       clearInterval(timer);
+      forgetOpened();
       if (!isStopped) states.close();
       isStopped = true;
     },

@@ -29,6 +29,8 @@ onEverySwitch("an agent that watches its switch's interfaces", (switchKind) => {
         others === "Ready" ? DELIVERED : twice("port 13 of s3, is set down, and BMv2 receives on no port"),
       ],
       ["link set s3-13 up", WELL, DELIVERED],
+      ["link set s3-13 down\nlink set s3-13 up", WELL, DELIVERED],
+      ["link delete s3-13", ["Ready", "InterfaceMissing", "Ready", "Ready", "Unknown"], DELIVERED],
       [
         "link delete h4",
         ["Ready", "InterfaceMissing", "Ready", "InterfaceMissing", "Unknown"],
@@ -40,7 +42,11 @@ onEverySwitch("an agent that watches its switch's interfaces", (switchKind) => {
         twice("restart the switch"),
       ],
     ];
-    const steps = cases.map(([commands, reasons]) => ({ commands: `${commands}\n`, reasons }));
+    const steps = cases.map(([commands, reasons, verdicts]) => ({
+      commands: `${commands}\n`,
+      reasons,
+      delivers: verdicts === DELIVERED,
+    }));
     const reports = [];
     for await (const each of inSandbox("test/faults/play-carrier.ts", { switchKind, steps })) reports.push(each);
     expect(reports).toMatchObject(cases.map(([, , verdicts]) => ({ verdicts })));

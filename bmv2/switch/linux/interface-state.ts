@@ -2,6 +2,9 @@ import { readFileSync } from "node:fs";
 import { type Libc, loadLibc } from "./libc.ts";
 
 const [AF_UNIX, SOCK_DGRAM, SOCK_CLOEXEC] = [1, 2, 0x80000];
+const [AF_PACKET, SOCK_RAW, SOCK_NONBLOCK] = [17, 3, 0x800];
+/** An EtherType for local experiments that nothing here sends, so that a tap receives no frames. */
+const UNUSED_ETHER_TYPE = 0x88b6;
 const [SIOCGIFFLAGS, SIOCGIFINDEX] = [0x8913, 0x8933];
 const [IFF_UP, IFF_RUNNING] = [0x1, 0x40];
 const [NAME_BYTES, IFREQ_BYTES] = [16, 40];
@@ -14,9 +17,22 @@ export interface InterfaceState {
   readonly hasCarrier: boolean;
 }
 
+/** A raw socket on an interface. */
+export interface Tap {
+  /** Whether the interface has been set down since the last call, even if it is up again. */
+  wasSetDown(): boolean;
+  /** Whether the kernel took the frame. */
+  send(frame: Uint8Array): boolean;
+  close(): void;
+}
+
 export interface InterfaceStates {
   /** Undefined if there is no such interface. */
   read(name: string): InterfaceState | undefined;
+  /** How many frames the interface has received. */
+  received(name: string): number;
+  /** Undefined without CAP_NET_RAW. */
+  tap(name: string): Tap | undefined;
   close(): void;
 }
 
@@ -25,7 +41,7 @@ export interface InterfaceStates {
  * namespace of whoever mounted it, which need not be this process's.
  */
 export function openInterfaceStates(): Promise<InterfaceStates> {
-  return loadLibc().then(throughIoctl, () => ({ read: readSysfs, close() {} }));
+  return loadLibc().then(throughIoctl, () => ({ read: readSysfs, received, tap: () => undefined, close() {} }));
 }
 
 function throughIoctl(libc: Libc): InterfaceStates {
@@ -41,8 +57,33 @@ function throughIoctl(libc: Libc): InterfaceStates {
       if (index === undefined || flags === undefined) return undefined;
       return { index, isUp: (flags & IFF_UP) !== 0, hasCarrier: (flags & IFF_RUNNING) !== 0 };
     },
+    received,
+    tap: (name) => openTap(libc, name),
     close: () => void libc.close(socket),
   };
+}
+
+function openTap(libc: Libc, name: string): Tap | undefined {
+  const socket = libc.socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (socket < 0) return undefined;
+  const address = Buffer.alloc(20);
+  address.writeUInt16LE(AF_PACKET, 0);
+  address.writeUInt16BE(UNUSED_ETHER_TYPE, 2);
+  address.writeInt32LE(libc.interfaceIndex(name), 4);
+  // If this fails the interface has just gone, and every send fails too.
+  libc.bind(socket, address, address.length);
+  return {
+    // The kernel leaves an error on the socket, which reading returns once.
+    wasSetDown: () => libc.recv(socket, address, 0, 0) < 0 && libc.lastError() === "ENETDOWN",
+    send: (frame) => libc.send(socket, frame, frame.length, 0) >= 0,
+    close: () => void libc.close(socket),
+  };
+}
+
+function received(name: string): number {
+  const rows = readFileSync("/proc/self/net/dev", "utf8").split("\n");
+  const [, , packets] = rows.map((row) => row.trim().split(/[:\s]+/)).find(([first]) => first === name) ?? [];
+  return Number(packets ?? 0);
 }
 
 function readSysfs(name: string): InterfaceState | undefined {

@@ -7,6 +7,7 @@ export interface Libc {
   bind(socket: number, address: Buffer, length: number): number;
   setsockopt(socket: number, level: number, name: number, value: Buffer, length: number): number;
   send(socket: number, bytes: Uint8Array, length: number, flags: number): number;
+  recv(socket: number, bytes: Buffer, length: number, flags: number): number;
   recvmmsg(socket: number, messages: Buffer, count: number, flags: number, timeout: null): number;
   poll(descriptors: Buffer, count: number, timeoutMs: number): number;
   /** As `poll`, on one of libuv's threads. */
@@ -39,6 +40,7 @@ export async function loadLibc(): Promise<Libc> {
     bind: library.func("int bind(int, void *, unsigned int)"),
     setsockopt: library.func("int setsockopt(int, int, int, void *, unsigned int)"),
     send: library.func("long send(int, void *, size_t, int)"),
+    recv: library.func("long recv(int, void *, size_t, int)"),
     recvmmsg: library.func("int recvmmsg(int, void *, unsigned int, int, void *)"),
     poll,
     pollInBackground: (...args) => new Promise((resolve) => poll.async(...args, () => resolve())),

@@ -13,6 +13,7 @@ const MAX_LISTED = 8;
 
 const REASONS: Partial<Record<PortFault_Cause, PortFault["reason"]>> = {
   [PortFault_Cause.DOWN]: "InterfaceDown",
+  [PortFault_Cause.WAS_DOWN]: "InterfaceWasDown",
   [PortFault_Cause.MISSING]: "InterfaceMissing",
   [PortFault_Cause.REPLACED]: "InterfaceReplaced",
 };

@@ -8,7 +8,6 @@ import type { StoreBackend } from "../../store/store.ts";
 /** Clients ask for this name whatever address they dial, so a controller may move or sit behind NAT. */
 const OWN_NAME = "controller.p4fleet.invalid";
 const LIFETIME_MS = 30 * 365 * 86_400_000;
-const CLOCK_SKEW_MS = 86_400_000;
 
 /** A certificate and its private key, in PEM. */
 export interface KeyPair {
@@ -47,7 +46,8 @@ async function makeKeyPair(): Promise<KeyPair> {
   const made = await generate([{ name: "commonName", value: OWN_NAME }], {
     keyType: "ec",
     algorithm: "sha256",
-    notBeforeDate: new Date(Date.now() - CLOCK_SKEW_MS),
+    // An agent's clock may be any way behind, and it learns the time only over this connection.
+    notBeforeDate: new Date(0),
     notAfterDate: new Date(Date.now() + LIFETIME_MS),
     extensions: [
       { name: "basicConstraints", cA: false },
