@@ -21,13 +21,13 @@ async function expectToPass(...seeds: number[]): Promise<void> {
 }
 
 test.skipIf(obstacle)(`a fleet on LMDB keeps its promises through a seed of faults${note}`, OPTIONS, () =>
-  expectToPass(50),
+  expectToPass(22),
 );
 
 test.skipIf(obstacle || !hasEtcd)(
   `a fleet on etcd keeps its promises through a seed of faults${note || ETCD_NOTE}`,
   OPTIONS,
-  () => expectToPass(60),
+  () => expectToPass(9),
 );
 
 test.skipIf(obstacle)(
