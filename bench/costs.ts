@@ -1,4 +1,4 @@
-// Shows what ten times the rules, replicas or leases cost the controller, and how long another tenant's calls wait
+// Shows what ten times the rules, replicas, leases or entries cost the controller, and how long another tenant's calls wait
 // meanwhile. It exits with 1 if either is over its bound. See docs/scale.md.
 //
 //   npx tsx bench/costs.ts [--command PATH] [--profile FOLDER] [WORKLOAD...]
@@ -6,7 +6,8 @@
 // --command measures another build's dist/cli/main.js, such as an earlier release's.
 import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
-import { manifest } from "../test/support/manifests.ts";
+import { prefixEntry, withLargeTable } from "../test/support/large-table.ts";
+import { config, manifest, nf } from "../test/support/manifests.ts";
 import {
   leasesAtOnce,
   leasesInTurn,
@@ -29,11 +30,19 @@ const SMALL_RUNS = 3;
 
 interface Workload {
   readonly manifests: (count: number) => object[];
+  readonly program?: Uint8Array;
   readonly count: number;
   readonly targets: number;
   /** Whether each manifest has an Apply of its own. */
   readonly isPiecemeal?: true;
 }
+
+const router = withLargeTable(200_000);
+
+const routes = (count: number): object[] => [
+  nf("router", { p4File: router.p4File, configRef: "routes" }),
+  config("routes", { tables: { prefixes: { entries: Array.from({ length: count }, (_, at) => prefixEntry(at)) } } }),
+];
 
 const WORKLOADS: Record<string, Workload> = {
   rules: { manifests: rulesOnOnePort, count: 50, targets: 2 },
@@ -43,6 +52,7 @@ const WORKLOADS: Record<string, Workload> = {
   "leases-in-turn": { manifests: leasesInTurn, count: 100, targets: 4 },
   "leases-at-once": { manifests: leasesAtOnce, count: 100, targets: 64 },
   "leases-singly": { manifests: leasesInTurn, count: 100, targets: 4, isPiecemeal: true },
+  entries: { manifests: routes, program: router.packed, count: 10_000, targets: 2 },
 };
 
 const textsOf = (manifests: readonly object[]): string[] => manifests.map((each) => JSON.stringify(each));
@@ -52,13 +62,19 @@ async function call<T>(fleet: P4fleet, method: string, message: object, over: Co
 }
 
 /** Applies a workload, waits until the switches have all of it, and deletes it. Returns the controller's CPU ms. */
-async function run(fleet: P4fleet, { manifests, isPiecemeal }: Workload, count: number): Promise<number> {
+async function run(fleet: P4fleet, { manifests, program, isPiecemeal }: Workload, count: number): Promise<number> {
   const connection = new Connection(fleet.server);
   const references: object[] = [];
+  const programs = program ? [Buffer.from(program).toString("base64")] : [];
   const startCpu = fleet.controller.cpuSeconds;
   const all = textsOf(manifests(count));
   for (const resources of isPiecemeal ? all.map((text) => [text]) : [all]) {
-    const { results } = await call<{ results: { reference: object }[] }>(fleet, "Apply", { resources }, connection);
+    const { results } = await call<{ results: { reference: object }[] }>(
+      fleet,
+      "Apply",
+      { resources, programs },
+      connection,
+    );
     references.push(...results.map(({ reference }) => reference));
   }
   for (const reference of new Set([references[0], ...references.slice(-2)])) {
