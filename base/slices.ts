@@ -1,4 +1,4 @@
-import { setImmediate } from "node:timers/promises";
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 
 /** How long one piece of work may keep the event loop to itself. */
 export const SLICE_MS = 15;
@@ -15,13 +15,17 @@ let lastTurn: Promise<void> = Promise.resolve();
  */
 export async function inSlices<T>(steps: Steps<T>, resume: (slice: () => void) => void): Promise<Awaited<T>> {
   let step: IteratorResult<void, T> | undefined;
+  let hasOverrun = false;
   function slice(): void {
     const pauseAt = performance.now() + SLICE_MS;
     do step = steps.next();
     while (!step.done && performance.now() < pauseAt);
+    hasOverrun = performance.now() > pauseAt + SLICE_MS;
   }
   slice();
   while (!step?.done) {
+    // A call takes several turns. One that has waited out a long step is given time to end before the next.
+    if (hasOverrun) await sleep(SLICE_MS);
     lastTurn = lastTurn.then(() => setImmediate());
     await lastTurn;
     resume(slice);

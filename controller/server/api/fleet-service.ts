@@ -22,7 +22,7 @@ import type { Call, RateLimiter } from "../security/rate-limiter.ts";
 import { Scope } from "../security/scope.ts";
 import type { Writer } from "../writer.ts";
 import { inspect } from "./inspect.ts";
-import { createJsonParser } from "./parse-json.ts";
+import { parseJson, parseResources } from "./parse-json.ts";
 import { readRegisters, writeRegisters } from "./registers.ts";
 import { Selection } from "./selection.ts";
 import { survey, withWritten } from "./survey.ts";
@@ -86,13 +86,7 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
   /** An Apply, in steps. Only the last, which is its transaction, changes anything. */
   function* applying(request: ApplyRequest, scope: Scope, call: Call): Steps<Promise<Applied & { plan?: string }>> {
     const { resources, programs, ifUnchanged } = request;
-    const [parseJson, written]: [(text: string) => unknown, unknown[]] = [createJsonParser(), []];
-    for (const [at, text] of resources.entries()) {
-      yield;
-      written.push(within([at], () => parseJson(text)));
-    }
-    yield;
-    const manifests = scope.manifests(written, programs, watchCache);
+    const manifests = scope.manifests(yield* parseResources(resources), programs, watchCache);
     if (request.dryRun) {
       return rateLimiter
         .dryRun(call, (signal) => writer.read((fleet) => dryRun(fleet, manifests, { programs, ifUnchanged, signal })))
@@ -122,7 +116,7 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
     }),
 
     edit: rateLimited(async (request, scope) => {
-      const asked = parseShape(edit, createJsonParser()(request.edit));
+      const asked = parseShape(edit, parseJson(request.edit));
       const allowed = request.references.map((reference) => scope.writing(reference));
       return change(scope, (fleet) => applyEdit(fleet, allowed, asked), asked.verb);
     }),

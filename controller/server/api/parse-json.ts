@@ -1,17 +1,35 @@
-import { FleetError, invalid, messageOf } from "../../../base/fleet-error.ts";
+import { FleetError, invalid, messageOf, within } from "../../../base/fleet-error.ts";
 import { checkJsonLimits, MAX_TEXT_BYTES } from "../../../base/json-limits.ts";
+import type { Steps } from "../../../base/slices.ts";
 
-/** Makes a parser for the JSON texts of one request, which together are held to the limits on one file. */
-export function createJsonParser(): (text: string) => unknown {
+/** Parses JSON that has come over the API, and that is held to the limits on a file. */
+export function parseJson(text: string): unknown {
+  checkLimits(text, 0);
+  return parse(text);
+}
+
+/** The same for the resources of one request, which count as one file. A refusal's path is the resource's index. */
+export function* parseResources(texts: readonly string[]): Steps<unknown[]> {
+  const parsed: unknown[] = [];
   let values = 0;
-  return (text) => {
-    if (Buffer.byteLength(text) > MAX_TEXT_BYTES)
-      throw new FleetError("resource_exhausted", `this is over ${MAX_TEXT_BYTES >> 20} MB; split it`);
-    values = checkJsonLimits(text, values);
-    try {
-      return JSON.parse(text);
-    } catch (error) {
-      throw invalid(`a resource must be JSON (${messageOf(error)})`);
-    }
-  };
+  for (const [at, text] of texts.entries()) {
+    values = within([at], () => checkLimits(text, values));
+    yield;
+    parsed.push(within([at], () => parse(text)));
+    yield;
+  }
+  return parsed;
+}
+
+function checkLimits(text: string, earlierValues: number): number {
+  if (Buffer.byteLength(text) <= MAX_TEXT_BYTES) return checkJsonLimits(text, earlierValues);
+  throw new FleetError("resource_exhausted", `this is over ${MAX_TEXT_BYTES >> 20} MB; split it`);
+}
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw invalid(`a resource must be JSON (${messageOf(error)})`);
+  }
 }
