@@ -108,7 +108,8 @@ export async function waitUntilInEffect(
     const { behind } = await client.sync({}, { signal });
     if (behind.length > 0) warn(`${behind.join(", ")} cannot take changes now, and will catch up later`);
   } catch (error) {
-    throw signal.aborted ? new Unfinished("timed out waiting for the switches to take the change") : error;
+    if (!signal.aborted) throw error;
+    throw new Unfinished(`timed out waiting for the switches to take the change${await troubledTargets(client)}`);
   }
 }
 

@@ -30,12 +30,15 @@ export function lacksPort(spec: ServiceGraphSpec, text: string): boolean {
 const portsOf = cached((spec: ServiceGraphSpec) => [...new Set(edgesOf(spec).flatMap(({ from, to }) => [from, to]))]);
 
 /**
- * The functions of `next` that must have a new replica before its links can work: those that are added, and those whose
- * links use a port that their running replicas do not have.
+ * The functions of `next` that must have a new replica before its links can work: those that are added or had no replicas,
+ * and those whose links use a port that their running replicas do not have.
  */
 export function newcomersOf(running: ServiceGraphSpec, next: ServiceGraphSpec): string[] {
   const withNewPorts = new Set(
     portsOf(next).flatMap((port) => (lacksPort(running, port) ? parseNamedPort(port).name : [])),
   );
-  return Object.keys(next.functions).filter((name) => !functionOf(running, name) || withNewPorts.has(name));
+  return Object.entries(next.functions).flatMap(([name, { replicas }]) => {
+    const before = functionOf(running, name);
+    return !before || (before.replicas === 0 && replicas !== 0) || withNewPorts.has(name) ? name : [];
+  });
 }

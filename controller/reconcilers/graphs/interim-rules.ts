@@ -3,7 +3,7 @@ import { groupBy } from "../../../base/group-by.ts";
 import { signatureOf, testsOf } from "../../../resources/flow-match.ts";
 import { type Edge, edgesOf } from "../../../resources/graph-edges.ts";
 import { parseNamedPort } from "../../../resources/port.ts";
-import type { ServiceGraph, ServiceGraphSpec } from "../../../resources/service-graph.ts";
+import { functionOf, type ServiceGraph, type ServiceGraphSpec } from "../../../resources/service-graph.ts";
 import { rulesFor, rulesOf, type WantedRule } from "../../state/graph-rules.ts";
 import { lacksPort } from "../../state/graph-versions.ts";
 import { reached, successorsIn } from "./bypass.ts";
@@ -38,7 +38,10 @@ function listRules(graph: ServiceGraph, running: ServiceGraphSpec): WantedRule[]
     )
     .filter(({ name }) => !kept.some((rule) => rule.name === name))
     .map((rule) => ({ ...rule, spec: { ...rule.spec, actions: CLOSED } }));
-  return [...kept, ...closed, ...rulesOf(graph).filter(({ edge }) => lacksPort(running, edge.from))];
+  const taken = new Set([...kept, ...closed].map(({ name }) => name));
+  const isUnused = (port: string): boolean =>
+    lacksPort(running, port) || (port.includes(":") && functionOf(running, parseNamedPort(port).name)?.replicas === 0);
+  return [...kept, ...closed, ...rulesOf(graph).filter(({ name, edge }) => isUnused(edge.from) && !taken.has(name))];
 }
 
 /**

@@ -36,7 +36,7 @@ import { hasStateToLose, recordStateReset } from "../../scheduler/nf-state.ts";
 import { rulesFollowing } from "../../state/buckets.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { agentsOf, getsTraffic } from "../../state/silence.ts";
+import { agentsOf, getsTraffic, silentBetween } from "../../state/silence.ts";
 import { isReachable, keepsWritten } from "../../state/topology.ts";
 import type { Switches } from "../reconciler.ts";
 import { AWAITING_OUTPUT } from "../steering/serving.ts";
@@ -125,14 +125,18 @@ function commitIfReady(parties: Parties, isStaged: boolean, trouble: string | un
   const sources = rules.flatMap((rule) => sourcesOf(fleet, rule));
   const changing = rules.filter((rule) => [PROGRESSING, AWAITING_OUTPUT].includes(reasonOf(rule)));
   const cutOff = rules.find((rule) => !changing.includes(rule) && !reachesHeir(parties, rule));
-  const obstacle =
-    trouble ?? silenceOf(fleet, sources) ?? (cutOff && `FlowRule ${cutOff.metadata.name} has no path to it`);
+  const obstacle = trouble ?? silenceOf(fleet, sources) ?? (cutOff && whyNoPath(fleet, cutOff, heir));
   const isConnected = (target: string): boolean => switches.hasApplied(target, 0);
   if (obstacle || !isStaged || changing.length > 0 || ![targetOf(donor), ...sources].every(isConnected)) {
     fleet.put(withTransfer(fleet, heir, transfer, obstacle));
     return;
   }
   fleet.put(withTransfer(fleet, heir, { ...transfer, stage: "Flipping", committedAt: formatTime(fleet.now) }));
+}
+
+function whyNoPath(fleet: Fleet, rule: FlowRule, heir: NetworkFunction): string {
+  const silent = sourcesOf(fleet, rule).flatMap((source) => silentBetween(fleet, source, targetOf(heir)) ?? []);
+  return `FlowRule ${rule.metadata.name} has no path to it${silent.length > 0 ? ` without ${agentsOf(silent)}` : ""}`;
 }
 
 /** After Flipped there is no way back, so the heir must still be able to finish. */

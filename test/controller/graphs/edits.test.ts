@@ -72,6 +72,13 @@ describe("a running graph goes on as it is", () => {
     expect(programs()).toContain("builtin:monitor");
   });
 
+  test("while a function that had no replicas is linked in and fits nowhere", async () => {
+    const functions = { a: wire(), x: { ...NOWHERE, replicas: 0 } };
+    const rig = await running(graph("g", { functions, chain: ["h1", "a", "h2"] }));
+    await rig.apply(chainOf({ a: wire(), x: NOWHERE }), "g-a s3:1");
+    await rig.apply(ROOM, "g-a s3:1", "g-a g-x s3:1");
+  });
+
   test("while a version with other ports fits nowhere", async () => {
     const rig = await running(chainOf({ a: wire() }));
     const links = [

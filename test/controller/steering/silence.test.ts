@@ -165,6 +165,21 @@ describe("while the agent of s2 is silent", () => {
     expect(problemOf(world, "NetworkFunctionDeployment", "w")).toContain("the agent of s2");
   });
 
+  test("a stateful function behind a replica there is updated with its state, once that gets no traffic", async () => {
+    const world = new StatefulFleet({ s1: 1, s2: 1, s3: 1, s4: 1 });
+    await world.apply(deployment("w", 2));
+    await world.apply(deployment("fw", 1, { p4File: STATEFUL }), chain("src", "w", "fw", "dst"));
+    expect(placesOf(world, "w")).toEqual(["s1", "s2"]);
+    world.silence("s2");
+    world.submit(deployment("fw", 1, { p4File: STATEFUL, priority: 1 }));
+    await world.reach("Flipping");
+    const sent = world.switches.get("a").held.assignment.rules.flatMap(({ legs }) => legs);
+    expect(sent).toHaveLength(1);
+    await world.settle();
+    expect([world.count("StateCarried"), world.count("StateReset")]).toEqual([1, 0]);
+    expect([placesOf(world, "fw"), problemOf(world, "NetworkFunctionDeployment", "fw")]).toEqual([["s4"], undefined]);
+  });
+
   test("the flows of an owner there go to no replica that lacks their state, and the others come back", async () => {
     const world = new StatefulFleet({ s1: 1, s2: 1, s3: 1, s4: 1 });
     const [, ...others] = THROUGH_FW;
