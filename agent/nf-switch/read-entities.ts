@@ -2,7 +2,7 @@ import { setImmediate } from "node:timers/promises";
 import { status } from "@grpc/grpc-js";
 import { demand, refuse, selected } from "../../bmv2/switch/p4runtime/protocol.ts";
 import { fromBytes, toBytes, toPaddedBytes } from "../../p4/bytes.ts";
-import { identityOf, replicationOf } from "../../p4/entries/identity.ts";
+import { identityOf, matchesAll, replicationOf } from "../../p4/entries/identity.ts";
 import { hasDirect, isWritable } from "../../p4/entries/table-entry.ts";
 import { idOf, nameOf } from "../../p4/p4info/lookup.ts";
 import { decodeCells, type Image, PAGE_BITS } from "../../p4/registers/image.ts";
@@ -168,13 +168,14 @@ async function* readTable(reader: Reader, table: Table, query: TableEntry): Batc
   }
 
   const items = key ? [kept ?? []].flat() : startingWith(reader, `table ${section.toSwitch(tableId)} `);
-  const entries = items.filter(({ entity }) => !entryIn(entity).isDefaultAction);
+  // Unpacking a whole table in one go would hold up the agent's probes, so entries go by their identities until their batch.
+  const switchId = section.toSwitch(tableId);
+  const entries = items.filter(({ identity }) => identity !== `table ${switchId} default`);
   const isLive = live.counterData ?? live.timeSinceLastHit;
   const fetchLive = async (queries: Entity[]): Promise<Map<string, TableEntry>> =>
     new Map((await fetch(reader, queries).catch(asUnknown)).map((each) => [identityOf(each), entryIn(each)]));
   // An entry that matches everything cannot be asked for alone.
-  const isWhole =
-    !key && (entries.length <= ENTITIES_AT_ONCE || entries.some(({ entity }) => entryIn(entity).match.length === 0));
+  const isWhole = !key && (entries.length <= ENTITIES_AT_ONCE || entries.some(({ identity }) => matchesAll(identity)));
   const whole = isLive && isWhole && entries.length > 0 ? await fetchLive([ask({})]) : undefined;
   for await (const some of inBatches(entries)) {
     const entities = some.map((item) => ownOf(reader, item));

@@ -43,6 +43,9 @@ export function identityOf({ entity }: Entity): string {
   }
 }
 
+/** Whether the table entry that has this identity leaves out every field of its key. */
+export const matchesAll = (identity: string): boolean => identity.endsWith(" ");
+
 /** The rest of an entity: what a MODIFY can change. */
 export function contentOf({ entity }: Entity): string {
   switch (entity.case) {
