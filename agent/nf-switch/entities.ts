@@ -10,7 +10,7 @@ import type { NfStates } from "../state/states.ts";
 import { counterIn, hasCounted } from "../tables/read-section.ts";
 import { withFields } from "../tables/section.ts";
 import type { Layout } from "../written/entity-set.ts";
-import { putOf } from "../written/journal.ts";
+import { NO_LIFE, putOf } from "../written/journal.ts";
 import { type Step, stepsOf } from "../written/steps.ts";
 import { entityOf, orRefusal } from "../written/validate.ts";
 import type { WrittenNfs } from "../written/written-nfs.ts";
@@ -19,7 +19,7 @@ import { diskIsFull, setIn, statusOf, type Verdict, writeSteps } from "./write-e
 
 /** One life of an NF's state. It outlasts relinks, moves, updates and restarts of the agent. */
 export interface Life {
-  /** Changes only when what clients wrote, or the registers, are lost. `clear` keeps it. */
+  /** Changes only when what clients wrote, or the registers, are lost. `clear` keeps it. It may be NO_LIFE. */
   readonly id: string;
   /** What a client last pushed the program with. */
   readonly cookie: bigint | undefined;
@@ -31,8 +31,11 @@ export interface Life {
  * UNAVAILABLE means that nothing was done, and that the call may be sent again, here or wherever the NF has gone.
  */
 export interface NfEntities {
-  /** From the first call of any of these on, the NF counts as having state, which goes with it when it moves. */
-  life(uid: string): Promise<Life>;
+  /**
+   * From the first call of this, or of any that writes, the NF counts as having state, which goes with it when it moves.
+   * A viewer's call leaves that as it is.
+   */
+  life(uid: string, caller?: { readonly isViewer: boolean }): Promise<Life>;
   /**
    * One verdict for each update, undefined for success. What succeeded is on the switch and on disk. If the switch is
    * lost midway, the last verdicts are UNAVAILABLE. `updates` may be gone through twice.
@@ -43,8 +46,11 @@ export interface NfEntities {
   clear(uid: string, cookie: bigint | undefined): Promise<void>;
   /** Takes a push's cookie, and keeps the state. */
   setCookie(uid: string, cookie: bigint | undefined): Promise<void>;
-  /** Calls `listener` when the resident's life may have changed, or it has come or gone, until the result is called. */
-  watch(uid: string, listener: () => void): () => void;
+  /**
+   * Tells `listener` the id of the resident's life when that may have changed, or the resident has come or gone, even
+   * while its switch is away. It does so until the result is called.
+   */
+  watch(uid: string, listener: (life: string | undefined) => void): () => void;
 }
 
 export interface EntityParts {
@@ -55,6 +61,9 @@ export interface EntityParts {
   readonly written: WrittenNfs;
 }
 
+/** A call that `joins` changes no entity, but makes the NF one that has state. */
+type Access = "reads" | "joins" | "writes";
+
 /** Bounds the agent's memory for one answer. */
 const MAX_READ_ENTITIES = 1 << 19;
 
@@ -64,7 +73,7 @@ export function createNfEntities({ settings, folder, reconciler, states, written
     new StatusError(code, message.replaceAll(settings.switch.address, settings.name));
 
   /** Runs a call in its place among the resident's others, if the resident is the one that has the NF's state. */
-  function call<T>(uid: string, access: "reads" | "writes", work: (reader: Reader) => Promise<T>): Promise<T> {
+  function call<T>(uid: string, access: Access, work: (reader: Reader) => Promise<T>): Promise<T> {
     return written
       .inOrder(uid, async () => {
         const resident = folder.state.assignment?.residents.find((each) => each.uid === uid);
@@ -72,14 +81,16 @@ export function createNfEntities({ settings, folder, reconciler, states, written
         const isComing = resident.transfer && !states.hasTakenOver(resident);
         const isAway = resident.idle && (access === "writes" || !written.has(uid));
         demand(!isComing && !isAway, "the NF's state is being moved; try again", status.UNAVAILABLE);
-        return work(await open(resident));
+        return work(await open(resident, access));
       })
       .catch((error: unknown) => Promise.reject(discreet(statusOf(error))));
   }
 
-  async function open({ uid, program: wanted }: Resident): Promise<Reader> {
-    if (!written.get(uid)) {
-      await reconciler.resync(uid, ({ resident, program }) => program && written.begin(resident, program));
+  async function open({ uid, program: wanted }: Resident, access: Access): Promise<Reader> {
+    const life = written.get(uid)?.header.life;
+    if (life === undefined || (life === NO_LIFE && access !== "reads")) {
+      const first = access === "reads" ? NO_LIFE : undefined;
+      await reconciler.resync(uid, ({ resident, program }) => program && written.begin(resident, program, first));
     }
     return reconciler.takeTurn(uid, async (turn) => {
       const nf = written.get(uid);
@@ -135,7 +146,11 @@ export function createNfEntities({ settings, folder, reconciler, states, written
   }
 
   return {
-    life: (uid) => call(uid, "reads", async ({ nf: { header } }) => ({ id: header.life, cookie: header.cookie })),
+    life: (uid, caller) =>
+      call(uid, caller?.isViewer ? "reads" : "joins", async ({ nf: { header } }) => ({
+        id: header.life,
+        cookie: header.cookie,
+      })),
     async write(uid, updates) {
       // The updates are checked at once, so that this overlaps with the switch's work on the call before.
       const expected = written.get(uid)?.set?.layout;

@@ -32,6 +32,9 @@ const [SLACK_RECORDS, HEADER_RECORDS] = [10_000, 100];
 
 const writeToFile = promisify(writeFile);
 
+/** The life of an NF whose only clients have been viewers. It has no state of theirs to carry or to lose. */
+export const NO_LIFE = "";
+
 const header = z.object({
   life: z.string(),
   cookie: z.codec(z.string().regex(/^\d+$/), z.bigint(), { decode: BigInt, encode: String }).optional(),

@@ -10,7 +10,7 @@ import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Settings } from "../options.ts";
 import type { Entries, Section } from "../tables/section.ts";
 import type { Layout } from "./entity-set.ts";
-import { type Header, Journal, journaledIn } from "./journal.ts";
+import { type Header, Journal, journaledIn, NO_LIFE } from "./journal.ts";
 import { vocabularyOf } from "./validate.ts";
 import { packP4Info, replay, WrittenNf } from "./written-nf.ts";
 
@@ -69,10 +69,10 @@ export class WrittenNfs {
     return this.#nfs.get(uid);
   }
 
-  /** Whether a resident has had a client. A copy that is still being taken over does not count. */
+  /** Whether a resident has had a client that may write. A copy that is still being taken over does not count. */
   has(uid: string): boolean {
     const nf = this.#nfs.get(uid);
-    return nf !== undefined && !nf.header.staged;
+    return nf !== undefined && !nf.header.staged && nf.header.life !== NO_LIFE;
   }
 
   /** Whether `merge` has work to do although nothing in the Assignment has changed. */
@@ -81,8 +81,8 @@ export class WrittenNfs {
   }
 
   /** Begins a resident's first life, with nothing written. */
-  begin({ uid, program, transfer }: Resident, { p4info }: Program): void {
-    this.replace(uid, { life: randomUUID(), program, p4info: packP4Info(p4info), origin: transfer?.id }, []);
+  begin({ uid, program, transfer }: Resident, { p4info }: Program, life: string = randomUUID()): void {
+    this.replace(uid, { life, program, p4info: packP4Info(p4info), origin: transfer?.id }, []);
   }
 
   /** Gives a resident other entities at the next merge. They are under the ids of the program in `header`. */
@@ -142,10 +142,9 @@ export class WrittenNfs {
 
   /** Starts another life, so that the resident's clients start over. What they wrote stays. */
   async renew(uid: string): Promise<void> {
-    await this.#nfs
-      .get(uid)
-      ?.amend({ life: randomUUID() })
-      .catch(() => {});
+    const nf = this.#nfs.get(uid);
+    if (!nf || nf.header.life === NO_LIFE) return;
+    await nf.amend({ life: randomUUID() }).catch(() => {});
     this.changed(uid);
   }
 
@@ -170,14 +169,14 @@ export class WrittenNfs {
     }
   }
 
-  watch(uid: string, listener: () => void): () => void {
+  watch(uid: string, listener: (life: string | undefined) => void): () => void {
     this.#events.on(`life ${uid}`, listener);
     return () => void this.#events.off(`life ${uid}`, listener);
   }
 
   /** Tells the watchers that a resident's life may have changed. */
   changed(uid: string): void {
-    this.#events.emit(`life ${uid}`);
+    this.#events.emit(`life ${uid}`, this.#nfs.get(uid)?.header.life);
   }
 
   /** Resolves when every call and every write to a journal so far has ended. */

@@ -4,6 +4,7 @@ import { LRUCache } from "lru-cache";
 import { roleKeyOf } from "../../agent/nf-switch/tunnel/elections.ts";
 import { MAX_STREAMS } from "../../agent/nf-switch/tunnel/limits.ts";
 import { backOff } from "../../agent/waits.ts";
+import { NO_LIFE } from "../../agent/written/journal.ts";
 import { type ErrorCode, FleetError } from "../../base/fleet-error.ts";
 import { demand, fromUint128, StatusError, unpack } from "../../bmv2/switch/p4runtime/protocol.ts";
 import type { StreamClient, StreamHandler } from "../../bmv2/switch/p4runtime/service.ts";
@@ -119,7 +120,7 @@ export class Session {
 
   #attach(tunnel: Tunnel): void {
     if (this.#life !== undefined) {
-      const isLost = tunnel.life !== this.#life && !this.expectsNewLife;
+      const isLost = tunnel.life !== this.#life && this.#life !== NO_LIFE && !this.expectsNewLife;
       if (isLost) this.#startOver(`${tunnel.replica} has lost its state; connect again, and write it anew`);
       else if (this.#lastLogged || tunnel.replica !== this.replica) this.#say(`forwarding to ${tunnel.replica}`);
     }

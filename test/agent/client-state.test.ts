@@ -1,8 +1,9 @@
 import { appendFile, mkdir, readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { status } from "@grpc/grpc-js";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
+import { unpackEntities } from "../../p4/entries/encode.ts";
 import { entity, group, insert, modify, reshaped, wordsOf } from "../support/client-entities.ts";
 import { resident, WIRE } from "./assignments.ts";
 import { asText, MATCHING, STATEFUL, startClientRig, TARGETS } from "./client-rig.ts";
@@ -105,11 +106,31 @@ describe.each(availableSwitchKinds())("what clients write beside each other, on 
     const { id } = await rig.life();
     const heard = new Promise((resolve) => rig.entities().watch("nf", resolve));
     await rig.assign(dropping, resident("wire", 2, WIRE));
-    await heard;
+    expect(await heard).toBe((await rig.life()).id);
     expect([await rig.verdict("exacts", { small: 1 }), await rig.read(table("exacts"))]).toEqual([0, []]);
     expect((await rig.life()).id).not.toBe(id);
     expect(rig.resets()).toEqual([expect.stringContaining("carryState is false")]);
   });
+});
+
+test("a large table is read a batch at a time, between which the agent does its other work", async () => {
+  const rig = await startClientRig("embedded", "shared", NF);
+  await rig.write(insert(routes(0, 3000)));
+  // Each unpacking of a kept entry starts with this call.
+  const copies = vi.spyOn(Buffer, "from");
+  onTestFinished(() => copies.mockRestore());
+  let maxAtOnce = 0;
+  let next = setImmediate(function count() {
+    maxAtOnce = Math.max(maxAtOnce, copies.mock.calls.filter(([, encoding]) => encoding === "latin1").length);
+    copies.mockClear();
+    next = setImmediate(count);
+  });
+  onTestFinished(() => clearImmediate(next));
+  expect(await rig.read(table("prefixes"))).toHaveLength(3000);
+  const { entities } = await rig.controller.ask("nf", { case: "readWritten", value: true });
+  expect(unpackEntities(entities)).toHaveLength(3000);
+  expect(maxAtOnce).toBeGreaterThan(0);
+  expect(maxAtOnce).toBeLessThan(3000);
 });
 
 describe("a client's state when things fail", () => {

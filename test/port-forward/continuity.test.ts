@@ -1,5 +1,7 @@
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { WrittenNfs } from "../../agent/written/written-nfs.ts";
 import { onEverySwitch } from "../support/live-fleet.ts";
+import { issue } from "../support/lone-controller.ts";
 import { deployment, nf } from "../support/manifests.ts";
 import { startTcpRelay } from "../support/tcp-relay.ts";
 import {
@@ -98,6 +100,51 @@ test("deploy/NAME follows a rollout, stays with its replica when there are more,
   await expectEveryWriteOnce(client, () => fleet.apply(pool(2, { priority: 1 })));
   await expectEveryWriteOnce(client, () => fleet.controller.stop().then(() => fleet.startController()));
   await expect(fleet.forward({ nf: "deploy/subject" })).rejects.toThrow(new RegExp(`name one of .*${metadata.name}`));
+});
+
+const wire = (targetName) => nf("subject", { targetName });
+
+test("a viewer gives an NF no state, and its stream outlasts a move and the first client that writes", async () => {
+  const fleet = await startSubject("embedded", wire("s1"), PAIR);
+  const access = await issue(fleet.controller.admin, { name: "auditor", role: "viewer" });
+  const viewer = (await fleet.forward({ access })).client();
+  const stream = viewer.openStream();
+  expect([await advisory(stream), await groupsOf(viewer)]).toEqual(["NOT_FOUND none", []]);
+  expect((await viewer.call("getForwardingPipelineConfig", {})).code).toBe("OK");
+  // The agent's report of the neighbour would tell of the subject's client too.
+  await fleet.apply(nf("neighbour", { targetName: "s1" }));
+  expect((await fleet.get("NetworkFunction", "subject")).status.written).toBeUndefined();
+
+  await fleet.apply(wire("s2"));
+  expect(await insertGroups(await (await fleet.forward()).primary(), [1])).toBe("OK");
+  expect([await advisory(stream), await groupsOf(viewer)]).toEqual(["ALREADY_EXISTS 1", [1]]);
+});
+
+test("an NF with registers moves with them while a viewer is its only client", async () => {
+  const fleet = await startSubject("embedded", subject({ targetName: "s1" }), PAIR);
+  const access = await issue(fleet.controller.admin, { name: "auditor", role: "viewer" });
+  const viewer = (await fleet.forward({ access })).client();
+  await fleet.apply(subject({ targetName: "s2" }));
+  await expect.poll(async () => (await fleet.list("NetworkFunction")).length).toBe(1);
+  expect([await groupsOf(viewer), await fleet.resets()]).toEqual([[], []]);
+});
+
+test("the controller knows that an NF has state before its first client can write any", async () => {
+  const fleet = await startSubject("embedded", wire("s1"), PAIR);
+  // The agent's first two reports of the client say nothing of it.
+  const { has } = WrittenNfs.prototype;
+  let hidden = 0;
+  const reports = vi.spyOn(WrittenNfs.prototype, "has").mockImplementation(function (uid) {
+    return has.call(this, uid) && ++hidden > 2;
+  });
+  onTestFinished(() => reports.mockRestore());
+  const forwarder = await fleet.forward();
+  expect(hidden).toBeGreaterThan(2);
+  const client = await forwarder.primary();
+  expect(await insertGroups(client, [1])).toBe("OK");
+  await fleet.apply(wire("s2"));
+  await expect.poll(async () => (await fleet.list("NetworkFunction")).length).toBe(1);
+  expect([await groupsOf(client), await fleet.resets()]).toEqual([[1], []]);
 });
 
 test("the highest election id goes with the NF when it moves", async () => {

@@ -3,6 +3,7 @@ import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { status } from "@grpc/grpc-js";
 import { demand, refuse, unpack } from "../../../bmv2/switch/p4runtime/protocol.ts";
 import {
+  type Entity,
   EntitySchema,
   ReadRequestSchema,
   ReadResponseSchema,
@@ -27,6 +28,8 @@ export interface Caller {
   readonly memory: Memory | undefined;
   /** Resolves when the part has left the agent. It rejects if the tunnel has closed. */
   sendPart(part: Uint8Array): Promise<void>;
+  /** Throws if the tunnel has closed. */
+  requireOpen(): void;
 }
 
 const DONE = create(ResultSchema);
@@ -116,14 +119,18 @@ async function commit(hub: Hub, { program, cookie, keepsState }: Commit): Promis
   return DONE;
 }
 
-/** The next query is read only when the answer to the last has left, so many wildcards take no more memory than one. */
-async function read(hub: Hub, { memory, sendPart }: Caller, packed: Uint8Array): Promise<Result> {
+/**
+ * A query keeps its place in its Share until its answer has left. So few answers are in memory at once, however many
+ * wildcards are asked for and however slowly they are read.
+ */
+async function read(hub: Hub, { memory, sendPart, requireOpen }: Caller, packed: Uint8Array): Promise<Result> {
   const { entities: queries } = unpack(ReadRequestSchema, packed);
   demand(queries.length <= MAX_SLICE_ITEMS, "this slice has too many queries");
   const { reads } = hub.shareOf(!memory);
   let [response, bytes] = [new BinaryWriter(), 0];
-  for (const query of queries) {
-    for (const entity of await reads(() => hub.parts.entities.read(hub.uid, [query]))) {
+  async function answer(query: Entity): Promise<void> {
+    requireOpen();
+    for (const entity of await hub.parts.entities.read(hub.uid, [query])) {
       const encoded = toBinary(EntitySchema, entity);
       response.tag(ReadResponseSchema.field.entities.number, WireType.LengthDelimited).bytes(encoded);
       bytes += encoded.length;
@@ -132,12 +139,13 @@ async function read(hub: Hub, { memory, sendPart }: Caller, packed: Uint8Array):
       [response, bytes] = [new BinaryWriter(), 0];
     }
   }
+  for (const query of queries) await reads(answer, query);
   if (bytes > 0) await sendPart(response.finish());
   return DONE;
 }
 
-async function getProgram(hub: Hub, { sendPart }: Caller, known: string): Promise<Result> {
-  const { cookie } = await hub.parts.entities.life(hub.uid);
+async function getProgram(hub: Hub, { memory, sendPart }: Caller, known: string): Promise<Result> {
+  const { cookie } = await hub.parts.entities.life(hub.uid, { isViewer: !memory });
   const program = programOf(hub);
   const packed = hub.parts.folder.blobs.get(program);
   demand(packed, "the agent is still fetching the NF's program", status.UNAVAILABLE);

@@ -41,7 +41,7 @@ export interface Memory {
   readonly results: Map<bigint, Promise<Result>>;
 }
 
-/** What writers share, and viewers share apart from them, so that no viewer delays a writer. */
+/** What writers share, and viewers share apart from them, so that no viewer uses up what a writer needs. */
 export interface Share {
   readonly reads: LimitFunction;
   readonly timeMs: TokenBucket;

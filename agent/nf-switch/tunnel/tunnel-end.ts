@@ -133,12 +133,13 @@ export class TunnelEnd {
 
   #call(memory: Memory | undefined, id: bigint, call: Call): void {
     demand(this.#calls.size < MAX_CALLS && call.unanswered.length <= MAX_CALLS, "too many calls are open");
+    const requireOpen = (): void => demand(!this.#isOver, "the tunnel has closed", status.UNAVAILABLE);
     const sendPart = async (value: Uint8Array): Promise<void> => {
       await new Promise<void>((resolve) => this.#send(id, { case: "part", value }, () => resolve()));
       await nextTurn();
-      demand(!this.#isOver, "the tunnel has closed", status.UNAVAILABLE);
+      requireOpen();
     };
-    const answered = answerCall(this.hub, { memory, sendPart }, id, call).then((value) => {
+    const answered = answerCall(this.hub, { memory, sendPart, requireOpen }, id, call).then((value) => {
       this.#calls.delete(answered);
       this.#send(id, { case: "result", value });
     });

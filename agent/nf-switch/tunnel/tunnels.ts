@@ -26,18 +26,14 @@ export function createTunnels(parts: HubParts): Tunnels {
   const isAssigned = (uid: string): boolean =>
     folder.state.assignment?.residents.some((each) => each.uid === uid) ?? false;
 
-  async function retireIfOver(hub: Hub): Promise<void> {
-    // A resident that cannot say just now, because its switch is away, keeps its clients.
-    const life = await entities.life(hub.uid).catch(() => undefined);
-    if (!isAssigned(hub.uid) || (life && life.id !== hub.life)) hub.retired.abort();
-  }
-
   function hubOf(uid: string, life: string): Hub {
     const earlier = hubs.get(uid);
     if (earlier?.life === life) return earlier;
     earlier?.retired.abort();
     const hub = new Hub(parts, uid, life);
-    const stopWatching = entities.watch(uid, () => void retireIfOver(hub));
+    const stopWatching = entities.watch(uid, (now) => {
+      if (!isAssigned(uid) || now !== life) hub.retired.abort();
+    });
     setMaxListeners(0, hub.retired.signal);
     hub.retired.signal.addEventListener("abort", () => {
       stopWatching();
@@ -49,7 +45,7 @@ export function createTunnels(parts: HubParts): Tunnels {
 
   return {
     async open(uid, isViewer, dial) {
-      const life = await entities.life(uid).catch((error: unknown) => {
+      const life = await entities.life(uid, { isViewer }).catch((error: unknown) => {
         if (!(error instanceof StatusError)) throw error;
         throw failedPrecondition(error.message.replaceAll(settings.switch.address, settings.name));
       });

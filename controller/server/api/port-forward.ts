@@ -17,6 +17,8 @@ import { functionOf } from "./named-function.ts";
 
 /** How long a tunnel to a place that its NF has left stays open, for the answers that are on their way. */
 const LEAVING_MS = 10_000;
+/** How long an agent has to report its NF's first client. */
+const REPORT_MS = 8000;
 
 export interface PortForwardParts {
   readonly writer: Pick<Writer, "fleet">;
@@ -38,25 +40,41 @@ export function portForward({ writer: { fleet }, credentials, audit, relay }: Po
       const remedy = `"p4fleet describe nf ${served}" says why`;
       throw new FleetError("unavailable", `${served} is ${nf.status.phase}, and on no switch; ${remedy}`);
     }
+    const readOnly = caller.role === "viewer";
+    /** The NF, unless it has left the place that the tunnel leads to. */
+    function inPlace(): NetworkFunction | undefined {
+      const now = followed(fleet, reference, served);
+      return instanceIdOf(now) === uid && now.status.placement?.target === target ? now : undefined;
+    }
     const socket = await relay.open(response.setHeader(REPLICA_HEADER, served), caller, {
       target,
       uid,
-      query: (ticket) => ({ case: "openTunnel", value: { ticket, readOnly: caller.role === "viewer" } }),
+      query: (ticket) => ({ case: "openTunnel", value: { ticket, readOnly } }),
+      // An NF moves with what its clients wrote only if it has `status.written`, so no write may come before that.
+      async confirm() {
+        if (readOnly) return;
+        await waitFor(fleet, () =>
+          orIfRefused(
+            () => inPlace()?.status.written === true || !inPlace(),
+            () => true,
+          ),
+        );
+        if (inPlace()?.status.written) return;
+        const remedy = `try again, or see "p4fleet describe nf ${served}"`;
+        throw new FleetError("unavailable", `${served} is not yet ready for a client that writes; ${remedy}`);
+      },
     });
     audit.record({
       caller,
       entries: [{ verb: "port-forward", kind: "NetworkFunction", namespace: reference.namespace, name: served }],
     });
-    announceMove(fleet, socket, () => {
-      try {
-        const now = followed(fleet, reference, served);
-        return instanceIdOf(now) !== uid || now.status.placement?.target !== target;
-      } catch (error) {
-        if (!(error instanceof FleetError)) throw error;
-        // A Deployment with no serving replica may get this one back.
-        return error.code !== "failed_precondition";
-      }
-    });
+    // A Deployment with no serving replica may get this one back.
+    announceMove(fleet, socket, () =>
+      orIfRefused(
+        () => !inPlace(),
+        ({ code }) => code !== "failed_precondition",
+      ),
+    );
   };
 }
 
@@ -73,10 +91,41 @@ function followed(fleet: Fleet, reference: Reference<KindName>, replica: string 
   }
 }
 
-/** Asks `hasMoved` again whenever something that it read has changed. */
+function orIfRefused(ask: () => boolean, otherwise: (refusal: FleetError) => boolean): boolean {
+  try {
+    return ask();
+  } catch (error) {
+    if (!(error instanceof FleetError)) throw error;
+    return otherwise(error);
+  }
+}
+
 function announceMove(fleet: Fleet, socket: WebSocket, hasMoved: () => boolean): void {
-  let due: NodeJS.Immediate | undefined;
   let cut: NodeJS.Timeout | undefined;
+  const stop = once(fleet, hasMoved, () => {
+    socket.send(MOVED);
+    cut = setTimeout(() => socket.terminate(), LEAVING_MS);
+  });
+  socket.once("close", () => {
+    stop();
+    clearTimeout(cut);
+  });
+}
+
+/** Resolves when `isSo`, or after REPORT_MS. */
+async function waitFor(fleet: Fleet, isSo: () => boolean): Promise<void> {
+  let [stop, timer]: [() => void, NodeJS.Timeout | undefined] = [() => {}, undefined];
+  await new Promise<void>((resolve) => {
+    timer = setTimeout(resolve, REPORT_MS).unref();
+    stop = once(fleet, isSo, resolve);
+  });
+  stop();
+  clearTimeout(timer);
+}
+
+/** Calls `act` when `isSo`, which is asked again whenever something that it read has changed. The result stops that. */
+function once(fleet: Fleet, isSo: () => boolean, act: () => void): () => void {
+  let due: NodeJS.Immediate | undefined;
   const reader: Reader = {
     topics: [],
     wake() {
@@ -85,15 +134,13 @@ function announceMove(fleet: Fleet, socket: WebSocket, hasMoved: () => boolean):
   };
   function check(): void {
     due = undefined;
-    if (!fleet.tracker.track(reader, hasMoved)) return;
+    if (!fleet.tracker.track(reader, isSo)) return;
     fleet.tracker.forget(reader);
-    socket.send(MOVED);
-    cut = setTimeout(() => socket.terminate(), LEAVING_MS);
+    act();
   }
-  socket.once("close", () => {
+  check();
+  return () => {
     fleet.tracker.forget(reader);
     clearImmediate(due);
-    clearTimeout(cut);
-  });
-  check();
+  };
 }

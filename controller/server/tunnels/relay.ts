@@ -25,6 +25,8 @@ export interface Destination {
   readonly uid: string;
   /** The Query that has the agent dial its end with `ticket`. */
   query(ticket: string): QueryRequest;
+  /** Is awaited once the agent has dialled, before the user is let in. It may refuse with a FleetError. */
+  confirm(): Promise<void>;
 }
 
 interface Ticket {
@@ -64,6 +66,7 @@ export class Relay {
         throw new FleetError("unavailable", `the agent of ${target} opened no tunnel; try again, or ask an admin why`);
       });
       if (!done) throw new FleetError("unimplemented", `the agent of ${target} is too old for this; upgrade it`);
+      await destination.confirm();
       const { agentEnd } = ticket;
       if (!agentEnd || agentEnd.readyState !== agentEnd.OPEN)
         throw new FleetError("unavailable", `the agent of ${target} has hung up; try again`);

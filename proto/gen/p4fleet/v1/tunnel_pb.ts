@@ -223,7 +223,7 @@ export const HelloSchema: GenMessage<Hello> = /*@__PURE__*/
  */
 export type Welcome = Message<"p4fleet.v1.Welcome"> & {
   /**
-   * Changes when the NF's state is lost.
+   * Changes when the NF's state is lost. It is empty while only viewers have been the NF's clients.
    *
    * @generated from field: string life = 1;
    */
