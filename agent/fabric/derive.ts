@@ -1,3 +1,4 @@
+import { cached } from "../../base/cached.ts";
 import { same } from "../../base/same.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
@@ -15,6 +16,9 @@ export interface Derived extends Pick<Replicated, "owners" | "refused"> {
   /** The rule or path that each of the steering's entries is for, if any. */
   readonly origins: ReadonlyMap<Entity, Origin | undefined>;
 }
+
+/** The entries of an unchanged ECMP group are the same objects from one sync to the next. */
+const itemFor = cached((entity: Entity) => itemOf(entity));
 
 /** The fabric's entries for the `serving` residents, which the agent writes and `trace` runs. */
 export function deriveFabric(
@@ -34,6 +38,6 @@ export function deriveFabric(
     tallies === old.tallies && spreads === old.spreads && replication === old.replication && same(grants, old.grants);
   const numbering = isSame ? old : { tallies, spreads, replication, grants };
   const origins = steeringEntries(steering, numbering, cpuPort);
-  const items = indexItems([...owners.keys(), ...origins.keys()].map((entity) => itemOf(entity)));
+  const items = indexItems([...owners.keys(), ...origins.keys()].map(itemFor));
   return { steering, numbering, items, owners, refused, origins };
 }

@@ -134,10 +134,21 @@ function ruleEntries(rule: Rule, numbering: Numbering): Entity[] {
   const group = rule.legs.length > 1 ? idIn(numbering.spreads, ecmpKey(rule)) : undefined;
   if (group === undefined) return [entry(directCall(rule, numbering))];
   const { forwarded } = ruleCells(numbering.tallies, rule.uid);
-  const buckets = legsByBucket(rule.legs).map(({ hop }, at) =>
-    fabricEntry("buckets", [group, at], follow(hop, forwarded)),
-  );
-  return [...buckets, entry(["spread", group])];
+  return [...bucketEntries(group, rule, forwarded), entry(["spread", group])];
+}
+
+/**
+ * Each ECMP group's last entries, and what they were made from. Buckets are most of a fabric's entries, and making all
+ * of them again at every sync would charge one tenant's groups to each change of another's.
+ */
+const lastBuckets = new Map<number, { madeFrom: string; entries: readonly Entity[] }>();
+
+function bucketEntries(group: number, rule: Rule, cell: number): readonly Entity[] {
+  const [madeFrom, last] = [`${ecmpKey(rule)} ${cell}`, lastBuckets.get(group)];
+  if (last?.madeFrom === madeFrom) return last.entries;
+  const entries = legsByBucket(rule.legs).map(({ hop }, at) => fabricEntry("buckets", [group, at], follow(hop, cell)));
+  lastBuckets.set(group, { madeFrom, entries });
+  return entries;
 }
 
 /** A port whose winning rule looks at no header is resolved at the end of the NF's ingress, which saves a pass. */
