@@ -1,6 +1,6 @@
 // Measures how long a stateful NF's packets are held in a relink and in a move, on BMv2 in Mininet. The figure is the
-// longest round trip during the change, at a true 500 packets/s each way. The baselines are the same traffic with no
-// change, and the same changes to a firewall that has no state. It needs root and `npm run build`.
+// longest delay from host to host during the change, at a true 500 packets/s each way. The baselines are the same
+// traffic with no change, and the same changes to a firewall that has no state. It needs root and `npm run build`.
 //
 //   npx tsx bench/state.ts [TRIALS [CASE...]]      a case is named by the start of its row
 import { clone } from "@bufbuild/protobuf";
@@ -115,7 +115,7 @@ try {
     console.error([each.name, ...cells].join(" | "));
     rows.push([each.name, ...cells]);
   }
-  console.log(`${describeMachine()}\nThe longest round trip in ms: the median of ${TRIALS} trials, and the worst.\n`);
+  console.log(`${describeMachine()}\nThe longest delay in ms: the median of ${TRIALS} trials, and the worst.\n`);
   console.log(markdownTable([["State", "No change", "Relink", "Lost", "Move", "Lost"], ...rows]));
   process.exitCode = isMet ? 0 : 1;
 } finally {

@@ -24,7 +24,7 @@ export interface Delivery {
   readonly sent: number;
   readonly tookMs: number;
   readonly duplicates: number;
-  /** The longest round trip of a packet that came back. */
+  /** The longest that a packet which came back took in either direction. */
   readonly slowestMs: number;
   /** When each lost packet was sent, in ms since 1970, oldest first. */
   readonly lostAtMs: readonly number[];

@@ -1,5 +1,5 @@
 // Runs on a lab's host for traffic.ts, which talks to it over Node's IPC channel. It ends when that closes.
-//   echo                                 returns every datagram
+//   echo                                 returns every datagram, with the time at which it came
 //   send ADDRESS RATE WINDOW FLOWS PORT  sends numbered datagrams over many flows between "start" and "stop"
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
@@ -7,6 +7,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 const PORT = 7000;
 const BYTES = 64;
+/** The offset of the echo's time. Both hosts have this machine's clock. */
+const ECHOED_AT = 8;
 const LIFETIME_MS = 900_000;
 
 const [role, address, ...limits] = process.argv.slice(2);
@@ -21,7 +23,10 @@ async function open(port, onDatagram) {
 }
 
 if (role === "echo") {
-  const socket = await open(PORT, (datagram, from) => socket.send(datagram, from.port, from.address));
+  const socket = await open(PORT, (datagram, from) => {
+    datagram.writeDoubleBE(Date.now(), ECHOED_AT);
+    socket.send(datagram, from.port, from.address);
+  });
 } else {
   /** When each datagram that has not come back was sent, by its number. */
   const out = new Map();
@@ -33,8 +38,8 @@ if (role === "echo") {
   const sockets = await Promise.all(
     Array.from({ length: flows }, (_, flow) =>
       open(firstPort + flow, (datagram) => {
-        const sentMs = out.get(datagram.readUInt32BE()) ?? Date.now();
-        spell.slowestMs = Math.max(spell.slowestMs, Date.now() - sentMs);
+        const [sentMs, echoedMs] = [out.get(datagram.readUInt32BE()), datagram.readDoubleBE(ECHOED_AT)];
+        if (sentMs) spell.slowestMs = Math.max(spell.slowestMs, echoedMs - sentMs, Date.now() - echoedMs);
         if (!out.delete(datagram.readUInt32BE()) && datagram.readUInt32BE() >= spell.first) spell.duplicates++;
       }),
     ),
