@@ -3,7 +3,7 @@ import { availableParallelism, totalmem } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
 import pLimit from "p-limit";
 import { LeaderResolver } from "../../client/leader-resolver.ts";
-import { CARRY_FEATURE, STATE_FEATURE, WRITTEN_FEATURE } from "../../p4/registers/limits.ts";
+import { CARRY_FEATURE, FEATURES } from "../../p4/registers/limits.ts";
 import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { hostUsage } from "../host-usage.ts";
 import { type Identity, identify } from "../identity.ts";
@@ -191,7 +191,7 @@ async function keepReporting(
       written: written.has(resident.uid),
     }));
     const canCarry = settings.driver.registers === "channel" && !prober.lacksCpuPort();
-    const description = { ...fixed, features: [STATE_FEATURE, ...(canCarry ? [CARRY_FEATURE] : []), WRITTEN_FEATURE] };
+    const description = { ...fixed, features: FEATURES.filter((each) => canCarry || each !== CARRY_FEATURE) };
     const request = { description, ...current, residents, ports: prober.ports(), usage: hostUsage() };
     const ofHost = { process, clockSkewMs: BigInt(Math.round(clock.skewMs())), portFaults: carrier.faults() };
     const askedMs = performance.now();

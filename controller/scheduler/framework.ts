@@ -35,6 +35,8 @@ export interface TargetInfo {
   readonly isReady: boolean;
   /** Whether its agent can carry registers through a relink or a move. */
   readonly carriesRegisters: boolean;
+  /** Whether its agent can link a program that calls `truncate`. */
+  readonly linksTruncate: boolean;
   readonly isCordoned: boolean;
   readonly taints: readonly Taint[];
   /** What its agent has measured. */

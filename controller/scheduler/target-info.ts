@@ -1,5 +1,5 @@
 import { MAX_SLOTS } from "../../p4/fabric/constants.ts";
-import { CARRY_FEATURE } from "../../p4/registers/limits.ts";
+import { CARRY_FEATURE, TRUNCATE_FEATURE } from "../../p4/registers/limits.ts";
 import { isTrue } from "../../resources/conditions.ts";
 import type { P4Target } from "../../resources/p4-target.ts";
 import { parseQuantity } from "../../resources/quantity.ts";
@@ -30,6 +30,7 @@ function readFacts(target: P4Target): Facts {
     mode,
     isReady: isTrue(target, "Ready"),
     carriesRegisters: status.features?.includes(CARRY_FEATURE) ?? false,
+    linksTruncate: status.features?.includes(TRUNCATE_FEATURE) ?? false,
     isCordoned: spec.unschedulable ?? false,
     taints: spec.taints ?? [],
     usage: status.usage ?? IDLE,

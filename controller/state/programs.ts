@@ -2,6 +2,7 @@ import { type FleetError, invalid } from "../../base/fleet-error.ts";
 import { parseBmv2Json } from "../../bmv2/json/parse.ts";
 import { validatePipeline } from "../../bmv2/json/validate.ts";
 import { linkObstacles } from "../../bmv2/link/obstacles.ts";
+import { truncates } from "../../bmv2/link/truncate.ts";
 import { BUILTIN_PREFIX, builtinProgram } from "../../p4/builtins.ts";
 import { digestOf, isDigest, type Program, packProgram, unpackProgram } from "../../p4/program.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
@@ -95,6 +96,8 @@ export interface ProgramFacts {
   readonly registerBits: number;
   /** Why it cannot share a switch. Empty when it can. */
   readonly obstacles: readonly string[];
+  /** Whether it calls `truncate`, which the first release's agents cannot link. */
+  readonly truncates?: boolean;
 }
 
 /** Reads a program's needs, and refuses one that would crash BMv2. Other targets' programs are opaque. */
@@ -114,7 +117,7 @@ export function examine({ p4info, deviceConfig }: Program): ProgramFacts {
   const json = parseBmv2Json(deviceConfig);
   validatePipeline(json, p4info);
   const registerBits = json.register_arrays.reduce((sum, { size, bitwidth }) => sum + size * bitwidth, 0);
-  return { p4info, arch, tableEntries, registerBits, obstacles: linkObstacles(json) };
+  return { p4info, arch, tableEntries, registerBits, obstacles: linkObstacles(json), truncates: truncates(json) };
 }
 
 /** Text of any sort is taken for an attempt at JSON, so that a wrong or cut file is refused and not pushed. */

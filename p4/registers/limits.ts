@@ -10,4 +10,7 @@ export const CARRY_FEATURE = "carry";
 /** Named by an agent that keeps what NFs' own controllers write, and can take that over from another agent. */
 export const WRITTEN_FEATURE = "written";
 
-export const FEATURES: readonly string[] = [STATE_FEATURE, CARRY_FEATURE, WRITTEN_FEATURE];
+/** Named by an agent that can link a program that calls `truncate`. */
+export const TRUNCATE_FEATURE = "truncate";
+
+export const FEATURES: readonly string[] = [STATE_FEATURE, CARRY_FEATURE, WRITTEN_FEATURE, TRUNCATE_FEATURE];

@@ -6,6 +6,7 @@ import { obedientSwitches } from "../../../controller/engine/plan/obedient-switc
 import { explain } from "../../../controller/scheduler/explain.ts";
 import { residents } from "../../../controller/state/indexes.ts";
 import { MAX_SLOTS } from "../../../p4/fabric/constants.ts";
+import { FEATURES } from "../../../p4/registers/limits.ts";
 import { fails } from "../../../resources/conditions.ts";
 import { manifest, nf } from "../../support/manifests.ts";
 import { deployment } from "../workloads/rig.ts";
@@ -101,6 +102,16 @@ describe("filters", () => {
     const rig = new SchedulerRig({ s1: 1000 });
     await rig.apply(...many(MAX_SLOTS + 1));
     expect(rig.fleet.lookup(residents, "s1")).toHaveLength(MAX_SLOTS);
+  });
+
+  test("keep a program that truncates off a Shared target until its agent is upgraded", async () => {
+    const rig = new SchedulerRig({ s1: 4 });
+    await rig.describe("s1", { features: undefined });
+    await rig.apply(nf("cuts", { p4File: rig.truncating() }), nf("plain"));
+    expect(rig.where("cuts", "plain")).toEqual(["-", "s1"]);
+    expect(rig.why("cuts")).toMatch(/agent too old.*truncate/);
+    await rig.describe("s1", { features: FEATURES });
+    expect(rig.where("cuts")).toEqual(["s1"]);
   });
 
   test("give a Dedicated target to one NF, which needs it, asks for it or fits nothing else", async () => {

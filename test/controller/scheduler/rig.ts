@@ -36,6 +36,11 @@ export class SchedulerRig extends Rig {
     return this.#upload("test/programs/compiled/stateful");
   }
 
+  /** The `p4File` of a program that calls `truncate`. */
+  truncating(): string {
+    return this.#upload("test/programs/compiled/truncating");
+  }
+
   /** The `p4File` of a program that cannot be linked. */
   opaque(arch = "v1model"): string {
     return this.#upload("p4/programs/compiled/wire", arch, new Uint8Array([0, 1, 2]));
