@@ -42,6 +42,9 @@ export function varbitBytes(program: Bmv2Json): number {
   return emitted(program).reduce((sum, { most, fixed }) => sum + most - fixed, 0);
 }
 
+/** The most that a program's deparser can put before the payload. */
+export const maxEmittedBytes = (program: Bmv2Json): number => emitted(program).reduce((sum, { most }) => sum + most, 0);
+
 /** Makes the parser take what it extracts or skips off `payload_bytes`. */
 export function countParsedBytes(resident: Bmv2Json, { payload_bytes }: FabricFields): void {
   for (const state of parseStates(resident)) {

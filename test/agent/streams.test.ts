@@ -8,8 +8,10 @@ import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
 import { encodeCommand, encodePacketOut } from "../../bmv2/link/channel/protocol.ts";
 import { link } from "../../bmv2/link/link.ts";
 import { fromBytes, toHex } from "../../p4/bytes.ts";
-import { takeChannel } from "../bmv2/link/channel-rig.ts";
-import { hex, resident, WIRE } from "./assignments.ts";
+import { SHIM_BYTES } from "../../p4/fabric/constants.ts";
+import { takeChannel, withWidth } from "../bmv2/link/channel-rig.ts";
+import { insert } from "../support/client-entities.ts";
+import { hex, resident, testProgram, WIRE } from "./assignments.ts";
 import {
   asking,
   CONTROLLED,
@@ -175,6 +177,25 @@ describe.each(availableSwitchKinds())("an NF's own stream on %s", (kind) => {
       expect(shown(await inbox.next())[0]).toBe("ff");
     });
 
+    test.each([
+      ["at once", 0],
+      ["over its own recirculation", 1],
+    ])("drops and counts a packet-in that grew %s until the shim has no room", async (_how, laps) => {
+      const rig = await startControlled(kind, mode);
+      const frame = Buffer.concat([Buffer.from([laps]), Buffer.alloc(19)]);
+      async function growBy(growth: number) {
+        const grower = withWidth(testProgram("swelling"), 1600, (8 * growth) / (laps + 1));
+        await rig.controller.assign(sideBySide({ ...resident(`by-${growth}`, 1, grower), cpuPort: 255 }));
+        const inbox = rig.listen(`by-${growth}`);
+        rig.device.inject(1, frame);
+        return inbox;
+      }
+      await growBy(512 - SHIM_BYTES + 2);
+      await expect.poll(() => rig.lost(`by-${512 - SHIM_BYTES + 2}`, "tooLong")).toBe(1);
+      const { payload } = await (await growBy(512 - SHIM_BYTES)).next();
+      expect(payload.length).toBe(frame.length + 512 - SHIM_BYTES);
+    });
+
     test("follows a change of the NF's cpuPort", async () => {
       const rig = await startWith();
       const inbox = rig.listen("nf");
@@ -206,6 +227,11 @@ describe.each(availableSwitchKinds())("an NF's own stream on %s", (kind) => {
       expect(rig.relay.count("VERIFY_AND_SAVE")).toBe(0);
       const listen = (uid) => refusalOf(() => rig.streams().listen(uid, () => true));
       expect(listen("nf")).toMatch(/^FAILED_PRECONDITION: an earlier p4fleet.*apply it again/);
+      const [verdict] = await rig.entities().write("nf", insert(digestConfig()));
+      expect(verdict).toMatchObject({
+        code: status.FAILED_PRECONDITION,
+        message: expect.stringMatching(/apply it again/),
+      });
 
       await rig.controller.assign(sideBySide(controlled("again", 1, RAW)));
       expect(listen("again")).toBe("none");

@@ -6,10 +6,11 @@ import {
   type P4Info,
   P4Ids_Prefix as Prefix,
 } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
-import type { Bmv2Json, FieldRef, Operand, Primitive } from "../../json/schema.ts";
-import { addBranch, addStep, replaceEverywhere, type Successor } from "../control-flow.ts";
+import type { Bmv2Json, FieldRef, Operand, ParserOp, Primitive } from "../../json/schema.ts";
+import { addBranch, addStep, replaceEverywhere, type Successor, startWith } from "../control-flow.ts";
 import { DROP_PORT } from "../fabric-fields.ts";
-import { allPrimitives, assign, choice, constant, equal, field, named, operation, primitive } from "../syntax.ts";
+import { canGrow, maxEmittedBytes } from "../growth.ts";
+import { allPrimitives, assign, choice, constant, equal, field, named, operation, primitive, set } from "../syntax.ts";
 import { clearInReplica, LENGTH_LIMIT, LENGTH_LIMIT_BITS, noteTruncations, truncates } from "../truncate.ts";
 import { addPacketIn } from "./packet-in.ts";
 import { addHeader, type Draft, MARK, Mark, nameOf, plus, standard } from "./parts.ts";
@@ -20,6 +21,9 @@ import { addedId, meterDigests, withShares } from "./shares.ts";
 const LOSS_COUNTER = nameOf("losses");
 /** The field list with which the program has asked to recirculate, or 0. */
 const OWN_LIST: FieldRef = [nameOf("recirculation"), "list"];
+const ARRIVAL_BYTES: FieldRef = [nameOf("arrival"), "bytes"];
+/** BMv2 aborts if it must deparse a packet that has grown by over 512 bytes, and a packet-in's shim counts. */
+const MAX_GROWTH = 512 - SHIM_BYTES;
 
 /** An NF that runs alone. It has no `cpuPort` if it knows the CPU port by no number. */
 export interface LoneNf {
@@ -28,6 +32,8 @@ export interface LoneNf {
 }
 
 export interface AlonePacketIn {
+  /** For the parser of the pass after `intercept`. Marks a packet that has no room for a shim. */
+  readonly checkRoom: ParserOp[];
   /** For the pass after `intercept`, in which the packet has a mark and a shim. */
   readonly ingress: Successor;
   readonly egress: Successor;
@@ -52,11 +58,13 @@ export function addAlonePacketIn(draft: Draft, program: Bmv2Json, p4info: P4Info
     countDrop: count(cellOf("throttled")),
     beforeEgress: truncation.apply,
   });
-  const drop = [count(cellOf("toController")), assign(standard("egress_spec"), constant(DROP_PORT))];
-  const stray = addStep(json, ingress, nameOf("stray"), drop, null);
+  const loss = choice(equal(MARK, Mark.STRAY), cellOf("toController"), cellOf("tooLong"));
+  const drop = [count(loss), assign(standard("egress_spec"), constant(DROP_PORT))];
+  const lose = addStep(json, ingress, nameOf("lose"), drop, null);
 
   return {
-    ingress: addBranch(ingress, nameOf("is a stray"), equal(MARK, Mark.STRAY), stray, pass.ingress),
+    checkRoom: measureGrowth(draft, program),
+    ingress: addBranch(ingress, nameOf("is a packet-in"), equal(MARK, Mark.PACKET_IN), pass.ingress, lose),
     egress: pass.egress,
     intercept(start) {
       const port = standard("egress_port");
@@ -83,9 +91,23 @@ function keepTruncation({ json }: Draft, program: Bmv2Json): Record<"prepare" | 
   return { prepare: [clearInReplica(LENGTH_LIMIT)], apply: [primitive("truncate", limit)] };
 }
 
+/** Notes each packet's length on arrival, and returns the check. A program that cannot grow a packet so far pays for neither. */
+function measureGrowth({ json }: Draft, program: Bmv2Json): ParserOp[] {
+  if (!canGrow(program) || (maxEmittedBytes(program) <= MAX_GROWTH && !recirculates(program))) return [];
+  addHeader(json, ARRIVAL_BYTES[0], [[ARRIVAL_BYTES[1], 32]], true);
+  for (const { elements } of [...json.field_lists, ...program.field_lists]) elements.push(field(ARRIVAL_BYTES));
+  const length = field(standard("packet_length"));
+  const note = set(ARRIVAL_BYTES, choice(equal(ARRIVAL_BYTES, 0), length, field(ARRIVAL_BYTES)));
+  startWith(program, nameOf("measure"), [note]);
+  const isTooLong = operation(length, ">", plus(ARRIVAL_BYTES, MAX_GROWTH));
+  return [set(MARK, choice(isTooLong, constant(Mark.TOO_LONG), field(MARK)))];
+}
+
+const recirculates = (program: Bmv2Json): boolean => allPrimitives(program).some(({ op }) => op === "recirculate");
+
 /** Returns what asks for the channel's recirculation. The program's own comes first, and it cannot withdraw the channel's. */
 function recirculateAfter({ json, list }: Draft, program: Bmv2Json): Primitive[] {
-  if (!allPrimitives(program).some(({ op }) => op === "recirculate")) return [primitive("recirculate", list)];
+  if (!recirculates(program)) return [primitive("recirculate", list)];
   addHeader(json, OWN_LIST[0], [[OWN_LIST[1], 16]], true);
   const isChannels = operation(equal(OWN_LIST, 0), "and", operation(field(MARK), ">=", constant(Mark.PACKET_IN)));
   const ask = (): Primitive => primitive("recirculate", choice(isChannels, list, field(OWN_LIST)));

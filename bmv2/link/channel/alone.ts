@@ -74,7 +74,7 @@ export function wrapAlone(original: Program, nf: LoneNf, options: ChannelOptions
   const packetIn = addAlonePacketIn(draft, program, original.p4info, nf);
 
   const parser = named(program.parsers, "parser");
-  parser.init_state = addStart(draft, nf, parser.init_state, channel.parser, shape !== undefined);
+  parser.init_state = addStart(draft, nf, parser.init_state, channel.parser, packetIn.checkRoom, shape !== undefined);
   const isChannels = operation(field(MARK), ">", constant(Mark.REPLAYED));
   const dispatch = (stage: "ingress" | "egress", otherwise: Successor): Successor => {
     const own = named(json.pipelines, stage);
@@ -96,7 +96,7 @@ export function wrapAlone(original: Program, nf: LoneNf, options: ChannelOptions
     otherwise,
   );
 
-  named(program.deparsers, "deparser").order.unshift(SHIM);
+  named(program.deparsers, "deparser").order.unshift(SHIM, ...(shape ? [COMMAND, RECORDS, HELD] : []));
   merge(program, json);
   declareMark(program);
   // With a packet header in its P4Info, the switch would add that to each command and cut it off each reply.
@@ -125,7 +125,6 @@ function addWayToState(draft: Draft, program: Bmv2Json, slot: number, shape: Sta
     ? addGate(draft, slot, ingress.init_table, isOwnCopy, onClock, unshifted)
     : addGate(draft, slot, ingress.init_table, isOwnCopy, []);
   egress.init_table = addEgressClock(draft, slot, times.egress, egress.init_table);
-  named(program.deparsers, "deparser").order.unshift(COMMAND, RECORDS, HELD);
   return channel;
 }
 
@@ -140,7 +139,14 @@ function addEcho({ json, cpuPort }: Draft): Entrances {
 }
 
 /** Tells the channel's packets from the program's. It takes a command only from the CPU port, or from its own last lap. */
-function addStart({ json, cpuPort }: Draft, nf: LoneNf, own: string, onCommand: string, hasGate: boolean): string {
+function addStart(
+  { json, cpuPort }: Draft,
+  nf: LoneNf,
+  own: string,
+  onCommand: string,
+  checkRoom: ParserOp[],
+  hasGate: boolean,
+): string {
   const [port, type] = [standard("ingress_port"), standard("instance_type")];
   const add = (name: string): ParserOp => ({ op: "primitive", parameters: [primitive("add_header", header(name))] });
   const asFromWire = set(type, constant(FROM_WIRE));
@@ -151,7 +157,7 @@ function addStart({ json, cpuPort }: Draft, nf: LoneNf, own: string, onCommand: 
   const lookahead = set(magic, { type: "lookahead", value: [0, 32] });
   const peek = addState(json, "peek", [lookahead], packetOut, [[magic, 4]], [[[SHIM_MAGIC], shim]]);
   // So no packet may end its life with a type and a mark that are looked for here.
-  const toController = addState(json, "to the controller", [add(SHIM), asFromWire], null);
+  const toController = addState(json, "to the controller", [...checkRoom, add(SHIM), asFromWire], null);
   const cases: [values: [type: number, mark: number], next: string][] = [
     [[RECIRCULATED, Mark.PACKET_IN], toController],
     [[RECIRCULATED, Mark.STRAY], toController],

@@ -27,7 +27,7 @@ export const standard = (name: string): FieldRef => [STANDARD_METADATA, name];
 /** Metadata that says why a packet is making this pass. A stray was sent to the switch's CPU port, which is not its NF's. */
 export const MARK: FieldRef = standard(nameOf("mark"));
 export const MARK_BYTES = 2;
-export const Mark = { REPLAYED: 1, DIVERTED: 2, CHANNEL: 3, PACKET_IN: 4, STRAY: 5 } as const;
+export const Mark = { REPLAYED: 1, DIVERTED: 2, CHANNEL: 3, PACKET_IN: 4, STRAY: 5, TOO_LONG: 6 } as const;
 
 /** Values of `instance_type`. */
 export const [FROM_WIRE, RECIRCULATED, RESUBMITTED] = [0, 4, 6];
