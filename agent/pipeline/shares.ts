@@ -5,16 +5,17 @@ import { Blocked } from "../status.ts";
 import type { PipelineRecord } from "../stored-state.ts";
 import type { SyncContext } from "./pipeline.ts";
 
-/** Sets the meter on NFs' packet-ins and digests, in a pipeline that is yet to be committed. `p4info` is as for `shareEntities`. */
+/** Sets the meters on NFs' packet-ins and digests, in a pipeline that is yet to be committed. `alone` is as for `shareEntities`. */
 export async function setShares(
-  { session, folder }: SyncContext,
+  { session, folder, nfs }: SyncContext,
   record: PipelineRecord,
-  p4info?: P4Info,
+  alone?: P4Info,
 ): Promise<void> {
   if (record.ioPort === undefined || record.serial === folder.state.pipeline?.serial) return;
-  const slots = record.residents.map(({ slot }) => slot);
+  const p4infoOf = (uid: string) => nfs.find(({ resident }) => resident.uid === uid)?.program?.p4info;
+  const programs = new Map(record.residents.map(({ uid, slot }) => [slot, p4infoOf(uid)]));
   const [refusal] = await session.write(
-    shareEntities(slots, p4info).map((entity) => ({ type: Update_Type.MODIFY, entity })),
+    shareEntities(programs, alone).map((entity) => ({ type: Update_Type.MODIFY, entity })),
   );
   if (refusal)
     throw new Blocked("Refused", `switch ${session.address} refused the meter of its CPU port: ${refusal.reason}`);

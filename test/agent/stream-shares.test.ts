@@ -1,10 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { MAX_NF_RATE } from "../../agent/fabric/shares.ts";
+import { MAX_NF_RATE, shareEntities } from "../../agent/fabric/shares.ts";
 import { createShare, PacketOutShares } from "../../agent/nf-switch/packet-out-share.ts";
 import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
 import { decodeMarker, encodeMarker } from "../../bmv2/link/channel/protocol.ts";
-import { addedId, shareCell } from "../../bmv2/link/channel/shares.ts";
-import { P4Ids_Prefix as Prefix } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
+import { BYTES_PER_MESSAGE, shareCell, shareMeterId } from "../../bmv2/link/channel/shares.ts";
 import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { entity } from "../support/client-entities.ts";
 import { stampable, stampOf } from "../support/stamps.ts";
@@ -39,6 +38,20 @@ test("a sender waits while the switch has not taken its messages, and its neighb
   expect(busy.inFlight).toEqual([]);
 });
 
+test("a program with a wide digest gets fewer of them, and its neighbour as many as ever", () => {
+  const wide = structuredClone(CONTROLLED.p4info);
+  const { members } = wide.typeInfo.structs.sighting_t;
+  members.push(...Array.from({ length: 80 - members.length }, () => members[0]));
+  const entries = shareEntities(
+    new Map([
+      [1, wide],
+      [2, CONTROLLED.p4info],
+    ]),
+  ).map(({ entity }) => entity.value);
+  const rateOf = (slot) => entries.find(({ index }) => Number(index.index) === shareCell("digests", slot)).config.pir;
+  expect([1, 2].map(rateOf).map(Number)).toEqual([MAX_NF_RATE / 10, MAX_NF_RATE]);
+});
+
 describe.each(availableSwitchKinds())("an NF's share of the CPU port on %s", (kind) => {
   test.each(["shared", "dedicated"] as const)(
     "bounds its packet-ins and digests on a %s target, and counts the rest",
@@ -48,22 +61,28 @@ describe.each(availableSwitchKinds())("an NF's share of the CPU port on %s", (ki
       await rig.controller.assign(sideBySide(controlled("nf", 1), ...neighbours));
       await rig.insert("nf", digestConfig());
       const inbox = rig.listen("nf");
-      for (const [metered, order, loss] of [
-        ["packetIns", "flood", "throttled"],
-        ["digests", "digest", "digests"],
+      for (const [metered, order, loss, tailBytes] of [
+        ["packetInBytes", "flood", "throttled", 3000],
+        ["packetIns", "flood", "throttled", 12],
+        ["digests", "digest", "digests", 12],
       ] as const) {
-        const cell = { meterId: addedId(Prefix.METER), index: { index: BigInt(shareCell(metered, 1)) } };
+        const cell = { meterId: shareMeterId(metered), index: { index: BigInt(shareCell(metered, 1)) } };
         const [{ config }] = await rig.bare.read("meterEntry", cell);
-        expect(Number(config.pir)).toBeCloseTo(MAX_NF_RATE, -1);
+        const isBytes = metered === "packetInBytes";
+        expect(Number(config.pir) / (isBytes ? BYTES_PER_MESSAGE : 1)).toBeCloseTo(MAX_NF_RATE, -1);
         // With rates this low, the outcome does not depend on how fast the machine is.
-        const low = { cir: 1n, cburst: BigInt(ALLOWED), pir: 1n, pburst: BigInt(ALLOWED) };
+        const burst = BigInt(ALLOWED * (isBytes ? tailBytes + 100 : 1));
+        const low = { cir: 1n, cburst: burst, pir: 1n, pburst: burst };
         expect(await rig.bare.write(Update_Type.MODIFY, [entity("meterEntry", { ...cell, config: low })])).toBe("OK");
         let [sent, heard] = [0, 0];
-        while (sent < SENT || (await rig.lost("nf", loss)) === 0) await rig.pass([asking(order, { key: sent++ })]);
+        const before = await rig.lost("nf", loss);
+        const lost = async () => (await rig.lost("nf", loss)) - before;
+        const tail = Buffer.alloc(tailBytes);
+        while (sent < SENT || (await lost()) === 0) await rig.pass([asking(order, { key: sent++, tail })]);
         await expect
           .poll(async () => {
             heard += (await inbox.take(0)).length;
-            return heard + (await rig.lost("nf", loss));
+            return heard + (await lost());
           })
           .toBe(sent);
         expect(heard).toBeGreaterThanOrEqual(ALLOWED);

@@ -6,7 +6,7 @@ import { nextId } from "../merge.ts";
 import { assign, choice, constant, equal, field, named, operation, primitive } from "../syntax.ts";
 import { type ChannelOptions, isValid, nameOf, plus, registerArray, standard } from "./parts.ts";
 import { SHIM_MAGIC } from "./protocol.ts";
-import { charge } from "./shares.ts";
+import { BYTES_PER_MESSAGE, charge, type Metered } from "./shares.ts";
 
 /*
  * A packet that an NF sends to its CPU port makes one more pass, in which no code of the NF's runs. That pass charges it
@@ -49,7 +49,6 @@ export function addPacketIn(
   const toPort = (port: number): Primitive => assign(standard("egress_spec"), constant(port));
   // The agent reads none of these fields, so they serve as temporaries that cost other packets nothing.
   const [ticket, served] = [inShim("type_and_base"), inShim("source")];
-  const { primitives, passes } = charge("packetIns", slot, inShim("doublings"), inShim("service_index"));
 
   const send = step("packet-in", [
     assign(ticket, plus(ticket, 1)),
@@ -76,13 +75,20 @@ export function addPacketIn(
     primitive("register_read", field(ticket), registerArray(TICKETS), TAKEN),
     primitive("register_read", field(served), registerArray(TICKETS), SERVED),
   ];
+  const ifInShare = (kind: Metered, more: Primitive[], next: Successor): Successor => {
+    const { primitives, passes } = charge(kind, slot, inShim("doublings"), inShim("service_index"));
+    const verdict = addBranch(ingress, nameOf(`in share of ${kind}`), passes, next, throttle);
+    return step(`charge ${kind}`, [...primitives, ...more], verdict);
+  };
+  const byCount = ifInShare("packetIns", reads, queue);
+  const isLarge = operation(field(standard("packet_length")), ">", constant(BYTES_PER_MESSAGE));
   const hasShim = operation(isValid(shim), "and", equal(inShim("magic"), SHIM_MAGIC));
   const serve = [
     primitive("register_write", registerArray(TICKETS), SERVED, field(ticket)),
     assign(standard("egress_spec"), choice(hasShim, constant(cpuPort), constant(DROP_PORT))),
   ];
   return {
-    ingress: step("charge", [...primitives, ...reads], addBranch(ingress, nameOf("in share"), passes, queue, throttle)),
+    ingress: addBranch(ingress, nameOf("is large"), isLarge, ifInShare("packetInBytes", [], byCount), byCount),
     egress: addStep(json, egress, nameOf("serve"), serve, null),
   };
 }
