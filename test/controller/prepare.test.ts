@@ -35,7 +35,7 @@ test.each([
   const { revision } = fleet;
   const { drafts, count } = prepared(fleet, manifests);
   expect(drafts).toEqual(manifests.map((manifest) => parseManifest(manifest)));
-  expect(count).toBeGreaterThan(manifests.length);
+  expect(count).toBeGreaterThanOrEqual(manifests.length);
   expect(fleet.revision).toBe(revision);
   expect(encodeEntry).toHaveBeenCalled();
 

@@ -28,10 +28,10 @@ const STEP_ENTRIES = 512;
 export function* prepare(fleet: Fleet, manifests: readonly unknown[], programs: Programs): Steps<Draft<AnyResource>[]> {
   const drafts: Draft<AnyResource>[] = [];
   for (const [at, manifest] of manifests.entries()) {
+    if (at > 0) yield;
     const large = largeTablesOf(manifest);
     if (large.length > 0) drafts.push(yield* parseLarge(fleet, manifest, at, large));
     else drafts.push(within([at], () => parseEdited(fleet, manifest)));
-    yield;
   }
   for (const [config, p4File] of usesOf(fleet, drafts)) yield* encodeAhead(config, p4File, programs);
   return drafts;

@@ -2,6 +2,9 @@ import { FleetError, invalid, messageOf, within } from "../../../base/fleet-erro
 import { checkJsonLimits, MAX_TEXT_BYTES } from "../../../base/json-limits.ts";
 import type { Steps } from "../../../base/slices.ts";
 
+/** A request with one resource that is shorter than this is never paused. */
+const LONG_TEXT = 64 << 10;
+
 /** Parses JSON that has come over the API, and that is held to the limits on a file. */
 export function parseJson(text: string): unknown {
   checkLimits(text, 0);
@@ -13,10 +16,11 @@ export function* parseResources(texts: readonly string[]): Steps<unknown[]> {
   const parsed: unknown[] = [];
   let values = 0;
   for (const [at, text] of texts.entries()) {
+    if (at > 0) yield;
     values = within([at], () => checkLimits(text, values));
-    yield;
+    if (text.length > LONG_TEXT) yield;
     parsed.push(within([at], () => parse(text)));
-    yield;
+    if (text.length > LONG_TEXT) yield;
   }
   return parsed;
 }
