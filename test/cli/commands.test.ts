@@ -67,7 +67,7 @@ test("a user applies files, reads the fleet back, and deletes it again", async (
   ]);
   expect(table).toMatch(/fw\s+Running\s+s1\s+acl.json[\s\S]*s1\s+Ready\s+Shared/);
   expect(JSON.parse(json).items.map(({ status }) => status.counters.packets)).toEqual([1, 1]);
-  expect(described).toMatch(/It is on s1[\s\S]*not delivered[\s\S]*Started/);
+  expect(described).toMatch(/It is on s1[\s\S]*Counters:[\s\S]*Started/);
   expect(entries).toMatch(/acl\s+1\s+protocol=6 dstPort=23\s+deny\(\)\s+0/);
   expect(counters).toMatch(/forwarded\s+1\s+100/);
   const misspelt = await Promise.all([fleet.cli(["counters", "f"]), fleet.cli(["entries", "fw", "--table", "acls"])]);
