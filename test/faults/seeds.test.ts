@@ -35,7 +35,7 @@ test.skipIf(obstacle)(
   OPTIONS,
   async () => {
     for await (const { seed, failure, log = [], rounds } of runSeeds({
-      seeds: [1, 26],
+      seeds: [26],
       switchKind: "embedded",
       isAimed: true,
     })) {

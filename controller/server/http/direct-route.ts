@@ -9,7 +9,7 @@ import { JSON_OPTIONS } from "./json-options.ts";
 /*
  * A direct route serves a method straight from node:http. For each call and message, Connect's adapter makes Headers,
  * abort signals and a chain of iterators, which cost more than an Apply, a Report or an Assignment does. Bypassing it
- * for those raises the sustained rate of bindings by over half, from 820 to 1,280 a second (see docs/scale.md).
+ * for those raises the sustained rate of bindings by over half (see docs/scale.md).
  */
 
 /** The part of Connect's HandlerContext that a direct route provides. */

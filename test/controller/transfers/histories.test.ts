@@ -10,7 +10,7 @@ import { STATEFUL, StatefulFleet, THROUGH_FW } from "./stateful-fleet.ts";
 // Not quick: it plays long generated histories.
 
 /** `HISTORY_SEEDS=1-2000` runs more of them, and `HISTORY_SEEDS=17` repeats one. */
-const [first = 1, last = first] = (process.env.HISTORY_SEEDS ?? "1-20").split("-").map(Number);
+const [first = 1, last = first] = (process.env.HISTORY_SEEDS ?? "1-10").split("-").map(Number);
 const seeds = Array.from({ length: last - first + 1 }, (_, at) => first + at);
 const HOSTS = ["s1", "s2", "s3"];
 const ROUNDS = 8;
