@@ -6,6 +6,7 @@ import { watchBookings } from "./bookings.ts";
 import { type Players, playCalmRound } from "./calm-round.ts";
 import { type Cluster, startCluster } from "./cluster.ts";
 import { requireConverged, requireFleetUp } from "./convergence.ts";
+import { ETCD_ADDRESSES, reclaimQuota } from "./etcd-members.ts";
 import { FAULTS } from "./faults.ts";
 import { GreedyTenant } from "./greedy-tenant.ts";
 import { Journal } from "./journal.ts";
@@ -45,6 +46,9 @@ async function edit(writes: Writes, edits: Schedule["edits"]): Promise<void> {
 async function play(seed: number, players: Players, aimed?: Rounds): Promise<Outcome> {
   const { cluster, traffic, writes, greedy } = players;
   journal.note("suite", `SEED ${seed}`);
+  // The suite's etcd has so small a quota that a few seeds would fill it before the controller next compacts.
+  if (storeOf(seed) === "etcd" && seed !== seeds[0])
+    await journal.eventually("etcd has room", () => reclaimQuota(ETCD_ADDRESSES));
   const converge = () => journal.eventually("the switches converge", () => requireConverged(cluster, traffic));
   const baseline = aimed ? CHAINS_ALONE : BASELINE;
   await journal.eventually("the baseline is stored", async () => ok(await writes.apply(baseline), "no answer"));
