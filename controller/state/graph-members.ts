@@ -55,7 +55,7 @@ export const membershipOf = derive((fleet, namespace: string, name: string): Mem
   const running = runningSpecOf(fleet, graph);
   const newcomers = running ? newcomersOf(running, graph.spec) : [];
   if (!running || !newcomers.every((each) => isMade(fleet, graph, each))) return undefined;
-  const isNewcomer = (member: Member): boolean => newcomers.includes(member.function);
+  const isNewcomer = (member: Member): boolean => newcomers.includes(member.function) && !member.isOld;
   const next = membersOf(fleet, graph, graph.spec, isNewcomer);
   return { ...membersOf(fleet, graph, running, (member) => !isNewcomer(member)), next };
 });

@@ -5,7 +5,13 @@ import { revisionOf } from "../../resources/deployment.ts";
 import { edgesOf } from "../../resources/graph-edges.ts";
 import type { GraphRevision } from "../../resources/graph-revision.ts";
 import { parseNamedPort, portNumber } from "../../resources/port.ts";
-import { functionOf, type ServiceGraph, type ServiceGraphSpec } from "../../resources/service-graph.ts";
+import { isSameVersion } from "../../resources/replica-set.ts";
+import {
+  functionOf,
+  type GraphFunction,
+  type ServiceGraph,
+  type ServiceGraphSpec,
+} from "../../resources/service-graph.ts";
 import type { Fleet } from "./fleet.ts";
 import { childrenOf } from "./owners.ts";
 
@@ -33,7 +39,7 @@ const portsOf = cached((spec: ServiceGraphSpec) => [...new Set(edgesOf(spec).fla
  * The functions of `next` that must have a new replica before its links can work: those that are added or had no replicas,
  * and those whose links use a port that their running replicas do not have.
  */
-export function newcomersOf(running: ServiceGraphSpec, next: ServiceGraphSpec): string[] {
+function additionsOf(running: ServiceGraphSpec, next: ServiceGraphSpec): string[] {
   const withNewPorts = new Set(
     portsOf(next).flatMap((port) => (lacksPort(running, port) ? parseNamedPort(port).name : [])),
   );
@@ -41,4 +47,30 @@ export function newcomersOf(running: ServiceGraphSpec, next: ServiceGraphSpec): 
     const before = functionOf(running, name);
     return !before || (before.replicas === 0 && replicas !== 0) || withNewPorts.has(name) ? name : [];
   });
+}
+
+const templateOf = ({ replicas: _count, strategy: _strategy, labels, annotations, ...spec }: GraphFunction) => ({
+  metadata: { labels, annotations },
+  spec,
+});
+
+const linkedIn = (spec: ServiceGraphSpec): Set<string> =>
+  new Set(portsOf(spec).flatMap((port) => (port.includes(":") ? parseNamedPort(port).name : [])));
+
+/**
+ * The functions that an edit changes, if it takes another off the links and adds none. They may be taking over its work,
+ * so a packet that passed only their old versions could get a verdict that neither version of the graph gives.
+ */
+export function successorsOf(running: ServiceGraphSpec, next: ServiceGraphSpec): string[] {
+  const linked = linkedIn(next);
+  if ([...linkedIn(running)].every((name) => linked.has(name)) || additionsOf(running, next).length > 0) return [];
+  return Object.entries(next.functions).flatMap(([name, written]) => {
+    const before = functionOf(running, name);
+    return before && linked.has(name) && !isSameVersion(templateOf(before), templateOf(written)) ? name : [];
+  });
+}
+
+/** The functions of `next` whose new replicas its links wait for. */
+export function newcomersOf(running: ServiceGraphSpec, next: ServiceGraphSpec): string[] {
+  return [...additionsOf(running, next), ...successorsOf(running, next)];
 }

@@ -25,13 +25,13 @@ import type { Fleet } from "../../state/fleet.ts";
 import { replicasOf } from "../../state/functions.ts";
 import { deploymentFor, deploymentSpecOf } from "../../state/graph-members.ts";
 import { rulesOf, type WantedRule } from "../../state/graph-rules.ts";
-import { lacksPort, newcomersOf, runningSpecOf } from "../../state/graph-versions.ts";
+import { lacksPort, newcomersOf, runningSpecOf, successorsOf } from "../../state/graph-versions.ts";
 import { childrenOf, deleteWithChildren } from "../../state/owners.ts";
 import { AWAITING_AGENT, agentsOf, isSilent } from "../../state/silence.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { opensBypass } from "./bypass.ts";
 import { CLOSED, interimRules } from "./interim-rules.ts";
-import { hasStarted, whyNotStarted, withObstacle, withReadiness } from "./readiness.ts";
+import { hasRolledOut, hasStarted, whyNotStarted, withObstacle, withReadiness } from "./readiness.ts";
 
 const CLOSING = "its old rules must leave the switches first, or packets could skip a function";
 
@@ -64,12 +64,14 @@ export const expandGraph: Reconciler<"ServiceGraph"> = {
 function startNewcomers(fleet: Fleet, graph: ServiceGraph, running: ServiceGraphSpec): Verdict | undefined {
   const replaces = Object.keys(running.functions).some((name) => !functionOf(graph.spec, name));
   const newcomers = newcomersOf(running, graph.spec);
+  const successors = successorsOf(running, graph.spec);
   const late = Object.entries(graph.spec.functions).flatMap(([name, written]) => {
     if (!newcomers.includes(name)) return [];
     const spec = deploymentSpecOf(written);
     putDeployment(fleet, graph, name, spec);
     const takesOldRoom = replaces && spec.strategy?.type === "Recreate";
-    return takesOldRoom || hasStarted(fleet, deploymentFor(fleet, graph, name)) ? [] : name;
+    const isInEffect = successors.includes(name) ? hasRolledOut : hasStarted;
+    return takesOldRoom || isInEffect(fleet, deploymentFor(fleet, graph, name)) ? [] : name;
   });
   if (late.length > 0) return whyNotStarted(fleet, graph, late, replaces);
 

@@ -17,6 +17,7 @@ import type { Fleet } from "../../state/fleet.ts";
 import { replicasOf } from "../../state/functions.ts";
 import { deploymentFor } from "../../state/graph-members.ts";
 import { rulesOf, type WantedRule } from "../../state/graph-rules.ts";
+import { childrenOf } from "../../state/owners.ts";
 import { historyOf } from "../workloads/deployment.ts";
 
 /** A graph has this condition only while it is false: the rollout of one of its functions has stalled. */
@@ -28,6 +29,14 @@ export function hasStarted(fleet: Fleet, deployment: Deployment | undefined): bo
   const { replicas, template } = deployment.spec;
   const sets = historyOf(fleet, deployment).filter(({ spec }) => isSameVersion(spec.template, template));
   return replicas === 0 || sets.some(({ status }) => status.availableReplicas > 0);
+}
+
+/** Whether a function has started, and no replica of an earlier version is left on a switch. */
+export function hasRolledOut(fleet: Fleet, deployment: Deployment | undefined): boolean {
+  if (!deployment || !hasStarted(fleet, deployment)) return false;
+  return historyOf(fleet, deployment)
+    .filter(({ spec }) => !isSameVersion(spec.template, deployment.spec.template))
+    .every((set) => childrenOf(fleet, set, "NetworkFunction").every(({ status }) => !status.placement));
 }
 
 /** Why the functions that an edit brings are not in effect, and what goes on meanwhile. */

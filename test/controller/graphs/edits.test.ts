@@ -91,6 +91,41 @@ describe("a running graph goes on as it is", () => {
     expect(isCurrentlyTrue(rig.graph(), "Ready")).toBe(true);
   });
 
+  test("while a function that may take over a removed one's work fits nowhere, and is mended meanwhile", async () => {
+    const rig = await running(chainOf({ a: wire({ replicas: 2 }), fw: wire() }));
+    const old = rig.world.fleet.list("NetworkFunction").filter(({ metadata }) => metadata.name.startsWith("g-a-"));
+    await rig.apply(chainOf({ a: { ...NOWHERE, replicas: 2 } }), "g-a g-fw s3:1");
+    expect(rig.problem()).toMatch(/function a is not in effect, and revision 1 goes on running/);
+
+    for (const each of old)
+      rig.world.fleet.delete(rig.world.fleet.get("NetworkFunction", each.metadata.name, "default"));
+    await rig.world.settle();
+    expect(rig.fates()).toEqual(["g-a g-fw s3:1"]);
+
+    const hasOld = () =>
+      rig.world.fleet
+        .list("NetworkFunction")
+        .some(({ metadata, spec }) => /^g-a-/.test(metadata.name) && !spec.targetSelector);
+    rig.world.apply(ROOM);
+    await rig.world.settle(undefined, () => hasOld() && expect(rig.fates()).toEqual(["g-a g-fw s3:1"]));
+    expect([rig.fates(), rig.problem()]).toEqual([["g-a s3:1"], undefined]);
+  });
+
+  test("until a function has lost the port that led to a removed one", async () => {
+    const links = [
+      { from: "h1", to: "a:in" },
+      { from: "a:out", to: "h2" },
+    ];
+    const aside = [
+      { from: "a:aux", to: "b:in" },
+      { from: "b:out", to: "h3" },
+    ];
+    const functions = { a: wire({ ports: { in: 1, out: 2, aux: 3 } }), b: wire() };
+    const rig = await running(graph("g", { functions, links: [...links, ...aside] }));
+    await rig.apply(graph("g", { functions: { a: wire() }, links }), "g-a s3:1");
+    expect([rig.problem(), rig.world.fleet.list("NetworkFunction").length]).toEqual([undefined, 1]);
+  });
+
   test("through further edits, and is mended when its switch dies", async () => {
     const rig = await running(chainOf({ a: wire({ targetName: "s2" }) }));
     await rig.apply(chainOf({ a: wire() }), "g-a s3:1");
