@@ -21,6 +21,7 @@ const MAX_PRIORITY = 0x7fffffff;
 
 export function define(command: Command): void {
   command.description("add one entry to a config or delete one, whatever else is changing the config");
+  withClientFlags(command).enablePositionalOptions();
 
   withKeyFlags(command.command("add"))
     .description("add an entry to a table of a config")
@@ -30,7 +31,8 @@ export function define(command: Command): void {
       "after",
       "\nExample:\n  p4fleet entry add fw-rules acl --match dstAddr=10.0.0.0/8 dstPort=22 --priority 10 --action deny",
     )
-    .action((config: string, table: string, flags: Flags & { action: string; param?: Values }) => {
+    .action((config: string, table: string, _own: unknown, verb: Command) => {
+      const flags = verb.optsWithGlobals<Flags & { action: string; param?: Values }>();
       const { match, priority, action: name, param: parameters } = flags;
       const entry = { match, priority, action: parameters ? { name, parameters } : name };
       return send(config, { verb: "addEntry", table, entry }, flags, "entry added");
@@ -42,7 +44,8 @@ export function define(command: Command): void {
       "after",
       "\nExample:\n  p4fleet entry delete fw-rules acl --match dstAddr=10.0.0.0/8 dstPort=22 --priority 10",
     )
-    .action((config: string, table: string, flags: Flags) => {
+    .action((config: string, table: string, _own: unknown, verb: Command) => {
+      const flags = verb.optsWithGlobals<Flags>();
       const { match, priority } = flags;
       return send(config, { verb: "deleteEntry", table, entry: { match, priority } }, flags, "entry deleted");
     });

@@ -7,7 +7,7 @@ import { connect } from "../../client/index.ts";
 import { udp } from "../agent/assignments.ts";
 import { onEverySwitch, startFleet } from "../support/live-fleet.ts";
 import { issue, startLoneController } from "../support/lone-controller.ts";
-import { chain, config, endpoint, nf } from "../support/manifests.ts";
+import { chain, config, endpoint, manifest, nf } from "../support/manifests.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
 const deny = (dstPort) => ({ match: { dstPort }, priority: 10, action: "deny" });
@@ -77,6 +77,13 @@ describe("entry", () => {
     const { spec } = await get();
     await expect(cli(`entry ${line}`)).rejects.toThrow(message);
     expect(await get()).toMatchObject({ spec, metadata: { generation: 1 } });
+  });
+
+  test("takes --namespace before its verb, where main puts one that came first", async () => {
+    const { cli, submit } = await start();
+    await submit([manifest("NetworkFunctionConfig", "theirs", {}, { namespace: "team" })]);
+    expect(await cli("entry -n team add theirs acl --match dstPort=22 --action deny")).toMatch(/entry added/);
+    expect(await cli("entry -n team delete theirs acl --match dstPort=22")).toMatch(/entry deleted/);
   });
 
   test("is refused by a full table", async () => {
