@@ -11,6 +11,9 @@ const wholeMatch = z.unknown().refine((entry) => !Object.hasOwn(Object(Object(en
   error: "there is no match field called __proto__; correct it",
 });
 
+/** A table of that name could be stored, but no manifest could carry it. */
+const table = key.refine((name) => name !== "__proto__", { error: "there is no table called __proto__; correct it" });
+
 /** A change to part of a resource. The controller makes it to the version that it has, so no other write is lost. */
 export const edit = z.discriminatedUnion("verb", [
   z.strictObject({
@@ -30,7 +33,7 @@ export const edit = z.discriminatedUnion("verb", [
     remove: z.array(z.strictObject({ key, effect: taintEffect.optional() })),
     overwrite: z.boolean(),
   }),
-  z.strictObject({ verb: z.literal("addEntry"), table: key, entry: wholeMatch.pipe(entryConfig) }),
+  z.strictObject({ verb: z.literal("addEntry"), table, entry: wholeMatch.pipe(entryConfig) }),
   z.strictObject({
     verb: z.literal("deleteEntry"),
     table: key,

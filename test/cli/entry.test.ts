@@ -97,6 +97,7 @@ describe("entry", () => {
     const add = "entry add rules acl --match dstPort=22 --priority 10 --action deny";
     expect(await cli(add)).toMatch(/not been checked against a program/);
     expect(await cli(add)).toMatch(/unchanged/);
+    await expect(cli(add.replace("acl", "__proto__"))).rejects.toThrow(/no table called __proto__/);
     await cli("entry delete rules acl --match dstPort=22 --priority 10");
     expect(await entries()).toEqual([]);
   });
