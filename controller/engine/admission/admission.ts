@@ -8,6 +8,11 @@ export interface Context {
   warn(message: string): void;
 }
 
+export interface EditContext extends Context {
+  /** Adds to the results, and so to the audit log, a user's resource that the edit has changed besides those it names. */
+  alsoChanged(resource: AnyResource): void;
+}
+
 /** What is particular to one kind when users write it. A refusal is a FleetError that points into the resource. */
 export interface Admission<K extends KindName> {
   /** Carries over what the controller has decided, which the user's file does not know of. */

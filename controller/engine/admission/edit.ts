@@ -1,10 +1,10 @@
 import { within } from "../../../base/fleet-error.ts";
 import type { Edit, EditOf } from "../../../resources/edit.ts";
 import type { AnyResource, KindName } from "../../../resources/kinds.ts";
-import { notFound, type Reference } from "../../../resources/resource.ts";
+import { notFound, type Reference, referenceTo } from "../../../resources/resource.ts";
 import { withinQuotas } from "../../reconcilers/quotas/quota.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import type { Context } from "./admission.ts";
+import type { EditContext } from "./admission.ts";
 import type { Applied } from "./apply.ts";
 import { scale } from "./edits/deployment.ts";
 import { addEntry, deleteEntry } from "./edits/entry.ts";
@@ -12,7 +12,7 @@ import { label } from "./edits/label.ts";
 import { cordon, drain, taint } from "./edits/target.ts";
 import { undo } from "./edits/undo.ts";
 
-type Editors = { [Verb in Edit["verb"]]: (resource: AnyResource, edit: EditOf<Verb>, context: Context) => void };
+type Editors = { [Verb in Edit["verb"]]: (resource: AnyResource, edit: EditOf<Verb>, context: EditContext) => void };
 
 const EDITORS: Editors = { scale, undo, cordon, drain, label, taint, addEntry, deleteEntry };
 
@@ -23,7 +23,12 @@ export function applyEdit<Verb extends Edit["verb"]>(
   edit: EditOf<Verb> & { verb: Verb },
 ): Applied {
   const warnings = new Set<string>();
-  const context: Context = { fleet, warn: (message) => warnings.add(message) };
+  const others: Applied["results"] = [];
+  const context: EditContext = {
+    fleet,
+    warn: (message) => warnings.add(message),
+    alsoChanged: (resource) => others.push({ reference: referenceTo(resource), outcome: "configured" }),
+  };
   const results = withinQuotas(fleet, references, () =>
     references.map((reference, at) =>
       within([at], (): Applied["results"][number] => {
@@ -36,5 +41,5 @@ export function applyEdit<Verb extends Edit["verb"]>(
       }),
     ),
   );
-  return { results, warnings: [...warnings] };
+  return { results: [...results, ...others], warnings: [...warnings] };
 }

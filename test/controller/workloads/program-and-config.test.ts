@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { applyEdit } from "../../../controller/engine/admission/edit.ts";
 import { desiredState } from "../../../controller/reconcilers/steering/assignment.ts";
 import { unpackEntities } from "../../../p4/entries/encode.ts";
 import { conditionOf, isCurrentlyTrue } from "../../../resources/conditions.ts";
@@ -98,7 +99,11 @@ describe.each(Object.entries(WORKLOADS).slice(0, 2))("while the rollout of %s is
   test("undo brings the config back too", async () => {
     const { rig, before } = await stalled();
     const { kind, metadata } = workload({});
-    expect(await rig.edit(kind, metadata.name, { verb: "undo" })).toEqual([expect.stringMatching(/earlier entries/)]);
+    const { results, warnings } = applyEdit(rig.fleet, [{ kind, ...metadata, namespace: "default" }], { verb: "undo" });
+    await rig.settle();
+    expect(warnings).toEqual([expect.stringMatching(/earlier entries/)]);
+    // The audit log has a line for each result.
+    expect(results.map(({ reference }) => reference.name)).toEqual([metadata.name, "c"]);
     expect([assigned(rig), configs(rig)]).toEqual([before, ["c"]]);
     expect(rig.get("NetworkFunctionConfig", "c").spec).toEqual(FIREWALL[1]);
     expect(isCurrentlyTrue(rig.get(kind, metadata.name), "Ready")).toBe(true);

@@ -12,11 +12,12 @@ import { historyOf } from "../../../reconcilers/workloads/deployment.ts";
 import type { Fleet } from "../../../state/fleet.ts";
 import { revisionsOf } from "../../../state/graph-versions.ts";
 import { digestOfProgram, retainedBy } from "../../../state/retained-configs.ts";
-import { type Context, refuseIfOwned } from "../admission.ts";
+import { type EditContext, refuseIfOwned } from "../admission.ts";
 import { apply } from "../apply.ts";
 
 /** Gives a Deployment or a graph the spec of an earlier revision, which is admitted again like any other. */
-export function undo(resource: AnyResource, { revision }: EditOf<"undo">, { fleet, warn }: Context): void {
+export function undo(resource: AnyResource, { revision }: EditOf<"undo">, context: EditContext): void {
+  const { fleet, warn, alsoChanged } = context;
   if (resource.kind !== "NetworkFunctionDeployment" && resource.kind !== "ServiceGraph") {
     throw invalid(`a ${resource.kind} has no revisions; name a Deployment or a ServiceGraph`);
   }
@@ -27,8 +28,10 @@ export function undo(resource: AnyResource, { revision }: EditOf<"undo">, { flee
       : earlierDeployment(fleet, resource, revision);
   const configs = earlierConfigs(fleet, restored);
   for (const warning of apply(fleet, [restored, ...configs]).warnings) warn(warning);
-  for (const { metadata } of configs)
-    warn(`config ${metadata.name} was edited together with the program, and has its earlier entries again`);
+  for (const config of configs) {
+    alsoChanged(config);
+    warn(`config ${config.metadata.name} was edited together with the program, and has its earlier entries again`);
+  }
 }
 
 /** The configs that have retained entries for a program that is coming back, with those entries. */
