@@ -3,7 +3,7 @@ import { Progress, printable } from "../base/terminal.ts";
 import { type Condition, isCurrentlyTrue, isTrue, SCHEDULED } from "../resources/conditions.ts";
 import type { AnyResource, KindName } from "../resources/kinds.ts";
 import { keyOf, label, type Reference, referenceTo } from "../resources/resource.ts";
-import { whyEditWaits } from "../resources/service-graph.ts";
+import { type ServiceGraph, whyEditWaits } from "../resources/service-graph.ts";
 import { follow } from "./follow.ts";
 import { type FleetClient, list } from "./rpc.ts";
 
@@ -122,15 +122,29 @@ export async function unplacedFunctions(
   results: readonly (Reference & { readonly outcome: string })[],
 ): Promise<string[]> {
   const graphs = results.filter(({ kind, outcome }) => kind === "ServiceGraph" && outcome !== "created");
+  if (graphs.length === 0) return [];
+  const signal = AbortSignal.timeout(PLACING_MS);
   const warnings = new Map<string, string | undefined>();
+  let hasLaterStep = false;
   const isDecided: Test = (graph) => {
     if (graph?.kind !== "ServiceGraph") return undefined;
     const warning = whyEditWaits(graph);
-    warnings.set(keyOf(referenceTo(graph)), warning);
-    return warning || isCurrentlyTrue(graph, SCHEDULED) ? undefined : "its functions are being placed";
+    warnings.set(keyOf(referenceTo(graph)), warning && printable(warning));
+    // The functions that an edit changes get their replicas only when the switches run those that it adds.
+    hasLaterStep ||= graph.status.observedGeneration !== graph.metadata.generation;
+    return warning || isPlaced(graph) ? undefined : "its functions are being placed";
   };
-  if (graphs.length > 0) await waitFor(client, graphs, isDecided, AbortSignal.timeout(PLACING_MS)).catch(() => {});
+  const decided = (): Promise<void> => waitFor(client, graphs, isDecided, signal);
+  await decided()
+    .then(() => (hasLaterStep ? client.sync({}, { signal }).then(decided) : undefined))
+    .catch(() => {});
   return [...warnings.values()].filter((warning) => warning !== undefined);
+}
+
+/** Under Recreate, a new replica is made only when the old ones have gone. */
+function isPlaced(graph: ServiceGraph): boolean {
+  const recreates = Object.values(graph.spec.functions).some(({ strategy }) => strategy?.type === "Recreate");
+  return isCurrentlyTrue(graph, recreates ? "Ready" : SCHEDULED);
 }
 
 /** The likely cause of a wait that has failed, as further lines of its message. */

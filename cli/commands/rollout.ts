@@ -3,7 +3,7 @@ import { FleetError, invalid, Unfinished } from "../../base/fleet-error.ts";
 import { printable } from "../../base/terminal.ts";
 import { follow } from "../../client/follow.ts";
 import { connect, type FleetClient, list } from "../../client/rpc.ts";
-import { MIN_WAIT_MS, waitUntilInEffect } from "../../client/waiting.ts";
+import { MIN_WAIT_MS, unplacedFunctions, waitUntilInEffect } from "../../client/waiting.ts";
 import { conditionOf, isCurrentlyTrue } from "../../resources/conditions.ts";
 import { CHANGE_CAUSE, type Deployment, revisionOf } from "../../resources/deployment.ts";
 import type { AnyResource } from "../../resources/kinds.ts";
@@ -138,12 +138,16 @@ async function deploymentHistory(client: FleetClient, deployment: Deployment): P
 }
 
 async function graphHistory(client: FleetClient, graph: ServiceGraph): Promise<History> {
-  const earlier = await list(client, { kind: "ServiceGraphRevision", namespace: graph.metadata.namespace });
+  const { namespace, uid } = graph.metadata;
+  const earlier = await list(client, { kind: "ServiceGraphRevision", namespace });
+  const isMixed = (await list(client, { kind: "NetworkFunctionDeployment", namespace })).some(
+    ({ metadata, status }) => metadata.ownerReferences?.[0]?.uid === uid && status.replicas > status.updatedReplicas,
+  );
   return {
     headings: ["IN-EFFECT", "FUNCTIONS", "LINKS", "CHANGE-CAUSE"],
     revisions: [...revisionsIn(earlier, graph), graph].map((each) => {
       const number = each === graph ? graph.metadata.generation : revisionOf(each);
-      const inEffect = number === graph.status.observedGeneration ? "yes" : "no";
+      const inEffect = number !== graph.status.observedGeneration ? "no" : each === graph && isMixed ? "partly" : "yes";
       const functions = Object.keys(each.spec.functions).join() || "-";
       return {
         number,
@@ -154,8 +158,11 @@ async function graphHistory(client: FleetClient, graph: ServiceGraph): Promise<H
   };
 }
 
-function undo(client: FleetClient, subject: Subject, { toRevision }: { toRevision?: number }): Promise<void> {
+async function undo(client: FleetClient, subject: Subject, { toRevision }: { toRevision?: number }): Promise<void> {
+  const reference = referenceTo(subject);
   const wording = { done: "rolled back", unchanged: "is at that revision already" };
   // As in kubectl, revision 0 stands for the last.
-  return sendEdit(client, [referenceTo(subject)], { verb: "undo", revision: toRevision || undefined }, wording);
+  await sendEdit(client, [reference], { verb: "undo", revision: toRevision || undefined }, wording);
+  for (const warning of await unplacedFunctions(client, [{ ...reference, outcome: "configured" }]))
+    console.error(`warning: ${warning}`);
 }

@@ -1,4 +1,7 @@
-import { expect, test } from "vitest";
+import { join } from "node:path";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { createProgram } from "../../cli/program.ts";
+import { connect } from "../../client/index.ts";
 import { frame } from "../support/frames.ts";
 import { onEverySwitch, startFleet } from "../support/live-fleet.ts";
 import { config, denyPort, endpoint, manifest } from "../support/manifests.ts";
@@ -49,4 +52,28 @@ onEverySwitch("a running graph", (kind) => {
     await fleet.apply(graph({ a: { ...WIRE, configRef: "c" } }), config("c", {}));
     await fleet.expectDelivery("s1:1", frame({ dstPort: 23 }), "s1:2");
   });
+});
+
+test("apply and undo name a function that finds no place only in a later step, and history does not hide it", async () => {
+  const fleet = await startFleet("embedded", ONE_SWITCH);
+  const config = join(fleet.folder, "controller", "admin.json");
+  const typed = connect({ config });
+  const lost = { ...WIRE, ...NOWHERE };
+  await fleet.apply(HOSTS, graph({ a: WIRE }));
+  const named = [expect.stringContaining("function a is not in effect as edited")];
+  expect((await typed.apply([graph({ a: lost, x: WIRE })])).warnings).toEqual(named);
+
+  const printed = [];
+  for (const name of ["log", "error"]) vi.spyOn(console, name).mockImplementation((text) => printed.push(text));
+  onTestFinished(() => vi.restoreAllMocks());
+  const rollout = async (verb) =>
+    (await createProgram("rollout")).parseAsync(["rollout", verb, "g", "--config", config], { from: "user" });
+  await rollout("history");
+  expect(printed.pop()).toMatch(/^2 +partly +a,x /m);
+  await fleet.apply(graph({ a: WIRE, x: WIRE }));
+  await rollout("undo");
+  expect(printed).toEqual(["servicegraph/g rolled back", ...named]);
+
+  const { warnings } = await typed.apply([graph({ a: WIRE, x: { ...lost, strategy: { type: "Recreate" } } })]);
+  expect(warnings).toEqual([expect.stringContaining("function x has no target")]);
 });
