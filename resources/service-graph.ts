@@ -122,7 +122,10 @@ export function whyEditWaits(graph: ServiceGraph): string | undefined {
   const { name, generation } = graph.metadata;
   const { status, reason, message, observedGeneration } = conditionOf(graph, "Ready") ?? {};
   if (status !== "False" || reason === PROGRESSING || observedGeneration !== generation) return undefined;
-  const isHeldUp = graph.status.observedGeneration !== generation || conditionOf(graph, SCHEDULED)?.status === "False";
+  const isHeldUp =
+    graph.status.observedGeneration !== generation ||
+    conditionOf(graph, SCHEDULED)?.status === "False" ||
+    reason === "NoPath";
   return isHeldUp ? `graph ${name}: ${message}` : undefined;
 }
 

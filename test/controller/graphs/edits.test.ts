@@ -211,6 +211,8 @@ describe("a graph's edits", () => {
     expect(added.plan).toMatchObject({ pending: [{ workload: "g/x" }], removals: [] });
     const changed = await dryRun(rig.fleet, [graph("g", chain({ a: NOWHERE }))]);
     expect(changed.warnings).toEqual([expect.stringMatching(/function a is not in effect as edited.*undo graph\/g/)]);
+    const greedy = await dryRun(rig.fleet, [graph("g", chain({ a: {} }, { bandwidth: "10Gbps" }))]);
+    expect(greedy.warnings).toEqual([expect.stringMatching(/graph g: link .* needs bandwidth 10Gbps/)]);
     expect((await dryRun(rig.fleet, [graph("g", chain({ a: {}, b: {} }))])).warnings).toEqual([]);
   });
 
