@@ -51,7 +51,7 @@ export function whyNotStarted(
   const { observedGeneration } = graph.status;
   const recreate =
     mayRecreate && reason === "Unschedulable"
-      ? ", give it the strategy Recreate to free the room of what it replaces"
+      ? ", give it the strategy Recreate if it needs the room of what it replaces"
       : "";
   const undo = `p4fleet rollout undo graph/${graph.metadata.name} --to-revision ${observedGeneration}`;
   const remedy = reason === PROGRESSING ? "" : `. Correct that${recreate}, or go back with ${undo}`;
