@@ -126,3 +126,13 @@ test("a config that several share changes only together with all of them", async
   await rig.apply(...version(one, FIREWALL), version(other, FIREWALL)[0]);
   expect(assigned(rig).map(({ entities }) => entities.length)).toEqual([2, 2, 2]);
 });
+
+test("an undo is refused if it would take a shared config's entries from another workload", async () => {
+  const [one, other] = [WORKLOADS["a Deployment"], (spec) => deployment("other", 1, spec)];
+  const rig = await running(one, WIRE);
+  await rig.apply(version(other, WIRE)[0]);
+  await rig.apply(...version(one, FIREWALL, STUCK), version(other, FIREWALL)[0]);
+  const undo = rig.edit("NetworkFunctionDeployment", "fw", { verb: "undo" });
+  await expect(undo).rejects.toThrow(/NetworkFunctionDeployment other runs with its present ones/);
+  expect(rig.get("NetworkFunctionConfig", "c").spec).toEqual(FIREWALL[1]);
+});

@@ -6,12 +6,15 @@ import type { GraphRevision } from "../../../../resources/graph-revision.ts";
 import type { AnyResource } from "../../../../resources/kinds.ts";
 import type { NetworkFunctionConfig } from "../../../../resources/network-function-config.ts";
 import { isSameVersion, type ReplicaSet } from "../../../../resources/replica-set.ts";
+import { qualified } from "../../../../resources/resource.ts";
 import type { ServiceGraph } from "../../../../resources/service-graph.ts";
 import { functionSpecsOf } from "../../../reconcilers/quotas/usage.ts";
 import { historyOf } from "../../../reconcilers/workloads/deployment.ts";
 import type { Fleet } from "../../../state/fleet.ts";
 import { revisionsOf } from "../../../state/graph-versions.ts";
-import { digestOfProgram, retainedBy } from "../../../state/retained-configs.ts";
+import { configUsers } from "../../../state/indexes.ts";
+import { lineageOf } from "../../../state/owners.ts";
+import { configInForce, digestOfProgram, retainedBy } from "../../../state/retained-configs.ts";
 import { type EditContext, refuseIfOwned } from "../admission.ts";
 import { apply } from "../apply.ts";
 
@@ -27,6 +30,7 @@ export function undo(resource: AnyResource, { revision }: EditOf<"undo">, contex
       ? earlierGraph(fleet, resource, revision)
       : earlierDeployment(fleet, resource, revision);
   const configs = earlierConfigs(fleet, restored);
+  for (const config of configs) refuseIfShared(fleet, config, resource);
   for (const warning of apply(fleet, [restored, ...configs]).warnings) warn(warning);
   for (const config of configs) {
     alsoChanged(config);
@@ -42,6 +46,21 @@ function earlierConfigs(fleet: Fleet, restored: Deployment | ServiceGraph): Netw
     return config && retained ? [[config.metadata.name, { ...config, spec: retained.spec }] as const] : [];
   });
   return [...new Map(configs).values()];
+}
+
+/** Another workload that runs with a config's present entries must not lose them to this one's undo. */
+function refuseIfShared(fleet: Fleet, { metadata }: NetworkFunctionConfig, undone: AnyResource): void {
+  const other = fleet
+    .lookup(configUsers, qualified(metadata))
+    .filter((nf) => nf.status.placement && configInForce(fleet, nf)?.metadata.uid === metadata.uid)
+    .map((nf) => lineageOf(fleet, nf).at(-1) ?? nf)
+    .find((owner) => owner.metadata.uid !== undone.metadata.uid);
+  if (!other) return;
+  throw new FleetError(
+    "failed_precondition",
+    `this would take config ${metadata.name} back to its earlier entries, and ${other.kind} ${other.metadata.name} ` +
+      "runs with its present ones; apply the earlier versions of all three together, or give each a config of its own",
+  );
 }
 
 function earlierDeployment(fleet: Fleet, deployment: Deployment, revision: number | undefined): Deployment {
