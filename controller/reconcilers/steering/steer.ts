@@ -77,8 +77,10 @@ export const steer: Reconciler<"FlowRule"> = {
     const wanted = wantedRoute(fleet, rule, isAside || pathsOf(route?.branches).length > 0);
     const stage = stageOf(rule, wanted, isAside, fleet, switches);
     const planned = step(stage, rule, wanted, fleet, switches);
+    // Paths are laid only if the flip to them has room too, or the rule would go back and forth between the two stages.
+    const ahead = stage.kind === "lay" ? [planned, step({ kind: "flip" }, rule, wanted, fleet, switches)] : [planned];
     const { change, verdict } =
-      forLackOfRoom(fleet, stored, withStatus(rule, planned.change), rule, isAside ? undefined : wanted.route) ??
+      forLackOfRoom(fleet, stored, ahead, rule, isAside ? undefined : wanted.route) ??
       afterRefusal(stage, planned, rule, wanted.route, switches);
     const stepped = withStatus(rule, change);
     const awaited = awaitedAfter(fleet, stored.status, stepped.status, stepped.status.route ? wanted.missing : []);
@@ -149,15 +151,15 @@ function step(stage: Stage, rule: FlowRule, wanted: Wanted, fleet: Fleet, switch
   }
 }
 
-/** In place of a step to `next` that a fabric has no room for, the rule at most drops at its new sources. */
+/** In place of steps that a fabric has no room for, the rule at most drops at its new sources. */
 function forLackOfRoom(
   fleet: Fleet,
   stored: FlowRule,
-  next: FlowRule,
+  steps: readonly Step[],
   rule: FlowRule,
   toGuard: Route | undefined,
 ): Step | undefined {
-  const shortage = lackOfRoom(fleet, stored, next);
+  const shortage = steps.map(({ change }) => lackOfRoom(fleet, stored, withStatus(rule, change))).find(Boolean);
   if (shortage === undefined) return undefined;
   const guarded = toGuard ? { route: guarding(rule.status.route, toGuard) } : {};
   const fits = lackOfRoom(fleet, stored, withStatus(rule, guarded)) === undefined;

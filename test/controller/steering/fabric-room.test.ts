@@ -4,7 +4,7 @@ import { fabricProgram } from "../../../p4/builtins.ts";
 import { FABRIC_TABLES } from "../../../p4/fabric/room.ts";
 import { ReportRequestSchema } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { conditionOf, isTrue } from "../../../resources/conditions.ts";
-import { chain, config, deployment, endpoint, nf, rule } from "../../support/manifests.ts";
+import { chain, config, deployment, endpoint, link, nf, rule } from "../../support/manifests.ts";
 import { Rig } from "../workloads/rig.ts";
 import { SimulatedFleet } from "./simulated-fleet.ts";
 
@@ -38,6 +38,16 @@ test("rules that find no room wait, and take what others free", async () => {
   await rig.restart();
   await rig.delete("FlowRule", ready(rules())[0].metadata.name);
   expect([ready(rules()).length, waiting(rules()).length]).toEqual([268, 1]);
+});
+
+test("a rule whose paths have room, and whose buckets have none, comes to rest", async () => {
+  const rig = new Rig({ s1: 8, s2: 8 });
+  const [near, far] = [deployment("pair", 2, { targetName: "s1" }), deployment("far", 2, { targetName: "s2" })];
+  await rig.apply(link("l", "s1:9", "s2:9"), endpoint("h", "s1:1"), near, far, ...rulesTo("pair:in", 268));
+  await rig.apply(rule("across", "h", "far:in"));
+  expect(waiting(rulesOf(rig, "default")).map(({ metadata }) => metadata.name)).toEqual(["across"]);
+  await rig.delete("FlowRule", "r0");
+  expect(ready(rulesOf(rig, "default"))).toHaveLength(268);
 });
 
 test("a tenant that asks for all of a table leaves room for another to grow", async () => {
