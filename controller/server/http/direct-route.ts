@@ -5,6 +5,7 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import { createMethodSerializationLookup, encodeEnvelope, type Serialization } from "@connectrpc/connect/protocol";
 import { createEndStreamSerialization, endStreamFlag } from "@connectrpc/connect/protocol-connect";
 import { JSON_OPTIONS } from "./json-options.ts";
+import { asCallersFault } from "./malformed-protobuf.ts";
 
 /*
  * A direct route serves a method straight from node:http. For each call and message, Connect's adapter makes Headers,
@@ -90,13 +91,11 @@ export function streamRoute<I extends DescMessage, O extends DescMessage>(
   };
 }
 
-/** Connect calls protobuf that it cannot read an internal error, though the fault is the caller's. */
 function parse<T>(codec: Serialization<T>, bytes: Uint8Array): T {
   try {
     return codec.parse(bytes);
   } catch (error) {
-    const { code, rawMessage } = ConnectError.from(error);
-    throw code === Code.Internal ? new ConnectError(rawMessage, Code.InvalidArgument) : error;
+    throw error instanceof ConnectError ? asCallersFault(error) : error;
   }
 }
 

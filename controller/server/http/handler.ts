@@ -8,6 +8,7 @@ import { toConnectError } from "../../../client/errors.ts";
 import type { DirectRoute } from "./direct-route.ts";
 import { JSON_OPTIONS } from "./json-options.ts";
 import { Request } from "./listener.ts";
+import { asCallersFault, withCallersFaults } from "./malformed-protobuf.ts";
 
 export interface Reply {
   readonly status: number;
@@ -44,7 +45,10 @@ export function createHandler(options: HandlerOptions): RequestListener {
   const directRoutes = new Map(options.directRoutes?.map((each) => [each.path, each]));
   const explain = (error: unknown): ConnectError => translate(error, log);
   const adapter = connectNodeAdapter({
-    routes,
+    routes(router) {
+      routes(router);
+      for (const [at, handler] of router.handlers.entries()) router.handlers[at] = withCallersFaults(handler);
+    },
     interceptors: [translateErrors(log)],
     readMaxBytes: requestBytes,
     jsonOptions: JSON_OPTIONS,
@@ -97,7 +101,7 @@ function refuse(response: ServerResponse, error: ConnectError): void {
 
 function translate(error: unknown, log: Logger): ConnectError {
   if (error instanceof FleetError) return toConnectError(error);
-  if (error instanceof ConnectError) return error;
+  if (error instanceof ConnectError) return asCallersFault(error);
   // Connect throws a failed write into the stream that it was reading.
   if (Object(error).code === "ERR_STREAM_DESTROYED") return new ConnectError("the caller has gone", Code.Aborted);
   log.error({ err: error }, "a call failed");

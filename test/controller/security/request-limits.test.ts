@@ -7,6 +7,7 @@ import { readJson } from "../../../input/json.ts";
 import { SourceMap } from "../../../input/source-map.ts";
 import { builtinProgram } from "../../../p4/builtins.ts";
 import { digestOf, packProgram } from "../../../p4/program.ts";
+import { AgentService } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { BackupService } from "../../../proto/gen/p4fleet/v1/backup_pb.ts";
 import { FleetService } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { TokenService } from "../../../proto/gen/p4fleet/v1/token_pb.ts";
@@ -59,6 +60,20 @@ test("every method refuses a body that nests too deep, compressed or not", async
   const groups = Buffer.alloc(100_000, 0x7b);
   const binary = await post(`${FleetService.typeName}/Apply`, groups, { "content-type": "application/proto" });
   expect(binary).toMatchObject({ code: "invalid_argument" });
+});
+
+test("every method refuses malformed protobuf as the caller's fault", async () => {
+  const { admin, agent } = await startLoneController();
+  const cutShort = Buffer.from([0x0a, 0x7f, 0x01]);
+  const enveloped = Buffer.concat([Buffer.from([0, 0, 0, 0, cutShort.length]), cutShort]);
+  const methods = [FleetService, TokenService, BackupService].flatMap((service) => service.methods);
+  for (const { parent, name, methodKind } of [...methods, AgentService.method.join]) {
+    const [type, body] = methodKind === "unary" ? ["proto", cutShort] : ["connect+proto", enveloped];
+    const { token } = parent === AgentService ? agent : admin;
+    const headers = { authorization: `Bearer ${token}`, "content-type": `application/${type}` };
+    const answer = await fetch(`${admin.address}/${parent.typeName}/${name}`, { method: "POST", headers, body });
+    expect(await answer.text(), name).toContain(`"invalid_argument","message":"the request is not this method's`);
+  }
 });
 
 test("a program that nests too deep is refused", async () => {
