@@ -10,7 +10,7 @@ import type { ReplicaSet } from "../../resources/replica-set.ts";
 import { qualified } from "../../resources/resource.ts";
 import { defineIndex, derive, type Fleet } from "./fleet.ts";
 import { configUsers } from "./indexes.ts";
-import { childrenOf } from "./owners.ts";
+import { childrenOf, lineageOf } from "./owners.ts";
 
 /** What the NAME of a `NAME:PORT` stands for. */
 export interface NamedFunction {
@@ -27,6 +27,13 @@ export function functionNamed(fleet: Fleet, name: string, namespace: string | un
   }
   const deployment = fleet.get("NetworkFunctionDeployment", name, namespace);
   return deployment && { ports: deployment.spec.template.spec.ports, replicas: replicasOf(fleet, deployment) };
+}
+
+/** Each NAMESPACE/NAME under which rules can name an NF: its own, and its Deployment's or its successor's. */
+export function namesFor(fleet: Fleet, nf: NetworkFunction): string[] {
+  return lineageOf(fleet, nf)
+    .filter(({ kind }) => kind === "NetworkFunction" || kind === "NetworkFunctionDeployment")
+    .map(({ metadata }) => qualified(metadata));
 }
 
 /** The `ports` of `functionNamed`, for a reader that is not to be woken by every replica. */

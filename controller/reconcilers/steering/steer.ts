@@ -28,7 +28,7 @@ import type { Reconciler, Switches } from "../reconciler.ts";
 import { awaitedAfter, awaitedByTraffic, targetsAlong } from "./awaited.ts";
 import { lackOfRoom } from "./fabric-room.ts";
 import { isOccupied } from "./port-bindings.ts";
-import { AWAITING_OUTPUT } from "./serving.ts";
+import { AWAITING_OUTPUT, FABRIC_FULL, RULE_REFUSED } from "./serving.ts";
 import { type Wanted, wantedRoute } from "./wanted-route.ts";
 
 const INSTALLING = fails(PROGRESSING, "the switches are taking it");
@@ -163,7 +163,7 @@ function forLackOfRoom(
   if (shortage === undefined) return undefined;
   const guarded = toGuard ? { route: guarding(rule.status.route, toGuard) } : {};
   const fits = lackOfRoom(fleet, stored, withStatus(rule, guarded)) === undefined;
-  return { change: fits ? guarded : {}, verdict: fails("FabricFull", shortage) };
+  return { change: fits ? guarded : {}, verdict: fails(FABRIC_FULL, shortage) };
 }
 
 /** A rule is not Ready while a switch refuses one of its entries, and does not flip to a path that lacks one. */
@@ -175,7 +175,7 @@ function afterRefusal(stage: Stage, planned: Step, rule: FlowRule, wanted: Route
   for (const [target, uidOrPath] of asked) {
     const reason = switches.refusal?.(target, uidOrPath);
     if (reason === undefined) continue;
-    const verdict = fails("RuleRefused", `${target} refused one of its entries (${reason}); remove some rules there`);
+    const verdict = fails(RULE_REFUSED, `${target} refused one of its entries (${reason}); remove some rules there`);
     return { change: stage.kind === "flip" && typeof uidOrPath === "number" ? {} : planned.change, verdict };
   }
   return planned;

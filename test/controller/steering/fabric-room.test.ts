@@ -4,7 +4,7 @@ import { fabricProgram } from "../../../p4/builtins.ts";
 import { FABRIC_TABLES } from "../../../p4/fabric/room.ts";
 import { ReportRequestSchema } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { conditionOf, isTrue } from "../../../resources/conditions.ts";
-import { chain, config, deployment, endpoint, link, nf, rule } from "../../support/manifests.ts";
+import { chain, config, deployment, endpoint, link, manifest, nf, rule } from "../../support/manifests.ts";
 import { Rig } from "../workloads/rig.ts";
 import { SimulatedFleet } from "./simulated-fleet.ts";
 
@@ -119,4 +119,57 @@ test("an entry that a switch refuses fails its own rule, until the switch takes 
   expect(isTrue(stored("r2"), "Ready")).toBe(true);
   for (const target of ["s1", "s2"]) await report(target, []);
   expect(ready(sim.fleet.list("FlowRule"))).toHaveLength(3);
+});
+
+const cordon = (...names) =>
+  ["s1", "s2", "s3"].map((name) => manifest("P4Target", name, { unschedulable: names.includes(name) }));
+
+/** A chain through `w` on s1. Host `h` and the two replicas of `pair` are on s2, which alone is not cordoned. */
+async function running() {
+  const sim = new SimulatedFleet(
+    ["s1", "s2", "s3"],
+    [
+      ["s1:8", "s2:8"],
+      ["s1:9", "s3:9"],
+      ["s2:7", "s3:7"],
+    ],
+  );
+  sim.apply(cordon("s2", "s3"), endpoint("h1", "s1:1"), endpoint("h2", "s1:2"));
+  sim.apply(deployment("w", 1), chain("h1", "w", "h2"));
+  await sim.settle();
+  sim.apply(cordon("s1", "s3"), endpoint("h", "s2:1"), deployment("pair", 2));
+  await sim.settle();
+  return Object.assign(sim, {
+    expectServed: () => expect(sim.fates("s1", 0, 1)).toEqual(["w s1:2"]),
+    problem: () => conditionOf(sim.fleet.get("NetworkFunctionDeployment", "w", "default"), "Ready").message,
+  });
+}
+
+const ASIDE = rule("aside", "w:out", "pair:in", { priority: 1, tosBits: 4 });
+const FIREWALL = { p4File: "builtin:firewall" };
+
+test("a rollout keeps the old replica until the rules that leave the new one have room", async () => {
+  const sim = await running();
+  sim.apply(deployment("w", 1, FIREWALL));
+  await sim.commit();
+  sim.apply(rulesTo("pair:in", 268));
+  await sim.commit();
+  sim.apply(ASIDE);
+  await sim.settle(undefined, sim.expectServed);
+  expect(sim.problem()).toContain("FlowRule aside: s2 has no more room");
+
+  sim.apply(rule("r0", "h", "h2"));
+  await sim.settle(undefined, sim.expectServed);
+  expect(sim.problem()).toBeUndefined();
+});
+
+test("a rollout keeps the old replica while a switch refuses a rule that leaves the new one", async () => {
+  const sim = await running();
+  const refusedRules = [{ uid: sim.fleet.get("FlowRule", "from-w", "default").metadata.uid, reason: "no memory" }];
+  const acknowledge = sim.dispatch.acknowledge.bind(sim.dispatch);
+  sim.dispatch.acknowledge = (session, report) =>
+    acknowledge(session, session.target === "s2" ? { ...report, refusedRules } : report);
+  sim.apply(deployment("w", 1, FIREWALL));
+  await sim.settle(undefined, sim.expectServed);
+  expect(sim.problem()).toContain("FlowRule from-w: s2 refused one of its entries");
 });
