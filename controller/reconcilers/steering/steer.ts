@@ -20,13 +20,13 @@ import {
 import { parseDuration } from "../../../resources/quantity.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { recordEvent } from "../../state/events.ts";
+import { lackOfRoom } from "../../state/fabric-room.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { isPortInUse } from "../../state/sibling-rules.ts";
 import { AWAITING_AGENT, agentsOf } from "../../state/silence.ts";
 import { isReachable } from "../../state/topology.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
 import { awaitedAfter, awaitedByTraffic, targetsAlong } from "./awaited.ts";
-import { lackOfRoom } from "./fabric-room.ts";
 import { isOccupied } from "./port-bindings.ts";
 import { AWAITING_OUTPUT, FABRIC_FULL, RULE_REFUSED } from "./serving.ts";
 import { type Wanted, wantedRoute } from "./wanted-route.ts";

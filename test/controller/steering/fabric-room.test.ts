@@ -173,3 +173,16 @@ test("a rollout keeps the old replica while a switch refuses a rule that leaves 
   await sim.settle(undefined, sim.expectServed);
   expect(sim.problem()).toContain("FlowRule from-w: s2 refused one of its entries");
 });
+
+test("a new replica waits for a target that has room for its rules", async () => {
+  const sim = await running();
+  sim.apply(rulesTo("pair:in", 268), ASIDE);
+  await sim.settle();
+  sim.apply(deployment("w", 1, FIREWALL));
+  await sim.settle(undefined, sim.expectServed);
+  expect(sim.problem()).toContain("1 lacks room for its rules' buckets");
+
+  sim.apply(rule("r0", "h", "h2"));
+  await sim.settle(undefined, sim.expectServed);
+  expect(sim.problem()).toBeUndefined();
+});

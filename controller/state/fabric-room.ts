@@ -1,10 +1,10 @@
-import { cached } from "../../../base/cached.ts";
-import { BUCKETS, MAX_SLOTS } from "../../../p4/fabric/constants.ts";
-import { CONTROLLER_PORTS_EACH, FABRIC_TABLES, isWithinShare } from "../../../p4/fabric/room.ts";
-import { branchesOf, type FlowRule } from "../../../resources/flow-rule.ts";
-import { parseQuantity } from "../../../resources/quantity.ts";
-import { defineView, type Fleet, type View } from "../../state/fleet.ts";
-import type { Tracker } from "../../state/tracker.ts";
+import { cached } from "../../base/cached.ts";
+import { BUCKETS, MAX_SLOTS } from "../../p4/fabric/constants.ts";
+import { CONTROLLER_PORTS_EACH, FABRIC_TABLES, isWithinShare } from "../../p4/fabric/room.ts";
+import { branchesOf, type FlowRule } from "../../resources/flow-rule.ts";
+import { parseQuantity } from "../../resources/quantity.ts";
+import { defineView, type Fleet, type View } from "./fleet.ts";
+import type { Tracker } from "./tracker.ts";
 
 const TABLES = ["rules", "arrivals", "buckets"] as const;
 type Table = (typeof TABLES)[number];
@@ -87,23 +87,34 @@ const usageIn = defineView("FlowRule", (tracker) => new FabricUsage(tracker));
  * Only a reader that gets a reason is woken, when some of that room is freed.
  */
 export function lackOfRoom(fleet: Fleet, stored: FlowRule, wanted: FlowRule): string | undefined {
-  const usage = usageIn(fleet);
   const namespace = stored.metadata.namespace ?? "";
   for (const [target, rows] of rowsOf(wanted)) {
     for (const table of TABLES) {
       const growth = rows[table] - (rowsOf(stored).get(target)?.[table] ?? 0);
-      if (growth <= 0) continue;
-      const size = fleet.tracker.track(undefined, () => sizeOf(fleet, target, table));
-      const free = size - usage.of(target)[table] - growth;
-      const held = usage.of(target, namespace)[table] + growth;
-      if (usage.hasSeveralTenants ? isWithinShare(held, free) : free >= 0) continue;
-      for (const topic of [freedTopic(target, table), TENANT_LEFT]) fleet.tracker.read(topic);
-      const cause =
-        free < 0 ? `${target} has no more room` : `namespace ${namespace} has its share of ${target}'s room`;
-      return `${cause} for ${PURPOSES[table]} (the fabric's table ${table} holds ${size}); remove some rules, links or replicas`;
+      const shortage = lackOfRows(fleet, namespace, target, table, growth);
+      if (shortage !== undefined) return shortage;
     }
   }
   return undefined;
+}
+
+/** Why a namespace cannot have `growth` more entries in one table of a target's fabric. It wakes as `lackOfRoom` does. */
+export function lackOfRows(
+  fleet: Fleet,
+  namespace: string,
+  target: string,
+  table: Table,
+  growth: number,
+): string | undefined {
+  if (growth <= 0) return undefined;
+  const usage = usageIn(fleet);
+  const size = fleet.tracker.track(undefined, () => sizeOf(fleet, target, table));
+  const free = size - usage.of(target)[table] - growth;
+  const held = usage.of(target, namespace)[table] + growth;
+  if (usage.hasSeveralTenants ? isWithinShare(held, free) : free >= 0) return undefined;
+  for (const topic of [freedTopic(target, table), TENANT_LEFT]) fleet.tracker.read(topic);
+  const cause = free < 0 ? `${target} has no more room` : `namespace ${namespace} has its share of ${target}'s room`;
+  return `${cause} for ${PURPOSES[table]} (the fabric's table ${table} holds ${size}); remove some rules, links or replicas`;
 }
 
 /** A table's size, less the entries that lead to and from the controllers of as many NFs as the target has slots. */
