@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { Unfinished } from "../../base/fleet-error.ts";
 import { printable } from "../../base/terminal.ts";
 import { follow } from "../../client/follow.ts";
-import { connect, type FleetClient } from "../../client/rpc.ts";
+import { connect, type FleetClient, list } from "../../client/rpc.ts";
 import { MIN_WAIT_MS, waitUntilInEffect } from "../../client/waiting.ts";
 import { conditionOf } from "../../resources/conditions.ts";
 import { type NetworkFunction, STALLED, TRANSFERRING } from "../../resources/network-function.ts";
@@ -42,11 +42,12 @@ async function waitUntilEmpty(client: FleetClient, targets: ReadonlySet<string>,
   // Node 20 may collect an AbortSignal.timeout that only AbortSignal.any refers to, and then it never fires.
   const deadline = setTimeout(() => givingUp.abort(), Math.max(timeoutMs, MIN_WAIT_MS));
   let left: Map<string, string | undefined> | undefined;
+  let here: NetworkFunction[] = [];
   let timer: NodeJS.Timeout | undefined;
   try {
     for await (const { resources } of follow(client, { kind: "NetworkFunction" }, givingUp.signal)) {
       const all = [...resources.values()].filter((resource) => resource.kind === "NetworkFunction");
-      const here = all.filter(({ status }) => status.placement && targets.has(status.placement.target));
+      here = all.filter(({ status }) => status.placement && targets.has(status.placement.target));
       const earlier = left?.keys() ?? [];
       left = new Map(here.map((nf) => [qualified(nf.metadata), obstacleTo(nf, all)]));
       for (const name of earlier) if (!left.has(name)) console.log(`${name} moved`);
@@ -62,11 +63,26 @@ async function waitUntilEmpty(client: FleetClient, targets: ReadonlySet<string>,
     clearTimeout(deadline);
     clearTimeout(timer);
   }
-  const lines = [...(left ?? [])].map(([name, obstacle]) =>
-    printable(`  ${name}: ${obstacle ?? "it is still being moved"}`),
-  );
+  const lines: string[] = [];
+  for (const nf of here) {
+    const name = qualified(nf.metadata);
+    lines.push(printable(`  ${name}: ${left?.get(name) ?? (await progressOf(client, nf))}`));
+  }
   const remedy = "They go on serving, and move when they can. p4fleet uncordon calls the drain off.";
   throw new Unfinished(["these have not moved:", ...lines, remedy].join("\n"));
+}
+
+/** A replica's Deployment knows what its move waits for, such as a silent agent. */
+async function progressOf(client: FleetClient, { metadata }: NetworkFunction): Promise<string> {
+  const { namespace, ownerReferences: [owner] = [] } = metadata;
+  const kind = "NetworkFunctionReplicaSet";
+  const [set] = owner?.kind === kind ? await list(client, { kind, name: owner.name, namespace }).catch(() => []) : [];
+  const name = set?.metadata.ownerReferences?.[0]?.name;
+  const [deployment] = name
+    ? await list(client, { kind: "NetworkFunctionDeployment", name, namespace }).catch(() => [])
+    : [];
+  const message = deployment && conditionOf(deployment, "Ready")?.message;
+  return `it is still being moved${message ? `: ${message}` : ""}`;
 }
 
 function obstacleTo(nf: NetworkFunction, all: readonly NetworkFunction[]): string | undefined {

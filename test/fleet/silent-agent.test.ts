@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { conditionOf } from "../../resources/conditions.ts";
 import { frame } from "../support/frames.ts";
 import { onEverySwitch, startFleet } from "../support/live-fleet.ts";
 import { chain, deployment, endpoint, manifest, rule } from "../support/manifests.ts";
@@ -37,4 +38,18 @@ onEverySwitch("a chain with a replica whose agent is silent", (kind) => {
     await fleet.apply(deployment("b", 1, { p4File: "builtin:firewall" }));
     await expectEveryFlow(2000);
   });
+});
+
+test("a drain that waits for a silent agent names it", async () => {
+  const fleet = await startFleet("embedded");
+  await fleet.apply(cordon("s1", "s2"), endpoint("h1", "s1:1"), endpoint("h2", "s2:1"));
+  await fleet.apply(deployment("w", 1), chain("h1", "w", "h2"));
+  await fleet.stopAgent("s1");
+  await fleet.submit(cordon("s1"));
+  const references = [{ kind: "P4Target", name: "s3" }];
+  await fleet.client.edit({ references, edit: JSON.stringify({ verb: "drain", force: false }) });
+  const problem = async () => conditionOf(await fleet.get("NetworkFunctionDeployment", "w"), "Ready").message;
+  await expect.poll(problem).toMatch(/old replicas to go, and for the agent of s1/);
+  const { status, stderr } = await fleet.cli(["drain", "s3", "--timeout", "0s"]);
+  expect([status, stderr]).toEqual([3, expect.stringContaining("the agent of s1")]);
 });
