@@ -30,11 +30,16 @@ const INSTALLING = fails(PROGRESSING, "the rules that leave it are being install
 const rulesLeaving = defineIndex("FlowRule", ({ status }) => status.route?.branches.map(({ from }) => from.uid) ?? []);
 
 /** FlowRules that lack entries, by NAMESPACE/NAME of the owner of their `ingressPort`. */
-const incompleteRules = defineIndex("FlowRule", (rule) => {
+const incompleteRules = defineIndex("FlowRule", (rule) =>
+  lacksEntries(rule)
+    ? [qualified({ name: parseNamedPort(rule.spec.ingressPort).name, namespace: rule.metadata.namespace })]
+    : [],
+);
+
+export function lacksEntries(rule: FlowRule): boolean {
   const reason = conditionOf(rule, "Ready")?.reason;
-  if (reason !== FABRIC_FULL && reason !== RULE_REFUSED) return [];
-  return [qualified({ name: parseNamedPort(rule.spec.ingressPort).name, namespace: rule.metadata.namespace })];
-});
+  return reason === FABRIC_FULL || reason === RULE_REFUSED;
+}
 
 /** Whether packets that are sent to an NF will also find their way out of it. */
 export function isServing(nf: NetworkFunction): boolean {

@@ -8,11 +8,13 @@ import {
   withStatus,
 } from "../../../resources/conditions.ts";
 import { boundsOf, type Deployment, revisionOf } from "../../../resources/deployment.ts";
-import { type NetworkFunction, STALLED, TRANSFERRING } from "../../../resources/network-function.ts";
+import { instanceIdOf, type NetworkFunction, STALLED, TRANSFERRING } from "../../../resources/network-function.ts";
 import { wantedReplicas } from "../../../resources/replica-set.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import type { Fleet } from "../../state/fleet.ts";
+import { rulesTo } from "../../state/indexes.ts";
 import { agentsOf, silentSenders } from "../../state/silence.ts";
+import { lacksEntries } from "../steering/serving.ts";
 import type { Census } from "./census.ts";
 
 const DEFAULT_DEADLINE_SECONDS = 600;
@@ -102,7 +104,13 @@ function awaited(fleet: Fleet, deployment: Deployment, current: Census, old: rea
     const why = cause(slow) || cause(slow, "Serving");
     return { reason: "Updating", message: `${summary}; waiting for ${slow.metadata.name}${why}` };
   }
-  const silent = [current, ...old].flatMap(({ retiring }) => retiring.flatMap((nf) => silentSenders(fleet, nf)));
+  const retiring = [current, ...old].flatMap((census) => census.retiring);
+  const stuck = retiring.flatMap((nf) => fleet.lookup(rulesTo, instanceIdOf(nf))).find(lacksEntries);
+  if (stuck) {
+    const why = `FlowRule ${stuck.metadata.name} cannot leave them: ${conditionOf(stuck, "Ready")?.message}`;
+    return { reason: "Updating", message: `${summary}; waiting for old replicas to go, and ${why}` };
+  }
+  const silent = retiring.flatMap((nf) => silentSenders(fleet, nf));
   const why = silent.length > 0 ? `, and for ${agentsOf(silent)} to take the new routes` : "";
   return { reason: "Updating", message: `${summary}; waiting for old replicas to go${why}` };
 }

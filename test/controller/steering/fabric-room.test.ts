@@ -186,3 +186,14 @@ test("a new replica waits for a target that has room for its rules", async () =>
   await sim.settle(undefined, sim.expectServed);
   expect(sim.problem()).toBeUndefined();
 });
+
+test("a rollout names the rule that has no room to leave its old replica", async () => {
+  const sim = await running();
+  sim.apply(cordon("s2", "s3"), deployment("near", 2));
+  await sim.settle();
+  sim.apply(rulesTo("near:in", 268).map((each) => ({ ...each, spec: { ...each.spec, ingressPort: "h2" } })));
+  await sim.settle();
+  sim.apply(deployment("w", 2, FIREWALL, { strategy: { rollingUpdate: { maxSurge: 2 } } }));
+  await sim.settle(undefined, sim.expectServed);
+  expect(sim.problem()).toContain("FlowRule from-h1 cannot leave them: s1 has no more room");
+});
