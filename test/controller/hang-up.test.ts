@@ -1,6 +1,7 @@
 import { once } from "node:events";
-import { createServer, type Socket } from "node:net";
+import { connect, createServer, type Socket } from "node:net";
 import { pino } from "pino";
+import { generate } from "selfsigned";
 import { expect, onTestFinished, test } from "vitest";
 import { connectTo } from "../../client/rpc.ts";
 import { createHandler } from "../../controller/server/http/handler.ts";
@@ -42,4 +43,17 @@ test("a controller that hangs up while a request is being sent is reported as ou
   const client = connectTo({ address: `http://127.0.0.1:${Object(server.address()).port}`, token: "any" });
   for (let tries = 0; tries < 10; tries++)
     await expect(client.apply({ programs: [Buffer.alloc(1 << 22)] })).rejects.toThrow(/cannot reach the controller/);
+});
+
+test("a listener closes although a client has not finished its TLS handshake", async () => {
+  const { cert, private: key } = await generate([{ name: "commonName", value: "localhost" }], { keyType: "ec" });
+  const listener = await listen({ host: "127.0.0.1", port: 0 }, { cert, key }, () => {});
+  const dial = () => connect(Number(new URL(listener.address).port), "127.0.0.1").on("error", () => {});
+  const silent = dial().resume();
+  await once(silent, "connect");
+  // Connections are accepted in order, so the silent one is in once a later one has been turned away.
+  await new Promise((resolve) => dial().resume().end("not TLS").on("close", resolve));
+
+  await listener.close();
+  await expect.poll(() => silent.closed).toBe(true);
 });

@@ -46,10 +46,11 @@ export async function listen(
   const server = tls
     ? createSecureServer({ ...options, cert: tls.cert, key: tls.key }, handle)
     : createServer(options, handle);
-  // The server forgets a connection that it has handed over.
-  const upgraded = new Set<Socket>();
+  // Node's closeAllConnections misses a connection that has been upgraded, or is still in its TLS handshake.
+  const sockets = new Set<Socket>();
+  server.on("connection", (socket: Socket) => sockets.add(socket.on("close", () => sockets.delete(socket))));
   server.on("upgrade", (request: Request, socket: Socket) => {
-    upgraded.add(socket.on("error", () => {}).on("close", () => upgraded.delete(socket)));
+    socket.on("error", () => {});
     const response = new ServerResponse(request).on("finish", () => socket.destroySoon());
     response.shouldKeepAlive = false;
     try {
@@ -61,8 +62,7 @@ export async function listen(
     return handle(request, response);
   });
   function hangUp(): void {
-    server.closeAllConnections();
-    for (const socket of upgraded) socket.destroy();
+    for (const socket of sockets) socket.destroy();
   }
   try {
     await once(server.listen({ port, host, backlog: BACKLOG }), "listening");
