@@ -8,8 +8,8 @@ import type { Reader } from "../state/tracker.ts";
 /** A reconciler that runs this often on one resource in one drain is going round in circles. */
 const MAX_RUNS = 1000;
 
-/** A drain pauses only after this many runs, so that a small change is always reconciled in one piece. */
-const MIN_RUNS_TO_PAUSE = 200;
+/** A drain of no more runs than this is never paused, so that a small change is reconciled in one piece. */
+const MAX_UNPAUSED_RUNS = 200;
 
 /** One reconciler's work on one resource. It is a class so that the many jobs share one `wake`. */
 class Job implements Reader {
@@ -71,7 +71,8 @@ export class WorkQueue {
     this.fleet.memos.refresh();
     if (runs.size > 0) this.#shortestFirst();
     for (const job of this.#due) {
-      if (++done > MIN_RUNS_TO_PAUSE && shouldPause()) break;
+      if (done > 0 && done + this.#due.size > MAX_UNPAUSED_RUNS && shouldPause()) break;
+      done++;
       this.#due.delete(job);
       const count = (runs.get(job) ?? 0) + 1;
       runs.set(job, count);
