@@ -16,7 +16,7 @@ import {
 } from "../../resources/service-graph.ts";
 import { derive, type Fleet } from "./fleet.ts";
 import { replicasOf } from "./functions.ts";
-import { newcomersOf, runningSpecOf } from "./graph-versions.ts";
+import { newcomersOf, runningSpecOf, templateOf } from "./graph-versions.ts";
 import { hasToMove } from "./moves.ts";
 import { childrenOf } from "./owners.ts";
 import { liveMode } from "./topology.ts";
@@ -157,14 +157,9 @@ export function pairsOf({ spec, endpoints }: Membership, members: readonly Membe
 }
 
 /** The Deployment that runs a graph's function. A refusal points into the function. */
-export function deploymentSpecOf({
-  replicas = 1,
-  labels,
-  annotations,
-  strategy,
-  ...spec
-}: GraphFunction): DeploymentSpec {
-  const plain = { replicas, template: { metadata: { labels, annotations }, spec } };
+export function deploymentSpecOf(written: GraphFunction): DeploymentSpec {
+  const { replicas = 1, strategy } = written;
+  const plain = { replicas, template: templateOf(written) };
   return strategy && deployment.spec ? parseShape(deployment.spec, { ...plain, strategy }) : plain;
 }
 

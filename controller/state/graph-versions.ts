@@ -1,7 +1,7 @@
 // An edited graph has two versions until the new one can run: the running one, whose rules carry the traffic, and the
 // one in its spec. The running one is the revision that `status.observedGeneration` names.
 import { cached } from "../../base/cached.ts";
-import { revisionOf } from "../../resources/deployment.ts";
+import { type DeploymentSpec, revisionOf } from "../../resources/deployment.ts";
 import { edgesOf } from "../../resources/graph-edges.ts";
 import type { GraphRevision } from "../../resources/graph-revision.ts";
 import { parseNamedPort, portNumber } from "../../resources/port.ts";
@@ -49,10 +49,11 @@ function additionsOf(running: ServiceGraphSpec, next: ServiceGraphSpec): string[
   });
 }
 
-const templateOf = ({ replicas: _count, strategy: _strategy, labels, annotations, ...spec }: GraphFunction) => ({
-  metadata: { labels, annotations },
-  spec,
-});
+/** What each replica of a graph's function is made from. */
+export function templateOf(written: GraphFunction): DeploymentSpec["template"] {
+  const { replicas: _count, strategy: _strategy, labels, annotations, ...spec } = written;
+  return { metadata: { labels, annotations }, spec };
+}
 
 const linkedIn = (spec: ServiceGraphSpec): Set<string> =>
   new Set(portsOf(spec).flatMap((port) => (port.includes(":") ? parseNamedPort(port).name : [])));

@@ -1,4 +1,4 @@
-import { branchesOf } from "../../resources/flow-rule.ts";
+import { branchesOf, type FlowRule, outputOf } from "../../resources/flow-rule.ts";
 import { parseNamedPort, parseSwitchPort } from "../../resources/port.ts";
 import { qualified } from "../../resources/resource.ts";
 import { defineIndex } from "./fleet.ts";
@@ -23,10 +23,18 @@ export const linksAt = defineIndex("Link", ({ spec }) =>
   [spec.a, spec.b].flatMap((end) => [end, parseSwitchPort(end).target]),
 );
 
-/** FlowRules, by NAMESPACE/NAME of the owner of their `ingressPort`. */
-export const rulesFrom = defineIndex("FlowRule", ({ metadata: { namespace }, spec: { ingressPort } }) => [
-  qualified({ name: parseNamedPort(ingressPort).name, namespace }),
-]);
+/** NAMESPACE/NAME of the owner of a port that a rule names. */
+export const ownerOfPort = ({ metadata: { namespace } }: FlowRule, port: string): string =>
+  qualified({ name: parseNamedPort(port).name, namespace });
+
+/** FlowRules, by the owner of their `ingressPort`. */
+export const rulesFrom = defineIndex("FlowRule", (rule) => [ownerOfPort(rule, rule.spec.ingressPort)]);
+
+/** FlowRules, by the owner of their output. */
+export const rulesInto = defineIndex("FlowRule", (rule) => {
+  const output = outputOf(rule.spec.actions);
+  return output === undefined ? [] : [ownerOfPort(rule, output)];
+});
 
 /** FlowRules, by each target on which they have a route or spare paths. */
 export const rulesOn = defineIndex("FlowRule", ({ status }) =>

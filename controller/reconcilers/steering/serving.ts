@@ -11,10 +11,9 @@ import {
 } from "../../../resources/conditions.ts";
 import { type FlowRule, type FlowRuleStatus, outputOf } from "../../../resources/flow-rule.ts";
 import { instanceIdOf, isRunning, type NetworkFunction } from "../../../resources/network-function.ts";
-import { parseNamedPort } from "../../../resources/port.ts";
-import { qualified } from "../../../resources/resource.ts";
 import { defineIndex, type Fleet } from "../../state/fleet.ts";
 import { functionAt, namesFor } from "../../state/functions.ts";
+import { ownerOfPort } from "../../state/indexes.ts";
 import { AWAITING_AGENT, agentsOf } from "../../state/silence.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
 
@@ -31,9 +30,7 @@ const rulesLeaving = defineIndex("FlowRule", ({ status }) => status.route?.branc
 
 /** FlowRules that lack entries, by NAMESPACE/NAME of the owner of their `ingressPort`. */
 const incompleteRules = defineIndex("FlowRule", (rule) =>
-  lacksEntries(rule)
-    ? [qualified({ name: parseNamedPort(rule.spec.ingressPort).name, namespace: rule.metadata.namespace })]
-    : [],
+  lacksEntries(rule) ? [ownerOfPort(rule, rule.spec.ingressPort)] : [],
 );
 
 export function lacksEntries(rule: FlowRule): boolean {

@@ -1,14 +1,12 @@
 import { cached } from "../../../base/cached.ts";
 import { BUCKETS } from "../../../p4/fabric/constants.ts";
 import { CONTROLLER_PORTS_EACH, FABRIC_TABLES } from "../../../p4/fabric/room.ts";
-import { type FlowRule, outputOf } from "../../../resources/flow-rule.ts";
+import type { FlowRule } from "../../../resources/flow-rule.ts";
 import { type NetworkFunctionSpec, specInForce } from "../../../resources/network-function.ts";
-import { parseNamedPort } from "../../../resources/port.ts";
-import { qualified } from "../../../resources/resource.ts";
 import { lackOfRows } from "../../state/fabric-room.ts";
-import { defineIndex, type Fleet } from "../../state/fleet.ts";
+import type { Fleet } from "../../state/fleet.ts";
 import { namesFor } from "../../state/functions.ts";
-import { rulesFrom } from "../../state/indexes.ts";
+import { rulesFrom, rulesInto } from "../../state/indexes.ts";
 import { type Check, type Filter, isOn, type NfInfo, type TargetInfo } from "../framework.ts";
 
 const exitsOf = cached(
@@ -49,12 +47,6 @@ export const fabric: Filter = (nf, { fleet }) => {
     return isOn(nf, target) ? undefined : checkRules(target);
   };
 };
-
-/** FlowRules, by NAMESPACE/NAME of the owner of their output. */
-const rulesInto = defineIndex("FlowRule", ({ metadata: { namespace }, spec }) => {
-  const output = outputOf(spec.actions);
-  return output === undefined ? [] : [qualified({ name: parseNamedPort(output).name, namespace })];
-});
 
 /** An NF is asked to find room for at most this share of a table, so that one with too many rules can still be replaced. */
 const MAX_SHARE_ASKED = 1 / 4;

@@ -2,10 +2,9 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { DescMessage, DescMethodServerStreaming, DescMethodUnary } from "@bufbuild/protobuf";
 import { create, type MessageInitShape, type MessageShape } from "@bufbuild/protobuf";
 import { Code, ConnectError } from "@connectrpc/connect";
-import { createMethodSerializationLookup, encodeEnvelope, type Serialization } from "@connectrpc/connect/protocol";
+import { createMethodSerializationLookup, encodeEnvelope } from "@connectrpc/connect/protocol";
 import { createEndStreamSerialization, endStreamFlag } from "@connectrpc/connect/protocol-connect";
 import { JSON_OPTIONS } from "./json-options.ts";
-import { asCallersFault } from "./malformed-protobuf.ts";
 
 /*
  * A direct route serves a method straight from node:http. For each call and message, Connect's adapter makes Headers,
@@ -54,7 +53,7 @@ export function unaryRoute<I extends DescMessage, O extends DescMessage>(
     takes: (request) => isPlainCall(request, BINARY, JSON_TYPE),
     async serve(request, response) {
       const type = request.headers["content-type"] ?? BINARY;
-      const message = parse(codecs.getI(type === BINARY), await bodyOf(request, readMaxBytes));
+      const message = codecs.getI(type === BINARY).parse(await bodyOf(request, readMaxBytes));
       const answer = await handle(message, new PlainContext(request, response));
       const body = codecs.getO(type === BINARY).serialize(create(method.output, answer));
       response.writeHead(200, { "content-type": type, "content-length": body.length }).end(body);
@@ -77,7 +76,7 @@ export function streamRoute<I extends DescMessage, O extends DescMessage>(
       let error: ConnectError | undefined;
       response.writeHead(200, { "content-type": STREAM });
       try {
-        const message = parse(codecs.getI(true), body.subarray(ENVELOPE_BYTES));
+        const message = codecs.getI(true).parse(body.subarray(ENVELOPE_BYTES));
         for await (const answer of handle(message, new PlainContext(request, response))) {
           const bytes = encodeEnvelope(0, encode(answer));
           if (!response.write(bytes) && !response.destroyed) await drained(response);
@@ -89,14 +88,6 @@ export function streamRoute<I extends DescMessage, O extends DescMessage>(
       response.end(encodeEnvelope(endStreamFlag, trailer));
     },
   };
-}
-
-function parse<T>(codec: Serialization<T>, bytes: Uint8Array): T {
-  try {
-    return codec.parse(bytes);
-  } catch (error) {
-    throw error instanceof ConnectError ? asCallersFault(error) : error;
-  }
 }
 
 function drained(response: ServerResponse): Promise<void> {

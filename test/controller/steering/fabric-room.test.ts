@@ -145,6 +145,13 @@ async function running() {
   });
 }
 
+/** Gives one of the rules to `pair` a single destination, which frees its buckets. */
+async function expectToEndOnceRoomIsFreed(sim) {
+  sim.apply(rule("r0", "h", "h2"));
+  await sim.settle(undefined, sim.expectServed);
+  expect(sim.problem()).toBeUndefined();
+}
+
 const ASIDE = rule("aside", "w:out", "pair:in", { priority: 1, tosBits: 4 });
 const FIREWALL = { p4File: "builtin:firewall" };
 
@@ -157,10 +164,7 @@ test("a rollout keeps the old replica until the rules that leave the new one hav
   sim.apply(ASIDE);
   await sim.settle(undefined, sim.expectServed);
   expect(sim.problem()).toContain("FlowRule aside: s2 has no more room");
-
-  sim.apply(rule("r0", "h", "h2"));
-  await sim.settle(undefined, sim.expectServed);
-  expect(sim.problem()).toBeUndefined();
+  await expectToEndOnceRoomIsFreed(sim);
 });
 
 test("a rollout keeps the old replica while a switch refuses a rule that leaves the new one", async () => {
@@ -181,10 +185,7 @@ test("a new replica waits for a target that has room for its rules", async () =>
   sim.apply(deployment("w", 1, FIREWALL));
   await sim.settle(undefined, sim.expectServed);
   expect(sim.problem()).toContain("1 lacks room for its rules' buckets");
-
-  sim.apply(rule("r0", "h", "h2"));
-  await sim.settle(undefined, sim.expectServed);
-  expect(sim.problem()).toBeUndefined();
+  await expectToEndOnceRoomIsFreed(sim);
 });
 
 test("a rollout names the rule that has no room to leave its old replica", async () => {
