@@ -141,9 +141,10 @@ describe.each(availableSwitchKinds())("an NF's share of the CPU port on %s", (ki
     const residents = [resident("counter", 1, testProgram("stamp")), flooder];
     await rig.controller.assign(sideBySide(...residents));
     rig.streams().listen("flooder", () => false);
+    // The copies fill the CPU port's queue many times over. They must all fit BMv2's queue of 1,024 recirculations.
     amid = async () => {
       for (let at = 0; at < HELD; at++) {
-        for (let burst = 0; burst < 3; burst++) rig.device.inject(3, asking("flood"));
+        rig.device.inject(3, asking("flood"));
         rig.device.inject(1, stampable(7, at));
       }
     };
