@@ -253,6 +253,8 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
         heard,
         up: watch.isUp(),
         loss: watch.loss(),
+        detour: 0,
+        detoured: false,
       })),
   };
 }

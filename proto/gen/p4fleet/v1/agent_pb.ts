@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file p4fleet/v1/agent.proto.
  */
 export const file_p4fleet_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiXQoNRm9sbG93UmVxdWVzdBIoCgVhZ2VudBgBIAEoCzIZLnA0ZmxlZXQudjEuQWdlbnRJZGVudGl0eRIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aCJTCg1BZ2VudElkZW50aXR5Eg8KB3Byb2Nlc3MYASABKAkSDgoGZm9sZGVyGAIgASgJEhIKCmxvY2tfc2NvcGUYAyABKAkSDQoFbGFiZWwYBCABKAkifQoORm9sbG93UmVzcG9uc2USLAoKYXNzaWdubWVudBgBIAEoCzIWLnA0ZmxlZXQudjEuQXNzaWdubWVudEgAEiIKBXF1ZXJ5GAIgASgLMhEucDRmbGVldC52MS5RdWVyeUgAEg4KBm5vd19tcxgDIAEoA0IJCgdtZXNzYWdlIsoBCgpBc3NpZ25tZW50EhAKCHN0b3JlX2lkGAEgASgJEg0KBWVwb2NoGAIgASgEEhIKCmdlbmVyYXRpb24YAyABKAQSJwoJcmVzaWRlbnRzGAQgAygLMhQucDRmbGVldC52MS5SZXNpZGVudBIWCg5lbmRwb2ludF9wb3J0cxgFIAMoDRIfCgVydWxlcxgGIAMoCzIQLnA0ZmxlZXQudjEuUnVsZRIlCghhcnJpdmFscxgHIAMoCzITLnA0ZmxlZXQudjEuQXJyaXZhbCLtAQoIUmVzaWRlbnQSCwoDdWlkGAEgASgJEgwKBG5hbWUYAiABKAkSDAoEc2xvdBgDIAEoDRIPCgdwcm9ncmFtGAQgASgJEg8KB2VudHJpZXMYBSADKAkSDQoFcG9ydHMYBiADKA0SFQoNZXhwaXJlc19hdF9tcxgHIAEoAxIWCg5kaXNjYXJkc19zdGF0ZRgIIAEoCBImCgh0cmFuc2ZlchgJIAEoCzIULnA0ZmxlZXQudjEuVHJhbnNmZXISFQoIY3B1X3BvcnQYCiABKA1IAIgBARIMCgRpZGxlGAsgASgIQgsKCV9jcHVfcG9ydCI3CghUcmFuc2ZlchIKCgJpZBgBIAEoCRIPCgdmbGlwcGVkGAIgASgIEg4KBnNwbGl0cxgDIAEoCCKZAQoEUnVsZRILCgN1aWQYASABKAkSDAoEc2xvdBgCIAEoDRIMCgRwb3J0GAMgASgNEhAKCHByaW9yaXR5GAQgASgFEiAKBW1hdGNoGAUgAygLMhEucDRmbGVldC52MS5NYXRjaBIdCgRsZWdzGAYgAygLMg8ucDRmbGVldC52MS5MZWcSFQoNZXhwaXJlc19hdF9tcxgHIAEoAyIzCgVNYXRjaBINCgVmaWVsZBgBIAEoCRINCgV2YWx1ZRgCIAEoDBIMCgRtYXNrGAMgASgMIkUKA0xlZxIPCgdyZXBsaWNhGAEgASgJEhwKA2hvcBgCIAEoCzIPLnA0ZmxlZXQudjEuSG9wEg8KB2J1Y2tldHMYAyABKAYiaQoDSG9wEiAKBHNlbmQYASABKAsyEC5wNGZsZWV0LnYxLlNoaW1IABInCgloYW5kX292ZXIYAiABKAsyEi5wNGZsZWV0LnYxLk5mUG9ydEgAEhEKB2RlbGl2ZXIYAyABKA1IAEIECgJ0byIkCgZOZlBvcnQSDAoEc2xvdBgBIAEoDRIMCgRwb3J0GAIgASgNIj4KBFNoaW0SDAoEbGluaxgBIAEoDRIMCgRwYXRoGAIgASgNEgwKBHNsb3QYAyABKA0SDAoEcG9ydBgEIAEoDSJHCgdBcnJpdmFsEh4KBHNoaW0YASABKAsyEC5wNGZsZWV0LnYxLlNoaW0SHAoDaG9wGAIgASgLMg8ucDRmbGVldC52MS5Ib3AilAMKDVJlcG9ydFJlcXVlc3QSLAoLZGVzY3JpcHRpb24YASABKAsyFy5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uEiIKBmhlYWx0aBgCIAEoCzISLnA0ZmxlZXQudjEuSGVhbHRoEhIKCmdlbmVyYXRpb24YAyABKAQSLAoJcmVzaWRlbnRzGAQgAygLMhkucDRmbGVldC52MS5SZXNpZGVudFN0YXRlEiQKBXBvcnRzGAUgAygLMhUucDRmbGVldC52MS5Qb3J0U3RhdGUSIAoFdXNhZ2UYBiABKAsyES5wNGZsZWV0LnYxLlVzYWdlEiMKB25vdGljZXMYByADKAsyEi5wNGZsZWV0LnYxLk5vdGljZRIPCgdwcm9jZXNzGAggASgJEhUKDWNsb2NrX3NrZXdfbXMYCSABKBISKgoLcG9ydF9mYXVsdHMYCiADKAsyFS5wNGZsZWV0LnYxLlBvcnRGYXVsdBIuCg1yZWZ1c2VkX3J1bGVzGA8gAygLMhcucDRmbGVldC52MS5SZWZ1c2VkUnVsZSI4CgtSZWZ1c2VkUnVsZRILCgN1aWQYASABKAkSDAoEcGF0aBgCIAEoDRIOCgZyZWFzb24YAyABKAkiIAoOUmVwb3J0UmVzcG9uc2USDgoGbm93X21zGAEgASgDIusBCglQb3J0RmF1bHQSDAoEcG9ydBgBIAEoDRIMCgRuYW1lGAIgASgJEioKBWNhdXNlGAMgASgOMhsucDRmbGVldC52MS5Qb3J0RmF1bHQuQ2F1c2USFQoNc3RhbGxzX3N3aXRjaBgEIAEoCCJ/CgVDYXVzZRIVChFDQVVTRV9VTlNQRUNJRklFRBAAEhQKEENBVVNFX05PX0NBUlJJRVIQARIOCgpDQVVTRV9ET1dOEAISEQoNQ0FVU0VfTUlTU0lORxADEhIKDkNBVVNFX1JFUExBQ0VEEAQSEgoOQ0FVU0VfV0FTX0RPV04QBSLbAgoLRGVzY3JpcHRpb24SDAoEYXJjaBgBIAEoCRIRCglkZWRpY2F0ZWQYAiABKAgSDgoGZHJpdmVyGAMgASgJEhYKDnN3aXRjaF9hZGRyZXNzGAQgASgJEhEKCWRldmljZV9pZBgFIAEoBBIzCgZsYWJlbHMYBiADKAsyIy5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uLkxhYmVsc0VudHJ5EjcKCGNhcGFjaXR5GAcgAygLMiUucDRmbGVldC52MS5EZXNjcmlwdGlvbi5DYXBhY2l0eUVudHJ5EhAKCGNwdV9wb3J0GAggASgNEhAKCGZlYXR1cmVzGAkgAygJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaLwoNQ2FwYWNpdHlFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBIsEBCgZIZWFsdGgSJwoFc3RhdGUYASABKA4yGC5wNGZsZWV0LnYxLkhlYWx0aC5TdGF0ZRIOCgZyZWFzb24YAiABKAkSDwoHbWVzc2FnZRgDIAEoCSJtCgVTdGF0ZRIVChFTVEFURV9VTlNQRUNJRklFRBAAEhIKDlNUQVRFX1NUQVJUSU5HEAESDwoLU1RBVEVfUkVBRFkQAhIVChFTVEFURV9VTlJFQUNIQUJMRRADEhEKDVNUQVRFX0JMT0NLRUQQBCKLAQoNUmVzaWRlbnRTdGF0ZRILCgN1aWQYASABKAkSDgoGbG9hZGVkGAIgASgIEg0KBWVycm9yGAMgASgJEhAKCHBvcnRhYmxlGAQgASgIEisKCHRyYW5zZmVyGAUgASgLMhkucDRmbGVldC52MS5UcmFuc2ZlclN0YXRlEg8KB3dyaXR0ZW4YBiABKAgirwEKDVRyYW5zZmVyU3RhdGUSCgoCaWQYASABKAkSLgoFc3RhZ2UYAiABKA4yHy5wNGZsZWV0LnYxLlRyYW5zZmVyU3RhdGUuU3RhZ2USDQoFZXJyb3IYAyABKAkiUwoFU3RhZ2USFQoRU1RBR0VfVU5TUEVDSUZJRUQQABIRCg1TVEFHRV9DT1BZSU5HEAESEAoMU1RBR0VfU1RBR0VEEAISDgoKU1RBR0VfRE9ORRADIlMKCVBvcnRTdGF0ZRIOCgZudW1iZXIYASABKA0SDQoFdG9rZW4YAiABKAkSDQoFaGVhcmQYAyABKAkSCgoCdXAYBCABKAgSDAoEbG9zcxgFIAEoASI1CgVVc2FnZRILCgNjcHUYASABKAESDgoGbWVtb3J5GAIgASgBEg8KB2Rpc2tfaW8YAyABKAEiRwoGTm90aWNlEgsKA3VpZBgBIAEoCRIPCgd3YXJuaW5nGAIgASgIEg4KBnJlYXNvbhgDIAEoCRIPCgdtZXNzYWdlGAQgASgJIvoBCgVRdWVyeRIKCgJpZBgBIAEoBBILCgN1aWQYAiABKAkSKwoKcmVhZF9zdGF0ZRgDIAEoCzIVLnA0ZmxlZXQudjEuUmVhZFN0YXRlSAASMwoOd3JpdGVfcmVnaXN0ZXIYBCABKAsyGS5wNGZsZWV0LnYxLldyaXRlUmVnaXN0ZXJIABIUCgpmbHVzaF9wb3J0GAUgASgNSAASLQoLb3Blbl90dW5uZWwYBiABKAsyFi5wNGZsZWV0LnYxLk9wZW5UdW5uZWxIABIWCgxyZWFkX3dyaXR0ZW4YByABKAhIABIOCgRwaW5nGAggASgISABCCQoHcmVxdWVzdCIvCgpPcGVuVHVubmVsEg4KBnRpY2tldBgBIAEoCRIRCglyZWFkX29ubHkYAiABKAgibAoJUmVhZFN0YXRlEg4KBmN1cnNvchgBIAEoCRINCgVleGFjdBgCIAEoCBIQCghjb3VudGVycxgDIAEoCBIbCg53cml0dGVuX2N1cnNvchgEIAEoCUgAiAEBQhEKD193cml0dGVuX2N1cnNvciK0AQoJU3RhdGVQYXJ0EiwKCXJlZ2lzdGVycxgBIAMoCzIZLnA0ZmxlZXQudjEuUmVnaXN0ZXJQYWdlcxINCgVmaXJzdBgCIAEoCBIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIQCghjbG9ja191cxgFIAEoBBIQCghjb3VudGVycxgGIAEoDBIoCgd3cml0dGVuGAcgASgLMhcucDRmbGVldC52MS5Xcml0dGVuUGFydCKbAQoLV3JpdHRlblBhcnQSDwoHdXBkYXRlcxgBIAEoDBITCgZwNGluZm8YAiABKAxIAIgBARIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIPCgdwcm9ncmFtGAUgASgJEgwKBGxpZmUYBiABKAkSEwoGY29va2llGAcgASgESAGIAQFCCQoHX3A0aW5mb0IJCgdfY29va2llIlgKDVJlZ2lzdGVyUGFnZXMSDAoEbmFtZRgBIAEoCRINCgV3aWR0aBgCIAEoDRIMCgRzaXplGAMgASgNEg0KBXBhZ2VzGAQgAygNEg0KBWNlbGxzGAUgASgMIkoKDVdyaXRlUmVnaXN0ZXISDAoEbmFtZRgBIAEoCRISCgVpbmRleBgCIAEoDUgAiAEBEg0KBXZhbHVlGAMgASgMQggKBl9pbmRleCJWChBQdWxsU3RhdGVSZXF1ZXN0EgsKA3VpZBgBIAEoCRIQCgh0cmFuc2ZlchgCIAEoCRIjCgRyZWFkGAMgASgLMhUucDRmbGVldC52MS5SZWFkU3RhdGUiOQoRUHVsbFN0YXRlUmVzcG9uc2USJAoFc3RhdGUYASABKAsyFS5wNGZsZWV0LnYxLlN0YXRlUGFydCLwAQoNQW5zd2VyUmVxdWVzdBIKCgJpZBgBIAEoBBINCgVlcnJvchgCIAEoCRIQCghlbnRpdGllcxgDIAEoDBIkCgVydWxlcxgEIAMoCzIVLnA0ZmxlZXQudjEuUnVsZVRhbGx5EiIKBmxvc3NlcxgFIAMoCzISLnA0ZmxlZXQudjEuTG9zc2VzEiQKBXN0YXRlGAYgASgLMhUucDRmbGVldC52MS5TdGF0ZVBhcnQSDAoEZG9uZRgHIAEoCBIPCgdyZWZ1c2VkGAggASgIEiMKB3dyaXRlcnMYCSADKA4yEi5wNGZsZWV0LnYxLldyaXRlciIQCg5BbnN3ZXJSZXNwb25zZSJoCglSdWxlVGFsbHkSCwoDdWlkGAEgASgJEg8KB3BhY2tldHMYAiABKAQSDQoFYnl0ZXMYAyABKAQSFwoPZHJvcHBlZF9wYWNrZXRzGAQgASgEEhUKDWRyb3BwZWRfYnl0ZXMYBSABKAQidwoGTG9zc2VzEgsKA3VpZBgBIAEoCRIwCgdwYWNrZXRzGAIgAygLMh8ucDRmbGVldC52MS5Mb3NzZXMuUGFja2V0c0VudHJ5Gi4KDFBhY2tldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAQ6AjgBIiAKDkdldEJsb2JSZXF1ZXN0Eg4KBmRpZ2VzdBgBIAEoCSIiCg9HZXRCbG9iUmVzcG9uc2USDwoHY29udGVudBgBIAEoDCpaCgZXcml0ZXISFgoSV1JJVEVSX1VOU1BFQ0lGSUVEEAASEgoOV1JJVEVSX1BST0dSQU0QARIRCg1XUklURVJfQ09ORklHEAISEQoNV1JJVEVSX0NMSUVOVBADMpwDCgxBZ2VudFNlcnZpY2USOQoESm9pbhIXLnA0ZmxlZXQudjEuSm9pblJlcXVlc3QaGC5wNGZsZWV0LnYxLkpvaW5SZXNwb25zZRJBCgZGb2xsb3cSGS5wNGZsZWV0LnYxLkZvbGxvd1JlcXVlc3QaGi5wNGZsZWV0LnYxLkZvbGxvd1Jlc3BvbnNlMAESPwoGUmVwb3J0EhkucDRmbGVldC52MS5SZXBvcnRSZXF1ZXN0GhoucDRmbGVldC52MS5SZXBvcnRSZXNwb25zZRI/CgZBbnN3ZXISGS5wNGZsZWV0LnYxLkFuc3dlclJlcXVlc3QaGi5wNGZsZWV0LnYxLkFuc3dlclJlc3BvbnNlEkIKB0dldEJsb2ISGi5wNGZsZWV0LnYxLkdldEJsb2JSZXF1ZXN0GhsucDRmbGVldC52MS5HZXRCbG9iUmVzcG9uc2USSAoJUHVsbFN0YXRlEhwucDRmbGVldC52MS5QdWxsU3RhdGVSZXF1ZXN0Gh0ucDRmbGVldC52MS5QdWxsU3RhdGVSZXNwb25zZWIGcHJvdG8z");
+  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiXQoNRm9sbG93UmVxdWVzdBIoCgVhZ2VudBgBIAEoCzIZLnA0ZmxlZXQudjEuQWdlbnRJZGVudGl0eRIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aCJTCg1BZ2VudElkZW50aXR5Eg8KB3Byb2Nlc3MYASABKAkSDgoGZm9sZGVyGAIgASgJEhIKCmxvY2tfc2NvcGUYAyABKAkSDQoFbGFiZWwYBCABKAkifQoORm9sbG93UmVzcG9uc2USLAoKYXNzaWdubWVudBgBIAEoCzIWLnA0ZmxlZXQudjEuQXNzaWdubWVudEgAEiIKBXF1ZXJ5GAIgASgLMhEucDRmbGVldC52MS5RdWVyeUgAEg4KBm5vd19tcxgDIAEoA0IJCgdtZXNzYWdlIq0CCgpBc3NpZ25tZW50EhAKCHN0b3JlX2lkGAEgASgJEg0KBWVwb2NoGAIgASgEEhIKCmdlbmVyYXRpb24YAyABKAQSJwoJcmVzaWRlbnRzGAQgAygLMhQucDRmbGVldC52MS5SZXNpZGVudBIWCg5lbmRwb2ludF9wb3J0cxgFIAMoDRIfCgVydWxlcxgGIAMoCzIQLnA0ZmxlZXQudjEuUnVsZRIlCghhcnJpdmFscxgHIAMoCzITLnA0ZmxlZXQudjEuQXJyaXZhbBIjCgdkZXRvdXJzGAggAygLMhIucDRmbGVldC52MS5EZXRvdXISJQoIdHJhbnNpdHMYCSADKAsyEy5wNGZsZWV0LnYxLlRyYW5zaXQSFQoNd2F0Y2hlZF9wb3J0cxgKIAMoDSIwCgZEZXRvdXISCgoCaWQYASABKA0SDAoEbGluaxgCIAEoDRIMCgRwb3J0GAMgASgNIisKB1RyYW5zaXQSCgoCaWQYASABKA0SCQoBYRgCIAEoDRIJCgFiGAMgASgNIu0BCghSZXNpZGVudBILCgN1aWQYASABKAkSDAoEbmFtZRgCIAEoCRIMCgRzbG90GAMgASgNEg8KB3Byb2dyYW0YBCABKAkSDwoHZW50cmllcxgFIAMoCRINCgVwb3J0cxgGIAMoDRIVCg1leHBpcmVzX2F0X21zGAcgASgDEhYKDmRpc2NhcmRzX3N0YXRlGAggASgIEiYKCHRyYW5zZmVyGAkgASgLMhQucDRmbGVldC52MS5UcmFuc2ZlchIVCghjcHVfcG9ydBgKIAEoDUgAiAEBEgwKBGlkbGUYCyABKAhCCwoJX2NwdV9wb3J0IjcKCFRyYW5zZmVyEgoKAmlkGAEgASgJEg8KB2ZsaXBwZWQYAiABKAgSDgoGc3BsaXRzGAMgASgIIpkBCgRSdWxlEgsKA3VpZBgBIAEoCRIMCgRzbG90GAIgASgNEgwKBHBvcnQYAyABKA0SEAoIcHJpb3JpdHkYBCABKAUSIAoFbWF0Y2gYBSADKAsyES5wNGZsZWV0LnYxLk1hdGNoEh0KBGxlZ3MYBiADKAsyDy5wNGZsZWV0LnYxLkxlZxIVCg1leHBpcmVzX2F0X21zGAcgASgDIjMKBU1hdGNoEg0KBWZpZWxkGAEgASgJEg0KBXZhbHVlGAIgASgMEgwKBG1hc2sYAyABKAwiRQoDTGVnEg8KB3JlcGxpY2EYASABKAkSHAoDaG9wGAIgASgLMg8ucDRmbGVldC52MS5Ib3ASDwoHYnVja2V0cxgDIAEoBiJpCgNIb3ASIAoEc2VuZBgBIAEoCzIQLnA0ZmxlZXQudjEuU2hpbUgAEicKCWhhbmRfb3ZlchgCIAEoCzISLnA0ZmxlZXQudjEuTmZQb3J0SAASEQoHZGVsaXZlchgDIAEoDUgAQgQKAnRvIiQKBk5mUG9ydBIMCgRzbG90GAEgASgNEgwKBHBvcnQYAiABKA0iPgoEU2hpbRIMCgRsaW5rGAEgASgNEgwKBHBhdGgYAiABKA0SDAoEc2xvdBgDIAEoDRIMCgRwb3J0GAQgASgNIkcKB0Fycml2YWwSHgoEc2hpbRgBIAEoCzIQLnA0ZmxlZXQudjEuU2hpbRIcCgNob3AYAiABKAsyDy5wNGZsZWV0LnYxLkhvcCKUAwoNUmVwb3J0UmVxdWVzdBIsCgtkZXNjcmlwdGlvbhgBIAEoCzIXLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24SIgoGaGVhbHRoGAIgASgLMhIucDRmbGVldC52MS5IZWFsdGgSEgoKZ2VuZXJhdGlvbhgDIAEoBBIsCglyZXNpZGVudHMYBCADKAsyGS5wNGZsZWV0LnYxLlJlc2lkZW50U3RhdGUSJAoFcG9ydHMYBSADKAsyFS5wNGZsZWV0LnYxLlBvcnRTdGF0ZRIgCgV1c2FnZRgGIAEoCzIRLnA0ZmxlZXQudjEuVXNhZ2USIwoHbm90aWNlcxgHIAMoCzISLnA0ZmxlZXQudjEuTm90aWNlEg8KB3Byb2Nlc3MYCCABKAkSFQoNY2xvY2tfc2tld19tcxgJIAEoEhIqCgtwb3J0X2ZhdWx0cxgKIAMoCzIVLnA0ZmxlZXQudjEuUG9ydEZhdWx0Ei4KDXJlZnVzZWRfcnVsZXMYDyADKAsyFy5wNGZsZWV0LnYxLlJlZnVzZWRSdWxlIjgKC1JlZnVzZWRSdWxlEgsKA3VpZBgBIAEoCRIMCgRwYXRoGAIgASgNEg4KBnJlYXNvbhgDIAEoCSIgCg5SZXBvcnRSZXNwb25zZRIOCgZub3dfbXMYASABKAMi6wEKCVBvcnRGYXVsdBIMCgRwb3J0GAEgASgNEgwKBG5hbWUYAiABKAkSKgoFY2F1c2UYAyABKA4yGy5wNGZsZWV0LnYxLlBvcnRGYXVsdC5DYXVzZRIVCg1zdGFsbHNfc3dpdGNoGAQgASgIIn8KBUNhdXNlEhUKEUNBVVNFX1VOU1BFQ0lGSUVEEAASFAoQQ0FVU0VfTk9fQ0FSUklFUhABEg4KCkNBVVNFX0RPV04QAhIRCg1DQVVTRV9NSVNTSU5HEAMSEgoOQ0FVU0VfUkVQTEFDRUQQBBISCg5DQVVTRV9XQVNfRE9XThAFItsCCgtEZXNjcmlwdGlvbhIMCgRhcmNoGAEgASgJEhEKCWRlZGljYXRlZBgCIAEoCBIOCgZkcml2ZXIYAyABKAkSFgoOc3dpdGNoX2FkZHJlc3MYBCABKAkSEQoJZGV2aWNlX2lkGAUgASgEEjMKBmxhYmVscxgGIAMoCzIjLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24uTGFiZWxzRW50cnkSNwoIY2FwYWNpdHkYByADKAsyJS5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uLkNhcGFjaXR5RW50cnkSEAoIY3B1X3BvcnQYCCABKA0SEAoIZmVhdHVyZXMYCSADKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARovCg1DYXBhY2l0eUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAEiwQEKBkhlYWx0aBInCgVzdGF0ZRgBIAEoDjIYLnA0ZmxlZXQudjEuSGVhbHRoLlN0YXRlEg4KBnJlYXNvbhgCIAEoCRIPCgdtZXNzYWdlGAMgASgJIm0KBVN0YXRlEhUKEVNUQVRFX1VOU1BFQ0lGSUVEEAASEgoOU1RBVEVfU1RBUlRJTkcQARIPCgtTVEFURV9SRUFEWRACEhUKEVNUQVRFX1VOUkVBQ0hBQkxFEAMSEQoNU1RBVEVfQkxPQ0tFRBAEIosBCg1SZXNpZGVudFN0YXRlEgsKA3VpZBgBIAEoCRIOCgZsb2FkZWQYAiABKAgSDQoFZXJyb3IYAyABKAkSEAoIcG9ydGFibGUYBCABKAgSKwoIdHJhbnNmZXIYBSABKAsyGS5wNGZsZWV0LnYxLlRyYW5zZmVyU3RhdGUSDwoHd3JpdHRlbhgGIAEoCCKvAQoNVHJhbnNmZXJTdGF0ZRIKCgJpZBgBIAEoCRIuCgVzdGFnZRgCIAEoDjIfLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZS5TdGFnZRINCgVlcnJvchgDIAEoCSJTCgVTdGFnZRIVChFTVEFHRV9VTlNQRUNJRklFRBAAEhEKDVNUQUdFX0NPUFlJTkcQARIQCgxTVEFHRV9TVEFHRUQQAhIOCgpTVEFHRV9ET05FEAMidQoJUG9ydFN0YXRlEg4KBm51bWJlchgBIAEoDRINCgV0b2tlbhgCIAEoCRINCgVoZWFyZBgDIAEoCRIKCgJ1cBgEIAEoCBIMCgRsb3NzGAUgASgBEg4KBmRldG91chgGIAEoDRIQCghkZXRvdXJlZBgHIAEoCCI1CgVVc2FnZRILCgNjcHUYASABKAESDgoGbWVtb3J5GAIgASgBEg8KB2Rpc2tfaW8YAyABKAEiRwoGTm90aWNlEgsKA3VpZBgBIAEoCRIPCgd3YXJuaW5nGAIgASgIEg4KBnJlYXNvbhgDIAEoCRIPCgdtZXNzYWdlGAQgASgJIvoBCgVRdWVyeRIKCgJpZBgBIAEoBBILCgN1aWQYAiABKAkSKwoKcmVhZF9zdGF0ZRgDIAEoCzIVLnA0ZmxlZXQudjEuUmVhZFN0YXRlSAASMwoOd3JpdGVfcmVnaXN0ZXIYBCABKAsyGS5wNGZsZWV0LnYxLldyaXRlUmVnaXN0ZXJIABIUCgpmbHVzaF9wb3J0GAUgASgNSAASLQoLb3Blbl90dW5uZWwYBiABKAsyFi5wNGZsZWV0LnYxLk9wZW5UdW5uZWxIABIWCgxyZWFkX3dyaXR0ZW4YByABKAhIABIOCgRwaW5nGAggASgISABCCQoHcmVxdWVzdCIvCgpPcGVuVHVubmVsEg4KBnRpY2tldBgBIAEoCRIRCglyZWFkX29ubHkYAiABKAgibAoJUmVhZFN0YXRlEg4KBmN1cnNvchgBIAEoCRINCgVleGFjdBgCIAEoCBIQCghjb3VudGVycxgDIAEoCBIbCg53cml0dGVuX2N1cnNvchgEIAEoCUgAiAEBQhEKD193cml0dGVuX2N1cnNvciK0AQoJU3RhdGVQYXJ0EiwKCXJlZ2lzdGVycxgBIAMoCzIZLnA0ZmxlZXQudjEuUmVnaXN0ZXJQYWdlcxINCgVmaXJzdBgCIAEoCBIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIQCghjbG9ja191cxgFIAEoBBIQCghjb3VudGVycxgGIAEoDBIoCgd3cml0dGVuGAcgASgLMhcucDRmbGVldC52MS5Xcml0dGVuUGFydCKbAQoLV3JpdHRlblBhcnQSDwoHdXBkYXRlcxgBIAEoDBITCgZwNGluZm8YAiABKAxIAIgBARIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIPCgdwcm9ncmFtGAUgASgJEgwKBGxpZmUYBiABKAkSEwoGY29va2llGAcgASgESAGIAQFCCQoHX3A0aW5mb0IJCgdfY29va2llIlgKDVJlZ2lzdGVyUGFnZXMSDAoEbmFtZRgBIAEoCRINCgV3aWR0aBgCIAEoDRIMCgRzaXplGAMgASgNEg0KBXBhZ2VzGAQgAygNEg0KBWNlbGxzGAUgASgMIkoKDVdyaXRlUmVnaXN0ZXISDAoEbmFtZRgBIAEoCRISCgVpbmRleBgCIAEoDUgAiAEBEg0KBXZhbHVlGAMgASgMQggKBl9pbmRleCJWChBQdWxsU3RhdGVSZXF1ZXN0EgsKA3VpZBgBIAEoCRIQCgh0cmFuc2ZlchgCIAEoCRIjCgRyZWFkGAMgASgLMhUucDRmbGVldC52MS5SZWFkU3RhdGUiOQoRUHVsbFN0YXRlUmVzcG9uc2USJAoFc3RhdGUYASABKAsyFS5wNGZsZWV0LnYxLlN0YXRlUGFydCLwAQoNQW5zd2VyUmVxdWVzdBIKCgJpZBgBIAEoBBINCgVlcnJvchgCIAEoCRIQCghlbnRpdGllcxgDIAEoDBIkCgVydWxlcxgEIAMoCzIVLnA0ZmxlZXQudjEuUnVsZVRhbGx5EiIKBmxvc3NlcxgFIAMoCzISLnA0ZmxlZXQudjEuTG9zc2VzEiQKBXN0YXRlGAYgASgLMhUucDRmbGVldC52MS5TdGF0ZVBhcnQSDAoEZG9uZRgHIAEoCBIPCgdyZWZ1c2VkGAggASgIEiMKB3dyaXRlcnMYCSADKA4yEi5wNGZsZWV0LnYxLldyaXRlciIQCg5BbnN3ZXJSZXNwb25zZSJoCglSdWxlVGFsbHkSCwoDdWlkGAEgASgJEg8KB3BhY2tldHMYAiABKAQSDQoFYnl0ZXMYAyABKAQSFwoPZHJvcHBlZF9wYWNrZXRzGAQgASgEEhUKDWRyb3BwZWRfYnl0ZXMYBSABKAQidwoGTG9zc2VzEgsKA3VpZBgBIAEoCRIwCgdwYWNrZXRzGAIgAygLMh8ucDRmbGVldC52MS5Mb3NzZXMuUGFja2V0c0VudHJ5Gi4KDFBhY2tldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAQ6AjgBIiAKDkdldEJsb2JSZXF1ZXN0Eg4KBmRpZ2VzdBgBIAEoCSIiCg9HZXRCbG9iUmVzcG9uc2USDwoHY29udGVudBgBIAEoDCpaCgZXcml0ZXISFgoSV1JJVEVSX1VOU1BFQ0lGSUVEEAASEgoOV1JJVEVSX1BST0dSQU0QARIRCg1XUklURVJfQ09ORklHEAISEQoNV1JJVEVSX0NMSUVOVBADMpwDCgxBZ2VudFNlcnZpY2USOQoESm9pbhIXLnA0ZmxlZXQudjEuSm9pblJlcXVlc3QaGC5wNGZsZWV0LnYxLkpvaW5SZXNwb25zZRJBCgZGb2xsb3cSGS5wNGZsZWV0LnYxLkZvbGxvd1JlcXVlc3QaGi5wNGZsZWV0LnYxLkZvbGxvd1Jlc3BvbnNlMAESPwoGUmVwb3J0EhkucDRmbGVldC52MS5SZXBvcnRSZXF1ZXN0GhoucDRmbGVldC52MS5SZXBvcnRSZXNwb25zZRI/CgZBbnN3ZXISGS5wNGZsZWV0LnYxLkFuc3dlclJlcXVlc3QaGi5wNGZsZWV0LnYxLkFuc3dlclJlc3BvbnNlEkIKB0dldEJsb2ISGi5wNGZsZWV0LnYxLkdldEJsb2JSZXF1ZXN0GhsucDRmbGVldC52MS5HZXRCbG9iUmVzcG9uc2USSAoJUHVsbFN0YXRlEhwucDRmbGVldC52MS5QdWxsU3RhdGVSZXF1ZXN0Gh0ucDRmbGVldC52MS5QdWxsU3RhdGVSZXNwb25zZWIGcHJvdG8z");
 
 /**
  * @generated from message p4fleet.v1.JoinRequest
@@ -198,6 +198,25 @@ export type Assignment = Message<"p4fleet.v1.Assignment"> & {
    * @generated from field: repeated p4fleet.v1.Arrival arrivals = 7;
    */
   arrivals: Arrival[];
+
+  /**
+   * The detours that start at the switch, and those that cross it. Only a fabric with the feature `detours` is sent any.
+   *
+   * @generated from field: repeated p4fleet.v1.Detour detours = 8;
+   */
+  detours: Detour[];
+
+  /**
+   * @generated from field: repeated p4fleet.v1.Transit transits = 9;
+   */
+  transits: Transit[];
+
+  /**
+   * The ports whose neighbours' death must show quickly. They are probed as often as those that have a detour.
+   *
+   * @generated from field: repeated uint32 watched_ports = 10;
+   */
+  watchedPorts: number[];
 };
 
 /**
@@ -206,6 +225,66 @@ export type Assignment = Message<"p4fleet.v1.Assignment"> & {
  */
 export const AssignmentSchema: GenMessage<Assignment> = /*@__PURE__*/
   messageDesc(file_p4fleet_v1_agent, 5);
+
+/**
+ * A way round one link, to the switch at its far end. Both directions take the same links, under the same id.
+ *
+ * @generated from message p4fleet.v1.Detour
+ */
+export type Detour = Message<"p4fleet.v1.Detour"> & {
+  /**
+   * @generated from field: uint32 id = 1;
+   */
+  id: number;
+
+  /**
+   * The port of the link that it protects, and the port by which it leaves instead.
+   *
+   * @generated from field: uint32 link = 2;
+   */
+  link: number;
+
+  /**
+   * @generated from field: uint32 port = 3;
+   */
+  port: number;
+};
+
+/**
+ * Describes the message p4fleet.v1.Detour.
+ * Use `create(DetourSchema)` to create a new message.
+ */
+export const DetourSchema: GenMessage<Detour> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 6);
+
+/**
+ * Another link's detour, which comes in by either of two ports and leaves by the other.
+ *
+ * @generated from message p4fleet.v1.Transit
+ */
+export type Transit = Message<"p4fleet.v1.Transit"> & {
+  /**
+   * @generated from field: uint32 id = 1;
+   */
+  id: number;
+
+  /**
+   * @generated from field: uint32 a = 2;
+   */
+  a: number;
+
+  /**
+   * @generated from field: uint32 b = 3;
+   */
+  b: number;
+};
+
+/**
+ * Describes the message p4fleet.v1.Transit.
+ * Use `create(TransitSchema)` to create a new message.
+ */
+export const TransitSchema: GenMessage<Transit> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 7);
 
 /**
  * An NF on the target. A Dedicated target has at most one, and no rules or arrivals.
@@ -292,7 +371,7 @@ export type Resident = Message<"p4fleet.v1.Resident"> & {
  * Use `create(ResidentSchema)` to create a new message.
  */
 export const ResidentSchema: GenMessage<Resident> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 6);
+  messageDesc(file_p4fleet_v1_agent, 8);
 
 /**
  * @generated from message p4fleet.v1.Transfer
@@ -326,7 +405,7 @@ export type Transfer = Message<"p4fleet.v1.Transfer"> & {
  * Use `create(TransferSchema)` to create a new message.
  */
 export const TransferSchema: GenMessage<Transfer> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 7);
+  messageDesc(file_p4fleet_v1_agent, 9);
 
 /**
  * What happens to the packets that come from one port and match. Slot 0's ports are the switch's own.
@@ -383,7 +462,7 @@ export type Rule = Message<"p4fleet.v1.Rule"> & {
  * Use `create(RuleSchema)` to create a new message.
  */
 export const RuleSchema: GenMessage<Rule> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 8);
+  messageDesc(file_p4fleet_v1_agent, 10);
 
 /**
  * A ternary match on a key of the fabric's `rules` table. Both numbers are big-endian.
@@ -412,7 +491,7 @@ export type Match = Message<"p4fleet.v1.Match"> & {
  * Use `create(MatchSchema)` to create a new message.
  */
 export const MatchSchema: GenMessage<Match> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 9);
+  messageDesc(file_p4fleet_v1_agent, 11);
 
 /**
  * @generated from message p4fleet.v1.Leg
@@ -443,7 +522,7 @@ export type Leg = Message<"p4fleet.v1.Leg"> & {
  * Use `create(LegSchema)` to create a new message.
  */
 export const LegSchema: GenMessage<Leg> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 10);
+  messageDesc(file_p4fleet_v1_agent, 12);
 
 /**
  * @generated from message p4fleet.v1.Hop
@@ -484,7 +563,7 @@ export type Hop = Message<"p4fleet.v1.Hop"> & {
  * Use `create(HopSchema)` to create a new message.
  */
 export const HopSchema: GenMessage<Hop> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 11);
+  messageDesc(file_p4fleet_v1_agent, 13);
 
 /**
  * @generated from message p4fleet.v1.NfPort
@@ -506,7 +585,7 @@ export type NfPort = Message<"p4fleet.v1.NfPort"> & {
  * Use `create(NfPortSchema)` to create a new message.
  */
 export const NfPortSchema: GenMessage<NfPort> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 12);
+  messageDesc(file_p4fleet_v1_agent, 14);
 
 /**
  * A packet on a link, named by this switch's port. Its slot is 0 except on the last hop to an NF.
@@ -540,7 +619,7 @@ export type Shim = Message<"p4fleet.v1.Shim"> & {
  * Use `create(ShimSchema)` to create a new message.
  */
 export const ShimSchema: GenMessage<Shim> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 13);
+  messageDesc(file_p4fleet_v1_agent, 15);
 
 /**
  * A shim to believe. A `hand_over` is always to the shim's own slot and port.
@@ -564,7 +643,7 @@ export type Arrival = Message<"p4fleet.v1.Arrival"> & {
  * Use `create(ArrivalSchema)` to create a new message.
  */
 export const ArrivalSchema: GenMessage<Arrival> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 14);
+  messageDesc(file_p4fleet_v1_agent, 16);
 
 /**
  * @generated from message p4fleet.v1.ReportRequest
@@ -640,7 +719,7 @@ export type ReportRequest = Message<"p4fleet.v1.ReportRequest"> & {
  * Use `create(ReportRequestSchema)` to create a new message.
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 15);
+  messageDesc(file_p4fleet_v1_agent, 17);
 
 /**
  * A rule or a path of the Assignment that does not work, because the switch refused one of its entries.
@@ -673,7 +752,7 @@ export type RefusedRule = Message<"p4fleet.v1.RefusedRule"> & {
  * Use `create(RefusedRuleSchema)` to create a new message.
  */
 export const RefusedRuleSchema: GenMessage<RefusedRule> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 16);
+  messageDesc(file_p4fleet_v1_agent, 18);
 
 /**
  * @generated from message p4fleet.v1.ReportResponse
@@ -692,7 +771,7 @@ export type ReportResponse = Message<"p4fleet.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 17);
+  messageDesc(file_p4fleet_v1_agent, 19);
 
 /**
  * A port whose interface the agent watches, and which can carry nothing.
@@ -730,7 +809,7 @@ export type PortFault = Message<"p4fleet.v1.PortFault"> & {
  * Use `create(PortFaultSchema)` to create a new message.
  */
 export const PortFaultSchema: GenMessage<PortFault> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 18);
+  messageDesc(file_p4fleet_v1_agent, 20);
 
 /**
  * @generated from enum p4fleet.v1.PortFault.Cause
@@ -777,7 +856,7 @@ export enum PortFault_Cause {
  * Describes the enum p4fleet.v1.PortFault.Cause.
  */
 export const PortFault_CauseSchema: GenEnum<PortFault_Cause> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 18, 0);
+  enumDesc(file_p4fleet_v1_agent, 20, 0);
 
 /**
  * @generated from message p4fleet.v1.Description
@@ -840,7 +919,7 @@ export type Description = Message<"p4fleet.v1.Description"> & {
  * Use `create(DescriptionSchema)` to create a new message.
  */
 export const DescriptionSchema: GenMessage<Description> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 19);
+  messageDesc(file_p4fleet_v1_agent, 21);
 
 /**
  * @generated from message p4fleet.v1.Health
@@ -869,7 +948,7 @@ export type Health = Message<"p4fleet.v1.Health"> & {
  * Use `create(HealthSchema)` to create a new message.
  */
 export const HealthSchema: GenMessage<Health> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 20);
+  messageDesc(file_p4fleet_v1_agent, 22);
 
 /**
  * @generated from enum p4fleet.v1.Health.State
@@ -911,7 +990,7 @@ export enum Health_State {
  * Describes the enum p4fleet.v1.Health.State.
  */
 export const Health_StateSchema: GenEnum<Health_State> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 20, 0);
+  enumDesc(file_p4fleet_v1_agent, 22, 0);
 
 /**
  * A resident of the Assignment that `generation` names.
@@ -963,7 +1042,7 @@ export type ResidentState = Message<"p4fleet.v1.ResidentState"> & {
  * Use `create(ResidentStateSchema)` to create a new message.
  */
 export const ResidentStateSchema: GenMessage<ResidentState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 21);
+  messageDesc(file_p4fleet_v1_agent, 23);
 
 /**
  * How far a resident's Transfer has got.
@@ -994,7 +1073,7 @@ export type TransferState = Message<"p4fleet.v1.TransferState"> & {
  * Use `create(TransferStateSchema)` to create a new message.
  */
 export const TransferStateSchema: GenMessage<TransferState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 22);
+  messageDesc(file_p4fleet_v1_agent, 24);
 
 /**
  * @generated from enum p4fleet.v1.TransferState.Stage
@@ -1029,7 +1108,7 @@ export enum TransferState_Stage {
  * Describes the enum p4fleet.v1.TransferState.Stage.
  */
 export const TransferState_StageSchema: GenEnum<TransferState_Stage> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 22, 0);
+  enumDesc(file_p4fleet_v1_agent, 24, 0);
 
 /**
  * A port on which a neighbour is or was heard.
@@ -1068,6 +1147,20 @@ export type PortState = Message<"p4fleet.v1.PortState"> & {
    * @generated from field: double loss = 5;
    */
   loss: number;
+
+  /**
+   * The id of the link's detour, while probes come back through that. 0 otherwise.
+   *
+   * @generated from field: uint32 detour = 6;
+   */
+  detour: number;
+
+  /**
+   * Whether the switch sends the link's packets by its detour.
+   *
+   * @generated from field: bool detoured = 7;
+   */
+  detoured: boolean;
 };
 
 /**
@@ -1075,7 +1168,7 @@ export type PortState = Message<"p4fleet.v1.PortState"> & {
  * Use `create(PortStateSchema)` to create a new message.
  */
 export const PortStateSchema: GenMessage<PortState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 23);
+  messageDesc(file_p4fleet_v1_agent, 25);
 
 /**
  * Each is from 0 to 1.
@@ -1104,7 +1197,7 @@ export type Usage = Message<"p4fleet.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 24);
+  messageDesc(file_p4fleet_v1_agent, 26);
 
 /**
  * @generated from message p4fleet.v1.Notice
@@ -1138,7 +1231,7 @@ export type Notice = Message<"p4fleet.v1.Notice"> & {
  * Use `create(NoticeSchema)` to create a new message.
  */
 export const NoticeSchema: GenMessage<Notice> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 25);
+  messageDesc(file_p4fleet_v1_agent, 27);
 
 /**
  * @generated from message p4fleet.v1.Query
@@ -1217,7 +1310,7 @@ export type Query = Message<"p4fleet.v1.Query"> & {
  * Use `create(QuerySchema)` to create a new message.
  */
 export const QuerySchema: GenMessage<Query> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 26);
+  messageDesc(file_p4fleet_v1_agent, 28);
 
 /**
  * Asks for the agent's end of a tunnel between a user and the resident. tunnel.proto says what it carries.
@@ -1245,7 +1338,7 @@ export type OpenTunnel = Message<"p4fleet.v1.OpenTunnel"> & {
  * Use `create(OpenTunnelSchema)` to create a new message.
  */
 export const OpenTunnelSchema: GenMessage<OpenTunnel> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 27);
+  messageDesc(file_p4fleet_v1_agent, 29);
 
 /**
  * @generated from message p4fleet.v1.ReadState
@@ -1285,7 +1378,7 @@ export type ReadState = Message<"p4fleet.v1.ReadState"> & {
  * Use `create(ReadStateSchema)` to create a new message.
  */
 export const ReadStateSchema: GenMessage<ReadState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 28);
+  messageDesc(file_p4fleet_v1_agent, 30);
 
 /**
  * At most about 1 MB of an NF's state.
@@ -1344,7 +1437,7 @@ export type StatePart = Message<"p4fleet.v1.StatePart"> & {
  * Use `create(StatePartSchema)` to create a new message.
  */
 export const StatePartSchema: GenMessage<StatePart> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 29);
+  messageDesc(file_p4fleet_v1_agent, 31);
 
 /**
  * What an NF's clients have written, as updates under its program's own ids.
@@ -1403,7 +1496,7 @@ export type WrittenPart = Message<"p4fleet.v1.WrittenPart"> & {
  * Use `create(WrittenPartSchema)` to create a new message.
  */
 export const WrittenPartSchema: GenMessage<WrittenPart> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 30);
+  messageDesc(file_p4fleet_v1_agent, 32);
 
 /**
  * @generated from message p4fleet.v1.RegisterPages
@@ -1446,7 +1539,7 @@ export type RegisterPages = Message<"p4fleet.v1.RegisterPages"> & {
  * Use `create(RegisterPagesSchema)` to create a new message.
  */
 export const RegisterPagesSchema: GenMessage<RegisterPages> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 31);
+  messageDesc(file_p4fleet_v1_agent, 33);
 
 /**
  * @generated from message p4fleet.v1.WriteRegister
@@ -1479,7 +1572,7 @@ export type WriteRegister = Message<"p4fleet.v1.WriteRegister"> & {
  * Use `create(WriteRegisterSchema)` to create a new message.
  */
 export const WriteRegisterSchema: GenMessage<WriteRegister> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 32);
+  messageDesc(file_p4fleet_v1_agent, 34);
 
 /**
  * @generated from message p4fleet.v1.PullStateRequest
@@ -1510,7 +1603,7 @@ export type PullStateRequest = Message<"p4fleet.v1.PullStateRequest"> & {
  * Use `create(PullStateRequestSchema)` to create a new message.
  */
 export const PullStateRequestSchema: GenMessage<PullStateRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 33);
+  messageDesc(file_p4fleet_v1_agent, 35);
 
 /**
  * @generated from message p4fleet.v1.PullStateResponse
@@ -1527,7 +1620,7 @@ export type PullStateResponse = Message<"p4fleet.v1.PullStateResponse"> & {
  * Use `create(PullStateResponseSchema)` to create a new message.
  */
 export const PullStateResponseSchema: GenMessage<PullStateResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 34);
+  messageDesc(file_p4fleet_v1_agent, 36);
 
 /**
  * @generated from message p4fleet.v1.AnswerRequest
@@ -1591,7 +1684,7 @@ export type AnswerRequest = Message<"p4fleet.v1.AnswerRequest"> & {
  * Use `create(AnswerRequestSchema)` to create a new message.
  */
 export const AnswerRequestSchema: GenMessage<AnswerRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 35);
+  messageDesc(file_p4fleet_v1_agent, 37);
 
 /**
  * @generated from message p4fleet.v1.AnswerResponse
@@ -1604,7 +1697,7 @@ export type AnswerResponse = Message<"p4fleet.v1.AnswerResponse"> & {
  * Use `create(AnswerResponseSchema)` to create a new message.
  */
 export const AnswerResponseSchema: GenMessage<AnswerResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 36);
+  messageDesc(file_p4fleet_v1_agent, 38);
 
 /**
  * @generated from message p4fleet.v1.RuleTally
@@ -1645,7 +1738,7 @@ export type RuleTally = Message<"p4fleet.v1.RuleTally"> & {
  * Use `create(RuleTallySchema)` to create a new message.
  */
 export const RuleTallySchema: GenMessage<RuleTally> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 37);
+  messageDesc(file_p4fleet_v1_agent, 39);
 
 /**
  * @generated from message p4fleet.v1.Losses
@@ -1671,7 +1764,7 @@ export type Losses = Message<"p4fleet.v1.Losses"> & {
  * Use `create(LossesSchema)` to create a new message.
  */
 export const LossesSchema: GenMessage<Losses> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 38);
+  messageDesc(file_p4fleet_v1_agent, 40);
 
 /**
  * @generated from message p4fleet.v1.GetBlobRequest
@@ -1688,7 +1781,7 @@ export type GetBlobRequest = Message<"p4fleet.v1.GetBlobRequest"> & {
  * Use `create(GetBlobRequestSchema)` to create a new message.
  */
 export const GetBlobRequestSchema: GenMessage<GetBlobRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 39);
+  messageDesc(file_p4fleet_v1_agent, 41);
 
 /**
  * @generated from message p4fleet.v1.GetBlobResponse
@@ -1705,7 +1798,7 @@ export type GetBlobResponse = Message<"p4fleet.v1.GetBlobResponse"> & {
  * Use `create(GetBlobResponseSchema)` to create a new message.
  */
 export const GetBlobResponseSchema: GenMessage<GetBlobResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 40);
+  messageDesc(file_p4fleet_v1_agent, 42);
 
 /**
  * @generated from enum p4fleet.v1.Writer
