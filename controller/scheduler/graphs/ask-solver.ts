@@ -142,6 +142,9 @@ function explainFailure(failure: Failure, { unplaced, pairs }: Question, keys: r
     const reason = "the search ended before it found a placement; loosen a bandwidth or a maxLatency, or add selectors";
     return { kind: "unsolved", reason };
   }
+  if (failure.kind === "uneven") {
+    return { kind: "unsolved", reason: "the targets that have room are too few to keep spreadBy" };
+  }
   if ("node" in failure) {
     const replica = at(unplaced, failure.node);
     const lack =

@@ -66,13 +66,13 @@ export class Bound {
 
   /** Prices a piece against its placed neighbours, and drops the targets that are full or too dear already. */
   #priceAlone({ piece, own }: Vertex, limit: number): boolean {
-    const { domain, requests, ties } = piece;
+    const { domain, ties } = piece;
     const { room, clock } = this.model;
     clock.steps += 20 + 3 * domain.size;
     for (let index = domain.size - 1; index >= 0; index--) {
       const target = int(domain.targets, index);
       own[target] = 0;
-      if (!room.fits(target, requests)) domain.remove(target);
+      if (!room.fits(target, piece)) domain.remove(target);
     }
     for (const { flow, other, inward } of ties) {
       if (other.target === UNPLACED) continue;
@@ -99,7 +99,7 @@ export class Bound {
   }
 
   #canShare(guest: Piece, host: Piece, target: number): boolean {
-    return guest.domain.has(target) && this.model.room.fitsBoth(target, guest.requests, host.requests);
+    return guest.domain.has(target) && this.model.room.fitsBoth(target, guest, host);
   }
 
   #isRoomy(target: number): boolean {

@@ -2,6 +2,7 @@ import { Bound } from "./bound.ts";
 import { createExitFilter } from "./exits.ts";
 import { at, int, real } from "./indexed.ts";
 import { type Model, move, type Piece, type Solution, UNPLACED, uncongestedCost } from "./model.ts";
+import type { Spread } from "./problem.ts";
 import type { Random } from "./random.ts";
 import { createRouter } from "./route.ts";
 import type { Pausable } from "./step-clock.ts";
@@ -154,7 +155,8 @@ function createTwinTest({ problem, network, pieces, clock }: Model): (a: number,
     let text = signatures.get(target);
     if (text === undefined) {
       const { free, transit } = at(problem.targets, target);
-      text = `${free}/${transit}/${pieces.map((piece) => Number(piece.domain.targets.includes(target))).join("")}`;
+      const allowed = pieces.map((piece) => Number(piece.domain.targets.includes(target))).join("");
+      text = `${free}/${transit}/${allowed}/${problem.spreads?.map((spread) => roleIn(spread, target))}`;
       signatures.set(target, text);
       clock.steps += pieces.length * (20 + network.size / 4);
     }
@@ -184,4 +186,11 @@ function createTwinTest({ problem, network, pieces, clock }: Model): (a: number,
     verdicts.set(key, verdict);
     return verdict;
   };
+}
+
+/** Equal for two targets that a spread cannot tell apart: both in one domain, or each alone in one that is as full. */
+function roleIn({ domains }: Spread, target: number): string {
+  const index = domains.findIndex(({ targets }) => targets.includes(target));
+  const domain = domains[index];
+  return domain?.targets.length === 1 ? `alone with ${domain.placed}` : `in ${index}`;
 }

@@ -47,7 +47,7 @@ export function* breakTies(model: Model, start: Solution, maxSteps: number): Pau
     clock.steps += 100 * change.length;
     for (const [piece] of change) move(model, piece, UNPLACED);
     for (const [piece, target] of change) {
-      if (!room.fits(target, piece.requests)) return false;
+      if (!room.fits(target, piece)) return false;
       move(model, piece, target);
     }
     return true;

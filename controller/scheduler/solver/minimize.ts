@@ -1,10 +1,11 @@
 import { createSearch, type Outcome, type Search } from "./branch-and-bound.ts";
+import { isOvercrowded } from "./counting.ts";
 import { improve } from "./improve.ts";
-import { int, real } from "./indexed.ts";
-import { type Model, move, type Piece } from "./model.ts";
+import { int } from "./indexed.ts";
+import { type Model, move } from "./model.ts";
 import { createRandom } from "./random.ts";
 import type { Pausable } from "./step-clock.ts";
-import { justBelow, SLACK } from "./tolerance.ts";
+import { justBelow } from "./tolerance.ts";
 
 /** The steps of the first restart, and how each next one grows. */
 const RESTART = { steps: 1_000_000, stepsPerCandidate: 1000, growth: 1.3 };
@@ -71,59 +72,8 @@ function placeFixed(model: Model): boolean {
   for (const piece of model.pieces) {
     if (piece.domain.size > 1) continue;
     const target = int(piece.domain.targets, 0);
-    if (!model.room.fits(target, piece.requests)) return false;
+    if (!model.room.fits(target, piece)) return false;
     move(model, piece, target);
   }
   return true;
-}
-
-/**
- * Proves by counting that the movable pieces cannot all fit, which search would learn only by trying every
- * permutation. False proves nothing.
- */
-function* isOvercrowded(model: Model): Pausable<boolean> {
-  if (lacksTotal(model)) return true;
-  const matched = new Map<number, Piece[]>();
-  for (const piece of model.movable) {
-    if (!augment(model, piece, matched, new Set())) return true;
-    if (model.clock.pauseIsDue()) yield;
-  }
-  return false;
-}
-
-/** Whether the pieces ask for more of some resource than all their candidates have together. */
-function lacksTotal({ movable, room, network }: Model): boolean {
-  for (let resource = 0; resource < room.resources; resource++) {
-    const askers = movable.filter((piece) => real(piece.requests, resource) > 0);
-    let missing = askers.reduce((sum, piece) => sum + real(piece.requests, resource), 0);
-    for (let target = 0; target < network.size && missing > 0; target++) {
-      if (askers.some((piece) => piece.domain.has(target))) missing -= room.free(target, resource) + SLACK;
-    }
-    if (missing > 0) return true;
-  }
-  return false;
-}
-
-/** One augmenting path of a bipartite matching between pieces and free slots. */
-function augment(model: Model, piece: Piece, matched: Map<number, Piece[]>, visited: Set<number>): boolean {
-  const { room, clock } = model;
-  const full: Piece[][] = [];
-  for (const target of piece.domain.targets) {
-    clock.steps += 10;
-    if (visited.has(target) || !room.fits(target, piece.requests)) continue;
-    visited.add(target);
-    const occupants = matched.get(target) ?? [];
-    if (occupants.length < int(room.freeSlots, target)) {
-      matched.set(target, [...occupants, piece]);
-      return true;
-    }
-    full.push(occupants);
-  }
-  for (const occupants of full) {
-    const displaced = occupants.findIndex((occupant) => augment(model, occupant, matched, visited));
-    if (displaced < 0) continue;
-    occupants[displaced] = piece;
-    return true;
-  }
-  return false;
 }

@@ -1,16 +1,15 @@
 import { at, int, real } from "./indexed.ts";
 import { type Arc, createNetwork, Metric, type Network, type Path } from "./metric.ts";
 import type { Demand, Problem } from "./problem.ts";
-import { Room } from "./room.ts";
+import { type Occupant, Room } from "./room.ts";
 import type { Pausable, StepClock } from "./step-clock.ts";
 import { SLACK } from "./tolerance.ts";
 
 export const UNPLACED = -1;
 
 /** A node as the search represents it. */
-export interface Piece {
+export interface Piece extends Occupant {
   readonly index: number;
-  readonly requests: Float64Array;
   readonly domain: Domain;
   /** The flows at this piece, each seen from here. */
   readonly ties: Tie[];
@@ -69,7 +68,8 @@ export function* createModel(problem: Problem, clock: StepClock): Pausable<Model
     const padded = new Float64Array(room.resources);
     padded.set(requests);
     clock.steps += 10 * network.size;
-    return { index, requests: padded, domain: new Domain(targets, network.size), ties: [], target: UNPLACED };
+    const spreads = room.spreads.filter((_, spread) => problem.spreads?.[spread]?.nodes.includes(index));
+    return { index, requests: padded, spreads, domain: new Domain(targets, network.size), ties: [], target: UNPLACED };
   });
   const metricOf = createMetrics(network, clock);
   const flows: Flow[] = [];
@@ -120,8 +120,8 @@ export function uncongestedCost({ flows, clock }: Model): number {
 
 /** Moves a piece to a target, or off its target with `UNPLACED`. The caller checks that it fits. */
 export function move({ room }: Model, piece: Piece, target: number): void {
-  if (piece.target !== UNPLACED) room.book(piece.target, piece.requests, -1);
-  if (target !== UNPLACED) room.book(target, piece.requests, 1);
+  if (piece.target !== UNPLACED) room.book(piece.target, piece, -1);
+  if (target !== UNPLACED) room.book(target, piece, 1);
   piece.target = target;
 }
 

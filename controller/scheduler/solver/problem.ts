@@ -7,6 +7,7 @@ export interface Problem {
   readonly links: readonly Link[];
   readonly nodes: readonly Node[];
   readonly demands: readonly Demand[];
+  readonly spreads?: readonly Spread[] | undefined;
 }
 
 export interface Target {
@@ -43,6 +44,33 @@ export interface Candidate {
   readonly score: number;
 }
 
+/**
+ * Keeps a group even over domains: each domain that takes a member ends with at most one more than the emptiest. So no
+ * two differ by more than one, unless those already placed are too uneven for the members to make up for it.
+ *
+ * To spread over targets, give each target a domain of its own. To spread over a label, give each value one.
+ * Three replicas over two zones, of which one replica already runs in the first, are:
+ *
+ *     { nodes: [0, 1], domains: [{ targets: [0, 1], placed: 1 }, { targets: [2, 3], placed: 0 }] }
+ *
+ * A node may be in several spreads, such as its function's and its graph's.
+ */
+export interface Spread {
+  /** The members to place, each listed once. Those that already run are not listed here, but counted in `placed`. */
+  readonly nodes: readonly number[];
+  /**
+   * No target is in two, and a member takes no target that is in none. Every domain counts, even one with no
+   * room, which then holds the others back. Leave out those that should not.
+   */
+  readonly domains: readonly SpreadDomain[];
+}
+
+export interface SpreadDomain {
+  readonly targets: readonly number[];
+  /** How many of the group already run there. */
+  readonly placed: number;
+}
+
 /** Traffic between two nodes, over one path. With both on one target it costs nothing and has no limit. */
 export interface Demand {
   readonly from: number;
@@ -71,12 +99,13 @@ export interface Placement {
 
 /**
  * Why there is no placement. Every kind but `out-of-steps` is a proof that none exists, and names the first
- * constraint that cannot be kept together with those before it: room by resource and then by node, and then
- * paths, bandwidth and latency, each by demand.
+ * constraint that cannot be kept together with those before it: room by resource and then by node, the
+ * spreads, and then paths, bandwidth and latency, each by demand.
  */
 export type Failure =
   | { readonly kind: "no-candidate"; readonly node: number }
   | { readonly kind: "no-room"; readonly node: number; readonly resource: number }
+  | { readonly kind: "uneven"; readonly spread: number }
   | { readonly kind: "no-path" | "no-bandwidth" | "too-slow"; readonly demand: number }
   | { readonly kind: "out-of-steps" };
 

@@ -72,21 +72,27 @@ function* explain(problem: Problem, clock: StepClock, maxSteps: number): Pausabl
   return at(constraints, impossible - 1);
 }
 
-function listConstraints({ nodes, demands }: Problem): Constraint[] {
+function listConstraints({ nodes, demands, spreads = [] }: Problem): Constraint[] {
   const room = nodes.flatMap(({ requests }, node) =>
     requests.flatMap((amount, resource) => (amount > 0 ? [{ kind: "no-room", node, resource } as const] : [])),
   );
   const each = (kind: "no-path" | "no-bandwidth" | "too-slow") => demands.map((_, demand) => ({ kind, demand }));
   return [
     ...room.sort((a, b) => a.resource - b.resource),
+    ...spreads.map((_, spread) => ({ kind: "uneven", spread }) as const),
     ...each("no-path"),
     ...each("no-bandwidth").filter(({ demand }) => at(demands, demand).bandwidthMbps > 0),
     ...each("too-slow").filter(({ demand }) => at(demands, demand).maxLatency !== undefined),
   ];
 }
 
+function keyOf(constraint: Constraint): string {
+  if (constraint.kind === "no-room") return `${constraint.node}/${constraint.resource}`;
+  return constraint.kind + (constraint.kind === "uneven" ? constraint.spread : constraint.demand);
+}
+
 function keepOnly(problem: Problem, constraints: readonly Constraint[]): Problem {
-  const kept = new Set(constraints.map((c) => (c.kind === "no-room" ? `${c.node}/${c.resource}` : c.kind + c.demand)));
+  const kept = new Set(constraints.map(keyOf));
   const nodes = problem.nodes.map((node, index) => ({
     ...node,
     requests: node.requests.map((amount, resource) => (kept.has(`${index}/${resource}`) ? amount : 0)),
@@ -96,5 +102,6 @@ function keepOnly(problem: Problem, constraints: readonly Constraint[]): Problem
     bandwidthMbps: kept.has(`no-bandwidth${index}`) ? demand.bandwidthMbps : 0,
     maxLatency: kept.has(`too-slow${index}`) ? demand.maxLatency : undefined,
   }));
-  return { ...problem, nodes, demands: demands.filter((_, index) => kept.has(`no-path${index}`)) };
+  const spreads = problem.spreads?.filter((_, index) => kept.has(`uneven${index}`));
+  return { ...problem, nodes, spreads, demands: demands.filter((_, index) => kept.has(`no-path${index}`)) };
 }

@@ -16,6 +16,15 @@ export function hasRoom({ targets, nodes }: Problem, placed: readonly number[]):
   );
 }
 
+/** Whether each member of a spread is in a domain that holds at most one more than the emptiest. */
+export function isSpread({ spreads = [] }: Problem, placed: readonly number[]): boolean {
+  return spreads.every(({ nodes, domains }) => {
+    const taken = nodes.map((node) => domains.findIndex(({ targets }) => targets.includes(at(placed, node))));
+    const counts = domains.map((domain, index) => domain.placed + taken.filter((each) => each === index).length);
+    return taken.every((index) => index >= 0 && at(counts, index) <= Math.min(...counts) + 1);
+  });
+}
+
 /** Whether every link has the bandwidth for the given paths, which belong to the first demands. */
 export function hasBandwidth({ links, demands }: Problem, paths: readonly (readonly Hop[])[]): boolean {
   const booked = new Map<number, number>();
@@ -44,6 +53,7 @@ export function audit(problem: Problem, { targets, paths, cost }: Placement): st
     if (!candidates.some(({ target }) => target === targets[node])) faults.push(`node ${node} is on no candidate`);
   });
   if (!hasRoom(problem, targets)) faults.push("a target is overbooked");
+  if (!isSpread(problem, targets)) faults.push("a spread is uneven");
   let actualCost = 0;
   const walks = problem.demands.map((demand, index) => {
     let here = at(targets, demand.from);

@@ -1,6 +1,6 @@
 import { at } from "../../../controller/scheduler/solver/indexed.ts";
 import type { Problem } from "../../../controller/scheduler/solver/problem.ts";
-import { costOf, type Hop, hasBandwidth, hasRoom, isQuickEnough } from "./audit.ts";
+import { costOf, type Hop, hasBandwidth, hasRoom, isQuickEnough, isSpread } from "./audit.ts";
 
 /** The least cost over every placement and every choice of simple paths, or `Infinity` when none is feasible. */
 export function bruteForce(problem: Problem): number {
@@ -24,7 +24,7 @@ export function bruteForce(problem: Problem): number {
     if (!hasRoom(problem, placed)) return;
     const node = nodes[placed.length];
     if (node) for (const { target } of node.candidates) place([...placed, target]);
-    else route(placed, [], 0);
+    else if (isSpread(problem, placed)) route(placed, [], 0);
   }
 
   place([]);

@@ -1,5 +1,5 @@
 import { at } from "../../../controller/scheduler/solver/indexed.ts";
-import type { Demand, Link, Node, Problem } from "../../../controller/scheduler/solver/problem.ts";
+import type { Demand, Link, Node, Problem, Spread } from "../../../controller/scheduler/solver/problem.ts";
 import { createRandom } from "../../../controller/scheduler/solver/random.ts";
 
 type Topology = "wan" | "leaf-spine" | "grid" | "ring" | "mesh" | "tree";
@@ -153,4 +153,22 @@ export function generateTangle(seed: number, size: { targets: number; functions:
     ...range(below(4)).map(() => demand(below(nodes.length), below(nodes.length))),
   ];
   return { targets, links, nodes, demands };
+}
+
+/** Adds one or two spreads, which may overlap, over targets or over zones. Some have members that already run. */
+export function withSpreads(seed: number, problem: Problem): Problem {
+  const { below, chance, pick } = createDice(~seed);
+  const fleet = range(problem.targets.length);
+  const spreads = range(1 + below(2)).map((): Spread => {
+    const zones = pick([fleet.length, fleet.length, 2, 3]);
+    const listed = chance(0.7) ? fleet : fleet.filter(() => chance(0.8));
+    const hasRun = chance(0.4);
+    return {
+      nodes: problem.nodes.flatMap(({ requests }, node) => (requests.length > 0 && chance(0.8) ? node : [])),
+      domains: range(zones)
+        .map((zone) => ({ targets: listed.filter((each) => each % zones === zone), placed: hasRun ? below(3) : 0 }))
+        .filter(({ targets }) => targets.length > 0),
+    };
+  });
+  return { ...problem, spreads };
 }

@@ -28,7 +28,7 @@ export function solveMilp(problem: Problem, timeLimitSeconds = 60): MilpResult {
 type Term = readonly [coefficient: number, variable: string];
 
 /** The usual arc-flow model: `x_n_t` puts node n on target t, and `f_d_a` sends demand d over arc a. */
-function toLp({ targets, links, nodes, demands }: Problem): string {
+function toLp({ targets, links, nodes, demands, spreads = [] }: Problem): string {
   const arcs = links
     .flatMap((link) => [
       { ...link, tail: link.a, head: link.b, free: link.freeMbps[0] },
@@ -60,6 +60,18 @@ function toLp({ targets, links, nodes, demands }: Problem): string {
       if (!transit) rows.push(`${sum([...leaving, ...on(from, target, -1)])} <= 0`);
     }
   });
+  // `least_s` is continuous, and no more than any domain's count. A domain that takes a member has at most one more.
+  for (const [s, { nodes: members, domains }] of spreads.entries()) {
+    for (const node of members) {
+      rows.push(`${sum(domains.flatMap((domain) => domain.targets.flatMap((target) => on(node, target, 1))))} = 1`);
+    }
+    for (const [d, { targets: within, placed }] of domains.entries()) {
+      const taken = members.flatMap((node) => within.flatMap((target) => on(node, target, 1)));
+      const [takes, big] = [`takes_${s}_${d}`, members.length + placed];
+      rows.push(`${sum(taken)} - least_${s} >= ${-placed}`, `${sum([...taken, [-big, takes]])} <= 0`);
+      rows.push(`${sum([...taken, [big, takes]])} - least_${s} <= ${1 + big - placed}`);
+    }
+  }
   for (const { id, free } of arcs) {
     const booked = routable.flatMap(([d, { bandwidthMbps, oneWay }]) =>
       (oneWay ? [id] : [id, id ^ 1]).map((arc) => over(d, arc, bandwidthMbps)),

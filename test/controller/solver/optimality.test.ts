@@ -4,7 +4,7 @@ import type { Failure, Problem } from "../../../controller/scheduler/solver/prob
 import { solve } from "../../../controller/scheduler/solver/solve.ts";
 import { audit } from "./audit.ts";
 import { bruteForce } from "./brute-force.ts";
-import { generateService, generateTangle, type Shape } from "./generate.ts";
+import { generateService, generateTangle, type Shape, withSpreads } from "./generate.ts";
 import { knownCases } from "./known-cases.ts";
 import { solveMilp } from "./milp.ts";
 
@@ -13,6 +13,9 @@ const tangles = (targets: fc.IntegerConstraints, functions: fc.IntegerConstraint
   fc
     .record({ seed: seeds, targets: fc.integer(targets), functions: fc.integer(functions) })
     .map(({ seed, ...size }) => generateTangle(seed, size));
+
+const spreadOut = (problems: fc.Arbitrary<Problem>) =>
+  fc.tuple(seeds, problems).map(([seed, problem]) => withSpreads(seed, problem));
 
 function forAll(problems: fc.Arbitrary<Problem>, numRuns: number, check: (problem: Problem) => void): void {
   fc.assert(fc.property(problems, check), { numRuns, seed: 1 });
@@ -43,6 +46,18 @@ describe("the solver proves the same optimum, or the same impossibility,", () =>
     );
   });
 
+  test("as brute force on small tangles with spreads", () => {
+    forAll(spreadOut(tangles({ min: 1, max: 4 }, { min: 1, max: 4 })), 1000, (problem) =>
+      expectProof(problem, bruteForce(problem)),
+    );
+  });
+
+  test("as HiGHS on larger tangles with spreads", () => {
+    forAll(spreadOut(tangles({ min: 6, max: 8 }, { min: 3, max: 5 })), 12, (problem) =>
+      expectProof(problem, solveMilp(problem).cost),
+    );
+  });
+
   test.each<Partial<Shape>>([
     { topology: "wan" },
     { topology: "leaf-spine" },
@@ -66,7 +81,8 @@ describe("the solver proves the same optimum, or the same impossibility,", () =>
 
 test("a failure names the first constraint that brute force cannot keep with those before it", () => {
   const culprit = new Set<string>();
-  forAll(tangles({ min: 2, max: 4 }, { min: 1, max: 3 }), 500, (problem) => {
+  const problems = tangles({ min: 2, max: 4 }, { min: 1, max: 3 });
+  forAll(fc.oneof(problems, spreadOut(problems)), 700, (problem) => {
     const answer = solve(problem);
     if (answer.kind === "placed" || answer.kind === "no-candidate" || answer.kind === "out-of-steps") return;
     culprit.add(answer.kind);
@@ -76,19 +92,21 @@ test("a failure names the first constraint that brute force cannot keep with tho
   expect(culprit).toEqual(new Set(STAGES));
 });
 
-const STAGES = ["no-room", "no-path", "no-bandwidth", "too-slow"] as const;
+const STAGES = ["no-room", "uneven", "no-path", "no-bandwidth", "too-slow"] as const;
 
 /** The problem with only the constraints before the culprit, and with `extra` more. */
 function cutAt(
   problem: Problem,
-  culprit: Extract<Failure, { node: number; resource: number } | { demand: number }>,
+  culprit: Exclude<Failure, { kind: "no-candidate" | "out-of-steps" }>,
   extra: 0 | 1,
 ): Problem {
   const rank = (kind: (typeof STAGES)[number], index: number, resource = 0) =>
     1e4 * STAGES.indexOf(kind) + 100 * resource + index;
   const end =
     extra +
-    (culprit.kind === "no-room" ? rank("no-room", culprit.node, culprit.resource) : rank(culprit.kind, culprit.demand));
+    (culprit.kind === "no-room"
+      ? rank("no-room", culprit.node, culprit.resource)
+      : rank(culprit.kind, culprit.kind === "uneven" ? culprit.spread : culprit.demand));
   const nodes = problem.nodes.map((node, index) => ({
     ...node,
     requests: node.requests.map((amount, resource) => (rank("no-room", index, resource) < end ? amount : 0)),
@@ -100,7 +118,8 @@ function cutAt(
       bandwidthMbps: rank("no-bandwidth", index) < end ? demand.bandwidthMbps : 0,
       maxLatency: rank("too-slow", index) < end ? demand.maxLatency : undefined,
     }));
-  return { ...problem, nodes, demands };
+  const spreads = problem.spreads?.filter((_, index) => rank("uneven", index) < end);
+  return { ...problem, nodes, demands, spreads };
 }
 
 test("a search that is cut short claims nothing false", () => {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import type { Demand, Node, Placement, Problem } from "../../../controller/scheduler/solver/problem.ts";
+import type { Demand, Node, Placement, Problem, SpreadDomain } from "../../../controller/scheduler/solver/problem.ts";
 import { solve, solveAsync } from "../../../controller/scheduler/solver/solve.ts";
 import { audit } from "./audit.ts";
 import { bruteForce } from "./brute-force.ts";
@@ -15,7 +15,7 @@ const scored = (...scores: number[]): Node => {
 };
 
 /** Endpoints on targets 0 and 1 of three. */
-const between = (links: Problem["cables"], ...demands: Demand[]): Problem => {
+const between = (links: Problem["links"], ...demands: Demand[]): Problem => {
   return { targets: fleet(3), links, nodes: [fixedOn(0), fixedOn(1)], demands };
 };
 
@@ -92,6 +92,45 @@ describe("ties", () => {
   test.each(["mesh", "leaf-spine"] as const)("do not stand in the way of a proof on a %s", (topology) => {
     expect(place(generateService(1, { targets: 40, functions: 10, topology })).optimal).toBe(true);
   });
+});
+
+describe("a spread", () => {
+  const line = { targets: fleet(4, [9]), links: [link(0, 1), link(1, 2), link(2, 3)] };
+  const overTargets = (...placed: number[]) => placed.map((count, target) => ({ targets: [target], placed: count }));
+
+  /** How many replicas each target gets, when all would rather be beside an Endpoint on target 0. */
+  function countsOf(replicas: number, domains: readonly SpreadDomain[]): number[] {
+    const nodes = [...upTo(replicas).map(() => anyOf(upTo(4))), fixedOn(0)];
+    const demands = upTo(replicas).map((node) => demand(replicas, node));
+    const { targets } = place({ ...line, nodes, demands, spreads: [{ nodes: upTo(replicas), domains }] });
+    return upTo(4).map((target) => targets.slice(0, replicas).filter((each) => each === target).length);
+  }
+
+  test("over targets takes the cheapest ones, once each before any twice", () => {
+    expect(countsOf(3, overTargets(0, 0, 0, 0))).toEqual([1, 1, 1, 0]);
+    expect(countsOf(6, overTargets(0, 0, 0, 0))).toEqual([2, 2, 1, 1]);
+  });
+
+  test("over zones lets replicas share a target within a zone", () => {
+    const zones = [0, 2].map((first) => ({ targets: [first, first + 1], placed: 0 }));
+    expect(countsOf(5, zones)).toEqual([3, 0, 2, 0]);
+  });
+
+  test("counts the replicas that run, and evens out what it can when they are uneven", () => {
+    expect(countsOf(2, overTargets(1, 0, 1, 0))).toEqual([0, 1, 0, 1]);
+    expect(countsOf(2, overTargets(5, 1, 1, 0))).toEqual([0, 1, 0, 1]);
+  });
+
+  test.each([30, 31])(
+    "of %i replicas is refused without trying every permutation when one of 30 targets is full",
+    (count) => {
+      const targets = [...fleet(29), ...fleet(1, [0])];
+      const spreads = [{ nodes: upTo(count), domains: overTargets(...upTo(30).fill(0)) }];
+      const nodes = upTo(count).map(() => anyOf(upTo(30)));
+      const links = upTo(29).map((target) => link(target, target + 1));
+      expect(solve({ targets, links, nodes, demands: [], spreads })).toEqual({ kind: "uneven", spread: 0 });
+    },
+  );
 });
 
 describe("a refusal names", () => {
