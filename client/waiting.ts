@@ -56,7 +56,7 @@ export async function waitFor(
 }
 
 export function conditionsOf({ status }: AnyResource): readonly Condition[] {
-  return status && "conditions" in status ? status.conditions : [];
+  return status && "conditions" in status ? (status.conditions ?? []) : [];
 }
 
 /** The first problem that a resource's conditions report. */

@@ -41,6 +41,14 @@ export function parseBandwidth(written: Amount): number {
   throw invalid(`${JSON.stringify(written)} is not a bandwidth; write one above zero in bits, like 100Mbps or 1Gbps`);
 }
 
+/** Reads a number of packets a second, such as 500 or 20k. */
+export function parsePacketRate(written: Amount): number {
+  const [value, unit] = split(written);
+  const rate = value * (/^[kKMG]?$/.test(unit) ? (SUFFIXES.get(unit) ?? 1) : Number.NaN);
+  if (rate > 0 && Number.isFinite(rate)) return rate;
+  throw invalid(`${JSON.stringify(written)} is not a rate of packets; write one above zero, like 500 or 20k`);
+}
+
 const UNITS_IN_MS = new Map(
   Object.entries({ ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3, m: 6e4, min: 6e4, h: 3.6e6, d: 8.64e7 }),
 );
@@ -59,6 +67,7 @@ export const parseLatency = (written: Amount): number => parseDuration(written, 
 
 export const quantity = checked(amount, parseQuantity);
 export const bandwidth = checked(amount, parseBandwidth);
+export const packetRate = checked(amount, parsePacketRate);
 export const latency = checked(amount, parseLatency);
 /** A duration whose bare form is in seconds. */
 export const seconds = checked(amount, (written) => parseDuration(written, "s"));

@@ -7,7 +7,8 @@ import { type CounterData, CounterDataSchema, type Entity, EntitySchema } from "
 import type { Resident, Rule } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Session } from "../p4runtime/session.ts";
 import { bytesLess, hasCounted } from "../tables/read-section.ts";
-import { type Allocation, idIn, ruleCells } from "./numbering.ts";
+import { type Allocation, idIn } from "./numbering.ts";
+import { cellsInUse, forwardingCells, ruleCells } from "./rule-cells.ts";
 import { COUNTER_ID } from "./vocabulary.ts";
 
 const ZERO = create(CounterDataSchema);
@@ -20,23 +21,25 @@ export function cellEntity(cell: number, data?: CounterData): Entity {
   return create(EntitySchema, { entity: { case: "counterEntry", value } });
 }
 
-/** Entities that zero the cells which `next` gives to new rules. */
+/** Entities that zero the cells which `next` gives to new rules and legs. */
 export function freshCells(previous: Allocation, next: Allocation): Entity[] {
-  return Object.keys(next.ids)
-    .filter((uid) => idIn(previous, uid) === undefined)
-    .flatMap((uid) => Object.values(ruleCells(next, uid)).map((cell) => cellEntity(cell, ZERO)));
+  const used = new Set(cellsInUse(previous));
+  return cellsInUse(next).flatMap((cell) => (used.has(cell) ? [] : cellEntity(cell, ZERO)));
 }
 
 /** Reads the cells of every rule, and the losses of the fabric and of `residents`. Reading every cell would take far longer. */
-export async function readFabricCounters(
+export function readFabricCounters(
   session: Session,
   pairs: Allocation,
   residents: { slot: number }[],
 ): Promise<CellCounts> {
-  const cells = [
-    ...[{ slot: FABRIC_SLOT }, ...residents].flatMap(({ slot }) => LOSSES.map((loss) => lossCell(slot, loss))),
-    ...Object.keys(pairs.ids).flatMap((uid) => Object.values(ruleCells(pairs, uid))),
-  ];
+  const losses = [{ slot: FABRIC_SLOT }, ...residents].flatMap(({ slot }) =>
+    LOSSES.map((loss) => lossCell(slot, loss)),
+  );
+  return readCells(session, [...losses, ...cellsInUse(pairs)]);
+}
+
+export async function readCells(session: Session, cells: readonly number[]): Promise<CellCounts> {
   const counts = new Map<number, CounterData>();
   for (const { entity } of await session.read(cells.map((cell) => cellEntity(cell)))) {
     if (entity.case !== "counterEntry" || !entity.value.data || !hasCounted(entity.value.data)) continue;
@@ -45,22 +48,25 @@ export async function readFabricCounters(
   return counts;
 }
 
+/** What some of one rule's cells have counted together. `slot` is the one that the rule starts in. */
+export function sumOf(counts: CellCounts, cells: readonly number[], slot: number): { packets: bigint; bytes: bigint } {
+  // A frame from an Endpoint is counted before it gets its shim.
+  const overheadBytes = slot === FABRIC_SLOT ? 0 : SHIM_BYTES;
+  const counted = cells.flatMap((cell) => counts.get(cell) ?? []);
+  return {
+    packets: counted.reduce((sum, data) => sum + data.packetCount, 0n),
+    bytes: counted.reduce((sum, data) => sum + bytesLess(data, overheadBytes), 0n),
+  };
+}
+
 export function ruleCounters(counts: CellCounts, pairs: Allocation, rules: Rule[]): Answer["rules"] {
   const counted = new Map(
     rules.filter(({ uid }) => idIn(pairs, uid) !== undefined).map(({ uid, slot }) => [uid, slot]),
   );
   return [...counted].map(([uid, slot]) => {
-    const cells = ruleCells(pairs, uid);
-    const [forwarded, dropped] = [counts.get(cells.forwarded) ?? ZERO, counts.get(cells.dropped) ?? ZERO];
-    // A frame from an Endpoint is counted before it gets its shim.
-    const overheadBytes = slot === FABRIC_SLOT ? 0 : SHIM_BYTES;
-    return {
-      uid,
-      packets: forwarded.packetCount,
-      bytes: bytesLess(forwarded, overheadBytes),
-      droppedPackets: dropped.packetCount,
-      droppedBytes: bytesLess(dropped, overheadBytes),
-    };
+    const dropped = sumOf(counts, [ruleCells(pairs, uid).dropped], slot);
+    const forwarded = sumOf(counts, forwardingCells(pairs, uid), slot);
+    return { uid, ...forwarded, droppedPackets: dropped.packets, droppedBytes: dropped.bytes };
   });
 }
 

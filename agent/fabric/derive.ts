@@ -3,8 +3,9 @@ import { same } from "../../base/same.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { type Entries, type Items, indexItems, itemOf } from "../tables/section.ts";
-import { allocate, ECMP_GROUPS, MAX_COUNTED_RULES, type Numbering } from "./numbering.ts";
+import { allocate, ECMP_GROUPS, type Numbering } from "./numbering.ts";
 import { type Lineage, type Replicated, replicate } from "./replication.ts";
+import { allocateCells } from "./rule-cells.ts";
 import { type CpuPort, ecmpKeys, type Origin, restrictTo, type Steering, steeringEntries } from "./steering.ts";
 
 export interface Derived extends Pick<Replicated, "owners" | "refused"> {
@@ -30,8 +31,7 @@ export function deriveFabric(
 ): Derived {
   const residents = serving.map(({ resident }) => resident);
   const steering = restrictTo(residents, wanted);
-  const uids = wanted.rules.map(({ uid }) => uid);
-  const tallies = allocate(old.tallies, uids, MAX_COUNTED_RULES);
+  const tallies = allocateCells(old.tallies, wanted.rules);
   const spreads = allocate(old.spreads, ecmpKeys(steering), ECMP_GROUPS);
   const { replication, grants, owners, refused } = replicate(serving, old, lineage, cpuPort);
   const isSame =

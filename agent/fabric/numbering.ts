@@ -1,11 +1,7 @@
-import { FIRST_RULE_CELL, TALLY_CELLS } from "../../p4/fabric/constants.ts";
-
 /* The numbers that the agent picks for things on its switch. They are stored, so a restart changes none. */
 
 export const REPLICATION_IDS = 32767;
 export const ECMP_GROUPS = 65536;
-/** Each rule has two cells. The last pair is shared by the rules that find no other, and is not reported. */
-export const MAX_COUNTED_RULES = (TALLY_CELLS - FIRST_RULE_CELL) / 2 - 1;
 
 /** Numbers from 0, by key. */
 export interface Allocation {
@@ -15,7 +11,7 @@ export interface Allocation {
 
 /** The numbers that an agent has given out. The field names are keys in its stored state, so they cannot change. */
 export interface Numbering {
-  /** Each rule's pair of counter cells, by its uid. */
+  /** Pairs of counter cells, by the keys of rule-cells.ts. */
   readonly tallies: Allocation;
   /** ECMP groups, by `ecmpKey`. */
   readonly spreads: Allocation;
@@ -53,10 +49,4 @@ export function allocate(previous: Allocation, keys: Iterable<string>, size: num
 
 export function idIn({ ids }: Allocation, key: string): number | undefined {
   return Object.hasOwn(ids, key) ? ids[key] : undefined;
-}
-
-/** The cells of the fabric's counter that count a rule's packets. */
-export function ruleCells(pairs: Allocation, uid: string): { forwarded: number; dropped: number } {
-  const forwarded = FIRST_RULE_CELL + 2 * (idIn(pairs, uid) ?? MAX_COUNTED_RULES);
-  return { forwarded, dropped: forwarded + 1 };
 }

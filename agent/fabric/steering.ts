@@ -11,7 +11,8 @@ import {
   type Resident,
   type Rule,
 } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { idIn, type Numbering, ruleCells } from "./numbering.ts";
+import { idIn, type Numbering } from "./numbering.ts";
+import { legCell, ruleCells } from "./rule-cells.ts";
 import { type Call, fabricEntry } from "./vocabulary.ts";
 
 /** The ports on which programs usually reach their own controller. What is sent there in vain is counted apart. */
@@ -122,8 +123,7 @@ function follow(hop: Hop | undefined, cell: number): Call {
 
 /** The action of a rule that has at most one leg, and so needs no ECMP group. */
 function directCall({ uid, legs: [leg] }: Rule, { tallies }: Numbering): Call {
-  const { forwarded, dropped } = ruleCells(tallies, uid);
-  return follow(leg?.hop, leg ? forwarded : dropped);
+  return follow(leg?.hop, leg ? legCell(tallies, uid, leg.replica) : ruleCells(tallies, uid).dropped);
 }
 
 function ruleEntries(rule: Rule, numbering: Numbering): Entity[] {
@@ -133,8 +133,7 @@ function ruleEntries(rule: Rule, numbering: Numbering): Entity[] {
     fabricEntry("rules", [rule.slot, rule.port], call, { priority, match: rule.match });
   const group = rule.legs.length > 1 ? idIn(numbering.spreads, ecmpKey(rule)) : undefined;
   if (group === undefined) return [entry(directCall(rule, numbering))];
-  const { forwarded } = ruleCells(numbering.tallies, rule.uid);
-  return [...bucketEntries(group, rule, forwarded), entry(["spread", group])];
+  return [...bucketEntries(group, rule, numbering), entry(["spread", group])];
 }
 
 /**
@@ -143,10 +142,13 @@ function ruleEntries(rule: Rule, numbering: Numbering): Entity[] {
  */
 const lastBuckets = new Map<number, { madeFrom: string; entries: readonly Entity[] }>();
 
-function bucketEntries(group: number, rule: Rule, cell: number): readonly Entity[] {
-  const [madeFrom, last] = [`${ecmpKey(rule)} ${cell}`, lastBuckets.get(group)];
+function bucketEntries(group: number, rule: Rule, { tallies }: Numbering): readonly Entity[] {
+  const cellOf = ({ replica }: Leg): number => legCell(tallies, rule.uid, replica);
+  const [madeFrom, last] = [`${ecmpKey(rule)} ${rule.legs.map(cellOf)}`, lastBuckets.get(group)];
   if (last?.madeFrom === madeFrom) return last.entries;
-  const entries = legsByBucket(rule.legs).map(({ hop }, at) => fabricEntry("buckets", [group, at], follow(hop, cell)));
+  const entries = legsByBucket(rule.legs).map((leg, at) =>
+    fabricEntry("buckets", [group, at], follow(leg.hop, cellOf(leg))),
+  );
   lastBuckets.set(group, { madeFrom, entries });
   return entries;
 }

@@ -5,6 +5,7 @@ import { packEntities, unpackEntities } from "../../p4/entries/encode.ts";
 import { identityOf } from "../../p4/entries/identity.ts";
 import { type Entity, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { type Resident, Writer } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { createRateMeter, type RuleRates } from "../fabric/rates.ts";
 import { inForce, linksInUse, nextExpiryMs } from "../fabric/steering.ts";
 import type { Session } from "../p4runtime/session.ts";
 import type { Prober } from "../probes/prober.ts";
@@ -69,6 +70,8 @@ export interface PipelineReconciler {
   converge(session: Session, options: { audit: boolean }): Promise<Converged>;
   /** The fabric's counters, and the live entities of the resident `uid` unless that is empty. */
   answer(uid: string): Promise<Answer & { writers?: Writer[] | undefined }>;
+  /** The rates of the metered rules, since an earlier call. */
+  readRates(): Promise<RuleRates>;
   /** A resident's counters, as packed entities under its program's ids, and without the bytes that the fabric adds. */
   exportCounters(uid: string): Promise<Uint8Array>;
   importCounters(uid: string, packed: Uint8Array, how: "set" | "add"): Promise<void>;
@@ -90,6 +93,7 @@ export function createPipelineReconciler(
   const { settings, mode, folder, states, written } = parts;
   const mutex = pLimit(1);
   const decode = createCatalog(mode, settings.driver);
+  const meter = createRateMeter();
   const firstGeneration = folder.state.assignment?.generation;
   /** The quarantines in force, by their residents' versions. */
   const quarantined = new Map<string, Quarantine>();
@@ -210,6 +214,18 @@ export function createPipelineReconciler(
     };
   }
 
+  async function readRates(): Promise<RuleRates> {
+    const { context, pipeline } = running();
+    if (!pipeline) return [];
+    const { session, steering } = context;
+    return meter({
+      session,
+      serial: pipeline.record.serial,
+      rules: steering.rules,
+      pairs: folder.state.numbering.tallies,
+    });
+  }
+
   async function exportCounters(uid: string): Promise<Uint8Array> {
     const { context, shadow } = turnOf(uid);
     const counters = await readCounters(context.session, shadow.section);
@@ -236,6 +252,7 @@ export function createPipelineReconciler(
         return convergeOrDistrust(session);
       }),
     answer: (uid) => mutex(answer, uid),
+    readRates: () => mutex(readRates),
     exportCounters: (uid) => mutex(exportCounters, uid),
     importCounters: (uid, packed, how) => mutex(importCounters, uid, packed, how),
     takeTurn: (uid, work) => mutex(() => work(turnOf(uid))),

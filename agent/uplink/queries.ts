@@ -32,6 +32,8 @@ async function carryOut(parts: Parts, { uid, request }: Query, dial: DialTunnel)
       await states.write(uid, [{ name, index, value: fromBytes(value) }]);
       return { done: true };
     }
+    case "readRates":
+      return { rates: await reconciler.readRates() };
     case "ping":
       return { done: true };
     case "flushPort":

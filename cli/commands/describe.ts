@@ -5,6 +5,7 @@ import { conditionsOf } from "../../client/waiting.ts";
 import type { AnyResource } from "../../resources/kinds.ts";
 import { cpuPortOf, type NetworkFunctionSpec } from "../../resources/network-function.ts";
 import { referenceTo } from "../../resources/resource.ts";
+import { followsTraffic } from "../../resources/scaling-policy.ts";
 import { type SelectionFlags, withSelectionFlags } from "../flags.ts";
 import { inspect } from "../inspect.ts";
 import { formatResources, pathsOf } from "../print/columns.ts";
@@ -118,6 +119,8 @@ async function particulars(client: FleetClient, resource: AnyResource): Promise<
         Scheduling: formatExplanation(JSON.parse((await client.explain({ reference: referenceTo(resource) })).json)),
         Counters: resource.status.loaded ? await counters() : "",
       };
+    case "ScalingPolicy":
+      return followsTraffic(resource) ? { Traffic: await counters() } : {};
     case "ServiceGraph":
     case "NetworkFunctionDeployment":
       return { NFs: formatResources(await descendantsOf(client, resource)) };

@@ -20,7 +20,7 @@ const count = asFlag<number>((text) => parseWhole(text, MAX_REPLICAS));
 
 export function define(command: Command): void {
   withEditFlags(command)
-    .description("set the number of replicas of a Deployment, or of a ScalingPolicy's targets")
+    .description("set the number of replicas of a Deployment, a graph's function, or a ScalingPolicy's targets")
     .argument("<kind...>", "KIND NAME..., or KIND/NAME...")
     .option("--replicas <count>", "the new number", count)
     .addOption(new Option("--out", "add a ScalingPolicy's increment").conflicts(["replicas", "in"]))
@@ -30,7 +30,7 @@ export function define(command: Command): void {
     .addOption(timeoutFlag())
     .addHelpText(
       "after",
-      "\nExamples:\n  p4fleet scale deployment/fw --replicas 3\n  p4fleet scale scalingpolicy/SP --out",
+      "\nExamples:\n  p4fleet scale deployment/fw --replicas 3\n  p4fleet scale deployment/web-fw --replicas 3    # function fw of graph web\n  p4fleet scale scalingpolicy/SP --out",
     )
     .action(async (words: string[], flags: Flags) => {
       const to = flags.replicas ?? (flags.out && "out") ?? (flags.in && "in");

@@ -106,6 +106,8 @@ const COLUMNS: { [K in KindName]?: Columns<ResourceOf<K>> } = {
     MIN: ({ spec }) => spec.minInstances,
     MAX: ({ spec }) => spec.maxInstances,
     INCREMENT: ({ spec }) => spec.increment,
+    "+PACKETS/S": ({ spec }) => spec.packetsPerSecond,
+    "+BANDWIDTH": ({ spec }) => spec.bandwidth,
   },
   ReservationPolicy: {
     LEASE: ({ spec }) => spec.lease,

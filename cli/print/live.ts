@@ -1,7 +1,8 @@
 import type { StreamLoss } from "../../agent/nf-switch/streams.ts";
-import type { Inspection } from "../../controller/server/api/inspect.ts";
+import type { InflowRate, Inspection } from "../../controller/server/api/inspect.ts";
 import type { LiveEntry } from "../../p4/entries/live-state.ts";
 import type { Loss } from "../../p4/fabric/constants.ts";
+import { formatBitRate, formatPacketRate } from "../../resources/rate.ts";
 import { formatTable, pairs } from "./table.ts";
 
 const LOSS_MEANINGS: Record<Loss | StreamLoss | "held", string> = {
@@ -36,7 +37,17 @@ export function formatEntries({ entries = [] }: Inspection): string {
   return formatTable([["TABLE", "PRIORITY", "MATCH", "ACTION", "PACKETS", "BYTES", "WRITTEN BY"], ...rows]);
 }
 
-export function formatCounters({ counters = [], entries = [], losses = {}, traffic }: Inspection): string {
+function formatRates(rates: readonly InflowRate[]): string {
+  const rows = rates.map(({ deployment, replica, packetsPerSecond, bitsPerSecond }) => [
+    replica ? `  ${replica}` : deployment,
+    formatPacketRate(packetsPerSecond),
+    formatBitRate(bitsPerSecond),
+  ]);
+  return formatTable([["INTO", "PACKETS", "BANDWIDTH"], ...rows]);
+}
+
+export function formatCounters({ counters = [], entries = [], losses = {}, traffic, rates }: Inspection): string {
+  if (rates) return formatRates(rates);
   const rows = [
     ...(traffic
       ? [

@@ -1,4 +1,5 @@
-import { idIn, ruleCells } from "../../agent/fabric/numbering.ts";
+import { idIn } from "../../agent/fabric/numbering.ts";
+import { forwardingCells, ruleCells } from "../../agent/fabric/rule-cells.ts";
 import { ecmpKey, legsByBucket } from "../../agent/fabric/steering.ts";
 import { FIRST_RULE_CELL, LOSSES, type Loss } from "../../p4/fabric/constants.ts";
 import { conditionOf } from "../../resources/conditions.ts";
@@ -35,15 +36,17 @@ export function fateOf(standIn: StandIn, cell: number, source: Source, replica: 
   if (loss === "toController" && source.cpuPortOf) return [{ kind: "controller", name: source.cpuPortOf }];
   if (loss) return [dropped(explainLoss(loss, source, legend.rules))];
 
+  if (!fabric) return [];
+  const { tallies } = fabric.numbering;
   for (const rule of legend.rules) {
-    const cells = fabric && ruleCells(fabric.numbering.tallies, rule.metadata.uid);
-    if (cell !== cells?.forwarded && cell !== cells?.dropped) continue;
-    const { name } = rule.metadata;
+    const { name, uid } = rule.metadata;
+    const isForwarded = forwardingCells(tallies, uid).includes(cell);
+    if (!isForwarded && cell !== ruleCells(tallies, uid).dropped) continue;
     const output = outputOf(rule.spec.actions);
     const fields = Object.entries(matchOf(rule.status.route?.match ?? rule.spec));
     const match = Object.fromEntries(fields.map(([field, value]) => [field, String(value)]));
     const step: Step = { kind: "rule", name, target, match, output, replica };
-    if (cell === cells.forwarded) return [step];
+    if (isForwarded) return [step];
     const why = output === undefined ? "says DROP" : `cannot send to ${output}: ${whyNotReady(rule)}`;
     return [step, dropped(`FlowRule ${name} ${why}`)];
   }

@@ -1,5 +1,6 @@
 import type { ResidentState, TransferState } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { KindName, ResourceOf } from "../../resources/kinds.ts";
+import type { Rate } from "../../resources/rate.ts";
 import type { Fleet } from "../state/fleet.ts";
 
 /** What the switches are known to have. Reads of it are tracked like reads of the fleet. */
@@ -14,6 +15,18 @@ export interface Switches {
   refusal?(target: string, uidOrPath: string | number): string | undefined;
   /** What the target last said of the NF with this instance id. Undefined if nothing. */
   resident(target: string, uid: string): ResidentReport | undefined;
+  /** The latest rates of the metered rule with this uid, from its sources on one target. */
+  rates?(target: string, uid: string): RuleRates | undefined;
+}
+
+export interface RuleRates {
+  /** When they were asked for, in ms since 1970. All targets are asked at once, so equal times mean the same window. */
+  readonly atMs: number;
+  readonly total: Rate;
+  /** By the name of the replica that the rule sent it to. */
+  readonly legs: ReadonlyMap<string, Rate>;
+  /** Whether a relink has left some packets uncounted. */
+  readonly isLowerBound: boolean;
 }
 
 export interface ResidentReport extends Pick<ResidentState, "loaded" | "error" | "portable"> {

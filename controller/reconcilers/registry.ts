@@ -4,9 +4,10 @@ import { judgeSilence } from "./health/target.ts";
 import { takeActions } from "./leases/actions.ts";
 import { handOver } from "./leases/handover.ts";
 import { runLease } from "./leases/lease.ts";
-import { followScalingPolicy } from "./leases/scaling.ts";
 import { observeQuota } from "./quotas/quota.ts";
 import type { Reconciler } from "./reconciler.ts";
+import { autoscale } from "./scaling/autoscale.ts";
+import { followScalingPolicy } from "./scaling/instances.ts";
 import { observeConfig } from "./status/config.ts";
 import { observeEndpoint } from "./status/endpoint.ts";
 import { expireEvent } from "./status/event.ts";
@@ -31,6 +32,7 @@ export const RECONCILERS: readonly Reconciler[] = [
   runLease,
   handOver,
   takeActions,
+  autoscale,
   followScalingPolicy,
   expandGraph,
   rollOut,

@@ -12,6 +12,7 @@ import type { Store, StoreBackend } from "../store/store.ts";
 import { WatchCache } from "../store/watch-cache.ts";
 import { Dispatch } from "./agents/dispatch.ts";
 import { encodeFollow } from "./agents/encode-follow.ts";
+import { monitorRates } from "./agents/rate-monitor.ts";
 import { agentService } from "./api/agent-service.ts";
 import { backupService } from "./api/backup-service.ts";
 import { fleetService } from "./api/fleet-service.ts";
@@ -57,6 +58,7 @@ export async function startTerm(store: Store, options: TermOptions): Promise<Ter
   const dispatch = new Dispatch(fleet, store);
   const writer = new Writer(fleet, watchCache, dispatch, { log, audit, now });
   const heartbeats = new HeartbeatMonitor(writer, dispatch);
+  const stopRates = monitorRates(dispatch, now);
   watchCache.watch((changes) => logEvents(changes, log));
 
   const authorizer = new Authorizer(credentials, limits);
@@ -87,6 +89,7 @@ export async function startTerm(store: Store, options: TermOptions): Promise<Ter
           .service(BackupService, backupService(store)),
     }),
     async end() {
+      stopRates();
       heartbeats.stop();
       await writer.stop();
       await audit.stop();

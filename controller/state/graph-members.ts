@@ -19,6 +19,7 @@ import { replicasOf } from "./functions.ts";
 import { newcomersOf, runningSpecOf, templateOf } from "./graph-versions.ts";
 import { hasToMove } from "./moves.ts";
 import { childrenOf } from "./owners.ts";
+import { asScaled } from "./scaling.ts";
 import { liveMode } from "./topology.ts";
 
 /** A replica of one of a graph's functions. */
@@ -36,6 +37,7 @@ export interface Member {
 export interface Membership {
   readonly uid: string;
   readonly generation: number;
+  /** With the `replicas` that ScalingPolicies give its functions. */
   readonly spec: ServiceGraphSpec;
   /** The replicas that are to stay longest come last. Failed, retired and lost ones are left out. */
   readonly members: readonly Member[];
@@ -63,7 +65,7 @@ export const membershipOf = derive((fleet, namespace: string, name: string): Mem
 /** Whether a function has the Deployment that the graph's spec asks for, and that has made its replicas. */
 function isMade(fleet: Fleet, graph: ServiceGraph, name: string): boolean {
   const [made, written] = [deploymentFor(fleet, graph, name), functionOf(graph.spec, name)];
-  if (!made || !written || !same(made.spec, deploymentSpecOf(written))) return false;
+  if (!made || !written || !same(made.spec, deploymentSpecOf(asScaled(fleet, graph, name, written)))) return false;
   return made.spec.replicas === 0 || replicasOf(fleet, made).length > 0;
 }
 
@@ -101,7 +103,10 @@ function membersOf(
     else if (place) missing ??= `Endpoint ${end} is on ${place.target}, which has no working switch`;
     else missing ??= `there is no Endpoint called ${end}; ask an admin for it`;
   }
-  return { uid, generation, spec, members, endpoints, missing };
+  const functions = Object.fromEntries(
+    Object.entries(spec.functions).map(([name, written]) => [name, asScaled(fleet, graph, name, written)]),
+  );
+  return { uid, generation, spec: { ...spec, functions }, members, endpoints, missing };
 }
 
 /** The members that will be left when a rollout or a drain has retired those that are too many. */

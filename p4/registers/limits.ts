@@ -13,4 +13,13 @@ export const WRITTEN_FEATURE = "written";
 /** Named by an agent that can link a program that calls `truncate`. */
 export const TRUNCATE_FEATURE = "truncate";
 
-export const FEATURES: readonly string[] = [STATE_FEATURE, CARRY_FEATURE, WRITTEN_FEATURE, TRUNCATE_FEATURE];
+/** Named by an agent that measures the rates of its metered rules. */
+export const RATES_FEATURE = "rates";
+
+export const FEATURES: readonly string[] = [
+  STATE_FEATURE,
+  CARRY_FEATURE,
+  WRITTEN_FEATURE,
+  TRUNCATE_FEATURE,
+  RATES_FEATURE,
+];

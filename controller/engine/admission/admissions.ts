@@ -4,10 +4,11 @@ import { admitDeployment, admitReplicaSet } from "./deployment.ts";
 import { admitFlowRule } from "./flow-rule.ts";
 import { admitGraphRevision } from "./graph-history.ts";
 import { admitLease } from "./lease.ts";
-import { admitReservationPolicy, admitScalingPolicy } from "./lease-policies.ts";
 import { admitConfig, admitNetworkFunction } from "./network-function.ts";
 import { admitTarget } from "./p4-target.ts";
 import { admitEndpoint, admitLink } from "./ports.ts";
+import { admitReservationPolicy } from "./reservation-policy.ts";
+import { admitScalingPolicy } from "./scaling-policy.ts";
 import { admitSchedulingPolicy } from "./scheduling-policy.ts";
 import { admitServiceGraph } from "./service-graph.ts";
 

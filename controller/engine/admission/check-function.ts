@@ -5,6 +5,7 @@ import { REWRITING_BUILTINS } from "../../../p4/builtins.ts";
 import { LAST_PORT } from "../../../p4/fabric/constants.ts";
 import type { NetworkFunctionSpec } from "../../../resources/network-function.ts";
 import type { Labels, Metadata } from "../../../resources/resource.ts";
+import type { ScalingPolicy } from "../../../resources/scaling-policy.ts";
 import { formatRequirement, meets, requirementsOf } from "../../../resources/selector.ts";
 import { parseWorkloadType, TYPE_ANNOTATION, writtenTypes } from "../../../resources/workload-types.ts";
 import { COMMON_RESOURCES } from "../../scheduler/framework.ts";
@@ -77,4 +78,13 @@ function checkTenantRules(fleet: Fleet, namespace: string, spec: NetworkFunction
     const named = spec.targetName === undefined ? undefined : fleet.get("P4Target", spec.targetName);
     if (named && named.metadata.labels?.[key] !== value) throw denied(`${spec.targetName} is outside it`, "targetName");
   }
+}
+
+/** `name` is that of the Deployment which the policy scales. */
+export function checkScalable(name: string, { rewrites }: NetworkFunctionSpec, policy: ScalingPolicy): void {
+  if (!rewrites || policy.spec.maxInstances <= 1) return;
+  throw invalid(
+    `${name} rewrites addresses or ports, which allows one replica only; ` +
+      `lower maxInstances of ScalingPolicy ${policy.metadata.name} to 1`,
+  );
 }

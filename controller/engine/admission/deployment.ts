@@ -2,10 +2,9 @@ import { invalid, within } from "../../../base/fleet-error.ts";
 import { boundsOf, type Deployment } from "../../../resources/deployment.ts";
 import { type ReplicaSet, wantedReplicas } from "../../../resources/replica-set.ts";
 import { qualified } from "../../../resources/resource.ts";
-import { policiesScaling } from "../../reconcilers/leases/scaling.ts";
+import { policiesScaling } from "../../state/scaling.ts";
 import type { Admission, Context } from "./admission.ts";
-import { checkAnnotations, checkFunction } from "./check-function.ts";
-import { checkScalable } from "./lease-policies.ts";
+import { checkAnnotations, checkFunction, checkScalable } from "./check-function.ts";
 
 export const admitDeployment: Admission<"NetworkFunctionDeployment"> = {
   /** The count stays as it is when the file has none, or when a ScalingPolicy owns it. */
@@ -25,7 +24,7 @@ export const admitDeployment: Admission<"NetworkFunctionDeployment"> = {
     }
     checkReplicated(deployment, context, previous);
     for (const policy of context.fleet.lookup(policiesScaling, qualified(metadata))) {
-      within(["spec", "template", "spec", "rewrites"], () => checkScalable(deployment, policy));
+      within(["spec", "template", "spec", "rewrites"], () => checkScalable(metadata.name, spec.template.spec, policy));
     }
     if (spec.template.spec.rewrites && spec.minReadySeconds && boundsOf(deployment).maxSurge > 0) {
       throw invalid(

@@ -13,8 +13,9 @@ import {
 } from "../../../resources/service-graph.ts";
 import { defineIndex, type Fleet } from "../../state/fleet.ts";
 import { deploymentSpecOf } from "../../state/graph-members.ts";
+import { policiesScaling } from "../../state/scaling.ts";
 import type { Admission, Context } from "./admission.ts";
-import { checkAnnotations, checkFunction } from "./check-function.ts";
+import { checkAnnotations, checkFunction, checkScalable } from "./check-function.ts";
 import { recordRevision } from "./graph-history.ts";
 
 /** Leaves room for the hash and the ordinal in a replica's name. */
@@ -36,21 +37,30 @@ export const admitServiceGraph: Admission<"ServiceGraph"> = {
       const before = previous && functionOf(previous.spec, name);
       within(["spec", "functions", name], () => checkMember(graph, name, written, before, context));
     }
-    let paths = 0;
     for (const [at, link] of linksOf(graph.spec).entries()) {
       for (const end of ["from", "to"] as const) {
         const path = graph.spec.chain ? ["chain", at + Number(end === "to")] : ["links", at, end];
         within(["spec", ...path], () => checkPort(graph, link[end], context));
       }
-      paths += countEnds(graph, link.from) * countEnds(graph, link.to);
     }
-    if (paths > MAX_PATHS) {
-      throw invalid(`its links join ${paths} pairs of replicas, and the most is ${MAX_PATHS}; use fewer`, ["spec"]);
-    }
+    within(["spec"], () => checkPathCount(context.fleet, graph));
     checkEdges(graph, context.fleet);
     if (previous) recordRevision(context.fleet, graph, previous);
   },
 };
+
+/** The graph's function that the Deployment `name` runs, or will run. */
+export function functionBehind(
+  fleet: Fleet,
+  name: string,
+  namespace: string | undefined,
+): { graph: ServiceGraph; name: string; written: GraphFunction } | undefined {
+  for (const graph of fleet.lookup(graphsUsing, qualified({ name, namespace }))) {
+    const found = Object.entries(graph.spec.functions).find(([each]) => deploymentName(graph, each) === name);
+    if (found) return { graph, name: found[0], written: found[1] };
+  }
+  return undefined;
+}
 
 function checkMember(
   graph: ServiceGraph,
@@ -86,6 +96,8 @@ function checkMember(
     context,
     before && specOf(before),
   );
+  for (const policy of fleet.lookup(policiesScaling, qualified({ name: made, namespace })))
+    within(["rewrites"], () => checkScalable(made, written, policy));
   if (written.rewrites && (written.replicas ?? 1) > 1) {
     throw invalid(
       `${name} rewrites addresses or ports, so a reply could not find the replica that saw its request; use 1 replica`,
@@ -114,9 +126,19 @@ function checkPort({ metadata, spec }: ServiceGraph, text: string, { fleet, warn
   }
 }
 
-function countEnds({ spec }: ServiceGraph, text: string): number {
-  const { name, port } = parseNamedPort(text);
-  return port === undefined ? 1 : (functionOf(spec, name)?.replicas ?? 1);
+/** A function that a ScalingPolicy scales counts as its `maxInstances`. */
+export function checkPathCount(fleet: Fleet, graph: ServiceGraph): void {
+  const countEnds = (text: string): number => {
+    const { name, port } = parseNamedPort(text);
+    if (port === undefined) return 1;
+    const [policy] = fleet.lookup(policiesScaling, qualified({ ...graph.metadata, name: deploymentName(graph, name) }));
+    return policy?.spec.maxInstances ?? functionOf(graph.spec, name)?.replicas ?? 1;
+  };
+  const paths = linksOf(graph.spec).reduce((sum, { from, to }) => sum + countEnds(from) * countEnds(to), 0);
+  if (paths <= MAX_PATHS) return;
+  throw invalid(
+    `the links of graph ${graph.metadata.name} can join ${paths} pairs of replicas, and the most is ${MAX_PATHS}; use fewer`,
+  );
 }
 
 /** No two links, of this graph or of another at the same Endpoint, may take the same packets from one port. */

@@ -18,6 +18,7 @@ import { ownedBy } from "../../../resources/resource.ts";
 import {
   deploymentName,
   functionOf,
+  type GraphFunction,
   type ServiceGraph,
   type ServiceGraphSpec,
 } from "../../../resources/service-graph.ts";
@@ -27,6 +28,7 @@ import { deploymentFor, deploymentSpecOf } from "../../state/graph-members.ts";
 import { rulesOf, type WantedRule } from "../../state/graph-rules.ts";
 import { lacksPort, newcomersOf, runningSpecOf, successorsOf } from "../../state/graph-versions.ts";
 import { childrenOf, deleteWithChildren } from "../../state/owners.ts";
+import { asScaled } from "../../state/scaling.ts";
 import { AWAITING_AGENT, agentsOf, isSilent } from "../../state/silence.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { opensBypass } from "./bypass.ts";
@@ -47,8 +49,7 @@ export const expandGraph: Reconciler<"ServiceGraph"> = {
       return;
     }
 
-    for (const [name, written] of Object.entries(graph.spec.functions))
-      putDeployment(fleet, graph, name, deploymentSpecOf(written));
+    for (const [name, written] of Object.entries(graph.spec.functions)) putDeployment(fleet, graph, name, written);
     const closing = graph.status.observedGeneration === generation ? undefined : closeOldRules(fleet, graph, running);
     if (closing) {
       fleet.put(withCondition(graph, "Ready", closing, fleet.now));
@@ -67,9 +68,8 @@ function startNewcomers(fleet: Fleet, graph: ServiceGraph, running: ServiceGraph
   const successors = successorsOf(running, graph.spec);
   const late = Object.entries(graph.spec.functions).flatMap(([name, written]) => {
     if (!newcomers.includes(name)) return [];
-    const spec = deploymentSpecOf(written);
-    putDeployment(fleet, graph, name, spec);
-    const takesOldRoom = replaces && spec.strategy?.type === "Recreate";
+    putDeployment(fleet, graph, name, written);
+    const takesOldRoom = replaces && written.strategy?.type === "Recreate";
     const isInEffect = successors.includes(name) ? hasRolledOut : hasStarted;
     return takesOldRoom || isInEffect(fleet, deploymentFor(fleet, graph, name)) ? [] : name;
   });
@@ -93,7 +93,7 @@ function keepRunning(fleet: Fleet, graph: ServiceGraph, running: ServiceGraphSpe
     if (newcomers.includes(name)) continue;
     const next = functionOf(graph.spec, name);
     const replicas = (next && (next.replicas ?? 1)) || (written.replicas ?? 1);
-    putDeployment(fleet, graph, name, deploymentSpecOf({ ...written, replicas }));
+    putDeployment(fleet, graph, name, { ...written, replicas });
   }
   const rules = interimRules(graph, running);
   putRules(fleet, graph, rules);
@@ -102,7 +102,8 @@ function keepRunning(fleet: Fleet, graph: ServiceGraph, running: ServiceGraphSpe
   fleet.put(withObstacle(fleet, graph, running, carrying, obstacle));
 }
 
-function putDeployment(fleet: Fleet, graph: ServiceGraph, functionName: string, spec: DeploymentSpec): void {
+function putDeployment(fleet: Fleet, graph: ServiceGraph, functionName: string, written: GraphFunction): void {
+  const spec = deploymentSpecOf(asScaled(fleet, graph, functionName, written));
   const [name, { namespace }] = [deploymentName(graph, functionName), graph.metadata];
   const own = deploymentFor(fleet, graph, functionName);
   if (own && startsOver(fleet, own, spec)) deleteWithChildren(fleet, own);

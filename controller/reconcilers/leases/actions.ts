@@ -2,13 +2,12 @@ import { withStatus } from "../../../resources/conditions.ts";
 import { LEASE_EVENTS, type Lease, type LeaseEvent, timesOf } from "../../../resources/lease.ts";
 import type { ReservationPolicy } from "../../../resources/reservation-policy.ts";
 import { byName, formatTime } from "../../../resources/resource.ts";
-import { instancesOf } from "../../../resources/scaling-policy.ts";
 import { recordEvent } from "../../state/events.ts";
-import { defineIndex, type Fleet } from "../../state/fleet.ts";
-import type { Reconciler } from "../reconciler.ts";
-import { scaleTo } from "./scaling.ts";
-
-export const reservationPoliciesIn = defineIndex("ReservationPolicy", ({ metadata }) => [metadata.namespace ?? ""]);
+import type { Fleet } from "../../state/fleet.ts";
+import type { Reconciler, Switches } from "../reconciler.ts";
+import { instancesAfter } from "../scaling/autoscale.ts";
+import { scaleTo } from "../scaling/instances.ts";
+import { doneFor, reservationPoliciesIn } from "../scaling/leased.ts";
 
 interface Due {
   readonly policy: ReservationPolicy;
@@ -24,7 +23,7 @@ interface Due {
  */
 export const takeActions: Reconciler<"ReservationPolicy"> = {
   kind: "ReservationPolicy",
-  reconcile(policy, fleet) {
+  reconcile(policy, fleet, switches) {
     if (dueFor(fleet, policy).length === 0) return;
     const due = fleet
       .lookup(reservationPoliciesIn, policy.metadata.namespace ?? "")
@@ -32,13 +31,9 @@ export const takeActions: Reconciler<"ReservationPolicy"> = {
       .flatMap((each) => dueFor(fleet, each))
       // Of two leases that meet, the earlier one ends before the later one starts.
       .sort((a, b) => a.atMs - b.atMs || timesOf(a.lease).start - timesOf(b.lease).start);
-    for (const each of due) act(fleet, each);
+    for (const each of due) act(fleet, switches, each);
   },
 };
-
-function doneFor({ status }: ReservationPolicy, lease: Lease): readonly LeaseEvent[] {
-  return status.leaseUid === lease.metadata.uid ? status.done : [];
-}
 
 /** A policy that comes in mid-lease catches up. One that comes after the end has nothing to do. */
 function dueFor(fleet: Fleet, policy: ReservationPolicy): Due[] {
@@ -55,15 +50,14 @@ function dueFor(fleet: Fleet, policy: ReservationPolicy): Due[] {
   }));
 }
 
-function act(fleet: Fleet, { policy: { metadata }, lease, event, atMs }: Due): void {
+function act(fleet: Fleet, switches: Switches, { policy: { metadata }, lease, event, atMs }: Due): void {
   const policy = fleet.get("ReservationPolicy", metadata.name, metadata.namespace);
   if (!policy) return;
+  fleet.put(withStatus(policy, { leaseUid: lease.metadata.uid, done: [...doneFor(policy, lease), event] }));
   const cause = `at the ${event} event of lease ${lease.metadata.name}, due ${formatTime(atMs)}`;
   for (const action of policy.spec[`${event}Actions`]) {
     if (action === "log") recordEvent(fleet, policy, "Normal", "Logged", cause);
     const scaling = fleet.get("ScalingPolicy", action, metadata.namespace);
-    if (!scaling) continue;
-    scaleTo(fleet, scaling, instancesOf(scaling) + (event === "start" ? 1 : -1) * scaling.spec.increment, cause);
+    if (scaling) scaleTo(fleet, scaling, instancesAfter(fleet, switches, scaling, event), cause);
   }
-  fleet.put(withStatus(policy, { leaseUid: lease.metadata.uid, done: [...doneFor(policy, lease), event] }));
 }

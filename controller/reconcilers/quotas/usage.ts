@@ -15,8 +15,8 @@ import { deploymentFor } from "../../state/graph-members.ts";
 import { revisionsOf, runningSpecOf } from "../../state/graph-versions.ts";
 import { childrenOf } from "../../state/owners.ts";
 import { instanceOf } from "../../state/reservations.ts";
+import { policiesScaling } from "../../state/scaling.ts";
 import { digestsIn } from "../../store/records.ts";
-import { policiesScaling } from "../leases/scaling.ts";
 
 /** The keys whose use adds up. */
 export type SummedKey = Exclude<QuotaKey, "priority">;

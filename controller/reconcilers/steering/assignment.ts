@@ -12,7 +12,14 @@ import type {
   RuleSchema,
 } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { type Test, testsOf } from "../../../resources/flow-match.ts";
-import { type Branch, branchesOf, type FlowRule, type Path, type Route } from "../../../resources/flow-rule.ts";
+import {
+  type Branch,
+  branchesOf,
+  type FlowRule,
+  outputOf,
+  type Path,
+  type Route,
+} from "../../../resources/flow-rule.ts";
 import {
   cpuPortOf,
   instanceIdOf,
@@ -27,9 +34,10 @@ import { compareText, qualified } from "../../../resources/resource.ts";
 import { steeredTo } from "../../state/buckets.ts";
 import { type Entries, encodedFor } from "../../state/entries.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { endpointsAt, linksAt, residents, rulesOn } from "../../state/indexes.ts";
+import { endpointsAt, linksAt, ownerOfPort, residents, rulesOn } from "../../state/indexes.ts";
 import { leaseEndOf } from "../../state/reservations.ts";
 import { configInForce } from "../../state/retained-configs.ts";
+import { isAnyMetered, isMetered } from "../../state/scaling.ts";
 import { modeOf } from "../../state/topology.ts";
 
 type Resident = MessageInitShape<typeof ResidentSchema>;
@@ -52,11 +60,15 @@ export function desiredState(fleet: Fleet, target: string): Desired {
     .sort((a, b) => compareText(residentName(a), residentName(b)))
     .flatMap((nf) => residentOf(fleet, nf, blobs) ?? []);
   const slots = new Set([FABRIC_SLOT, ...placed.map(({ slot }) => slot)]);
+  const mayMeter = isAnyMetered(fleet);
   // The oldest come first, so that a switch which cannot take them all refuses the newest.
   const rules = fleet
     .lookup(rulesOn, target)
     .sort((a, b) => a.metadata.creationVersion - b.metadata.creationVersion)
-    .flatMap((rule) => sharesOf(rule).get(target) ?? []);
+    .flatMap((rule) => {
+      const share = sharesOf(rule).get(target);
+      return share && mayMeter && leadsToMetered(fleet, rule) ? asMetered(share) : (share ?? []);
+    });
   return {
     blobs,
     assignment: {
@@ -149,6 +161,15 @@ const sharesOf = cached((rule: FlowRule): ReadonlyMap<string, Share> => {
   }
   return shares;
 });
+
+const asMetered = cached(
+  (share: Share): Share => ({ ...share, classifiers: share.classifiers.map((rule) => ({ ...rule, metered: true })) }),
+);
+
+function leadsToMetered(fleet: Fleet, rule: FlowRule): boolean {
+  const output = outputOf(rule.spec.actions);
+  return output !== undefined && isMetered(fleet, ownerOfPort(rule, output));
+}
 
 function classifier(rule: FlowRule, route: Route, { from, legs }: Branch, tests: readonly Test[]): Rule {
   const { expiresAt } = rule.status;

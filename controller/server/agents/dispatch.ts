@@ -2,7 +2,7 @@ import { EventEmitter, once } from "node:events";
 import { cached } from "../../../base/cached.ts";
 import { same } from "../../../base/same.ts";
 import type { ReportRequest, ResidentState } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
-import type { Switches } from "../../reconcilers/reconciler.ts";
+import type { RuleRates, Switches } from "../../reconcilers/reconciler.ts";
 import { desiredState } from "../../reconcilers/steering/assignment.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { Reader } from "../../state/tracker.ts";
@@ -15,6 +15,7 @@ const SENT = "!sent";
 const targetTopic = (target: string): string => `!heard ${target}`;
 const residentTopic = (uid: string): string => `!resident ${uid}`;
 const refusalsTopic = (target: string): string => `!refusals ${target}`;
+const ratesTopic = (target: string): string => `!rates ${target}`;
 
 const refusalsIn = cached(
   ({ refusedRules }: ReportRequest) => new Map(refusedRules.map(({ uid, path, reason }) => [uid || path, reason])),
@@ -78,6 +79,7 @@ export class Dispatch implements Switches {
     this.#stale.delete(session);
     this.#sessions.delete(session.target);
     session.close();
+    this.acceptRates(session, new Map());
     this.#announceResidents(session.report?.residents ?? [], []);
     this.#announce(session);
   }
@@ -89,6 +91,16 @@ export class Dispatch implements Switches {
     if (!same(before?.refusedRules ?? [], report.refusedRules)) this.fleet.tracker.touch(refusalsTopic(session.target));
     if (before?.generation !== report.generation || before.health?.state !== report.health?.state)
       this.#announce(session);
+  }
+
+  acceptRates(session: Session, rates: Session["rates"]): void {
+    session.rates = rates;
+    this.fleet.tracker.touch(ratesTopic(session.target));
+  }
+
+  rates(target: string, uid: string): RuleRates | undefined {
+    this.fleet.tracker.read(ratesTopic(target));
+    return this.#sessions.get(target)?.rates.get(uid);
   }
 
   hasApplied(target: string, revision: number): boolean {

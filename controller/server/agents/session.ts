@@ -7,6 +7,7 @@ import {
   type QuerySchema,
   type ReportRequest,
 } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { RuleRates } from "../../reconcilers/reconciler.ts";
 import type { Desired } from "../../reconcilers/steering/assignment.ts";
 import { Mailbox } from "../mailbox.ts";
 import type { Candidate } from "./succession.ts";
@@ -25,6 +26,8 @@ export class Session {
   readonly outbox = new Mailbox<Message>();
   wanted: (Desired & { readonly generation: number }) | undefined;
   report: ReportRequest | undefined;
+  /** The latest rates of its metered rules, by their uids. */
+  rates: ReadonlyMap<string, RuleRates> = new Map();
 
   readonly #asked = new Map<bigint, (answer: AnswerRequest | undefined) => void>();
   #lastQuery = 0n;

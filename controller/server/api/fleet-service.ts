@@ -150,7 +150,7 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
       if (isTenant && selection.reference.kind === "P4Target")
         throw scope.denied("only an admin may read a target's counters");
       const charge = chargedTo(call);
-      const inspections = await inspect(selection.requireIn(watchCache), dispatch, writer.fleet.programs, {
+      const inspections = await inspect(selection.requireIn(watchCache), dispatch, writer.fleet, {
         isTenant,
         charge,
       });

@@ -5,6 +5,10 @@ import type { AnswerRequest } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { FlowRule } from "../../../resources/flow-rule.ts";
 import type { AnyResource } from "../../../resources/kinds.ts";
 import { instanceIdOf, type NetworkFunction } from "../../../resources/network-function.ts";
+import type { Rate } from "../../../resources/rate.ts";
+import { followsTraffic, type ScalingPolicy } from "../../../resources/scaling-policy.ts";
+import { measure } from "../../reconcilers/scaling/inflow.ts";
+import type { Fleet } from "../../state/fleet.ts";
 import type { Programs } from "../../state/programs.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 
@@ -16,12 +20,19 @@ export interface RuleCounters {
   droppedBytes: number;
 }
 
+/** The traffic into one of a ScalingPolicy's targets, or into one replica of that. */
+export interface InflowRate extends Rate {
+  readonly deployment: string;
+  readonly replica?: string;
+}
+
 /** What the switches say of one resource just now. */
 export interface Inspection extends Partial<LiveState> {
   readonly kind: string;
   readonly namespace?: string | undefined;
   readonly name: string;
   readonly traffic?: RuleCounters;
+  readonly rates?: readonly InflowRate[];
   /** Packets that the fabric dropped, by reason. */
   readonly losses?: Readonly<Record<string, number>>;
   /** Why the counters and entries are missing. */
@@ -44,7 +55,7 @@ type Undecoded = () => Partial<Inspection>;
 export async function inspect(
   resources: readonly AnyResource[],
   dispatch: Dispatch,
-  programs: Programs,
+  fleet: Fleet,
   { isTenant, charge }: Inspector,
 ): Promise<Inspection[]> {
   const asked = new Map<string, Promise<AnswerRequest>>();
@@ -64,8 +75,9 @@ export async function inspect(
   };
   const read = async (resource: AnyResource): Promise<Partial<Inspection> | Undecoded> => {
     if (resource.kind === "FlowRule") return { traffic: await ruleCounters(resource, ask) };
-    if (resource.kind === "NetworkFunction") return functionState(resource, ask, programs);
+    if (resource.kind === "NetworkFunction") return functionState(resource, ask, fleet.programs);
     if (resource.kind === "P4Target") return { losses: lossesOf(await ask(resource.metadata.name), "") };
+    if (resource.kind === "ScalingPolicy" && followsTraffic(resource)) return inflowRates(resource, fleet, dispatch);
     throw invalid(`a ${resource.kind} has no counters; name a NetworkFunction, a FlowRule or a P4Target`);
   };
   const readings = await Promise.all(
@@ -95,6 +107,16 @@ async function ruleCounters({ metadata, status }: FlowRule, ask: Ask): Promise<R
     droppedPackets: total("droppedPackets"),
     droppedBytes: total("droppedBytes"),
   };
+}
+
+function inflowRates(policy: ScalingPolicy, fleet: Fleet, dispatch: Dispatch): Partial<Inspection> {
+  const measurement = measure(fleet, dispatch, policy);
+  if (measurement.kind !== "measured") return { error: measurement.verdict.message ?? "" };
+  const rates = measurement.inflows.flatMap(({ deployment: { metadata }, total, replicas }) => [
+    { deployment: metadata.name, ...total },
+    ...[...replicas].map(([replica, rate]) => ({ deployment: metadata.name, replica, ...rate })),
+  ]);
+  return { rates };
 }
 
 async function functionState(

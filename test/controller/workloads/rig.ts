@@ -44,6 +44,8 @@ export class Rig {
   fleet = new Fleet(Date.parse(at("12:00")));
   /** Called wherever the live controller would commit. */
   onCommit: () => void = () => {};
+  /** What the agents have measured. */
+  rates: Switches["rates"];
   #applied = 0;
   #engine = this.#start();
 
@@ -169,6 +171,10 @@ export class Rig {
       hasApplied: (_target, revision) => {
         fleet.tracker.read(SWITCHES);
         return revision <= this.#applied;
+      },
+      rates: (target, uid) => {
+        fleet.tracker.read(SWITCHES);
+        return this.rates?.(target, uid);
       },
       resident: (target, uid) => {
         const found = fleet.tracker.track(undefined, () => fleet.lookup(residents, target));

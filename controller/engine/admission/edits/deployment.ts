@@ -3,12 +3,14 @@ import type { EditOf } from "../../../../resources/edit.ts";
 import type { AnyResource } from "../../../../resources/kinds.ts";
 import { wantedReplicas } from "../../../../resources/replica-set.ts";
 import { instancesOf, withinRange } from "../../../../resources/scaling-policy.ts";
-import { scaleByHand } from "../../../reconcilers/leases/scaling.ts";
-import type { Context } from "../admission.ts";
+import { deploymentName } from "../../../../resources/service-graph.ts";
+import { scaleByHand } from "../../../reconcilers/scaling/instances.ts";
+import type { EditContext } from "../admission.ts";
 import { apply } from "../apply.ts";
+import { functionBehind } from "../service-graph.ts";
 
-export function scale(resource: AnyResource, { to, from }: EditOf<"scale">, { fleet }: Context): void {
-  const { name } = resource.metadata;
+export function scale(resource: AnyResource, { to, from }: EditOf<"scale">, { fleet, alsoChanged }: EditContext): void {
+  const { name, namespace } = resource.metadata;
   const expect = (count: number): void => {
     if (from === undefined || from === count) return;
     throw new FleetError("failed_precondition", `${name} has ${count} replicas, and not ${from}; look at it again`);
@@ -21,6 +23,12 @@ export function scale(resource: AnyResource, { to, from }: EditOf<"scale">, { fl
     scaleByHand(fleet, resource, typeof to === "number" ? to : stepped);
     return;
   }
+  if (resource.kind === "ServiceGraph") {
+    const functions = Object.keys(resource.spec.functions).map(
+      (each) => `deployment/${deploymentName(resource, each)}`,
+    );
+    throw invalid(`a ServiceGraph has no replicas; scale ${functions.join(" or ") || "one of its functions"}`);
+  }
   if (resource.kind !== "NetworkFunctionDeployment" && resource.kind !== "NetworkFunctionReplicaSet") {
     throw invalid(`a ${resource.kind} has no replicas; scale a Deployment or a ScalingPolicy`);
   }
@@ -31,5 +39,15 @@ export function scale(resource: AnyResource, { to, from }: EditOf<"scale">, { fl
   }
   if (typeof to !== "number") throw invalid("only a ScalingPolicy has an increment; give a number of replicas");
   expect(wantedReplicas(resource));
-  apply(fleet, [{ ...resource, spec: { ...resource.spec, replicas: to } }]);
+  const found = resource.kind === "NetworkFunctionDeployment" && functionBehind(fleet, name, namespace);
+  if (!found) {
+    apply(fleet, [{ ...resource, spec: { ...resource.spec, replicas: to } }]);
+    return;
+  }
+  // A graph keeps its Deployments as its spec says, so the count is changed there.
+  const { graph, written } = found;
+  if ((written.replicas ?? 1) === to) return;
+  const functions = { ...graph.spec.functions, [found.name]: { ...written, replicas: to } };
+  apply(fleet, [{ ...graph, spec: { ...graph.spec, functions } }]);
+  alsoChanged(graph);
 }

@@ -4,20 +4,16 @@ import { parseDuration } from "../../../resources/quantity.ts";
 import { formatTime, qualified } from "../../../resources/resource.ts";
 import { instancesOf, type ScalingPolicy, withinRange } from "../../../resources/scaling-policy.ts";
 import { recordEvent } from "../../state/events.ts";
-import { defineIndex, type Fleet } from "../../state/fleet.ts";
+import type { Fleet } from "../../state/fleet.ts";
+import { policiesScaling } from "../../state/scaling.ts";
 import type { Reconciler } from "../reconciler.ts";
 
-/** ScalingPolicies, by NAMESPACE/NAME of each Deployment that they scale. */
-export const policiesScaling = defineIndex("ScalingPolicy", ({ metadata: { namespace }, spec }) =>
-  spec.targets.map((name) => qualified({ name, namespace })),
-);
-
-/** Gives a Deployment the replica count of its ScalingPolicy. When the policy goes, the count stays. */
+/** Gives a Deployment the replica count of its ScalingPolicy. When the policy goes, the count stays, unless a graph has its own. */
 export const followScalingPolicy: Reconciler<"NetworkFunctionDeployment"> = {
   kind: "NetworkFunctionDeployment",
   reconcile(deployment, fleet) {
     const { metadata, spec } = deployment;
-    const [policy] = metadata.ownerReferences ? [] : fleet.lookup(policiesScaling, qualified(metadata));
+    const [policy] = fleet.lookup(policiesScaling, qualified(metadata));
     const replicas = policy ? instancesOf(policy) : spec.replicas;
     const generation = metadata.generation + Number(replicas !== spec.replicas);
     const scaled = { ...deployment, metadata: { ...metadata, generation }, spec: { ...spec, replicas } };
@@ -29,7 +25,7 @@ export const followScalingPolicy: Reconciler<"NetworkFunctionDeployment"> = {
 export function scaleTo(fleet: Fleet, policy: ScalingPolicy, instances: number, cause: string): void {
   const [before, after] = [instancesOf(policy), withinRange(policy, instances)];
   if (before === after) return;
-  fleet.put(withStatus(policy, { instances: after, lastScaleTime: formatTime(fleet.now) }));
+  fleet.put(withStatus(policy, { instances: after, lastScaleTime: formatTime(fleet.now), surplus: undefined }));
   const reason = after > before ? "ScaledOut" : "ScaledIn";
   recordEvent(fleet, policy, "Normal", reason, `from ${before} to ${after} instances, ${cause}`);
 }
