@@ -55,6 +55,11 @@ export function withCondition<R extends Conditioned>(resource: R, type: string, 
   });
 }
 
+export function withoutCondition<R extends Conditioned>(resource: R, type: string): R {
+  const conditions = resource.status.conditions.filter((condition) => condition.type !== type);
+  return conditionOf(resource, type) ? withStatus(resource, { conditions }) : resource;
+}
+
 export function withStatus<R extends { readonly status: object }>(resource: R, change: Partial<R["status"]>): R {
   const status: Partial<R["status"]> = resource.status;
   for (const key in change) {

@@ -48,13 +48,15 @@ const spec = checked(
 export type DeploymentSpec = z.infer<typeof spec>;
 
 export interface DeploymentStatus {
-  /** The counts leave out replicas that are being retired, but for `terminatingReplicas`. */
+  /** The counts leave out standbys, and but for `terminatingReplicas`, replicas that are being retired. */
   readonly replicas: number;
   readonly updatedReplicas: number;
   readonly readyReplicas: number;
   readonly availableReplicas: number;
   readonly unavailableReplicas: number;
   readonly terminatingReplicas: number;
+  /** How many standbys are in sync. Unset if it asks for none. */
+  readonly readyStandbys?: number | undefined;
   readonly observedGeneration?: number | undefined;
   /** The `spec.replicas` and the revision that were last acted on. */
   readonly desiredReplicas?: number | undefined;
@@ -63,7 +65,7 @@ export interface DeploymentStatus {
   readonly progressedAt?: string | undefined;
   /** The ScalingPolicy that owns `spec.replicas`. */
   readonly scalingPolicy?: string | undefined;
-  /** Available and Progressing as in Kubernetes, and Ready: all replicas are up to date and available. */
+  /** Available and Progressing as in Kubernetes, Ready: all replicas are up to date and available, and StandbysReady. */
   readonly conditions: readonly Condition[];
 }
 

@@ -89,6 +89,8 @@ export interface FlowRuleStatus {
   readonly spareLegs?: readonly Branch[] | undefined;
   /** When the spare paths may go. Set once nothing is sent on them any more. */
   readonly spareUntil?: string | undefined;
+  /** Paths to standbys and from them, which carry nothing until a promotion. Empty if a fabric has no room for them. */
+  readonly standbyLegs?: readonly Branch[] | undefined;
   /** Unset once every target has the route. A silent agent's target stays here until the agent is back. */
   readonly awaited?: readonly Awaited[] | undefined;
   /** Ready: the switches carry out the spec. */
@@ -104,7 +106,13 @@ export const flowRule: Kind<FlowRule> = {
   status: { phase: "Pending", conditions: [] },
 };
 
-/** The branches that switches have of a rule: its route's and the spares. */
+/** The branches of a rule that packets may be on: its route's and the spares. */
 export function branchesOf({ route, spareLegs = [] }: FlowRuleStatus): Branch[] {
   return [...(route?.branches ?? []), ...spareLegs];
 }
+
+/** All the branches whose paths the switches have: those, and the standbys'. */
+export const laidBranchesOf = (status: FlowRuleStatus): Branch[] => [
+  ...branchesOf(status),
+  ...(status.standbyLegs ?? []),
+];

@@ -8,6 +8,7 @@ import { taintEffect } from "./p4-target.ts";
 import { quantity } from "./quantity.ts";
 import { name, type Resource } from "./resource.ts";
 import { selector } from "./selector.ts";
+import type { Promotion, Standby } from "./standby.ts";
 
 const toleration = z.strictObject({
   key: z.string().optional(),
@@ -111,6 +112,9 @@ export interface NetworkFunctionStatus {
   /** The hash buckets whose flows' state it has, as a mask in hex. Unset where flows are spread by the hash alone. */
   readonly buckets?: string | undefined;
   readonly transfer?: Transfer | undefined;
+  /** Set on a standby, from when it is made until it is promoted. */
+  readonly standby?: Standby | undefined;
+  readonly promotion?: Promotion | undefined;
   /** While a stand-alone NF moves: the name of the NF that keeps its old place. */
   readonly predecessor?: string | undefined;
   /** The spec that a portable NF goes on running with, from an edit until the scheduler has found room for that. */

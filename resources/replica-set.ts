@@ -6,6 +6,7 @@ import type { Kind } from "./kind.ts";
 import { networkFunctionSpec, withStateSettings } from "./network-function.ts";
 import { labels, type Resource } from "./resource.ts";
 import { formatRequirement, meets, requirementsOf, selector } from "./selector.ts";
+import { standbyFields } from "./standby.ts";
 
 export const MAX_REPLICAS = 10_000;
 
@@ -24,6 +25,7 @@ export const replicated = z.strictObject({
   selector: selector.optional(),
   template,
   minReadySeconds: z.number().min(0).max(86_400).optional(),
+  ...standbyFields,
 });
 export type Replicated = z.infer<typeof replicated>;
 
@@ -48,7 +50,7 @@ export function checkSelector({ selector, template }: Replicated): void {
 }
 
 export interface ReplicaSetStatus {
-  /** These leave out replicas that are being retired. */
+  /** These leave out standbys, and replicas that are being retired. */
   readonly replicas: number;
   readonly readyReplicas: number;
   readonly availableReplicas: number;

@@ -8,6 +8,7 @@ import { checkCpuPort, highestPriority, networkFunctionFields } from "./network-
 import { namedPort } from "./port.ts";
 import { bandwidth, latency } from "./quantity.ts";
 import { labels, name, type Resource } from "./resource.ts";
+import { standbyFields } from "./standby.ts";
 
 const MAX_LINKS = 1000;
 const MAX_REPLICAS = 1000;
@@ -15,6 +16,7 @@ const MAX_REPLICAS = 1000;
 const graphFunction = checked(
   networkFunctionFields.extend({
     replicas: z.int().min(0).max(MAX_REPLICAS).optional(),
+    ...standbyFields,
     labels: labels.optional(),
     annotations: labels.optional(),
     /** Handed to its Deployment, whose schema checks it at admission. */

@@ -41,6 +41,18 @@ export class StatefulNf {
     return state !== GateState.FILLING && !(state === GateState.INITIAL && this.startsShut);
   }
 
+  /** Whether it has its state, and `start` was given this origin for that. */
+  async hasStateFrom(origin: number): Promise<boolean> {
+    const cells = await this.gate.set();
+    return this.hasState(cells) && cells.origin === origin;
+  }
+
+  /** Reads what a stopped NF has been filled with, after `cursor`. */
+  async readCopy(cursor: string): Promise<Part> {
+    if (!this.#registers.log.isMidway(cursor)) await this.#registers.refresh();
+    return this.#registers.log.partAfter(cursor);
+  }
+
   /** Reads the state after `cursor`. An exact read holds the NF's packets for its last round. */
   async read(cursor: string, exact: boolean): Promise<Part & { clockUs: bigint }> {
     const registers = this.#registers;

@@ -1,6 +1,6 @@
 import { FleetError, failedPrecondition } from "../../base/fleet-error.ts";
 import type { Image } from "../../p4/registers/image.ts";
-import type { ReadState, Resident, TransferState } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { ReadState, Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { PipelineRecord } from "../stored-state.ts";
 import { NoReply } from "./channel.ts";
 import { type Assigned, LoadedNfs, type StateContext, tagOf } from "./loaded.ts";
@@ -8,21 +8,22 @@ import { readNative, writeNative } from "./native-registers.ts";
 import type { Part, RegisterLog } from "./register-log.ts";
 import { commitWithState, forEach } from "./relink.ts";
 import { decodeSnapshots, type Snapshots } from "./snapshot.ts";
+import { Standby } from "./standby.ts";
 import { type Carried, settle } from "./start.ts";
 import type { RegisterWrite, StatefulNf } from "./stateful-nf.ts";
-import { IncomingTransfer, type TransferParts } from "./transfer.ts";
+import { type Heir, IncomingTransfer, type Progress, type TransferParts } from "./transfer.ts";
 
 /** What a report says of a resident's state. */
 export interface StateReport {
   readonly portable: boolean;
-  readonly transfer?: Omit<TransferState, "$typeName">;
+  readonly transfer?: Progress & { readonly id: string };
 }
 
 /** Looks after the state of the switch's NFs: carries it across pushes, takes it over from other NFs, and reads and writes it. */
 export class NfStates {
   readonly loaded: LoadedNfs;
   readonly #parts: TransferParts;
-  readonly #transfers = new Map<string, IncomingTransfer>();
+  readonly #transfers = new Map<string, Heir>();
   readonly #errors = new WeakMap<StatefulNf, string>();
   /** The NFs that were tried while the switch had never answered. They are not tried again until it does. */
   readonly #unanswered = new WeakSet<StatefulNf>();
@@ -88,6 +89,7 @@ export class NfStates {
       const latest = { context, assigned, transfer };
       const running = this.#transfers.get(uid);
       if (running) running.update(latest);
+      else if (transfer.checkpoints) this.#transfers.set(uid, new Standby(this.#parts, latest));
       else this.#transfers.set(uid, new IncomingTransfer(this.#parts, latest, withdrawn.has(uid)));
     }
   }
@@ -105,6 +107,8 @@ export class NfStates {
 
   async read(uid: string, { cursor, exact }: ReadState): Promise<Part & { clockUs?: bigint }> {
     const { context, program } = this.#reach(uid);
+    const { checkpoints } = context.nfs.find(({ resident }) => resident.uid === uid)?.resident.transfer ?? {};
+    if (checkpoints && !checkpoints.promoted) return this.loaded.use(uid, (nf) => nf.readCopy(cursor));
     if (context.settings.driver.registers === "channel") return this.loaded.use(uid, (nf) => nf.read(cursor, exact));
     if (!this.#nativeLog?.isMidway(cursor)) this.#nativeLog = await readNative(context.session, program.p4info);
     return this.#nativeLog.partAfter(cursor);

@@ -3,6 +3,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { ConnectError } from "@connectrpc/connect";
 import { applyPages, type Image } from "../../p4/registers/image.ts";
 import {
+  type CheckpointState,
   type PullStateRequestSchema,
   type Resident,
   TransferState_Stage as Stage,
@@ -63,8 +64,33 @@ export interface TransferParts {
   onProgress(): void;
 }
 
+/** A resident's Transfer, as of the latest sync. */
+export interface Inheritance {
+  readonly context: StateContext;
+  readonly assigned: Assigned;
+  readonly transfer: Transfer;
+}
+
+export interface Progress {
+  readonly stage: Stage;
+  readonly error: string;
+  readonly checkpoints?: Omit<CheckpointState, "$typeName">[];
+}
+
+/** What carries out a resident's Transfer: an IncomingTransfer, or a Standby. */
+export interface Heir {
+  readonly id: string;
+  readonly progress: Progress;
+  readonly isDone: boolean;
+  update(latest: Inheritance): void;
+  stop(): void;
+}
+
+/** Left in the gate at the end, so that an agent which restarts does not copy over an NF that has begun to serve. */
+export const originOf = (transferId: string): number => hash("sha256", transferId, "buffer").readUIntBE(0, 6) || 1;
+
 /** Runs from when it is made until it is DONE or stopped. */
-export class IncomingTransfer {
+export class IncomingTransfer implements Heir {
   readonly id: string;
   progress = { stage: Stage.COPYING, error: "" };
   readonly #life = new AbortController();
@@ -75,7 +101,7 @@ export class IncomingTransfer {
   /** `isRetry` says that an earlier attempt may have left packets, which are too old by now. */
   constructor(
     private readonly parts: TransferParts,
-    private latest: { context: StateContext; assigned: Assigned; transfer: Transfer },
+    private latest: Inheritance,
     private isRetry: boolean,
   ) {
     [this.id, this.#uid] = [latest.transfer.id, latest.assigned.resident.uid];
@@ -87,7 +113,7 @@ export class IncomingTransfer {
     return this.progress.stage === Stage.DONE;
   }
 
-  update(latest: IncomingTransfer["latest"]): void {
+  update(latest: Inheritance): void {
     const hasFlipped = latest.transfer.flipped && !this.latest.transfer.flipped;
     this.latest = latest;
     if (hasFlipped) this.#updated.ring();
@@ -112,8 +138,7 @@ export class IncomingTransfer {
   async #attempt(signal: AbortSignal): Promise<void> {
     const { loaded, pull, writeCounters } = this.parts;
     const uid = this.#uid;
-    /** Left in the gate at the end, so that an agent which restarts does not copy over an NF that has begun to serve. */
-    const origin = hash("sha256", this.id, "buffer").readUIntBE(0, 6) || 1;
+    const origin = originOf(this.id);
     const use = <T>(work: (nf: StatefulNf) => Promise<T>): Promise<T> =>
       loaded.use(uid, (nf) => (signal.aborted ? Promise.reject(signal.reason) : work(nf)));
 
@@ -122,8 +147,7 @@ export class IncomingTransfer {
     const isDone = !hasGate
       ? written.isDone
       : await use(async (nf) => {
-          const cells = await nf.gate.set();
-          if (nf.hasState(cells) && cells.origin === origin) return true;
+          if (await nf.hasStateFrom(origin)) return true;
           await nf.vacate();
           if (this.isRetry) await nf.gate.dropHeld();
           this.isRetry = false;

@@ -6,7 +6,7 @@ const UPDATES_PER_PART = 2000;
 /** A reader that falls this far behind starts again, so that one which has gone costs little memory. */
 const MAX_BACKLOG = 100_000;
 
-/** An NF's written entities for the one agent that takes them over: all of them, and then each change in order. */
+/** An NF's written entities for one agent that copies them: all of them, and then each change in order. */
 export class Feed {
   /** Tells this feed's cursors from those of the feeds before it. */
   readonly #epoch = randomUUID();

@@ -16,6 +16,9 @@ import { orRefusal, validate } from "./validate.ts";
 /** Long work lets probes and other NFs' calls run after this many entities. */
 export const ENTITIES_AT_ONCE = 1000;
 
+/** More than an NF can have standbys, so the feeds that give way are those whose readers have gone. */
+const MAX_FEEDS = 128;
+
 export const packP4Info = (p4info: P4Info): string => Buffer.from(toBinary(P4InfoSchema, p4info)).toString("base64");
 export const p4infoOf = ({ p4info }: Pick<Header, "p4info">): P4Info =>
   fromBinary(P4InfoSchema, Buffer.from(p4info, "base64"));
@@ -41,7 +44,8 @@ export class WrittenNf {
   #isJournaled: boolean;
   /** Why the switch refused some of the set's entities, by identity. The next `fit` leaves them out. */
   readonly #rejected = new Map<string, string>();
-  #feed: Feed | undefined;
+  /** One for each standby or heir that reads the entities. The one that was read last comes last. */
+  #feeds: Feed[] = [];
 
   /** `stored` is what the journal has, if it has been read. */
   constructor(
@@ -119,7 +123,7 @@ export class WrittenNf {
     }
 
     const isIntact = isSameProgram && this.#isJournaled;
-    if (!isSameLayout || gone.length > 0) this.#feed = undefined;
+    if (!isSameLayout || gone.length > 0) this.#feeds = [];
     if (!isSameProgram)
       this.#header = { ...this.#header, program, p4info: packP4Info(layout.p4info), cookie: undefined };
     [this.set, this.#unfitted, this.#isJournaled] = [set, undefined, true];
@@ -137,7 +141,7 @@ export class WrittenNf {
 
   /** Passes on changes that the switch has taken. */
   publish(updates: readonly Update[]): void {
-    if (this.#feed?.add(updates) === false) this.#feed = undefined;
+    this.#feeds = this.#feeds.filter((feed) => feed.add(updates));
   }
 
   /** The header changes even if that cannot be stored. */
@@ -154,9 +158,10 @@ export class WrittenNf {
 
   partAfter(cursor: string): Omit<WrittenPart, "$typeName"> {
     const { life, cookie, program, p4info } = this.#header;
-    const known = this.#feed?.continues(cursor) ? this.#feed : undefined;
-    this.#feed = known ?? new Feed(this.records());
-    const part = this.#feed.partAfter(known && cursor);
+    const known = this.#feeds.find((feed) => feed.continues(cursor));
+    const feed = known ?? new Feed(this.records());
+    this.#feeds = [...this.#feeds.filter((each) => each !== feed), feed].slice(-MAX_FEEDS);
+    const part = feed.partAfter(known && cursor);
     return { ...part, life, cookie, program, p4info: known ? undefined : Buffer.from(p4info, "base64") };
   }
 

@@ -91,10 +91,12 @@ function obstacleTo(nf: NetworkFunction, all: readonly NetworkFunction[]): strin
   const heir = all.find(({ metadata, status }) => status.transfer?.donor === name && metadata.namespace === namespace);
   const transfer = heir && conditionOf(heir, TRANSFERRING);
   if (heir && transfer?.reason === STALLED) return `${heir.metadata.name} is to replace it, but ${transfer.message}`;
-  if (nf.metadata.deletionTimestamp) return undefined;
+  if (nf.metadata.deletionTimestamp || (nf.status.standby && !nf.status.pinned)) return undefined;
   if (owner === undefined) return "no Deployment would replace it; drain again with --force";
   if (nf.status.pinned) return `its template has targetName ${nf.spec.targetName}; change that`;
-  const siblings = all.filter(({ metadata }) => metadata.ownerReferences?.[0]?.uid === owner);
+  const siblings = all.filter(
+    ({ metadata, status }) => metadata.ownerReferences?.[0]?.uid === owner && !status.standby,
+  );
   const unplaced = siblings
     .map((sibling) => conditionOf(sibling, "Scheduled"))
     .find((each) => each?.status === "False");

@@ -1,4 +1,4 @@
-import type { ResidentState, TransferState } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { CheckpointState, ResidentState, TransferState } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { KindName, ResourceOf } from "../../resources/kinds.ts";
 import type { Rate } from "../../resources/rate.ts";
 import type { Fleet } from "../state/fleet.ts";
@@ -31,7 +31,11 @@ export interface RuleRates {
 
 export interface ResidentReport extends Pick<ResidentState, "loaded" | "error" | "portable"> {
   readonly written?: boolean | undefined;
-  readonly transfer?: Pick<TransferState, "id" | "stage" | "error"> | undefined;
+  readonly transfer?: TransferReport | undefined;
+}
+
+interface TransferReport extends Pick<TransferState, "id" | "stage" | "error"> {
+  readonly checkpoints?: readonly Pick<CheckpointState, "donor" | "ageMs" | "error">[];
 }
 
 /**

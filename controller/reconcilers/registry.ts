@@ -8,6 +8,8 @@ import { observeQuota } from "./quotas/quota.ts";
 import type { Reconciler } from "./reconciler.ts";
 import { autoscale } from "./scaling/autoscale.ts";
 import { followScalingPolicy } from "./scaling/instances.ts";
+import { observeStandby } from "./standbys/observe.ts";
+import { finishPromotion } from "./standbys/promote.ts";
 import { observeConfig } from "./status/config.ts";
 import { observeEndpoint } from "./status/endpoint.ts";
 import { expireEvent } from "./status/event.ts";
@@ -39,4 +41,6 @@ export const RECONCILERS: readonly Reconciler[] = [
   keepReplicas,
   assignBuckets,
   succeedPredecessor,
+  observeStandby,
+  finishPromotion,
 ];

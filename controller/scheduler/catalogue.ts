@@ -7,6 +7,7 @@ import { antiAffinity, chosenFrom, ioOps } from "./filters/optional.ts";
 import { registers, resources } from "./filters/resources.ts";
 import { namedTarget, selector, tenant } from "./filters/selection.ts";
 import { architecture, privacy } from "./filters/sharing.ts";
+import { standby } from "./filters/standby.ts";
 import type { Filter, Weigher } from "./framework.ts";
 import { plainName } from "./policy.ts";
 import { balanced } from "./weighers/balanced.ts";
@@ -18,6 +19,7 @@ export const REQUIRED_FILTERS: Readonly<Record<string, Filter>> = {
   namedTarget,
   selector,
   tenant,
+  standby,
   ready,
   architecture,
   privacy,

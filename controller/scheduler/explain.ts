@@ -49,7 +49,7 @@ export function explain(fleet: Fleet, nf: NetworkFunction): Explanation {
     target: nf.status.placement?.target,
     pending: nf.status.placement && !isEditUnschedulable(nf) ? undefined : conditionOf(nf, SCHEDULED)?.message,
     pinned: nfInfo.pinnedTo !== undefined,
-    graph: lineageOf(fleet, nf)[3]?.metadata.name,
+    graph: nf.status.standby ? undefined : lineageOf(fleet, nf)[3]?.metadata.name,
     candidates: ranked(fitting, criteria).map(({ target }) => ({
       target: target.name,
       scores: criteria

@@ -6,6 +6,7 @@ import type { Fleet } from "../state/fleet.ts";
 import { DISRUPTION_TARGET } from "../state/moves.ts";
 import { lineageOf } from "../state/owners.ts";
 import { type ProgramFacts, V1MODEL } from "../state/programs.ts";
+import { isStandby } from "../state/standbys.ts";
 import type { NfInfo, TargetInfo } from "./framework.ts";
 import { placedProgramOf } from "./nf-info.ts";
 
@@ -13,9 +14,9 @@ export const STATE_RESET = "StateReset";
 
 export const isLoaded = (nf: NetworkFunction): boolean => nf.status.phase === "Running" || isTrue(nf, "Initialized");
 
-/** Whether an NF has registers that may hold something. */
+/** Whether an NF has registers that may hold something of its own, which a standby's do not. */
 export function hasState({ program, resource }: Pick<NfInfo, "program" | "resource">): boolean {
-  return program.registerBits > 0 && isLoaded(resource);
+  return program.registerBits > 0 && isLoaded(resource) && !isStandby(resource);
 }
 
 /** Whether an NF's state would go with it through a relink or a move. */
@@ -55,7 +56,7 @@ export function wantsCarrying({ program, resource, hasClients }: NfInfo): boolea
  */
 export function hasStateToLose(fleet: Fleet, nf: NetworkFunction): boolean {
   const { placement, buckets, transfer, portable, written } = nf.status;
-  if (!placement || (buckets === NO_BUCKETS && transfer?.stage !== "Flipped")) return false;
+  if (!placement || isStandby(nf) || (buckets === NO_BUCKETS && transfer?.stage !== "Flipped")) return false;
   return written || (placedProgramOf(fleet, nf).registerBits > 0 && (isLoaded(nf) || portable !== undefined));
 }
 

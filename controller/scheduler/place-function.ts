@@ -7,6 +7,7 @@ import { isMakingWay } from "./nf-state.ts";
 import { best, criteriaFor } from "./rank.ts";
 import type { ScoreCache } from "./score-cache.ts";
 import { checkFor, passing, summarize } from "./screen.ts";
+import { takeStandbysRoom, withoutOwnStandbys } from "./standby-room.ts";
 
 const isPlacedAsWritten = ({ metadata, status }: NetworkFunction): boolean =>
   status.placement?.generation === metadata.generation;
@@ -24,9 +25,13 @@ export function placeFunction(nf: NetworkFunction, snapshot: Snapshot, scoreCach
   const choice = choose(nf, snapshot, scoreCache);
   // What the writes read must not wake the NF again.
   fleet.tracker.track(undefined, () => {
-    if (typeof choice !== "string") bind(fleet, choice.nfInfo, choice.target);
-    // One that finds no way out of a lease's room serves there until it is evicted.
-    else if (!isPlacedAsWritten(nf)) leavePending(fleet, nf, choice);
+    if (typeof choice !== "string") {
+      const { nfInfo, target, takesStandbysRoom } = choice;
+      bind(fleet, nfInfo, (takesStandbysRoom && takeStandbysRoom(snapshot, nfInfo, target.name)) || target);
+    } else if (!isPlacedAsWritten(nf)) {
+      // One that finds no way out of a lease's room serves there until it is evicted.
+      leavePending(fleet, nf, choice);
+    }
   });
 }
 
@@ -34,7 +39,7 @@ function choose(
   nf: NetworkFunction,
   snapshot: Snapshot,
   scoreCache: ScoreCache,
-): { nfInfo: NfInfo; target: TargetInfo } | string {
+): { nfInfo: NfInfo; target: TargetInfo; takesStandbysRoom?: boolean } | string {
   let nfInfo: NfInfo;
   try {
     nfInfo = nfInfoOf(snapshot.fleet, nf);
@@ -47,10 +52,19 @@ function choose(
     scoreCache.pick(nfInfo, snapshot, checkFor(nfInfo, snapshot)),
   );
   if (leader) return { nfInfo, target: leader };
-  const check = checkFor(nfInfo, snapshot);
-  const candidates = passing(snapshot.targets, check);
-  const current = nf.status.placement && candidates.find((target) => isOn(nfInfo, target));
-  const target =
-    current ?? (candidates.length > 1 ? best(candidates, criteriaFor(nfInfo, candidates, snapshot)) : candidates[0]);
-  return target ? { nfInfo, target } : summarize(snapshot.targets, check);
+  const target = bestTarget(nfInfo, snapshot);
+  if (target) return { nfInfo, target };
+  const roomier = withoutOwnStandbys(snapshot, nf);
+  const freed = roomier === snapshot ? undefined : bestTarget(nfInfo, roomier);
+  if (freed) return { nfInfo, target: freed, takesStandbysRoom: true };
+  return summarize(snapshot.targets, checkFor(nfInfo, snapshot));
+}
+
+/** An NF stays where it is if it still fits there. */
+function bestTarget(nfInfo: NfInfo, snapshot: Snapshot): TargetInfo | undefined {
+  const candidates = passing(snapshot.targets, checkFor(nfInfo, snapshot));
+  const current = nfInfo.resource.status.placement && candidates.find((target) => isOn(nfInfo, target));
+  return (
+    current ?? (candidates.length > 1 ? best(candidates, criteriaFor(nfInfo, candidates, snapshot)) : candidates[0])
+  );
 }

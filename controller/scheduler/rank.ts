@@ -8,6 +8,7 @@ import { balanced } from "./weighers/balanced.ts";
 import { carryingFirst, sharedFirst, softTaints } from "./weighers/last-resort.ts";
 import { leastLoad } from "./weighers/load.ts";
 import { spread } from "./weighers/spread.ts";
+import { nearPeers, peersReached } from "./weighers/standby.ts";
 
 /** One thing that targets are compared by. A later criterion only breaks the ties of those before it. */
 export interface Criterion {
@@ -54,9 +55,12 @@ export function criteriaFor(nf: NfInfo, candidates: readonly TargetInfo[], snaps
   };
 
   const byDefault = (): Criterion[] =>
-    nf.types.length > 0 ? weigh("balanced", balanced) : [...weigh("spread", spread), ...weigh("load", leastLoad)];
+    nf.types.length > 0
+      ? weigh("balanced", balanced)
+      : [...weigh("spread", spread), ...weigh("nearPeers", nearPeers), ...weigh("load", leastLoad)];
 
   const first = [
+    ...weigh("peersReached", peersReached),
     ...weigh("carryingFirst", carryingFirst),
     ...weigh("sharedFirst", sharedFirst),
     ...weigh("softTaints", softTaints),

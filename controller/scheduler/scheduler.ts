@@ -6,6 +6,7 @@ import { priorityOf, type ServiceGraph } from "../../resources/service-graph.ts"
 import type { Change, Fleet } from "../state/fleet.ts";
 import { membershipOf } from "../state/graph-members.ts";
 import { lineageOf } from "../state/owners.ts";
+import { isStandby } from "../state/standbys.ts";
 import { bookPaths } from "./graphs/book-paths.ts";
 import { placeGraph } from "./graphs/place-graph.ts";
 import { isMakingWay } from "./nf-state.ts";
@@ -32,6 +33,8 @@ export interface Scheduler {
 const SLICE_MS = 8;
 /** The priority of work on what is placed already, which comes before anything new. */
 const FIRST = Infinity;
+/** The place of a standby among the jobs of its priority, so that replicas get their room first. */
+const LAST = Number.MAX_SAFE_INTEGER;
 
 /** Binds NFs and graphs to targets. One that fits nowhere is tried again when that may have changed, and not otherwise. */
 export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerOptions): Scheduler {
@@ -43,11 +46,11 @@ export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerO
       queue.drop("place-function", referenceTo(after));
     } else if (!before || !needsPlacing(before) || !same(requestOf(before), requestOf(after))) {
       const root = lineageOf(fleet, after).at(-1) ?? after;
-      if (root.kind === "ServiceGraph" && !after.status.placement) return;
+      if (root.kind === "ServiceGraph" && !after.status.placement && !isStandby(after)) return;
       const priority = after.status.placement ? FIRST : (after.spec.priority ?? 0);
       queue.add("place-function", referenceTo(after), [
         priority,
-        root.metadata.creationVersion,
+        isStandby(after) ? LAST : root.metadata.creationVersion,
         after.metadata.creationVersion,
       ]);
     }

@@ -1,4 +1,5 @@
 import { LRUCache } from "lru-cache";
+import { isStandby } from "../state/standbys.ts";
 import { cordon, ready, taints } from "./filters/availability.ts";
 import { resources } from "./filters/resources.ts";
 import { selector, tenant } from "./filters/selection.ts";
@@ -41,6 +42,8 @@ export class ScoreCache {
   /** The best target that passes `check`. Undefined says only that every target has to be looked at. */
   pick(nf: NfInfo, snapshot: Snapshot, check: Check): TargetInfo | undefined {
     if (nf.resource.status.placement || nf.pinnedTo !== undefined || comparesTargets(snapshot.policy)) return undefined;
+    // A standby's scores depend on where other NFs are.
+    if (isStandby(nf.resource)) return undefined;
     if (snapshot.policy !== this.#policy) this.clear();
     this.#policy = snapshot.policy;
 

@@ -5,6 +5,7 @@ import type { P4Target } from "../../resources/p4-target.ts";
 import { byName } from "../../resources/resource.ts";
 import type { Change, Fleet } from "../state/fleet.ts";
 import { residents } from "../state/indexes.ts";
+import { isStandby } from "../state/standbys.ts";
 import type { Snapshot, TargetInfo } from "./framework.ts";
 import { placedInfoOf } from "./nf-info.ts";
 import { isLoaded, wantsStateKept } from "./nf-state.ts";
@@ -97,6 +98,7 @@ function differOnlyInConditions(old: NetworkFunction, next: NetworkFunction): bo
     old.status.portable === next.status.portable &&
     old.status.written === next.status.written &&
     isLoaded(old) === isLoaded(next) &&
+    isStandby(old) === isStandby(next) &&
     same({ ...old.metadata, resourceVersion: next.metadata.resourceVersion }, next.metadata)
   );
 }

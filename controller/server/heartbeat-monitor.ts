@@ -2,6 +2,7 @@ import { FleetError } from "../../base/fleet-error.ts";
 import { Health_State, type ReportRequest } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { LinkDiscovery } from "../reconcilers/health/link-discovery.ts";
 import { acceptReport, acceptSilence, forgetAgentFolder } from "../reconcilers/health/target.ts";
+import { Challenges } from "./agents/challenges.ts";
 import type { Dispatch } from "./agents/dispatch.ts";
 import type { Session } from "./agents/session.ts";
 import { type Candidate, hasSwitch, type Ruling, ruleOn } from "./agents/succession.ts";
@@ -24,6 +25,7 @@ export class HeartbeatMonitor {
   /** The tick at which each target's agent last left. A target that is not listed has had none in this term. */
   readonly #leftAt = new Map<string, number>();
   readonly #duplicates: Duplicates;
+  readonly #challenges: Challenges;
   readonly #timer = setInterval(() => this.#onTick(), TICK_MS);
   #tick = 0;
   #isStopped = false;
@@ -33,6 +35,7 @@ export class HeartbeatMonitor {
     private readonly dispatch: Dispatch,
   ) {
     this.#duplicates = new Duplicates(writer, SILENT_TICKS);
+    this.#challenges = new Challenges(writer.fleet, dispatch, (target) => this.#markSilent(target));
     for (const { metadata } of writer.fleet.list("P4Target")) this.#deadlines.set(metadata.name, STARTUP_GRACE_TICKS);
   }
 
@@ -69,11 +72,15 @@ export class HeartbeatMonitor {
     const { agent } = session.greeting;
     if (report.process !== (agent?.process ?? "")) return;
     this.#deadlines.set(target, this.#tick + SILENT_TICKS);
+    const portsBefore = session.report?.ports ?? [];
     this.dispatch.acknowledge(session, report);
-    await this.writer.write((fleet) => {
+    const written = this.writer.write((fleet) => {
       acceptReport(fleet, target, report, hasSwitch(report.health) ? agent?.folder.slice(0, 64) : undefined);
       this.#discovery.accept(fleet, target, report.ports);
     });
+    // The fleet has the report by now, and a challenge need not wait for the disk.
+    this.#challenges.notice(target, portsBefore, report.ports);
+    await written;
   }
 
   stop(): void {

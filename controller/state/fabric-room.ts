@@ -1,7 +1,7 @@
 import { cached } from "../../base/cached.ts";
 import { BUCKETS, MAX_SLOTS } from "../../p4/fabric/constants.ts";
 import { CONTROLLER_PORTS_EACH, FABRIC_TABLES, isWithinShare } from "../../p4/fabric/room.ts";
-import { branchesOf, type FlowRule } from "../../resources/flow-rule.ts";
+import { type FlowRule, laidBranchesOf } from "../../resources/flow-rule.ts";
 import { parseQuantity } from "../../resources/quantity.ts";
 import { defineView, type Fleet, type View } from "./fleet.ts";
 import type { Tracker } from "./tracker.ts";
@@ -18,7 +18,7 @@ const PURPOSES: Record<Table, string> = {
   buckets: "rules that lead to several replicas",
 };
 
-/** The most entries that a rule's route and spare paths take in each target's fabric. */
+/** The most entries that a rule's route and other paths take in each target's fabric. */
 const rowsOf = cached(({ status }: FlowRule): ReadonlyMap<string, Rows> => {
   const byTarget = new Map<string, Rows>();
   const add = (target: string, table: Table, count: number): void => {
@@ -34,7 +34,7 @@ const rowsOf = cached(({ status }: FlowRule): ReadonlyMap<string, Rows> => {
     if (legs.length > 1 && !shared.has(key)) add(from.target, "buckets", BUCKETS);
     shared.add(key);
   }
-  for (const { crossings } of branchesOf(status).flatMap(({ legs }) => legs)) {
+  for (const { crossings } of laidBranchesOf(status).flatMap(({ legs }) => legs)) {
     for (const { to } of crossings) add(to, "arrivals", 1);
   }
   return byTarget;

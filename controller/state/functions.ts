@@ -1,5 +1,5 @@
 import type { Deployment } from "../../resources/deployment.ts";
-import type { AttachmentPoint } from "../../resources/flow-rule.ts";
+import type { AttachmentPoint, FlowRule } from "../../resources/flow-rule.ts";
 import {
   instanceIdOf,
   type NetworkFunction,
@@ -9,24 +9,29 @@ import {
 import type { ReplicaSet } from "../../resources/replica-set.ts";
 import { qualified } from "../../resources/resource.ts";
 import { defineIndex, derive, type Fleet } from "./fleet.ts";
-import { configUsers } from "./indexes.ts";
+import { configUsers, rulesInto } from "./indexes.ts";
 import { childrenOf, lineageOf } from "./owners.ts";
+import { isStandby } from "./standbys.ts";
 
 /** What the NAME of a `NAME:PORT` stands for. */
 export interface NamedFunction {
   readonly ports: NetworkFunctionSpec["ports"];
   /** Its NFs, in any phase. During a rollout, the older ones may have other `ports`. */
   readonly replicas: readonly NetworkFunction[];
+  readonly standbys: readonly NetworkFunction[];
 }
 
 export function functionNamed(fleet: Fleet, name: string, namespace: string | undefined): NamedFunction | undefined {
   const nf = fleet.get("NetworkFunction", name, namespace);
   if (nf) {
     const predecessor = predecessorOf(fleet, nf);
-    return { ports: specInForce(nf).ports, replicas: predecessor ? [predecessor, nf] : [nf] };
+    return { ports: specInForce(nf).ports, replicas: predecessor ? [predecessor, nf] : [nf], standbys: [] };
   }
   const deployment = fleet.get("NetworkFunctionDeployment", name, namespace);
-  return deployment && { ports: deployment.spec.template.spec.ports, replicas: replicasOf(fleet, deployment) };
+  if (!deployment) return undefined;
+  const { ports } = deployment.spec.template.spec;
+  const all = functionsMadeBy(fleet, deployment);
+  return { ports, replicas: all.filter((each) => !isStandby(each)), standbys: all.filter(isStandby) };
 }
 
 /** Each NAMESPACE/NAME under which rules can name an NF: its own, and its Deployment's or its successor's. */
@@ -35,6 +40,10 @@ export function namesFor(fleet: Fleet, nf: NetworkFunction): string[] {
     .filter(({ kind }) => kind === "NetworkFunction" || kind === "NetworkFunctionDeployment")
     .map(({ metadata }) => qualified(metadata));
 }
+
+/** The rules whose output stands for an NF, whether or not they have a path to it just now. */
+export const rulesNaming = (fleet: Fleet, nf: NetworkFunction): FlowRule[] =>
+  namesFor(fleet, nf).flatMap((name) => fleet.lookup(rulesInto, name));
 
 /** The `ports` of `functionNamed`, for a reader that is not to be woken by every replica. */
 export const portsNamed = derive((fleet, namespace: string, name: string): NamedFunction["ports"] | undefined => {
@@ -58,8 +67,12 @@ export function functionAt(
   return nf && [predecessorOf(fleet, nf), nf].find((each) => each && instanceIdOf(each) === uid);
 }
 
-/** A Deployment's NFs of every revision, oldest first. It includes those that have failed or are being retired. */
+/** A Deployment's replicas of every revision, oldest first: those that have failed or are being retired, but no standbys. */
 export function replicasOf(fleet: Fleet, deployment: Deployment): NetworkFunction[] {
+  return functionsMadeBy(fleet, deployment).filter((nf) => !isStandby(nf));
+}
+
+function functionsMadeBy(fleet: Fleet, deployment: Deployment): NetworkFunction[] {
   return childrenOf(fleet, deployment, "NetworkFunctionReplicaSet")
     .flatMap((set) => childrenOf(fleet, set, "NetworkFunction"))
     .sort((a, b) => a.metadata.creationVersion - b.metadata.creationVersion);

@@ -1,4 +1,4 @@
-import { branchesOf, type FlowRule, outputOf } from "../../resources/flow-rule.ts";
+import { branchesOf, type FlowRule, laidBranchesOf, outputOf } from "../../resources/flow-rule.ts";
 import { parseNamedPort, parseSwitchPort } from "../../resources/port.ts";
 import { qualified } from "../../resources/resource.ts";
 import { defineIndex } from "./fleet.ts";
@@ -36,9 +36,9 @@ export const rulesInto = defineIndex("FlowRule", (rule) => {
   return output === undefined ? [] : [ownerOfPort(rule, output)];
 });
 
-/** FlowRules, by each target on which they have a route or spare paths. */
+/** FlowRules, by each target on which they have a route or other paths. */
 export const rulesOn = defineIndex("FlowRule", ({ status }) =>
-  branchesOf(status).flatMap(({ from, legs }) => [
+  laidBranchesOf(status).flatMap(({ from, legs }) => [
     from.target,
     ...legs.flatMap(({ crossings }) => crossings.map(({ to }) => to)),
   ]),

@@ -12,6 +12,7 @@ import { isReachable, liveLinks, liveMode } from "./topology.ts";
 export const AWAITING_AGENT = "AwaitingAgent";
 
 const MAX_NAMED = 5;
+const AGENT_RESTART_MS = 3000;
 
 /** Names the agents of some targets, after "waiting for". */
 export function agentsOf(targets: Iterable<string>): string {
@@ -26,11 +27,17 @@ export const isSilent = derive(
 );
 
 /** When a target's agent stopped reporting, in ms since 1970. Undefined if it has not. */
-export const silentSinceMs = derive((fleet, name: string): number | undefined => {
+const silentSinceMs = derive((fleet, name: string): number | undefined => {
   const target = fleet.get("P4Target", name);
   const ready = target && conditionOf(target, "Ready");
   return ready?.status === "Unknown" ? Date.parse(ready.lastTransitionTime ?? "") || 0 : undefined;
 });
+
+/** Whether a target's agent has been silent for longer than it takes to restart. */
+export function hasBeenSilent(fleet: Fleet, target: string): boolean {
+  const sinceMs = silentSinceMs(fleet, target);
+  return sinceMs !== undefined && fleet.hasReached(sinceMs + AGENT_RESTART_MS);
+}
 
 /** FlowRules, by the uid of each source whose branch some target has yet to acknowledge. */
 const rulesAwaiting = defineIndex("FlowRule", ({ status }) => status.awaited?.map(({ source }) => source) ?? []);

@@ -1,10 +1,11 @@
-import { STATE_FEATURE, WRITTEN_FEATURE } from "../../p4/registers/limits.ts";
+import { STANDBY_FEATURE, STATE_FEATURE, WRITTEN_FEATURE } from "../../p4/registers/limits.ts";
 import { conditionOf, fails, type Verdict } from "../../resources/conditions.ts";
 import { describeFault, faultAt, type Mode } from "../../resources/p4-target.ts";
 import { parseSwitchPort, type SwitchPort } from "../../resources/port.ts";
 import { parseBandwidth, parseLatency } from "../../resources/quantity.ts";
 import { byName } from "../../resources/resource.ts";
 import { defineIndex, derive, type Fleet } from "./fleet.ts";
+import { linksAt } from "./indexes.ts";
 
 /** The reason of a Ready condition that says that a switch is dead, and not merely out of touch. */
 export const LOST = "Lost";
@@ -34,6 +35,17 @@ export const knowsState = derive(
 export const keepsWritten = derive(
   (fleet, name: string): boolean => fleet.get("P4Target", name)?.status.features?.includes(WRITTEN_FEATURE) ?? false,
 );
+
+/** Whether a target's agent can give a standby its state. */
+export const takesCheckpoints = derive(
+  (fleet, name: string): boolean => fleet.get("P4Target", name)?.status.features?.includes(STANDBY_FEATURE) ?? false,
+);
+
+/** Whether a target's neighbours probe it, and none of them gets an answer. */
+export function isUnheardByNeighbours(fleet: Fleet, target: string): boolean {
+  const phases = fleet.lookup(linksAt, target).map(({ status }) => status.phase);
+  return phases.includes("Down") && !phases.includes("Up");
+}
 
 const portFaultsOf = derive((fleet, name: string) => fleet.get("P4Target", name)?.status.portFaults);
 

@@ -16,10 +16,14 @@ export const TRUNCATE_FEATURE = "truncate";
 /** Named by an agent that measures the rates of its metered rules. */
 export const RATES_FEATURE = "rates";
 
+/** Named by an agent that can keep a standby's checkpoints. */
+export const STANDBY_FEATURE = "standby";
+
 export const FEATURES: readonly string[] = [
   STATE_FEATURE,
   CARRY_FEATURE,
   WRITTEN_FEATURE,
   TRUNCATE_FEATURE,
   RATES_FEATURE,
+  STANDBY_FEATURE,
 ];

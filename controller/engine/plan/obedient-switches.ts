@@ -1,6 +1,6 @@
 import { TransferState_Stage } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { instanceIdOf, type NetworkFunction } from "../../../resources/network-function.ts";
-import type { Switches } from "../../reconcilers/reconciler.ts";
+import type { ResidentReport, Switches } from "../../reconcilers/reconciler.ts";
 import { placedProgramOf } from "../../scheduler/nf-info.ts";
 import { canCarry, isLoaded } from "../../scheduler/nf-state.ts";
 import { factsOf } from "../../scheduler/target-info.ts";
@@ -23,16 +23,20 @@ export function obedientSwitches(fleet: Fleet): Switches {
     resident: (target, uid) =>
       fleet.tracker.track(undefined, () => {
         const nf = fleet.lookup(residents, target).find((each) => instanceIdOf(each) === uid);
-        const { id, stage } = nf?.status.transfer ?? {};
-        const reached = stage === "Flipped" ? TransferState_Stage.DONE : TransferState_Stage.STAGED;
-        const transfer = id === undefined ? undefined : { id, stage: reached, error: "" };
         return {
           loaded: true,
           error: "",
           portable: nf !== undefined && isPortable(nf, target),
           written: nf?.status.written,
-          transfer,
+          transfer: nf && transferOf(nf),
         };
       }),
   };
+}
+
+function transferOf({ status: { transfer, standby, promotion } }: NetworkFunction): ResidentReport["transfer"] {
+  if (!transfer && !standby && !promotion) return undefined;
+  const stage = transfer?.stage === "Flipped" || promotion ? TransferState_Stage.DONE : TransferState_Stage.STAGED;
+  const checkpoints = standby?.actives.map(({ uid }) => ({ donor: uid, ageMs: 0, error: "" }));
+  return { id: transfer?.id ?? "", stage, error: "", checkpoints };
 }

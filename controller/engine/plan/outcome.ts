@@ -13,6 +13,7 @@ export interface Placed {
   readonly workload: string;
   readonly name: string;
   readonly target: string;
+  readonly standby?: true | undefined;
 }
 
 /** What `plan -o json` prints. */
@@ -36,7 +37,8 @@ export function outcomeOf(fleet: Fleet, nfs: readonly NetworkFunction[], graphs:
   const kept = inOrder(fleet, nfs).filter(({ metadata }) => !metadata.deletionTimestamp);
   const placedGraphs = inOrder(fleet, graphs).filter(({ status }) => status.cost !== undefined);
   const unplaced = kept.flatMap((nf) => {
-    const reason = (conditionOf(nf, SCHEDULED) ?? conditionOf(nf, "Ready"))?.message ?? "it has no target";
+    const cause = (conditionOf(nf, SCHEDULED) ?? conditionOf(nf, "Ready"))?.message ?? "it has no target";
+    const reason = nf.status.standby ? `its standby has no other target to go to: ${cause}` : cause;
     return nf.status.placement && !isEditUnschedulable(nf)
       ? []
       : [{ namespace: namespaceOf(nf), workload: workloadOf(fleet, nf), reason }];
@@ -62,9 +64,9 @@ export function outcomeOf(fleet: Fleet, nfs: readonly NetworkFunction[], graphs:
 export function placementsOf(fleet: Fleet, nfs: readonly NetworkFunction[]): Placed[] {
   return nfs.flatMap((nf) => {
     const target = nf.status.placement?.target;
-    return target
-      ? [{ namespace: namespaceOf(nf), workload: workloadOf(fleet, nf), name: nf.metadata.name, target }]
-      : [];
+    if (!target) return [];
+    const placed = { namespace: namespaceOf(nf), workload: workloadOf(fleet, nf), name: nf.metadata.name, target };
+    return nf.status.standby ? { ...placed, standby: true } : placed;
   });
 }
 

@@ -1,4 +1,5 @@
 import { crc32 } from "node:zlib";
+import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
 import { conditionOf, fails, withCondition } from "../../../resources/conditions.ts";
 import type { NetworkFunction } from "../../../resources/network-function.ts";
 import type { Mode, P4Target } from "../../../resources/p4-target.ts";
@@ -7,16 +8,23 @@ import { placedProgramOf } from "../../scheduler/nf-info.ts";
 import { warnOfLostState } from "../../scheduler/nf-state.ts";
 import { recordEvent } from "../../state/events.ts";
 import { defineIndex, derive, type Fleet } from "../../state/fleet.ts";
+import { rulesNaming } from "../../state/functions.ts";
+import { linksAt } from "../../state/indexes.ts";
+import { standbyReasonOf } from "../../state/standbys.ts";
 import { LOST } from "../../state/topology.ts";
 import type { Reconciler } from "../reconciler.ts";
+import { promoteFor, successorOf } from "../standbys/promote.ts";
 
 /** Nothing replaces an NF that has no owner, so it waits this long for its switch to be restarted. */
 const LONE_GRACE_MS = 10_000;
 
+/** A switch that no probe gets through is given this long if its agent says nothing is wrong, as it does of one that hangs. */
+const ISOLATION_GRACE_MS = 1000;
+
 /** Many targets lost at once point to a fault in the management network, where moving their NFs would not help. */
 const STORM = { withinMs: 30_000, leastTargets: 3, leastShare: 1 / 3, graceMs: 60_000 };
 
-/** Takes an NF off a target that is gone, lost, or no longer fit for it, and leaves it Failed. */
+/** Takes an NF off a target that is gone, lost, or no longer fit for it, and fails it. */
 export const evict: Reconciler<"NetworkFunction"> = {
   kind: "NetworkFunction",
   reconcile(nf, fleet) {
@@ -29,17 +37,38 @@ export const evict: Reconciler<"NetworkFunction"> = {
     else if (!suits(fleet, nf, threat.mode)) fail(fleet, nf, "Evicted", `${name} has become ${threat.mode}`);
     else if (threat.lostAt !== undefined && fleet.hasReached(threat.lostAt + graceMs(fleet, nf, name, threat.lostAt))) {
       fail(fleet, nf, "TargetLost", `the switch of ${name} was lost`);
+    } else if (isBetterLeft(fleet, nf, name)) {
+      fail(fleet, nf, "TargetIsolated", `every Link of ${name} is Down`);
     }
   },
 };
 
+/** Takes an NF off its target for good. A standby takes its place if one can, and otherwise it is left Failed. */
 export function fail(fleet: Fleet, nf: NetworkFunction, reason: string, message: string): void {
-  const { pinned, predecessor } = nf.status;
-  const failed: NetworkFunction = { ...nf, status: { phase: "Failed", pinned, predecessor, conditions: [] } };
-  fleet.put(withCondition(failed, "Ready", fails(reason, message), fleet.now));
   recordEvent(fleet, nf, "Warning", reason, message);
+  if (promoteFor(fleet, nf, message)) return;
+  const { pinned, predecessor } = nf.status;
+  const standby = nf.status.standby && { actives: [] };
+  const failed: NetworkFunction = { ...nf, status: { phase: "Failed", pinned, predecessor, standby, conditions: [] } };
+  fleet.put(withCondition(failed, "Ready", fails(reason, message), fleet.now));
   warnOfLostState(fleet, nf, message);
 }
+
+/** Whether a replica is cut off from all of its traffic, which a standby could be serving. */
+function isBetterLeft(fleet: Fleet, nf: NetworkFunction, target: string): boolean {
+  const standby = successorOf(fleet, nf);
+  const sinceMs = standby && standbyReasonOf(standby) !== "NoPath" ? isolatedSinceMs(fleet, target) : undefined;
+  if (sinceMs === undefined || !fleet.hasReached(sinceMs + ISOLATION_GRACE_MS)) return false;
+  const sources = rulesNaming(fleet, nf).flatMap(({ status }) => status.route?.branches ?? []);
+  return sources.length > 0 && !sources.some(({ from }) => from.target === target && from.slot === FABRIC_SLOT);
+}
+
+/** When the last of a target's Links went Down, if it has some and they all have. */
+const isolatedSinceMs = derive((fleet, target: string): number | undefined => {
+  const links = fleet.lookup(linksAt, target);
+  if (links.length === 0 || links.some(({ status }) => status.phase !== "Down")) return undefined;
+  return Math.max(...links.map(({ status }) => Date.parse(status.failures?.lastAt ?? "") || 0));
+});
 
 /** An agent may be started again in the other mode. */
 function suits(fleet: Fleet, nf: NetworkFunction, mode: Mode | undefined): boolean {
@@ -71,6 +100,8 @@ const losses = derive((fleet) => {
 });
 
 function graceMs(fleet: Fleet, nf: NetworkFunction, target: string, since: number): number {
+  // A promotion moves nothing, so it need not wait out a storm.
+  if (successorOf(fleet, nf)) return 0;
   const { fleetSize, times } = losses(fleet);
   const together = times.filter((time) => Math.abs(time - since) <= STORM.withinMs).length;
   // Each target's NFs then move at a time of their own.

@@ -17,10 +17,12 @@ import {
   withLabels,
 } from "../../../resources/p4-target.ts";
 import { formatTime } from "../../../resources/resource.ts";
+import { STATE_RESET } from "../../scheduler/nf-state.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { linksAt, residents } from "../../state/indexes.ts";
-import { FLAPPING, LOST } from "../../state/topology.ts";
+import { residents } from "../../state/indexes.ts";
+import { isStandby } from "../../state/standbys.ts";
+import { FLAPPING, isUnheardByNeighbours, LOST } from "../../state/topology.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { withPortFaults } from "./ports.ts";
 import { withClockSkew } from "./warnings.ts";
@@ -55,8 +57,10 @@ export function acceptReport(fleet: Fleet, name: string, report: ReportRequest, 
   descriptions.set(target, description);
 
   for (const { uid, warning, reason, message } of notices) {
-    const about = fleet.lookup(residents, name).find((nf) => instanceIdOf(nf) === uid) ?? target;
-    recordEvent(fleet, about, warning ? "Warning" : "Normal", reason, message);
+    const nf = fleet.lookup(residents, name).find((each) => instanceIdOf(each) === uid);
+    // A standby has only copies, and takes them again.
+    if (nf && isStandby(nf) && reason === STATE_RESET) continue;
+    recordEvent(fleet, nf ?? target, warning ? "Warning" : "Normal", reason, message);
   }
 }
 
@@ -93,8 +97,7 @@ export const judgeSilence: Reconciler<"P4Target"> = {
   kind: "P4Target",
   reconcile(target, fleet) {
     if (conditionOf(target, "Ready")?.reason !== SILENT.reason && !target.status.cutOff) return;
-    const phases = fleet.lookup(linksAt, target.metadata.name).map(({ status }) => status.phase);
-    setReady(fleet, target, phases.includes("Down") && !phases.includes("Up") ? CUT_OFF : SILENT);
+    setReady(fleet, target, isUnheardByNeighbours(fleet, target.metadata.name) ? CUT_OFF : SILENT);
   },
 };
 

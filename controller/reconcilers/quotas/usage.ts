@@ -9,6 +9,7 @@ import { wantedReplicas } from "../../../resources/replica-set.ts";
 import { qualified } from "../../../resources/resource.ts";
 import type { QuotaKey } from "../../../resources/resource-quota.ts";
 import { linksOf } from "../../../resources/service-graph.ts";
+import type { StandbySettings } from "../../../resources/standby.ts";
 import { defineIndex, derive, type Fleet } from "../../state/fleet.ts";
 import { predecessorOf } from "../../state/functions.ts";
 import { deploymentFor } from "../../state/graph-members.ts";
@@ -177,21 +178,31 @@ function functionsOf(
     case "NetworkFunction":
       return [[resource.spec, 1]];
     case "NetworkFunctionReplicaSet":
-      return [[resource.spec.template.spec, wantedReplicas(resource)]];
+      return [[resource.spec.template.spec, withStandbys(wantedReplicas(resource), resource.spec)]];
     case "NetworkFunctionDeployment":
       return [
-        [resource.spec.template.spec, mostReplicas(fleet, resource.metadata, wantedReplicas(resource)), resource],
+        [
+          resource.spec.template.spec,
+          withStandbys(mostReplicas(fleet, resource.metadata, wantedReplicas(resource)), resource.spec),
+          resource,
+        ],
       ];
     case "ServiceGraph":
       return Object.entries(resource.spec.functions).map(([name, spec]) => [
         spec,
-        mostReplicas(fleet, { ...resource.metadata, name: `${resource.metadata.name}-${name}` }, spec.replicas ?? 1),
+        withStandbys(
+          mostReplicas(fleet, { ...resource.metadata, name: `${resource.metadata.name}-${name}` }, spec.replicas ?? 1),
+          spec,
+        ),
         deploymentFor(fleet, resource, name),
       ]);
     default:
       return [];
   }
 }
+
+/** With no replicas there are no standbys either. */
+const withStandbys = (replicas: number, { standby = 0 }: StandbySettings): number => replicas && replicas + standby;
 
 /** A ScalingPolicy scales with no one to refuse, so its ceiling counts from the start. */
 function mostReplicas(

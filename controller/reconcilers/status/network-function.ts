@@ -19,6 +19,7 @@ import {
   type Placement,
   TRANSFERRING,
 } from "../../../resources/network-function.ts";
+import { PROMOTING } from "../../../resources/standby.ts";
 import { UNSCHEDULABLE } from "../../scheduler/bind.ts";
 import { placedProgramOf } from "../../scheduler/nf-info.ts";
 import {
@@ -114,6 +115,8 @@ function stateReported(
   resident: ResidentReport,
   hasRegisters: boolean,
 ): Pick<NetworkFunction["status"], "portable" | "written"> {
+  // Until a promotion is done, the agent does not count the checkpoint as the NF's own.
+  if (nf.status.promotion) return {};
   const written = resident.written || undefined;
   if (nf.status.written && !written && !nf.status.transfer && hasStateToLose(fleet, nf))
     recordStateReset(fleet, nf, "its client-written entries are cleared, because its agent no longer has them");
@@ -123,7 +126,8 @@ function stateReported(
 /** An NF that runs is not Ready until its latest edit has a target, and it has the state that it is to take over. */
 function readinessOf(nf: NetworkFunction): Verdict {
   if (isEditUnschedulable(nf)) return fails(UNSCHEDULABLE, conditionOf(nf, SCHEDULED)?.message ?? "");
-  const { transfer, predecessor, buckets } = nf.status;
+  const { transfer, promotion, predecessor, buckets } = nf.status;
+  if (promotion) return fails(PROGRESSING, conditionOf(nf, PROMOTING)?.message ?? "it is being promoted");
   if (!transfer && !(predecessor && buckets === NO_BUCKETS)) return MET;
   return fails(PROGRESSING, conditionOf(nf, TRANSFERRING)?.message ?? `it is to take over the state of ${predecessor}`);
 }

@@ -14,8 +14,8 @@ import type {
 import { type Test, testsOf } from "../../../resources/flow-match.ts";
 import {
   type Branch,
-  branchesOf,
   type FlowRule,
+  laidBranchesOf,
   outputOf,
   type Path,
   type Route,
@@ -38,6 +38,7 @@ import { endpointsAt, linksAt, ownerOfPort, residents, rulesOn } from "../../sta
 import { leaseEndOf } from "../../state/reservations.ts";
 import { configInForce } from "../../state/retained-configs.ts";
 import { isAnyMetered, isMetered } from "../../state/scaling.ts";
+import { intervalOf, isStandby, isWatched } from "../../state/standbys.ts";
 import { modeOf } from "../../state/topology.ts";
 
 type Resident = MessageInitShape<typeof ResidentSchema>;
@@ -48,7 +49,13 @@ type Hop = MessageInitShape<typeof HopSchema>;
 
 /** A target's whole desired state. */
 export interface Desired {
-  readonly assignment: { residents: Resident[]; endpointPorts: number[]; rules: Rule[]; arrivals: Arrival[] };
+  readonly assignment: {
+    residents: Resident[];
+    endpointPorts: number[];
+    rules: Rule[];
+    arrivals: Arrival[];
+    watchedPorts?: number[];
+  };
   /** The programs and entries that it names, by digest. */
   readonly blobs: ReadonlyMap<string, Uint8Array>;
 }
@@ -76,6 +83,7 @@ export function desiredState(fleet: Fleet, target: string): Desired {
       endpointPorts: endpointPorts(fleet, target),
       rules: rules.flatMap((share) => share.classifiers).filter(({ slot = 0 }) => slots.has(slot)),
       arrivals: rules.flatMap((share) => share.arrivals),
+      watchedPorts: watchedPorts(fleet, target),
     },
   };
 }
@@ -102,7 +110,6 @@ function residentOf(fleet: Fleet, nf: NetworkFunction, blobs: Map<string, Uint8A
   const { slot, program } = nf.status.placement;
   blobs.set(program, fleet.programs.resolve(program).packed);
   for (const [digest, bytes] of entries) blobs.set(digest, bytes);
-  const { transfer } = nf.status;
   return {
     uid: instanceIdOf(nf),
     name: residentName(nf),
@@ -114,12 +121,24 @@ function residentOf(fleet: Fleet, nf: NetworkFunction, blobs: Map<string, Uint8A
     expiresAtMs: BigInt(leaseEndOf(fleet, nf) ?? 0),
     discardsState: nf.spec.carryState === false,
     idle: isIdle(fleet, nf),
-    transfer: transfer && { id: transfer.id, flipped: transfer.stage === "Flipped", splits: transfer.splits ?? false },
+    transfer: transferOf(fleet, nf),
   };
+}
+
+/** To its agent, a standby is an heir that has several donors, and whose flip may never come. */
+function transferOf(fleet: Fleet, nf: NetworkFunction): Resident["transfer"] {
+  const { transfer, standby, promotion } = nf.status;
+  if (transfer) return { id: transfer.id, flipped: transfer.stage === "Flipped", splits: transfer.splits ?? false };
+  const actives = promotion ? [promotion.lost] : (standby?.actives ?? []);
+  const donors = actives.flatMap(({ uid, checkpoint }) => (checkpoint ? uid : []));
+  if (donors.length === 0) return undefined;
+  const checkpoints = { donors, intervalMs: intervalOf(fleet, nf), promoted: promotion !== undefined };
+  return { id: `standby ${instanceIdOf(nf)}`, flipped: promotion?.flipped ?? false, checkpoints };
 }
 
 /** A donor is told that its flows have flipped only if it has clients, so that most moves leave its switch alone. */
 function isIdle(fleet: Fleet, nf: NetworkFunction): boolean {
+  if (isStandby(nf)) return true;
   const { buckets, written } = nf.status;
   return (buckets === NO_BUCKETS || (buckets !== undefined && written === true)) && steeredTo(fleet, nf) === 0n;
 }
@@ -134,6 +153,16 @@ function endpointPorts(fleet: Fleet, target: string): number[] {
     .filter((ends) => ends.some((end) => modeOf(fleet, end.target) === "Dedicated"))
     .flatMap((ends) => ends.filter((end) => end.target === target));
   return [...endpoints, ...toDedicated].map(({ port }) => port).sort((a, b) => a - b);
+}
+
+/** The ports whose Links lead to a target with a replica that has a standby. */
+function watchedPorts(fleet: Fleet, target: string): number[] {
+  return fleet
+    .lookup(linksAt, target)
+    .map(({ spec }) => [spec.a, spec.b].map(parseSwitchPort))
+    .filter((ends) => ends.some((end) => end.target !== target && isWatched(fleet, end.target)))
+    .flatMap((ends) => ends.flatMap((end) => (end.target === target ? end.port : [])))
+    .sort((a, b) => a - b);
 }
 
 /** What one rule asks of one target. */
@@ -155,7 +184,7 @@ const sharesOf = cached((rule: FlowRule): ReadonlyMap<string, Share> => {
   if (route)
     for (const branch of route.branches)
       on(branch.from.target).classifiers.push(classifier(rule, route, branch, tests));
-  for (const path of branchesOf(rule.status).flatMap(({ legs }) => legs)) {
+  for (const path of laidBranchesOf(rule.status).flatMap(({ legs }) => legs)) {
     for (const [at, each] of path.crossings.entries())
       on(each.to).arrivals.push({ shim: shimOf(path, at, each.in), hop: hopOf(path, at + 1) });
   }

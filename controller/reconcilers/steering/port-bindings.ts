@@ -41,6 +41,8 @@ export interface PortBinding {
 
 export interface ResolvedPort {
   readonly bindings: readonly PortBinding[];
+  /** Where the fabric would meet each standby that runs. */
+  readonly standbys: readonly AttachmentPoint[];
   /** Whether a replica is on its way to serving. */
   readonly isStarting: boolean;
   /** Why no binding is active, if none is. */
@@ -62,10 +64,11 @@ export const resolvePort = derive((fleet, namespace: string, text: string): Reso
     (nf) => bindingOf(fleet, nf, port, nf.metadata.name === name && !nf.status.predecessor) ?? [],
   );
   const problem = bindings.some(({ isActive }) => isActive) ? undefined : whyNotRunning(name, replicas);
-  return { bindings, isStarting: replicas.some(isStarting), problem };
+  const standbys = named.standbys.filter(isRunning).flatMap((nf) => bindingOf(fleet, nf, port, true)?.point ?? []);
+  return { bindings, standbys, isStarting: replicas.some(isStarting), problem };
 });
 
-const missing = (problem: string): ResolvedPort => ({ bindings: [], isStarting: false, problem });
+const missing = (problem: string): ResolvedPort => ({ bindings: [], standbys: [], isStarting: false, problem });
 
 function resolveEndpoint(fleet: Fleet, namespace: string, name: string): ResolvedPort {
   const endpoint = fleet.get("Endpoint", name, namespace);
@@ -80,6 +83,7 @@ function resolveEndpoint(fleet: Fleet, namespace: string, name: string): Resolve
       : { point: undefined, bare: { port: endpoint.spec.port, peer: endpoint.spec.port } };
   return {
     bindings: [{ ...place, isActive, isServing: isActive, isRetiring: false }],
+    standbys: [],
     isStarting: false,
     problem: isActive ? undefined : `Endpoint ${name} is on ${target}, whose switch is lost`,
   };

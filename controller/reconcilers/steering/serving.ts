@@ -8,6 +8,7 @@ import {
   PROGRESSING,
   type Verdict,
   withCondition,
+  withoutCondition,
 } from "../../../resources/conditions.ts";
 import { type FlowRule, type FlowRuleStatus, outputOf } from "../../../resources/flow-rule.ts";
 import { instanceIdOf, isRunning, type NetworkFunction } from "../../../resources/network-function.ts";
@@ -15,6 +16,7 @@ import { defineIndex, type Fleet } from "../../state/fleet.ts";
 import { functionAt, namesFor } from "../../state/functions.ts";
 import { ownerOfPort } from "../../state/indexes.ts";
 import { AWAITING_AGENT, agentsOf } from "../../state/silence.ts";
+import { isStandby } from "../../state/standbys.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
 
 /** The reason of a rule that keeps its old route, confirmed by the switches, until its new output serves. */
@@ -55,10 +57,8 @@ export function isStarting(nf: NetworkFunction): boolean {
 export const markServing: Reconciler<"NetworkFunction"> = {
   kind: "NetworkFunction",
   reconcile(nf, fleet, switches) {
-    if (!isRunning(nf)) {
-      if (!conditionOf(nf, "Serving")) return;
-      const conditions = nf.status.conditions.filter(({ type }) => type !== "Serving");
-      fleet.put({ ...nf, status: { ...nf.status, conditions } });
+    if (!isRunning(nf) || isStandby(nf)) {
+      fleet.put(withoutCondition(nf, "Serving"));
     } else if (!isTrue(nf, "Serving")) {
       fleet.put(withCondition(nf, "Serving", canPassOn(fleet, nf, switches), fleet.now));
     }

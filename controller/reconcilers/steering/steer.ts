@@ -29,6 +29,7 @@ import type { Reconciler, Switches } from "../reconciler.ts";
 import { awaitedAfter, awaitedByTraffic, targetsAlong } from "./awaited.ts";
 import { isOccupied } from "./port-bindings.ts";
 import { AWAITING_OUTPUT, FABRIC_FULL, RULE_REFUSED } from "./serving.ts";
+import { standbyPaths } from "./standby-paths.ts";
 import { type Wanted, wantedRoute } from "./wanted-route.ts";
 
 const INSTALLING = fails(PROGRESSING, "the switches are taking it");
@@ -36,17 +37,19 @@ const INSTALLING = fails(PROGRESSING, "the switches are taking it");
 /**
  * A rule goes from the route that it has to the one that it should have by these stages, make before break:
  *
- *     standby -> lay -> flip -> confirm -> drain
+ *     aside -> lay -> flip -> confirm -> drain
  *
  * No stage is stored. Each run derives it from `route`, `spareLegs`, the Ready condition and what the switches have
  * acknowledged. So a restart resumes a change, and a wanted route that changes midway starts again at `lay`.
  *
  * No stage waits for an agent that is out of touch. What its switch has missed stays in `awaited`, and the paths that
  * it may still send on stay among the spares.
+ *
+ * The paths of standbys go through no stages, since no packet is on them. A promotion finds them laid, and just flips.
  */
 type Stage =
   /** A new rule beside live traffic takes no packets until it can work. */
-  | { readonly kind: "standby" }
+  | { readonly kind: "aside" }
   /** The new paths are stored as spares, until every target along them has acknowledged them. */
   | { readonly kind: "lay"; readonly unlaid: readonly Branch[]; readonly along: string[]; readonly isAside: boolean }
   /** The wanted route replaces the stored one, whose paths become spares. */
@@ -82,7 +85,7 @@ export const steer: Reconciler<"FlowRule"> = {
     const { change, verdict } =
       forLackOfRoom(fleet, stored, ahead, rule, isAside ? undefined : wanted.route) ??
       afterRefusal(stage, planned, rule, wanted.route, switches);
-    const stepped = withStatus(rule, change);
+    const stepped = withStandbyPaths(fleet, stored, withStatus(rule, change));
     const awaited = awaitedAfter(fleet, stored.status, stepped.status, stepped.status.route ? wanted.missing : []);
     const targets = stage.kind === "lay" ? stage.along : classifiersOf(wanted.route);
     const said =
@@ -93,18 +96,19 @@ export const steer: Reconciler<"FlowRule"> = {
 
 /** A rule `isAside` while it has no route yet and other rules carry the traffic of its port. */
 function stageOf(rule: FlowRule, wanted: Wanted, isAside: boolean, fleet: Fleet, switches: Switches): Stage {
-  const { route, spareLegs = [] } = rule.status;
+  const { route, spareLegs = [], standbyLegs = [] } = rule.status;
   const haveApplied = (targets: string[]): boolean =>
     [...new Set(targets)].every(
       (target) => switches.hasApplied(target, rule.metadata.resourceVersion) || !isReachable(fleet, target),
     );
 
-  if (isAside && wanted.kind !== "working") return { kind: "standby" };
+  if (isAside && wanted.kind !== "working") return { kind: "aside" };
   if (!same(wanted.route, route)) {
     const fresh = without(wanted.route.branches, route?.branches ?? []);
     const unlaid = without(fresh, spareLegs).filter((branch) => targetsAlong([branch]).length > 0);
-    const along = targetsAlong(fresh);
-    return unlaid.length === 0 && haveApplied(along) ? { kind: "flip" } : { kind: "lay", unlaid, along, isAside };
+    const along = targetsAlong(without(fresh, standbyLegs));
+    const isLaid = without(unlaid, standbyLegs).length === 0 && haveApplied(along);
+    return isLaid ? { kind: "flip" } : { kind: "lay", unlaid, along, isAside };
   }
   // Writing the Ready condition gives the rule a newer version than the switches have, so it also records their answer.
   const reason = conditionOf(rule, "Ready")?.reason;
@@ -121,7 +125,7 @@ function step(stage: Stage, rule: FlowRule, wanted: Wanted, fleet: Fleet, switch
   const unconfirmed = wanted.kind === "working" || wanted.kind === "awaiting-output" ? INSTALLING : wanted.verdict;
 
   switch (stage.kind) {
-    case "standby":
+    case "aside":
       return { change: { spareLegs: undefined }, verdict: wanted.verdict };
     case "lay": {
       const guarded = stage.isAside ? undefined : guarding(route, wanted.route);
@@ -151,6 +155,13 @@ function step(stage: Stage, rule: FlowRule, wanted: Wanted, fleet: Fleet, switch
   }
 }
 
+/** The paths of standbys get only the room that the rule's own have left. */
+function withStandbyPaths(fleet: Fleet, stored: FlowRule, rule: FlowRule): FlowRule {
+  const standbyLegs = standbyPaths(fleet, rule);
+  const next = withStatus(rule, { standbyLegs });
+  return standbyLegs && lackOfRoom(fleet, stored, next) ? withStatus(rule, { standbyLegs: [] }) : next;
+}
+
 /** In place of steps that a fabric has no room for, the rule at most drops at its new sources. */
 function forLackOfRoom(
   fleet: Fleet,
@@ -159,11 +170,12 @@ function forLackOfRoom(
   rule: FlowRule,
   toGuard: Route | undefined,
 ): Step | undefined {
-  const shortage = steps.map(({ change }) => lackOfRoom(fleet, stored, withStatus(rule, change))).find(Boolean);
+  const lackFor = (change: Step["change"]): string | undefined =>
+    lackOfRoom(fleet, stored, withStatus(rule, { ...change, standbyLegs: undefined }));
+  const shortage = steps.map(({ change }) => lackFor(change)).find(Boolean);
   if (shortage === undefined) return undefined;
   const guarded = toGuard ? { route: guarding(rule.status.route, toGuard) } : {};
-  const fits = lackOfRoom(fleet, stored, withStatus(rule, guarded)) === undefined;
-  return { change: fits ? guarded : {}, verdict: fails(FABRIC_FULL, shortage) };
+  return { change: lackFor(guarded) === undefined ? guarded : {}, verdict: fails(FABRIC_FULL, shortage) };
 }
 
 /** A rule is not Ready while a switch refuses one of its entries, and does not flip to a path that lacks one. */

@@ -8,9 +8,9 @@ import {
   type AttachmentPoint,
   type Awaited,
   type Branch,
-  branchesOf,
   type FlowRule,
   type Hop,
+  laidBranchesOf,
   outputOf,
   type Path,
   type Route,
@@ -24,7 +24,7 @@ import { type PortBinding, type ResolvedPort, resolvePort } from "./port-binding
 import { AWAITING_OUTPUT } from "./serving.ts";
 
 const pathUsers = defineIndex("FlowRule", ({ status }) =>
-  branchesOf(status).flatMap(({ legs }) => legs.flatMap(({ path }) => (path === 0 ? [] : [String(path)]))),
+  laidBranchesOf(status).flatMap(({ legs }) => legs.flatMap(({ path }) => (path === 0 ? [] : [String(path)]))),
 );
 
 /** The route that a rule should have now, and how far that route carries out the rule. */
@@ -156,7 +156,7 @@ function branchOut(
   destinations: readonly AttachmentPoint[],
   owners: Route["owners"],
 ): Branching {
-  const stored = branchesOf(rule.status);
+  const stored = laidBranchesOf(rule.status);
   const taken = new Set(stored.flatMap(({ legs }) => legs.map(({ path }) => path)));
   const bySource = groupBy(stored, ({ from }) => from.uid);
   const inRoute = new Set(rule.status.route?.branches);
@@ -225,7 +225,7 @@ function wayTo(
 }
 
 /** Path ids are spread by a hash, so that one is seldom used again while packets of its last path may be about. */
-function newPathId(fleet: Fleet, rule: FlowRule, hops: readonly Hop[], taken: Set<number>): number {
+export function newPathId(fleet: Fleet, rule: FlowRule, hops: readonly Hop[], taken: Set<number>): number {
   if (hops.length === 0) return 0;
   const isUsed = (id: number): boolean =>
     taken.has(id) || fleet.tracker.track(undefined, () => fleet.lookup(pathUsers, String(id)).length > 0);

@@ -18,7 +18,14 @@
 import { bucketsIn } from "../../../p4/fabric/buckets.ts";
 import { BUCKETS } from "../../../p4/fabric/constants.ts";
 import { TransferState_Stage } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { conditionOf, isTrue, PROGRESSING, withCondition, withStatus } from "../../../resources/conditions.ts";
+import {
+  conditionOf,
+  isTrue,
+  PROGRESSING,
+  withCondition,
+  withoutCondition,
+  withStatus,
+} from "../../../resources/conditions.ts";
 import type { AttachmentPoint, FlowRule } from "../../../resources/flow-rule.ts";
 import {
   formatBuckets,
@@ -235,6 +242,5 @@ function withTransfer(fleet: Fleet, heir: NetworkFunction, transfer: Transfer, o
 }
 
 function withoutTransfer(heir: NetworkFunction): NetworkFunction {
-  const conditions = heir.status.conditions.filter(({ type }) => type !== TRANSFERRING);
-  return withStatus(heir, { transfer: undefined, conditions });
+  return withStatus(withoutCondition(heir, TRANSFERRING), { transfer: undefined });
 }

@@ -1,3 +1,4 @@
+import { same } from "../../../base/same.ts";
 import { digestOf } from "../../../p4/program.ts";
 import {
   type Bounds,
@@ -14,7 +15,7 @@ import { ownedBy } from "../../../resources/resource.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { hasToMove } from "../../state/moves.ts";
-import { childrenOf } from "../../state/owners.ts";
+import { childrenOf, deleteWithChildren } from "../../state/owners.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { type Census, censusOf } from "./census.ts";
 import { withProgress } from "./progress.ts";
@@ -33,7 +34,8 @@ export const rollOut: Reconciler<"NetworkFunctionDeployment"> = {
       resize(fleet, deployment, set, step.old[at] ?? 0, set.spec.minReadySeconds);
 
     const spent = old.filter((census) => sizeOf(census).wanted + sizeOf(census).present === 0);
-    for (const { set } of spent.slice(deployment.spec.revisionHistoryLimit ?? DEFAULT_HISTORY_LIMIT)) fleet.delete(set);
+    for (const { set } of spent.slice(deployment.spec.revisionHistoryLimit ?? DEFAULT_HISTORY_LIMIT))
+      deleteWithChildren(fleet, set);
     fleet.put(withProgress(fleet, deployment, current, old));
   },
 };
@@ -78,14 +80,13 @@ function resize(
   minReadySeconds: number | undefined,
 ): void {
   const { metadata, spec } = set;
-  // Older sets get the settings for state too, since those belong to no revision.
+  // Older sets get the settings for state and standbys too, since those belong to no revision.
+  const { standby, checkpointInterval } = deployment.spec;
   const wanted = withStateSettings(spec.template.spec, deployment.spec.template.spec);
-  if (spec.replicas === replicas && spec.minReadySeconds === minReadySeconds && wanted === spec.template.spec) return;
-  fleet.put({
-    ...set,
-    metadata: { ...metadata, generation: metadata.generation + 1 },
-    spec: { ...spec, replicas, minReadySeconds, template: { ...spec.template, spec: wanted } },
-  });
+  const template = { ...spec.template, spec: wanted };
+  const resized = { ...spec, replicas, minReadySeconds, standby, checkpointInterval, template };
+  if (same(resized, spec)) return;
+  fleet.put({ ...set, metadata: { ...metadata, generation: metadata.generation + 1 }, spec: resized });
   if (spec.replicas === replicas) return;
   const message = `scaled ${metadata.name} from ${spec.replicas} to ${replicas}`;
   recordEvent(fleet, deployment, "Normal", "ScalingReplicaSet", message);

@@ -5,17 +5,20 @@ import {
   PROGRESSING,
   type Verdict,
   withCondition,
+  withoutCondition,
   withStatus,
 } from "../../../resources/conditions.ts";
 import { boundsOf, type Deployment, revisionOf } from "../../../resources/deployment.ts";
 import { instanceIdOf, type NetworkFunction, STALLED, TRANSFERRING } from "../../../resources/network-function.ts";
 import { wantedReplicas } from "../../../resources/replica-set.ts";
 import { formatTime } from "../../../resources/resource.ts";
+import { STANDBYS_READY } from "../../../resources/standby.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { rulesTo } from "../../state/indexes.ts";
 import { agentsOf, silentSenders } from "../../state/silence.ts";
 import { lacksEntries } from "../steering/serving.ts";
 import type { Census } from "./census.ts";
+import { judgeStandbys, readyStandbys } from "./standbys.ts";
 
 const DEFAULT_DEADLINE_SECONDS = 600;
 /** A replica is unplaced for a moment whenever it waits for the slot of an old one. That is no stall. */
@@ -34,6 +37,7 @@ export function withProgress(fleet: Fleet, before: Deployment, current: Census, 
     availableReplicas,
     unavailableReplicas: Math.max(0, wanted - availableReplicas),
     terminatingReplicas: total(({ retiring }) => retiring.length),
+    readyStandbys: before.spec.standby ? readyStandbys(current) : undefined,
     desiredReplicas: wanted,
     revision: revisionOf(current.set),
     observedGeneration: before.metadata.generation,
@@ -41,7 +45,7 @@ export function withProgress(fleet: Fleet, before: Deployment, current: Census, 
   const isComplete =
     current.available.size === wanted &&
     counts.replicas + counts.terminatingReplicas === wanted &&
-    !current.kept.some(({ status }) => status.transfer);
+    !current.kept.some(({ status }) => status.transfer || status.promotion);
   const hasProgressed =
     counts.observedGeneration !== before.status.observedGeneration ||
     counts.availableReplicas > before.status.availableReplicas ||
@@ -51,6 +55,9 @@ export function withProgress(fleet: Fleet, before: Deployment, current: Census, 
 
   const least = wanted - boundsOf(before).maxUnavailable;
   const waiting = isComplete ? undefined : awaited(fleet, before, current, old);
+  const standbys = before.spec.standby ? judgeStandbys(current) : undefined;
+  // Ready waits for a standby that is on its way, so that `apply --wait` does, and not for one that is stuck.
+  const settled = standbys?.reason === PROGRESSING ? fails("Updating", standbys.message ?? "") : MET;
   const verdicts: Record<string, Verdict> = {
     Available:
       availableReplicas >= least
@@ -59,11 +66,13 @@ export function withProgress(fleet: Fleet, before: Deployment, current: Census, 
     Progressing: waiting
       ? progressing(fleet, before, waiting, progressedMs)
       : { status: "True", reason: "NewReplicaSetAvailable" },
-    Ready: waiting ? fails(waiting.reason, waiting.message) : MET,
+    Ready: waiting ? fails(waiting.reason, waiting.message) : settled,
+    ...(standbys && { [STANDBYS_READY]: standbys }),
   };
+  const counted = withStatus(before, { ...counts, progressedAt: isComplete ? undefined : formatTime(progressedMs) });
   return Object.entries(verdicts).reduce(
     (deployment, [type, verdict]) => withCondition(deployment, type, verdict, fleet.now),
-    withStatus(before, { ...counts, progressedAt: isComplete ? undefined : formatTime(progressedMs) }),
+    standbys ? counted : withoutCondition(counted, STANDBYS_READY),
   );
 }
 
@@ -98,7 +107,7 @@ function awaited(fleet: Fleet, deployment: Deployment, current: Census, old: rea
   }
   const heirs = [current, ...old]
     .flatMap(({ kept, retiring }) => [...kept, ...retiring])
-    .filter(({ status }) => status.transfer);
+    .filter(({ status }) => status.transfer || status.promotion);
   const [slow] = [...heirs.filter((nf) => conditionOf(nf, TRANSFERRING)?.reason === STALLED), ...lagging, ...heirs];
   if (slow) {
     const why = cause(slow) || cause(slow, "Serving");

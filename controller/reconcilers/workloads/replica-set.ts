@@ -10,23 +10,24 @@ import {
 } from "../../../resources/network-function.ts";
 import { type ReplicaSet, type ReplicaSetStatus, wantedReplicas } from "../../../resources/replica-set.ts";
 import { formatTime, ownedBy } from "../../../resources/resource.ts";
+import type { Standby } from "../../../resources/standby.ts";
 import { warnOfLostState } from "../../scheduler/nf-state.ts";
 import { heirOf, isOwner, namesReplica, steeredTo } from "../../state/buckets.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { rulesTo } from "../../state/indexes.ts";
 import { hasToMove, REPLACES } from "../../state/moves.ts";
-import { isSilent, silentSinceMs } from "../../state/silence.ts";
+import { hasBeenSilent, isSilent } from "../../state/silence.ts";
+import { isPromoting } from "../../state/standbys.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { isStarting } from "../steering/serving.ts";
 import { type Census, censusOf } from "./census.ts";
+import { pruneStandbys } from "./standbys.ts";
 
 const FIRST_BACKOFF_MS = 1000;
 const MAX_BACKOFF_MS = 300_000;
-/** An agent that is only being restarted is back within this time. */
-const AGENT_RESTART_MS = 3000;
 
-/** Keeps `replicas` NFs in being. One that has to move stays until another is available in its place. */
+/** Keeps `replicas` NFs in being, and their standbys. One that has to move stays until another is available in its place. */
 export const keepReplicas: Reconciler<"NetworkFunctionReplicaSet"> = {
   kind: "NetworkFunctionReplicaSet",
   reconcile(set, fleet) {
@@ -51,10 +52,14 @@ export const keepReplicas: Reconciler<"NetworkFunctionReplicaSet"> = {
     for (const nf of [...staying.slice(wanted), ...moving.slice(uncovered)]) retire(fleet, nf);
 
     let { nextOrdinal } = set.status;
-    for (let made = 0; staying.length + made < wanted; made++) {
+    const nextName = (): string => {
       while (isTaken(fleet, set, nextOrdinal)) nextOrdinal++;
-      createReplica(fleet, set, nextOrdinal++, moving[made]);
-    }
+      return `${set.metadata.name}-${nextOrdinal++}`;
+    };
+    for (let made = 0; staying.length + made < wanted; made++)
+      createReplica(fleet, set, nextName(), { replaced: moving[made] });
+    for (let missing = pruneStandbys(fleet, census); missing > 0; missing--)
+      createReplica(fleet, set, nextName(), { standby: { actives: [] } });
 
     fleet.put(
       withStatus(set, {
@@ -73,9 +78,9 @@ export const keepReplicas: Reconciler<"NetworkFunctionReplicaSet"> = {
  * Gives running replicas the template's settings for state, and says whether it wrote any. Their generation stays as it
  * is, because the scheduler need not look at them again.
  */
-function passOnStateSettings(fleet: Fleet, { set, kept, retiring }: Census): boolean {
+function passOnStateSettings(fleet: Fleet, { set, kept, retiring, standbys }: Census): boolean {
   const specOf = (nf: NetworkFunction): NetworkFunctionSpec => withStateSettings(nf.spec, set.spec.template.spec);
-  const stale = [...kept, ...retiring].filter((nf) => specOf(nf) !== nf.spec);
+  const stale = [...kept, ...retiring, ...standbys].filter((nf) => specOf(nf) !== nf.spec);
   for (const nf of stale) fleet.put({ ...nf, spec: specOf(nf) });
   return stale.length > 0;
 }
@@ -92,6 +97,7 @@ function clearFailures(
   const isNewer = (nf: NetworkFunction): boolean => nf.metadata.creationVersion > (earlier?.sinceVersion ?? 0);
   const backoff = [...available].some(isNewer) ? undefined : earlier;
   const failed = kept.filter(({ status }) => status.phase === "Failed");
+  if (failed.length > 0 && isPromoting(fleet)) return { backoff, cleared: new Set() };
   const isRepeat = backoff !== undefined && failed.some(isNewer);
   const mustWait = isRepeat && !fleet.hasReached(Date.parse(backoff.retryAt));
   const cleared = new Set(failed.filter((nf) => !(mustWait && isNewer(nf))));
@@ -111,8 +117,7 @@ function clearFailures(
 function cannotStart(fleet: Fleet, nf: NetworkFunction): boolean {
   const { placement, pinned } = nf.status;
   if (!placement || pinned || !isStarting(nf) || isOwner(nf)) return false;
-  const sinceMs = silentSinceMs(fleet, placement.target);
-  if (sinceMs === undefined || !fleet.hasReached(sinceMs + AGENT_RESTART_MS)) return false;
+  if (!hasBeenSilent(fleet, placement.target)) return false;
   return fleet.lookup(rulesTo, instanceIdOf(nf)).length === 0 || !isRunning(nf);
 }
 
@@ -158,18 +163,23 @@ function isTaken(fleet: Fleet, { metadata: { name, namespace } }: ReplicaSet, or
   return kinds.some((kind) => fleet.get(kind, `${name}-${ordinal}`, namespace));
 }
 
-function createReplica(fleet: Fleet, set: ReplicaSet, ordinal: number, replaced: NetworkFunction | undefined): void {
+function createReplica(
+  fleet: Fleet,
+  set: ReplicaSet,
+  name: string,
+  { replaced, standby }: { replaced?: NetworkFunction | undefined; standby?: Standby },
+): void {
   const { metadata: { labels, annotations } = {}, spec } = set.spec.template;
   fleet.create<NetworkFunction>({
     kind: "NetworkFunction",
     metadata: {
-      name: `${set.metadata.name}-${ordinal}`,
+      name,
       namespace: set.metadata.namespace,
       labels,
       annotations: replaced ? { ...annotations, [REPLACES]: replaced.metadata.name } : annotations,
       ownerReferences: ownedBy(set),
     },
     spec,
-    status: { ...networkFunction.status, pinned: spec.targetName === undefined ? undefined : true },
+    status: { ...networkFunction.status, pinned: spec.targetName === undefined ? undefined : true, standby },
   });
 }

@@ -9,7 +9,7 @@ import type { TargetCache } from "../target-cache.ts";
 /** One turn that the scheduler gives to a graph. The fleet may be written whenever the solver is awaited. */
 export interface CycleState {
   readonly fleet: Fleet;
-  readonly targetCache: TargetCache;
+  readonly targetCache: Pick<TargetCache, "snapshot">;
   readonly namespace: string;
   readonly name: string;
   /** The graph's members when the turn began. If they change, the graph gets another turn. */

@@ -4,6 +4,7 @@ import { liveLinksByName } from "../../routing/bookings.ts";
 import { recordEvent } from "../../state/events.ts";
 import { lasting, type Member, pairsOf } from "../../state/graph-members.ts";
 import { bind, leavePending, UNSCHEDULABLE } from "../bind.ts";
+import { takeStandbysRoom, withoutOwnStandbys } from "../standby-room.ts";
 import { targetWith } from "../target-info.ts";
 import { askSolver } from "./ask-solver.ts";
 import { nfInfoFor, withCandidates } from "./candidates.ts";
@@ -49,7 +50,7 @@ async function placeMembers(cycle: CycleState, theLast: boolean): Promise<boolea
   for (const newcomers of reason ? [] : [waiting, ...fallbacks]) {
     const startedMs = performance.now();
     let isPlaced = false;
-    const failure = await search(cycle, newcomers, (found) => {
+    const failure = await searchPastStandbys(cycle, newcomers, (found) => {
       commit(cycle, newcomers, found, performance.now() - startedMs, theLast);
       isPlaced = true;
     });
@@ -69,6 +70,22 @@ async function placeMembers(cycle: CycleState, theLast: boolean): Promise<boolea
   return false;
 }
 
+/** Like `search`. If the newcomers do not fit, it tries again as if the graph had no standbys, and `commit` makes that so. */
+async function searchPastStandbys(
+  cycle: CycleState,
+  newcomers: readonly Member[],
+  take: (found: Found) => void,
+): Promise<string | undefined> {
+  const failure = await search(cycle, newcomers, take);
+  const [member] = newcomers;
+  if (failure === undefined || !member || isOutdated(cycle)) return failure;
+  const { resource } = nfInfoFor(cycle, member);
+  const present = cycle.targetCache.snapshot();
+  if (withoutOwnStandbys(present, resource) === present) return failure;
+  const targetCache = { snapshot: () => withoutOwnStandbys(cycle.targetCache.snapshot(), resource) };
+  return (await search({ ...cycle, targetCache }, newcomers, take)) && failure;
+}
+
 function commit(
   cycle: CycleState,
   newcomers: readonly Member[],
@@ -80,8 +97,9 @@ function commit(
   const { targets, paths, cost, optimal } = found;
   fleet.transact(() => {
     for (const [at, member] of newcomers.entries()) {
-      const target = targetCache.snapshot().targets.find(({ name }) => name === targets[at]);
-      if (target) bind(fleet, nfInfoFor(cycle, member), target);
+      const nfInfo = nfInfoFor(cycle, member);
+      const target = takeStandbysRoom(targetCache.snapshot(), nfInfo, targets[at] ?? "");
+      if (target) bind(fleet, nfInfo, target);
     }
     const graph = graphOf(cycle);
     if (!graph) return;

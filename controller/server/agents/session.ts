@@ -25,13 +25,14 @@ export class Session {
   /** A newer Assignment replaces one that has not been sent, so a slow agent costs no memory. */
   readonly outbox = new Mailbox<Message>();
   wanted: (Desired & { readonly generation: number }) | undefined;
-  report: ReportRequest | undefined;
   /** The latest rates of its metered rules, by their uids. */
   rates: ReadonlyMap<string, RuleRates> = new Map();
 
   readonly #asked = new Map<bigint, (answer: AnswerRequest | undefined) => void>();
   #lastQuery = 0n;
-  #answers = 0;
+  #report: ReportRequest | undefined;
+  #reportedAtMs = 0;
+  #heard = 0;
   #isClosed = false;
 
   /** `greeting` is what the agent said of itself when it called. */
@@ -39,6 +40,27 @@ export class Session {
     readonly target: string,
     readonly greeting: Candidate = {},
   ) {}
+
+  get report(): ReportRequest | undefined {
+    return this.#report;
+  }
+
+  set report(report: ReportRequest | undefined) {
+    [this.#report, this.#reportedAtMs] = [report, performance.now()];
+    this.#heard++;
+  }
+
+  /** How many reports and answers the agent has sent. */
+  get heard(): number {
+    return this.#heard;
+  }
+
+  /** How old a standby's checkpoint of a donor is by now, going by the last report. Undefined if that had none. */
+  checkpointAgeMs(uid: string, donor: string): number | undefined {
+    const { transfer } = this.#report?.residents.find((each) => each.uid === uid) ?? {};
+    const ageMs = transfer?.checkpoints.find((each) => each.donor === donor)?.ageMs;
+    return ageMs === undefined ? undefined : ageMs + Math.round(performance.now() - this.#reportedAtMs);
+  }
 
   get generation(): number {
     const reported = Number(this.report?.generation ?? 0);
@@ -81,8 +103,8 @@ export class Session {
 
   /** Whether the agent answers or reports within `timeoutMs`. One that is fetching an Assignment does only the second. */
   async isAlive(timeoutMs: number): Promise<boolean> {
-    const [report, answers] = [this.report, this.#answers];
-    const hasSpoken = (): boolean => this.report !== report || this.#answers > answers;
+    const heard = this.#heard;
+    const hasSpoken = (): boolean => this.#heard > heard;
     // The wait is in parts, so that one stall of the controller does not use it up. A late answer or a refusal counts.
     for (let pings = 0; pings < PINGS && !hasSpoken(); pings++)
       await this.ask("", { case: "ping", value: true }, timeoutMs / PINGS).catch(() => {});
@@ -90,7 +112,7 @@ export class Session {
   }
 
   answer(answer: AnswerRequest): void {
-    this.#answers++;
+    this.#heard++;
     this.#asked.get(answer.id)?.(answer);
   }
 

@@ -21,8 +21,8 @@ const LAST_LINK_MS = 20;
 const unflushed = new WeakMap<Transfer, readonly Path[]>();
 
 /**
- * Reads a part of a donor's state for the agent of `target`, which must host the heir of that very transfer. The part
- * passes from one call to the other, and touches neither the writer nor the store.
+ * Reads a part of a donor's state for the agent of `target`, which must host the heir of that very transfer, or a standby
+ * of that donor. The part passes from one call to the other, and touches neither the writer nor the store.
  */
 export async function relayState(
   fleet: Fleet,
@@ -31,8 +31,10 @@ export async function relayState(
   request: PullStateRequest,
 ): Promise<StatePart> {
   const { read } = request;
-  const { transfer, donor } = transferFor(fleet, target, request);
   if (!read) throw new FleetError("invalid_argument", "PullState needs a read; upgrade the agent");
+  if (request.donor)
+    return readDonor(dispatch, activeFor(fleet, target, request), { ...read, exact: false, counters: false });
+  const { transfer, donor } = transferFor(fleet, target, request);
   if (read.exact) {
     if (transfer.stage !== "Flipped") {
       throw new FleetError("failed_precondition", "the rules have not flipped yet, so the state is not final");
@@ -75,6 +77,14 @@ function transferFor(
   const donor = transfer && fleet.get("NetworkFunction", transfer.donor, heir.metadata.namespace);
   if (donor && transfer.id === id) return { transfer, donor };
   throw new FleetError("not_found", `no resident of ${target} has that transfer`);
+}
+
+function activeFor(fleet: Fleet, target: string, { uid, donor }: PullStateRequest): NetworkFunction {
+  const standby = fleet.lookup(residents, target).find((nf) => instanceIdOf(nf) === uid);
+  const active = standby?.status.standby?.actives.find((each) => each.uid === donor);
+  const replica = active && fleet.get("NetworkFunction", active.name, standby?.metadata.namespace);
+  if (replica && instanceIdOf(replica) === donor) return replica;
+  throw new FleetError("not_found", `no standby on ${target} stands in for that replica`);
 }
 
 function pathsTo(fleet: Fleet, donor: NetworkFunction): Path[] {

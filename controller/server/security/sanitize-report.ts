@@ -25,7 +25,8 @@ export function sanitizeReport({ description, health, residents, notices }: Repo
   for (const resident of residents) {
     const { uid, error, transfer } = resident;
     if (error) resident.error = forTenant(session, description, uid, error);
-    if (transfer?.error) transfer.error = forTenant(session, description, uid, transfer.error);
+    for (const part of transfer ? [transfer, ...transfer.checkpoints] : [])
+      if (part.error) part.error = forTenant(session, description, uid, part.error);
   }
   for (const notice of notices) {
     if (notice.uid) notice.message = forTenant(session, description, notice.uid, notice.message);

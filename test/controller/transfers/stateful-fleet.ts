@@ -42,6 +42,8 @@ export class StatefulFleet {
   /** How many packets got a count that did not follow the last, and how many reached no NF. */
   broken = 0;
   dropped = 0;
+  /** What agents say of the age of their checkpoints. */
+  checkpointAgeMs = 300;
 
   /** `slots` is by target. The agents in `released` know nothing of state. */
   constructor(slots, released = []) {
@@ -83,6 +85,13 @@ export class StatefulFleet {
   async setWritten(nf, written) {
     this.switches.get(nf.status.placement.target).residents.get(instanceIdOf(nf)).written = written;
     await this.settle();
+  }
+
+  /** Every standby takes a checkpoint of each donor that it can reach. */
+  checkpoint() {
+    for (const { residents } of this.switches.values())
+      for (const resident of residents.values())
+        for (const donor of resident.transfer?.checkpoints?.donors ?? []) this.#copy(resident, donor);
   }
 
   /** The agent dies, and its switch goes on forwarding. */
@@ -193,7 +202,11 @@ export class StatefulFleet {
     const own = this.switches.get(session.target);
     const steps = own.held === session.wanted ? [] : [() => this.#take(own, session.wanted)];
     for (const resident of own.residents.values()) {
-      const { stage, flipped } = resident.transfer ?? {};
+      const { stage, flipped, checkpoints } = resident.transfer ?? {};
+      if (checkpoints) {
+        steps.push(...this.#stepsOfStandby(resident));
+        continue;
+      }
       const donor = (stage === COPYING || (stage === STAGED && flipped)) && this.#donorOf(resident);
       if (donor) steps.push(() => this.#pull(resident, donor));
     }
@@ -203,11 +216,37 @@ export class StatefulFleet {
       error,
       portable,
       written,
-      transfer: transfer && { id: transfer.id, stage: transfer.stage },
+      transfer: transfer && { id: transfer.id, stage: transfer.stage, checkpoints: this.#checkpointsOf(transfer) },
     }));
     const report = create(ReportRequestSchema, { generation: BigInt(own.held?.generation ?? 0), residents });
     if (!same(report, session.report)) steps.push(() => this.dispatch.acknowledge(session, report));
     return steps;
+  }
+
+  #stepsOfStandby(resident) {
+    const { stage, flipped, checkpoints, copies } = resident.transfer;
+    const open = () => {
+      resident.counts = copies.get(checkpoints.donors[0]) ?? noState();
+      resident.transfer.stage = DONE;
+      for (const bucket of resident.queue.splice(0)) this.#process(resident, bucket);
+    };
+    if (checkpoints.promoted) return flipped && stage !== DONE ? [open] : [];
+    const missing = checkpoints.donors.filter((uid) => !copies.has(uid) && this.#readable(uid));
+    return missing.map((uid) => () => this.#copy(resident, uid));
+  }
+
+  #copy({ transfer }, uid) {
+    const donor = !transfer.checkpoints.promoted && this.#readable(uid);
+    if (donor) transfer.copies.set(uid, [...donor.counts]);
+  }
+
+  #checkpointsOf({ checkpoints, copies }) {
+    return checkpoints?.donors.map((donor) => ({ donor, ageMs: copies.has(donor) ? this.checkpointAgeMs : undefined }));
+  }
+
+  #readable(uid) {
+    const target = this.nfs().find((each) => instanceIdOf(each) === uid)?.status.placement?.target;
+    return this.dispatch.sessionOf(target) && this.switches.get(target).residents.get(uid);
   }
 
   #take(own, wanted) {
@@ -226,9 +265,9 @@ export class StatefulFleet {
       if (resident.transfer?.id !== transfer?.id) {
         if (resident.transfer?.stage !== DONE) resident.counts = noState();
         this.dropped += resident.queue.splice(0).length;
-        resident.transfer = transfer && { id: transfer.id, stage: COPYING };
+        resident.transfer = transfer && { id: transfer.id, stage: COPYING, copies: new Map() };
       }
-      if (transfer) resident.transfer.flipped = transfer.flipped;
+      if (transfer) Object.assign(resident.transfer, { flipped: transfer.flipped, checkpoints: transfer.checkpoints });
       own.residents.set(uid, resident);
     }
     // An agent that refills a restarted switch tells of the registers that were on it.
@@ -240,8 +279,7 @@ export class StatefulFleet {
   #donorOf({ transfer }) {
     const heir = this.nfs().find(({ status }) => status.transfer?.id === transfer.id);
     const donor = heir && this.get("NetworkFunction", heir.status.transfer.donor);
-    const target = donor?.status.placement?.target;
-    return this.dispatch.sessionOf(target) && this.switches.get(target).residents.get(instanceIdOf(donor));
+    return donor && this.#readable(instanceIdOf(donor));
   }
 
   #pull(resident, donor) {

@@ -97,7 +97,12 @@ export function drain(resource: AnyResource, { force }: EditOf<"drain">, { fleet
 function withoutCarrier(fleet: Fleet, drained: string, present: readonly NetworkFunction[]): Set<NetworkFunction> {
   const stranded = new Set<NetworkFunction>();
   const moving = present.filter(
-    (nf) => isCarried(nf) && !nf.status.pinned && !nf.metadata.deletionTimestamp && isReplaced(fleet, nf),
+    (nf) =>
+      isCarried(nf) &&
+      !nf.status.standby &&
+      !nf.status.pinned &&
+      !nf.metadata.deletionTimestamp &&
+      isReplaced(fleet, nf),
   );
   if (moving.length === 0) return stranded;
   let snapshot = new TargetCache(fleet).snapshot();

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file p4fleet/v1/agent.proto.
  */
 export const file_p4fleet_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiXQoNRm9sbG93UmVxdWVzdBIoCgVhZ2VudBgBIAEoCzIZLnA0ZmxlZXQudjEuQWdlbnRJZGVudGl0eRIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aCJTCg1BZ2VudElkZW50aXR5Eg8KB3Byb2Nlc3MYASABKAkSDgoGZm9sZGVyGAIgASgJEhIKCmxvY2tfc2NvcGUYAyABKAkSDQoFbGFiZWwYBCABKAkifQoORm9sbG93UmVzcG9uc2USLAoKYXNzaWdubWVudBgBIAEoCzIWLnA0ZmxlZXQudjEuQXNzaWdubWVudEgAEiIKBXF1ZXJ5GAIgASgLMhEucDRmbGVldC52MS5RdWVyeUgAEg4KBm5vd19tcxgDIAEoA0IJCgdtZXNzYWdlIq0CCgpBc3NpZ25tZW50EhAKCHN0b3JlX2lkGAEgASgJEg0KBWVwb2NoGAIgASgEEhIKCmdlbmVyYXRpb24YAyABKAQSJwoJcmVzaWRlbnRzGAQgAygLMhQucDRmbGVldC52MS5SZXNpZGVudBIWCg5lbmRwb2ludF9wb3J0cxgFIAMoDRIfCgVydWxlcxgGIAMoCzIQLnA0ZmxlZXQudjEuUnVsZRIlCghhcnJpdmFscxgHIAMoCzITLnA0ZmxlZXQudjEuQXJyaXZhbBIjCgdkZXRvdXJzGAggAygLMhIucDRmbGVldC52MS5EZXRvdXISJQoIdHJhbnNpdHMYCSADKAsyEy5wNGZsZWV0LnYxLlRyYW5zaXQSFQoNd2F0Y2hlZF9wb3J0cxgKIAMoDSIwCgZEZXRvdXISCgoCaWQYASABKA0SDAoEbGluaxgCIAEoDRIMCgRwb3J0GAMgASgNIisKB1RyYW5zaXQSCgoCaWQYASABKA0SCQoBYRgCIAEoDRIJCgFiGAMgASgNIu0BCghSZXNpZGVudBILCgN1aWQYASABKAkSDAoEbmFtZRgCIAEoCRIMCgRzbG90GAMgASgNEg8KB3Byb2dyYW0YBCABKAkSDwoHZW50cmllcxgFIAMoCRINCgVwb3J0cxgGIAMoDRIVCg1leHBpcmVzX2F0X21zGAcgASgDEhYKDmRpc2NhcmRzX3N0YXRlGAggASgIEiYKCHRyYW5zZmVyGAkgASgLMhQucDRmbGVldC52MS5UcmFuc2ZlchIVCghjcHVfcG9ydBgKIAEoDUgAiAEBEgwKBGlkbGUYCyABKAhCCwoJX2NwdV9wb3J0IjcKCFRyYW5zZmVyEgoKAmlkGAEgASgJEg8KB2ZsaXBwZWQYAiABKAgSDgoGc3BsaXRzGAMgASgIIqoBCgRSdWxlEgsKA3VpZBgBIAEoCRIMCgRzbG90GAIgASgNEgwKBHBvcnQYAyABKA0SEAoIcHJpb3JpdHkYBCABKAUSIAoFbWF0Y2gYBSADKAsyES5wNGZsZWV0LnYxLk1hdGNoEh0KBGxlZ3MYBiADKAsyDy5wNGZsZWV0LnYxLkxlZxIVCg1leHBpcmVzX2F0X21zGAcgASgDEg8KB21ldGVyZWQYCCABKAgiMwoFTWF0Y2gSDQoFZmllbGQYASABKAkSDQoFdmFsdWUYAiABKAwSDAoEbWFzaxgDIAEoDCJFCgNMZWcSDwoHcmVwbGljYRgBIAEoCRIcCgNob3AYAiABKAsyDy5wNGZsZWV0LnYxLkhvcBIPCgdidWNrZXRzGAMgASgGImkKA0hvcBIgCgRzZW5kGAEgASgLMhAucDRmbGVldC52MS5TaGltSAASJwoJaGFuZF9vdmVyGAIgASgLMhIucDRmbGVldC52MS5OZlBvcnRIABIRCgdkZWxpdmVyGAMgASgNSABCBAoCdG8iJAoGTmZQb3J0EgwKBHNsb3QYASABKA0SDAoEcG9ydBgCIAEoDSI+CgRTaGltEgwKBGxpbmsYASABKA0SDAoEcGF0aBgCIAEoDRIMCgRzbG90GAMgASgNEgwKBHBvcnQYBCABKA0iRwoHQXJyaXZhbBIeCgRzaGltGAEgASgLMhAucDRmbGVldC52MS5TaGltEhwKA2hvcBgCIAEoCzIPLnA0ZmxlZXQudjEuSG9wIpQDCg1SZXBvcnRSZXF1ZXN0EiwKC2Rlc2NyaXB0aW9uGAEgASgLMhcucDRmbGVldC52MS5EZXNjcmlwdGlvbhIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aBISCgpnZW5lcmF0aW9uGAMgASgEEiwKCXJlc2lkZW50cxgEIAMoCzIZLnA0ZmxlZXQudjEuUmVzaWRlbnRTdGF0ZRIkCgVwb3J0cxgFIAMoCzIVLnA0ZmxlZXQudjEuUG9ydFN0YXRlEiAKBXVzYWdlGAYgASgLMhEucDRmbGVldC52MS5Vc2FnZRIjCgdub3RpY2VzGAcgAygLMhIucDRmbGVldC52MS5Ob3RpY2USDwoHcHJvY2VzcxgIIAEoCRIVCg1jbG9ja19za2V3X21zGAkgASgSEioKC3BvcnRfZmF1bHRzGAogAygLMhUucDRmbGVldC52MS5Qb3J0RmF1bHQSLgoNcmVmdXNlZF9ydWxlcxgPIAMoCzIXLnA0ZmxlZXQudjEuUmVmdXNlZFJ1bGUiOAoLUmVmdXNlZFJ1bGUSCwoDdWlkGAEgASgJEgwKBHBhdGgYAiABKA0SDgoGcmVhc29uGAMgASgJIiAKDlJlcG9ydFJlc3BvbnNlEg4KBm5vd19tcxgBIAEoAyLrAQoJUG9ydEZhdWx0EgwKBHBvcnQYASABKA0SDAoEbmFtZRgCIAEoCRIqCgVjYXVzZRgDIAEoDjIbLnA0ZmxlZXQudjEuUG9ydEZhdWx0LkNhdXNlEhUKDXN0YWxsc19zd2l0Y2gYBCABKAgifwoFQ2F1c2USFQoRQ0FVU0VfVU5TUEVDSUZJRUQQABIUChBDQVVTRV9OT19DQVJSSUVSEAESDgoKQ0FVU0VfRE9XThACEhEKDUNBVVNFX01JU1NJTkcQAxISCg5DQVVTRV9SRVBMQUNFRBAEEhIKDkNBVVNFX1dBU19ET1dOEAUi2wIKC0Rlc2NyaXB0aW9uEgwKBGFyY2gYASABKAkSEQoJZGVkaWNhdGVkGAIgASgIEg4KBmRyaXZlchgDIAEoCRIWCg5zd2l0Y2hfYWRkcmVzcxgEIAEoCRIRCglkZXZpY2VfaWQYBSABKAQSMwoGbGFiZWxzGAYgAygLMiMucDRmbGVldC52MS5EZXNjcmlwdGlvbi5MYWJlbHNFbnRyeRI3CghjYXBhY2l0eRgHIAMoCzIlLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24uQ2FwYWNpdHlFbnRyeRIQCghjcHVfcG9ydBgIIAEoDRIQCghmZWF0dXJlcxgJIAMoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi8KDUNhcGFjaXR5RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgBOgI4ASLBAQoGSGVhbHRoEicKBXN0YXRlGAEgASgOMhgucDRmbGVldC52MS5IZWFsdGguU3RhdGUSDgoGcmVhc29uGAIgASgJEg8KB21lc3NhZ2UYAyABKAkibQoFU3RhdGUSFQoRU1RBVEVfVU5TUEVDSUZJRUQQABISCg5TVEFURV9TVEFSVElORxABEg8KC1NUQVRFX1JFQURZEAISFQoRU1RBVEVfVU5SRUFDSEFCTEUQAxIRCg1TVEFURV9CTE9DS0VEEAQiiwEKDVJlc2lkZW50U3RhdGUSCwoDdWlkGAEgASgJEg4KBmxvYWRlZBgCIAEoCBINCgVlcnJvchgDIAEoCRIQCghwb3J0YWJsZRgEIAEoCBIrCgh0cmFuc2ZlchgFIAEoCzIZLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZRIPCgd3cml0dGVuGAYgASgIIq8BCg1UcmFuc2ZlclN0YXRlEgoKAmlkGAEgASgJEi4KBXN0YWdlGAIgASgOMh8ucDRmbGVldC52MS5UcmFuc2ZlclN0YXRlLlN0YWdlEg0KBWVycm9yGAMgASgJIlMKBVN0YWdlEhUKEVNUQUdFX1VOU1BFQ0lGSUVEEAASEQoNU1RBR0VfQ09QWUlORxABEhAKDFNUQUdFX1NUQUdFRBACEg4KClNUQUdFX0RPTkUQAyJ1CglQb3J0U3RhdGUSDgoGbnVtYmVyGAEgASgNEg0KBXRva2VuGAIgASgJEg0KBWhlYXJkGAMgASgJEgoKAnVwGAQgASgIEgwKBGxvc3MYBSABKAESDgoGZGV0b3VyGAYgASgNEhAKCGRldG91cmVkGAcgASgIIjUKBVVzYWdlEgsKA2NwdRgBIAEoARIOCgZtZW1vcnkYAiABKAESDwoHZGlza19pbxgDIAEoASJHCgZOb3RpY2USCwoDdWlkGAEgASgJEg8KB3dhcm5pbmcYAiABKAgSDgoGcmVhc29uGAMgASgJEg8KB21lc3NhZ2UYBCABKAkikAIKBVF1ZXJ5EgoKAmlkGAEgASgEEgsKA3VpZBgCIAEoCRIrCgpyZWFkX3N0YXRlGAMgASgLMhUucDRmbGVldC52MS5SZWFkU3RhdGVIABIzCg53cml0ZV9yZWdpc3RlchgEIAEoCzIZLnA0ZmxlZXQudjEuV3JpdGVSZWdpc3RlckgAEhQKCmZsdXNoX3BvcnQYBSABKA1IABItCgtvcGVuX3R1bm5lbBgGIAEoCzIWLnA0ZmxlZXQudjEuT3BlblR1bm5lbEgAEhYKDHJlYWRfd3JpdHRlbhgHIAEoCEgAEg4KBHBpbmcYCCABKAhIABIUCgpyZWFkX3JhdGVzGAkgASgISABCCQoHcmVxdWVzdCIvCgpPcGVuVHVubmVsEg4KBnRpY2tldBgBIAEoCRIRCglyZWFkX29ubHkYAiABKAgibAoJUmVhZFN0YXRlEg4KBmN1cnNvchgBIAEoCRINCgVleGFjdBgCIAEoCBIQCghjb3VudGVycxgDIAEoCBIbCg53cml0dGVuX2N1cnNvchgEIAEoCUgAiAEBQhEKD193cml0dGVuX2N1cnNvciK0AQoJU3RhdGVQYXJ0EiwKCXJlZ2lzdGVycxgBIAMoCzIZLnA0ZmxlZXQudjEuUmVnaXN0ZXJQYWdlcxINCgVmaXJzdBgCIAEoCBIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIQCghjbG9ja191cxgFIAEoBBIQCghjb3VudGVycxgGIAEoDBIoCgd3cml0dGVuGAcgASgLMhcucDRmbGVldC52MS5Xcml0dGVuUGFydCKbAQoLV3JpdHRlblBhcnQSDwoHdXBkYXRlcxgBIAEoDBITCgZwNGluZm8YAiABKAxIAIgBARIMCgRtb3JlGAMgASgIEg4KBmN1cnNvchgEIAEoCRIPCgdwcm9ncmFtGAUgASgJEgwKBGxpZmUYBiABKAkSEwoGY29va2llGAcgASgESAGIAQFCCQoHX3A0aW5mb0IJCgdfY29va2llIlgKDVJlZ2lzdGVyUGFnZXMSDAoEbmFtZRgBIAEoCRINCgV3aWR0aBgCIAEoDRIMCgRzaXplGAMgASgNEg0KBXBhZ2VzGAQgAygNEg0KBWNlbGxzGAUgASgMIkoKDVdyaXRlUmVnaXN0ZXISDAoEbmFtZRgBIAEoCRISCgVpbmRleBgCIAEoDUgAiAEBEg0KBXZhbHVlGAMgASgMQggKBl9pbmRleCJWChBQdWxsU3RhdGVSZXF1ZXN0EgsKA3VpZBgBIAEoCRIQCgh0cmFuc2ZlchgCIAEoCRIjCgRyZWFkGAMgASgLMhUucDRmbGVldC52MS5SZWFkU3RhdGUiOQoRUHVsbFN0YXRlUmVzcG9uc2USJAoFc3RhdGUYASABKAsyFS5wNGZsZWV0LnYxLlN0YXRlUGFydCKVAgoNQW5zd2VyUmVxdWVzdBIKCgJpZBgBIAEoBBINCgVlcnJvchgCIAEoCRIQCghlbnRpdGllcxgDIAEoDBIkCgVydWxlcxgEIAMoCzIVLnA0ZmxlZXQudjEuUnVsZVRhbGx5EiIKBmxvc3NlcxgFIAMoCzISLnA0ZmxlZXQudjEuTG9zc2VzEiQKBXN0YXRlGAYgASgLMhUucDRmbGVldC52MS5TdGF0ZVBhcnQSDAoEZG9uZRgHIAEoCBIPCgdyZWZ1c2VkGAggASgIEiMKB3dyaXRlcnMYCSADKA4yEi5wNGZsZWV0LnYxLldyaXRlchIjCgVyYXRlcxgKIAMoCzIULnA0ZmxlZXQudjEuUnVsZVJhdGUiugEKCFJ1bGVSYXRlEgsKA3VpZBgBIAEoCRIfCgV0b3RhbBgCIAEoCzIQLnA0ZmxlZXQudjEuUmF0ZRIsCgRsZWdzGAMgAygLMh4ucDRmbGVldC52MS5SdWxlUmF0ZS5MZWdzRW50cnkSEwoLbG93ZXJfYm91bmQYBCABKAgaPQoJTGVnc0VudHJ5EgsKA2tleRgBIAEoCRIfCgV2YWx1ZRgCIAEoCzIQLnA0ZmxlZXQudjEuUmF0ZToCOAEiOwoEUmF0ZRIaChJwYWNrZXRzX3Blcl9zZWNvbmQYASABKAESFwoPYml0c19wZXJfc2Vjb25kGAIgASgBIhAKDkFuc3dlclJlc3BvbnNlImgKCVJ1bGVUYWxseRILCgN1aWQYASABKAkSDwoHcGFja2V0cxgCIAEoBBINCgVieXRlcxgDIAEoBBIXCg9kcm9wcGVkX3BhY2tldHMYBCABKAQSFQoNZHJvcHBlZF9ieXRlcxgFIAEoBCJ3CgZMb3NzZXMSCwoDdWlkGAEgASgJEjAKB3BhY2tldHMYAiADKAsyHy5wNGZsZWV0LnYxLkxvc3Nlcy5QYWNrZXRzRW50cnkaLgoMUGFja2V0c0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBDoCOAEiIAoOR2V0QmxvYlJlcXVlc3QSDgoGZGlnZXN0GAEgASgJIiIKD0dldEJsb2JSZXNwb25zZRIPCgdjb250ZW50GAEgASgMKloKBldyaXRlchIWChJXUklURVJfVU5TUEVDSUZJRUQQABISCg5XUklURVJfUFJPR1JBTRABEhEKDVdSSVRFUl9DT05GSUcQAhIRCg1XUklURVJfQ0xJRU5UEAMynAMKDEFnZW50U2VydmljZRI5CgRKb2luEhcucDRmbGVldC52MS5Kb2luUmVxdWVzdBoYLnA0ZmxlZXQudjEuSm9pblJlc3BvbnNlEkEKBkZvbGxvdxIZLnA0ZmxlZXQudjEuRm9sbG93UmVxdWVzdBoaLnA0ZmxlZXQudjEuRm9sbG93UmVzcG9uc2UwARI/CgZSZXBvcnQSGS5wNGZsZWV0LnYxLlJlcG9ydFJlcXVlc3QaGi5wNGZsZWV0LnYxLlJlcG9ydFJlc3BvbnNlEj8KBkFuc3dlchIZLnA0ZmxlZXQudjEuQW5zd2VyUmVxdWVzdBoaLnA0ZmxlZXQudjEuQW5zd2VyUmVzcG9uc2USQgoHR2V0QmxvYhIaLnA0ZmxlZXQudjEuR2V0QmxvYlJlcXVlc3QaGy5wNGZsZWV0LnYxLkdldEJsb2JSZXNwb25zZRJICglQdWxsU3RhdGUSHC5wNGZsZWV0LnYxLlB1bGxTdGF0ZVJlcXVlc3QaHS5wNGZsZWV0LnYxLlB1bGxTdGF0ZVJlc3BvbnNlYgZwcm90bzM");
+  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiXQoNRm9sbG93UmVxdWVzdBIoCgVhZ2VudBgBIAEoCzIZLnA0ZmxlZXQudjEuQWdlbnRJZGVudGl0eRIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aCJTCg1BZ2VudElkZW50aXR5Eg8KB3Byb2Nlc3MYASABKAkSDgoGZm9sZGVyGAIgASgJEhIKCmxvY2tfc2NvcGUYAyABKAkSDQoFbGFiZWwYBCABKAkifQoORm9sbG93UmVzcG9uc2USLAoKYXNzaWdubWVudBgBIAEoCzIWLnA0ZmxlZXQudjEuQXNzaWdubWVudEgAEiIKBXF1ZXJ5GAIgASgLMhEucDRmbGVldC52MS5RdWVyeUgAEg4KBm5vd19tcxgDIAEoA0IJCgdtZXNzYWdlIq0CCgpBc3NpZ25tZW50EhAKCHN0b3JlX2lkGAEgASgJEg0KBWVwb2NoGAIgASgEEhIKCmdlbmVyYXRpb24YAyABKAQSJwoJcmVzaWRlbnRzGAQgAygLMhQucDRmbGVldC52MS5SZXNpZGVudBIWCg5lbmRwb2ludF9wb3J0cxgFIAMoDRIfCgVydWxlcxgGIAMoCzIQLnA0ZmxlZXQudjEuUnVsZRIlCghhcnJpdmFscxgHIAMoCzITLnA0ZmxlZXQudjEuQXJyaXZhbBIjCgdkZXRvdXJzGAggAygLMhIucDRmbGVldC52MS5EZXRvdXISJQoIdHJhbnNpdHMYCSADKAsyEy5wNGZsZWV0LnYxLlRyYW5zaXQSFQoNd2F0Y2hlZF9wb3J0cxgKIAMoDSIwCgZEZXRvdXISCgoCaWQYASABKA0SDAoEbGluaxgCIAEoDRIMCgRwb3J0GAMgASgNIisKB1RyYW5zaXQSCgoCaWQYASABKA0SCQoBYRgCIAEoDRIJCgFiGAMgASgNIu0BCghSZXNpZGVudBILCgN1aWQYASABKAkSDAoEbmFtZRgCIAEoCRIMCgRzbG90GAMgASgNEg8KB3Byb2dyYW0YBCABKAkSDwoHZW50cmllcxgFIAMoCRINCgVwb3J0cxgGIAMoDRIVCg1leHBpcmVzX2F0X21zGAcgASgDEhYKDmRpc2NhcmRzX3N0YXRlGAggASgIEiYKCHRyYW5zZmVyGAkgASgLMhQucDRmbGVldC52MS5UcmFuc2ZlchIVCghjcHVfcG9ydBgKIAEoDUgAiAEBEgwKBGlkbGUYCyABKAhCCwoJX2NwdV9wb3J0ImUKCFRyYW5zZmVyEgoKAmlkGAEgASgJEg8KB2ZsaXBwZWQYAiABKAgSDgoGc3BsaXRzGAMgASgIEiwKC2NoZWNrcG9pbnRzGAQgASgLMhcucDRmbGVldC52MS5DaGVja3BvaW50cyJECgtDaGVja3BvaW50cxIOCgZkb25vcnMYASADKAkSEwoLaW50ZXJ2YWxfbXMYAiABKA0SEAoIcHJvbW90ZWQYAyABKAgiqgEKBFJ1bGUSCwoDdWlkGAEgASgJEgwKBHNsb3QYAiABKA0SDAoEcG9ydBgDIAEoDRIQCghwcmlvcml0eRgEIAEoBRIgCgVtYXRjaBgFIAMoCzIRLnA0ZmxlZXQudjEuTWF0Y2gSHQoEbGVncxgGIAMoCzIPLnA0ZmxlZXQudjEuTGVnEhUKDWV4cGlyZXNfYXRfbXMYByABKAMSDwoHbWV0ZXJlZBgIIAEoCCIzCgVNYXRjaBINCgVmaWVsZBgBIAEoCRINCgV2YWx1ZRgCIAEoDBIMCgRtYXNrGAMgASgMIkUKA0xlZxIPCgdyZXBsaWNhGAEgASgJEhwKA2hvcBgCIAEoCzIPLnA0ZmxlZXQudjEuSG9wEg8KB2J1Y2tldHMYAyABKAYiaQoDSG9wEiAKBHNlbmQYASABKAsyEC5wNGZsZWV0LnYxLlNoaW1IABInCgloYW5kX292ZXIYAiABKAsyEi5wNGZsZWV0LnYxLk5mUG9ydEgAEhEKB2RlbGl2ZXIYAyABKA1IAEIECgJ0byIkCgZOZlBvcnQSDAoEc2xvdBgBIAEoDRIMCgRwb3J0GAIgASgNIj4KBFNoaW0SDAoEbGluaxgBIAEoDRIMCgRwYXRoGAIgASgNEgwKBHNsb3QYAyABKA0SDAoEcG9ydBgEIAEoDSJHCgdBcnJpdmFsEh4KBHNoaW0YASABKAsyEC5wNGZsZWV0LnYxLlNoaW0SHAoDaG9wGAIgASgLMg8ucDRmbGVldC52MS5Ib3AilAMKDVJlcG9ydFJlcXVlc3QSLAoLZGVzY3JpcHRpb24YASABKAsyFy5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uEiIKBmhlYWx0aBgCIAEoCzISLnA0ZmxlZXQudjEuSGVhbHRoEhIKCmdlbmVyYXRpb24YAyABKAQSLAoJcmVzaWRlbnRzGAQgAygLMhkucDRmbGVldC52MS5SZXNpZGVudFN0YXRlEiQKBXBvcnRzGAUgAygLMhUucDRmbGVldC52MS5Qb3J0U3RhdGUSIAoFdXNhZ2UYBiABKAsyES5wNGZsZWV0LnYxLlVzYWdlEiMKB25vdGljZXMYByADKAsyEi5wNGZsZWV0LnYxLk5vdGljZRIPCgdwcm9jZXNzGAggASgJEhUKDWNsb2NrX3NrZXdfbXMYCSABKBISKgoLcG9ydF9mYXVsdHMYCiADKAsyFS5wNGZsZWV0LnYxLlBvcnRGYXVsdBIuCg1yZWZ1c2VkX3J1bGVzGA8gAygLMhcucDRmbGVldC52MS5SZWZ1c2VkUnVsZSI4CgtSZWZ1c2VkUnVsZRILCgN1aWQYASABKAkSDAoEcGF0aBgCIAEoDRIOCgZyZWFzb24YAyABKAkiIAoOUmVwb3J0UmVzcG9uc2USDgoGbm93X21zGAEgASgDIusBCglQb3J0RmF1bHQSDAoEcG9ydBgBIAEoDRIMCgRuYW1lGAIgASgJEioKBWNhdXNlGAMgASgOMhsucDRmbGVldC52MS5Qb3J0RmF1bHQuQ2F1c2USFQoNc3RhbGxzX3N3aXRjaBgEIAEoCCJ/CgVDYXVzZRIVChFDQVVTRV9VTlNQRUNJRklFRBAAEhQKEENBVVNFX05PX0NBUlJJRVIQARIOCgpDQVVTRV9ET1dOEAISEQoNQ0FVU0VfTUlTU0lORxADEhIKDkNBVVNFX1JFUExBQ0VEEAQSEgoOQ0FVU0VfV0FTX0RPV04QBSLbAgoLRGVzY3JpcHRpb24SDAoEYXJjaBgBIAEoCRIRCglkZWRpY2F0ZWQYAiABKAgSDgoGZHJpdmVyGAMgASgJEhYKDnN3aXRjaF9hZGRyZXNzGAQgASgJEhEKCWRldmljZV9pZBgFIAEoBBIzCgZsYWJlbHMYBiADKAsyIy5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uLkxhYmVsc0VudHJ5EjcKCGNhcGFjaXR5GAcgAygLMiUucDRmbGVldC52MS5EZXNjcmlwdGlvbi5DYXBhY2l0eUVudHJ5EhAKCGNwdV9wb3J0GAggASgNEhAKCGZlYXR1cmVzGAkgAygJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaLwoNQ2FwYWNpdHlFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBIsEBCgZIZWFsdGgSJwoFc3RhdGUYASABKA4yGC5wNGZsZWV0LnYxLkhlYWx0aC5TdGF0ZRIOCgZyZWFzb24YAiABKAkSDwoHbWVzc2FnZRgDIAEoCSJtCgVTdGF0ZRIVChFTVEFURV9VTlNQRUNJRklFRBAAEhIKDlNUQVRFX1NUQVJUSU5HEAESDwoLU1RBVEVfUkVBRFkQAhIVChFTVEFURV9VTlJFQUNIQUJMRRADEhEKDVNUQVRFX0JMT0NLRUQQBCKLAQoNUmVzaWRlbnRTdGF0ZRILCgN1aWQYASABKAkSDgoGbG9hZGVkGAIgASgIEg0KBWVycm9yGAMgASgJEhAKCHBvcnRhYmxlGAQgASgIEisKCHRyYW5zZmVyGAUgASgLMhkucDRmbGVldC52MS5UcmFuc2ZlclN0YXRlEg8KB3dyaXR0ZW4YBiABKAgi4QEKDVRyYW5zZmVyU3RhdGUSCgoCaWQYASABKAkSLgoFc3RhZ2UYAiABKA4yHy5wNGZsZWV0LnYxLlRyYW5zZmVyU3RhdGUuU3RhZ2USDQoFZXJyb3IYAyABKAkSMAoLY2hlY2twb2ludHMYBCADKAsyGy5wNGZsZWV0LnYxLkNoZWNrcG9pbnRTdGF0ZSJTCgVTdGFnZRIVChFTVEFHRV9VTlNQRUNJRklFRBAAEhEKDVNUQUdFX0NPUFlJTkcQARIQCgxTVEFHRV9TVEFHRUQQAhIOCgpTVEFHRV9ET05FEAMiTwoPQ2hlY2twb2ludFN0YXRlEg0KBWRvbm9yGAEgASgJEhMKBmFnZV9tcxgCIAEoDUgAiAEBEg0KBWVycm9yGAMgASgJQgkKB19hZ2VfbXMidQoJUG9ydFN0YXRlEg4KBm51bWJlchgBIAEoDRINCgV0b2tlbhgCIAEoCRINCgVoZWFyZBgDIAEoCRIKCgJ1cBgEIAEoCBIMCgRsb3NzGAUgASgBEg4KBmRldG91chgGIAEoDRIQCghkZXRvdXJlZBgHIAEoCCI1CgVVc2FnZRILCgNjcHUYASABKAESDgoGbWVtb3J5GAIgASgBEg8KB2Rpc2tfaW8YAyABKAEiRwoGTm90aWNlEgsKA3VpZBgBIAEoCRIPCgd3YXJuaW5nGAIgASgIEg4KBnJlYXNvbhgDIAEoCRIPCgdtZXNzYWdlGAQgASgJIpACCgVRdWVyeRIKCgJpZBgBIAEoBBILCgN1aWQYAiABKAkSKwoKcmVhZF9zdGF0ZRgDIAEoCzIVLnA0ZmxlZXQudjEuUmVhZFN0YXRlSAASMwoOd3JpdGVfcmVnaXN0ZXIYBCABKAsyGS5wNGZsZWV0LnYxLldyaXRlUmVnaXN0ZXJIABIUCgpmbHVzaF9wb3J0GAUgASgNSAASLQoLb3Blbl90dW5uZWwYBiABKAsyFi5wNGZsZWV0LnYxLk9wZW5UdW5uZWxIABIWCgxyZWFkX3dyaXR0ZW4YByABKAhIABIOCgRwaW5nGAggASgISAASFAoKcmVhZF9yYXRlcxgJIAEoCEgAQgkKB3JlcXVlc3QiLwoKT3BlblR1bm5lbBIOCgZ0aWNrZXQYASABKAkSEQoJcmVhZF9vbmx5GAIgASgIImwKCVJlYWRTdGF0ZRIOCgZjdXJzb3IYASABKAkSDQoFZXhhY3QYAiABKAgSEAoIY291bnRlcnMYAyABKAgSGwoOd3JpdHRlbl9jdXJzb3IYBCABKAlIAIgBAUIRCg9fd3JpdHRlbl9jdXJzb3IitAEKCVN0YXRlUGFydBIsCglyZWdpc3RlcnMYASADKAsyGS5wNGZsZWV0LnYxLlJlZ2lzdGVyUGFnZXMSDQoFZmlyc3QYAiABKAgSDAoEbW9yZRgDIAEoCBIOCgZjdXJzb3IYBCABKAkSEAoIY2xvY2tfdXMYBSABKAQSEAoIY291bnRlcnMYBiABKAwSKAoHd3JpdHRlbhgHIAEoCzIXLnA0ZmxlZXQudjEuV3JpdHRlblBhcnQimwEKC1dyaXR0ZW5QYXJ0Eg8KB3VwZGF0ZXMYASABKAwSEwoGcDRpbmZvGAIgASgMSACIAQESDAoEbW9yZRgDIAEoCBIOCgZjdXJzb3IYBCABKAkSDwoHcHJvZ3JhbRgFIAEoCRIMCgRsaWZlGAYgASgJEhMKBmNvb2tpZRgHIAEoBEgBiAEBQgkKB19wNGluZm9CCQoHX2Nvb2tpZSJYCg1SZWdpc3RlclBhZ2VzEgwKBG5hbWUYASABKAkSDQoFd2lkdGgYAiABKA0SDAoEc2l6ZRgDIAEoDRINCgVwYWdlcxgEIAMoDRINCgVjZWxscxgFIAEoDCJKCg1Xcml0ZVJlZ2lzdGVyEgwKBG5hbWUYASABKAkSEgoFaW5kZXgYAiABKA1IAIgBARINCgV2YWx1ZRgDIAEoDEIICgZfaW5kZXgiZQoQUHVsbFN0YXRlUmVxdWVzdBILCgN1aWQYASABKAkSEAoIdHJhbnNmZXIYAiABKAkSIwoEcmVhZBgDIAEoCzIVLnA0ZmxlZXQudjEuUmVhZFN0YXRlEg0KBWRvbm9yGAQgASgJIjkKEVB1bGxTdGF0ZVJlc3BvbnNlEiQKBXN0YXRlGAEgASgLMhUucDRmbGVldC52MS5TdGF0ZVBhcnQilQIKDUFuc3dlclJlcXVlc3QSCgoCaWQYASABKAQSDQoFZXJyb3IYAiABKAkSEAoIZW50aXRpZXMYAyABKAwSJAoFcnVsZXMYBCADKAsyFS5wNGZsZWV0LnYxLlJ1bGVUYWxseRIiCgZsb3NzZXMYBSADKAsyEi5wNGZsZWV0LnYxLkxvc3NlcxIkCgVzdGF0ZRgGIAEoCzIVLnA0ZmxlZXQudjEuU3RhdGVQYXJ0EgwKBGRvbmUYByABKAgSDwoHcmVmdXNlZBgIIAEoCBIjCgd3cml0ZXJzGAkgAygOMhIucDRmbGVldC52MS5Xcml0ZXISIwoFcmF0ZXMYCiADKAsyFC5wNGZsZWV0LnYxLlJ1bGVSYXRlIroBCghSdWxlUmF0ZRILCgN1aWQYASABKAkSHwoFdG90YWwYAiABKAsyEC5wNGZsZWV0LnYxLlJhdGUSLAoEbGVncxgDIAMoCzIeLnA0ZmxlZXQudjEuUnVsZVJhdGUuTGVnc0VudHJ5EhMKC2xvd2VyX2JvdW5kGAQgASgIGj0KCUxlZ3NFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC5wNGZsZWV0LnYxLlJhdGU6AjgBIjsKBFJhdGUSGgoScGFja2V0c19wZXJfc2Vjb25kGAEgASgBEhcKD2JpdHNfcGVyX3NlY29uZBgCIAEoASIQCg5BbnN3ZXJSZXNwb25zZSJoCglSdWxlVGFsbHkSCwoDdWlkGAEgASgJEg8KB3BhY2tldHMYAiABKAQSDQoFYnl0ZXMYAyABKAQSFwoPZHJvcHBlZF9wYWNrZXRzGAQgASgEEhUKDWRyb3BwZWRfYnl0ZXMYBSABKAQidwoGTG9zc2VzEgsKA3VpZBgBIAEoCRIwCgdwYWNrZXRzGAIgAygLMh8ucDRmbGVldC52MS5Mb3NzZXMuUGFja2V0c0VudHJ5Gi4KDFBhY2tldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAQ6AjgBIiAKDkdldEJsb2JSZXF1ZXN0Eg4KBmRpZ2VzdBgBIAEoCSIiCg9HZXRCbG9iUmVzcG9uc2USDwoHY29udGVudBgBIAEoDCpaCgZXcml0ZXISFgoSV1JJVEVSX1VOU1BFQ0lGSUVEEAASEgoOV1JJVEVSX1BST0dSQU0QARIRCg1XUklURVJfQ09ORklHEAISEQoNV1JJVEVSX0NMSUVOVBADMpwDCgxBZ2VudFNlcnZpY2USOQoESm9pbhIXLnA0ZmxlZXQudjEuSm9pblJlcXVlc3QaGC5wNGZsZWV0LnYxLkpvaW5SZXNwb25zZRJBCgZGb2xsb3cSGS5wNGZsZWV0LnYxLkZvbGxvd1JlcXVlc3QaGi5wNGZsZWV0LnYxLkZvbGxvd1Jlc3BvbnNlMAESPwoGUmVwb3J0EhkucDRmbGVldC52MS5SZXBvcnRSZXF1ZXN0GhoucDRmbGVldC52MS5SZXBvcnRSZXNwb25zZRI/CgZBbnN3ZXISGS5wNGZsZWV0LnYxLkFuc3dlclJlcXVlc3QaGi5wNGZsZWV0LnYxLkFuc3dlclJlc3BvbnNlEkIKB0dldEJsb2ISGi5wNGZsZWV0LnYxLkdldEJsb2JSZXF1ZXN0GhsucDRmbGVldC52MS5HZXRCbG9iUmVzcG9uc2USSAoJUHVsbFN0YXRlEhwucDRmbGVldC52MS5QdWxsU3RhdGVSZXF1ZXN0Gh0ucDRmbGVldC52MS5QdWxsU3RhdGVSZXNwb25zZWIGcHJvdG8z");
 
 /**
  * @generated from message p4fleet.v1.JoinRequest
@@ -398,6 +398,13 @@ export type Transfer = Message<"p4fleet.v1.Transfer"> & {
    * @generated from field: bool splits = 3;
    */
   splits: boolean;
+
+  /**
+   * Set for a standby, and until its promotion is done. Only an agent with the feature `standby` is sent this.
+   *
+   * @generated from field: p4fleet.v1.Checkpoints checkpoints = 4;
+   */
+  checkpoints?: Checkpoints | undefined;
 };
 
 /**
@@ -406,6 +413,41 @@ export type Transfer = Message<"p4fleet.v1.Transfer"> & {
  */
 export const TransferSchema: GenMessage<Transfer> = /*@__PURE__*/
   messageDesc(file_p4fleet_v1_agent, 9);
+
+/**
+ * A standby follows the state of several NFs, and takes over from at most one of them, when that is lost.
+ *
+ * @generated from message p4fleet.v1.Checkpoints
+ */
+export type Checkpoints = Message<"p4fleet.v1.Checkpoints"> & {
+  /**
+   * Their uids.
+   *
+   * @generated from field: repeated string donors = 1;
+   */
+  donors: string[];
+
+  /**
+   * How old a checkpoint may get.
+   *
+   * @generated from field: uint32 interval_ms = 2;
+   */
+  intervalMs: number;
+
+  /**
+   * Set once it is promoted. `donors` then has only the NF that was lost, and that can no longer be read.
+   *
+   * @generated from field: bool promoted = 3;
+   */
+  promoted: boolean;
+};
+
+/**
+ * Describes the message p4fleet.v1.Checkpoints.
+ * Use `create(CheckpointsSchema)` to create a new message.
+ */
+export const CheckpointsSchema: GenMessage<Checkpoints> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 10);
 
 /**
  * What happens to the packets that come from one port and match. Slot 0's ports are the switch's own.
@@ -469,7 +511,7 @@ export type Rule = Message<"p4fleet.v1.Rule"> & {
  * Use `create(RuleSchema)` to create a new message.
  */
 export const RuleSchema: GenMessage<Rule> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 10);
+  messageDesc(file_p4fleet_v1_agent, 11);
 
 /**
  * A ternary match on a key of the fabric's `rules` table. Both numbers are big-endian.
@@ -498,7 +540,7 @@ export type Match = Message<"p4fleet.v1.Match"> & {
  * Use `create(MatchSchema)` to create a new message.
  */
 export const MatchSchema: GenMessage<Match> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 11);
+  messageDesc(file_p4fleet_v1_agent, 12);
 
 /**
  * @generated from message p4fleet.v1.Leg
@@ -529,7 +571,7 @@ export type Leg = Message<"p4fleet.v1.Leg"> & {
  * Use `create(LegSchema)` to create a new message.
  */
 export const LegSchema: GenMessage<Leg> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 12);
+  messageDesc(file_p4fleet_v1_agent, 13);
 
 /**
  * @generated from message p4fleet.v1.Hop
@@ -570,7 +612,7 @@ export type Hop = Message<"p4fleet.v1.Hop"> & {
  * Use `create(HopSchema)` to create a new message.
  */
 export const HopSchema: GenMessage<Hop> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 13);
+  messageDesc(file_p4fleet_v1_agent, 14);
 
 /**
  * @generated from message p4fleet.v1.NfPort
@@ -592,7 +634,7 @@ export type NfPort = Message<"p4fleet.v1.NfPort"> & {
  * Use `create(NfPortSchema)` to create a new message.
  */
 export const NfPortSchema: GenMessage<NfPort> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 14);
+  messageDesc(file_p4fleet_v1_agent, 15);
 
 /**
  * A packet on a link, named by this switch's port. Its slot is 0 except on the last hop to an NF.
@@ -626,7 +668,7 @@ export type Shim = Message<"p4fleet.v1.Shim"> & {
  * Use `create(ShimSchema)` to create a new message.
  */
 export const ShimSchema: GenMessage<Shim> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 15);
+  messageDesc(file_p4fleet_v1_agent, 16);
 
 /**
  * A shim to believe. A `hand_over` is always to the shim's own slot and port.
@@ -650,7 +692,7 @@ export type Arrival = Message<"p4fleet.v1.Arrival"> & {
  * Use `create(ArrivalSchema)` to create a new message.
  */
 export const ArrivalSchema: GenMessage<Arrival> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 16);
+  messageDesc(file_p4fleet_v1_agent, 17);
 
 /**
  * @generated from message p4fleet.v1.ReportRequest
@@ -726,7 +768,7 @@ export type ReportRequest = Message<"p4fleet.v1.ReportRequest"> & {
  * Use `create(ReportRequestSchema)` to create a new message.
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 17);
+  messageDesc(file_p4fleet_v1_agent, 18);
 
 /**
  * A rule or a path of the Assignment that does not work, because the switch refused one of its entries.
@@ -759,7 +801,7 @@ export type RefusedRule = Message<"p4fleet.v1.RefusedRule"> & {
  * Use `create(RefusedRuleSchema)` to create a new message.
  */
 export const RefusedRuleSchema: GenMessage<RefusedRule> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 18);
+  messageDesc(file_p4fleet_v1_agent, 19);
 
 /**
  * @generated from message p4fleet.v1.ReportResponse
@@ -778,7 +820,7 @@ export type ReportResponse = Message<"p4fleet.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 19);
+  messageDesc(file_p4fleet_v1_agent, 20);
 
 /**
  * A port whose interface the agent watches, and which can carry nothing.
@@ -816,7 +858,7 @@ export type PortFault = Message<"p4fleet.v1.PortFault"> & {
  * Use `create(PortFaultSchema)` to create a new message.
  */
 export const PortFaultSchema: GenMessage<PortFault> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 20);
+  messageDesc(file_p4fleet_v1_agent, 21);
 
 /**
  * @generated from enum p4fleet.v1.PortFault.Cause
@@ -863,7 +905,7 @@ export enum PortFault_Cause {
  * Describes the enum p4fleet.v1.PortFault.Cause.
  */
 export const PortFault_CauseSchema: GenEnum<PortFault_Cause> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 20, 0);
+  enumDesc(file_p4fleet_v1_agent, 21, 0);
 
 /**
  * @generated from message p4fleet.v1.Description
@@ -926,7 +968,7 @@ export type Description = Message<"p4fleet.v1.Description"> & {
  * Use `create(DescriptionSchema)` to create a new message.
  */
 export const DescriptionSchema: GenMessage<Description> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 21);
+  messageDesc(file_p4fleet_v1_agent, 22);
 
 /**
  * @generated from message p4fleet.v1.Health
@@ -955,7 +997,7 @@ export type Health = Message<"p4fleet.v1.Health"> & {
  * Use `create(HealthSchema)` to create a new message.
  */
 export const HealthSchema: GenMessage<Health> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 22);
+  messageDesc(file_p4fleet_v1_agent, 23);
 
 /**
  * @generated from enum p4fleet.v1.Health.State
@@ -997,7 +1039,7 @@ export enum Health_State {
  * Describes the enum p4fleet.v1.Health.State.
  */
 export const Health_StateSchema: GenEnum<Health_State> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 22, 0);
+  enumDesc(file_p4fleet_v1_agent, 23, 0);
 
 /**
  * A resident of the Assignment that `generation` names.
@@ -1049,7 +1091,7 @@ export type ResidentState = Message<"p4fleet.v1.ResidentState"> & {
  * Use `create(ResidentStateSchema)` to create a new message.
  */
 export const ResidentStateSchema: GenMessage<ResidentState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 23);
+  messageDesc(file_p4fleet_v1_agent, 24);
 
 /**
  * How far a resident's Transfer has got.
@@ -1073,6 +1115,13 @@ export type TransferState = Message<"p4fleet.v1.TransferState"> & {
    * @generated from field: string error = 3;
    */
   error: string;
+
+  /**
+   * For a standby, one for each donor.
+   *
+   * @generated from field: repeated p4fleet.v1.CheckpointState checkpoints = 4;
+   */
+  checkpoints: CheckpointState[];
 };
 
 /**
@@ -1080,7 +1129,7 @@ export type TransferState = Message<"p4fleet.v1.TransferState"> & {
  * Use `create(TransferStateSchema)` to create a new message.
  */
 export const TransferStateSchema: GenMessage<TransferState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 24);
+  messageDesc(file_p4fleet_v1_agent, 25);
 
 /**
  * @generated from enum p4fleet.v1.TransferState.Stage
@@ -1115,7 +1164,38 @@ export enum TransferState_Stage {
  * Describes the enum p4fleet.v1.TransferState.Stage.
  */
 export const TransferState_StageSchema: GenEnum<TransferState_Stage> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 24, 0);
+  enumDesc(file_p4fleet_v1_agent, 25, 0);
+
+/**
+ * @generated from message p4fleet.v1.CheckpointState
+ */
+export type CheckpointState = Message<"p4fleet.v1.CheckpointState"> & {
+  /**
+   * @generated from field: string donor = 1;
+   */
+  donor: string;
+
+  /**
+   * How long ago the donor's state was asked for, or from a promotion on, how long before that. Unset until one is whole.
+   *
+   * @generated from field: optional uint32 age_ms = 2;
+   */
+  ageMs?: number | undefined;
+
+  /**
+   * Why the last try failed.
+   *
+   * @generated from field: string error = 3;
+   */
+  error: string;
+};
+
+/**
+ * Describes the message p4fleet.v1.CheckpointState.
+ * Use `create(CheckpointStateSchema)` to create a new message.
+ */
+export const CheckpointStateSchema: GenMessage<CheckpointState> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 26);
 
 /**
  * A port on which a neighbour is or was heard.
@@ -1175,7 +1255,7 @@ export type PortState = Message<"p4fleet.v1.PortState"> & {
  * Use `create(PortStateSchema)` to create a new message.
  */
 export const PortStateSchema: GenMessage<PortState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 25);
+  messageDesc(file_p4fleet_v1_agent, 27);
 
 /**
  * Each is from 0 to 1.
@@ -1204,7 +1284,7 @@ export type Usage = Message<"p4fleet.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 26);
+  messageDesc(file_p4fleet_v1_agent, 28);
 
 /**
  * @generated from message p4fleet.v1.Notice
@@ -1238,7 +1318,7 @@ export type Notice = Message<"p4fleet.v1.Notice"> & {
  * Use `create(NoticeSchema)` to create a new message.
  */
 export const NoticeSchema: GenMessage<Notice> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 27);
+  messageDesc(file_p4fleet_v1_agent, 29);
 
 /**
  * @generated from message p4fleet.v1.Query
@@ -1325,7 +1405,7 @@ export type Query = Message<"p4fleet.v1.Query"> & {
  * Use `create(QuerySchema)` to create a new message.
  */
 export const QuerySchema: GenMessage<Query> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 28);
+  messageDesc(file_p4fleet_v1_agent, 30);
 
 /**
  * Asks for the agent's end of a tunnel between a user and the resident. tunnel.proto says what it carries.
@@ -1353,7 +1433,7 @@ export type OpenTunnel = Message<"p4fleet.v1.OpenTunnel"> & {
  * Use `create(OpenTunnelSchema)` to create a new message.
  */
 export const OpenTunnelSchema: GenMessage<OpenTunnel> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 29);
+  messageDesc(file_p4fleet_v1_agent, 31);
 
 /**
  * @generated from message p4fleet.v1.ReadState
@@ -1393,7 +1473,7 @@ export type ReadState = Message<"p4fleet.v1.ReadState"> & {
  * Use `create(ReadStateSchema)` to create a new message.
  */
 export const ReadStateSchema: GenMessage<ReadState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 30);
+  messageDesc(file_p4fleet_v1_agent, 32);
 
 /**
  * At most about 1 MB of an NF's state.
@@ -1452,7 +1532,7 @@ export type StatePart = Message<"p4fleet.v1.StatePart"> & {
  * Use `create(StatePartSchema)` to create a new message.
  */
 export const StatePartSchema: GenMessage<StatePart> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 31);
+  messageDesc(file_p4fleet_v1_agent, 33);
 
 /**
  * What an NF's clients have written, as updates under its program's own ids.
@@ -1511,7 +1591,7 @@ export type WrittenPart = Message<"p4fleet.v1.WrittenPart"> & {
  * Use `create(WrittenPartSchema)` to create a new message.
  */
 export const WrittenPartSchema: GenMessage<WrittenPart> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 32);
+  messageDesc(file_p4fleet_v1_agent, 34);
 
 /**
  * @generated from message p4fleet.v1.RegisterPages
@@ -1554,7 +1634,7 @@ export type RegisterPages = Message<"p4fleet.v1.RegisterPages"> & {
  * Use `create(RegisterPagesSchema)` to create a new message.
  */
 export const RegisterPagesSchema: GenMessage<RegisterPages> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 33);
+  messageDesc(file_p4fleet_v1_agent, 35);
 
 /**
  * @generated from message p4fleet.v1.WriteRegister
@@ -1587,7 +1667,7 @@ export type WriteRegister = Message<"p4fleet.v1.WriteRegister"> & {
  * Use `create(WriteRegisterSchema)` to create a new message.
  */
 export const WriteRegisterSchema: GenMessage<WriteRegister> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 34);
+  messageDesc(file_p4fleet_v1_agent, 36);
 
 /**
  * @generated from message p4fleet.v1.PullStateRequest
@@ -1611,6 +1691,13 @@ export type PullStateRequest = Message<"p4fleet.v1.PullStateRequest"> & {
    * @generated from field: p4fleet.v1.ReadState read = 3;
    */
   read?: ReadState | undefined;
+
+  /**
+   * For a standby: which of its donors to read. Such a read is never exact.
+   *
+   * @generated from field: string donor = 4;
+   */
+  donor: string;
 };
 
 /**
@@ -1618,7 +1705,7 @@ export type PullStateRequest = Message<"p4fleet.v1.PullStateRequest"> & {
  * Use `create(PullStateRequestSchema)` to create a new message.
  */
 export const PullStateRequestSchema: GenMessage<PullStateRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 35);
+  messageDesc(file_p4fleet_v1_agent, 37);
 
 /**
  * @generated from message p4fleet.v1.PullStateResponse
@@ -1635,7 +1722,7 @@ export type PullStateResponse = Message<"p4fleet.v1.PullStateResponse"> & {
  * Use `create(PullStateResponseSchema)` to create a new message.
  */
 export const PullStateResponseSchema: GenMessage<PullStateResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 36);
+  messageDesc(file_p4fleet_v1_agent, 38);
 
 /**
  * @generated from message p4fleet.v1.AnswerRequest
@@ -1706,7 +1793,7 @@ export type AnswerRequest = Message<"p4fleet.v1.AnswerRequest"> & {
  * Use `create(AnswerRequestSchema)` to create a new message.
  */
 export const AnswerRequestSchema: GenMessage<AnswerRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 37);
+  messageDesc(file_p4fleet_v1_agent, 39);
 
 /**
  * The traffic that has matched a rule on this switch in the last few seconds.
@@ -1746,7 +1833,7 @@ export type RuleRate = Message<"p4fleet.v1.RuleRate"> & {
  * Use `create(RuleRateSchema)` to create a new message.
  */
 export const RuleRateSchema: GenMessage<RuleRate> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 38);
+  messageDesc(file_p4fleet_v1_agent, 40);
 
 /**
  * @generated from message p4fleet.v1.Rate
@@ -1770,7 +1857,7 @@ export type Rate = Message<"p4fleet.v1.Rate"> & {
  * Use `create(RateSchema)` to create a new message.
  */
 export const RateSchema: GenMessage<Rate> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 39);
+  messageDesc(file_p4fleet_v1_agent, 41);
 
 /**
  * @generated from message p4fleet.v1.AnswerResponse
@@ -1783,7 +1870,7 @@ export type AnswerResponse = Message<"p4fleet.v1.AnswerResponse"> & {
  * Use `create(AnswerResponseSchema)` to create a new message.
  */
 export const AnswerResponseSchema: GenMessage<AnswerResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 40);
+  messageDesc(file_p4fleet_v1_agent, 42);
 
 /**
  * @generated from message p4fleet.v1.RuleTally
@@ -1824,7 +1911,7 @@ export type RuleTally = Message<"p4fleet.v1.RuleTally"> & {
  * Use `create(RuleTallySchema)` to create a new message.
  */
 export const RuleTallySchema: GenMessage<RuleTally> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 41);
+  messageDesc(file_p4fleet_v1_agent, 43);
 
 /**
  * @generated from message p4fleet.v1.Losses
@@ -1850,7 +1937,7 @@ export type Losses = Message<"p4fleet.v1.Losses"> & {
  * Use `create(LossesSchema)` to create a new message.
  */
 export const LossesSchema: GenMessage<Losses> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 42);
+  messageDesc(file_p4fleet_v1_agent, 44);
 
 /**
  * @generated from message p4fleet.v1.GetBlobRequest
@@ -1867,7 +1954,7 @@ export type GetBlobRequest = Message<"p4fleet.v1.GetBlobRequest"> & {
  * Use `create(GetBlobRequestSchema)` to create a new message.
  */
 export const GetBlobRequestSchema: GenMessage<GetBlobRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 43);
+  messageDesc(file_p4fleet_v1_agent, 45);
 
 /**
  * @generated from message p4fleet.v1.GetBlobResponse
@@ -1884,7 +1971,7 @@ export type GetBlobResponse = Message<"p4fleet.v1.GetBlobResponse"> & {
  * Use `create(GetBlobResponseSchema)` to create a new message.
  */
 export const GetBlobResponseSchema: GenMessage<GetBlobResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 44);
+  messageDesc(file_p4fleet_v1_agent, 46);
 
 /**
  * @generated from enum p4fleet.v1.Writer
