@@ -5,6 +5,7 @@ import type { Condition } from "./conditions.ts";
 import type { Kind } from "./kind.ts";
 import { checkSelector, replicated, wantedReplicas } from "./replica-set.ts";
 import type { Resource } from "./resource.ts";
+import { spreadBy } from "./spread.ts";
 
 /** On a ReplicaSet or a ServiceGraphRevision: its place in its owner's history. */
 export const REVISION = "p4fleet/revision";
@@ -40,6 +41,8 @@ const strategy = checked(
 const spec = checked(
   replicated.extend({
     strategy: strategy.optional(),
+    /** It is no part of the template, so a change starts no rollout, and applies to later placements. */
+    spreadBy: spreadBy.optional(),
     revisionHistoryLimit: z.int().min(0).optional(),
     progressDeadlineSeconds: z.number().positive().max(1e9).optional(),
   }),

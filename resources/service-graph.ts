@@ -8,6 +8,7 @@ import { checkCpuPort, highestPriority, networkFunctionFields } from "./network-
 import { namedPort } from "./port.ts";
 import { bandwidth, latency } from "./quantity.ts";
 import { labels, name, type Resource } from "./resource.ts";
+import { spreadBy } from "./spread.ts";
 import { standbyFields } from "./standby.ts";
 
 const MAX_LINKS = 1000;
@@ -16,6 +17,7 @@ const MAX_REPLICAS = 1000;
 const graphFunction = checked(
   networkFunctionFields.extend({
     replicas: z.int().min(0).max(MAX_REPLICAS).optional(),
+    spreadBy: spreadBy.optional(),
     ...standbyFields,
     labels: labels.optional(),
     annotations: labels.optional(),
@@ -41,6 +43,8 @@ const spec = checked(
     functions: z.record(name, graphFunction).default({}),
     links: z.array(link).max(MAX_LINKS).optional(),
     chain: z.array(name).max(MAX_LINKS).optional(),
+    /** Spreads the replicas of all its functions, taken together. */
+    spreadBy: spreadBy.optional(),
     /** The last two are baselines that look only at slots, and keep no `bandwidth` or `maxLatency`. */
     placement: z.enum(["NetworkAware", "Consolidate", "Distribute"]).optional(),
   }),

@@ -3,6 +3,7 @@ import { connect, resultsOf } from "../../client/rpc.ts";
 import { unplacedFunctions, waitUntilInEffect } from "../../client/waiting.ts";
 import { loadManifests } from "../../input/manifests.ts";
 import { label } from "../../resources/resource.ts";
+import { warnOfColocation } from "../colocation.ts";
 import { type ClientFlags, filesFlag, outputFlag, timeoutFlag, withClientFlags } from "../flags.ts";
 import { formatData } from "../print/data.ts";
 import { formatPlan } from "../print/plan.ts";
@@ -50,4 +51,5 @@ async function apply(flags: Flags): Promise<void> {
     if (plan) console.log(`\n${formatPlan(plan)}`);
   }
   if (flags.wait) await waitUntilInEffect(client, results, flags.timeout);
+  if (!flags.dryRun) await warnOfColocation(client, results);
 }

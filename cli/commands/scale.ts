@@ -4,6 +4,7 @@ import { waitUntilInEffect } from "../../client/waiting.ts";
 import { parseWhole } from "../../resources/quantity.ts";
 import { MAX_REPLICAS } from "../../resources/replica-set.ts";
 import { type Reference, referenceTo } from "../../resources/resource.ts";
+import { warnOfColocation } from "../colocation.ts";
 import { chosen, type EditFlags, sendEdit, withEditFlags } from "../edit.ts";
 import { asFlag, timeoutFlag } from "../flags.ts";
 
@@ -39,6 +40,7 @@ export function define(command: Command): void {
       const references = await chosen(client, words, flags);
       const wording = { done: "scaled", unchanged: "unchanged" };
       await sendEdit(client, references, { verb: "scale", to, from: flags.currentReplicas }, wording);
+      await warnOfColocation(client, references);
       if (!flags.wait) return;
       const scaled = await Promise.all(references.map((reference) => workloadsOf(client, reference)));
       await waitUntilInEffect(client, scaled.flat(), flags.timeout);

@@ -7,6 +7,7 @@ import { antiAffinity, chosenFrom, ioOps } from "./filters/optional.ts";
 import { registers, resources } from "./filters/resources.ts";
 import { namedTarget, selector, tenant } from "./filters/selection.ts";
 import { architecture, privacy } from "./filters/sharing.ts";
+import { evenAmong, spreadLabel } from "./filters/spread.ts";
 import { standby } from "./filters/standby.ts";
 import type { Filter, Weigher } from "./framework.ts";
 import { plainName } from "./policy.ts";
@@ -14,10 +15,11 @@ import { balanced } from "./weighers/balanced.ts";
 import { idleDisk, leastLoad, mostFree } from "./weighers/load.ts";
 import { spread } from "./weighers/spread.ts";
 
-/** The filters that every placement passes. A target's reason in a summary is that of the first to refuse it. */
-export const REQUIRED_FILTERS: Readonly<Record<string, Filter>> = {
+/** The filters that judge a target by itself. */
+const FIT_FILTERS: Readonly<Record<string, Filter>> = {
   namedTarget,
   selector,
+  spreadLabel,
   tenant,
   standby,
   ready,
@@ -31,6 +33,12 @@ export const REQUIRED_FILTERS: Readonly<Record<string, Filter>> = {
   registers,
   held,
   policy: chosenFrom((name) => FILTERS.find(name)),
+};
+
+/** The filters that every placement passes. A target's reason in a summary is that of the first to refuse it. */
+export const REQUIRED_FILTERS: Readonly<Record<string, Filter>> = {
+  ...FIT_FILTERS,
+  spreadBy: evenAmong(Object.values(FIT_FILTERS)),
 };
 
 /** Things that policies call by name. */

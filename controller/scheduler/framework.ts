@@ -70,6 +70,18 @@ export type Check = (target: TargetInfo) => string | undefined;
 /** Called once for an NF. Its check is then called for each target; with none, the filter does not concern the NF. */
 export type Filter = (nf: NfInfo, snapshot: Snapshot) => Check | undefined;
 
+/** One check that gives the first reason that any of some filters has against a target. */
+export function checkAll(filters: readonly Filter[], nf: NfInfo, snapshot: Snapshot): Check {
+  const checks = filters.flatMap((filter) => filter(nf, snapshot) ?? []);
+  return (target) => {
+    for (const check of checks) {
+      const reason = check(target);
+      if (reason !== undefined) return reason;
+    }
+    return undefined;
+  };
+}
+
 /** Higher is better. */
 export type Score = (target: TargetInfo) => number;
 

@@ -1,16 +1,9 @@
 import { REQUIRED_FILTERS } from "./catalogue.ts";
-import type { Check, NfInfo, Snapshot, TargetInfo } from "./framework.ts";
+import { type Check, checkAll, type NfInfo, type Snapshot, type TargetInfo } from "./framework.ts";
 
 /** Every filter that concerns an NF, as one check that gives the first reason against a target. */
 export function checkFor(nf: NfInfo, snapshot: Snapshot): Check {
-  const checks = Object.values(REQUIRED_FILTERS).flatMap((filter) => filter(nf, snapshot) ?? []);
-  return (target) => {
-    for (const check of checks) {
-      const reason = check(target);
-      if (reason !== undefined) return reason;
-    }
-    return undefined;
-  };
+  return checkAll(Object.values(REQUIRED_FILTERS), nf, snapshot);
 }
 
 export function passing(targets: readonly TargetInfo[], check: Check): TargetInfo[] {

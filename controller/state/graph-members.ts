@@ -163,8 +163,8 @@ export function pairsOf({ spec, endpoints }: Membership, members: readonly Membe
 
 /** The Deployment that runs a graph's function. A refusal points into the function. */
 export function deploymentSpecOf(written: GraphFunction): DeploymentSpec {
-  const { replicas = 1, strategy, standby, checkpointInterval } = written;
-  const plain = { replicas, template: templateOf(written), standby, checkpointInterval };
+  const { replicas = 1, strategy, spreadBy, standby, checkpointInterval } = written;
+  const plain = { replicas, template: templateOf(written), spreadBy, standby, checkpointInterval };
   return strategy && deployment.spec ? parseShape(deployment.spec, { ...plain, strategy }) : plain;
 }
 

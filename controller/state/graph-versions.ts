@@ -51,7 +51,7 @@ function additionsOf(running: ServiceGraphSpec, next: ServiceGraphSpec): string[
 
 /** What each replica of a graph's function is made from. */
 export function templateOf(written: GraphFunction): DeploymentSpec["template"] {
-  const { replicas, strategy, standby, checkpointInterval, labels, annotations, ...spec } = written;
+  const { replicas, strategy, spreadBy, standby, checkpointInterval, labels, annotations, ...spec } = written;
   return { metadata: { labels, annotations }, spec };
 }
 

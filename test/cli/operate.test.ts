@@ -5,7 +5,7 @@ import { timelineOf } from "../../cli/print/columns.ts";
 import { hosts, lease, slots } from "../controller/leases/manifests.ts";
 import { at, Rig } from "../controller/workloads/rig.ts";
 import { startFleet } from "../support/live-fleet.ts";
-import { deployment, manifest, nf } from "../support/manifests.ts";
+import { deployment, endpoint, manifest, nf } from "../support/manifests.ts";
 
 async function operate() {
   const fleet = await startFleet("embedded", { switches: { s1: {}, s2: {} } });
@@ -31,6 +31,16 @@ test("a rollout is followed, stalls with its cause, and is undone", async () => 
   expect(await run("rollout status fw", 3)).toMatch(/has stalled: .*tier.*rollout undo/);
   expect(await run("rollout undo fw")).toContain("rolled back");
   expect(await run("rollout history fw")).toMatch(/^2 +0 +builtin:wire.*\n3 +2 +builtin:firewall.*block telnet$/m);
+});
+
+test("apply and scale name the switch that has all of a function's replicas", async () => {
+  const { fleet, run } = await operate();
+  await fleet.apply(endpoint("h1", "s1:1"), endpoint("h2", "s1:2"));
+  const functions = { fw: { p4File: "builtin:wire", replicas: 2 } };
+  const web = JSON.stringify(manifest("ServiceGraph", "web", { functions, chain: ["h1", "fw", "h2"] }));
+  expect(await run("apply -f -", 0, web)).toMatch(/all 2 replicas of function fw of graph web are on s1.*spreadBy/);
+  expect(await run("scale deployment/web-fw --replicas 3 --wait")).toMatch(/servicegraph\/web scaled.*all 3 replicas/s);
+  expect(await run("apply -f -", 0, JSON.stringify(deployment("apart", 2)))).not.toContain("warning");
 });
 
 test("a drain moves replicas, and says what it cannot move", async () => {

@@ -10,7 +10,7 @@ onEverySwitch("a graph's function", (kind) => {
     timeout: 180_000,
   }, async () => {
     const fleet = await startFleet(kind);
-    const functions = { fw: { p4File: "builtin:wire" } };
+    const functions = { fw: { p4File: "builtin:wire", spreadBy: "target" } };
     await fleet.apply(
       [endpoint("h1", "s1:1"), endpoint("h2", "s2:2")],
       manifest("ServiceGraph", "web", { functions, chain: ["h1", "fw", "h2"] }),
@@ -21,8 +21,12 @@ onEverySwitch("a graph's function", (kind) => {
       (await fleet.inspect("ScalingPolicy", "fw")).rates?.filter((each) => each.replica && each.packetsPerSecond > 0);
 
     await expectNoLoss(fleet, "s1:1", "s2:2", () => expect.poll(busyReplicas, PATIENTLY).toHaveLength(3));
-    const { stdout } = await fleet.cli(["describe", "scalingpolicy", "fw"]);
-    expect(stdout).toMatch(/ScalingActive.*from 1 to 3 instances, because web-fw gets [\d.]+ packets\/s/s);
+    const [described, traced] = await Promise.all([
+      fleet.cli(["describe", "scalingpolicy", "fw"]),
+      fleet.cli(["trace", "--from", "h1"]),
+    ]);
+    expect(traced.stdout).toContain("web-h1-");
+    expect(described.stdout).toMatch(/ScalingActive.*from 1 to 3 instances, because web-fw gets [\d.]+ packets\/s/s);
 
     const entry = (await fleet.list("FlowRule")).find(({ spec }) => spec.ingressPort === "h1");
     const counted = async () => (await fleet.inspect("FlowRule", entry.metadata.name)).traffic.packets;

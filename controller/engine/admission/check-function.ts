@@ -7,9 +7,11 @@ import type { NetworkFunctionSpec } from "../../../resources/network-function.ts
 import type { Labels, Metadata } from "../../../resources/resource.ts";
 import type { ScalingPolicy } from "../../../resources/scaling-policy.ts";
 import { formatRequirement, meets, requirementsOf } from "../../../resources/selector.ts";
+import { BY_TARGET, domainOf } from "../../../resources/spread.ts";
 import { parseWorkloadType, TYPE_ANNOTATION, writtenTypes } from "../../../resources/workload-types.ts";
 import { COMMON_RESOURCES } from "../../scheduler/framework.ts";
 import { activePolicy, settingsFor } from "../../scheduler/policy.ts";
+import { factsOf } from "../../scheduler/target-info.ts";
 import { entriesFor } from "../../state/entries.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { Context } from "./admission.ts";
@@ -86,5 +88,16 @@ export function checkScalable(name: string, { rewrites }: NetworkFunctionSpec, p
   throw invalid(
     `${name} rewrites addresses or ports, which allows one replica only; ` +
       `lower maxInstances of ScalingPolicy ${policy.metadata.name} to 1`,
+  );
+}
+
+/** Warns of a `spreadBy` that names a label which targets lack. They may be labelled later, so that is no refusal. */
+export function checkSpread(name: string, by: string | undefined, { fleet, warn }: Context): void {
+  if (by === undefined || by === BY_TARGET) return;
+  const targets = fleet.list("P4Target").map(factsOf);
+  if (targets.some((target) => domainOf(by, target) !== undefined)) return;
+  const known = new Set([BY_TARGET, ...targets.flatMap(({ labels }) => Object.keys(labels))]);
+  warn(
+    `${name} is spread by the label ${by}, which no target has, so its new replicas wait for one; ${suggest(by, [...known])}`,
   );
 }

@@ -4,7 +4,7 @@ import { type ReplicaSet, wantedReplicas } from "../../../resources/replica-set.
 import { qualified } from "../../../resources/resource.ts";
 import { policiesScaling } from "../../state/scaling.ts";
 import type { Admission, Context } from "./admission.ts";
-import { checkAnnotations, checkFunction, checkScalable } from "./check-function.ts";
+import { checkAnnotations, checkFunction, checkScalable, checkSpread } from "./check-function.ts";
 
 export const admitDeployment: Admission<"NetworkFunctionDeployment"> = {
   /** The count stays as it is when the file has none, or when a ScalingPolicy owns it. */
@@ -23,6 +23,7 @@ export const admitDeployment: Admission<"NetworkFunctionDeployment"> = {
       );
     }
     checkReplicated(deployment, context, previous);
+    checkSpread(metadata.name, spec.spreadBy, context);
     for (const policy of context.fleet.lookup(policiesScaling, qualified(metadata))) {
       within(["spec", "template", "spec", "rewrites"], () => checkScalable(metadata.name, spec.template.spec, policy));
     }

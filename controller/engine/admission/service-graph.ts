@@ -15,7 +15,7 @@ import { defineIndex, type Fleet } from "../../state/fleet.ts";
 import { deploymentSpecOf } from "../../state/graph-members.ts";
 import { policiesScaling } from "../../state/scaling.ts";
 import type { Admission, Context } from "./admission.ts";
-import { checkAnnotations, checkFunction, checkScalable } from "./check-function.ts";
+import { checkAnnotations, checkFunction, checkScalable, checkSpread } from "./check-function.ts";
 import { recordRevision } from "./graph-history.ts";
 
 /** Leaves room for the hash and the ordinal in a replica's name. */
@@ -45,6 +45,7 @@ export const admitServiceGraph: Admission<"ServiceGraph"> = {
     }
     within(["spec"], () => checkPathCount(context.fleet, graph));
     checkEdges(graph, context.fleet);
+    checkSpread(`graph ${graph.metadata.name}`, graph.spec.spreadBy, context);
     if (previous) recordRevision(context.fleet, graph, previous);
   },
 };
@@ -89,6 +90,7 @@ function checkMember(
     );
   }
   checkAnnotations(written.annotations);
+  checkSpread(`${graph.metadata.name}/${name}`, written.spreadBy, context);
   const specOf = (each: GraphFunction) => deploymentSpecOf(each).template.spec;
   checkFunction(
     { name: `${graph.metadata.name}/${name}`, namespace },

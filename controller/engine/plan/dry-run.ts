@@ -5,6 +5,7 @@ import { contentOf, identityOf } from "../../../p4/entries/identity.ts";
 import { reshapedObjects } from "../../../p4/entries/reshaped.ts";
 import { nameOf } from "../../../p4/p4info/lookup.ts";
 import type { Register } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
+import { colocationWarning } from "../../../resources/colocation.ts";
 import { conditionOf } from "../../../resources/conditions.ts";
 import type { FlowRule } from "../../../resources/flow-rule.ts";
 import type { AnyResource } from "../../../resources/kinds.ts";
@@ -17,6 +18,7 @@ import { placedInfoOf, placedProgramOf } from "../../scheduler/nf-info.ts";
 import { hasState, isCarried, STATE_RESET } from "../../scheduler/nf-state.ts";
 import type { Entries } from "../../state/entries.ts";
 import type { Change, Fleet } from "../../state/fleet.ts";
+import { replicasOf } from "../../state/functions.ts";
 import { residents } from "../../state/indexes.ts";
 import { lineageOf } from "../../state/owners.ts";
 import { bookedTargets } from "../../state/reservations.ts";
@@ -109,6 +111,8 @@ export async function dryRun(
     lineageOf(fleet, resource).some((each) => named.has(keyOf(referenceTo(each))));
   const graphs = fleet.list("ServiceGraph").filter((graph) => isNamed(graph) && twinIn(before, graph));
   applied.warnings.push(...graphs.flatMap((graph) => whyEditWaits(graph) ?? []));
+  const deployments = fleet.list("NetworkFunctionDeployment").filter(isNamed);
+  applied.warnings.push(...deployments.flatMap((each) => colocationWarning(each, replicasOf(fleet, each)) ?? []));
   return { ...applied, plan: { ...compare(before, fleet, isNamed), ...stateChangesIn(before, fleet, changes) } };
 }
 

@@ -1,3 +1,4 @@
+import { sortedBy } from "../../../base/sorted-by.ts";
 import { conditionOf, withStatus } from "../../../resources/conditions.ts";
 import {
   instanceIdOf,
@@ -22,6 +23,7 @@ import { isPromoting } from "../../state/standbys.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { isStarting } from "../steering/serving.ts";
 import { type Census, censusOf } from "./census.ts";
+import { crowdingAmong } from "./keep-spread.ts";
 import { pruneStandbys } from "./standbys.ts";
 
 const FIRST_BACKOFF_MS = 1000;
@@ -123,9 +125,10 @@ function cannotStart(fleet: Fleet, nf: NetworkFunction): boolean {
 
 /**
  * The replicas that have got furthest come first, then those whose state is needed most, then those whose agent is
- * in touch, then those that are alone on their target, then the oldest.
+ * in touch, then those that are alone on their target, then the oldest. Under a spread, domains count in place of
+ * targets, and a replica whose room the new version needs comes last of those that have got as far.
  */
-function bestFirst(fleet: Fleet, { kept, available }: Census): NetworkFunction[] {
+function bestFirst(fleet: Fleet, { set, kept, available }: Census): NetworkFunction[] {
   const counts = new Map<string | undefined, number>();
   const ranked = kept.map((nf) => {
     const { placement, phase } = nf.status;
@@ -135,9 +138,19 @@ function bestFirst(fleet: Fleet, { kept, available }: Census): NetworkFunction[]
     const silence = Number(placement !== undefined && isSilent(fleet, placement.target));
     return { nf, silence, progress: stages.filter(Boolean).length, need: needOf(fleet, nf), neighbours };
   });
-  return ranked
-    .sort((a, b) => b.progress - a.progress || b.need - a.need || a.silence - b.silence || a.neighbours - b.neighbours)
-    .map(({ nf }) => nf);
+  const plain = sortedBy(ranked, ({ progress, need, silence, neighbours }) => [-progress, -need, silence, neighbours]);
+  const crowding = crowdingAmong(
+    fleet,
+    set,
+    plain.map(({ nf }) => nf),
+  );
+  const ordered = crowding
+    ? sortedBy(plain, ({ nf, progress, need, silence }) => {
+        const { blocking = [], neighbours = [] } = crowding.get(nf) ?? {};
+        return [-progress, ...blocking, -need, silence, ...neighbours];
+      })
+    : plain;
+  return ordered.map(({ nf }) => nf);
 }
 
 /** 0 for a replica that gets no flows, 1 for one that is handing them all over, and 2 for one that keeps some. */

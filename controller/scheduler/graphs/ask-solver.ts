@@ -6,6 +6,7 @@ import { leftOn, pathFor } from "../../routing/bookings.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { End, Member, Pair } from "../../state/graph-members.ts";
 import { type LiveLink, liveLinks } from "../../state/topology.ts";
+import type { Domain } from "../domains.ts";
 import type { TargetInfo } from "../framework.ts";
 import { at } from "../solver/indexed.ts";
 import type { Failure, Node, Problem, Target } from "../solver/problem.ts";
@@ -20,6 +21,14 @@ export interface UnplacedReplica {
   readonly group: string;
 }
 
+/** Some of the unplaced replicas, by their indices, which are to be kept even over domains. */
+export interface PosedSpread {
+  readonly nodes: readonly number[];
+  readonly domains: readonly Domain[];
+  /** What to say if that cannot be done. */
+  readonly failure: string;
+}
+
 export interface Question {
   /** The uid of the graph that asks, whose own bookings do not count. */
   readonly uid: string;
@@ -27,6 +36,7 @@ export interface Question {
   readonly unplaced: readonly UnplacedReplica[];
   /** Each end has a target, or belongs to an unplaced replica. */
   readonly pairs: readonly Pair[];
+  readonly spreads?: readonly PosedSpread[];
   readonly maxSteps?: number | undefined;
   readonly signal?: AbortSignal | undefined;
 }
@@ -80,7 +90,7 @@ export async function askSolver(fleet: Fleet, question: Question): Promise<Solve
  */
 function pose(
   fleet: Fleet,
-  { uid, targets: real, unplaced, pairs }: Question,
+  { uid, targets: real, unplaced, pairs, spreads = [] }: Question,
   network: readonly LiveLink[],
   keys: readonly string[],
 ): { problem: Problem; targets: TargetInfo[] } {
@@ -132,19 +142,28 @@ function pose(
       transit: mode === "Shared",
     }),
   );
-  return { problem: { targets: posedTargets, links: posedLinks, nodes, demands }, targets };
+  const posedSpreads = spreads.map(({ nodes, domains }) => ({
+    nodes,
+    domains: domains.map(({ targets, replicas }) => ({
+      targets: targets.map(({ name }) => places.get(name) ?? -1),
+      placed: replicas,
+    })),
+  }));
+  return { problem: { targets: posedTargets, links: posedLinks, nodes, demands, spreads: posedSpreads }, targets };
 }
 
 const nameOf = ({ link, written }: Pair): string => `link ${link} (${written.from} to ${written.to})`;
 
-function explainFailure(failure: Failure, { unplaced, pairs }: Question, keys: readonly string[]): Unsolved {
+function explainFailure(
+  failure: Failure,
+  { unplaced, pairs, spreads = [] }: Question,
+  keys: readonly string[],
+): Unsolved {
   if (failure.kind === "out-of-steps") {
     const reason = "the search ended before it found a placement; loosen a bandwidth or a maxLatency, or add selectors";
     return { kind: "unsolved", reason };
   }
-  if (failure.kind === "uneven") {
-    return { kind: "unsolved", reason: "the targets that have room are too few to keep spreadBy" };
-  }
+  if (failure.kind === "uneven") return { kind: "unsolved", reason: at(spreads, failure.spread).failure };
   if ("node" in failure) {
     const replica = at(unplaced, failure.node);
     const lack =

@@ -10,6 +10,7 @@ import { askSolver } from "./ask-solver.ts";
 import { nfInfoFor, withCandidates } from "./candidates.ts";
 import { type CycleState, graphOf, isOutdated, latestMembership, report } from "./cycle-state.ts";
 import { type Found, search } from "./search.ts";
+import { spreadsFor } from "./spreads.ts";
 
 /**
  * Places the replicas of a graph that have no target. A new graph is placed whole or not at all. One that runs
@@ -146,6 +147,7 @@ async function targetsToHold(cycle: CycleState, waiting: readonly Member[]): Pro
     targets,
     unplaced,
     pairs: weightless,
+    spreads: spreadsFor(cycle, { ...snapshot, targets }, unplaced),
     maxSteps: HOLD_STEPS,
     signal,
   });

@@ -8,6 +8,7 @@ import { at } from "../solver/indexed.ts";
 import { askSolver, type Solved, type UnplacedReplica, type Unsolved } from "./ask-solver.ts";
 import { choicesOf, firstMisfit, nfInfoFor, placeBlindly, withCandidates } from "./candidates.ts";
 import { type CycleState, isOutdated } from "./cycle-state.ts";
+import { spreadsFor } from "./spreads.ts";
 
 /** How often the solver is asked again after an answer has broken a rule that it does not know of. */
 const MAX_TRIES = 24;
@@ -119,7 +120,8 @@ async function propose(
     ? safe
     : safe.map((replica) => narrowed(replica, ({ mode }) => mode !== "Dedicated"));
   const targets = snapshot.targets.map((target) => withSlots(leased.limit(target), lessons.slots.get(target.name)));
-  const answer = await askSolver(fleet, { uid, targets, unplaced, pairs, signal });
+  const spreads = cycle.watch(() => spreadsFor(cycle, snapshot, unplaced));
+  const answer = await askSolver(fleet, { uid, targets, unplaced, pairs, spreads, signal });
   if (isOutdated(cycle)) return undefined;
   if (answer.kind === "unsolved") {
     if (unplaced.some((replica, index) => replica !== safe[index])) {

@@ -137,6 +137,14 @@ describe("a policy that follows traffic", () => {
     expect([rig.count(), rig.limit()?.status]).toEqual([1, "False"]);
   });
 
+  test("spreads what it adds, and takes no standby for a replica", async () => {
+    const rig = await TrafficRig.with(web({ spreadBy: "target", standby: 1 }), policy({ cooldown: 0 }));
+    await rig.send(200);
+    expect(new Set(rig.places("g-fw")).size).toBe(2);
+    await rig.send(0, 8);
+    expect([rig.count(), rig.deployment("g-fw").status.readyStandbys]).toEqual([1, 1]);
+  });
+
   test("starts with the replicas that its target has", async () => {
     const rig = await TrafficRig.with(web({ replicas: 3 }));
     await rig.apply(policy());

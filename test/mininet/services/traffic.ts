@@ -35,6 +35,8 @@ export interface Traffic {
   during(work: () => Promise<unknown>, graceMs?: number): Promise<Delivery>;
   /** Within `during`, resolves once this many packets in a row, all sent from now on, have come back. */
   streak(packets: number): Promise<void>;
+  /** Sets the packets a second from now on. */
+  pace(packetsPerSecond: number): Promise<void>;
   close(): void;
 }
 
@@ -74,6 +76,7 @@ export async function openTraffic({ hosts: [near, far] }: LabStatus, pacing: Pac
       return stop();
     },
     streak: (packets) => ask("streak", packets, `${packets} packets in a row did not come back`),
+    pace: (packetsPerSecond) => ask("pace", packetsPerSecond, "the sender has gone"),
     close() {
       for (const peer of [echo, sender]) peer.kill();
     },

@@ -12,7 +12,7 @@ const ECHOED_AT = 8;
 const LIFETIME_MS = 900_000;
 
 const [role, address, ...limits] = process.argv.slice(2);
-const [rate, window, flows, firstPort] = limits.map(Number);
+const [firstRate, window, flows, firstPort] = limits.map(Number);
 process.on("disconnect", () => process.exit());
 setTimeout(() => process.exit(1), LIFETIME_MS);
 
@@ -32,6 +32,9 @@ if (role === "echo") {
   const out = new Map();
   let next = 0;
   let spell;
+  /** The rate in force, with the time and the number from which it counts. */
+  let pace = { rate: firstRate };
+  const paceAt = (rate) => ({ rate, first: next, startMs: performance.now() });
   /** A request to hear of `length` datagrams in a row, all sent after it was made. */
   let streak;
 
@@ -46,7 +49,7 @@ if (role === "echo") {
   );
 
   function tick() {
-    const due = spell.first + ((performance.now() - spell.startMs) * rate) / 1000;
+    const due = pace.first + ((performance.now() - pace.startMs) * pace.rate) / 1000;
     for (; next < due && out.size < window; next++) {
       const datagram = Buffer.alloc(BYTES);
       datagram.writeUInt32BE(next);
@@ -65,7 +68,12 @@ if (role === "echo") {
   const verbs = {
     start() {
       out.clear();
+      pace = paceAt(pace.rate);
       spell = { first: next, startMs: performance.now(), duplicates: 0, slowestMs: 0, timer: setInterval(tick, 1) };
+      process.send({});
+    },
+    pace(rate) {
+      pace = paceAt(rate);
       process.send({});
     },
     streak(length) {
