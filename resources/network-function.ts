@@ -141,6 +141,10 @@ export function isRunning({ status: { phase, placement, loaded } }: NetworkFunct
   return phase === "Running" && placement?.target === loaded?.target && placement?.slot === loaded?.slot;
 }
 
+/** The phase as users are shown it, in which a standby that runs is told from a replica. */
+export const phaseInWords = ({ phase, standby }: NetworkFunctionStatus): string =>
+  standby && phase === "Running" ? "Standby" : phase;
+
 const USUAL_CPU_PORT = 255;
 
 /** The number by which an NF's program knows the CPU port. It has none if it uses the usual number for another port. */

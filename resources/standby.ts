@@ -45,7 +45,7 @@ export interface Active {
   readonly uid: string;
   /** How far the standby is with its state. Unset if it has none, or none that can be copied. */
   readonly checkpoint?: "Copying" | "Current" | "Overdue" | undefined;
-  /** The age of the checkpoint. It is never stored: `get` and `describe` add it, from the agent's last report. */
+  /** The age of the checkpoint. It is never stored: a List adds it, from the agent's last report. */
   readonly ageMs?: number | undefined;
 }
 
@@ -55,6 +55,14 @@ export interface Standby {
   /** Set from when it first runs with its paths laid. Until then it is not promoted. */
   readonly promotable?: true | undefined;
 }
+
+/** The age of a standby's oldest checkpoint. Undefined if it has none, or its agent is away. */
+export function oldestCheckpointMs(standby: Standby | undefined): number | undefined {
+  const ages = standby?.actives.flatMap(({ ageMs }) => ageMs ?? []) ?? [];
+  return ages.length > 0 ? Math.max(...ages) : undefined;
+}
+
+export const formatCheckpointAge = (ms: number): string => (ms < 1000 ? `${ms}ms` : `${(ms / 1000).toFixed(1)}s`);
 
 /** In the status of an NF that was a standby, until it serves in the place of the replica that was lost. */
 export interface Promotion {

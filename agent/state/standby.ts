@@ -25,6 +25,8 @@ import {
 } from "./transfer.ts";
 
 const MAX_RETRY_MS = 500;
+/** These take about a second. A donor cannot be read for a moment while it takes over state itself, which is no news. */
+const FAILURES_FORGIVEN = 8;
 /** A refresh starts early by twice the time that the last one took, and by this share of the interval if that is more. */
 const MARGIN = 0.1;
 /** The longest sleep of a loop that is woken whenever it has work. */
@@ -119,9 +121,7 @@ export class Standby implements Heir {
         await follower.updated.sleep(this.#restAfter(performance.now() - startedMs), signal);
       } catch (error) {
         if (signal.aborted) return;
-        const earlier = follower.error;
-        follower.error = ConnectError.from(error).rawMessage;
-        if (follower.error !== earlier) this.parts.onProgress();
+        if (failures >= FAILURES_FORGIVEN) follower.error = ConnectError.from(error).rawMessage;
         await backOff(failures++, MAX_RETRY_MS, signal);
       }
     }

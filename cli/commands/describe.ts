@@ -12,7 +12,7 @@ import { formatResources, pathsOf } from "../print/columns.ts";
 import { formatData } from "../print/data.ts";
 import { formatExplanation } from "../print/explanation.ts";
 import { formatCounters } from "../print/live.ts";
-import { formatState } from "../print/state.ts";
+import { formatActives, formatState } from "../print/state.ts";
 import { age, formatTable, pairs } from "../print/table.ts";
 import { descendantsOf, find, queriesFor } from "../queries.ts";
 
@@ -24,6 +24,7 @@ const HIDDEN_STATUS = [
   "route",
   "spareLegs",
   "spareUntil",
+  "standbyLegs",
   "loaded",
   "agentLabels",
   "adminLabels",
@@ -31,6 +32,8 @@ const HIDDEN_STATUS = [
   "written",
   "buckets",
   "transfer",
+  "standby",
+  "promotion",
   "predecessor",
   "placedSpec",
 ];
@@ -116,6 +119,7 @@ async function particulars(client: FleetClient, resource: AnyResource): Promise<
     case "NetworkFunction":
       return {
         State: formatState(resource),
+        "Stands in for": formatActives(resource),
         Scheduling: formatExplanation(JSON.parse((await client.explain({ reference: referenceTo(resource) })).json)),
         Counters: resource.status.loaded ? await counters() : "",
       };

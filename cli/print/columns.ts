@@ -5,13 +5,15 @@ import { matchOf } from "../../resources/flow-match.ts";
 import type { FlowRule } from "../../resources/flow-rule.ts";
 import type { AnyResource, KindName, ResourceOf } from "../../resources/kinds.ts";
 import { type Lease, timesOf } from "../../resources/lease.ts";
+import { type NetworkFunction, phaseInWords } from "../../resources/network-function.ts";
 import type { P4Target } from "../../resources/p4-target.ts";
 import { instancesOf } from "../../resources/scaling-policy.ts";
+import { formatCheckpointAge, oldestCheckpointMs } from "../../resources/standby.ts";
 import { age, formatTable, pairs } from "./table.ts";
 
 type Cell = string | number | undefined;
 
-/** Columns by heading. A heading that starts with + shows only with `-o wide`. */
+/** Columns by heading. A heading that starts with + shows only with `-o wide`, and with ? only if some row has it. */
 type Columns<R> = Record<string, (resource: R, all: readonly R[]) => Cell>;
 
 const percent = (share: number | undefined): Cell => (share === undefined ? undefined : `${Math.round(100 * share)}%`);
@@ -24,6 +26,11 @@ function targetStatus(target: P4Target): string {
     { True: "Ready", False: "NotReady", Unknown: "Unknown" }[status] +
     (target.spec.unschedulable ? ",SchedulingDisabled" : "")
   );
+}
+
+function checkpointAge({ status }: NetworkFunction): Cell {
+  const ms = oldestCheckpointMs(status.standby);
+  return ms === undefined ? undefined : formatCheckpointAge(ms);
 }
 
 export function pathsOf({ status }: FlowRule): string[] {
@@ -57,9 +64,10 @@ const COLUMNS: { [K in KindName]?: Columns<ResourceOf<K>> } = {
   },
   Endpoint: { PORT: ({ spec }) => spec.port, READY: ready },
   NetworkFunction: {
-    STATUS: ({ metadata, status }) => (metadata.deletionTimestamp ? "Terminating" : status.phase),
+    STATUS: ({ metadata, status }) => (metadata.deletionTimestamp ? "Terminating" : phaseInWords(status)),
     TARGET: ({ status }) => status.placement?.target,
     PROGRAM: ({ spec }) => spec.p4File.replace(/@sha256:.*/, ""),
+    "?CHECKPOINT": checkpointAge,
     "+SLOT": ({ status }) => status.placement?.slot,
     "+PORTS": ({ spec }) => pairs(spec.ports, ","),
     "+CONFIG": ({ spec }) => spec.configRef?.name,
@@ -81,6 +89,7 @@ const COLUMNS: { [K in KindName]?: Columns<ResourceOf<K>> } = {
     READY: ({ spec, status }) => `${status.readyReplicas}/${spec.replicas}`,
     "UP-TO-DATE": ({ status }) => status.updatedReplicas,
     AVAILABLE: ({ status }) => status.availableReplicas,
+    "?STANDBY": ({ spec, status }) => (spec.standby ? `${status.readyStandbys ?? 0}/${spec.standby}` : undefined),
     "+REVISION": ({ status }) => status.revision,
     "+PROGRAM": ({ spec }) => spec.template.spec.p4File.replace(/@sha256:.*/, ""),
     "+SCALED-BY": ({ status }) => status.scalingPolicy,
@@ -162,9 +171,11 @@ export function formatResources(resources: readonly AnyResource[], options: Tabl
   const columns = Object.entries<Columns<AnyResource>[string]>({
     ...(namespaces && first.metadata.namespace ? { NAMESPACE: ({ metadata }) => metadata.namespace } : {}),
     ...(first.kind === "Event" ? (EVENT_COLUMNS as Columns<AnyResource>) : own),
-  }).filter(([heading]) => wide || !heading.startsWith("+"));
+  }).filter(([heading, cell]) =>
+    heading.startsWith("?") ? resources.some((each) => cell(each, resources)) : wide || !heading.startsWith("+"),
+  );
   const rows = resources.map((resource) => columns.map(([, cell]) => String(cell(resource, resources) ?? "") || "-"));
-  return formatTable(headings ? [columns.map(([heading]) => heading.replace("+", "")), ...rows] : rows);
+  return formatTable(headings ? [columns.map(([heading]) => heading.replace(/^[+?]/, "")), ...rows] : rows);
 }
 
 const WIDTH = 32;

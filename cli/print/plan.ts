@@ -10,9 +10,9 @@ const within = (namespace: string, name: string): string =>
 export function formatPlan(plan: Plan & Partial<Preview>): string {
   const { placements, pending, graphs, removals = [], entries = [], rules = [], relinks = [] } = plan;
   const { transfers = [], stateLosses = [] } = plan;
-  const placedRow = ({ namespace, workload, name, target }: Placed): string[] => [
+  const placedRow = ({ namespace, workload, name, target, standby }: Placed): string[] => [
     within(namespace, workload),
-    name,
+    standby ? `${name} (standby)` : name,
     target,
   ];
   const sections = [

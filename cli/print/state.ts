@@ -1,6 +1,7 @@
 import { bucketsIn } from "../../p4/fabric/buckets.ts";
 import { BUCKETS } from "../../p4/fabric/constants.ts";
 import { type NetworkFunction, parseBuckets } from "../../resources/network-function.ts";
+import { formatCheckpointAge } from "../../resources/standby.ts";
 import { formatTable } from "./table.ts";
 
 const share = (mask: string): string => `${bucketsIn(parseBuckets(mask)).length} of ${BUCKETS} buckets`;
@@ -17,6 +18,17 @@ export function formatState(nf: NetworkFunction): string {
   };
   const rows = Object.entries(facts).flatMap(([key, value]) => (value ? [[`${key}:`, value]] : []));
   return rows.length === 0 ? "" : formatTable(rows);
+}
+
+/** The replicas that a standby stands in for, with its checkpoint of each. Empty for any other NF. */
+export function formatActives({ status }: NetworkFunction): string {
+  const rows = (status.standby?.actives ?? []).map(({ name, target, checkpoint = "None", ageMs }) => [
+    name,
+    target,
+    checkpoint,
+    ageMs === undefined ? "-" : formatCheckpointAge(ageMs),
+  ]);
+  return rows.length === 0 ? "" : formatTable([["REPLICA", "TARGET", "CHECKPOINT", "AGE"], ...rows]);
 }
 
 function whetherCarried({ spec, status }: NetworkFunction): string | undefined {

@@ -6,7 +6,7 @@ import { derive, type Fleet } from "./fleet.ts";
 /** With a cordon, it asks for a target's replicas to be moved. `drain` sets it and `uncordon` removes it. */
 export const DRAIN_TAINT: Taint = { key: "p4fleet/drain", effect: "NoSchedule" };
 
-/** On a replica that was made to take over from one that has to move: that one's name. */
+/** On a replica that was made to take over from one that has to move, or was promoted in the place of one: that one's name. */
 export const REPLACES = "p4fleet/replaces";
 
 /** The condition of an NF whose room a lease is about to take. */

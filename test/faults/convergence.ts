@@ -2,6 +2,9 @@ import { ok } from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { list } from "../../client/rpc.ts";
 import { hasCondition } from "../../client/waiting.ts";
+import { conditionOf } from "../../resources/conditions.ts";
+import type { NetworkFunction } from "../../resources/network-function.ts";
+import { STANDBY } from "../../resources/standby.ts";
 import type { Cluster } from "./cluster.ts";
 import { hasForeignEntry } from "./foreign-entries.ts";
 import { FLOWS, type Packet, type Traffic } from "./traffic.ts";
@@ -14,6 +17,7 @@ const FRAMES_PER_FLOW = 4;
 /** The namespace of the chains. The greedy tenant's resources need never be Ready. */
 const QUIET = "default";
 const isReady = hasCondition("Ready");
+const setOf = ({ metadata }: NetworkFunction): string | undefined => metadata.ownerReferences?.[0]?.uid;
 
 /** Throws, saying why, unless the controller holds that every switch and cable is up. */
 export async function requireFleetUp({ client }: Cluster): Promise<void> {
@@ -39,11 +43,17 @@ export async function requireConverged(cluster: Cluster, traffic: Traffic): Prom
 }
 
 async function requireAtRest({ client }: Cluster): Promise<void> {
-  for (const nf of await list(client, { kind: "NetworkFunction", namespace: QUIET })) {
+  const nfs = await list(client, { kind: "NetworkFunction", namespace: QUIET });
+  for (const nf of nfs) {
     const { name, deletionTimestamp } = nf.metadata;
     ok(!deletionTimestamp, `${name} is still being retired`);
-    const hasNoRoom = name.startsWith("filler") && nf.status.phase === "Pending" && !nf.status.placement;
+    const standby = conditionOf(nf, STANDBY);
+    const hasNoRoom = (standby || name.startsWith("filler")) && nf.status.phase === "Pending" && !nf.status.placement;
     ok(hasNoRoom || !isReady(nf), `${name}: ${isReady(nf)}`);
+    ok(!standby || standby.reason === (hasNoRoom ? "Unschedulable" : "InSync"), `${name}: ${standby?.message}`);
+    const isBeside = (other: NetworkFunction): boolean =>
+      !other.status.standby && setOf(other) === setOf(nf) && other.spec.targetName === nf.status.placement?.target;
+    ok(!standby || hasNoRoom || !nfs.some(isBeside), `${name} shares a target with a replica that it stands in for`);
   }
   for (const kind of ["NetworkFunctionDeployment", "ServiceGraph", "FlowRule"] as const) {
     for (const each of await list(client, { kind, namespace: QUIET })) {

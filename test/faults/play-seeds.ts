@@ -1,7 +1,9 @@
 // In a sandbox, plays seeds on one cluster until one fails, and reports on each.
+
 import { ok } from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../base/fleet-error.ts";
+import { list } from "../../client/rpc.ts";
 import { watchBookings } from "./bookings.ts";
 import { type Players, playCalmRound } from "./calm-round.ts";
 import { type Cluster, startCluster } from "./cluster.ts";
@@ -42,6 +44,12 @@ async function edit(writes: Writes, edits: Schedule["edits"]): Promise<void> {
   }
 }
 
+/** The names of the Events that tell of promotions. */
+async function promotions({ client }: Cluster): Promise<Set<string>> {
+  const events = await journal.eventually("the Events are read", () => list(client, { kind: "Event" }));
+  return new Set(events.flatMap(({ reason, metadata }) => (reason === "Promoted" ? metadata.name : [])));
+}
+
 /** With `aimed`, it plays the seed's rounds, in place of its schedule. */
 async function play(seed: number, players: Players, aimed?: Rounds): Promise<Outcome> {
   const { cluster, traffic, writes, greedy } = players;
@@ -57,6 +65,7 @@ async function play(seed: number, players: Players, aimed?: Rounds): Promise<Out
   const { calm, faults, edits } = scheduleOf(seed);
   const rounds: RoundOutcome[] = [];
   const { acknowledged, unanswered } = writes;
+  const promoted = await promotions(cluster);
   // The greedy tenant keeps what it got through the faults, since a restarted switch must take it all again.
   const { packets: quiet = [], refused = 0, disturbance } = aimed ? {} : await playCalmRound(players, calm);
   const faulted = await traffic.during(FRAME_GAP_MS, async () => {
@@ -69,6 +78,7 @@ async function play(seed: number, players: Players, aimed?: Rounds): Promise<Out
   const counts = {
     "applies refused to the greedy tenant": refused,
     "frames that the quiet tenant may not lose": quiet.filter(({ isDenied }) => !isDenied).length,
+    "standbys promoted": [...(await promotions(cluster))].filter((name) => !promoted.has(name)).length,
     "writes acknowledged": writes.acknowledged - acknowledged,
     "writes not acknowledged": writes.unanswered - unanswered,
     "frames that must be denied": packets.filter(({ isDenied }) => isDenied).length,

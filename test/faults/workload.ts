@@ -1,3 +1,4 @@
+import type { StandbySettings } from "../../resources/standby.ts";
 import { config, deployment, endpoint, manifest, rule } from "../support/manifests.ts";
 import { HOSTS, type Host } from "./wiring.ts";
 
@@ -44,14 +45,21 @@ const timedDrop = (host: Host): Manifest =>
     hardTimeout: TIMED.hardTimeout,
   });
 
-function graph(replicas: number, order: readonly string[]): Manifest {
-  const functions = { a: { ...firewall("no-telnet"), replicas }, b: firewall(SHIFTING_ACL) };
-  return manifest("ServiceGraph", "guarded", { functions, chain: ["h1", ...order, "h2"] });
+/** With `standbys`, the second firewall has those, and so has a third function, whose registers they checkpoint. */
+function graph(replicas: number, order: readonly string[], standbys?: StandbySettings): Manifest {
+  const limiter = standbys && { c: { p4File: "builtin:rate-limiter", priority: 10, ...standbys } };
+  const functions = {
+    a: { ...firewall("no-telnet"), replicas },
+    b: { ...firewall(SHIFTING_ACL), ...standbys },
+    ...limiter,
+  };
+  const chain = ["h1", ...order, ...Object.keys(limiter ?? {}), "h2"];
+  return manifest("ServiceGraph", "guarded", { functions, chain });
 }
 
 /** A new `version` starts a rollout. */
-const guard = (replicas: number, version: number): Manifest =>
-  deployment("guard", replicas, { ...firewall("no-ftp"), priority: 10 + version });
+const guard = (replicas: number, version: number, standby?: number): Manifest =>
+  deployment("guard", replicas, { ...firewall("no-ftp"), priority: 10 + version }, { standby });
 
 /** Each switch has the CPU for two of these. */
 const filler = (replicas: number): Manifest => deployment("filler", replicas, { resources: { requests: { cpu: 2 } } });
@@ -63,19 +71,21 @@ const bulk = (at: number, mbps: number): Manifest =>
     links: [{ from: `source${at}`, to: `sink${at}`, bandwidth: `${mbps}Mbps` }],
   });
 
-/** The two chains, and nothing that only takes up room. */
-export const CHAINS_ALONE: readonly Manifest[] = [
+const chains = (standbys?: StandbySettings): Manifest[] => [
   ...Object.entries(HOSTS).map(([name, port]) => endpoint(name, port)),
   ...[acl("no-ftp", 21), acl("no-telnet", 23), acl(SHIFTING_ACL, 25, SHIFTING_PORTS[0])],
-  ...[graph(1, ["a", "b"]), guard(1, 0)],
+  ...[graph(1, ["a", "b"], standbys), guard(1, 0, standbys?.standby)],
   ...[rule("to-guard", "h3", "guard:in"), rule("from-guard", "guard:out", "h4")],
   ...[rule("back-to-guard", "h4", "guard:out"), rule("back-from-guard", "guard:in", "h3")],
   ...[timedDrop("h3"), timedDrop("h4")],
 ];
 
+/** The two chains, and nothing that only takes up room. */
+export const CHAINS_ALONE: readonly Manifest[] = chains();
+
 /** What every seed starts from. */
 export const BASELINE: readonly Manifest[] = [
-  ...CHAINS_ALONE,
+  ...chains({ standby: 1 }),
   filler(1),
   ...[0, 1, 2].flatMap((at) => [
     endpoint(`source${at}`, `s1:${20 + at}`),
@@ -104,8 +114,14 @@ export const EDITS: readonly ((below: Below) => Edit)[] = [
   shiftAcl,
   relayerAcl,
   relayerAcl,
-  (below) => applying(graph(1 + below(2), below(2) ? ["a", "b"] : ["b", "a"])),
-  (below) => applying(guard(1 + below(2), below(2))),
+  (below) =>
+    applying(
+      graph(1 + below(2), below(2) ? ["a", "b"] : ["b", "a"], {
+        standby: 1,
+        checkpointInterval: below(2) ? "200ms" : undefined,
+      }),
+    ),
+  (below) => applying(guard(1 + below(2), below(2), below(3))),
   (below) => applying(filler(below(9))),
   (below) => applying(bulk(below(3), 300 + 300 * below(3))),
   (below) => ({ verb: "delete", manifest: bulk(below(3), 600) }),

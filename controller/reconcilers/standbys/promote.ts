@@ -30,7 +30,7 @@ import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { rulesNaming } from "../../state/functions.ts";
 import { linksAt } from "../../state/indexes.ts";
-import { hasToMove } from "../../state/moves.ts";
+import { hasToMove, REPLACES } from "../../state/moves.ts";
 import { agentsOf } from "../../state/silence.ts";
 import { shortfallOf, standbysFor } from "../../state/standbys.ts";
 import { isReachable, liveMode } from "../../state/topology.ts";
@@ -69,7 +69,8 @@ export function promoteFor(fleet: Fleet, replica: NetworkFunction, cause: string
   const { revision, now } = fleet;
   const promotion = { lost, sources: [...new Set(sources)].sort(), revision, startedAt: formatTime(now) };
   const { portable, written } = lost.checkpoint ? replica.status : standby.status;
-  const promoted = withStatus(withoutCondition(standby, STANDBY), {
+  const metadata = { ...standby.metadata, annotations: { ...standby.metadata.annotations, [REPLACES]: lost.name } };
+  const promoted = withStatus(withoutCondition({ ...standby, metadata }, STANDBY), {
     standby: undefined,
     promotion,
     buckets: replica.status.buckets && formatBuckets(buckets),

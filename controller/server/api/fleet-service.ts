@@ -14,6 +14,7 @@ import { dryRun } from "../../engine/plan/dry-run.ts";
 import { explain } from "../../scheduler/explain.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { WatchCache } from "../../store/watch-cache.ts";
+import { withCheckpointAges } from "../agents/checkpoint-ages.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import type { CallContext, DirectMethod } from "../http/direct-route.ts";
 import type { AuditEntry, AuditTrail } from "../security/audit.ts";
@@ -123,7 +124,10 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
 
     list: rateLimited(async ({ reference, selector }, scope) => {
       const selection = new Selection(scope, reference, selector);
-      return { resources: selection.in(watchCache).map(toJson), revision: BigInt(watchCache.revision) };
+      const resources = selection
+        .in(watchCache)
+        .map((each) => toJson(each.kind === "NetworkFunction" ? withCheckpointAges(each, dispatch) : each));
+      return { resources, revision: BigInt(watchCache.revision) };
     }),
 
     async *watch({ reference, selector, withoutEntries }, context) {

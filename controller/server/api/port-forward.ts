@@ -1,12 +1,14 @@
 import type { WebSocket } from "ws";
-import { FleetError } from "../../../base/fleet-error.ts";
+import { FleetError, invalid } from "../../../base/fleet-error.ts";
 import { MOVED, REPLICA_HEADER } from "../../../client/tunnel.ts";
 import type { KindName } from "../../../resources/kinds.ts";
 import { instanceIdOf, type NetworkFunction, servingNameOf } from "../../../resources/network-function.ts";
 import type { Reference } from "../../../resources/resource.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { functionNamed } from "../../state/functions.ts";
+import { REPLACES } from "../../state/moves.ts";
 import type { Reader } from "../../state/tracker.ts";
+import type { Dispatch } from "../agents/dispatch.ts";
 import type { WebSocketRoute } from "../http/handler.ts";
 import type { AuditTrail } from "../security/audit.ts";
 import type { Credentials } from "../security/credentials.ts";
@@ -22,13 +24,20 @@ const REPORT_MS = 8000;
 
 export interface PortForwardParts {
   readonly writer: Pick<Writer, "fleet">;
+  readonly dispatch: Pick<Dispatch, "sessionOf">;
   readonly credentials: Credentials;
   readonly audit: AuditTrail;
   readonly relay: Relay;
 }
 
 /** Opens a tunnel to the P4Runtime of one of the caller's NFs, and tells the caller when that NF has moved. */
-export function portForward({ writer: { fleet }, credentials, audit, relay }: PortForwardParts): WebSocketRoute {
+export function portForward({
+  writer: { fleet },
+  dispatch,
+  credentials,
+  audit,
+  relay,
+}: PortForwardParts): WebSocketRoute {
   return async (response, query) => {
     const caller = credentials.authenticate(response.req.headers.authorization);
     const { kind, name, namespace, replica } = Object.fromEntries(query);
@@ -40,6 +49,7 @@ export function portForward({ writer: { fleet }, credentials, audit, relay }: Po
       const remedy = `"p4fleet describe nf ${served}" says why`;
       throw new FleetError("unavailable", `${served} is ${nf.status.phase}, and on no switch; ${remedy}`);
     }
+    if (nf.status.standby) throw invalid(`${served} is a standby, which takes no clients; forward to its Deployment`);
     const readOnly = caller.role === "viewer";
     /** The NF, unless it has left the place that the tunnel leads to. */
     function inPlace(): NetworkFunction | undefined {
@@ -69,23 +79,25 @@ export function portForward({ writer: { fleet }, credentials, audit, relay }: Po
       entries: [{ verb: "port-forward", kind: "NetworkFunction", namespace: reference.namespace, name: served }],
     });
     // A Deployment with no serving replica may get this one back.
-    announceMove(fleet, socket, () =>
+    const hasMoved = (): boolean =>
       orIfRefused(
         () => !inPlace(),
         ({ code }) => code !== "failed_precondition",
-      ),
-    );
+      );
+    announceMove(fleet, socket, hasMoved, () => dispatch.sessionOf(target) !== undefined);
   };
 }
 
-/** A forwarder stays with its `replica` when a Deployment grows. */
+/** A forwarder stays with its `replica` when a Deployment grows, and goes on to the one that takes its place. */
 function followed(fleet: Fleet, reference: Reference<KindName>, replica: string | undefined): NetworkFunction {
   try {
     return functionOf(fleet, reference, "P4Runtime server");
   } catch (error) {
     const isAmbiguous = error instanceof FleetError && error.code === "invalid_argument";
     const replicas = isAmbiguous ? functionNamed(fleet, reference.name, reference.namespace)?.replicas : [];
-    const kept = replicas?.find(({ metadata }) => metadata.name === replica);
+    const kept =
+      replicas?.find(({ metadata }) => metadata.name === replica) ??
+      replicas?.find(({ metadata }) => replica && metadata.annotations?.[REPLACES] === replica);
     if (!kept) throw error;
     return kept;
   }
@@ -100,11 +112,12 @@ function orIfRefused(ask: () => boolean, otherwise: (refusal: FleetError) => boo
   }
 }
 
-function announceMove(fleet: Fleet, socket: WebSocket, hasMoved: () => boolean): void {
+/** No answers are waited for from an agent that has been given up, as that of a dead host is. */
+function announceMove(fleet: Fleet, socket: WebSocket, hasMoved: () => boolean, isAgentThere: () => boolean): void {
   let cut: NodeJS.Timeout | undefined;
   const stop = once(fleet, hasMoved, () => {
     socket.send(MOVED);
-    cut = setTimeout(() => socket.terminate(), LEAVING_MS);
+    cut = setTimeout(() => socket.terminate(), isAgentThere() ? LEAVING_MS : 0);
   });
   socket.once("close", () => {
     stop();

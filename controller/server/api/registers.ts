@@ -15,6 +15,7 @@ import type {
 } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { instanceIdOf, isCommitted, servingNameOf } from "../../../resources/network-function.ts";
 import { heirOf } from "../../state/buckets.ts";
+import { isStandby } from "../../state/standbys.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import type { QueryRequest, Session } from "../agents/session.ts";
 import type { AuditTrail } from "../security/audit.ts";
@@ -46,6 +47,7 @@ interface Subject {
   readonly uid: string;
   /** Whether a transfer could overwrite a write, or leave it behind. */
   readonly isChangingHands: boolean;
+  readonly isStandby: boolean;
   readonly target: string;
   readonly p4info: P4Info;
 }
@@ -93,6 +95,10 @@ export async function writeRegisters(
   const { name, namespace, p4info } = subject;
   const { register, index, value } = parseChange(p4info, request);
   if (p4info.registers.length === 0) return { name };
+  if (subject.isStandby)
+    throw failedPrecondition(
+      `${name} is a standby, whose registers are a copy; write to the replica that it stands in for`,
+    );
   if (subject.isChangingHands) {
     throw new FleetError("unavailable", `the state of ${name} is being moved, so nothing was written; try again`);
   }
@@ -129,10 +135,11 @@ function subjectOf(selection: RegisterSelection | undefined, { writer, scope }: 
   const { metadata, status } = nf;
   const [name, namespace, uid] = [servingNameOf(nf), metadata.namespace, instanceIdOf(nf)];
   const heir = heirOf(writer.fleet, nf);
-  const isChangingHands = status.transfer !== undefined || (heir !== undefined && isCommitted(heir));
+  const isChangingHands =
+    status.transfer !== undefined || status.promotion !== undefined || (heir !== undefined && isCommitted(heir));
   if (!status.loaded) throw failedPrecondition(`${name} is ${status.phase}, and on no switch`);
   const { p4info } = writer.fleet.programs.resolve(status.loaded.program);
-  return { name, namespace, uid, target: status.loaded.target, p4info, isChangingHands };
+  return { name, namespace, uid, target: status.loaded.target, p4info, isChangingHands, isStandby: isStandby(nf) };
 }
 
 /** An index with no register selects that cell of each register that has it. */

@@ -3,7 +3,9 @@ import { isTrue } from "../../../resources/conditions.ts";
 import { parseBandwidth, parseQuantity } from "../../../resources/quantity.ts";
 import { leftOn } from "../../routing/bookings.ts";
 import type { Fleet } from "../../state/fleet.ts";
+import { isStandby, standbyReasonOf } from "../../state/standbys.ts";
 import { liveLinks } from "../../state/topology.ts";
+import { withCheckpointAges } from "../agents/checkpoint-ages.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 
 const BYTES_PER_MEGABIT = 125_000;
@@ -29,7 +31,7 @@ export function stateMetrics(sources: Sources): Registry {
   const gauge: NewGauge = (name, help, ...labelNames) =>
     new Gauge({ name: `p4fleet_${name}`, help, labelNames, registers: [registry] });
   gauge("store_revision", "Rises with every change to a resource.").set(sources.fleet.revision);
-  for (const describe of [targets, links, workloads]) describe(sources, gauge);
+  for (const describe of [targets, links, workloads, standbys]) describe(sources, gauge);
   return registry;
 }
 
@@ -97,5 +99,23 @@ function workloads({ fleet }: Sources, gauge: NewGauge): void {
   for (const rule of fleet.list("FlowRule")) {
     const { namespace, name, uid } = rule.metadata;
     ruleReady.set({ namespace, rule: name, uid }, Number(isTrue(rule, "Ready")));
+  }
+}
+
+function standbys({ fleet, dispatch }: Sources, gauge: NewGauge): void {
+  const ready = gauge("standby_ready", "Whether a standby is in sync.", "namespace", "nf", "target");
+  const age = gauge(
+    "standby_checkpoint_age_seconds",
+    "How old a standby's copy of a replica's state is.",
+    "namespace",
+    "nf",
+    "replica",
+  );
+  for (const standby of fleet.list("NetworkFunction").filter(isStandby)) {
+    const { metadata, status } = withCheckpointAges(standby, dispatch);
+    const labels = { namespace: metadata.namespace, nf: metadata.name };
+    ready.set({ ...labels, target: status.placement?.target ?? "" }, Number(standbyReasonOf(standby) === "InSync"));
+    for (const { name, ageMs } of status.standby?.actives ?? [])
+      if (ageMs !== undefined) age.set({ ...labels, replica: name }, ageMs / 1000);
   }
 }

@@ -4,6 +4,7 @@ export type Tone = "idle" | "light" | "busy" | "full" | "booked";
 const TONES = new Map<string, Tone>([
   ...["Running", "Active", "Ready", "Up"].map((phase): [string, Tone] => [phase, "light"]),
   ...["Pending", "Silent"].map((phase): [string, Tone] => [phase, "busy"]),
+  ["Standby", "booked"],
   ...["Failed", "Down", "Not ready"].map((phase): [string, Tone] => [phase, "full"]),
 ]);
 

@@ -1183,7 +1183,7 @@ export type CheckpointState = Message<"p4fleet.v1.CheckpointState"> & {
   ageMs?: number | undefined;
 
   /**
-   * Why the last try failed.
+   * Why the last try failed, once several in a row have.
    *
    * @generated from field: string error = 3;
    */

@@ -36,12 +36,14 @@ export function createFeed(token: string, namespace: string): Feed {
   return {
     async snapshot() {
       const revision = (await list("NetworkFunction", NOBODY))?.revision;
-      if (last && revision && revision === last.revision) return last.snapshot;
-      const lists = SHOWN_KINDS.map(async (kind) => [
+      const known = revision && revision === last?.revision ? last.snapshot : undefined;
+      // Checkpoints age with no change to the store.
+      if (known && !known.NetworkFunction?.some(({ status }) => status.standby)) return known;
+      const lists = (known ? (["NetworkFunction"] as const) : SHOWN_KINDS).map(async (kind) => [
         kind,
         (await list(kind))?.resources.map((text) => JSON.parse(text)),
       ]);
-      last = { revision, snapshot: Object.fromEntries(await Promise.all(lists)) };
+      last = { revision, snapshot: { ...known, ...Object.fromEntries(await Promise.all(lists)) } };
       return last.snapshot;
     },
     async ruleCounters() {

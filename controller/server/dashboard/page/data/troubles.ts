@@ -1,6 +1,7 @@
 import { groupBy } from "../../../../../base/group-by.ts";
 import { type Conditioned, conditionOf } from "../../../../../resources/conditions.ts";
 import type { Resource } from "../../../../../resources/resource.ts";
+import { STANDBY } from "../../../../../resources/standby.ts";
 import { stateOf } from "./network.ts";
 import type { Snapshot } from "./snapshot.ts";
 
@@ -21,6 +22,8 @@ export function whyNot(resource: Conditioned): string | undefined {
   return failing?.message ?? failing?.reason;
 }
 
+const isLagging = (reason: string | undefined): boolean => reason !== undefined && reason !== "InSync";
+
 /** All that is Pending or broken. Those of one kind that have the same reason make one group. */
 export function troublesIn(snapshot: Snapshot): Trouble[][] {
   const { ServiceGraph: graphs = [], NetworkFunction: nfs = [], FlowRule: rules = [], Lease: leases = [] } = snapshot;
@@ -35,6 +38,9 @@ export function troublesIn(snapshot: Snapshot): Trouble[][] {
     ...[...graphs, ...nfs, ...ownRules]
       .filter(({ status }) => status.phase === "Pending" || status.phase === "Failed")
       .map((each) => trouble(each, each.status.phase)),
+    ...nfs
+      .filter((nf) => nf.status.phase === "Running" && isLagging(conditionOf(nf, STANDBY)?.reason))
+      .map((nf) => ({ resource: nf, state: "Not ready", why: conditionOf(nf, STANDBY)?.message ?? "" })),
     ...leases
       .filter((lease) => lease.status.phase !== "Terminated" && conditionOf(lease, "Ready")?.status === "False")
       .map((lease) => trouble(lease, "Not ready")),

@@ -92,7 +92,13 @@ function card({ name, resource, functions }: MapTarget, at: Position, view: View
       label: clip(withoutHash(nf), NEAR.maxLetters + 1),
     },
     position: place(row),
-    classes: classesOf(view, isLit(nf, view), "nf", toneOf(nf.status.phase), isOn ? "inside" : ""),
+    classes: classesOf(
+      view,
+      isLit(nf, view),
+      "nf",
+      nf.status.standby ? "standby" : toneOf(nf.status.phase),
+      isOn ? "inside" : "",
+    ),
   }));
   const rest = {
     data: { id: `more ${name}`, kind: "P4Target", name, label: `and ${functions.length - shown.length} more` },

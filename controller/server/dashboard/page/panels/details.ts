@@ -1,8 +1,10 @@
 import { groupBy } from "../../../../../base/group-by.ts";
+import { conditionOf } from "../../../../../resources/conditions.ts";
 import type { FlowRule } from "../../../../../resources/flow-rule.ts";
 import type { Lease } from "../../../../../resources/lease.ts";
-import type { NetworkFunction } from "../../../../../resources/network-function.ts";
+import { type NetworkFunction, phaseInWords } from "../../../../../resources/network-function.ts";
 import type { ServiceGraph } from "../../../../../resources/service-graph.ts";
+import { type Active, formatCheckpointAge, STANDBY } from "../../../../../resources/standby.ts";
 import type { Explanation } from "../../../../scheduler/explain.ts";
 import { addressOf, type Choice } from "../address.ts";
 import { type MapLink, type MapTarget, type Network, stateOf } from "../data/network.ts";
@@ -51,6 +53,7 @@ export function details(choice: Choice, snapshot: Snapshot, network: Network, ex
 
 const toTarget = (name: string): Content => linkTo("P4Target", name);
 const targets = (names: readonly string[]): Content => joined(atMost(MAX_NAMES, names, toTarget, "span"), ", ");
+const phaseBadge = (phase: string): Content => badge(toneOf(phase), phase);
 const percent = (share: number): string => `${Math.round(share * 100)}%`;
 
 function target({ resource, functions, endpoints }: MapTarget): Details {
@@ -71,7 +74,7 @@ function target({ resource, functions, endpoints }: MapTarget): Details {
         "div",
       ),
     },
-    items: functions.map((nf) => h("li.row", linkToResource(nf), badge(toneOf(nf.status.phase), nf.status.phase))),
+    items: functions.map((nf) => h("li.row", linkToResource(nf), phaseBadge(phaseInWords(nf.status)))),
   };
 }
 
@@ -96,16 +99,22 @@ function link({ resource, mbps, ends }: MapLink): Details {
 }
 
 function networkFunction(nf: NetworkFunction, explanation: Explanation | undefined): Details {
-  const { placement, phase } = nf.status;
+  const { placement, standby } = nf.status;
   const ruledOut = groupBy(placement ? [] : (explanation?.ruledOut ?? []), ({ reasons }) =>
     reasons.map(({ reason }) => reason).join("; "),
   );
   return {
-    state: phase,
-    why: whyNot(nf),
+    state: phaseInWords(nf.status),
+    why: whyNot(nf) ?? conditionOf(nf, STANDBY)?.message,
     facts: {
       Program: nf.spec.p4File.split("@")[0],
       Target: placement && [toTarget(placement.target), `, slot ${placement.slot}`],
+      Checkpoints: atMost(
+        MAX_ITEMS,
+        standby?.actives.filter(({ checkpoint }) => checkpoint) ?? [],
+        checkpointOf,
+        "div",
+      ),
       Config: nf.spec.configRef?.name,
       Requests: Object.entries(nf.spec.resources?.requests ?? {}).map((request) => h("div", request.join(" "))),
       Reservation: nf.spec.reservation,
@@ -114,6 +123,11 @@ function networkFunction(nf: NetworkFunction, explanation: Explanation | undefin
       h("li", targets(group.map(({ target }) => target)), h("p.muted", why)),
     ),
   };
+}
+
+function checkpointOf({ name, checkpoint, ageMs }: Active): Content {
+  const age = ageMs === undefined ? "" : `, ${formatCheckpointAge(ageMs)} old`;
+  return h("div", `${name}: ${checkpoint?.toLowerCase()}${age}`);
 }
 
 function graph(resource: ServiceGraph): Details {
