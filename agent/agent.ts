@@ -72,6 +72,7 @@ async function run(settings: Settings): Promise<Agent> {
       },
       copyWritten: (resident, id) => copyWritten({ reconciler, states, written }, resident, id),
       writeCounters: (uid, counters, how) => reconciler.importCounters(uid, counters, how),
+      afterSync: (uid) => reconciler.takeTurn(uid, async () => {}),
       onProgress: status.changed.ring,
     },
     wake,

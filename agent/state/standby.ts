@@ -29,6 +29,8 @@ const MAX_RETRY_MS = 500;
 const FAILURES_FORGIVEN = 8;
 /** A refresh starts early by twice the time that the last one took, and by this share of the interval if that is more. */
 const MARGIN = 0.1;
+/** Packets have just been lost, so keeping the held ones in order is worth only so many rounds of replay. */
+const ORDERLY_ROUNDS = 3;
 /** The longest sleep of a loop that is woken whenever it has work. */
 const IDLE_MS = 60_000;
 
@@ -183,12 +185,15 @@ export class Standby implements Heir {
     if (!hasState && this.parts.loaded.get(this.#uid))
       await context.reportReset(assigned.resident, "it was promoted with no checkpoint");
     while (!this.latest.transfer.flipped && !signal.aborted) await this.#updated.sleep(IDLE_MS, signal);
+    // The Assignment that promotes it also brings the rules that leave it.
+    await this.parts.afterSync(this.#uid);
     signal.throwIfAborted();
     await this.#withGate(signal, async (nf) => {
       // A relink may have come meanwhile.
       if (this.#filled?.nf !== nf) await nf.fill(checkpoint.image, initialValues(assigned));
       await nf.gate.set();
-      await nf.start({ clock: hasState ? nf.gate.offsetFor(checkpoint.clockUs) : 0, origin: originOf(this.id) });
+      const clock = hasState ? nf.gate.offsetFor(checkpoint.clockUs) : 0;
+      await nf.start({ clock, origin: originOf(this.id) }, ORDERLY_ROUNDS);
     });
   }
 

@@ -122,9 +122,9 @@ export class StatefulNf {
   }
 
   /** Notes in the switch that the registers are now the NF's state, so that no restarted agent writes them again, and opens. */
-  async start(cells: Partial<Pick<GateCells, "clock" | "origin">>): Promise<void> {
+  async start(cells: Partial<Pick<GateCells, "clock" | "origin">>, maxRounds?: number): Promise<void> {
     await this.gate.set({ ...cells, state: GateState.SEALED, lost: this.gate.lost });
-    await this.gate.open();
+    await this.gate.open(maxRounds);
   }
 
   async #requireState(reading: Promise<GateCells>): Promise<GateCells> {

@@ -61,6 +61,8 @@ export interface TransferParts {
   copyWritten(resident: Resident, transferId: string): WrittenCopy;
   /** Sets the NF's counters or adds to them, from packed entities under its program's ids. */
   writeCounters(uid: string, counters: Uint8Array, how: "set" | "add"): Promise<void>;
+  /** Resolves when the sync that is under way has ended. It rejects unless the NF is then loaded. */
+  afterSync(uid: string): Promise<void>;
   onProgress(): void;
 }
 

@@ -13,6 +13,8 @@ import { startTrafficLab, type TrafficLab } from "../../test/mininet/services/tr
 
 export const CONNECTIONS = 20;
 const MIDDLES = ["m1", "m2", "m3"];
+/** Agents are slower to call a Link Down on a host that has just been busy, as with the restarts of the last trial. */
+const CALM_CPU = 0.5;
 const EDGES = ["west", "east"];
 const PEER = packagePath("test", "mininet", "long-connections.mjs");
 const [SERVER, PORT] = ["10.0.0.2", "8080"];
@@ -82,7 +84,8 @@ export async function startSite(): Promise<Site> {
   function isAtRest(): boolean {
     const [targets, links, nfs] = [view.all("P4Target"), view.all("Link"), view.all("NetworkFunction")];
     return (
-      targets.filter((target) => isTrue(target, "Ready")).length === MIDDLES.length + EDGES.length &&
+      targets.filter((each) => isTrue(each, "Ready") && (each.status.usage?.cpu ?? 1) < CALM_CPU).length ===
+        MIDDLES.length + EDGES.length &&
       links.filter(({ status }) => status.phase === "Up").length === MIDDLES.length * EDGES.length &&
       nfs.length === 2 * (1 + standbys) &&
       nfs.every((nf) => isTrue(nf, "Ready") && (isServing(nf) || standbyReasonOf(nf) === "InSync")) &&

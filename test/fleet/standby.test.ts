@@ -122,7 +122,7 @@ onEverySwitch("a standby", (kind) => {
         (await fleet.inspect("NetworkFunction", name)).entries
           .flatMap(({ match, writtenBy }) => (writtenBy === "client" ? Number(match.dstPort) : []))
           .sort();
-      await session.write(insert(deny(21), deny(22)));
+      await session.write(insert([deny(21), deny(22)]));
       await fleet.checkpointed();
       const [original] = await fleet.actives();
       // The new replica is copied from the same feed of changes as the standby.

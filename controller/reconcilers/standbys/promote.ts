@@ -95,8 +95,10 @@ export const finishPromotion: Reconciler<"NetworkFunction"> = {
     if (!promotion) return;
     const { lost } = promotion;
     const report = switches.resident(targetOf(nf), instanceIdOf(nf))?.transfer;
-    const awaited = promotion.flipped ? [] : unflipped(fleet, switches, nf, promotion);
-    const isDone = lost.checkpoint ? report?.stage === TransferState_Stage.DONE : awaited.length === 0;
+    const awaited = promotion.flipped ? [] : unflipped(fleet, switches, promotion);
+    const isDone = lost.checkpoint
+      ? report?.stage === TransferState_Stage.DONE
+      : awaited.length === 0 && switches.hasApplied(targetOf(nf), promotion.revision);
     if (isDone) {
       const ageMs = report?.checkpoints?.find(({ donor }) => donor === lost.uid)?.ageMs;
       const state = ageMs === undefined ? "" : `, with a checkpoint that was ${ageMs} ms old`;
@@ -117,15 +119,13 @@ export const finishPromotion: Reconciler<"NetworkFunction"> = {
 };
 
 /**
- * The targets that the gate must wait for: its own, which is to have the rules that leave it, and each source that may
- * still reach the lost replica. That one's switch may be forwarding, with only its agent cut off from it.
+ * The sources that may still reach the lost replica, whose switch may be forwarding with only its agent cut off from it.
+ * None can once the replica has been unloaded, or every Link to its switch is Down.
  */
-function unflipped(fleet: Fleet, switches: Switches, nf: NetworkFunction, promotion: Promotion): string[] {
-  const { lost, sources, revision } = promotion;
+function unflipped(fleet: Fleet, switches: Switches, { lost, sources, revision }: Promotion): string[] {
   const hasFlipped = (target: string): boolean => switches.hasApplied(target, revision);
   const isGone =
     (isReachable(fleet, lost.target) && hasFlipped(lost.target)) ||
     fleet.lookup(linksAt, lost.target).every(({ status }) => status.phase === "Down");
-  const able = isGone ? [] : sources.filter((source) => liveMode(fleet, source));
-  return [targetOf(nf), ...able].filter((target) => !hasFlipped(target));
+  return isGone ? [] : sources.filter((source) => liveMode(fleet, source) && !hasFlipped(source));
 }

@@ -1,15 +1,18 @@
 // A host that dies closes no connection, so its agent would count as present until its reports had been missed for 7 s.
 // That is too long for a replica that has a standby. When a Link to such a target fails, its agent is challenged at once,
 // and it is given up if it has not answered by the time that no Link to it is Up. Neither sign is enough by itself.
+
 import type { PortState } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { peerOf } from "../../reconcilers/steering/port-bindings.ts";
 import type { Fleet } from "../../state/fleet.ts";
+import { linksAt } from "../../state/indexes.ts";
 import { isWatched } from "../../state/standbys.ts";
 import { isUnheardByNeighbours } from "../../state/topology.ts";
 import type { Dispatch } from "./dispatch.ts";
 import type { Session } from "./session.ts";
 
-const CHALLENGE_MS = 60;
+/** One Link that fails is likelier to be a cut than a death, so the agent of a target with no other gets longer. */
+const [CHALLENGE_MS, SINGLE_HOMED_CHALLENGE_MS] = [30, 80];
 
 const isFailing = ({ up, detoured }: PortState): boolean => !up || detoured;
 
@@ -39,7 +42,8 @@ export class Challenges {
     if (challenge?.heard !== session.heard) {
       challenge = { heard: session.heard, hasExpired: false };
       this.#open.set(session, challenge);
-      challenge.hasExpired = !(await session.isAlive(CHALLENGE_MS));
+      const isSingleHomed = this.fleet.lookup(linksAt, session.target).length === 1;
+      challenge.hasExpired = !(await session.isAlive(isSingleHomed ? SINGLE_HOMED_CHALLENGE_MS : CHALLENGE_MS));
     }
     const isSilent = challenge.hasExpired && this.dispatch.sessionOf(session.target) === session;
     if (isSilent && isUnheardByNeighbours(this.fleet, session.target)) this.giveUp(session.target);

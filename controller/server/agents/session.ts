@@ -13,7 +13,8 @@ import { Mailbox } from "../mailbox.ts";
 import type { Candidate } from "./succession.ts";
 
 const QUERY_TIMEOUT_MS = 10_000;
-const PINGS = 5;
+/** An agent that is to show that it runs is pinged this often, and at least twice. */
+const PING_MS = 200;
 
 type Message = MessageInitShape<typeof FollowResponseSchema>;
 
@@ -106,8 +107,9 @@ export class Session {
     const heard = this.#heard;
     const hasSpoken = (): boolean => this.#heard > heard;
     // The wait is in parts, so that one stall of the controller does not use it up. A late answer or a refusal counts.
-    for (let pings = 0; pings < PINGS && !hasSpoken(); pings++)
-      await this.ask("", { case: "ping", value: true }, timeoutMs / PINGS).catch(() => {});
+    const count = Math.max(2, Math.round(timeoutMs / PING_MS));
+    for (let pings = 0; pings < count && !hasSpoken(); pings++)
+      await this.ask("", { case: "ping", value: true }, timeoutMs / count).catch(() => {});
     return !this.#isClosed && hasSpoken();
   }
 

@@ -40,7 +40,7 @@ test("an agent gets the whole challenge although all of its Links are Down", asy
   const { cut, answer, givenUp } = await watching();
   await cut("a");
   await cut("b");
-  await pass(50);
+  await pass(25);
   answer();
   await pass(500);
   expect(givenUp).toEqual([]);
