@@ -44,7 +44,7 @@ function crowdingIn(fleet: Fleet, spread: Spread, set: ReplicaSet, replicas: rea
     const target = status.placement && fleet.get("P4Target", status.placement.target);
     return target && domainOf(spread.by, factsOf(target));
   };
-  /** Returns a function that adds a replica to its domain, and says how many were there. Those of `sets` are already. */
+  /** Counts the replicas of `sets` by domain. The function that it returns adds one more, and says how many it has joined. */
   const counterFrom = (sets: readonly string[]): ((nf: NetworkFunction) => number) => {
     const counts = new Map<string | undefined, number>();
     const count = (nf: NetworkFunction): number => {
