@@ -1,3 +1,4 @@
+import { Exits } from "./exits.ts";
 import { Forest, metricFrom, type Vertex } from "./forest.ts";
 import { int, real } from "./indexed.ts";
 import { charge, type Flow, type Model, type Piece, UNPLACED } from "./model.ts";
@@ -10,11 +11,14 @@ const MAX_ROWS = 48;
  * A lower bound on the cost of placing the remaining pieces, for each piece and each target it may take.
  *
  * It solves a relaxation exactly, by dynamic programming up and then down a spanning forest. The relaxation
- * lets flows ignore each other, and counts pieces against a target's free slots only while they are joined in the
- * forest. That count is what stops a whole chain from collapsing onto one target at no cost.
+ * lets flows ignore each other once they have left a target by its `Exits`, and counts pieces against a target's free
+ * slots only while they are joined in the forest. That count is what stops a whole chain from collapsing onto one target at no cost.
  */
 export class Bound {
   readonly forest: Forest;
+  readonly exits: Exits;
+  /** For each target, the last entry that was filled in its rows. */
+  readonly #lastEntries: Int32Array;
   readonly #departure: Float64Array;
   readonly #arrival: Float64Array;
   /** The result of `#gather`, in rows of `stride`. */
@@ -22,6 +26,8 @@ export class Bound {
 
   constructor(readonly model: Model) {
     this.forest = new Forest(model);
+    this.exits = new Exits(model);
+    this.#lastEntries = new Int32Array(model.network.size);
     this.#departure = new Float64Array(model.network.size);
     this.#arrival = new Float64Array(model.network.size);
     this.#side = new Float64Array(model.network.size * this.forest.stride);
@@ -30,7 +36,7 @@ export class Bound {
   /**
    * Fills the pieces' `bounds`, and removes from their domains whatever cannot stay below `cutoff`. Returns false
    * when nothing can. `spent` is the cost of the flows that have both ends placed. `pieces` are all the unplaced
-   * ones, or only one of them, which is far weaker and far quicker.
+   * ones, and the first is the forest's root.
    */
   *tighten(pieces: readonly Piece[], spent: number, cutoff: number): Pausable<boolean> {
     const { clock } = this.model;
@@ -64,8 +70,13 @@ export class Bound {
     return true;
   }
 
+  /** After `tighten`: the least that a vertex's subtree costs, with its parent on a target that has slots left. */
+  subtreeCost({ up }: Vertex, target: number, freeSlots: number): number {
+    return real(up, target * this.forest.stride + Math.max(Math.min(freeSlots, int(this.#lastEntries, target)), 0));
+  }
+
   /** Prices a piece against its placed neighbours, and drops the targets that are full or too dear already. */
-  #priceAlone({ piece, own }: Vertex, limit: number): boolean {
+  #priceAlone({ piece, own, surcharges }: Vertex, limit: number): boolean {
     const { domain, ties } = piece;
     const { room, clock } = this.model;
     clock.steps += 20 + 3 * domain.size;
@@ -83,6 +94,15 @@ export class Bound {
         own[target] = real(own, target) + charge(flow.weight, real(distances, target));
         if (real(own, target) >= limit) domain.remove(target);
       }
+    }
+    // On an empty target, a piece with no placed neighbour has been screened already.
+    const hasNeighbour = ties.some(({ other }) => other.target !== UNPLACED);
+    for (let index = domain.size - 1; index >= 0; index--) {
+      const target = int(domain.targets, index);
+      const isKnown = !hasNeighbour && int(room.occupants, target) === 0;
+      surcharges[target] = isKnown ? 0 : this.exits.surcharge(piece, target, limit - real(own, target));
+      own[target] = real(own, target) + real(surcharges, target);
+      if (real(own, target) >= limit) domain.remove(target);
     }
     return domain.size > 0;
   }
@@ -146,6 +166,7 @@ export class Bound {
       const target = int(domain.targets, index);
       const row = target * this.forest.stride;
       const last = this.#lastEntry(target);
+      this.#lastEntries[target] = last;
       const apart = real(this.#arrival, target);
       const slotsTaken = this.#isRoomy(target) ? 0 : 1;
       const joins = last >= slotsTaken && this.#canShare(sender.piece, receiver.piece, target);

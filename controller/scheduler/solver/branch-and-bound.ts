@@ -1,10 +1,9 @@
-import { Bound } from "./bound.ts";
-import { createExitFilter } from "./exits.ts";
+import type { Bound } from "./bound.ts";
 import { at, int, real } from "./indexed.ts";
-import { type Model, move, type Piece, type Solution, UNPLACED, uncongestedCost } from "./model.ts";
+import { type Model, move, type Piece, restorerOf, type Solution, UNPLACED, uncongestedCost } from "./model.ts";
 import type { Spread } from "./problem.ts";
 import type { Random } from "./random.ts";
-import { createRouter } from "./route.ts";
+import { createRouter, type Outcome, type Routing, solutionOf } from "./route.ts";
 import type { Pausable } from "./step-clock.ts";
 import { justAbove, justBelow } from "./tolerance.ts";
 
@@ -14,95 +13,78 @@ const ROUTING_STEPS = 300_000;
 const ROUTING_SHARE = 1 / 16;
 /** What a flow to an unplaced piece counts for when choosing where to branch, against one to a placed piece. */
 const LOOSE_STAKE = 0.25;
-const GREEDY_BACKTRACKS = 100;
 
 export interface Goal {
   /** Only solutions cheaper than this are wanted. */
   readonly cutoff: number;
   readonly maxSteps: number;
-  /** `any` stops at the first solution. `greedy` also looks only one piece ahead, and soon gives up. */
-  readonly effort?: "best" | "any" | "greedy";
-  /** Give up on a partial placement that is hard to route. This finds solutions sooner, but spoils proofs. */
-  readonly skipsHardRouting?: boolean;
+  readonly stopsAtFirst?: boolean;
   /** Try targets with equal bounds in random order. */
   readonly random?: Random;
 }
 
-export interface Outcome {
-  readonly best: Solution | undefined;
-  /** Whether it is proved that nothing beats `best`, or the cutoff when there is no `best`. */
-  readonly complete: boolean;
-}
-
 /** Completes the model's partial placement as cheaply as it can, and leaves the model as it found it. */
-export type Search = (goal: Goal) => Pausable<Outcome>;
+export type Search = (goal: Goal) => Pausable<Outcome<Solution>>;
 
 /** Depth-first branch and bound over the targets of the unplaced pieces. */
-export function createSearch(model: Model): Search {
+export function createSearch(model: Model, bound: Bound): Search {
   const { clock, room, pieces, movable } = model;
-  const bound = new Bound(model);
   const route = createRouter(model);
-  const filterByExits = createExitFilter(model);
-  /** How often each piece ran into a dead end while no solution was known. Later searches place those first. */
-  const deadEnds = new Float64Array(pieces.length);
   const areTwins = createTwinTest(model);
 
-  return function* search({ cutoff, maxSteps, effort = "best", skipsHardRouting = false, random }) {
+  return function* search({ cutoff, maxSteps, stopsAtFirst = false, random }) {
     const deadline = clock.steps + maxSteps;
+    const finalRoutingSteps = Math.max(maxSteps * (movable.length > 0 ? ROUTING_SHARE : 1), ROUTING_STEPS);
     let best: Solution | undefined;
     let complete = true;
-    let backtracks = 0;
-    let branchings = 0;
 
-    const mustStop = () =>
-      clock.steps > deadline || (effort !== "best" && best) || (effort === "greedy" && backtracks > GREEDY_BACKTRACKS);
-
-    function* finish(): Pausable<void> {
-      const routing = yield* route(cutoff, Math.max(maxSteps * ROUTING_SHARE, ROUTING_STEPS));
-      complete &&= routing.complete;
-      if (!routing.best) return;
-      best = { targets: pieces.map((piece) => piece.target), ...routing.best };
-      cutoff = justBelow(best.cost);
-    }
-
-    /** `congestion` is a lower bound on what the placed flows pay for getting out of each other's way. */
-    function* descend(congestion: number): Pausable<void> {
+    /**
+     * `floor` is a lower bound on the cost, less the placed flows' congestion, and `base` is the cheapest routing of some
+     * of those flows. Returns false at a dead end.
+     */
+    function* descend(floor: number, base: Routing | undefined): Pausable<boolean> {
       const unplaced = movable.filter((piece) => piece.target === UNPLACED);
-      if (unplaced.length === 0) return yield* finish();
-      const inView = effort === "greedy" ? [mostUrgent(unplaced, deadEnds)] : unplaced;
-      const sizes = inView.map((piece) => piece.domain.size);
       const uncongested = uncongestedCost(model);
       clock.steps += 200 + 5 * movable.length;
-      // Once there is a cutoff, the bound leaves so few targets that the filter no longer pays.
-      if (cutoff === Infinity) yield* filterByExits(inView);
-      if (yield* bound.tighten(inView, uncongested + congestion, cutoff)) {
-        const routing = yield* route(cutoff, ROUTING_STEPS);
-        if (skipsHardRouting && !routing.complete && !routing.best) {
-          complete = false;
-        } else if (!routing.complete) yield* branch(mostUrgent(inView, deadEnds), congestion, 0);
-        else if (routing.best) {
-          const actual = routing.best.cost - uncongested;
-          yield* branch(mostUrgent(inView, deadEnds), actual, actual - congestion);
-        }
-      }
-      inView.forEach((piece, index) => {
-        piece.domain.size = at(sizes, index);
+      const routed = yield* route({
+        maxCongestion: cutoff - Math.max(floor, uncongested),
+        maxSteps: unplaced.length > 0 ? ROUTING_STEPS : finalRoutingSteps,
+        base,
       });
+      if (unplaced.length === 0) return finish(routed);
+      if (routed.complete && !routed.best) return false;
+
+      const routing = routed.complete ? routed.best : base;
+      const restoreDomains = restorerOf(unplaced);
+      const isOpen = yield* bound.tighten(unplaced, uncongested + (routing?.congestion ?? 0), cutoff);
+      if (isOpen) yield* branch(mostUrgent(unplaced), routing);
+      restoreDomains();
+      return isOpen;
     }
 
-    /** `surcharge` is the congestion that came to light after the bounds were worked out. */
-    function* branch(piece: Piece, congestion: number, surcharge: number): Pausable<void> {
-      branchings++;
-      const { bounds } = bound.forest.vertexOf(piece);
+    function finish(routed: Outcome<Routing>): boolean {
+      complete &&= routed.complete;
+      if (!routed.best) return false;
+      best = solutionOf(
+        pieces.map((piece) => piece.target),
+        routed.best,
+      );
+      cutoff = justBelow(best.cost);
+      return true;
+    }
+
+    function* branch(piece: Piece, routing: Routing | undefined): Pausable<void> {
+      const { bounds, surcharges } = bound.forest.vertexOf(piece);
       const options = Array.from(piece.domain.targets.subarray(0, piece.domain.size), (target) => {
-        return { target, bound: real(bounds, target) + surcharge, rank: random?.() ?? target };
+        const congestion = (routing?.congestion ?? 0) + real(surcharges, target);
+        return { target, bound: real(bounds, target), congestion, rank: random?.() ?? target };
       });
       options.sort((a, b) => a.bound - b.bound || a.rank - b.rank);
       clock.steps += 30 * options.length;
       const triedEmpty: typeof options = [];
       for (const option of options) {
         if (option.bound >= cutoff) return;
-        if (mustStop()) {
+        if (clock.steps > deadline || (stopsAtFirst && best)) {
           complete = false;
           return;
         }
@@ -114,28 +96,25 @@ export function createSearch(model: Model): Search {
           triedEmpty.push(option);
         }
         move(model, piece, option.target);
-        const before = branchings;
-        yield* descend(congestion);
-        if (cutoff === Infinity && branchings === before) deadEnds[piece.index] = real(deadEnds, piece.index) + 1;
-        backtracks++;
+        if (!(yield* descend(option.bound - option.congestion, routing))) piece.deadEnds++;
         move(model, piece, UNPLACED);
       }
     }
 
-    yield* descend(0);
+    yield* descend(0, undefined);
     return { best, complete };
   };
 }
 
 /** The piece with the most weight at stake for each target it has left, counted again for each dead end. */
-function mostUrgent(pieces: readonly Piece[], deadEnds: Float64Array): Piece {
+function mostUrgent(pieces: readonly Piece[]): Piece {
   let chosen = at(pieces, 0);
   let highest = -1;
   for (const piece of pieces) {
     if (piece.domain.size === 1) return piece;
     let stake = Number.EPSILON;
     for (const { flow, other } of piece.ties) stake += flow.weight * (other.target === UNPLACED ? LOOSE_STAKE : 1);
-    stake *= 1 + real(deadEnds, piece.index);
+    stake *= 1 + piece.deadEnds;
     if (stake / piece.domain.size <= highest) continue;
     chosen = piece;
     highest = stake / piece.domain.size;

@@ -1,6 +1,6 @@
 import { at, real } from "./indexed.ts";
-import { charge, type Model, move, type Piece, type Solution, UNPLACED } from "./model.ts";
-import { createRouter } from "./route.ts";
+import { charge, type Model, move, type Piece, type Solution, UNPLACED, uncongestedCost } from "./model.ts";
+import { createRouter, solutionOf } from "./route.ts";
 import type { Pausable } from "./step-clock.ts";
 import { justAbove } from "./tolerance.ts";
 
@@ -33,10 +33,13 @@ export function* breakTies(model: Model, start: Solution, maxSteps: number): Pau
       if (clock.pauseIsDue()) yield;
       if (clock.steps > deadline && movable.length > 1) return;
       const undo: Change = change.map(([piece]) => [piece, piece.target]);
-      const cutoff = justAbove(current.cost);
-      const routing = apply(change) ? yield* route(cutoff, maxSteps / 16) : undefined;
+      const maxCongestion = apply(change) ? justAbove(current.cost) - uncongestedCost(model) : 0;
+      const routing = maxCongestion > 0 ? yield* route({ maxCongestion, maxSteps: maxSteps / 16 }) : undefined;
       if (routing?.best) {
-        current = { targets: pieces.map((piece) => piece.target), ...routing.best };
+        current = solutionOf(
+          pieces.map((piece) => piece.target),
+          routing.best,
+        );
         return;
       }
       apply(undo);

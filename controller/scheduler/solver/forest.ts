@@ -14,6 +14,8 @@ export interface Vertex {
   flow: Flow | undefined;
   /** The cost of the piece's flows that are not in the forest. */
   readonly own: Float64Array;
+  /** The part of `own` that is for congestion. */
+  readonly surcharges: Float64Array;
   /** What the piece's subtree costs the parent, in rows of `stride`: entry `k` lets `k` pieces join its target. */
   readonly up: Float64Array;
   /** Likewise, what the rest of the tree costs this piece. */
@@ -46,6 +48,7 @@ export class Forest {
         children: [],
         flow: undefined,
         own: new Float64Array(length),
+        surcharges: new Float64Array(length),
         up: new Float64Array(length * this.stride),
         down: new Float64Array(length * this.stride),
         bounds: new Float64Array(length),
@@ -59,7 +62,7 @@ export class Forest {
     return at(this.#vertices, piece.index);
   }
 
-  /** Prim's algorithm. It spans the given pieces, which are all the unplaced ones or only one. */
+  /** Prim's algorithm. It spans the given pieces, which are all the unplaced ones, and starts at the first. */
   regrow(pieces: readonly Piece[]): void {
     const waiting = pieces.map((piece) => this.vertexOf(piece));
     this.order.length = this.chords.length = 0;
@@ -73,7 +76,6 @@ export class Forest {
       next.reached = true;
       next.parent?.children.push(next);
       this.order.push(next);
-      if (waiting.length === 1) return;
       for (const { flow, other } of next.piece.ties) {
         if (other.target !== UNPLACED) continue;
         const neighbour = this.vertexOf(other);

@@ -1,23 +1,26 @@
+import type { Beam } from "./beam.ts";
 import type { Search } from "./branch-and-bound.ts";
 import { at } from "./indexed.ts";
-import { type Model, move, type Piece, type Solution, UNPLACED } from "./model.ts";
+import { type Model, move, type Piece, restorerOf, type Solution, UNPLACED } from "./model.ts";
 import type { Random } from "./random.ts";
 import type { Pausable } from "./step-clock.ts";
 import { justAbove, justBelow } from "./tolerance.ts";
 
-const MAX_LIFTED = 13;
-const STEPS_PER_MOVE = 1_000_000;
+/** Branch and bound puts a few pieces back exactly. A beam copes with more, and can take them far from where they were. */
+const DEPTH_FIRST = { maxLifted: 13, maxSteps: 1_000_000 };
+const BEAM = { maxLifted: 20, width: 16 };
 /** How much dearer a result may be at the start, on average, as a share of the current cost. */
 const DRIFT = 0.05;
 
 /**
- * Large neighbourhood search: lift a few related pieces, forbid one of them its target, and let branch and bound
+ * Large neighbourhood search: lift a few related pieces, forbid one of them its target, and let a search
  * put them back. A slightly dearer result is accepted, less so as the steps run out, so that the walk can leave a
  * local optimum. Takes and leaves the model with no movable piece placed.
  */
 export function* improve(
   model: Model,
   search: Search,
+  beam: Beam,
   start: Solution,
   maxSteps: number,
   random: Random,
@@ -26,15 +29,21 @@ export function* improve(
   const deadline = clock.steps + maxSteps;
   let current = start;
   let best = start;
-  while (clock.steps < deadline && best.cost > 0) {
-    const lifted = chooseRelated(model, current, 2 + Math.floor(random() * (MAX_LIFTED - 1)), random);
+  while (clock.steps < deadline && best.cost > 0 && movable.length > 0) {
+    const usesBeam = random() < 0.5;
+    const { maxLifted } = usesBeam ? BEAM : DEPTH_FIRST;
+    const lifted = chooseRelated(model, current, 2 + Math.floor(random() * (maxLifted - 1)), random);
     for (const piece of movable) move(model, piece, lifted.has(piece) ? UNPLACED : at(current.targets, piece.index));
     const [evicted = at(movable, 0)] = lifted;
+    const restoreDomain = restorerOf([evicted]);
     evicted.domain.remove(at(current.targets, evicted.index));
     const drift = (-Math.log(1 - random()) * DRIFT * (deadline - clock.steps)) / maxSteps;
-    const outcome = yield* search({ cutoff: justAbove(current.cost * (1 + drift)), maxSteps: STEPS_PER_MOVE, random });
-    evicted.domain.reset();
-    current = outcome.best ?? current;
+    const cutoff = justAbove(current.cost * (1 + drift));
+    const found = usesBeam
+      ? yield* beam({ root: evicted, width: BEAM.width, cutoff, maxSteps: deadline - clock.steps })
+      : (yield* search({ cutoff, maxSteps: Math.min(DEPTH_FIRST.maxSteps, deadline - clock.steps), random })).best;
+    restoreDomain();
+    current = found ?? current;
     if (current.cost < justBelow(best.cost)) best = current;
   }
   for (const piece of movable) move(model, piece, UNPLACED);
@@ -54,7 +63,7 @@ function chooseRelated(model: Model, { targets }: Solution, count: number, rando
   for (let attempt = 0; chosen.size < Math.min(count, movable.length) && attempt < 20 * count; attempt++) {
     const member = pick([...chosen]);
     const next = member ? (random() < 0.1 ? rivalOf(member) : pick(member.ties)?.other) : pick(movable);
-    if (next && next.domain.size > 1) chosen.add(next);
+    if (next && next.domain.targets.length > 1) chosen.add(next);
     clock.steps += 50;
   }
   return chosen;

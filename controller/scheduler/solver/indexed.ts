@@ -5,8 +5,8 @@ export const real = (values: Float64Array, index: number): number => values[inde
 
 export const int = (values: Int32Array, index: number): number => values[index] as number;
 
-export function at<T>(items: readonly T[], index: number): T {
+export function at<T>(items: readonly T[], index: number): NonNullable<T> {
   const item = items[index];
-  if (item === undefined) throw new RangeError(`index ${index} is outside a list of ${items.length}`);
+  if (item === undefined || item === null) throw new RangeError(`index ${index} is outside a list of ${items.length}`);
   return item;
 }

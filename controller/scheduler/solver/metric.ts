@@ -1,6 +1,6 @@
 import TinyQueue from "tinyqueue";
 import { at, int, real } from "./indexed.ts";
-import type { Problem } from "./problem.ts";
+import type { Link, Problem } from "./problem.ts";
 import type { StepClock } from "./step-clock.ts";
 import { SLACK } from "./tolerance.ts";
 
@@ -22,12 +22,15 @@ export interface Network {
   readonly transit: readonly boolean[];
 }
 
+export const priceOfLink = ({ capacityMbps }: Link): number => 1000 / capacityMbps;
+
 export function createNetwork({ targets, links }: Problem): Network {
   const arcs: Arc[] = [];
   const exits = targets.map((): Arc[] => []);
-  for (const { a, b, capacityMbps, freeMbps, latency } of links) {
+  for (const link of links) {
+    const { a, b, capacityMbps, freeMbps, latency } = link;
     const add = (tail: number, head: number, free: number) => {
-      const arc = { id: arcs.length, head, price: 1000 / capacityMbps, latency, freeMbps: Math.max(free, 0) };
+      const arc = { id: arcs.length, head, price: priceOfLink(link), latency, freeMbps: Math.max(free, 0) };
       arcs.push(arc);
       if (tail !== head && capacityMbps > 0) at(exits, tail).push(arc);
     };
@@ -42,15 +45,19 @@ export interface Path {
   readonly price: number;
 }
 
+export const linksOf = ({ arcs }: Path): number[] => arcs.map(({ id }) => id >> 1);
+
 interface Label {
   readonly cost: number;
+  /** The cost, and a lower bound on the rest of the way. */
+  readonly estimate: number;
   readonly latency: number;
   readonly target: number;
-  readonly arc?: Arc;
-  readonly previous?: Label;
+  readonly arc: Arc | undefined;
+  readonly previous: Label | undefined;
 }
 
-const byCost = (a: Label, b: Label): number => a.cost - b.cost;
+const byEstimate = (a: Label, b: Label): number => a.estimate - b.estimate || b.cost - a.cost;
 
 /**
  * The network as one demand sees it when alone: only the arcs with room for it, and only the paths within its
@@ -60,8 +67,7 @@ export class Metric {
   /** The price of the cheapest usable arc out of each target. */
   readonly cheapestExit: Float64Array;
   readonly #rows: (Float64Array | undefined)[];
-  readonly #paths = new Map<number, Path | undefined>();
-  readonly #detours = new Map<string, Path | undefined>();
+  readonly #quickest: Float64Array;
   // The usable arcs, sorted by tail: those of target `t` are at `#first[t]` up to `#first[t + 1]`.
   readonly #arcs: Arc[] = [];
   readonly #first: Int32Array;
@@ -79,6 +85,7 @@ export class Metric {
     this.#rows = new Array(network.size).fill(undefined);
     this.#first = new Int32Array(network.size + 1);
     this.#queue = new Int32Array(network.size + 1);
+    this.#quickest = new Float64Array(network.size);
     this.#queued = new Int32Array(network.size);
     this.cheapestExit = new Float64Array(network.size).fill(Infinity);
     network.exits.forEach((exits, target) => {
@@ -91,7 +98,7 @@ export class Metric {
     });
     this.#heads = new Int32Array(this.#arcs.map((arc) => arc.head));
     this.#prices = new Float64Array(this.#arcs.map((arc) => arc.price));
-    clock.steps += 60 * network.arcs.length;
+    clock.steps += 15 * network.arcs.length;
   }
 
   /** The price of the cheapest path from `source` to each target; `Infinity` where there is none. */
@@ -99,18 +106,16 @@ export class Metric {
     return this.#rows[source] ?? this.#measureFrom(source);
   }
 
-  cheapestPath(source: number, sink: number): Path | undefined {
-    const key = source * this.network.size + sink;
-    if (!this.#paths.has(key)) this.#paths.set(key, this.#findPath(source, sink, []));
-    return this.#paths.get(key);
-  }
-
-  /** The cheapest path that takes none of the arcs with the given ids. */
-  detour(source: number, sink: number, banned: readonly number[]): Path | undefined {
-    const key = `${source}:${sink}:${banned}`;
-    this.clock.steps += 80 + 10 * banned.length;
-    if (!this.#detours.has(key)) this.#detours.set(key, this.#findPath(source, sink, banned));
-    return this.#detours.get(key);
+  /**
+   * The cheapest path that takes no banned arc. `remaining` has the distance from each target to the sink, which steers
+   * the search as in A*.
+   */
+  findPath(source: number, sink: number, banned: readonly number[], remaining: Float64Array): Path | undefined {
+    const end = this.#explore(source, banned, remaining, (label) => label.target === sink);
+    if (!end) return undefined;
+    const arcs: Arc[] = [];
+    for (let label: Label | undefined = end; label?.arc; label = label.previous) arcs.push(label.arc);
+    return { arcs: arcs.reverse(), price: end.cost };
   }
 
   /**
@@ -154,14 +159,6 @@ export class Metric {
     this.clock.steps += steps;
   }
 
-  #findPath(source: number, sink: number, banned: readonly number[]): Path | undefined {
-    const end = this.#explore(source, banned, (label) => label.target === sink);
-    if (!end) return undefined;
-    const arcs: Arc[] = [];
-    for (let label: Label | undefined = end; label?.arc; label = label.previous) arcs.push(label.arc);
-    return { arcs: arcs.reverse(), price: end.cost };
-  }
-
   #measureFrom(source: number): Float64Array {
     const row = new Float64Array(this.network.size).fill(Infinity);
     if (this.maxLatency === Infinity) {
@@ -169,7 +166,7 @@ export class Metric {
       departure[source] = 0;
       this.sweep(departure, 1, Infinity, row);
     } else {
-      this.#explore(source, [], ({ target, cost }) => {
+      this.#explore(source, [], undefined, ({ target, cost }) => {
         row[target] = Math.min(real(row, target), cost);
         return false;
       });
@@ -183,11 +180,19 @@ export class Metric {
    * Visits paths from `source` in order of price until `isGoal` accepts one. Under a latency bound a target is
    * visited again by each dearer path that is also quicker, since only that one may be able to go on.
    */
-  #explore(source: number, banned: readonly number[], isGoal: (label: Label) => boolean): Label | undefined {
+  #explore(
+    source: number,
+    banned: readonly number[],
+    remaining: Float64Array | undefined,
+    isGoal: (label: Label) => boolean,
+  ): Label | undefined {
     const bounded = this.maxLatency < Infinity;
-    const quickest = new Float64Array(this.network.size).fill(Infinity);
-    const open = new TinyQueue<Label>([{ cost: 0, latency: 0, target: source }], byCost);
-    this.clock.steps += 100 + this.network.size / 4;
+    const quickest = this.#quickest.fill(Infinity);
+    const open = new TinyQueue<Label>(
+      [{ cost: 0, estimate: 0, latency: 0, target: source, arc: undefined, previous: undefined }],
+      byEstimate,
+    );
+    this.clock.steps += 60 + this.network.size / 8;
     for (let label = open.pop(); label; label = open.pop()) {
       const { target } = label;
       if (label.latency >= real(quickest, target)) continue;
@@ -197,10 +202,12 @@ export class Metric {
       for (let index = int(this.#first, target); index < int(this.#first, target + 1); index++) {
         const arc = at(this.#arcs, index);
         const latency = bounded ? label.latency + arc.latency : 0;
-        this.clock.steps += 15;
+        this.clock.steps += 8;
         if (latency > this.maxLatency + SLACK || latency >= real(quickest, arc.head)) continue;
         if (banned.includes(arc.id)) continue;
-        open.push({ cost: label.cost + arc.price, latency, target: arc.head, arc, previous: label });
+        const cost = label.cost + arc.price;
+        const estimate = remaining && !bounded ? cost + real(remaining, arc.head) : cost;
+        if (estimate < Infinity) open.push({ cost, estimate, latency, target: arc.head, arc, previous: label });
       }
     }
     return undefined;

@@ -1,79 +1,99 @@
-import { createSearch, type Outcome, type Search } from "./branch-and-bound.ts";
+import { type Beam, createBeam } from "./beam.ts";
+import { Bound } from "./bound.ts";
+import { createSearch, type Search } from "./branch-and-bound.ts";
 import { isOvercrowded } from "./counting.ts";
 import { improve } from "./improve.ts";
 import { int } from "./indexed.ts";
-import { type Model, move } from "./model.ts";
+import { type Model, move, type Piece, type Solution } from "./model.ts";
 import { createRandom } from "./random.ts";
+import type { Outcome } from "./route.ts";
 import type { Pausable } from "./step-clock.ts";
 import { justBelow } from "./tolerance.ts";
 
-/** The steps of the first restart, and how each next one grows. */
-const RESTART = { steps: 1_000_000, stepsPerCandidate: 1000, growth: 1.3 };
+/** The steps of the first restart. Each next one has twice as many, and a beam twice as wide. */
+const RESTART = { steps: 200_000, stepsPerCandidate: 500 };
 
-/** The shares of the remaining steps that go to branch and bound, and then to neighbourhood search. */
+/** The shares of the remaining steps that go to branch and bound, to beams of that width, and to neighbourhood search. */
 const ROUNDS = [
-  { toProve: 0.08, toImprove: 0.15 },
-  { toProve: 0.35, toImprove: 1 },
+  { toProve: 0.02, toBeam: 0.05, width: 10, toImprove: 0.04 },
+  { toProve: 0.06, toBeam: 0.15, width: 40, toImprove: 0.2 },
+  { toProve: 0.35, toBeam: 0, width: 0, toImprove: 1 },
 ];
 
+/** The two ways to complete a partial placement. */
+interface Searches {
+  readonly search: Search;
+  readonly beam: Beam;
+}
+
 /** Finds any solution, or proves that there is none. The model must have nothing placed. */
-export function findAny(model: Model, maxSteps: number): Pausable<Outcome> {
-  return findFirst(model, createSearch(model), maxSteps);
+export function* findAny(model: Model, maxSteps: number): Pausable<Outcome<Solution>> {
+  const deadline = model.clock.steps + maxSteps;
+  const searches = yield* prepare(model);
+  return searches ? yield* findFirst(model, searches, deadline) : { best: undefined, complete: true };
 }
 
 /** Finds the cheapest solution that it can. The model must have nothing placed. */
-export function* minimize(model: Model, maxSteps: number): Pausable<Outcome> {
+export function* minimize(model: Model, maxSteps: number): Pausable<Outcome<Solution>> {
   const { clock } = model;
   const deadline = clock.steps + maxSteps;
   const share = (fraction: number) => fraction * Math.max(deadline - clock.steps, 0);
-  const search = createSearch(model);
-  const first = yield* findFirst(model, search, maxSteps);
+  const searches = yield* prepare(model);
+  if (!searches) return { best: undefined, complete: true };
+  const first = yield* findFirst(model, searches, deadline);
   if (first.complete || !first.best) return first;
 
   // Most graphs are proved in the first round. For the rest, a better solution makes the next proof shorter.
+  const { search, beam } = searches;
   const random = createRandom(1);
   let { best } = first;
-  for (const { toProve, toImprove } of ROUNDS) {
+  for (const { toProve, toBeam, width, toImprove } of ROUNDS) {
     const outcome = yield* search({ cutoff: justBelow(best.cost), maxSteps: share(toProve) });
     best = outcome.best ?? best;
     if (outcome.complete) return { best, complete: true };
-    best = yield* improve(model, search, best, share(toImprove), random);
+    const beamsEnd = clock.steps + share(toBeam);
+    for (const root of hardestFirst(model)) {
+      if (clock.steps >= beamsEnd) break;
+      best = (yield* beam({ root, width, cutoff: justBelow(best.cost), maxSteps: share(2 * toBeam) })) ?? best;
+    }
+    best = yield* improve(model, search, beam, best, share(toImprove), random);
   }
   return { best, complete: false };
 }
 
-/**
- * A greedy dive gives even a huge graph an answer. Where room or bandwidth is too tight for that, short searches
- * follow, each starting with the pieces that those before it could not place.
- */
-function* findFirst(model: Model, search: Search, maxSteps: number): Pausable<Outcome> {
-  const { clock, movable } = model;
-  const deadline = clock.steps + maxSteps;
-  if (!placeFixed(model) || (yield* isOvercrowded(model))) return { best: undefined, complete: true };
-  let outcome = yield* search({ cutoff: Infinity, maxSteps: maxSteps / 2, effort: "greedy", skipsHardRouting: true });
-  const random = createRandom(1);
-  let steps = movable.reduce((sum, { domain }) => sum + RESTART.stepsPerCandidate * domain.size, RESTART.steps);
-  for (let round = 0; !outcome.best && !outcome.complete && clock.steps < deadline; round++) {
-    const allowed = Math.min(steps, deadline - clock.steps);
-    outcome = yield* search({
-      cutoff: Infinity,
-      maxSteps: allowed,
-      effort: "any",
-      skipsHardRouting: round % 2 === 0,
-      random,
-    });
-    steps *= RESTART.growth;
-  }
-  return outcome;
-}
-
-/** Places the pieces that have no choice. Returns false when one does not fit. */
-function placeFixed(model: Model): boolean {
+/** Places the pieces that have no choice, and narrows the others' domains. Undefined if that shows there is no room. */
+function* prepare(model: Model): Pausable<Searches | undefined> {
   for (const piece of model.pieces) {
     if (piece.domain.size > 1) continue;
     const target = int(piece.domain.targets, 0);
-    if (!model.room.fits(target, piece)) return false;
+    if (piece.domain.size === 0 || !model.room.fits(target, piece)) return undefined;
     move(model, piece, target);
   }
-  return true;
+  if (yield* isOvercrowded(model)) return undefined;
+  const bound = new Bound(model);
+  for (const piece of model.movable) {
+    bound.exits.screen(piece);
+    if (model.clock.pauseIsDue()) yield;
+  }
+  return { search: createSearch(model, bound), beam: createBeam(model, bound) };
 }
+
+/**
+ * A beam of width 1 is a greedy dive, and gives even a huge graph an answer. Where room or bandwidth is too tight for
+ * that, wider beams take turns with depth-first searches, which learn where to begin and may prove that nothing fits.
+ */
+function* findFirst(model: Model, { search, beam }: Searches, deadline: number): Pausable<Outcome<Solution>> {
+  const { clock, movable } = model;
+  const random = createRandom(1);
+  const steps = movable.reduce((sum, { domain }) => sum + RESTART.stepsPerCandidate * domain.size, RESTART.steps);
+  for (let scale = 1; ; scale *= 2) {
+    const [root] = hardestFirst(model);
+    const best = root && (yield* beam({ root, width: scale, cutoff: Infinity, maxSteps: deadline - clock.steps }));
+    if (best) return { best, complete: false };
+    const maxSteps = Math.min(scale * steps, deadline - clock.steps);
+    const outcome = yield* search({ cutoff: Infinity, maxSteps, stopsAtFirst: true, random });
+    if (outcome.best || outcome.complete || clock.steps >= deadline) return outcome;
+  }
+}
+
+const hardestFirst = ({ movable }: Model): Piece[] => movable.toSorted((a, b) => b.deadEnds - a.deadEnds);

@@ -1,5 +1,6 @@
 import { at, int, real } from "./indexed.ts";
 import { type Arc, createNetwork, Metric, type Network, type Path } from "./metric.ts";
+import { PathFinder } from "./paths.ts";
 import type { Demand, Problem } from "./problem.ts";
 import { type Occupant, Room } from "./room.ts";
 import type { Pausable, StepClock } from "./step-clock.ts";
@@ -11,9 +12,11 @@ export const UNPLACED = -1;
 export interface Piece extends Occupant {
   readonly index: number;
   readonly domain: Domain;
-  /** The flows at this piece, each seen from here. */
+  /** The flows at this piece, each seen from here, the heaviest first. */
   readonly ties: Tie[];
   target: number;
+  /** How often placing it has led straight to a dead end. Searches begin with the pieces that are hard to place. */
+  deadEnds: number;
 }
 
 /** A demand as the search represents it. */
@@ -28,6 +31,7 @@ export interface Flow {
   readonly forward: Metric;
   /** Gives the same distances, starting at the target of `to`. */
   readonly backward: Metric;
+  readonly paths: PathFinder;
 }
 
 /** A flow seen from one of its ends. */
@@ -69,37 +73,52 @@ export function* createModel(problem: Problem, clock: StepClock): Pausable<Model
     padded.set(requests);
     clock.steps += 10 * network.size;
     const spreads = room.spreads.filter((_, spread) => problem.spreads?.[spread]?.nodes.includes(index));
-    return { index, requests: padded, spreads, domain: new Domain(targets, network.size), ties: [], target: UNPLACED };
+    return {
+      index,
+      requests: padded,
+      spreads,
+      domain: new Domain(targets, network.size),
+      ties: [],
+      target: UNPLACED,
+      deadEnds: 0,
+    };
   });
-  const metricOf = createMetrics(network, clock);
+  const pathFinderOf = createPathFinders(network, clock);
   const flows: Flow[] = [];
   for (const [index, demand] of problem.demands.entries()) {
     const { weight, bandwidthMbps, oneWay = false } = demand;
     const from = at(pieces, demand.from);
     const to = at(pieces, demand.to);
-    const forward = metricOf(demand, 0);
-    const backward = oneWay ? metricOf(demand, 1) : forward;
-    const flow = { index, from, to, weight, bandwidthMbps, oneWay, forward, backward };
+    const paths = pathFinderOf(demand);
+    const { forward, backward } = paths;
+    const flow = { index, from, to, weight, bandwidthMbps, oneWay, forward, backward, paths };
     flows.push(flow);
     if (clock.pauseIsDue()) yield;
     if (from === to) continue;
     from.ties.push({ flow, other: to, inward: backward });
     to.ties.push({ flow, other: from, inward: forward });
   }
+  for (const { ties } of pieces) ties.sort((a, b) => b.flow.bandwidthMbps - a.flow.bandwidthMbps);
   return { problem, clock, network, room, pieces, movable: pieces.filter((piece) => piece.domain.size > 1), flows };
 }
 
-/** Demands that are shut out of the same arcs, and have the same latency bound, share one metric and its caches. */
-function createMetrics(network: Network, clock: StepClock): (demand: Demand, reversed: 0 | 1) => Metric {
-  const known = new Map<string, Metric>();
-  return ({ bandwidthMbps, oneWay, maxLatency = Infinity }, reversed) => {
-    const hasRoom = (id: number) => bandwidthMbps <= at(network.arcs, id).freeMbps + SLACK;
-    const usable = ({ id }: Arc) => hasRoom(id ^ reversed) && (oneWay || hasRoom(id ^ 1));
-    const key = `${maxLatency}:${network.arcs.filter((arc) => !usable(arc)).map((arc) => arc.id)}`;
-    const metric = known.get(key) ?? new Metric(network, clock, usable, maxLatency);
-    known.set(key, metric);
-    clock.steps += 15 * network.arcs.length;
-    return metric;
+/** Demands that are shut out of the same arcs, and have the same latency bound, share their metrics and caches. */
+function createPathFinders(network: Network, clock: StepClock): (demand: Demand) => PathFinder {
+  const { arcs } = network;
+  const known = new Map<string, PathFinder>();
+  return ({ bandwidthMbps, oneWay = false, maxLatency = Infinity }) => {
+    const hasRoom = (id: number) => bandwidthMbps <= at(arcs, id).freeMbps + SLACK;
+    // A wider demand is shut out of the same arcs and more, so their number tells which they are.
+    const key = `${maxLatency}:${oneWay}:${arcs.reduce((count, { id }) => count + Number(hasRoom(id)), 0)}`;
+    clock.steps += arcs.length;
+    const measure = (usable: (arc: Arc) => boolean) => new Metric(network, clock, usable, maxLatency);
+    let finder = known.get(key);
+    if (!finder) {
+      const forward = measure(({ id }) => hasRoom(id) && (oneWay || hasRoom(id ^ 1)));
+      finder = new PathFinder(forward, oneWay ? measure(({ id }) => hasRoom(id ^ 1)) : forward, oneWay);
+      known.set(key, finder);
+    }
+    return finder;
   };
 }
 
@@ -123,6 +142,14 @@ export function move({ room }: Model, piece: Piece, target: number): void {
   if (piece.target !== UNPLACED) room.book(piece.target, piece, -1);
   if (target !== UNPLACED) room.book(target, piece, 1);
   piece.target = target;
+}
+
+/** Returns what gives the pieces back the targets that their domains have now. */
+export function restorerOf(pieces: readonly Piece[]): () => void {
+  const sizes = pieces.map((piece) => piece.domain.size);
+  return () => {
+    for (const [index, piece] of pieces.entries()) piece.domain.size = at(sizes, index);
+  };
 }
 
 /**
@@ -153,9 +180,5 @@ class Domain {
     this.#position[last] = index;
     this.targets[this.size] = target;
     this.#position[target] = this.size;
-  }
-
-  reset(): void {
-    this.size = this.targets.length;
   }
 }

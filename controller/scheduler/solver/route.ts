@@ -1,24 +1,44 @@
 import { at, real } from "./indexed.ts";
-import type { Path } from "./metric.ts";
-import { type Flow, type Model, UNPLACED } from "./model.ts";
+import { type Flow, type Model, type Solution, UNPLACED } from "./model.ts";
+import type { KnownPath } from "./paths.ts";
 import type { Pausable } from "./step-clock.ts";
 import { justBelow, SLACK } from "./tolerance.ts";
 
+/** Paths within all limits for the flows that have both ends placed. The lists are indexed by flow. */
 export interface Routing {
-  /** The cheapest set of paths found below the cutoff, in the order of the flows that have both ends placed. */
-  readonly best: { readonly paths: readonly Path[]; readonly cost: number } | undefined;
-  /** Whether every alternative was ruled out. */
+  readonly paths: readonly (KnownPath | undefined)[];
+  /** Flows have the same number here if they had to be routed together. */
+  readonly groups: readonly number[];
+  readonly cost: number;
+  /** The part of the cost that the flows pay for getting out of each other's way. */
+  readonly congestion: number;
+}
+
+export interface RoutingGoal {
+  /** Only routings with less congestion than this are wanted. */
+  readonly maxCongestion: number;
+  readonly maxSteps: number;
+  /** A routing of some of the same flows to build on. The outcome is only as well proved as this one was. */
+  readonly base?: Routing | undefined;
+}
+
+/** The cheapest that was found, and whether every alternative was ruled out. */
+export interface Outcome<T> {
+  readonly best: T | undefined;
   readonly complete: boolean;
 }
 
-/** Routes the flows whose ends are both placed, at the least cost below `cutoff`, in about `maxSteps` at most. */
-export type Router = (cutoff: number, maxSteps: number) => Pausable<Routing>;
+export type Router = (goal: RoutingGoal) => Pausable<Outcome<Routing>>;
+
+/** For a routing that was made with every piece placed. */
+export function solutionOf(targets: readonly number[], { paths, cost }: Routing): Solution {
+  return { targets, paths: paths.filter((path) => path !== undefined), cost };
+}
 
 interface RoutedFlow {
   readonly flow: Flow;
-  path: Path;
-  /** Ids of arcs that the path must avoid. */
-  banned: readonly number[];
+  readonly cheapest: KnownPath;
+  path: KnownPath;
   /** Ids of arcs that the path is taken to book: an earlier branch covered its leaving them. */
   readonly kept: number[];
 }
@@ -26,25 +46,37 @@ interface RoutedFlow {
 /** A flow's cheapest path around one more arc, and what that adds to the cost. */
 interface Diversion {
   readonly routed: RoutedFlow;
-  readonly banned: readonly number[];
-  readonly path: Path | undefined;
+  readonly path: KnownPath;
   readonly extra: number;
 }
 
-/** Finite, so that two of them can be subtracted when sorting. */
-const NO_DETOUR = Number.MAX_VALUE;
+/** An overbooked arc, and a few flows that cannot all stay on it, heaviest first. */
+interface Conflict {
+  readonly arc: number;
+  readonly rivals: readonly RoutedFlow[];
+}
 
 const books = ({ flow, path }: RoutedFlow, arc: number): boolean =>
   flow.bandwidthMbps > 0 && path.arcs.some(({ id }) => id === arc || (!flow.oneWay && id === (arc ^ 1)));
 
+const congestionOf = (routedFlows: readonly RoutedFlow[]): number =>
+  routedFlows.reduce((sum, { flow, path, cheapest }) => sum + flow.weight * (path.price - cheapest.price), 0);
+
+const lightestMbps = ({ rivals }: Conflict): number => rivals.at(-1)?.flow.bandwidthMbps ?? Infinity;
+
 /**
  * Conflict-based search. Every flow takes its cheapest path. Where that overbooks an arc, one of the flows there
  * must leave it, and each choice is a branch. A ban never makes a path cheaper, so a branch's cost is its bound.
+ *
+ * Flows are searched together only once they have been found to conflict. So conflicts in different places add up
+ * and do not multiply, and those that the base has settled are not searched again.
  */
 export function createRouter({ network, flows, clock }: Model): Router {
   const load = new Float64Array(network.arcs.length);
+  const separate = flows.map(({ index }) => index);
 
-  function findOverbooked(routedFlows: readonly RoutedFlow[]): number[] {
+  /** Those among the heaviest flows come first. Such flows have the fewest paths, so a dead end shows soonest. */
+  function findConflicts(routedFlows: readonly RoutedFlow[]): Conflict[] {
     const overbooked: number[] = [];
     const book = (id: number, mbps: number) => {
       load[id] = real(load, id) + mbps;
@@ -55,85 +87,122 @@ export function createRouter({ network, flows, clock }: Model): Router {
         book(id, flow.bandwidthMbps);
         if (!flow.oneWay) book(id ^ 1, flow.bandwidthMbps);
       }
-      clock.steps += 20 + 10 * path.arcs.length;
+      clock.steps += 8 + 5 * path.arcs.length;
     }
     for (const { path } of routedFlows) for (const { id } of path.arcs) load[id] = load[id ^ 1] = 0;
-    return overbooked;
+    // One direction stands for its link. If the other is still overbooked afterwards, it comes up again.
+    const arcs = overbooked.filter((id) => id % 2 === 0 || !overbooked.includes(id ^ 1));
+    return arcs.map((arc) => conflictOn(arc, routedFlows)).sort((a, b) => lightestMbps(b) - lightestMbps(a));
   }
 
-  /** A few flows that cannot all stay on the arc, less those that have to. */
-  function mustYield(routedFlows: readonly RoutedFlow[], arc: number): RoutedFlow[] {
-    clock.steps += 30 + 10 * routedFlows.length;
+  function conflictOn(arc: number, routedFlows: readonly RoutedFlow[]): Conflict {
+    clock.steps += 50 + 8 * routedFlows.length;
     let free = at(network.arcs, arc).freeMbps + SLACK;
     for (const routed of routedFlows) if (routed.kept.includes(arc)) free -= routed.flow.bandwidthMbps;
     const rivals = routedFlows.filter((routed) => !routed.kept.includes(arc) && books(routed, arc));
     rivals.sort((a, b) => b.flow.bandwidthMbps - a.flow.bandwidthMbps);
     let count = 0;
     while (free >= 0 && count < rivals.length) free -= at(rivals, count++).flow.bandwidthMbps;
-    return rivals.slice(0, count);
+    return { arc, rivals: rivals.slice(0, count) };
   }
 
-  function divert(routed: RoutedFlow, arc: number): Diversion {
-    const { from, to, forward, oneWay, weight } = routed.flow;
-    const banned = oneWay ? [...routed.banned, arc] : [...routed.banned, arc, arc ^ 1];
-    const path = forward.detour(from.target, to.target, banned);
-    return { routed, banned, path, extra: path ? weight * (path.price - routed.path.price) : NO_DETOUR };
+  /** The ways to settle a conflict that add less than `allowance`, cheapest first. */
+  function divert({ arc, rivals }: Conflict, allowance: number): Diversion[] {
+    const diversions: Diversion[] = [];
+    for (const routed of rivals) {
+      const path = routed.flow.paths.around(routed.path, arc);
+      const extra = path ? routed.flow.weight * (path.price - routed.path.price) : Infinity;
+      if (path && extra < allowance) diversions.push({ routed, path, extra });
+    }
+    clock.steps += 20 * rivals.length;
+    return diversions.sort((a, b) => a.extra - b.extra);
   }
 
-  return function* route(cutoff, maxSteps) {
-    const deadline = clock.steps + maxSteps;
-    const routedFlows: RoutedFlow[] = [];
-    let best: Routing["best"];
+  /** Searches the paths of one group, as if no other flow existed. */
+  function* routeTogether(
+    group: readonly RoutedFlow[],
+    maxCongestion: number,
+    deadline: number,
+  ): Pausable<Outcome<KnownPath[]>> {
+    let best: KnownPath[] | undefined;
     let complete = true;
 
     function* resolve(): Pausable<void> {
-      const cost = routedFlows.reduce((sum, { flow, path }) => sum + flow.weight * path.price, 0);
-      if (cost >= cutoff) return;
-      const overbooked = findOverbooked(routedFlows);
-      if (overbooked.length === 0) {
-        best = { paths: routedFlows.map((routed) => routed.path), cost };
-        cutoff = justBelow(cost);
+      const congestion = congestionOf(group);
+      if (congestion >= maxCongestion) return;
+      const conflicts = findConflicts(group);
+      if (conflicts.length === 0) {
+        best = group.map((routed) => routed.path);
+        maxCongestion = justBelow(congestion);
         return;
       }
       if (clock.steps > deadline) {
         complete = false;
         return;
       }
-      // The conflict that is dearest to settle goes first, so that a dead end is not rediscovered under each other.
-      let worst = { arc: 0, branches: [] as Diversion[], extra: -Infinity };
-      for (const arc of overbooked) {
-        const branches: Diversion[] = [];
-        for (const routed of mustYield(routedFlows, arc)) {
-          branches.push(divert(routed, arc));
-          if (clock.pauseIsDue()) yield;
-        }
-        const extra = branches.sort((a, b) => a.extra - b.extra)[0]?.extra ?? NO_DETOUR;
-        if (extra === NO_DETOUR || cost + extra >= cutoff) return;
-        if (extra > worst.extra) worst = { arc, branches, extra };
-        if (clock.steps > deadline) break;
+      // The first conflict is settled, unless another leaves no choice.
+      let chosen: { arc: number; branches: Diversion[] } | undefined;
+      for (const conflict of conflicts) {
+        const branches = divert(conflict, maxCongestion - congestion);
+        if (!chosen || branches.length <= 1) chosen = { arc: conflict.arc, branches };
+        if (clock.pauseIsDue()) yield;
+        if (branches.length <= 1 || clock.steps > deadline) break;
       }
-      const { arc, branches } = worst;
-      for (const { routed, banned, path } of branches) {
-        if (path) {
-          const before = { path: routed.path, banned: routed.banned };
-          Object.assign(routed, { path, banned });
-          yield* resolve();
-          Object.assign(routed, before);
-        }
+      const { arc = 0, branches = [] } = chosen ?? {};
+      for (const { routed, path } of branches) {
+        const before = routed.path;
+        routed.path = path;
+        yield* resolve();
+        routed.path = before;
         routed.kept.push(arc);
       }
       for (const { routed } of branches) routed.kept.pop();
     }
 
+    for (const routed of group) routed.path = routed.cheapest;
+    yield* resolve();
+    return { best, complete };
+  }
+
+  return function* route({ maxCongestion, maxSteps, base }) {
+    const deadline = clock.steps + maxSteps;
+    const routedFlows: RoutedFlow[] = [];
+    let groups = base?.groups ?? separate;
+    let complete = true;
     for (const flow of flows) {
       if (flow.from.target === UNPLACED || flow.to.target === UNPLACED) continue;
-      const path = flow.forward.cheapestPath(flow.from.target, flow.to.target);
-      if (!path) return { best, complete };
-      routedFlows.push({ flow, path, banned: [], kept: [] });
+      const cheapest = flow.paths.cheapest(flow.from.target, flow.to.target);
+      if (!cheapest) return { best: undefined, complete };
+      routedFlows.push({ flow, cheapest, path: base?.paths[flow.index] ?? cheapest, kept: [] });
       clock.steps += 10;
       if (clock.pauseIsDue()) yield;
     }
-    yield* resolve();
-    return { best, complete };
+
+    for (let [conflict] = findConflicts(routedFlows); conflict; [conflict] = findConflicts(routedFlows)) {
+      const met = conflict.rivals.map(({ flow }) => at(groups, flow.index));
+      // A group that was too hard to prove would be so again each time it grew. The steps left go to one last search.
+      const isLast = !complete;
+      groups = groups.map((group) => (isLast || met.includes(group) ? at(met, 0) : group));
+      const merged = routedFlows.filter(({ flow }) => groups[flow.index] === met[0]);
+      const elsewhere = congestionOf(routedFlows) - congestionOf(merged);
+      const outcome: Outcome<KnownPath[]> = yield* routeTogether(
+        merged,
+        maxCongestion - elsewhere,
+        isLast ? deadline : (clock.steps + deadline) / 2,
+      );
+      complete &&= outcome.complete;
+      if (!outcome.best) return { best: undefined, complete };
+      for (const [index, routed] of merged.entries()) routed.path = at(outcome.best, index);
+    }
+
+    const congestion = congestionOf(routedFlows);
+    if (congestion >= maxCongestion) return { best: undefined, complete };
+    const paths = flows.map((): KnownPath | undefined => undefined);
+    let cost = 0;
+    for (const { flow, path } of routedFlows) {
+      paths[flow.index] = path;
+      cost += flow.weight * path.price;
+    }
+    return { best: { paths, groups, cost, congestion }, complete };
   };
 }

@@ -1,37 +1,27 @@
-import { setImmediate } from "node:timers/promises";
 import { breakTies } from "./break-ties.ts";
 import { at } from "./indexed.ts";
+import { linksOf } from "./metric.ts";
 import { findAny, minimize } from "./minimize.ts";
 import { createModel } from "./model.ts";
 import type { Answer, Failure, Problem, SolveOptions } from "./problem.ts";
-import { type Pausable, StepClock } from "./step-clock.ts";
+import { type Pausable, runToEnd, runWithPauses, StepClock } from "./step-clock.ts";
 
-const DEFAULT_MAX_STEPS = 160_000_000;
+export const DEFAULT_MAX_STEPS = 160_000_000;
 
 /** Places a graph at the least cost that it can find. One problem always gives one answer. */
 export function solve(problem: Problem, options: SolveOptions = {}): Answer {
-  const slices = solveInSlices(problem, options);
-  for (;;) {
-    const slice = slices.next();
-    if (slice.done) return slice.value;
-  }
+  return runToEnd(solveInSlices(problem, options));
 }
 
 /**
  * Gives the answer of `solve`, letting the event loop run every few milliseconds. Rejects with the signal's reason
  * once that is aborted. The problem must not change meanwhile.
  */
-export async function solveAsync(
+export function solveAsync(
   problem: Problem,
   options: SolveOptions & { readonly signal?: AbortSignal | undefined } = {},
 ): Promise<Answer> {
-  const slices = solveInSlices(problem, options);
-  for (;;) {
-    options.signal?.throwIfAborted();
-    const slice = slices.next();
-    if (slice.done) return slice.value;
-    await setImmediate();
-  }
+  return runWithPauses(solveInSlices(problem, options), options.signal);
 }
 
 /** The search behind `solve` and `solveAsync`, which yields after each slice of steps. */
@@ -46,8 +36,7 @@ export function* solveInSlices(problem: Problem, options: SolveOptions = {}): Pa
   if (!best) return complete ? yield* explain(problem, clock, maxSteps / 2) : { kind: "out-of-steps" };
 
   const { targets, paths, cost } = yield* breakTies(model, best, maxSteps / 8);
-  const links = paths.map((path) => path.arcs.map((arc) => arc.id >> 1));
-  return { kind: "placed", targets, paths: links, cost, optimal: complete };
+  return { kind: "placed", targets, paths: paths.map(linksOf), cost, optimal: complete };
 }
 
 /** A constraint, named by the failure that reports it. */
