@@ -91,12 +91,15 @@ async function run(settings: Settings): Promise<Agent> {
   );
   const core = { settings, mode, folder, status, prober, reconciler, states, written, resets, uplink, assigned };
   const seams = { entities: createNfEntities(core), streams };
-  const carrier = await watchCarrier(settings, status.changed.ring);
+  const carrier = await watchCarrier(settings, (faults) => {
+    for (const { port } of faults) prober.noteNoCarrier(port);
+    status.changed.ring();
+  });
   const parts = { ...core, ...seams, clock, carrier, tunnels: createTunnels({ ...core, ...seams }) };
   const monitoring =
     settings.metricsListen &&
-    (await serveMonitoring(settings.metricsListen, parts).catch((error: unknown) => {
-      carrier.stop();
+    (await serveMonitoring(settings.metricsListen, parts).catch(async (error: unknown) => {
+      await carrier.stop();
       throw error;
     }));
 
@@ -112,7 +115,7 @@ async function run(settings: Settings): Promise<Agent> {
       states.stop();
       await monitoring?.close();
       await loops;
-      carrier.stop();
+      await carrier.stop();
       clock.remember();
       await written.flushed();
       await folder.flushed();

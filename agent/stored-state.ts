@@ -40,6 +40,8 @@ const pipelineRecord = z.object({
   cpuPort: z.int().optional(),
   /** The port that its NFs' packet I/O was built for. The first release's pipelines have none, and drop digests too. */
   ioPort: z.int().optional(),
+  /** The digest of its fabric. A Dedicated target's pipeline has none, and the first release's does not say. */
+  fabric: z.string().optional(),
   /** Present if it replaced a pipeline of the very same programs, from whose cookie its own must differ. */
   twin: z.literal(true).optional(),
 });

@@ -107,7 +107,7 @@ async function keepConverged(parts: Parts, session: Session): Promise<void> {
       const converged = await reconciler.converge(session, { audit });
       streams.run(session);
       status.setSwitch(ready, converged);
-      prober.run(session, converged.endpointPorts, converged.linksInUse);
+      prober.run(session, converged.probing);
       const nowMs = performance.now();
       if (audit) auditAtMs = nowMs + settings.auditMs * (1 + converged.entries / ENTRIES_PER_AUDIT_INTERVAL);
       sleepMs = Math.min(auditAtMs - nowMs, converged.untilMs - clock.now());

@@ -19,9 +19,11 @@ import { type Call, fabricEntry } from "./vocabulary.ts";
 const CONTROLLER_PORTS = [255, 510];
 /** The cell of a packet in transit, which is not counted. */
 const IN_TRANSIT = 0;
+/** A shim on a detour has this plus the detour's id in its `source`. */
+const DETOUR_SOURCE = 0x0244_000000;
 const TOP_PRIORITY = 2 ** 31 - 1;
 
-export type Steering = Pick<Assignment, "residents" | "endpointPorts" | "rules" | "arrivals">;
+export type Steering = Pick<Assignment, "residents" | "endpointPorts" | "rules" | "arrivals" | "detours" | "transits">;
 
 /** The switch's CPU port, and whether its pipeline passes NFs' packets through it. */
 export interface CpuPort {
@@ -31,9 +33,23 @@ export interface CpuPort {
 
 /** An Assignment without what has expired. No Assignment is an empty one. */
 export function inForce(assignment: Assignment | undefined, nowMs: number): Steering {
-  const { residents = [], rules = [], arrivals = [], endpointPorts = [] } = assignment ?? {};
+  const {
+    residents = [],
+    rules = [],
+    arrivals = [],
+    endpointPorts = [],
+    detours = [],
+    transits = [],
+  } = assignment ?? {};
   const isLive = ({ expiresAtMs }: { expiresAtMs: bigint }): boolean => expiresAtMs === 0n || expiresAtMs > nowMs;
-  return { residents: residents.filter(isLive), rules: rules.filter(isLive), arrivals, endpointPorts };
+  return {
+    residents: residents.filter(isLive),
+    rules: rules.filter(isLive),
+    arrivals,
+    endpointPorts,
+    detours,
+    transits,
+  };
 }
 
 /** When the next resident or rule expires, in ms since 1970. Infinity if none ever does. */
@@ -45,13 +61,13 @@ export function nextExpiryMs({ residents, rules }: Steering): number {
 }
 
 /** Fails closed: cuts every way into and out of the NFs that are not `serving`. A rule that loses its last leg drops. */
-export function restrictTo(serving: Resident[], { endpointPorts, rules, arrivals }: Steering): Steering {
+export function restrictTo(serving: Resident[], { rules, arrivals, ...rest }: Steering): Steering {
   const slots = new Set(serving.map(({ slot }) => slot));
   const isOpen = ({ hop }: { hop?: Hop | undefined }): boolean =>
     hop?.to.case === "handOver" ? slots.has(hop.to.value.slot) : hop?.to.case !== undefined;
   return {
+    ...rest,
     residents: serving,
-    endpointPorts,
     rules: rules
       .filter(({ slot }) => slot === FABRIC_SLOT || slots.has(slot))
       .map((rule) => ({ ...rule, legs: rule.legs.filter(isOpen) })),
@@ -69,13 +85,13 @@ export function ecmpKeys({ rules }: Steering): string[] {
   return rules.filter(({ legs }) => legs.length > 1).map(ecmpKey);
 }
 
-/** The rule that an entry is for, or the path: a switch that a path only crosses is not told whose it is. */
+/** The rule that an entry is for, or the path: a switch that a path only crosses is not told whose it is. A detour's has neither. */
 export interface Origin {
   readonly uid?: string;
   readonly path?: number;
 }
 
-/** The entries of `ports`, `arrivals`, `rules`, `buckets` and `exits`. Rules come last, so a full table refuses theirs. */
+/** The entries of `ports`, `detours`, `arrivals`, `rules`, `buckets` and `exits`. Rules come last, so a full table refuses theirs. */
 export function steeringEntries(
   steering: Steering,
   numbering: Numbering,
@@ -94,6 +110,7 @@ export function steeringEntries(
     ...(hasController ? [fabricEntry("arrivals", [number, 0, FABRIC_SLOT, 0], echo)] : []),
   ];
   const entries = new Map<Entity, Origin | undefined>(own.map((entity) => [entity, undefined]));
+  for (const entity of detourEntries(steering, number)) entries.set(entity, {});
   for (const { shim, hop } of arrivals) {
     if (!shim) continue;
     const call: Call = hop?.to.case === "handOver" ? ["enter"] : follow(hop, IN_TRANSIT);
@@ -101,6 +118,19 @@ export function steeringEntries(
   }
   for (const rule of rules) for (const entity of ruleEntries(rule, numbering)) entries.set(entity, { uid: rule.uid });
   return entries;
+}
+
+/** The entries of a detour that starts here are for what comes back through it, and for the agent's own probes. */
+function detourEntries({ detours, transits }: Steering, cpuPort: number): Entity[] {
+  const bypass = (id: number, from: number, to: number): Entity =>
+    fabricEntry("detours", [from, DETOUR_SOURCE + id], ["bypass", to]);
+  return [
+    ...detours.flatMap(({ id, link, port }) => [
+      fabricEntry("detours", [port, DETOUR_SOURCE + id], ["rejoin", link, cpuPort]),
+      bypass(id, cpuPort, port),
+    ]),
+    ...transits.flatMap(({ id, a, b }) => [bypass(id, a, b), bypass(id, b, a)]),
+  ];
 }
 
 /** The path that a resident's packet-outs arrive by. It differs from that of the slot's last holder, whose may still be on their way. */

@@ -3,7 +3,7 @@ import { invalid } from "../../base/fleet-error.ts";
 import { fabricProgram } from "../../p4/builtins.ts";
 import { allOnes, fromBytes, toBytes } from "../../p4/bytes.ts";
 import { FABRIC_SLOT } from "../../p4/fabric/constants.ts";
-import { linkedIds } from "../../p4/fabric/merge-p4info.ts";
+import { isAddedToFabric, linkedIds } from "../../p4/fabric/merge-p4info.ts";
 import { byId, findMember, findObject, idOf } from "../../p4/p4info/lookup.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
 import { type Entity, EntitySchema, type TableEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
@@ -17,10 +17,12 @@ const { p4info } = program;
 const toSwitch = linkedIds(p4info, FABRIC_SLOT);
 
 export const FABRIC_DIGEST = digestOf(packProgram(program));
+export const FIRST_FABRIC_DIGEST = "sha256:43e8a9bfba5fe9958d00dd7834fa52a707d2079374cc7dcb33ca23754df1cd2e";
 export const COUNTER_ID = toSwitch(idOf(findObject(p4info.counters, "tally", "counter")));
 
 /** From where a packet ends up back to where it comes in, so that nothing leads to an entry that is not there yet. */
 const TABLES = [
+  "detours",
   "groups",
   "ingress_sessions",
   "egress_sessions",
@@ -45,6 +47,13 @@ function rankOf({ tableId, match }: TableEntry): number {
 }
 
 export const FABRIC_SECTION = createSection(p4info, toSwitch, { replicates: true, rankOf });
+
+/** The fabric of release 551445d, which a switch runs until it can be relinked with no loss. It has no detours. */
+export const FIRST_FABRIC_SECTION = createSection(
+  { ...p4info, tables: p4info.tables.filter((table) => !isAddedToFabric(table)) },
+  toSwitch,
+  FABRIC_SECTION,
+);
 
 /** An action's name and its arguments, in the order of fabric.p4. */
 export type Call = readonly [name: string, ...args: number[]];

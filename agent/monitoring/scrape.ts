@@ -86,7 +86,9 @@ function describeState({ status, folder, prober }: Parts, named: Named): void {
   }
   const up = gauge("port_up", "Whether the neighbour on a port echoes probes.", ["port"]);
   const loss = gauge("port_loss_ratio", "The share of a port's recent probes that were lost.", ["port"]);
+  const detoured = gauge("port_detoured", "Whether the packets for a port take its link's detour.", ["port"]);
   for (const port of prober.ports()) {
+    detoured.set({ port: port.number }, Number(port.detoured));
     up.set({ port: port.number }, Number(port.up));
     loss.set({ port: port.number }, port.loss ?? 0);
   }

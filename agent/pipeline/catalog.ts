@@ -40,13 +40,13 @@ export function versionOf({ uid, slot, program, entries }: Resident): string {
 }
 
 /** Decodes and checks residents. Work follows the change: what is unchanged comes back as the very same objects. */
-export function createCatalog(mode: Mode, driver: Driver): (residents: Resident[], blobs: Blobs) => Nf[] {
-  const programs = createMemo<Program | string>();
+export function createCatalog(mode: Mode, driver: Driver): (residents: Resident[], blobs: Blobs) => Promise<Nf[]> {
+  const programs = createMemo<Promise<Program | string>>();
   const chunks = createMemo<Chunk | string>();
   const merged = createMemo<Entries>();
   let latest: readonly Nf[] = [];
 
-  function decode(resident: Resident, blobs: Blobs): Nf {
+  async function decode(resident: Resident, blobs: Blobs): Promise<Nf> {
     const decoded = <T>(digest: string, work: (bytes: Uint8Array) => T): T | string => {
       const bytes = blobs.get(digest);
       if (!bytes)
@@ -57,8 +57,9 @@ export function createCatalog(mode: Mode, driver: Driver): (residents: Resident[
         return messageOf(error);
       }
     };
-    const admit = (bytes: Uint8Array): Program => mode.admit(unpackProgram(bytes), driver);
-    const program = programs.get(resident.program, () => decoded(resident.program, admit));
+    const admit = (bytes: Uint8Array): Promise<Program | string> =>
+      mode.admit(unpackProgram(bytes), driver).catch(messageOf);
+    const program = await programs.get(resident.program, () => Promise.resolve(decoded(resident.program, admit)));
     if (typeof program === "string") return { resident, error: program };
 
     const section = mode.sectionOf(resident.slot, program.p4info);
@@ -73,11 +74,12 @@ export function createCatalog(mode: Mode, driver: Driver): (residents: Resident[
     return { resident, program, entries: merged.get(versionOf(resident), () => joinChunks(parts, earlier)) };
   }
 
-  return (residents, blobs) => {
-    const nfs = residents.map((resident, at) => {
+  return async (residents, blobs) => {
+    const nfs: Nf[] = [];
+    for (const [at, resident] of residents.entries()) {
       const error = mode.slotError(resident.slot, residents.slice(0, at));
-      return error ? { resident, error } : decode(resident, blobs);
-    });
+      nfs.push(error ? { resident, error } : await decode(resident, blobs));
+    }
     for (const memo of [programs, chunks, merged]) memo.sweep();
     latest = nfs;
     return nfs;

@@ -8,13 +8,15 @@ import { readAloneLosses } from "../fabric/counters.ts";
 import { REPLICATION } from "../tables/read-section.ts";
 import { createSection } from "../tables/section.ts";
 import type { Mode } from "./pipeline.ts";
-import { hasResident, hasStaleIoPort } from "./pipeline.ts";
+import { hasResident, hasStaleIoPort, wantedRecord } from "./pipeline.ts";
 import { setShares } from "./shares.ts";
+
+const NO_FABRIC = createSection(create(P4InfoSchema), (id) => id);
 
 /** A Dedicated target runs one resident's pipeline whole, under the program's own ids. It has no fabric. */
 export const DEDICATED: Mode = {
   cookieSeed: "dedicated",
-  fabric: createSection(create(P4InfoSchema), (id) => id),
+  fabricOf: () => NO_FABRIC,
   overheadBytes: 0,
   // Nothing but unloading a program keeps traffic from it.
   loadsWithBadEntries: false,
@@ -27,18 +29,20 @@ export const DEDICATED: Mode = {
     receive: () => false,
     pushing: (work) => work(),
     flush: async () => false,
+    noteNoCarrier() {},
     ports: () => [],
     lacksCpuPort: () => false,
   }),
   sectionOf: (_slot, p4info) => createSection(p4info, (id) => id, { replicates: true }),
   slotError: (_slot, [occupant]) => occupant && `its slot is taken by ${occupant.name}`,
-  admit(program, driver) {
+  async admit(program, driver) {
     const packed = driver.pack(program);
     return driver.registers === "channel"
       ? { ...packed, state: aloneStateShapeOf(parseBmv2Json(packed.deviceConfig)) }
       : packed;
   },
-  needsPush(state, wanted, driver) {
+  needsPush(context, state) {
+    const [wanted, { driver }] = [wantedRecord(context), context.settings];
     if (wanted.residents.length === 0 && (state.kind === "empty" || !driver.idle)) return false;
     if (state.kind !== "running") return true;
     const { record } = state.pipeline;
@@ -49,7 +53,7 @@ export const DEDICATED: Mode = {
       !wanted.residents.every((each) => hasResident(record, each))
     );
   },
-  build({ nfs, settings }, _newcomers, channel) {
+  async build({ nfs, settings }, _newcomers, channel) {
     const { resident, program } = nfs.find((nf) => nf.program) ?? {};
     try {
       const built =

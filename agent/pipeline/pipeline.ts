@@ -79,10 +79,12 @@ export interface SyncContext extends StateContext {
 
 /** All that differs between a Shared target and a Dedicated one. */
 export interface Mode {
-  /** Goes into every cookie, so that a pipeline of another mode or fabric is not taken for ours. */
+  /** Goes into every cookie, so that a pipeline of another mode is not taken for ours. */
   readonly cookieSeed: string;
+  /** The digest of the fabric that it links residents with, if any. */
+  readonly fabricDigest?: string;
   /** The fabric's part of a pipeline. It is empty where there is no fabric. */
-  readonly fabric: Section;
+  fabricOf(record: PipelineRecord): Section;
   /** How many bytes the fabric adds to each packet that a resident counts. */
   readonly overheadBytes: number;
   /** Whether a resident's program stays loaded while its entries are bad. */
@@ -94,11 +96,11 @@ export interface Mode {
   sectionOf(slot: number, p4info: P4Info): Section;
   /** Why a resident cannot have its slot, given those that come before it in the Assignment. */
   slotError(slot: number, earlier: readonly Resident[]): string | undefined;
-  /** The program as `build` takes it. It throws if the program cannot run in this mode. */
-  admit(program: Program, driver: Driver): Admitted;
-  needsPush(state: SwitchState, wanted: PipelineRecord, driver: Driver): boolean;
+  /** The program as `build` takes it. It rejects if the program cannot run in this mode. */
+  admit(program: Program, driver: Driver): Promise<Admitted>;
+  needsPush(context: SyncContext, state: SwitchState): boolean;
   /** The program to push, or the quarantine of the newcomer that keeps it from being built. */
-  build(context: SyncContext, newcomers: readonly Nf[], channel: ChannelOptions): Program | Quarantine;
+  build(context: SyncContext, newcomers: readonly Nf[], channel: ChannelOptions): Promise<Program | Quarantine>;
   /** The multicast groups and clone sessions that will outlive a pipeline, for the record of the next. */
   orphansAfter?(context: SyncContext, old: Pipeline): Promise<PipelineRecord["orphans"]>;
   /** Runs just before the switch is sent a pipeline. */
@@ -114,9 +116,9 @@ export interface Mode {
 
 type Occupant = Pick<PipelineRecord["residents"][number], "uid" | "slot" | "program">;
 
-/** A cookie depends only on the programs and CPU ports, so an agent that has lost its records still knows the pipeline it wants. */
+/** A cookie depends only on the fabric, programs and CPU ports, so an agent that has lost its records still knows the pipeline it wants. */
 function cookieOf(
-  { residents, cpuPort, ioPort, twin }: Omit<PipelineRecord, "cookie" | "serial">,
+  { residents, cpuPort, ioPort, fabric, twin }: Omit<PipelineRecord, "cookie" | "serial">,
   { cookieSeed }: Mode,
 ): bigint {
   const parts = residents
@@ -124,6 +126,7 @@ function cookieOf(
     .sort();
   if (cpuPort !== undefined) parts.push(`channel on ${cpuPort}`);
   if (ioPort !== undefined) parts.push(`packet I/O on ${ioPort}`);
+  if (fabric !== undefined) parts.push(`fabric ${fabric}`);
   if (twin) parts.push("twin");
   const hash = createHash("sha256").update([cookieSeed, ...parts].join("\n"));
   return hash.digest().readBigUInt64BE() || 1n;
@@ -131,22 +134,23 @@ function cookieOf(
 
 /**
  * The record of the next push, which has exactly the residents whose programs are good. They are given packet I/O, and
- * those with registers a channel, unless `hasChannel` is false, which describes what the first release would have pushed.
+ * those with registers a channel, unless `isCurrent` is false, which describes what the first release would have pushed.
  */
-export function wantedRecord(context: SyncContext, hasChannel = true): PipelineRecord {
+export function wantedRecord(context: SyncContext, isCurrent = true): PipelineRecord {
   const { nfs, folder, mode, settings } = context;
   const { pipeline, pending } = folder.state;
   const { dedicated } = mode.describe(settings);
-  const hasIo = hasChannel && settings.driver.registers === "channel";
+  const hasIo = isCurrent && settings.driver.registers === "channel";
   const residents = nfs.flatMap(({ resident, program: admitted }) => {
     const { uid, slot, program } = resident;
     const cpuPort = hasIo && dedicated ? cpuPortToBuild(context, resident) : undefined;
-    return admitted ? { uid, slot, program, state: hasChannel ? admitted.state : undefined, cpuPort } : [];
+    return admitted ? { uid, slot, program, state: isCurrent ? admitted.state : undefined, cpuPort } : [];
   });
   const cpuPort = residents.some(({ state }) => state) ? settings.cpuPort : undefined;
   const ioPort = hasIo && (!dedicated || residents.length > 0) ? settings.cpuPort : undefined;
   const serial = Math.max(pipeline?.serial ?? 0, pending?.serial ?? 0) + 1;
-  return { cookie: cookieOf({ residents, cpuPort, ioPort }, mode), serial, residents, cpuPort, ioPort };
+  const content = { residents, cpuPort, ioPort, fabric: isCurrent ? mode.fabricDigest : undefined };
+  return { cookie: cookieOf(content, mode), serial, ...content };
 }
 
 /** The same programs under another cookie, so that the agent can tell the pipeline from the one that it replaces. */
@@ -173,7 +177,9 @@ export function hasResident(record: PipelineRecord | undefined, { uid, slot, pro
 
 /** A pipeline's ids are unknown if it was pushed with another fabric or in another mode, or its programs are lost. */
 export function hasKnownIds({ blobs, mode }: SyncContext, record: PipelineRecord): boolean {
-  return record.cookie === cookieOf(record, mode) && record.residents.every(({ program }) => blobs.has(program));
+  const hasKnownFabric = record.fabric === undefined || record.fabric === mode.fabricDigest;
+  const hasPrograms = record.residents.every(({ program }) => blobs.has(program));
+  return record.cookie === cookieOf(record, mode) && hasKnownFabric && hasPrograms;
 }
 
 /** A pipeline with empty shadow tables. Its ids must be known. `isInSync` is as for `createShadowTable`. */
@@ -184,7 +190,11 @@ export function openPipeline(context: SyncContext, record: PipelineRecord, isInS
     const { p4info } = unpackProgram(blobs.get(program) ?? new Uint8Array());
     return [uid, createShadowTable(mode.sectionOf(slot, p4info), isInSync, keepsOrder)];
   });
-  return { record, fabric: createShadowTable(mode.fabric, isInSync, keepsOrder), residents: new Map(residents) };
+  return {
+    record,
+    fabric: createShadowTable(mode.fabricOf(record), isInSync, keepsOrder),
+    residents: new Map(residents),
+  };
 }
 
 export const shadowsOf = ({ fabric, residents }: Pipeline): ShadowTable[] => [fabric, ...residents.values()];

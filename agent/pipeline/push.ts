@@ -32,7 +32,7 @@ export async function push(context: SyncContext, old: Pipeline | undefined): Pro
   const newcomers = context.nfs.filter(({ resident, program }) => program && !hasResident(old?.record, resident));
   const unknown = { kind: "unknown", last: old } as const;
   const shut = new Set(record.residents.flatMap(({ slot, gate }) => (gate ? slot : [])));
-  const built = mode.build(context, newcomers, { cpuPort: settings.cpuPort, tag: tagOf(record), shut });
+  const built = await mode.build(context, newcomers, { cpuPort: settings.cpuPort, tag: tagOf(record), shut });
   if ("error" in built) return { state: unknown, quarantines: [built] };
 
   await folder.save({ pending: record }, blobs);

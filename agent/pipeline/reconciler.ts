@@ -8,7 +8,7 @@ import { type Resident, Writer } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { createRateMeter, type RuleRates } from "../fabric/rates.ts";
 import { inForce, linksInUse, nextExpiryMs } from "../fabric/steering.ts";
 import type { Session } from "../p4runtime/session.ts";
-import type { Prober } from "../probes/prober.ts";
+import type { Prober, Probing } from "../probes/prober.ts";
 import { Blocked, CommitRefused, type Holding } from "../status.ts";
 import { counterIn, readCounters, readLive, withOverhead } from "../tables/read-section.ts";
 import { renumber, type Section } from "../tables/section.ts";
@@ -28,7 +28,6 @@ import {
   type SyncContext,
   shadowsOf,
   type Unread,
-  wantedRecord,
 } from "./pipeline.ts";
 import { push } from "./push.ts";
 
@@ -50,8 +49,7 @@ import { push } from "./push.ts";
 export interface Converged extends Holding {
   /** When the Assignment next changes by itself, in ms since 1970 on the controller's clock. */
   readonly untilMs: number;
-  readonly endpointPorts: readonly number[];
-  readonly linksInUse: readonly number[];
+  readonly probing: Probing;
   /** How many entries the switch holds. */
   readonly entries: number;
 }
@@ -117,7 +115,7 @@ export function createPipelineReconciler(
     const pipeline = runningIn(state);
     // Gates come first, since a push can carry only the state of an NF that has been started.
     if (pipeline) await states.sync(context, pipeline.record);
-    if (mode.needsPush(state, wantedRecord(context), settings.driver))
+    if (mode.needsPush(context, state))
       return (await written.dropUncarried(context.nfs)) ? { state } : prober.pushing(() => push(context, pipeline));
     if (!pipeline) return undefined;
     const edited = await edit(context, pipeline);
@@ -138,7 +136,7 @@ export function createPipelineReconciler(
     const { assignment } = folder.state;
     const { blobs } = folder;
     const steering = inForce(assignment, now());
-    const decoded = decode(steering.residents, blobs);
+    const decoded = await decode(steering.residents, blobs);
     const versions = new Set(steering.residents.map(versionOf));
     for (const version of quarantined.keys()) if (!versions.has(version)) quarantined.delete(version);
     const isInSync = assignment?.generation === firstGeneration && nextExpiryMs(inForce(assignment, 0)) > now();
@@ -163,8 +161,12 @@ export function createPipelineReconciler(
       ),
       refusedRules,
       untilMs: nextExpiryMs(steering),
-      endpointPorts: steering.endpointPorts,
-      linksInUse: linksInUse(steering),
+      probing: {
+        endpointPorts: steering.endpointPorts,
+        linksInUse: linksInUse(steering),
+        watchedPorts: assignment?.watchedPorts ?? [],
+        detours: pipeline?.record.fabric ? steering.detours : undefined,
+      },
       entries: pipeline ? shadowsOf(pipeline).reduce((sum, shadow) => sum + shadow.size(), 0) : 0,
     };
   }

@@ -1,10 +1,5 @@
-import { invalid, messageOf } from "../../base/fleet-error.ts";
-import { validatePipeline } from "../../bmv2/json/validate.ts";
-import { stateShapeOf } from "../../bmv2/link/channel/gate.ts";
+import { messageOf } from "../../base/fleet-error.ts";
 import type { ChannelOptions } from "../../bmv2/link/channel/parts.ts";
-import { link } from "../../bmv2/link/link.ts";
-import { linkObstacles } from "../../bmv2/link/obstacles.ts";
-import { readOnce } from "../../bmv2/link/read-once.ts";
 import { MAX_SLOTS, SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import { linkedIds } from "../../p4/fabric/merge-p4info.ts";
 import type { Program } from "../../p4/program.ts";
@@ -12,19 +7,30 @@ import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { cellEntity, freshCells, lossesOf, readFabricCounters, ruleCounters } from "../fabric/counters.ts";
 import { deriveFabric } from "../fabric/derive.ts";
 import { keysOf } from "../fabric/replication.ts";
-import { FABRIC_DIGEST, FABRIC_SECTION } from "../fabric/vocabulary.ts";
+import { FABRIC_DIGEST, FABRIC_SECTION, FIRST_FABRIC_DIGEST, FIRST_FABRIC_SECTION } from "../fabric/vocabulary.ts";
 import { createProber } from "../probes/prober.ts";
 import type { RefusedRule } from "../status.ts";
 import { REPLICATION } from "../tables/read-section.ts";
 import { createSection } from "../tables/section.ts";
 import { explain, sync } from "./fill.ts";
-import { hasResident, hasStaleIoPort, type Mode, type Nf, type Quarantine, runningIn } from "./pipeline.ts";
+import { runLinker } from "./linker.ts";
+import {
+  hasResident,
+  hasStaleIoPort,
+  type Mode,
+  type Nf,
+  type Quarantine,
+  runningIn,
+  wantedRecord,
+} from "./pipeline.ts";
 import { setShares } from "./shares.ts";
+import { canStage } from "./switch-over.ts";
 
 /** A Shared target runs its residents linked into one pipeline with the fabric, which steers packets between them. */
 export const SHARED: Mode = {
-  cookieSeed: FABRIC_DIGEST,
-  fabric: FABRIC_SECTION,
+  cookieSeed: FIRST_FABRIC_DIGEST,
+  fabricDigest: FABRIC_DIGEST,
+  fabricOf: ({ fabric }) => (fabric === undefined ? FIRST_FABRIC_SECTION : FABRIC_SECTION),
   overheadBytes: SHIM_BYTES,
   // Mending the entries then needs no relink.
   loadsWithBadEntries: true,
@@ -37,30 +43,25 @@ export const SHARED: Mode = {
     if (occupant) return `its slot is taken by ${occupant.name}`;
     return slot < 1 || slot > MAX_SLOTS ? `there is no slot ${slot}` : undefined;
   },
-  admit(program) {
-    const json = readOnce(program.deviceConfig);
-    validatePipeline(json, program.p4info);
-    const obstacles = linkObstacles(json);
-    if (obstacles.length === 0) return { ...program, state: stateShapeOf(json) };
-    throw invalid(`it cannot share a switch: ${obstacles.join("; ")}; use a Dedicated target`);
-  },
+  admit: async (program) => ({ ...program, state: await runLinker("check", program) }),
   // A resident that leaves needs no push, since the fabric cuts it off.
-  needsPush(state, wanted) {
-    const record = runningIn(state)?.record;
+  needsPush(context, state) {
+    const [record, wanted] = [runningIn(state)?.record, wantedRecord(context)];
+    if (record && record.fabric !== wanted.fabric && canStage(context)) return true;
     return !record || hasStaleIoPort(record, wanted) || !wanted.residents.every((each) => hasResident(record, each));
   },
-  build({ nfs }, newcomers, channel) {
+  async build({ nfs }, newcomers, channel) {
     try {
-      return linkAll(nfs, channel);
+      return await linkAll(nfs, channel);
     } catch (error) {
-      // If the newcomers fail only together, the last one to come is quarantined first.
-      const culprit = newcomers.find((nf) => failsAlone(nf, channel)) ?? newcomers.at(-1);
+      const culprit = await culpritAmong(newcomers, channel);
       if (!culprit) throw error;
       return { resident: culprit.resident, part: "program", error: `it cannot be linked: ${messageOf(error)}` };
     }
   },
   async steer(context, { fabric, record }, serving) {
-    const { folder, session, steering, settings } = context;
+    const { folder, session, settings } = context;
+    const steering = record.fabric ? context.steering : { ...context.steering, detours: [], transits: [] };
     const old = folder.state.numbering;
     const cpuPort = { number: settings.cpuPort, hasPacketIo: record.ioPort === settings.cpuPort };
     const { numbering, items, owners, refused, origins } = deriveFabric(steering, serving, old, record, cpuPort);
@@ -79,7 +80,9 @@ export const SHARED: Mode = {
         const error = `switch ${session.address} refused ${owner.replication.kind} ${owner.replication.id}: ${reason}`;
         quarantines.push({ resident: owner.resident, part: "entries", error });
       }
-      if (origin) refusedRules.set(`${origin.uid ?? origin.path}`, { uid: "", path: 0, ...origin, reason });
+      // A detour that lacks an entry fails its checks, and is reported for that.
+      if (origin?.uid || origin?.path)
+        refusedRules.set(`${origin.uid ?? origin.path}`, { uid: "", path: 0, ...origin, reason });
       return !owner && !origin;
     });
     const fabricError = own.length > 0 ? explain(context, fabric.section, own) : undefined;
@@ -102,15 +105,15 @@ export const SHARED: Mode = {
   },
 };
 
-export function linkAll(nfs: readonly Nf[], channel?: ChannelOptions): Program {
-  return link(new Map(nfs.flatMap(({ resident, program }) => (program ? [[resident.slot, program]] : []))), channel);
+function linkAll(nfs: readonly Nf[], channel: ChannelOptions): Promise<Program> {
+  const programs = nfs.flatMap(({ resident, program }): [number, Program][] =>
+    program ? [[resident.slot, program]] : [],
+  );
+  return runLinker("link", { programs, channel });
 }
 
-function failsAlone(nf: Nf, channel: ChannelOptions): boolean {
-  try {
-    linkAll([nf], channel);
-    return false;
-  } catch {
-    return true;
-  }
+/** If the newcomers fail only together, the last one to come is blamed first. */
+async function culpritAmong(newcomers: readonly Nf[], channel: ChannelOptions): Promise<Nf | undefined> {
+  const alone = await Promise.allSettled(newcomers.map((nf) => linkAll([nf], channel)));
+  return newcomers.find((_, at) => alone[at]?.status === "rejected") ?? newcomers.at(-1);
 }

@@ -6,6 +6,7 @@ import type { Session } from "../p4runtime/session.ts";
 import type { Fields } from "../status.ts";
 import { type StallWatch, watchStall } from "./stall.ts";
 
+/** The kernel tells of a change of carrier at once. The end of a stall shows only by looking. */
 const POLL_MS = 100;
 
 /** Watches the interfaces that `-i` names. */
@@ -14,11 +15,15 @@ export interface CarrierWatch {
   faults(): Fields<PortFault>[];
   /** Call it at each new session. The switch may have been restarted, and have opened its interfaces anew. */
   attach(session: Pick<Session, "isEmbedded">): void;
-  stop(): void;
+  stop(): Promise<void>;
 }
 
-export async function watchCarrier({ interfaces, driver, log }: Settings, onChange: () => void): Promise<CarrierWatch> {
-  if (interfaces.size === 0) return { faults: () => [], attach() {}, stop() {} };
+/** `onChange` gets the faults whenever they change. */
+export async function watchCarrier(
+  { interfaces, driver, log }: Settings,
+  onChange: (faults: readonly Fields<PortFault>[]) => void,
+): Promise<CarrierWatch> {
+  if (interfaces.size === 0) return { faults: () => [], attach() {}, async stop() {} };
   const states = await openInterfaceStates();
   const ports = [...interfaces].sort(([a], [b]) => a - b);
   /** By port, the interface that the switch is taken to have open. */
@@ -37,11 +42,11 @@ export async function watchCarrier({ interfaces, driver, log }: Settings, onChan
       return cause ? { port, name, cause, stallsSwitch } : [];
     });
     if (isDeepStrictEqual(found, faults)) return;
+    faults = found;
+    onChange(faults);
     const listed = found.map(({ port, name, cause }) => `${port}@${name} (${PortFault_Cause[cause]})`);
     if (found.length > 0) log.warn(`these ports can carry nothing: ${listed.join(", ")}`);
     else log.info("every port has carrier again");
-    faults = found;
-    onChange();
   }
 
   function forgetOpened(): void {
@@ -49,9 +54,14 @@ export async function watchCarrier({ interfaces, driver, log }: Settings, onChan
     opened.clear();
   }
 
-  poll();
-  const timer = setInterval(poll, POLL_MS).unref();
   let isStopped = false;
+  async function keepPolling(): Promise<void> {
+    for (; !isStopped; await states.nextChange(POLL_MS)) poll();
+    forgetOpened();
+    states.close();
+  }
+
+  const polling = keepPolling();
   return {
     faults: () => faults,
     attach({ isEmbedded }) {
@@ -60,10 +70,8 @@ export async function watchCarrier({ interfaces, driver, log }: Settings, onChan
       poll();
     },
     stop() {
-      clearInterval(timer);
-      forgetOpened();
-      if (!isStopped) states.close();
       isStopped = true;
+      return polling;
     },
   };
 }

@@ -13,6 +13,10 @@ const MIN_LOST = 8;
 /** A PING that is still out after this long counts towards `loss`. */
 const LOST_AFTER_MS = 1500;
 const LOSS_WINDOW = 50;
+const DELAY_WINDOW = 3;
+
+/** How many PINGs in a row a link that loses this share must lose, to mean as much as `count` do on a clean one. */
+export const allowingForLoss = (count: number, loss: number): number => count * (1 + 20 * loss);
 
 /** The maximum of some delays, which decays with time. */
 export interface DecayingMax {
@@ -31,8 +35,17 @@ export function createDecayingMax(): DecayingMax {
   };
 }
 
+/** The PINGs that have been sent since the last echo. */
+export interface Silence {
+  readonly sinceMs: number;
+  readonly pings: number;
+}
+
 export interface LinkWatch {
   isUp(): boolean;
+  silence(): Silence | undefined;
+  /** The least of the last few round trips. It follows the link's length and queue, and not a stall of either end. */
+  delayMs(): number;
   /** The share of recent PINGs that were not echoed. */
   loss(): number;
   /** From when an echo is overdue, so that more PINGs should follow quickly. Infinity if none is awaited. */
@@ -56,6 +69,7 @@ export function watchLink(isUp: boolean): LinkWatch {
   /** When each unanswered PING was sent, oldest first. */
   const out = new Map<number, { sentMs: number; isRoutine: boolean }>();
   let results: boolean[] = [];
+  const delays: number[] = [];
   let silence: { sinceMs: number; pings: number } | undefined;
   let holdDownUntilMs = 0;
 
@@ -66,6 +80,8 @@ export function watchLink(isUp: boolean): LinkWatch {
 
   return {
     isUp: () => isUp,
+    silence: () => silence,
+    delayMs: () => (delays.length > 0 ? Math.min(...delays) : 0),
     loss,
     doubtAtMs() {
       if (!isUp || !silence) return Number.POSITIVE_INFINITY;
@@ -85,6 +101,7 @@ export function watchLink(isUp: boolean): LinkWatch {
       const { sentMs = nowMs - LOST_AFTER_MS, isRoutine = false } = out.get(sequence) ?? {};
       out.delete(sequence);
       if (sentMs >= holdDownUntilMs) roundTrip.note(nowMs - sentMs, nowMs);
+      if (delays.push(nowMs - sentMs) > DELAY_WINDOW) delays.shift();
       if (!isUp) {
         // What a cut cost says nothing about the mended link.
         for (const old of out.keys()) if (old < sequence) out.delete(old);
@@ -105,7 +122,7 @@ export function watchLink(isUp: boolean): LinkWatch {
       const delayMs = Math.max(localDelayMs, roundTrip.at(provenMs));
       const detectionMs = Math.min(MAX_DETECTION_MS, DETECTION_MS + DELAY_FACTOR * delayMs);
       const isLongEnough = provenMs - Math.max(silence.sinceMs, holdDownUntilMs) >= detectionMs;
-      if (isLongEnough && silence.pings >= MIN_LOST * (1 + 20 * loss())) isUp = false;
+      if (isLongEnough && silence.pings >= allowingForLoss(MIN_LOST, loss())) isUp = false;
     },
   };
 }

@@ -9,6 +9,9 @@ import { encodeProbe } from "./frame.ts";
 /** An echo with no token, which a fabric drops on any port. */
 const WAKING_FRAME = encodeProbe({ kind: "pong", port: 0, token: "", number: 0 });
 
+/** The kernel reports carrier a moment before it sends frames. */
+const SETTLING_MS = 50;
+
 export interface StallWatch {
   /** Takes the interface's state at each poll, and says whether BMv2 is blocked on it. It ends that if it can. */
   check(state: InterfaceState): boolean;
@@ -20,12 +23,11 @@ export function watchStall(name: string, states: InterfaceStates): StallWatch {
   const tap = states.tap(name);
   /** While BMv2 is blocked: how many frames the interface had received when that began. */
   let blockedAt: number | undefined;
-  let hadCarrier = false;
+  let carrierSinceMs: number | undefined;
   return {
     check({ isUp, hasCarrier }) {
-      // The kernel reports carrier a moment before it sends frames, so that must be seen twice.
-      const canSend = hasCarrier && hadCarrier;
-      hadCarrier = hasCarrier;
+      carrierSinceMs = hasCarrier ? (carrierSinceMs ?? performance.now()) : undefined;
+      const canSend = carrierSinceMs !== undefined && performance.now() - carrierSinceMs >= SETTLING_MS;
       if (tap?.wasSetDown() || !isUp) blockedAt = states.received(name);
       else if (blockedAt !== undefined && (states.received(name) > blockedAt || (canSend && tap?.send(WAKING_FRAME))))
         blockedAt = undefined;

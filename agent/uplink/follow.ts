@@ -3,7 +3,7 @@ import { availableParallelism, totalmem } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
 import pLimit from "p-limit";
 import { LeaderResolver } from "../../client/leader-resolver.ts";
-import { CARRY_FEATURE, FEATURES } from "../../p4/registers/limits.ts";
+import { CARRY_FEATURE, DETOUR_FEATURE, FEATURES } from "../../p4/registers/limits.ts";
 import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { hostUsage } from "../host-usage.ts";
 import { type Identity, identify } from "../identity.ts";
@@ -190,8 +190,7 @@ async function keepReporting(
       ...states.reportOf(resident.uid),
       written: written.has(resident.uid),
     }));
-    const canCarry = settings.driver.registers === "channel" && !prober.lacksCpuPort();
-    const description = { ...fixed, features: FEATURES.filter((each) => canCarry || each !== CARRY_FEATURE) };
+    const description = { ...fixed, features: featuresOf(parts) };
     const request = { description, ...current, residents, ports: prober.ports(), usage: hostUsage() };
     const ofHost = { process, clockSkewMs: BigInt(Math.round(clock.skewMs())), portFaults: carrier.faults() };
     const askedMs = performance.now();
@@ -205,4 +204,12 @@ async function keepReporting(
     await report().catch(report);
     await status.changed.sleep(REPORT_MS, signal);
   }
+}
+
+/** What the agent can do with the switch and the pipeline that it has. */
+function featuresOf({ settings, mode, folder, prober }: Parts): string[] {
+  const { pipeline } = folder.state;
+  const hasChannel = settings.driver.registers === "channel" && !prober.lacksCpuPort();
+  const hasDetours = hasChannel && (pipeline ? pipeline.fabric : mode.fabricDigest) !== undefined;
+  return FEATURES.filter((each) => (hasChannel || each !== CARRY_FEATURE) && (hasDetours || each !== DETOUR_FEATURE));
 }

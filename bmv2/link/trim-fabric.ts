@@ -8,8 +8,8 @@ const REQUIRED = ["ingress_port", "egress_spec", "egress_port", "instance_type",
 /** BMv2 fills in all of these or none. */
 const QUEUEING = ["enq_timestamp", "enq_qdepth", "deq_timedelta", "deq_qdepth"];
 
-/** The fabric's metadata that only classification uses, and p4c's temporaries, which are written before they are read. */
-const NOT_FOR_RESIDENTS = /^(?!metadata_t\.)|^metadata_t\._(flow_|spread|bucket)/;
+/** The fabric's metadata that only classification uses, and what is written before it is read, as p4c's temporaries are. */
+const NOT_FOR_RESIDENTS = /^(?!metadata_t\.)|^metadata_t\._(flow_|spread|bucket|selection)/;
 
 /** Spares every packet the metadata that a linked pipeline does not need. `used` has those of its fields that residents mention. */
 export function trimFabric(linked: Bmv2Json, fields: FabricFields, used: ReadonlySet<string>): void {

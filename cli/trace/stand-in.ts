@@ -2,15 +2,16 @@ import { LRUCache } from "lru-cache";
 import { type Derived, deriveFabric } from "../../agent/fabric/derive.ts";
 import { NO_NUMBERS } from "../../agent/fabric/numbering.ts";
 import { inForce } from "../../agent/fabric/steering.ts";
+import { FABRIC_SECTION } from "../../agent/fabric/vocabulary.ts";
 import type { Update } from "../../agent/p4runtime/write.ts";
 import { DEDICATED } from "../../agent/pipeline/dedicated.ts";
-import type { Nf } from "../../agent/pipeline/pipeline.ts";
-import { linkAll, SHARED } from "../../agent/pipeline/shared.ts";
+import { SHARED } from "../../agent/pipeline/shared.ts";
 import { joinChunks } from "../../agent/tables/config-items.ts";
 import { diff } from "../../agent/tables/diff.ts";
 import { deriveChunk, type Items, type Section } from "../../agent/tables/section.ts";
 import { parseBmv2Json } from "../../bmv2/json/parse.ts";
 import { type FabricFields, findFabricFields } from "../../bmv2/link/fabric-fields.ts";
+import { link } from "../../bmv2/link/link.ts";
 import type { Legend } from "../../controller/server/api/survey.ts";
 import { fabricProgram } from "../../p4/builtins.ts";
 import { unpackEntities } from "../../p4/entries/encode.ts";
@@ -18,6 +19,7 @@ import { LAST_PORT, residentPrefix } from "../../p4/fabric/constants.ts";
 import { type Program, unpackProgram } from "../../p4/program.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { RegisterEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { SurveyResponse } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import { instanceIdOf } from "../../resources/network-function.ts";
 import { createHeaderReader, type HeaderReader } from "./headers.ts";
@@ -84,13 +86,13 @@ export function standInFor(target: string, legend: Legend, survey: SurveyRespons
   // Nothing is sent to the CPU port: a trace ends at the entries that count an NF's packets to its controller.
   const derived = deriveFabric(wanted, nfs, NO_NUMBERS, { serial: 0 }, { number: LAST_PORT, hasPacketIo: false });
   const fabric = { ...derived, fabricFields: findFabricFields(parseBmv2Json(fabricProgram().deviceConfig)) };
-  return { ...standIn, fabric, updates: updates.concat(inWritingOrder(fabric.items, SHARED.fabric)) };
+  return { ...standIn, fabric, updates: updates.concat(inWritingOrder(fabric.items, FABRIC_SECTION)) };
 }
 
 /** Linking is most of a trace's time, and the targets that a packet only crosses all run the same pipeline. */
-function linked(nfs: readonly Nf[]): Program {
+function linked(nfs: readonly { resident: Resident; program: Program }[]): Program {
   const key = nfs.map(({ resident: { slot, program } }) => `${slot} ${program}`).join();
-  const program = recent.get(key) ?? linkAll(nfs);
+  const program = recent.get(key) ?? link(new Map(nfs.map((nf) => [nf.resident.slot, nf.program])));
   recent.set(key, program);
   return program;
 }

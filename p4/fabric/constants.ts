@@ -2,6 +2,8 @@
 
 /** What the fabric adds to a frame between switches: an Ethernet header and NSH. */
 export const SHIM_BYTES = 22;
+/** What a link needs, to carry a full-size frame under the shim. */
+export const NEEDED_MTU = 1500 + SHIM_BYTES;
 
 /** Slot 0 is the fabric, whose ports are the switch's own. NFs have slots 1 to MAX_SLOTS. */
 export const FABRIC_SLOT = 0;

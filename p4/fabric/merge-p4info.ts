@@ -17,13 +17,21 @@ const MERGED = [
 /** Translates the ids of one P4Info into another's. Zero, which means "none", stays. */
 export type IdMap = (id: number) => number;
 
+/** What the fabric has gained since release 551445d. It is numbered last, so that release's pipelines keep their ids. */
+const ADDED_TO_FABRIC = ["detours", "bypass", "rejoin", "selections"];
+
+export const isAddedToFabric = ({ preamble }: { preamble?: { alias: string } | undefined }): boolean =>
+  ADDED_TO_FABRIC.includes(preamble?.alias ?? "");
+
 /**
  * A program's ids in a linked pipeline: the kind of object, the slot, and the object's position. They
  * depend on nothing else, so they are the same after every relink.
  */
 export function linkedIds(p4info: P4Info, slot: number): IdMap {
+  const objects = allObjects(p4info);
+  if (slot === FABRIC_SLOT) objects.sort((a, b) => Number(isAddedToFabric(a)) - Number(isAddedToFabric(b)));
   const ids = new Map(
-    allObjects(p4info).map((object, at) => [idOf(object), ((idOf(object) >>> 24) << 24) | (slot << 17) | (at + 1)]),
+    objects.map((object, at) => [idOf(object), ((idOf(object) >>> 24) << 24) | (slot << 17) | (at + 1)]),
   );
   return (id) => ids.get(id) ?? 0;
 }

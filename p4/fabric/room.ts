@@ -2,6 +2,7 @@
 export const FABRIC_TABLES = {
   rules: 4096,
   arrivals: 4096,
+  detours: 2048,
   buckets: 16384,
   exits: 1024,
   groups: 1024,

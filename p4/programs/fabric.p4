@@ -13,6 +13,8 @@
 #include "include/fabric-parser.p4"
 
 counter(8192, CounterType.packets_and_bytes) tally;
+// By the port of a link. It is a register because, while a relink is under way, a table write goes to the next pipeline.
+register<selection_t>(512) selections;
 
 #define LOSS(slot, reason) ((tally_t) ((slot) ++ (bit<3>) Loss.reason))
 // Whether a packet that is one of so many copies may make no further pass. Such copies are not even made.
@@ -40,7 +42,8 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
     action send(tally_t cell, port_t link, path_t path, slot_t slot, port_t port) {
         meta.next = Next.SEND;
         meta.tally = cell;
-        steer(link);
+        selections.read(meta.selection, (bit<32>) link);
+        steer(link ^ (port_t) meta.selection);
         hdr.shim.path = path;
         hdr.shim.slot = slot;
         hdr.shim.port = port;
@@ -80,6 +83,26 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
         actions = { enter; send; deliver; @defaultonly untrusted; }
         const default_action = untrusted();
         size = 4096;
+    }
+
+    // A packet on a detour is never put on another, so it cannot loop. Where the detour ends, the packet counts as having
+    // come over the protected link, and `arrivals` checks it as such. If that lets it enter, its NF has the next pass.
+    action bypass(port_t port) {
+        meta.next = Next.TRANSMIT;
+        std.egress_spec = port;
+    }
+    action rejoin(port_t link, port_t cpu_port) {
+        meta.out_port = link;
+        bypass(cpu_port);
+    }
+    table detours {
+        key = {
+            std.ingress_port : exact @name("port");
+            hdr.shim.source  : exact @name("source");
+        }
+        actions = { bypass; rejoin; @defaultonly untrusted; }
+        const default_action = untrusted();
+        size = 2048;
     }
 
     action spread(bit<16> group) { meta.spread = group; }
@@ -179,6 +202,26 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
             }
             meta.passes = meta.passes + 1;
         } else if (hdr.shim.isValid()) {
+            if (hdr.shim.magic == DETOUR_MAGIC) {
+                switch (detours.apply().action_run) {
+                    rejoin: {}
+                    default: { exit; }
+                }
+                if (hdr.shim.path == 0) {
+                    if (hdr.shim.port == Oam.CHECK) {
+                        hdr.shim.port = Oam.REPLY;
+                        std.egress_spec = std.ingress_port;
+                    } else if (hdr.shim.port == Oam.TAKE) {
+                        selections.write((bit<32>) meta.out_port,
+                                         hdr.shim.source[23:0] ++ (std.ingress_port ^ meta.out_port));
+                    }
+                    exit;
+                }
+                hdr.shim.magic = SHIM_MAGIC;
+                std.ingress_port = meta.out_port;
+                meta.next = Next.LOOP;
+                std.egress_spec = LOOP_PORTS | (port_t) hdr.shim.slot;
+            }
             switch (arrivals.apply().action_run) {
                 enter: {}
                 default: {
@@ -200,11 +243,18 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
                     }
                 }
                 default: {
-                    meta.next = Next.PROBE;
+                    meta.next = Next.TRANSMIT;
                     if (!hdr.probe.isValid()) {
                         drop();
                     } else if (std.ingress_port == meta.out_port) {
                         std.egress_spec = hdr.probe.port;
+                        if (hdr.probe.kind == Probe.SELECT) {
+                            selections.write((bit<32>) hdr.probe.port, (selection_t) hdr.probe.source);
+                            std.egress_spec = std.ingress_port;
+                        }
+                    } else if (hdr.probe.kind == Probe.RESTORE) {
+                        selections.write((bit<32>) std.ingress_port, 0);
+                        drop();
                     } else if (hdr.probe.kind == Probe.PING) {
                         hdr.probe.kind = Probe.PONG;
                         std.egress_spec = std.ingress_port;
@@ -216,10 +266,11 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
                 }
             }
             meta.arrival_bytes = std.packet_length;
-            hdr.shim = {SHIM_MAGIC, 0, std.ingress_port, 0x0250344600, 0, 0x894f_0fc2_0203, 0, MAX_RULES};
+            hdr.shim = {SHIM_MAGIC, 0, std.ingress_port, SHIM_SOURCE, 0, 0x894f_0fc2_0203, 0, MAX_RULES};
         }
 
         if (meta.running == 0) {
+            if (meta.next == Next.LOOP) exit;
             switch (rules.apply().action_run) {
                 spread: {
                     // Sums, so that both directions of a flow agree. Fragments and ICMP have no ports to go by.
@@ -360,7 +411,12 @@ control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_
                 hdr.shim.service_index = hdr.shim.service_index - 1;
                 tally.count(meta.tally);
             }
-            if (meta.next == Next.LOOP) next_pass();
+            if (meta.next == Next.LOOP) {
+                next_pass();
+            } else if (meta.next == Next.SEND && meta.selection != 0) {
+                hdr.shim.magic = DETOUR_MAGIC;
+                hdr.shim.source = DETOUR_SOURCE ++ meta.selection[32:9];
+            }
         }
     }
 }

@@ -19,6 +19,9 @@ export const RATES_FEATURE = "rates";
 /** Named by an agent that can keep a standby's checkpoints. */
 export const STANDBY_FEATURE = "standby";
 
+/** Named by an agent whose switch runs a fabric with detours, and answers on its CPU port. */
+export const DETOUR_FEATURE = "detours";
+
 export const FEATURES: readonly string[] = [
   STATE_FEATURE,
   CARRY_FEATURE,
@@ -26,4 +29,5 @@ export const FEATURES: readonly string[] = [
   TRUNCATE_FEATURE,
   RATES_FEATURE,
   STANDBY_FEATURE,
+  DETOUR_FEATURE,
 ];

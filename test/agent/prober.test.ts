@@ -33,7 +33,7 @@ function startProber() {
     pinged.push(probe.port);
     if (!cut.has(probe.port)) setTimeout(() => prober.receive(encodeProbe({ ...probe, kind: "pong" })), 1);
   }
-  prober.run({ sendPacket } as Session, [], [2]);
+  prober.run({ sendPacket } as Session, { endpointPorts: [], linksInUse: [2], watchedPorts: [], detours: undefined });
   return { prober, cut, pingsOn: (port: number) => pinged.filter((each) => each === port).length };
 }
 

@@ -62,6 +62,8 @@ export async function startSwitch(kind: SwitchKind) {
     /** The frames that have left by ports with no cable, apart from probes. */
     left,
     inject: (port: number, frame: Uint8Array) => running.inject(port, frame),
+    /** For an agent whose links are probed during its relinks. */
+    aroundCommit: (commit: () => Promise<void>) => running.aroundCommit?.(commit) ?? commit(),
     stop: () => running.stop(),
     /** Starts a stopped switch again, empty, at the same address. */
     async boot() {

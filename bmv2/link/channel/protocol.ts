@@ -127,7 +127,7 @@ export const startsLikeShim = (frame: Uint8Array): boolean =>
   frame.length >= 4 && Buffer.from(frame.buffer, frame.byteOffset, 4).readUInt32BE() === SHIM_MAGIC;
 
 /** As fabric.p4 fills in the shim of a frame from an Endpoint, from `source` to `service_index`. */
-const SHIM_REST = Buffer.from("025034460000894f0fc202030000003f", "hex");
+const SHIM_REST = Buffer.from("025034530000894f0fc202030000003f", "hex");
 const PATH_AT = SHIM_BYTES - 4;
 
 export function encodePacketOut(

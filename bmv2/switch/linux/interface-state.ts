@@ -1,8 +1,10 @@
 import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { type Libc, loadLibc } from "./libc.ts";
 
 const [AF_UNIX, SOCK_DGRAM, SOCK_CLOEXEC] = [1, 2, 0x80000];
 const [AF_PACKET, SOCK_RAW, SOCK_NONBLOCK] = [17, 3, 0x800];
+const [AF_NETLINK, NETLINK_ROUTE, RTMGRP_LINK, POLLIN] = [16, 0, 1, 1];
 /** An EtherType for local experiments that nothing here sends, so that a tap receives no frames. */
 const UNUSED_ETHER_TYPE = 0x88b6;
 const [SIOCGIFFLAGS, SIOCGIFINDEX] = [0x8913, 0x8933];
@@ -29,6 +31,8 @@ export interface Tap {
 export interface InterfaceStates {
   /** Undefined if there is no such interface. */
   read(name: string): InterfaceState | undefined;
+  /** Resolves as soon as the kernel says that some interface has changed, or else after `timeoutMs`. */
+  nextChange(timeoutMs: number): Promise<void>;
   /** How many frames the interface has received. */
   received(name: string): number;
   /** Undefined without CAP_NET_RAW. */
@@ -41,11 +45,13 @@ export interface InterfaceStates {
  * namespace of whoever mounted it, which need not be this process's.
  */
 export function openInterfaceStates(): Promise<InterfaceStates> {
-  return loadLibc().then(throughIoctl, () => ({ read: readSysfs, received, tap: () => undefined, close() {} }));
+  const throughSysfs = { read: readSysfs, nextChange: sleep, received, tap: () => undefined, close() {} };
+  return loadLibc().then(throughIoctl, () => throughSysfs);
 }
 
 function throughIoctl(libc: Libc): InterfaceStates {
   const socket = libc.socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  const netlink = openNetlink(libc);
   function ask(name: string, question: number): number | undefined {
     const request = Buffer.alloc(IFREQ_BYTES);
     request.write(name, 0, NAME_BYTES - 1);
@@ -57,10 +63,30 @@ function throughIoctl(libc: Libc): InterfaceStates {
       if (index === undefined || flags === undefined) return undefined;
       return { index, isUp: (flags & IFF_UP) !== 0, hasCarrier: (flags & IFF_RUNNING) !== 0 };
     },
+    async nextChange(timeoutMs) {
+      const request = Buffer.alloc(8);
+      request.writeInt32LE(netlink, 0);
+      request.writeInt16LE(POLLIN, 4);
+      await libc.pollInBackground(request, 1, timeoutMs);
+      // The caller reads the interfaces anew, so the messages themselves are thrown away.
+      while (libc.recv(netlink, request, request.length, 0) > 0);
+    },
     received,
     tap: (name) => openTap(libc, name),
-    close: () => void libc.close(socket),
+    close() {
+      for (const each of [socket, netlink]) libc.close(each);
+    },
   };
+}
+
+/** A socket that hears of changes to interfaces. If it cannot be opened it is -1, for which `poll` only waits. */
+function openNetlink(libc: Libc): number {
+  const socket = libc.socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE);
+  const address = Buffer.alloc(12);
+  address.writeUInt16LE(AF_NETLINK, 0);
+  address.writeUInt32LE(RTMGRP_LINK, 8);
+  libc.bind(socket, address, address.length);
+  return socket;
 }
 
 function openTap(libc: Libc, name: string): Tap | undefined {

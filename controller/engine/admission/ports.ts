@@ -1,5 +1,5 @@
 import { invalid, within } from "../../../base/fleet-error.ts";
-import { LAST_PORT, SHIM_BYTES } from "../../../p4/fabric/constants.ts";
+import { LAST_PORT, NEEDED_MTU, SHIM_BYTES } from "../../../p4/fabric/constants.ts";
 import type { Endpoint } from "../../../resources/endpoint.ts";
 import type { Link } from "../../../resources/link.ts";
 import { parseSwitchPort } from "../../../resources/port.ts";
@@ -10,8 +10,6 @@ import type { Admission, Context } from "./admission.ts";
 export const admitEndpoint: Admission<"Endpoint"> = {
   check: (endpoint, context) => within(["spec", "port"], () => takePort(endpoint, endpoint.spec.port, context)),
 };
-
-const NEEDED_MTU = 1500 + SHIM_BYTES;
 
 export const admitLink: Admission<"Link"> = {
   merge(next, previous) {

@@ -5,6 +5,7 @@ parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, 
         transition select(packet.lookahead<bit<32>>()) {
             SHIM_MAGIC: shim;
             PROBE_MAGIC: probe;
+            DETOUR_MAGIC: detour;
             default: frame;
         }
     }
@@ -22,6 +23,11 @@ parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, 
             FROM_WIRE: accept;
             default: frame;
         }
+    }
+    // The slot that this shim names is on another switch, or has yet to be checked, so no resident may parse the rest.
+    state detour {
+        packet.extract(hdr.shim);
+        transition accept;
     }
     state probe {
         packet.extract(hdr.probe);

@@ -5,10 +5,16 @@ typedef bit<9> port_t;
 typedef bit<7> slot_t;
 typedef bit<24> path_t;
 typedef bit<32> tally_t;
+// A detour's id, and then its first port XOR the port of the link that it protects. So zero selects the link itself.
+typedef bit<33> selection_t;
 
 // The first four bytes of the destination MAC, which tell our frames from everyone else's.
 const bit<32> SHIM_MAGIC = 0x02503446;
+const bit<32> DETOUR_MAGIC = 0x02503444;
 const bit<32> PROBE_MAGIC = 0x02503450;
+// How the source MAC starts. It is never a destination, since a bridge on a link would learn that and drop the frames.
+const bit<40> SHIM_SOURCE = 0x0250345300;
+const bit<16> DETOUR_SOURCE = 0x0244;
 
 const port_t DROP_PORT = 511;
 // Nothing is sent on these ports. Each slot recirculates through its own, and so has its own queue.
@@ -28,7 +34,7 @@ const bit<16> MAX_WORK = 1024;
 const bit<32> HEADROOM_BYTES = 512;
 const bit<32> SHIM_BYTES = 22;
 
-// Ethernet, then NSH (RFC 8300) with no metadata.
+// Ethernet, then NSH (RFC 8300) with no metadata. On a detour it has DETOUR_MAGIC, and `source` ends in the detour's id.
 header shim_t {
     bit<32> magic;
     slot_t  slot;
@@ -40,14 +46,21 @@ header shim_t {
     bit<8>  service_index;
 }
 
-// A neighbour's agent gets a HELLO. Its fabric turns a PING around, as a PONG.
-enum bit<7> Probe { HELLO = 0, PING = 1, PONG = 2 }
+// A neighbour's agent gets a HELLO. Its fabric turns a PING around, as a PONG. An agent's SELECT chooses between a link
+// and its detour, and a RESTORE over the link brings the far end back to it.
+enum bit<7> Probe { HELLO = 0, PING = 1, PONG = 2, SELECT = 3, RESTORE = 4 }
+
+// What the agents at a detour's ends send through it, in the `port` of a shim whose path is 0. The far end turns a
+// CHECK around, as a REPLY. A TAKE has it send by the detour too.
+enum bit<9> Oam { CHECK = 0, REPLY = 1, TAKE = 2 }
 
 header probe_t {
     bit<32> magic;
     Probe   kind;
     // From the agent, the port to send on; to the agent, the port it came in on.
     port_t  port;
+    // A SELECT has its selection here.
+    bit<48> source;
 }
 
 struct headers_t {
@@ -57,7 +70,7 @@ struct headers_t {
 }
 
 // What happens to a packet at the end of egress.
-enum bit<8> Next { DISCARD = 0, SEND = 1, LOOP = 2, DELIVER = 3, CLASSIFY = 4, PROBE = 5 }
+enum bit<8> Next { DISCARD = 0, SEND = 1, LOOP = 2, DELIVER = 3, CLASSIFY = 4, TRANSMIT = 5 }
 
 // Why a packet was dropped. Each slot has a cell of `tally` for each reason.
 enum bit<3> Loss { NO_RULE = 0, TO_CONTROLLER = 1, DIGEST = 2, LOOPED = 3, TOO_LONG = 4, UNTRUSTED = 5 }
@@ -93,6 +106,9 @@ struct metadata_t {
     port_t  out_port;
     Next    next;
     tally_t tally;
+
+    // Written by each `send`, so the linker spares every pass its zeroing.
+    selection_t selection;
 
     // Only for passes that go through the parser's `frame` state. The linker spares the others their zeroing.
     bit<16> spread;

@@ -7,7 +7,7 @@ export function underShim(
   { path, slot, port }: { path: number; slot: number; port: number },
   frame: Uint8Array,
 ): Buffer {
-  const shim = Buffer.from("02503446 0000 0250344600 00 894f0fc20203 000000 3f".replaceAll(" ", ""), "hex");
+  const shim = Buffer.from("02503446 0000 0250345300 00 894f0fc20203 000000 3f".replaceAll(" ", ""), "hex");
   shim.writeUInt16BE((slot << 9) | port, 4);
   shim.writeUIntBE(path, 18, 3);
   return Buffer.concat([shim, frame]);
