@@ -1,7 +1,8 @@
 import { Unfinished } from "../base/fleet-error.ts";
 import { Progress, printable } from "../base/terminal.ts";
-import { type Condition, isCurrentlyTrue, isTrue, SCHEDULED } from "../resources/conditions.ts";
+import { type Condition, conditionOf, isCurrentlyTrue, isTrue, SCHEDULED } from "../resources/conditions.ts";
 import type { AnyResource, KindName } from "../resources/kinds.ts";
+import { PROTECTED } from "../resources/link.ts";
 import { keyOf, label, type Reference, referenceTo } from "../resources/resource.ts";
 import { type ServiceGraph, whyEditWaits } from "../resources/service-graph.ts";
 import { follow } from "./follow.ts";
@@ -61,7 +62,10 @@ export function conditionsOf({ status }: AnyResource): readonly Condition[] {
 
 /** The first problem that a resource's conditions report. */
 export function complaintOf(resource: AnyResource): string | undefined {
-  const against = conditionsOf(resource).filter(({ status, message }) => status !== "True" && message);
+  // Many networks have no second way, and all works in them.
+  const against = conditionsOf(resource).filter(
+    ({ type, status, message }) => status !== "True" && message && type !== PROTECTED,
+  );
   // A graph's Ready condition quotes its Scheduled one, and says which function that is about.
   const first = resource.kind === "ServiceGraph" ? "Ready" : SCHEDULED;
   return (against.find(({ type }) => type === first) ?? against.find(({ type }) => type === "Ready") ?? against[0])
@@ -72,7 +76,8 @@ export function hasCondition(type: string): Test {
   return (resource) => {
     if (!resource) return "it does not exist";
     const conditioned = { metadata: resource.metadata, status: { conditions: conditionsOf(resource) } };
-    return isCurrentlyTrue(conditioned, type) ? undefined : (complaintOf(resource) ?? `it is not ${type}`);
+    if (isCurrentlyTrue(conditioned, type)) return undefined;
+    return complaintOf(resource) ?? conditionOf(conditioned, type)?.message ?? `it is not ${type}`;
   };
 }
 

@@ -4,6 +4,8 @@ import { judgeSilence } from "./health/target.ts";
 import { takeActions } from "./leases/actions.ts";
 import { handOver } from "./leases/handover.ts";
 import { runLease } from "./leases/lease.ts";
+import { layDetour } from "./protection/detour.ts";
+import { observeGraphProtection, observeRuleProtection } from "./protection/protected.ts";
 import { observeQuota } from "./quotas/quota.ts";
 import type { Reconciler } from "./reconciler.ts";
 import { autoscale } from "./scaling/autoscale.ts";
@@ -43,4 +45,7 @@ export const RECONCILERS: readonly Reconciler[] = [
   succeedPredecessor,
   observeStandby,
   finishPromotion,
+  layDetour,
+  observeRuleProtection,
+  observeGraphProtection,
 ];

@@ -9,7 +9,7 @@ import { runningSpecOf } from "../state/graph-versions.ts";
 import { type LiveLink, liveLinks, liveMode } from "../state/topology.ts";
 
 /** Absorbs the rounding in sums of shares and of latencies. */
-const SLACK = 1e-6;
+export const SLACK = 1e-6;
 
 const graphsBooking = defineIndex("ServiceGraph", ({ status }) =>
   status.paths.flatMap((path) => (path.mbps > 0 ? path.cables : [])),
@@ -69,6 +69,14 @@ export function leftOn(fleet: Fleet, link: LiveLink, uid: string): Duplex {
   }
   return left;
 }
+
+/** What graphs have booked on a link, in the direction that leaves `target`. */
+export const bookedFrom = derive((fleet, link: string, target: string): number => {
+  const leaves = ({ cables, targets, oneWay }: GraphPath): boolean =>
+    cables.includes(link) && (!oneWay || targets[cables.indexOf(link)] === target);
+  const paths = fleet.lookup(graphsBooking, link).flatMap(({ status }) => status.paths.filter(leaves));
+  return paths.reduce((sum, { mbps }) => sum + mbps, 0);
+});
 
 function subtract(left: Duplex, link: LiveLink, path: GraphPath): void {
   const at = path.cables.indexOf(link.name);

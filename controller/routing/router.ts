@@ -12,8 +12,10 @@ import type { Pair } from "../state/graph-members.ts";
 import { liveLinks, liveMode } from "../state/topology.ts";
 import { type Booking, joins, pathFor } from "./bookings.ts";
 
-interface Arc extends Hop {
+/** One direction of a Link. */
+export interface Arc extends Hop {
   readonly link: string;
+  readonly mtu: number;
   readonly cost: number;
 }
 
@@ -24,15 +26,15 @@ const TOLERANCE = 1e-9;
 const arcs = derive((fleet): ReadonlyMap<string, readonly Arc[]> => {
   const all = liveLinks(fleet)
     .filter(({ a, b }) => liveMode(fleet, a.target) === "Shared" && liveMode(fleet, b.target) === "Shared")
-    .flatMap(({ name: link, a, b, mbps }) => [
-      { link, from: a.target, out: a.port, to: b.target, in: b.port, cost: 1000 / mbps },
-      { link, from: b.target, out: b.port, to: a.target, in: a.port, cost: 1000 / mbps },
+    .flatMap(({ name: link, a, b, mbps, mtu = Infinity }) => [
+      { link, from: a.target, out: a.port, to: b.target, in: b.port, cost: 1000 / mbps, mtu },
+      { link, from: b.target, out: b.port, to: a.target, in: a.port, cost: 1000 / mbps, mtu },
     ]);
   return groupBy(all, ({ from }) => from);
 });
 
 /** The arcs out of one target, so that a rule is not woken by a link that is far from its path. */
-const arcsFrom = derive((fleet, target: string) => arcs(fleet).get(target));
+export const arcsFrom = derive((fleet, target: string) => arcs(fleet).get(target));
 
 const notReady = defineIndex("P4Target", (target) => (isTrue(target, "Ready") ? [] : [target.metadata.name]));
 
@@ -45,38 +47,46 @@ const unready = derive((fleet): ReadonlyMap<string, true> => {
 interface Reach {
   readonly target: string;
   readonly cost: number;
-  readonly via?: { readonly link: string; readonly before: Reach };
+  readonly via?: { readonly arc: Arc; readonly before: Reach };
 }
 
-/** Dijkstra's search. It goes around unready targets, and its path is proved `optimal` if it met none. */
-const cheapest = derive((fleet, from: string, to: string): { links: string[]; optimal: boolean } | undefined => {
-  const [network, avoided] = [arcs(fleet), unready(fleet)];
+/** Dijkstra's search, over the arcs that `arcsOut` gives. */
+export function search(from: string, to: string, arcsOut: (target: string) => readonly Arc[]): Arc[] | undefined {
   const best = new Map([[from, 0]]);
   const frontier = new TinyQueue<Reach>([{ target: from, cost: 0 }], (a, b) => a.cost - b.cost);
-  let optimal = true;
   for (let here = frontier.pop(); here; here = frontier.pop()) {
     if (here.target === to) {
-      const links: string[] = [];
-      for (let step = here.via; step; step = step.before.via) links.unshift(step.link);
-      return { links, optimal };
+      const path: Arc[] = [];
+      for (let step = here.via; step; step = step.before.via) path.unshift(step.arc);
+      return path;
     }
     if (here.cost > (best.get(here.target) ?? 0)) continue;
-    for (const arc of network.get(here.target) ?? []) {
+    for (const arc of arcsOut(here.target)) {
       const cost = here.cost + arc.cost;
       if (cost + TOLERANCE >= (best.get(arc.to) ?? Infinity)) continue;
-      if (arc.to !== to && avoided.has(arc.to)) {
-        optimal = false;
-        continue;
-      }
       best.set(arc.to, cost);
-      frontier.push({ target: arc.to, cost, via: { link: arc.link, before: here } });
+      frontier.push({ target: arc.to, cost, via: { arc, before: here } });
     }
   }
   return undefined;
+}
+
+/** The cheapest path that goes around unready targets. It is proved `optimal` if the search met none. */
+const cheapest = derive((fleet, from: string, to: string): { links: string[]; optimal: boolean } | undefined => {
+  const [network, avoided] = [arcs(fleet), unready(fleet)];
+  const isOpen = (arc: Arc): boolean => arc.to === to || arc.to === from || !avoided.has(arc.to);
+  let optimal = true;
+  const path = search(from, to, (target) => {
+    const all = network.get(target) ?? [];
+    if (all.every(isOpen)) return all;
+    optimal = false;
+    return all.filter(isOpen);
+  });
+  return path && { links: path.map(({ link }) => link), optimal };
 });
 
 /** The arcs that hops or Link names stand for, starting at a target. Undefined if one of them does not work. */
-function walk(fleet: Fleet, from: string, steps: readonly (Hop | string)[] | undefined): Arc[] | undefined {
+export function walk(fleet: Fleet, from: string, steps: readonly (Hop | string)[] | undefined): Arc[] | undefined {
   if (!steps) return undefined;
   const walked: Arc[] = [];
   for (const step of steps) {
@@ -89,7 +99,7 @@ function walk(fleet: Fleet, from: string, steps: readonly (Hop | string)[] | und
   return walked;
 }
 
-const hopOf = ({ out, to, in: port }: Arc): Hop => ({ out, to, in: port });
+export const hopOf = ({ out, to, in: port }: Arc): Hop => ({ out, to, in: port });
 
 /** Whether every Link of a path works. */
 export const isUp = (fleet: Fleet, from: string, hops: readonly Hop[]): boolean =>
@@ -98,7 +108,7 @@ export const isUp = (fleet: Fleet, from: string, hops: readonly Hop[]): boolean 
 const lengthOf = (path: Arc[] | undefined): number => path?.reduce((sum, arc) => sum + arc.cost, 0) ?? Infinity;
 
 /** The path in use wins a tie, so that traffic is not moved for nothing. */
-const cheaperOf = (current: Arc[] | undefined, other: Arc[] | undefined): Arc[] | undefined =>
+export const cheaperOf = (current: Arc[] | undefined, other: Arc[] | undefined): Arc[] | undefined =>
   lengthOf(current) <= lengthOf(other) + TOLERANCE ? current : other;
 
 interface Known extends Booking {

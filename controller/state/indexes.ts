@@ -1,4 +1,5 @@
 import { branchesOf, type FlowRule, laidBranchesOf, outputOf } from "../../resources/flow-rule.ts";
+import { detourTargetsOf } from "../../resources/link.ts";
 import { parseNamedPort, parseSwitchPort } from "../../resources/port.ts";
 import { qualified } from "../../resources/resource.ts";
 import { defineIndex } from "./fleet.ts";
@@ -22,6 +23,9 @@ export const endpointsAt = defineIndex("Endpoint", ({ spec }) => [spec.port, par
 export const linksAt = defineIndex("Link", ({ spec }) =>
   [spec.a, spec.b].flatMap((end) => [end, parseSwitchPort(end).target]),
 );
+
+/** Links, by each target along their detour. */
+export const detoursOn = defineIndex("Link", detourTargetsOf);
 
 /** NAMESPACE/NAME of the owner of a port that a rule names. */
 export const ownerOfPort = ({ metadata: { namespace } }: FlowRule, port: string): string =>

@@ -1,4 +1,4 @@
-import { STANDBY_FEATURE, STATE_FEATURE, WRITTEN_FEATURE } from "../../p4/registers/limits.ts";
+import { DETOUR_FEATURE, STANDBY_FEATURE, STATE_FEATURE, WRITTEN_FEATURE } from "../../p4/registers/limits.ts";
 import { conditionOf, fails, type Verdict } from "../../resources/conditions.ts";
 import { describeFault, faultAt, type Mode } from "../../resources/p4-target.ts";
 import { parseSwitchPort, type SwitchPort } from "../../resources/port.ts";
@@ -47,6 +47,11 @@ export function isUnheardByNeighbours(fleet: Fleet, target: string): boolean {
   return phases.includes("Down") && !phases.includes("Up");
 }
 
+/** Whether a target's switch can start, pass on and end detours. */
+export const hasDetours = derive(
+  (fleet, name: string): boolean => fleet.get("P4Target", name)?.status.features?.includes(DETOUR_FEATURE) ?? false,
+);
+
 const portFaultsOf = derive((fleet, name: string) => fleet.get("P4Target", name)?.status.portFaults);
 
 /** Why a port takes no packets in, if its agent has seen that from its interfaces. */
@@ -62,11 +67,13 @@ export interface LiveLink {
   readonly b: SwitchPort;
   readonly mbps: number;
   readonly latencyMs: number;
+  /** Unset where it is not declared. */
+  readonly mtu?: number | undefined;
 }
 
 /** The key is all that a LiveLink is made from, so a change in a Link's loss wakes no one. */
 const working = defineIndex("Link", ({ metadata, spec, status }) =>
-  status.phase === "Down" ? [] : [[metadata.name, spec.a, spec.b, spec.bandwidth, spec.latency].join(" ")],
+  status.phase === "Down" ? [] : [[metadata.name, spec.a, spec.b, spec.bandwidth, spec.latency, spec.mtu].join(" ")],
 );
 
 /** Every Link that is not Down and joins two live targets, by name. */
@@ -80,6 +87,7 @@ export const liveLinks = derive((fleet): LiveLink[] =>
       b: parseSwitchPort(spec.b),
       mbps: parseBandwidth(spec.bandwidth),
       latencyMs: parseLatency(spec.latency ?? 0),
+      mtu: spec.mtu,
     }))
     .filter(({ a, b }) => liveMode(fleet, a.target) && liveMode(fleet, b.target)),
 );

@@ -1,7 +1,13 @@
 import type { PortState } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { withStatus } from "../../../resources/conditions.ts";
 import { failedAgain, trustedFrom } from "../../../resources/failures.ts";
-import { DEFAULT_BANDWIDTH, type Link, type LinkStatus } from "../../../resources/link.ts";
+import {
+  DEFAULT_BANDWIDTH,
+  type Detour,
+  detourTargetsOf,
+  type Link,
+  type LinkStatus,
+} from "../../../resources/link.ts";
 import { formatSwitchPort, parseSwitchPort } from "../../../resources/port.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
@@ -24,7 +30,8 @@ export class LinkDiscovery {
       if (!this.#speakers.has(token)) this.#speakers.set(token, formatSwitchPort({ target, port: number }));
     }
     for (const { number } of ports ?? []) this.#discover(fleet, formatSwitchPort({ target, port: number }));
-    for (const link of fleet.lookup(linksAt, target)) this.#assess(fleet, link, ports === undefined);
+    for (const link of fleet.lookup(linksAt, target))
+      this.#assess(fleet, this.#assessDetour(fleet, link), ports === undefined);
   }
 
   #stateOf(end: string): PortState | undefined {
@@ -51,6 +58,21 @@ export class LinkDiscovery {
     for (const owner of owners) fleet.delete(owner);
     const status = { phase: "Up", discovered: true } as const;
     fleet.create<Link>({ kind: "Link", metadata: { name }, spec: { a, b, bandwidth: DEFAULT_BANDWIDTH }, status });
+  }
+
+  /** Either end's agent can take the detour for both, so it works if either says so. */
+  #assessDetour(fleet: Fleet, link: Link): Link {
+    const [{ detour }, ends] = [link.status, [link.spec.a, link.spec.b]];
+    if (!detour) return link;
+    const states = ends.flatMap((end) => this.#stateOf(end) ?? []).filter((state) => state.detour === detour.id);
+    // What a restarted controller has stored stands until it has heard of both ends.
+    if (states.length === 0 && !ends.every((end) => this.#portsOf.has(parseSwitchPort(end).target))) return link;
+    const phase: Detour["phase"] = states.some(({ detoured }) => detoured) ? "InUse" : states[0] ? "Ready" : "Pending";
+    if (phase === detour.phase) return link;
+    const overload = detour.overloads ? `, where bookings now exceed ${detour.overloads.join(", ")}` : "";
+    const message = `its packets go by ${detourTargetsOf(link).join(">")}${overload}`;
+    if (phase === "InUse") recordEvent(fleet, link, "Warning", "Detoured", message);
+    return fleet.put(withStatus(link, { detour: { ...detour, phase } }));
   }
 
   #assess(fleet: Fleet, link: Link, hasLostWitness: boolean): void {

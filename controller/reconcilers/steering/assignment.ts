@@ -6,10 +6,12 @@ import { toBytes } from "../../../p4/bytes.ts";
 import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
 import type {
   ArrivalSchema,
+  DetourSchema,
   HopSchema,
   LegSchema,
   ResidentSchema,
   RuleSchema,
+  TransitSchema,
 } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { type Test, testsOf } from "../../../resources/flow-match.ts";
 import {
@@ -30,11 +32,11 @@ import {
   specInForce,
 } from "../../../resources/network-function.ts";
 import { parseSwitchPort } from "../../../resources/port.ts";
-import { compareText, qualified } from "../../../resources/resource.ts";
+import { byName, compareText, qualified } from "../../../resources/resource.ts";
 import { steeredTo } from "../../state/buckets.ts";
 import { type Entries, encodedFor } from "../../state/entries.ts";
-import type { Fleet } from "../../state/fleet.ts";
-import { endpointsAt, linksAt, ownerOfPort, residents, rulesOn } from "../../state/indexes.ts";
+import { derive, type Fleet } from "../../state/fleet.ts";
+import { detoursOn, endpointsAt, linksAt, ownerOfPort, residents, rulesOn } from "../../state/indexes.ts";
 import { leaseEndOf } from "../../state/reservations.ts";
 import { configInForce } from "../../state/retained-configs.ts";
 import { isAnyMetered, isMetered } from "../../state/scaling.ts";
@@ -44,6 +46,8 @@ import { modeOf } from "../../state/topology.ts";
 type Resident = MessageInitShape<typeof ResidentSchema>;
 type Rule = MessageInitShape<typeof RuleSchema>;
 type Arrival = MessageInitShape<typeof ArrivalSchema>;
+type Detour = MessageInitShape<typeof DetourSchema>;
+type Transit = MessageInitShape<typeof TransitSchema>;
 type Leg = MessageInitShape<typeof LegSchema>;
 type Hop = MessageInitShape<typeof HopSchema>;
 
@@ -55,7 +59,7 @@ export interface Desired {
     rules: Rule[];
     arrivals: Arrival[];
     watchedPorts?: number[];
-  };
+  } & Partial<Detours>;
   /** The programs and entries that it names, by digest. */
   readonly blobs: ReadonlyMap<string, Uint8Array>;
 }
@@ -84,6 +88,7 @@ export function desiredState(fleet: Fleet, target: string): Desired {
       rules: rules.flatMap((share) => share.classifiers).filter(({ slot = 0 }) => slots.has(slot)),
       arrivals: rules.flatMap((share) => share.arrivals),
       watchedPorts: watchedPorts(fleet, target),
+      ...detoursOf(fleet, target),
     },
   };
 }
@@ -164,6 +169,24 @@ function watchedPorts(fleet: Fleet, target: string): number[] {
     .flatMap((ends) => ends.flatMap((end) => (end.target === target ? end.port : [])))
     .sort((a, b) => a - b);
 }
+
+interface Detours {
+  readonly detours: Detour[];
+  readonly transits: Transit[];
+}
+
+/** The detours of a target's own Links, and those of other Links that cross it. */
+const detoursOf = derive((fleet, target: string): Detours => {
+  const own: Detours = { detours: [], transits: [] };
+  for (const { spec, status } of fleet.lookup(detoursOn, target).sort(byName)) {
+    const { id, hops = [] } = status.detour ?? {};
+    const at = hops.findIndex(({ to }) => to === target);
+    const [before, after] = [hops[at], hops[at + 1]];
+    if (before && after) own.transits.push({ id, a: before.in, b: after.out });
+    else own.detours.push({ id, link: parseSwitchPort(before ? spec.b : spec.a).port, port: before?.in ?? after?.out });
+  }
+  return own;
+});
 
 /** What one rule asks of one target. */
 interface Share {

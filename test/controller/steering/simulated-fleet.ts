@@ -15,10 +15,12 @@ export class SimulatedFleet {
   held = new Map();
   peers = new Map();
 
-  constructor(names, cables) {
+  /** `features` gives what each target's agent says that it can do. */
+  constructor(names, cables, features = () => []) {
+    this.features = features;
     for (const name of names) this.connect(name);
     for (const [a, b] of cables) this.peers.set(a, b).set(b, a);
-    this.apply(cables.map(([a, b], at) => link(`l${at}`, a, b)));
+    this.apply(cables.map(([a, b, more], at) => link(`l${at}`, a, b, more)));
   }
 
   connect(name) {
@@ -40,7 +42,7 @@ export class SimulatedFleet {
   }
 
   report(name, state) {
-    const description = { arch: "v1model", capacity: { slots: 8 } };
+    const description = { arch: "v1model", capacity: { slots: 8 }, features: this.features(name) };
     acceptReport(this.fleet, name, create(ReportRequestSchema, { description, health: { state, message: "test" } }));
   }
 
