@@ -10,6 +10,7 @@ import { type SelectionFlags, withSelectionFlags } from "../flags.ts";
 import { inspect } from "../inspect.ts";
 import { formatResources, pathsOf } from "../print/columns.ts";
 import { formatData } from "../print/data.ts";
+import { formatDetours, linksCrossedBy } from "../print/detours.ts";
 import { formatExplanation } from "../print/explanation.ts";
 import { formatCounters } from "../print/live.ts";
 import { formatActives, formatState } from "../print/state.ts";
@@ -36,6 +37,7 @@ const HIDDEN_STATUS = [
   "promotion",
   "predecessor",
   "placedSpec",
+  "detour",
 ];
 
 export function define(command: Command): void {
@@ -109,8 +111,12 @@ async function particulars(client: FleetClient, resource: AnyResource): Promise<
     return live ? (live.error ?? formatCounters(live)) : "";
   };
   switch (resource.kind) {
-    case "FlowRule":
-      return { Paths: pathsOf(resource).join("\n"), Counters: await counters() };
+    case "FlowRule": {
+      const links = linksCrossedBy(resource, await list(client, { kind: "Link" }));
+      return { Paths: pathsOf(resource).join("\n"), Detours: formatDetours(links), Counters: await counters() };
+    }
+    case "Link":
+      return { Detour: resource.status.detour ? formatDetours([resource]) : "" };
     case "P4Target": {
       const functions = await list(client, { kind: "NetworkFunction" });
       const residents = functions.filter(({ status }) => status.placement?.target === resource.metadata.name);
@@ -125,7 +131,11 @@ async function particulars(client: FleetClient, resource: AnyResource): Promise<
       };
     case "ScalingPolicy":
       return followsTraffic(resource) ? { Traffic: await counters() } : {};
-    case "ServiceGraph":
+    case "ServiceGraph": {
+      const booked = new Set(resource.status.paths.flatMap(({ cables }) => cables));
+      const links = (await list(client, { kind: "Link" })).filter(({ metadata }) => booked.has(metadata.name));
+      return { NFs: formatResources(await descendantsOf(client, resource)), Detours: formatDetours(links) };
+    }
     case "NetworkFunctionDeployment":
       return { NFs: formatResources(await descendantsOf(client, resource)) };
     default:

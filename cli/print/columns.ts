@@ -1,10 +1,11 @@
 import { complaintOf, conditionsOf } from "../../client/waiting.ts";
 import type { RuleCounters } from "../../controller/server/api/inspect.ts";
-import { conditionOf } from "../../resources/conditions.ts";
+import { type Conditioned, conditionOf } from "../../resources/conditions.ts";
 import { matchOf } from "../../resources/flow-match.ts";
 import type { FlowRule } from "../../resources/flow-rule.ts";
 import type { AnyResource, KindName, ResourceOf } from "../../resources/kinds.ts";
 import { type Lease, timesOf } from "../../resources/lease.ts";
+import { detourTargetsOf, PROTECTED } from "../../resources/link.ts";
 import { type NetworkFunction, phaseInWords } from "../../resources/network-function.ts";
 import type { P4Target } from "../../resources/p4-target.ts";
 import { instancesOf } from "../../resources/scaling-policy.ts";
@@ -18,6 +19,7 @@ type Columns<R> = Record<string, (resource: R, all: readonly R[]) => Cell>;
 
 const percent = (share: number | undefined): Cell => (share === undefined ? undefined : `${Math.round(100 * share)}%`);
 const ready = (resource: AnyResource): Cell => conditionsOf(resource).find(({ type }) => type === "Ready")?.status;
+const protectedOf = (resource: Conditioned): Cell => conditionOf(resource, PROTECTED)?.status;
 const counters = ({ status }: FlowRule): RuleCounters | undefined => (status as { counters?: RuleCounters }).counters;
 
 function targetStatus(target: P4Target): string {
@@ -59,6 +61,8 @@ const COLUMNS: { [K in KindName]?: Columns<ResourceOf<K>> } = {
     STATUS: ({ status }) => status.phase,
     BANDWIDTH: ({ spec }) => spec.bandwidth,
     LOSS: ({ status }) => percent(status.loss),
+    DETOUR: ({ status }) => status.detour?.phase,
+    "+VIA": (link) => detourTargetsOf(link).join(">"),
     "+LATENCY": ({ spec }) => spec.latency,
     "+ORIGIN": ({ status }) => (status.discovered ? "discovered" : "declared"),
   },
@@ -84,6 +88,7 @@ const COLUMNS: { [K in KindName]?: Columns<ResourceOf<K>> } = {
     TARGETS: ({ status }) => [...new Set(status.paths.flatMap(({ targets }) => targets))].join(),
     COST: ({ status }) => status.cost,
     OPTIMAL: ({ status }) => status.optimal?.toString(),
+    "+PROTECTED": protectedOf,
   },
   NetworkFunctionDeployment: {
     READY: ({ spec, status }) => `${status.readyReplicas}/${spec.replicas}`,
@@ -140,6 +145,7 @@ const COLUMNS: { [K in KindName]?: Columns<ResourceOf<K>> } = {
     DROPPED: (rule) => counters(rule)?.droppedPackets,
     "+BYTES": (rule) => counters(rule)?.bytes,
     "+PATHS": (rule) => pathsOf(rule).join(" "),
+    "+PROTECTED": protectedOf,
   },
 };
 

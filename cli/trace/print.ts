@@ -43,8 +43,12 @@ function describe(step: Exclude<Step, { kind: "copy" }>): [label: string, text: 
       const replica = step.replica ? `, replica ${step.replica}` : "";
       return ["FlowRule", `${step.name}${match} -> ${step.output ?? "DROP"}${replica}`];
     }
-    case "cable":
-      return ["Link", `${step.name}, ${step.from} -> ${step.to}`];
+    case "cable": {
+      const [link, via] = [`${step.name}, ${step.from} -> ${step.to}`, step.detour?.via.join(">")];
+      return step.detour?.inUse
+        ? ["Detour", `${via}, round Link ${link}`]
+        : ["Link", link + (via ? `, protected by ${via}` : "")];
+    }
     case "function":
       return ["NF", `${step.name} on ${step.target}, by port ${step.port}`];
     case "table":

@@ -35,7 +35,14 @@ export type Step =
       /** The one that the flow's hash picks, where there are several. */
       readonly replica?: string | undefined;
     }
-  | { readonly kind: "cable"; readonly name: string; readonly from: string; readonly to: string }
+  | {
+      readonly kind: "cable";
+      readonly name: string;
+      readonly from: string;
+      readonly to: string;
+      /** The targets along the Link's detour, if it has one that works, and whether the packet takes that instead. */
+      readonly detour?: { readonly via: readonly string[]; readonly inUse: boolean } | undefined;
+    }
   | { readonly kind: "function"; readonly name: string; readonly port: string; readonly target: string }
   | { readonly kind: "action"; readonly name: string }
   | { readonly kind: "digest"; readonly name: string; readonly fields: Values }

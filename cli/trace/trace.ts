@@ -4,6 +4,7 @@ import { StatusError } from "../../bmv2/switch/p4runtime/protocol.ts";
 import { type FleetClient, list } from "../../client/rpc.ts";
 import type { Legend } from "../../controller/server/api/survey.ts";
 import { toHex } from "../../p4/bytes.ts";
+import { detourTargetsOf } from "../../resources/link.ts";
 import { describeFault, faultAt } from "../../resources/p4-target.ts";
 import { formatSwitchPort, parseSwitchPort } from "../../resources/port.ts";
 import { type Budget, type Flight, Narrator } from "./narrator.ts";
@@ -28,6 +29,8 @@ interface Arrival extends Flight {
   readonly target: string;
   /** The port that the target's FlowRules know it to be from. */
   readonly source: string;
+  /** Set if it came by a detour, and only counts as having come in by `port`. */
+  readonly isDetoured?: boolean;
 }
 
 /** Through ingress or egress, by a packet and all of its copies. */
@@ -45,7 +48,7 @@ export async function trace(client: FleetClient, { namespace, from, frame }: Tra
     const { target } = arrival;
     const site = sites.get(target) ?? (await openSite(client, namespace, target, budget));
     sites.set(target, site);
-    const fault = site.legend.mode && faultAt(site.legend.portFaults, arrival.port);
+    const fault = site.legend.mode && faultAt(site.legend.portFaults, arrival.isDetoured ? undefined : arrival.port);
     if (fault) {
       arrival.steps.push({ kind: "dropped", at: target, reason: describeFault(target, fault) });
     } else if (site.runner instanceof Narrator) {
@@ -105,7 +108,8 @@ function carry(target: string, { legend }: Site, flight: Flight): Arrival[] {
     steps.push(outcome);
     return [];
   };
-  const fault = faultAt(legend.portFaults, flight.port);
+  const isDetoured = link?.status.detour?.phase === "InUse";
+  const fault = faultAt(legend.portFaults, isDetoured ? undefined : flight.port);
   if (fault) return ending({ kind: "dropped", at: target, reason: describeFault(target, fault) });
   if (endpoint) return ending({ kind: "delivered", endpoint, port, frame: toHex(frame) });
   if (!link)
@@ -113,12 +117,21 @@ function carry(target: string, { legend }: Site, flight: Flight): Arrival[] {
 
   const { a, b, mtu = Number.POSITIVE_INFINITY } = link.spec;
   const [at, to, last] = [link.metadata.name, a === port ? b : a, steps.at(-1)];
-  steps.push({ kind: "cable", name: at, from: port, to });
-  if (link.status.phase === "Down") return ending({ kind: "dropped", at, reason: "the Link is Down" });
+  const via = a === port ? detourTargetsOf(link) : detourTargetsOf(link).reverse();
+  const isProtected = isDetoured || link.status.detour?.phase === "Ready";
+  steps.push({ kind: "cable", name: at, from: port, to, ...(isProtected && { detour: { via, inUse: isDetoured } }) });
+  if (link.status.phase === "Down" && !isDetoured) return ending({ kind: "dropped", at, reason: "the Link is Down" });
   const needed = frame.length - ETHERNET_BYTES;
   if (needed > mtu)
     return ending({ kind: "dropped", at, reason: `it needs an MTU of ${needed}, and the Link has ${mtu}` });
-  return [{ ...flight, ...parseSwitchPort(to), source: last?.kind === "leave" ? `${last.name}:${last.port}` : to }];
+  return [
+    {
+      ...flight,
+      ...parseSwitchPort(to),
+      isDetoured,
+      source: last?.kind === "leave" ? `${last.name}:${last.port}` : to,
+    },
+  ];
 }
 
 function notesOnState({ name, p4info, initialValues }: Occupant, live: LiveRegisters | undefined): string[] {

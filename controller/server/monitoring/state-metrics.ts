@@ -1,5 +1,6 @@
 import { Gauge, Registry } from "prom-client";
 import { isTrue } from "../../../resources/conditions.ts";
+import { PROTECTED } from "../../../resources/link.ts";
 import { parseBandwidth, parseQuantity } from "../../../resources/quantity.ts";
 import { leftOn } from "../../routing/bookings.ts";
 import type { Fleet } from "../../state/fleet.ts";
@@ -61,8 +62,14 @@ function links({ fleet }: Sources, gauge: NewGauge): void {
   const loss = gauge("link_loss_ratio", "The share of a link's recent probes that were lost.", "link");
   const capacity = gauge("link_capacity_bytes_per_second", "A link's bandwidth, each way.", "link");
   const booked = gauge("link_booked_bytes_per_second", "What graphs have booked on a link.", "link", "from");
+  const isProtected = gauge("link_protected", "Whether a link has a detour that probes come back through.", "link");
+  const detoured = gauge("link_detoured", "Whether a link's packets take its detour.", "link");
+  const overloaded = gauge("link_detour_overloaded", "Whether a link's bookings would not fit its detour.", "link");
   for (const { metadata, spec, status } of fleet.list("Link")) {
     const link = metadata.name;
+    isProtected.set({ link }, Number(status.detour !== undefined && status.detour.phase !== "Pending"));
+    detoured.set({ link }, Number(status.detour?.phase === "InUse"));
+    overloaded.set({ link }, Number(status.detour?.overloads !== undefined));
     down.set({ link, a: spec.a, b: spec.b }, Number(status.phase === "Down"));
     loss.set({ link }, status.loss ?? 0);
     capacity.set({ link }, parseBandwidth(spec.bandwidth) * BYTES_PER_MEGABIT);
@@ -96,9 +103,16 @@ function workloads({ fleet }: Sources, gauge: NewGauge): void {
     nfReady.set({ namespace, nf: name, target: nf.status.placement?.target ?? "" }, Number(isTrue(nf, "Ready")));
   }
   const ruleReady = gauge("rule_ready", "Whether the switches carry out a FlowRule.", "namespace", "rule", "uid");
+  const ruleProtected = gauge(
+    "rule_protected",
+    "Whether each link that a FlowRule crosses has a detour.",
+    "namespace",
+    "rule",
+  );
   for (const rule of fleet.list("FlowRule")) {
     const { namespace, name, uid } = rule.metadata;
     ruleReady.set({ namespace, rule: name, uid }, Number(isTrue(rule, "Ready")));
+    if (rule.status.phase === "Active") ruleProtected.set({ namespace, rule: name }, Number(isTrue(rule, PROTECTED)));
   }
 }
 

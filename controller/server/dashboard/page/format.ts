@@ -3,8 +3,8 @@ export type Tone = "idle" | "light" | "busy" | "full" | "booked";
 
 const TONES = new Map<string, Tone>([
   ...["Running", "Active", "Ready", "Up"].map((phase): [string, Tone] => [phase, "light"]),
-  ...["Pending", "Silent"].map((phase): [string, Tone] => [phase, "busy"]),
   ["Standby", "booked"],
+  ...["Pending", "Silent", "Detoured"].map((phase): [string, Tone] => [phase, "busy"]),
   ...["Failed", "Down", "Not ready"].map((phase): [string, Tone] => [phase, "full"]),
 ]);
 

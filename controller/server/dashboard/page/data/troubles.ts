@@ -46,8 +46,12 @@ export function troublesIn(snapshot: Snapshot): Trouble[][] {
       .map((lease) => trouble(lease, "Not ready")),
     ...(snapshot.P4Target ?? []).filter((target) => whyNot(target)).map((target) => trouble(target, stateOf(target))),
     ...(snapshot.Link ?? [])
-      .filter(({ status }) => status.phase === "Down")
-      .map((resource) => ({ resource, state: "Down", why: "probes do not cross it, so paths avoid it" })),
+      .filter(({ status }) => status.phase === "Down" || status.detour?.phase === "InUse")
+      .map((resource) =>
+        resource.status.detour?.phase === "InUse"
+          ? { resource, state: "Detoured", why: "probes were lost on it, so its packets take its detour" }
+          : { resource, state: "Down", why: "probes do not cross it, so paths avoid it" },
+      ),
   ];
   return [...groupBy(all, ({ resource, state, why }) => `${resource.kind} ${state} ${why}`).values()];
 }

@@ -143,7 +143,8 @@ function endpoints(target: MapTarget, at: Position, neighbours: Position[], view
 function edge(link: MapLink, view: View): ElementDefinition {
   const { name, ends, mbps, resource } = link;
   const { bookedMbps, measuredMbps, share } = loadOf(link);
-  const isDown = resource?.status.phase === "Down";
+  const isDetoured = resource?.status.detour?.phase === "InUse";
+  const isDown = resource?.status.phase === "Down" || isDetoured;
   const tone = share >= 0.9 ? "full" : share >= 0.6 ? "busy" : bookedMbps + measuredMbps > 0 ? "light" : "idle";
   const about = ends.some(({ measured }) => measured?.isExact === false) ? "about " : "";
   const lines = [
@@ -160,7 +161,7 @@ function edge(link: MapLink, view: View): ElementDefinition {
       name,
       source,
       target,
-      label: isDown ? "down" : lines.filter(Boolean).join("\n"),
+      label: isDetoured ? "on its detour" : isDown ? "down" : lines.filter(Boolean).join("\n"),
       width: ((tone === "idle" ? 1.5 : 2.5) + 3 * Math.min(1, share)) * (view.isFar ? 2.4 : 1),
     },
     classes: classesOf(view, entries !== undefined, "link", isDown ? "down" : tone, ...arrows),

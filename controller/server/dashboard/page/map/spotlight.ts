@@ -36,7 +36,8 @@ export function spotlightOn(choice: Choice | undefined, snapshot: Snapshot, netw
   } else if (kind === "Lease") {
     for (const { target } of named(snapshot.Lease, name)?.status.allocations ?? []) light.targets.add(target);
   } else if (kind === "Link") {
-    light.links.set(name, []);
+    for (const each of [name, ...(network.links.get(name)?.resource?.status.detour?.links ?? [])])
+      light.links.set(each, []);
     for (const { target } of network.links.get(name)?.ends ?? []) light.targets.add(target);
   } else if (kind === "P4Target" && network.targets.has(name)) {
     light.targets.add(name);

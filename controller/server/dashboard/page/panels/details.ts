@@ -1,7 +1,8 @@
 import { groupBy } from "../../../../../base/group-by.ts";
-import { conditionOf } from "../../../../../resources/conditions.ts";
+import { type Conditioned, conditionOf } from "../../../../../resources/conditions.ts";
 import type { FlowRule } from "../../../../../resources/flow-rule.ts";
 import type { Lease } from "../../../../../resources/lease.ts";
+import { detourTargetsOf, PROTECTED } from "../../../../../resources/link.ts";
 import { type NetworkFunction, phaseInWords } from "../../../../../resources/network-function.ts";
 import type { ServiceGraph } from "../../../../../resources/service-graph.ts";
 import { type Active, formatCheckpointAge, STANDBY } from "../../../../../resources/standby.ts";
@@ -78,8 +79,15 @@ function target({ resource, functions, endpoints }: MapTarget): Details {
   };
 }
 
+const DETOUR_PHASES = { Pending: ", not yet proved by probes", Ready: ", ready", InUse: ", in use" };
+
+function protection(resource: Conditioned): Content {
+  const { status, message } = conditionOf(resource, PROTECTED) ?? {};
+  return status && `${status === "True" ? "Yes" : "No"}${message ? `: ${message}` : ""}`;
+}
+
 function link({ resource, mbps, ends }: MapLink): Details {
-  const { phase, loss = 0 } = resource?.status ?? {};
+  const { phase, loss = 0, detour } = resource?.status ?? {};
   return {
     state: phase,
     facts: {
@@ -90,6 +98,14 @@ function link({ resource, mbps, ends }: MapLink): Details {
       Bandwidth: mbps !== undefined && formatRate(mbps),
       Latency: resource?.spec.latency?.toString().replace(/\d$/, "$&ms"),
       Loss: loss > 0 && `${percent(loss)} of probes`,
+      Detour: resource &&
+        detour && [joined(detourTargetsOf(resource).map(toTarget), " › "), DETOUR_PHASES[detour.phase]],
+      Overloads:
+        detour?.overloads &&
+        joined(
+          detour.overloads.map((name) => linkTo("Link", name)),
+          ", ",
+        ),
     },
     items: ends.map(({ target, bookedMbps, measured }) => {
       const now = measured && `, ${measured.isExact ? "" : "about "}${formatRate(measured.mbps)} now`;
@@ -135,7 +151,10 @@ function graph(resource: ServiceGraph): Details {
   return {
     state: phase,
     why: whyNot(resource),
-    facts: { Cost: cost !== undefined && `${Number(cost.toPrecision(6))}${optimal ? ", the least possible" : ""}` },
+    facts: {
+      Cost: cost !== undefined && `${Number(cost.toPrecision(6))}${optimal ? ", the least possible" : ""}`,
+      Protected: protection(resource),
+    },
     items: atMost(MAX_ITEMS, paths, ({ from, to, targets, mbps }) =>
       h(
         "li",
@@ -151,7 +170,7 @@ function rule(resource: FlowRule): Details {
   return {
     state: resource.status.phase,
     why: whyNot(resource),
-    facts: { From: ingressPort, Action: actions, Priority: String(priority) },
+    facts: { From: ingressPort, Action: actions, Priority: String(priority), Protected: protection(resource) },
   };
 }
 
