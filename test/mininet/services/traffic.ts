@@ -17,6 +17,8 @@ export interface Pacing {
   readonly flows?: number;
   /** The source port of the first flow. Defaults to 7000. */
   readonly firstPort?: number;
+  /** The size of each datagram. Defaults to 64. */
+  readonly bytes?: number;
 }
 
 /** What became of the packets of one spell of traffic. */
@@ -57,6 +59,7 @@ export async function openTraffic({ hosts: [near, far] }: LabStatus, pacing: Pac
     `${pacing.window}`,
     `${pacing.flows ?? 128}`,
     `${pacing.firstPort ?? 7000}`,
+    `${pacing.bytes ?? 64}`,
   );
   await Promise.all([answerOf(echo, "the echo did not start"), answerOf(sender, "the sender did not start")]);
 

@@ -1,18 +1,17 @@
 // Runs on a lab's host for traffic.ts, which talks to it over Node's IPC channel. It ends when that closes.
-//   echo                                 returns every datagram, with the time at which it came
-//   send ADDRESS RATE WINDOW FLOWS PORT  sends numbered datagrams over many flows between "start" and "stop"
+//   echo                                       returns every datagram, with the time at which it came
+//   send ADDRESS RATE WINDOW FLOWS PORT BYTES  sends numbered datagrams over many flows between "start" and "stop"
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 
 const PORT = 7000;
-const BYTES = 64;
 /** The offset of the echo's time. Both hosts have this machine's clock. */
 const ECHOED_AT = 8;
 const LIFETIME_MS = 900_000;
 
 const [role, address, ...limits] = process.argv.slice(2);
-const [firstRate, window, flows, firstPort] = limits.map(Number);
+const [firstRate, window, flows, firstPort, bytes] = limits.map(Number);
 process.on("disconnect", () => process.exit());
 setTimeout(() => process.exit(1), LIFETIME_MS);
 
@@ -51,7 +50,7 @@ if (role === "echo") {
   function tick() {
     const due = pace.first + ((performance.now() - pace.startMs) * pace.rate) / 1000;
     for (; next < due && out.size < window; next++) {
-      const datagram = Buffer.alloc(BYTES);
+      const datagram = Buffer.alloc(bytes);
       datagram.writeUInt32BE(next);
       out.set(next, Date.now());
       sockets[next % flows].send(datagram, PORT, address);
