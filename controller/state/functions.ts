@@ -23,6 +23,7 @@ export interface NamedFunction {
 
 export function functionNamed(fleet: Fleet, name: string, namespace: string | undefined): NamedFunction | undefined {
   const nf = fleet.get("NetworkFunction", name, namespace);
+  if (nf && isStandby(nf)) return { ports: nf.spec.ports, replicas: [], standbys: [nf] };
   if (nf) {
     const predecessor = predecessorOf(fleet, nf);
     return { ports: specInForce(nf).ports, replicas: predecessor ? [predecessor, nf] : [nf], standbys: [] };

@@ -63,7 +63,7 @@ export const resolvePort = derive((fleet, namespace: string, text: string): Reso
   const bindings = replicas.flatMap(
     (nf) => bindingOf(fleet, nf, port, nf.metadata.name === name && !nf.status.predecessor) ?? [],
   );
-  const problem = bindings.some(({ isActive }) => isActive) ? undefined : whyNotRunning(name, replicas);
+  const problem = bindings.some(({ isActive }) => isActive) ? undefined : whyNotRunning(name, replicas[0], named.standbys);
   const standbys = named.standbys.filter(isRunning).flatMap((nf) => bindingOf(fleet, nf, port, true)?.point ?? []);
   return { bindings, standbys, isStarting: replicas.some(isStarting), problem };
 });
@@ -114,7 +114,8 @@ export function peerOf(fleet: Fleet, port: SwitchPort): SwitchPort | undefined {
   return link && parseSwitchPort(link.spec.a === text ? link.spec.b : link.spec.a);
 }
 
-function whyNotRunning(name: string, [first]: readonly NetworkFunction[]): string {
+function whyNotRunning(name: string, first: NetworkFunction | undefined, standbys: readonly NetworkFunction[]): string {
+  if (standbys[0]?.metadata.name === name) return `${name} is a standby, which gets no traffic; name its Deployment`;
   if (!first) return `${name} has no replicas`;
   const cause = ["Scheduled", "Ready"].map((type) => conditionOf(first, type)).find((each) => each?.status === "False");
   return `${first.metadata.name} is ${first.status.phase}${cause?.message ? `: ${cause.message}` : ""}`;

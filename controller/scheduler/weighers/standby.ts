@@ -1,34 +1,40 @@
 // A standby is placed by itself, also in a graph. These keep it where the rules of its function can reach it.
 import { outputOf } from "../../../resources/flow-rule.ts";
 import type { NetworkFunction } from "../../../resources/network-function.ts";
-import { parseNamedPort, parseSwitchPort } from "../../../resources/port.ts";
+import { formatSwitchPort, parseNamedPort, parseSwitchPort } from "../../../resources/port.ts";
 import { findPath } from "../../routing/router.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { functionNamed, namesFor } from "../../state/functions.ts";
-import { rulesFrom, rulesInto } from "../../state/indexes.ts";
+import { linksAt, rulesFrom, rulesInto } from "../../state/indexes.ts";
 import { isStandby } from "../../state/standbys.ts";
-import type { NfInfo, Snapshot, Weigher } from "../framework.ts";
+import type { TargetInfo, Weigher } from "../framework.ts";
 
 /** Prefers the targets from which the fewest of a standby's peers are cut off. */
-export const peersReached: Weigher = (nf, _candidates, snapshot) => {
-  const hopsFrom = distances(nf, snapshot);
-  return hopsFrom && (({ name }) => -hopsFrom(name).filter((hops) => hops === undefined).length);
+export const peersReached: Weigher = (nf, _candidates, { fleet }) => {
+  const hopsFrom = distances(fleet, nf.resource);
+  return hopsFrom && ((target) => -hopsFrom(target).filter((hops) => hops === Infinity).length);
 };
 
-/** Prefers the targets that are the fewest hops from a standby's peers. */
-export const nearPeers: Weigher = (nf, _candidates, snapshot) => {
-  const hopsFrom = distances(nf, snapshot);
-  return hopsFrom && (({ name }) => -hopsFrom(name).reduce<number>((sum, hops = 0) => sum + hops, 0));
+/** Prefers the targets that are the fewest hops from the peers that they reach. */
+export const nearPeers: Weigher = (nf, _candidates, { fleet }) => {
+  const hopsFrom = distances(fleet, nf.resource);
+  return hopsFrom && ((target) => -hopsFrom(target).reduce((sum, hops) => sum + (hops === Infinity ? 0 : hops), 0));
 };
 
-/** For a target, how many hops each peer is away, or undefined if no Links lead there. */
-function distances(
-  { resource }: NfInfo,
-  { fleet }: Snapshot,
-): ((target: string) => (number | undefined)[]) | undefined {
-  if (!isStandby(resource)) return undefined;
-  const peers = peersOf(fleet, resource);
-  return (target) => peers.map((peer) => findPath(fleet, peer, target, { laid: [] })?.length);
+/** For a target, how many hops each peer is away. A Dedicated one is reached through the Links on the NF's own ports. */
+function distances(fleet: Fleet, nf: NetworkFunction): ((target: TargetInfo) => number[]) | undefined {
+  if (!isStandby(nf)) return undefined;
+  const peers = peersOf(fleet, nf);
+  const neighboursOf = (target: string): string[] =>
+    Object.values(nf.spec.ports)
+      .flatMap((port) => fleet.lookup(linksAt, formatSwitchPort({ target, port })))
+      .flatMap(({ spec }) => [spec.a, spec.b].map((end) => parseSwitchPort(end).target))
+      .filter((end) => end !== target);
+  return ({ name, mode }) => {
+    const entrances = mode === "Dedicated" ? neighboursOf(name) : [name];
+    const hopsBetween = (from: string, to: string): number => findPath(fleet, from, to, { laid: [] })?.length ?? Infinity;
+    return peers.map((peer) => Math.min(...entrances.map((entrance) => hopsBetween(peer, entrance))));
+  };
 }
 
 /** The targets at the far ends of the rules that name a standby's Deployment. */

@@ -75,7 +75,7 @@ function applyDeployment(rig: Rig, dice: Dice): unknown {
   const strategy = dice.pick([undefined, rolling(1, 0), rolling(0, 1), rolling("50%", "50%"), { type: "Recreate" }]);
   const options = { replicas: dice.pick([undefined, 1, 2, 4]), strategy, minReadySeconds: dice.pick([0, 0, 20]) };
   const version = dice.pick(["1", "2", "3", "broken"]);
-  return submit(rig, deployment(dice.pick(DEPLOYMENTS), { ...options, version, nf: needs(dice) }));
+  return submit(rig, deployment(dice.pick(DEPLOYMENTS), { ...options, standby: dice.pick([0, 0, 1, 2]), version, nf: needs(dice) }));
 }
 
 function applyLease(rig: Rig, dice: Dice): unknown {

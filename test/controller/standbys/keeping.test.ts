@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { dryRun } from "../../../controller/engine/plan/dry-run.ts";
 import { conditionOf, isTrue } from "../../../resources/conditions.ts";
-import { manifest } from "../../support/manifests.ts";
+import { manifest, rule } from "../../support/manifests.ts";
 import { STATEFUL } from "../transfers/stateful-fleet.ts";
 import { rolling } from "../workloads/rig.ts";
 import { actives, DEPLOYMENT, fw, messages, nameOf, reasons, running, standbys, targetOf } from "./rig.ts";
@@ -181,6 +181,13 @@ test("a standby whose switch dies is replaced, and nothing is said to be lost", 
   rig.kill(targetOf(standbys(rig)[0]));
   await rig.settle();
   expect([rig.nfs().length, reasons(rig), lossOf(rig)]).toEqual([2, ["InSync"], NO_LOSS]);
+});
+
+test("a rule that names a standby sends it nothing, and says why", async () => {
+  const rig = await running(fw());
+  await rig.apply(rule("direct", "src", `${nameOf(standbys(rig)[0])}:in`, { protocol: "UDP" }));
+  const direct = rig.get("FlowRule", "direct");
+  expect([direct.status.route, conditionOf(direct, "Ready").message]).toEqual([undefined, expect.stringMatching(/is a standby/)]);
 });
 
 test("a standby goes where Links lead to it", async () => {

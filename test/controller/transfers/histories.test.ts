@@ -21,6 +21,7 @@ function workload(dice, isLone) {
     replicas: dice.pick([undefined, undefined, 1, 2, 4]),
     version: dice.pick(["1", "2", "3", "4", "broken"]),
     strategy: dice.pick([undefined, undefined, rolling(1, 0), rolling(2, 2), rolling(0, 1), { type: "Recreate" }]),
+    standby: dice.pick([0, 0, 1, 2]),
     minReadySeconds: dice.pick([0, 0, 1]),
     nf: { p4File: STATEFUL },
   });

@@ -181,10 +181,8 @@ export class Rig {
         const nf = found.find((each) => instanceIdOf(each) === uid);
         const isBroken = nf?.metadata.labels?.version === "broken";
         // An agent answers a transfer's stage once the switches have caught up with it.
-        const transfer =
-          nf?.status.transfer && switches.hasApplied(target, nf.metadata.resourceVersion)
-            ? obedient.resident(target, uid)?.transfer
-            : undefined;
+        const isAnswered = nf && (!nf.status.transfer || switches.hasApplied(target, nf.metadata.resourceVersion));
+        const transfer = isAnswered ? obedient.resident(target, uid)?.transfer : undefined;
         const portable = knowsState(fleet, target);
         return { loaded: !isBroken, error: isBroken ? "the switch refused the pipeline" : "", portable, transfer };
       },
