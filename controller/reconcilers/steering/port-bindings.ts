@@ -63,7 +63,9 @@ export const resolvePort = derive((fleet, namespace: string, text: string): Reso
   const bindings = replicas.flatMap(
     (nf) => bindingOf(fleet, nf, port, nf.metadata.name === name && !nf.status.predecessor) ?? [],
   );
-  const problem = bindings.some(({ isActive }) => isActive) ? undefined : whyNotRunning(name, replicas[0], named.standbys);
+  const problem = bindings.some(({ isActive }) => isActive)
+    ? undefined
+    : whyNotRunning(name, replicas[0], named.standbys);
   const standbys = named.standbys.filter(isRunning).flatMap((nf) => bindingOf(fleet, nf, port, true)?.point ?? []);
   return { bindings, standbys, isStarting: replicas.some(isStarting), problem };
 });

@@ -1,17 +1,20 @@
 // The paths that a rule would need after a promotion are laid beforehand, so that the promotion is a single flip.
+
 import { groupBy } from "../../../base/group-by.ts";
 import { same } from "../../../base/same.ts";
 import {
   type AttachmentPoint,
   type Branch,
   type FlowRule,
+  type Hop,
   laidBranchesOf,
   outputOf,
   type Path,
 } from "../../../resources/flow-rule.ts";
 import { bookingOf } from "../../routing/bookings.ts";
-import { findPath } from "../../routing/router.ts";
+import { arcsFrom, findPath, hopOf, search } from "../../routing/router.ts";
 import type { Fleet } from "../../state/fleet.ts";
+import { isReachable } from "../../state/topology.ts";
 import { resolvePort } from "./port-bindings.ts";
 import { newPathId } from "./wanted-route.ts";
 
@@ -30,21 +33,22 @@ export function standbyPaths(fleet: Fleet, rule: FlowRule): Branch[] | undefined
 
   const { branches } = status.route;
   const destinations = new Map(branches.flatMap(({ legs }) => legs.map(({ to }) => [to.uid, to])));
+  const sending = branches.map(({ from }) => from.target);
+  const receiving = [...destinations.values()].map(({ target }) => target);
   const taken = new Set(laidBranchesOf(status).flatMap(({ legs }) => legs.map(({ path }) => path)));
   const stored = groupBy(status.standbyLegs ?? [], ({ from }) => from.uid);
   const branchFrom = (from: AttachmentPoint, ends: readonly AttachmentPoint[]): Branch[] => {
     const known = stored.get(from.uid)?.find((branch) => same(branch.from, from))?.legs ?? [];
     const legs = ends.flatMap((to): Path[] => {
       const old = known.find((path) => same(path.to, to));
-      const laid = old ? [old.crossings] : [];
-      const crossings = findPath(fleet, from.target, to.target, {
-        ...bookingOf(fleet, rule, from.name, to.name),
-        laid,
-      });
-      if (!crossings) return [];
-      return [
-        old && same(old.crossings, crossings) ? old : { to, path: newPathId(fleet, rule, crossings, taken), crossings },
-      ];
+      const booking = bookingOf(fleet, rule, from.name, to.name);
+      const cheapest = findPath(fleet, from.target, to.target, { ...booking, laid: old ? [old.crossings] : [] });
+      if (!cheapest) return [];
+      // The path is needed when an active replica's switch has died, so it had better not cross one.
+      const avoided = [...(senders.includes(from) ? sending : []), ...(receivers.includes(to) ? receiving : [])];
+      const crossings = around(fleet, from.target, cheapest, new Set(avoided)) ?? cheapest;
+      if (old && same(old.crossings, crossings)) return [old];
+      return [{ to, path: newPathId(fleet, rule, crossings, taken), crossings }];
     });
     return legs.length > 0 ? [{ from, legs }] : [];
   };
@@ -53,4 +57,17 @@ export function standbyPaths(fleet: Fleet, rule: FlowRule): Branch[] | undefined
     ...senders.flatMap((from) => branchFrom(from, [...destinations.values(), ...receivers])),
   ];
   return all.length > 0 ? all : undefined;
+}
+
+/** A path between the ends of `hops` that crosses none of the `avoided` targets: that one, or else the cheapest. */
+function around(
+  fleet: Fleet,
+  from: string,
+  hops: readonly Hop[],
+  avoided: ReadonlySet<string>,
+): readonly Hop[] | undefined {
+  const end = hops.at(-1)?.to;
+  if (end === undefined || hops.every(({ to }) => to === end || !avoided.has(to))) return hops;
+  const isOpen = ({ to }: Hop): boolean => to === end || (!avoided.has(to) && isReachable(fleet, to));
+  return search(from, end, (target) => arcsFrom(fleet, target)?.filter(isOpen) ?? [])?.map(hopOf);
 }

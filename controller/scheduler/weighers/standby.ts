@@ -32,7 +32,8 @@ function distances(fleet: Fleet, nf: NetworkFunction): ((target: TargetInfo) => 
       .filter((end) => end !== target);
   return ({ name, mode }) => {
     const entrances = mode === "Dedicated" ? neighboursOf(name) : [name];
-    const hopsBetween = (from: string, to: string): number => findPath(fleet, from, to, { laid: [] })?.length ?? Infinity;
+    const hopsBetween = (from: string, to: string): number =>
+      findPath(fleet, from, to, { laid: [] })?.length ?? Infinity;
     return peers.map((peer) => Math.min(...entrances.map((entrance) => hopsBetween(peer, entrance))));
   };
 }

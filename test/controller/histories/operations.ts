@@ -75,7 +75,10 @@ function applyDeployment(rig: Rig, dice: Dice): unknown {
   const strategy = dice.pick([undefined, rolling(1, 0), rolling(0, 1), rolling("50%", "50%"), { type: "Recreate" }]);
   const options = { replicas: dice.pick([undefined, 1, 2, 4]), strategy, minReadySeconds: dice.pick([0, 0, 20]) };
   const version = dice.pick(["1", "2", "3", "broken"]);
-  return submit(rig, deployment(dice.pick(DEPLOYMENTS), { ...options, standby: dice.pick([0, 0, 1, 2]), version, nf: needs(dice) }));
+  return submit(
+    rig,
+    deployment(dice.pick(DEPLOYMENTS), { ...options, standby: dice.pick([0, 0, 1, 2]), version, nf: needs(dice) }),
+  );
 }
 
 function applyLease(rig: Rig, dice: Dice): unknown {
@@ -113,7 +116,7 @@ export const OPERATIONS: Record<string, (rig: Rig, dice: Dice) => unknown> = {
     const bandwidth = dice.pick([20, 60, 90]);
     const functions = {
       f: { p4File: "builtin:wire", replicas: dice.pick([1, 1, 2]), labels: { version: dice.pick(["1", "2"]) } },
-      h: needs(dice),
+      h: { ...needs(dice), standby: dice.pick([0, 0, 1]) },
     };
     const ends = [
       [`${name}-src`, "f:in"],

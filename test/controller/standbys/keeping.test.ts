@@ -187,7 +187,10 @@ test("a rule that names a standby sends it nothing, and says why", async () => {
   const rig = await running(fw());
   await rig.apply(rule("direct", "src", `${nameOf(standbys(rig)[0])}:in`, { protocol: "UDP" }));
   const direct = rig.get("FlowRule", "direct");
-  expect([direct.status.route, conditionOf(direct, "Ready").message]).toEqual([undefined, expect.stringMatching(/is a standby/)]);
+  expect([direct.status.route, conditionOf(direct, "Ready").message]).toEqual([
+    undefined,
+    expect.stringMatching(/is a standby/),
+  ]);
 });
 
 test("a standby goes where Links lead to it", async () => {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { conditionOf, isTrue, withStatus } from "../../../resources/conditions.ts";
 import { formatTime } from "../../../resources/resource.ts";
-import { manifest } from "../../support/manifests.ts";
+import { link, manifest } from "../../support/manifests.ts";
 import { checkBuckets } from "../histories/invariants.ts";
 import { createDice } from "../histories/operations.ts";
 import { STATEFUL } from "../transfers/stateful-fleet.ts";
@@ -75,6 +75,23 @@ test.each([
     expect(isTrue(rig.get("ServiceGraph", "g"), "Ready")).toBe(true);
   },
 );
+
+test("a standby's paths go around the replica's switch although that is cheaper, so the flip needs no new one", async () => {
+  const rig = await running(fw({ standby: 0 }), { s1: 4, s2: 4 });
+  const slow = { bandwidth: "10Mbps" };
+  await rig.apply(
+    link("l2", "a:11", "s2:1", slow),
+    link("l3", "b:11", "s2:2", slow),
+    link("fast", "s1:3", "s2:3"),
+    fw(),
+  );
+  rig.kill("s1");
+  await rig.commit();
+  const paths = rig.fleet
+    .list("FlowRule")
+    .map(({ status }) => status.route.branches.flatMap(({ legs }) => legs).length);
+  expect(paths).toEqual([1, 1, 1, 1]);
+});
 
 test("the standby holds its packets while a source may still reach a switch that only its agent has lost", async () => {
   const rig = await running(fw());
