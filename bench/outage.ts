@@ -1,15 +1,15 @@
-// Measures the packets that a chain loses when its switch is killed and when its link is cut, on BMv2 in Mininet,
+// Measures the packets that a chain loses when its switch is killed and it has no standby, on BMv2 in Mininet,
 // at a true 500 packets/s. The baseline is the same traffic with no fault. It needs root and `npm run build`.
 //
 //   npx tsx bench/outage.ts [TRIALS]
 import { describeMachine } from "./outage/machine.ts";
 import { markdownTable } from "./outage/markdown.ts";
 import { startSite } from "./outage/site.ts";
-import { cuts, kills, noFaults, STAGES, type Trial } from "./outage/trials.ts";
+import { kills, noFaults, STAGES, type Trial } from "./outage/trials.ts";
 
 const TRIALS = Number(process.argv[2] ?? 20);
 const [AIM_MS, LIMIT_MS] = [250, 1000];
-const FAULTS = { "No fault": noFaults, "Link cut": cuts, "Switch killed": kills };
+const FAULTS = { "No fault": noFaults, "Switch killed": kills };
 
 const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 

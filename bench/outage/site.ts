@@ -7,7 +7,7 @@ import { startTrafficLab, type TrafficLab } from "../../test/mininet/services/tr
 
 /** The switches that may hold the chain's function. Each has a link to both edges. */
 export const MIDDLES = ["m1", "m2", "m3", "m4", "m5"];
-export const EDGES = ["west", "east"];
+const EDGES = ["west", "east"];
 
 const TOPOLOGY = {
   switches: {

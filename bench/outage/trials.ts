@@ -1,16 +1,14 @@
 /*
- * The faults take turns among the middle switches and their links, because flap damping distrusts whatever
+ * The faults take turns among the middle switches, because flap damping distrusts whatever
  * fails often. No trial starts until what it relies on is trusted again.
  */
 import { setTimeout as sleep } from "node:timers/promises";
-import { connectLink, cutLink } from "../../bmv2/lab/link.ts";
 import { killRecorded } from "../../bmv2/lab/recorded-process.ts";
-import { findLinks } from "../../bmv2/lab/topology.ts";
 import { startParts } from "../../cli/lab/lifecycle.ts";
 import { findPart } from "../../cli/lab/parts.ts";
 import { isTrue } from "../../resources/conditions.ts";
 import { isRunning, type NetworkFunction } from "../../resources/network-function.ts";
-import { EDGES, MIDDLES, type Site } from "./site.ts";
+import { MIDDLES, type Site } from "./site.ts";
 
 export const STAGES = ["Detection", "Decision", "Relink", "Steering"] as const;
 
@@ -72,25 +70,6 @@ export async function* noFaults(site: Site, trials: number): AsyncGenerator<Tria
       () => site.traffic.streak(BASELINE_PACKETS),
       () => ({}),
     );
-  }
-}
-
-/** Cuts a link of the switch that holds the firewall. Each link is cut twice in 20 trials. */
-export async function* cuts(site: Site, trials: number): AsyncGenerator<Trial> {
-  const { record, view } = site;
-  for (let turn = 0; turn < trials; turn++) {
-    const [holder, edge = ""] = [middle(Math.floor(turn / 4)), EDGES[turn % EDGES.length]];
-    await moveTo(site, holder);
-    const [link] = findLinks(record.topology, edge, holder);
-    if (!link) throw new Error(`${edge} has no link to ${holder}`);
-    const isDown = (): boolean =>
-      view.all("Link").some(({ metadata, status }) => metadata.name === `${edge}-${holder}` && status.phase === "Down");
-    yield measure(
-      site,
-      () => cutLink(record, link),
-      () => ({ Detection: view.until("the link is Down", isDown) }),
-    );
-    await connectLink(record, link);
   }
 }
 
