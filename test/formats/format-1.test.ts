@@ -11,6 +11,7 @@ import { readAccess } from "../../client/access-file.ts";
 import { connectTo, list } from "../../client/rpc.ts";
 import { readBackup, restore } from "../../controller/store/backup.ts";
 import { openBackend } from "../../controller/store/open.ts";
+import { withoutCondition } from "../../resources/conditions.ts";
 import { frame } from "../support/frames.ts";
 import { startLoneController } from "../support/lone-controller.ts";
 import { scratchFolder } from "../support/scratch.ts";
@@ -33,7 +34,9 @@ async function expectWhole(dataDir) {
   for (const { kind, metadata, spec, status } of stored) {
     const resource = found.find((each) => each.metadata.uid === metadata.uid);
     expect([resource?.kind, resource?.metadata.name, resource?.spec]).toEqual([kind, metadata.name, spec]);
-    if (kind === "NetworkFunction" || kind === "FlowRule") expect(resource.status).toEqual(status);
+    if (kind !== "NetworkFunction" && kind !== "FlowRule") continue;
+    // The first release did not have this condition.
+    expect(withoutCondition(resource, "Protected").status).toEqual(status);
   }
 
   const written = stored.filter(
