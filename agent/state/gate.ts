@@ -108,17 +108,17 @@ export class Gate {
 
   /**
    * Replays the held packets and opens. The switch opens the gate only if it has diverted no packet that has not
-   * been replayed, so none is overtaken. Under steady traffic that can take many rounds, so after `maxRounds` it
-   * opens all the same, ahead of the packets that are left.
+   * been replayed, so none is overtaken. Under steady traffic that can take many rounds, so if it `isUrgent` it
+   * opens after the first, ahead of the packets that are left.
    */
-  async open(maxRounds = MAX_OPEN_ROUNDS): Promise<void> {
+  async open({ isUrgent = false } = {}): Promise<void> {
     try {
       let [before, cells]: (GateCells | undefined)[] = [undefined, await this.set()];
       for (let round = 0; cells; round++) {
         for (const packet of this.#held.splice(0, REPLAY_BURST)) this.channel.replay(this.tag, packet);
         // A packet that was diverted and has not been delivered after a whole round was dropped on its way.
         const expected: number = cells.diverted === before?.diverted ? cells.diverted : cells.delivered;
-        const isForced = round >= maxRounds;
+        const isForced = isUrgent || round >= MAX_OPEN_ROUNDS;
         const notes = { released: Math.max(0, cells.delivered - this.#held.length), lost: this.#lost };
         const opening = isForced || this.#held.length === 0 ? { state: GateState.OPEN } : {};
         before = cells;

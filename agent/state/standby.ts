@@ -29,8 +29,6 @@ const MAX_RETRY_MS = 500;
 const FAILURES_FORGIVEN = 8;
 /** A refresh starts early by twice the time that the last one took, and by this share of the interval if that is more. */
 const MARGIN = 0.1;
-/** Packets have just been lost, so keeping the held ones in order is worth only so many rounds of replay. */
-const ORDERLY_ROUNDS = 3;
 /** The longest sleep of a loop that is woken whenever it has work. */
 const IDLE_MS = 60_000;
 
@@ -193,7 +191,7 @@ export class Standby implements Heir {
       if (this.#filled?.nf !== nf) await nf.fill(checkpoint.image, initialValues(assigned));
       await nf.gate.set();
       const clock = hasState ? nf.gate.offsetFor(checkpoint.clockUs) : 0;
-      await nf.start({ clock, origin: originOf(this.id) }, ORDERLY_ROUNDS);
+      await nf.start({ clock, origin: originOf(this.id) }, { isUrgent: true });
     });
   }
 

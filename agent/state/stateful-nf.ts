@@ -122,9 +122,9 @@ export class StatefulNf {
   }
 
   /** Notes in the switch that the registers are now the NF's state, so that no restarted agent writes them again, and opens. */
-  async start(cells: Partial<Pick<GateCells, "clock" | "origin">>, maxRounds?: number): Promise<void> {
+  async start(cells: Partial<Pick<GateCells, "clock" | "origin">>, how?: { isUrgent: boolean }): Promise<void> {
     await this.gate.set({ ...cells, state: GateState.SEALED, lost: this.gate.lost });
-    await this.gate.open(maxRounds);
+    await this.gate.open(how);
   }
 
   async #requireState(reading: Promise<GateCells>): Promise<GateCells> {

@@ -35,7 +35,7 @@ export class HeartbeatMonitor {
     private readonly dispatch: Dispatch,
   ) {
     this.#duplicates = new Duplicates(writer, SILENT_TICKS);
-    this.#challenges = new Challenges(writer.fleet, dispatch, (target) => this.#markSilent(target));
+    this.#challenges = new Challenges(writer.fleet, dispatch);
     for (const { metadata } of writer.fleet.list("P4Target")) this.#deadlines.set(metadata.name, STARTUP_GRACE_TICKS);
   }
 
@@ -72,14 +72,18 @@ export class HeartbeatMonitor {
     const { agent } = session.greeting;
     if (report.process !== (agent?.process ?? "")) return;
     this.#deadlines.set(target, this.#tick + SILENT_TICKS);
-    const portsBefore = session.report?.ports ?? [];
+    const suspects = this.#challenges.suspects(target, session.report?.ports ?? [], report.ports);
     this.dispatch.acknowledge(session, report);
+    if (suspects.length > 0) {
+      await Promise.all(suspects.map((suspect) => this.#challenges.challenge(suspect)));
+      if (this.dispatch.sessionOf(target) !== session) return;
+    }
     const written = this.writer.write((fleet) => {
       acceptReport(fleet, target, report, hasSwitch(report.health) ? agent?.folder.slice(0, 64) : undefined);
       this.#discovery.accept(fleet, target, report.ports);
     });
-    // The fleet has the report by now, and a challenge need not wait for the disk.
-    this.#challenges.notice(target, portsBefore, report.ports);
+    // The fleet has the report by now, so what follows from it goes into the same commit.
+    for (const suspect of suspects) if (this.#challenges.hasFailed(suspect)) this.#markSilent(suspect);
     await written;
   }
 

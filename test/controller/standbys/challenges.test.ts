@@ -11,7 +11,7 @@ async function watching(workload = fw()) {
   vi.useFakeTimers();
   onTestFinished(() => vi.useRealTimers());
   const givenUp = [];
-  const challenges = new Challenges(rig.fleet, rig.dispatch, (target) => givenUp.push(target));
+  const challenges = new Challenges(rig.fleet, rig.dispatch);
   const setPhase = (link, phase) => rig.fleet.put(withStatus(rig.get("Link", link), { phase }));
   for (const link of ["l0", "l1"]) setPhase(link, "Up");
   const ports = (up) => [create(PortStateSchema, { number: 10, up })];
@@ -19,8 +19,11 @@ async function watching(workload = fw()) {
     givenUp,
     answer: () => rig.dispatch.sessionOf("s1").answer(create(AnswerRequestSchema)),
     cut(neighbour) {
-      setPhase(neighbour === "a" ? "l0" : "l1", "Down");
-      challenges.notice(neighbour, ports(true), ports(false));
+      const suspects = challenges.suspects(neighbour, ports(true), ports(false));
+      void Promise.all(suspects.map((suspect) => challenges.challenge(suspect))).then(() => {
+        setPhase(neighbour === "a" ? "l0" : "l1", "Down");
+        givenUp.push(...suspects.filter((suspect) => challenges.hasFailed(suspect)));
+      });
       return vi.advanceTimersByTimeAsync(0);
     },
   };
