@@ -29,6 +29,10 @@ const MAX_RETRY_MS = 500;
 const FAILURES_FORGIVEN = 8;
 /** A refresh starts early by twice the time that the last one took, and by this share of the interval if that is more. */
 const MARGIN = 0.1;
+/** However short the interval, a refresh is followed by a rest this many times as long, so that it starves nobody. */
+const [REST_FACTOR, MAX_FORCED_REST_MS] = [3, 200];
+/** What a report can say. */
+const MAX_AGE_MS = 2 ** 32 - 1;
 /** The longest sleep of a loop that is woken whenever it has work. */
 const IDLE_MS = 60_000;
 
@@ -75,7 +79,7 @@ export class Standby implements Heir {
     const nowMs = this.#promotedAtMs ?? performance.now();
     const checkpoints = [...this.#followers].map(([donor, { takenAtMs, error }]) => ({
       donor,
-      ageMs: takenAtMs === undefined ? undefined : Math.round(nowMs - takenAtMs),
+      ageMs: takenAtMs === undefined ? undefined : Math.min(MAX_AGE_MS, Math.round(nowMs - takenAtMs)),
       error,
     }));
     return { stage: this.#stage, error: this.#error, checkpoints };
@@ -131,7 +135,8 @@ export class Standby implements Heir {
   #restAfter(tookMs: number): number {
     const intervalMs = this.latest.transfer.checkpoints?.intervalMs ?? 0;
     const marginMs = MARGIN * intervalMs;
-    return Math.max(marginMs, intervalMs - tookMs - Math.max(marginMs, 2 * tookMs));
+    const dueInMs = intervalMs - tookMs - Math.max(marginMs, 2 * tookMs);
+    return Math.max(dueInMs, Math.min(REST_FACTOR * tookMs, MAX_FORCED_REST_MS));
   }
 
   /** Makes the NF's entries and registers those of a checkpoint, with its gate shut. */

@@ -6,7 +6,7 @@ import { TokenService } from "../../proto/gen/p4fleet/v1/token_pb.ts";
 import { Rig } from "../controller/workloads/rig.ts";
 import { frame } from "../support/frames.ts";
 import { startFleet } from "../support/live-fleet.ts";
-import { endpoint, link, manifest, nf } from "../support/manifests.ts";
+import { deployment, endpoint, link, manifest, nf } from "../support/manifests.ts";
 import { eventually, inChromium } from "./browser.ts";
 import { chainGraph, largeFleet, stage } from "./staged-fleet.ts";
 
@@ -104,6 +104,18 @@ inChromium("the dashboard", (open) => {
     await eventually(() => text("notice")).toMatch(/does not know this token.*p4fleet dashboard/);
     expect(await names("node")).toEqual([]);
     expect(await text("events")).toBe("");
+  });
+
+  test("marks a standby, and gives the age of its checkpoint as that changes", async () => {
+    const fleet = await startFleet("embedded", { switches: { s1: {}, s2: {} } });
+    await fleet.apply(deployment("fw", 1, { p4File: "builtin:rate-limiter" }, { standby: 1 }));
+    const { page, names, text } = await open(addressOf(fleet));
+    await eventually(() => names(".nf.standby")).toHaveLength(1);
+    await page.getByLabel("Find").fill((await names(".nf.standby"))[0].replace("default/", ""));
+    await page.keyboard.press("Enter");
+    await eventually(() => text("details")).toMatch(/Standby[\s\S]*fw-\w+-0: \w+, [\d.]+m?s old/);
+    const first = await text("details");
+    await eventually(() => text("details")).not.toBe(first);
   });
 
   test("keeps 200 targets apart and readable, and comes closer for the one that is looked for", async () => {
