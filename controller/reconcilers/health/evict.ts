@@ -1,6 +1,7 @@
 import { crc32 } from "node:zlib";
 import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
 import { conditionOf, fails, withCondition } from "../../../resources/conditions.ts";
+import type { AttachmentPoint } from "../../../resources/flow-rule.ts";
 import type { NetworkFunction } from "../../../resources/network-function.ts";
 import type { Mode, P4Target } from "../../../resources/p4-target.ts";
 import { tolerates } from "../../../resources/toleration.ts";
@@ -8,9 +9,9 @@ import { placedProgramOf } from "../../scheduler/nf-info.ts";
 import { warnOfLostState } from "../../scheduler/nf-state.ts";
 import { recordEvent } from "../../state/events.ts";
 import { defineIndex, derive, type Fleet } from "../../state/fleet.ts";
-import { rulesNaming } from "../../state/functions.ts";
+import { functionAt, rulesNaming } from "../../state/functions.ts";
 import { linksAt } from "../../state/indexes.ts";
-import { standbyReasonOf } from "../../state/standbys.ts";
+import { isCatchingUp, standbyReasonOf } from "../../state/standbys.ts";
 import { LOST } from "../../state/topology.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { promoteFor, successorOf } from "../standbys/promote.ts";
@@ -57,10 +58,27 @@ export function fail(fleet: Fleet, nf: NetworkFunction, reason: string, message:
 /** Whether a replica is cut off from all of its traffic, which a standby could be serving. */
 function isBetterLeft(fleet: Fleet, nf: NetworkFunction, target: string): boolean {
   const standby = successorOf(fleet, nf);
-  const sinceMs = standby && standbyReasonOf(standby) !== "NoPath" ? isolatedSinceMs(fleet, target) : undefined;
+  // The replica's agent is there, so a first checkpoint will soon come, or be overdue.
+  if (!standby || isCatchingUp(standby) || standbyReasonOf(standby) === "NoPath") return false;
+  const sinceMs = isolatedSinceMs(fleet, target);
   if (sinceMs === undefined || !fleet.hasReached(sinceMs + ISOLATION_GRACE_MS)) return false;
-  const sources = rulesNaming(fleet, nf).flatMap(({ status }) => status.route?.branches ?? []);
-  return sources.length > 0 && !sources.some(({ from }) => from.target === target && from.slot === FABRIC_SLOT);
+  return sourcesOf(fleet, nf).length > 0 && !isFedLocally(fleet, nf, target);
+}
+
+const sourcesOf = (fleet: Fleet, nf: NetworkFunction): AttachmentPoint[] =>
+  rulesNaming(fleet, nf).flatMap(({ status }) => status.route?.branches.map(({ from }) => from) ?? []);
+
+/** Whether an Endpoint on an NF's own target reaches it, directly or through other NFs there. */
+function isFedLocally(fleet: Fleet, nf: NetworkFunction, target: string): boolean {
+  const upstream = new Set([nf]);
+  for (const each of upstream) {
+    for (const source of sourcesOf(fleet, each).filter((point) => point.target === target)) {
+      if (source.slot === FABRIC_SLOT) return true;
+      const feeder = functionAt(fleet, nf.metadata.namespace, source);
+      if (feeder) upstream.add(feeder);
+    }
+  }
+  return false;
 }
 
 /** When the last of a target's Links went Down, if it has some and they all have. */

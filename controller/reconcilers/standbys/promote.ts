@@ -79,7 +79,7 @@ export function promoteFor(fleet: Fleet, replica: NetworkFunction, cause: string
   });
   fleet.put(withCondition(promoted, "Serving", MET, now));
 
-  if (!lost.checkpoint) warnOfLostState(fleet, replica, cause);
+  if (!lost.checkpoint || lost.checkpoint === "Copying") warnOfLostState(fleet, replica, cause);
   else if (hasStateToLose(fleet, replica)) {
     const loss = `changes to ${stateInWords(fleet, replica)} since its last checkpoint are lost, because ${cause}`;
     recordStateReset(fleet, replica, `${loss}; the standby ${standby.metadata.name} goes on from that checkpoint`);

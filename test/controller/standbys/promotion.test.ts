@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { conditionOf, isTrue, withStatus } from "../../../resources/conditions.ts";
 import { formatTime } from "../../../resources/resource.ts";
-import { link, manifest } from "../../support/manifests.ts";
+import { endpoint, link, manifest } from "../../support/manifests.ts";
 import { checkBuckets } from "../histories/invariants.ts";
 import { createDice } from "../histories/operations.ts";
-import { STATEFUL } from "../transfers/stateful-fleet.ts";
+import { STATEFUL, StatefulFleet } from "../transfers/stateful-fleet.ts";
 import { actives, DEPLOYMENT, fw, messages, nameOf, reasons, running, standbys, targetOf } from "./rig.ts";
 
 const FOUR = { s1: 4, s2: 4, s3: 4, s4: 4 };
@@ -143,6 +143,36 @@ test.each([
   lose(rig, how);
   await rig.settle();
   expect([actives(rig).map(nameOf), rig.count("Promoted")]).toEqual([[nameOf(standby)], 1]);
+});
+
+test("a chain between Endpoints of a switch that is cut off goes on serving there, whole", async () => {
+  const rig = new StatefulFleet({ s1: 4, s2: 4 });
+  const each = { p4File: STATEFUL, standby: 1 };
+  const spec = { functions: { one: each, two: each, three: each }, chain: ["x", "one", "two", "three", "y"] };
+  await rig.apply(endpoint("x", "s1:5"), endpoint("y", "s1:6"), manifest("ServiceGraph", "g", spec));
+  cutLinks(rig, "s1");
+  await rig.advance(5000);
+  expect([actives(rig).map(targetOf), rig.count("Promoted")]).toEqual([["s1", "s1", "s1"], 0]);
+  expect(isTrue(rig.get("ServiceGraph", "g"), "Ready")).toBe(true);
+});
+
+test("state that was promoted onto a switch that is cut off is carried on from there", async () => {
+  const rig = await running(fw());
+  cutLinks(rig, "s2");
+  await rig.advance(60_000);
+  lose(rig, kill);
+  await rig.advance(5000);
+  expect(actives(rig).map(targetOf)).toEqual(["s3"]);
+  expect(messages(rig, "Promoted")).toEqual([expect.stringMatching(/ms old$/), expect.stringMatching(/ms old$/)]);
+});
+
+test("a promotion before the first checkpoint says that the state is lost", async () => {
+  const rig = await running(fw({ standby: 2 }));
+  lose(rig, kill);
+  await rig.settle({ until: () => reasons(rig).includes("Copying") });
+  kill(rig, actives(rig)[0]);
+  await rig.settle();
+  expect(messages(rig, "StateReset")[1]).toMatch(/^its registers are cleared/);
 });
 
 test("a silent agent, or one Link that is Down, promotes nothing", async () => {
