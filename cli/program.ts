@@ -21,6 +21,7 @@ const COMMANDS: Record<string, () => Promise<{ define: Define }>> = {
   cordon: () => import("./commands/cordon.ts"),
   uncordon: () => import("./commands/cordon.ts"),
   drain: () => import("./commands/drain.ts"),
+  rebalance: () => import("./commands/rebalance.ts"),
   taint: () => import("./commands/taint.ts"),
   label: () => import("./commands/label.ts"),
   import: () => import("./commands/import.ts"),

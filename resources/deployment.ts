@@ -3,6 +3,7 @@ import { invalid } from "../base/fleet-error.ts";
 import { checked } from "./checked.ts";
 import type { Condition } from "./conditions.ts";
 import type { Kind } from "./kind.ts";
+import type { MovePlan } from "./move-plan.ts";
 import { checkSelector, replicated, wantedReplicas } from "./replica-set.ts";
 import type { Resource } from "./resource.ts";
 import { spreadBy } from "./spread.ts";
@@ -70,6 +71,8 @@ export interface DeploymentStatus {
   readonly scalingPolicy?: string | undefined;
   /** Available and Progressing as in Kubernetes, Ready: all replicas are up to date and available, and StandbysReady. */
   readonly conditions: readonly Condition[];
+  /** While its spread is being evened out. */
+  readonly moves?: MovePlan | undefined;
 }
 
 export type Deployment = Resource<"NetworkFunctionDeployment", DeploymentSpec, DeploymentStatus>;

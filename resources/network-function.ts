@@ -4,6 +4,7 @@ import { LAST_PORT } from "../p4/fabric/constants.ts";
 import { checked } from "./checked.ts";
 import { type Condition, conditionOf, SCHEDULED } from "./conditions.ts";
 import type { Kind } from "./kind.ts";
+import type { MovePlan } from "./move-plan.ts";
 import { taintEffect } from "./p4-target.ts";
 import { quantity } from "./quantity.ts";
 import { name, type Resource } from "./resource.ts";
@@ -46,6 +47,8 @@ export const networkFunctionFields = z.strictObject({
   tolerations: z.array(toleration).optional(),
   resources: z.strictObject({ requests: z.record(z.string(), quantity).optional() }).optional(),
   priority: z.int().optional(),
+  /** Whether NFs of lower priority are evicted for it, where no moves make room. Unset means Never. */
+  preemptionPolicy: z.enum(["Never", "PreemptLowerPriority"]).optional(),
   reservation: name.optional(),
   /** Lets a neighbour clear its registers where they cannot be carried. */
   allowStateReset: z.boolean().optional(),
@@ -119,6 +122,10 @@ export interface NetworkFunctionStatus {
   readonly predecessor?: string | undefined;
   /** The spec that a portable NF goes on running with, from an edit until the scheduler has found room for that. */
   readonly placedSpec?: NetworkFunctionSpec | undefined;
+  /** While room is being made for it, unless it is in a graph. */
+  readonly moves?: MovePlan | undefined;
+  /** It is not moved to make room before this time, because it has just been. */
+  readonly staysUntil?: string | undefined;
   /**
    * Scheduled, Initialized (its program is on the switch), Ready (so are its latest entries) and
    * Serving (so are the rules that leave it).

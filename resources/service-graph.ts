@@ -4,6 +4,7 @@ import { checked } from "./checked.ts";
 import { type Condition, conditionOf, PROGRESSING, SCHEDULED } from "./conditions.ts";
 import { matchFields, testsOf } from "./flow-match.ts";
 import type { Kind } from "./kind.ts";
+import { type BookedPath, MAKING_ROOM, type MovePlan } from "./move-plan.ts";
 import { checkCpuPort, highestPriority, networkFunctionFields } from "./network-function.ts";
 import { namedPort } from "./port.ts";
 import { bandwidth, latency } from "./quantity.ts";
@@ -57,18 +58,12 @@ const spec = checked(
 export type ServiceGraphSpec = z.infer<typeof spec>;
 
 /** The path that one link takes between one pair of its ends. */
-export interface GraphPath {
+export interface GraphPath extends BookedPath {
   /** An index into `links`. */
   readonly link: number;
   /** An Endpoint, or REPLICA:PORT. */
   readonly from: string;
   readonly to: string;
-  readonly targets: readonly string[];
-  /** The names of the Links between those targets. */
-  readonly cables: readonly string[];
-  /** What it books on each of them. */
-  readonly mbps: number;
-  readonly oneWay?: boolean | undefined;
 }
 
 export interface ServiceGraphStatus {
@@ -83,6 +78,8 @@ export interface ServiceGraphStatus {
   readonly solveMs?: number | undefined;
   /** While it waits for room: the targets on which nothing of lower priority is placed. */
   readonly held?: readonly string[] | undefined;
+  /** While room is being made for it, or it is being rebalanced. */
+  readonly moves?: MovePlan | undefined;
   /** Scheduled (every replica has a target), Routed (every link has its paths), Ready, and in a stall Progressing. */
   readonly conditions: readonly Condition[];
 }
@@ -127,7 +124,8 @@ export function priorityOf({ spec }: ServiceGraph): number {
 export function whyEditWaits(graph: ServiceGraph): string | undefined {
   const { name, generation } = graph.metadata;
   const { status, reason, message, observedGeneration } = conditionOf(graph, "Ready") ?? {};
-  if (status !== "False" || reason === PROGRESSING || observedGeneration !== generation) return undefined;
+  if (status !== "False" || reason === PROGRESSING || reason === MAKING_ROOM || observedGeneration !== generation)
+    return undefined;
   const isHeldUp =
     graph.status.observedGeneration !== generation ||
     conditionOf(graph, SCHEDULED)?.status === "False" ||

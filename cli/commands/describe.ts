@@ -13,6 +13,7 @@ import { formatData } from "../print/data.ts";
 import { formatDetours, linksCrossedBy } from "../print/detours.ts";
 import { formatExplanation } from "../print/explanation.ts";
 import { formatCounters } from "../print/live.ts";
+import { formatMovePlan } from "../print/moves.ts";
 import { formatActives, formatState } from "../print/state.ts";
 import { age, formatTable, pairs } from "../print/table.ts";
 import { descendantsOf, find, queriesFor } from "../queries.ts";
@@ -37,6 +38,7 @@ const HIDDEN_STATUS = [
   "promotion",
   "predecessor",
   "placedSpec",
+  "moves",
   "detour",
 ];
 
@@ -81,6 +83,7 @@ async function describe(client: FleetClient, resource: AnyResource): Promise<str
     Status: asYaml(Object.fromEntries(Object.entries(status).filter(([key]) => !HIDDEN_STATUS.includes(key)))),
     Conditions:
       conditions.length > 0 ? formatTable([["TYPE", "STATUS", "SINCE", "REASON", "MESSAGE"], ...conditions]) : "",
+    Moves: formatMovePlan(resource),
     ...(await particulars(client, resource)),
     Events: formatResources(
       events

@@ -5,6 +5,7 @@ import { follow } from "../../client/follow.ts";
 import { connect, type FleetClient, list } from "../../client/rpc.ts";
 import { MIN_WAIT_MS, waitUntilInEffect } from "../../client/waiting.ts";
 import { conditionOf } from "../../resources/conditions.ts";
+import { MAKING_ROOM } from "../../resources/move-plan.ts";
 import { type NetworkFunction, STALLED, TRANSFERRING } from "../../resources/network-function.ts";
 import { label, qualified } from "../../resources/resource.ts";
 import { chosenTargets, type EditFlags, sendEdit, withEditFlags } from "../edit.ts";
@@ -99,6 +100,6 @@ function obstacleTo(nf: NetworkFunction, all: readonly NetworkFunction[]): strin
   );
   const unplaced = siblings
     .map((sibling) => conditionOf(sibling, "Scheduled"))
-    .find((each) => each?.status === "False");
+    .find((each) => each?.status === "False" && each.reason !== MAKING_ROOM);
   return unplaced && `its replacement has no place: ${unplaced.message}`;
 }

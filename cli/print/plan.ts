@@ -1,6 +1,7 @@
 import type { Preview } from "../../controller/engine/plan/dry-run.ts";
 import type { Placed, Plan } from "../../controller/engine/plan/outcome.ts";
 import { DEFAULT_NAMESPACE } from "../../resources/resource.ts";
+import { formatMoves } from "./moves.ts";
 import { formatTable } from "./table.ts";
 
 const within = (namespace: string, name: string): string =>
@@ -9,13 +10,17 @@ const within = (namespace: string, name: string): string =>
 /** Prints the answer of `plan`, or of a dry run. */
 export function formatPlan(plan: Plan & Partial<Preview>): string {
   const { placements, pending, graphs, removals = [], entries = [], rules = [], relinks = [] } = plan;
-  const { transfers = [], stateLosses = [] } = plan;
+  const { transfers = [], stateLosses = [], roomMade = [] } = plan;
   const placedRow = ({ namespace, workload, name, target, standby }: Placed): string[] => [
     within(namespace, workload),
     standby ? `${name} (standby)` : name,
     target,
   ];
   const sections = [
+    ...roomMade.map(
+      ({ namespace, name, moves }) =>
+        `Moves that make room for ${within(namespace, name)}:\n${formatMoves(moves, "  ")}`,
+    ),
     section("Placements", ["WORKLOAD", "NF", "TARGET"], placements.map(placedRow)),
     section("Removals", ["WORKLOAD", "NF", "TARGET"], removals.map(placedRow)),
     ...graphs.map(({ namespace, name, cost, optimal, paths }) =>

@@ -4,6 +4,7 @@ import { judgeSilence } from "./health/target.ts";
 import { takeActions } from "./leases/actions.ts";
 import { handOver } from "./leases/handover.ts";
 import { runLease } from "./leases/lease.ts";
+import { followPlans } from "./moves/follow-plan.ts";
 import { layDetour } from "./protection/detour.ts";
 import { observeGraphProtection, observeRuleProtection } from "./protection/protected.ts";
 import { observeQuota } from "./quotas/quota.ts";
@@ -34,6 +35,7 @@ export const RECONCILERS: readonly Reconciler[] = [
   steer,
   markServing,
   runLease,
+  ...followPlans,
   handOver,
   takeActions,
   autoscale,

@@ -1,11 +1,13 @@
 import { groupBy } from "../../base/group-by.ts";
 import type { FlowRule } from "../../resources/flow-rule.ts";
+import type { BookedPath } from "../../resources/move-plan.ts";
 import { parseNamedPort } from "../../resources/port.ts";
 import type { GraphPath } from "../../resources/service-graph.ts";
 import { defineIndex, derive, type Fleet } from "../state/fleet.ts";
 import type { Pair } from "../state/graph-members.ts";
 import { rulesOf } from "../state/graph-rules.ts";
 import { runningSpecOf } from "../state/graph-versions.ts";
+import { plansUnderWay } from "../state/move-plans.ts";
 import { type LiveLink, liveLinks, liveMode } from "../state/topology.ts";
 
 /** Absorbs the rounding in sums of shares and of latencies. */
@@ -61,13 +63,27 @@ export function bookingOf(fleet: Fleet, { metadata }: FlowRule, from: string, to
 
 type Duplex = [forward: number, backward: number];
 
-/** What all graphs but the one with this uid have left of a link, from `a` to `b` and back. It is not tracked. */
-export function leftOn(fleet: Fleet, link: LiveLink, uid: string): Duplex {
+/**
+ * What all graphs but the one with this uid have left of a link, from `a` to `b` and back. It is not tracked.
+ * The graph may not grow into bandwidth that a MovePlan holds for another, but it may go on with the paths that it `keeps`.
+ */
+export function leftOn(fleet: Fleet, link: LiveLink, uid: string, keeps = (_path: GraphPath): boolean => true): Duplex {
+  const [graphs, plans] = fleet.tracker.track(
+    undefined,
+    () => [fleet.lookup(graphsBooking, link.name), plansUnderWay(fleet)] as const,
+  );
   const left: Duplex = [link.mbps, link.mbps];
-  for (const { metadata, status } of fleet.tracker.track(undefined, () => fleet.lookup(graphsBooking, link.name))) {
+  for (const { metadata, status } of graphs) {
     if (metadata.uid !== uid) for (const path of status.paths) subtract(left, link, path);
   }
-  return left;
+  if (plans.length === 0) return left;
+
+  const [unheld, unused]: [Duplex, Duplex] = [[...left], [...left]];
+  for (const each of plans) if (each.uid !== uid) for (const path of each.plan.paths) subtract(unheld, link, path);
+  const own = graphs.find(({ metadata }) => metadata.uid === uid)?.status.paths ?? [];
+  for (const path of own.filter(keeps)) subtract(unused, link, path);
+  const usable = (way: 0 | 1): number => Math.min(left[way], Math.max(unheld[way], left[way] - unused[way]));
+  return [usable(0), usable(1)];
 }
 
 /** What graphs have booked on a link, in the direction that leaves `target`. */
@@ -78,7 +94,7 @@ export const bookedFrom = derive((fleet, link: string, target: string): number =
   return paths.reduce((sum, { mbps }) => sum + mbps, 0);
 });
 
-function subtract(left: Duplex, link: LiveLink, path: GraphPath): void {
+export function subtract(left: Duplex, link: LiveLink, path: BookedPath): void {
   const at = path.cables.indexOf(link.name);
   if (at < 0) return;
   const isForward = path.targets[at] === link.a.target;
@@ -99,7 +115,6 @@ export function costOf(
   if (pairs.length !== paths.length) return undefined;
   const network = liveLinksByName(fleet);
   const room = new Map<LiveLink, Duplex>();
-  let cost = 0;
   for (const [index, pair] of pairs.entries()) {
     const path = paths[index];
     if (!path || !joins(path, pair)) return undefined;
@@ -109,7 +124,6 @@ export function costOf(
       const hop = path.targets.slice(at, at + 2);
       if (!link || !hop.includes(link.a.target) || !hop.includes(link.b.target)) return undefined;
       latencyMs += link.latencyMs;
-      cost += (pair.weight * 1000) / link.mbps;
       if (path.mbps === 0) continue;
       const left = room.get(link) ?? leftOn(fleet, link, uid);
       room.set(link, left);
@@ -118,6 +132,16 @@ export function costOf(
       if ((leftMbps ?? 0) < -SLACK) return undefined;
     }
     if (latencyMs > (pair.maxLatencyMs ?? Infinity) + SLACK) return undefined;
+  }
+  return priceOf(fleet, pairs, paths);
+}
+
+/** What paths cost, one for each pair, whether or not they keep the limits. */
+export function priceOf(fleet: Fleet, pairs: readonly Pair[], paths: readonly GraphPath[]): number {
+  const network = liveLinksByName(fleet);
+  let cost = 0;
+  for (const [index, { weight }] of pairs.entries()) {
+    for (const name of paths[index]?.cables ?? []) cost += (weight * 1000) / (network.get(name)?.mbps ?? 0);
   }
   return Number(cost.toPrecision(12));
 }

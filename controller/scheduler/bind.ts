@@ -1,5 +1,14 @@
 import { ALL_BUCKETS } from "../../p4/fabric/buckets.ts";
-import { conditionOf, fails, MET, SCHEDULED, withCondition, withStatus } from "../../resources/conditions.ts";
+import {
+  conditionOf,
+  fails,
+  MET,
+  SCHEDULED,
+  type Verdict,
+  withCondition,
+  withStatus,
+} from "../../resources/conditions.ts";
+import { countOf, MAKING_ROOM } from "../../resources/move-plan.ts";
 import {
   formatBuckets,
   instanceIdOf,
@@ -13,6 +22,7 @@ import {
 import { formatTime, ownedBy } from "../../resources/resource.ts";
 import { recordEvent } from "../state/events.ts";
 import type { Fleet } from "../state/fleet.ts";
+import { nominationOf } from "../state/move-plans.ts";
 import { isOn, type NfInfo, type TargetInfo } from "./framework.ts";
 import { freshInstance, isCarried, warnOfLostState } from "./nf-state.ts";
 
@@ -111,9 +121,17 @@ export function leavePending(fleet: Fleet, nf: NetworkFunction, reason: string):
   const named = { ...nf, spec: { ...nf.spec, targetName: pinned ? nf.spec.targetName : kept?.target } };
   const next = kept ? named : withStatus(named, { placement: undefined, ...NO_STATE });
   const message = kept ? `${reason}; it stays on ${kept.target} as it was before the edit` : reason;
-  fleet.put(withCondition(next, SCHEDULED, fails(UNSCHEDULABLE, message), fleet.now));
+  fleet.put(withCondition(next, SCHEDULED, refusalOf(fleet, [nf], message), fleet.now));
   if (!kept) warnOfLostState(fleet, nf, "it no longer fits its target");
-  if (conditionOf(nf, SCHEDULED)?.reason !== UNSCHEDULABLE) {
+  if (conditionOf(nf, SCHEDULED)?.status !== "False") {
     recordEvent(fleet, nf, "Warning", "FailedScheduling", message);
   }
+}
+
+/** The Scheduled condition of NFs that fit nowhere, or of their graph. It says so if room is being made for them. */
+export function refusalOf(fleet: Fleet, waiting: readonly NetworkFunction[], reason: string): Verdict {
+  const [nomination] = waiting.flatMap((nf) => nominationOf(fleet, nf) ?? []);
+  const left = nomination?.plan.steps.flat() ?? [];
+  if (left.length === 0) return fails(UNSCHEDULABLE, reason);
+  return fails(MAKING_ROOM, `room is being made for it, with ${countOf(left)} to go; until then, ${reason}`);
 }

@@ -3,6 +3,7 @@ import { cordon, ready, taints } from "./filters/availability.ts";
 import { fabric } from "./filters/fabric.ts";
 import { held } from "./filters/held.ts";
 import { lease } from "./filters/lease.ts";
+import { nominated } from "./filters/nominated.ts";
 import { antiAffinity, chosenFrom, ioOps } from "./filters/optional.ts";
 import { registers, resources } from "./filters/resources.ts";
 import { namedTarget, selector, tenant } from "./filters/selection.ts";
@@ -16,7 +17,7 @@ import { idleDisk, leastLoad, mostFree } from "./weighers/load.ts";
 import { spread } from "./weighers/spread.ts";
 
 /** The filters that judge a target by itself. */
-const FIT_FILTERS: Readonly<Record<string, Filter>> = {
+export const FIT_FILTERS: Readonly<Record<string, Filter>> = {
   namedTarget,
   selector,
   spreadLabel,
@@ -32,6 +33,7 @@ const FIT_FILTERS: Readonly<Record<string, Filter>> = {
   fabric,
   registers,
   held,
+  nominated,
   policy: chosenFrom((name) => FILTERS.find(name)),
 };
 

@@ -2,13 +2,13 @@ import { cached } from "../../base/cached.ts";
 import { groupBy } from "../../base/group-by.ts";
 import type { NetworkFunction } from "../../resources/network-function.ts";
 import { domainOf } from "../../resources/spread.ts";
-import { derive } from "../state/fleet.ts";
+import { derive, type Fleet } from "../state/fleet.ts";
 import { membershipOf } from "../state/graph-members.ts";
 import { lineageOf } from "../state/owners.ts";
 import { countedFor, countsInSpread, type Spread, setOf } from "../state/spreads.ts";
 import { liveLinks, liveMode } from "../state/topology.ts";
 import type { Check, NfInfo, Snapshot, TargetInfo } from "./framework.ts";
-import { targetWith } from "./target-info.ts";
+import { emptied } from "./target-info.ts";
 
 /** The targets that are alike in a spread's `by`. */
 export interface Domain {
@@ -40,8 +40,6 @@ export function domainsOf({ fleet, targets }: Snapshot, spread: Spread, nf: NfIn
   );
 }
 
-const emptied = cached((target: TargetInfo) => targetWith(target, []));
-
 /**
  * The targets that hold a spread back while they have the fewest replicas: those that `nf` could use if they were empty.
  * So a full target does, and one that is down, cordoned, not selected or cut off from the NF's graph does not. Nor does a
@@ -60,7 +58,16 @@ export function eligibleTargets({ fleet, targets }: Snapshot, nf: NfInfo, check:
 const joinedTo = derive((fleet, namespace: string, graph: string): string[] | undefined => {
   const membership = membershipOf(fleet, namespace, graph);
   const starts = new Set([...(membership?.endpoints.values() ?? [])].map(({ target }) => target));
-  if (starts.size === 0) return undefined;
+  return starts.size === 0 ? undefined : [...reachedFrom(fleet, starts)].sort();
+});
+
+/** The targets that working Links join to one target. */
+export const reachableFrom = derive(
+  (fleet, target: string): ReadonlyMap<string, true> =>
+    new Map([...reachedFrom(fleet, new Set([target]))].map((name) => [name, true])),
+);
+
+function reachedFrom(fleet: Fleet, starts: ReadonlySet<string>): Set<string> {
   const ends = liveLinks(fleet).flatMap(({ a, b }) => [
     { from: a.target, to: b.target },
     { from: b.target, to: a.target },
@@ -71,5 +78,5 @@ const joinedTo = derive((fleet, namespace: string, graph: string): string[] | un
     if (!starts.has(target) && liveMode(fleet, target) !== "Shared") continue;
     for (const { to } of neighbours.get(target) ?? []) reached.add(to);
   }
-  return [...reached].sort();
-});
+  return reached;
+}

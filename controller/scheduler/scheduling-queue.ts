@@ -4,7 +4,7 @@ import type { Reader, Tracker } from "../state/tracker.ts";
 /** Where a job comes in a round: by priority, then by the submission of what its user wrote, then by its own. */
 export type Turn = readonly [priority: number, submitted: number, created: number];
 
-export type Task = "place-function" | "place-graph" | "book-paths";
+export type Task = "place-function" | "place-graph" | "book-paths" | "make-room" | "review-graph";
 
 /** One task for one resource. */
 export interface Job {
@@ -24,9 +24,11 @@ const inTurn = ({ turn: a }: Job, { turn: b }: Job): number =>
 /** Knows which jobs are due, and hands them out in turn. */
 export class SchedulingQueue {
   readonly #jobs = new Map<string, Job>();
+  readonly #counts = new Map<Task, number>();
   readonly #due = new Set<Job>();
   #highestDue = -Infinity;
   #hasRoomChanged = false;
+  readonly #staleTasks = new Set<Task>();
 
   constructor(
     private readonly tracker: Tracker,
@@ -42,6 +44,7 @@ export class SchedulingQueue {
   add(task: Task, reference: Reference, turn: Turn): void {
     const job = this.#jobs.get(jobKey(task, reference)) ?? { task, reference, readers: [], turn, isWaiting: false };
     job.turn = turn;
+    if (!this.#isLive(job)) this.#counts.set(task, (this.#counts.get(task) ?? 0) + 1);
     this.#jobs.set(jobKey(task, reference), job);
     this.wake(job);
   }
@@ -51,6 +54,7 @@ export class SchedulingQueue {
     if (!job) return;
     this.#forgetReads(job);
     this.#jobs.delete(jobKey(task, reference));
+    this.#counts.set(task, (this.#counts.get(task) ?? 0) - 1);
     this.#due.delete(job);
   }
 
@@ -63,6 +67,11 @@ export class SchedulingQueue {
   /** Makes every waiting job due. */
   roomChanged(): void {
     this.#hasRoomChanged = true;
+  }
+
+  /** Makes every job of one task due. */
+  repeat(task: Task): void {
+    if (this.#counts.get(task)) this.#staleTasks.add(task);
   }
 
   /** Runs `work`, and makes the job due again when anything that it read changes. */
@@ -99,9 +108,12 @@ export class SchedulingQueue {
   }
 
   #wakeWaiting(): void {
-    if (!this.#hasRoomChanged) return;
+    if (!this.#hasRoomChanged && this.#staleTasks.size === 0) return;
+    for (const job of this.#jobs.values()) {
+      if ((this.#hasRoomChanged && job.isWaiting) || this.#staleTasks.has(job.task)) this.wake(job);
+    }
     this.#hasRoomChanged = false;
-    for (const job of this.#jobs.values()) if (job.isWaiting) this.wake(job);
+    this.#staleTasks.clear();
   }
 
   #isLive(job: Job): boolean {

@@ -1,6 +1,8 @@
+import { cached } from "../../base/cached.ts";
 import { MAX_SLOTS } from "../../p4/fabric/constants.ts";
 import { CARRY_FEATURE, TRUNCATE_FEATURE } from "../../p4/registers/limits.ts";
 import { isTrue } from "../../resources/conditions.ts";
+import type { NetworkFunction } from "../../resources/network-function.ts";
 import type { P4Target } from "../../resources/p4-target.ts";
 import { parseQuantity } from "../../resources/quantity.ts";
 import { COMMON_RESOURCES, type NfInfo, type Snapshot, type TargetInfo } from "./framework.ts";
@@ -72,6 +74,18 @@ export const withResident = (snapshot: Snapshot, target: TargetInfo, nfInfo: NfI
   ...snapshot,
   targets: snapshot.targets.map((each) => (each === target ? targetWith(target, [...target.residents, nfInfo]) : each)),
 });
+
+/** A snapshot as it would be without some NFs. */
+export function withoutResidents(snapshot: Snapshot, gone: readonly NetworkFunction[]): Snapshot {
+  const uids = new Set(gone.map(({ metadata }) => metadata.uid));
+  const targets = snapshot.targets.map((target) => {
+    const staying = target.residents.filter(({ resource }) => !uids.has(resource.metadata.uid));
+    return staying.length < target.residents.length ? targetWith(target, staying) : target;
+  });
+  return { ...snapshot, targets };
+}
+
+export const emptied = cached((target: TargetInfo) => targetWith(target, []));
 
 /** Requested over allocatable, summed over some targets. Those that set no limit on the resource do not count. */
 export function loadOf(targets: readonly TargetInfo[], key: string): number {

@@ -9,7 +9,7 @@ export const DRAIN_TAINT: Taint = { key: "p4fleet/drain", effect: "NoSchedule" }
 /** On a replica that was made to take over from one that has to move, or was promoted in the place of one: that one's name. */
 export const REPLACES = "p4fleet/replaces";
 
-/** The condition of an NF whose room a lease is about to take. */
+/** The condition of an NF whose room a lease is about to take, or that a MovePlan is moving. */
 export const DISRUPTION_TARGET = "DisruptionTarget";
 
 export function isDraining({ spec }: P4Target): boolean {

@@ -27,6 +27,7 @@ import { prepare } from "../admission/prepare.ts";
 import { createEngine } from "../engine.ts";
 import { obedientSwitches } from "./obedient-switches.ts";
 import { namespaceOf, outcomeOf, type Placed, type Plan, placementsOf } from "./outcome.ts";
+import { roomMadeBy } from "./planned-moves.ts";
 
 /** What an apply would change. Its placements and graphs are only those that are new or different. */
 export interface Preview extends Plan {
@@ -113,7 +114,9 @@ export async function dryRun(
   applied.warnings.push(...graphs.flatMap((graph) => whyEditWaits(graph) ?? []));
   const deployments = fleet.list("NetworkFunctionDeployment").filter(isNamed);
   applied.warnings.push(...deployments.flatMap((each) => colocationWarning(each, replicasOf(fleet, each)) ?? []));
-  return { ...applied, plan: { ...compare(before, fleet, isNamed), ...stateChangesIn(before, fleet, changes) } };
+  const plan = { ...compare(before, fleet, isNamed), ...stateChangesIn(before, fleet, changes) };
+  const roomMade = changes.flatMap(roomMadeBy);
+  return { ...applied, plan: roomMade.length > 0 ? { ...plan, roomMade } : plan };
 }
 
 /** Transfers are over by the time that a dry run has settled, so they are read from its writes. */

@@ -6,6 +6,7 @@ import type { ServiceGraph } from "../../../resources/service-graph.ts";
 import { ROUTED } from "../../../resources/service-graph.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { lineageOf } from "../../state/owners.ts";
+import type { RoomMade } from "./planned-moves.ts";
 
 export interface Placed {
   readonly namespace: string;
@@ -21,6 +22,8 @@ export interface Plan {
   readonly placements: readonly Placed[];
   /** One for each NF that has no target for its spec, and for each placed graph that lacks a path. */
   readonly pending: readonly { readonly namespace: string; readonly workload: string; readonly reason: string }[];
+  /** The moves and evictions that make room. Unset if there are none. */
+  readonly roomMade?: readonly RoomMade[] | undefined;
   /** The graphs that are placed. */
   readonly graphs: readonly {
     readonly namespace: string;

@@ -9,13 +9,14 @@ import { type P4Target, withLabels, writtenStatus } from "../../../resources/p4-
 import { parseShape } from "../../../resources/parse-shape.ts";
 import { type Draft, formatTime } from "../../../resources/resource.ts";
 import { isNow, parseTime } from "../../../resources/time.ts";
-import { Fleet } from "../../state/fleet.ts";
+import { type Change, Fleet } from "../../state/fleet.ts";
 import { V1MODEL } from "../../state/programs.ts";
 import { LOST } from "../../state/topology.ts";
 import { apply } from "../admission/apply.ts";
 import { createEngine } from "../engine.ts";
 import { obedientSwitches } from "./obedient-switches.ts";
 import { outcomeOf, type Plan } from "./outcome.ts";
+import { type RoomMade, roomMadeBy } from "./planned-moves.ts";
 
 export interface PlanOptions {
   readonly atMs: number;
@@ -48,7 +49,9 @@ export async function plan(
 
   const fleet = new Fleet(beginningMs);
   for (const program of programs) fleet.programs.add(program);
-  const engine = createEngine(fleet, obedientSwitches(fleet), { isOneBatch: true });
+  const roomMade: RoomMade[] = [];
+  const onChange = (change: Change): unknown => roomMade.push(...roomMadeBy(change));
+  const engine = createEngine(fleet, obedientSwitches(fleet), { isOneBatch: true, onChange });
   const warnings = submit(fleet, ofKind("P4Target", "Link", "SchedulingPolicy"));
   for (const item of ofKind("P4Target", "Link")) within([item.at, "status"], () => takeStatus(fleet, item));
   warnings.push(...submit(fleet, leases));
@@ -66,7 +69,8 @@ export async function plan(
     fleet.put({ ...policy, metadata: { ...policy.metadata, creationTimestamp: formatTime(beginningMs) } });
   }
   await engine.settle();
-  return { plan: outcomeOf(fleet, fleet.list("NetworkFunction"), fleet.list("ServiceGraph")), warnings };
+  const outcome = outcomeOf(fleet, fleet.list("NetworkFunction"), fleet.list("ServiceGraph"));
+  return { plan: roomMade.length > 0 ? { ...outcome, roomMade } : outcome, warnings };
 }
 
 /** A lease whose `now` is the time of the plan, and not that of its booking. */

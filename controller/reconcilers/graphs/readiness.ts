@@ -11,6 +11,7 @@ import {
   withStatus,
 } from "../../../resources/conditions.ts";
 import type { Deployment } from "../../../resources/deployment.ts";
+import { MAKING_ROOM } from "../../../resources/move-plan.ts";
 import { isSameVersion } from "../../../resources/replica-set.ts";
 import { deploymentName, ROUTED, type ServiceGraph, type ServiceGraphSpec } from "../../../resources/service-graph.ts";
 import type { Fleet } from "../../state/fleet.ts";
@@ -54,7 +55,8 @@ export function whyNotStarted(
       ? ", give it the strategy Recreate if it needs the room of what it replaces"
       : "";
   const undo = `p4fleet rollout undo graph/${graph.metadata.name} --to-revision ${observedGeneration}`;
-  const remedy = reason === PROGRESSING ? "" : `. Correct that${recreate}, or go back with ${undo}`;
+  const remedy =
+    reason === PROGRESSING || reason === MAKING_ROOM ? "" : `. Correct that${recreate}, or go back with ${undo}`;
   return fails(reason, `${notInEffect(late)}, and revision ${observedGeneration} goes on running: ${message}${remedy}`);
 }
 
@@ -99,7 +101,7 @@ export function withReadiness(fleet: Fleet, graph: ServiceGraph): ServiceGraph {
 /** It names the functions of a running graph whose new version has no place at all. */
 function whyUnplaced(fleet: Fleet, graph: ServiceGraph): Verdict | undefined {
   const verdict = unmet(graph, SCHEDULED, "it has no place yet");
-  if (!verdict || verdict.reason === PROGRESSING) return verdict;
+  if (!verdict || verdict.reason === PROGRESSING || verdict.reason === MAKING_ROOM) return verdict;
   const late = Object.keys(graph.spec.functions).filter((name) => {
     const deployment = deploymentFor(fleet, graph, name);
     return deployment && deployment.status.availableReplicas > 0 && !hasStarted(fleet, deployment);

@@ -1,5 +1,6 @@
-import { conditionOf, isTrue, withCondition, withStatus } from "../../../resources/conditions.ts";
+import { conditionOf, isTrue, withCondition, withoutCondition } from "../../../resources/conditions.ts";
 import { timesOf } from "../../../resources/lease.ts";
+import { MAKING_ROOM } from "../../../resources/move-plan.ts";
 import { isEditUnseen, type NetworkFunction } from "../../../resources/network-function.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { placedInfoOf } from "../../scheduler/nf-info.ts";
@@ -9,6 +10,7 @@ import { factsOf, targetWith } from "../../scheduler/target-info.ts";
 import { recordEvent } from "../../state/events.ts";
 import { derive, type Fleet } from "../../state/fleet.ts";
 import { residents } from "../../state/indexes.ts";
+import { plansUnderWay } from "../../state/move-plans.ts";
 import { DISRUPTION_TARGET, isDrainingNamed } from "../../state/moves.ts";
 import { comingStarts, grantsAt, grantsInForce, isGrantedTo, leaseOf } from "../../state/reservations.ts";
 import { fail } from "../health/evict.ts";
@@ -35,13 +37,37 @@ const displacedOn = derive((fleet, name: string): Record<"now" | "soon", Map<str
   return { now: displaced(target, grants, residentsAt(fleet, target, fleet.now)), soon: new Map(soon) };
 });
 
+/** Why an NF has to go, for its condition and its Event. */
+interface Notice {
+  readonly reason: string;
+  readonly message: string;
+}
+
+const LEASE_STARTING = "LeaseStarting";
+const PREEMPTED = "Preempted";
+
+/** The NFs that the present step of a MovePlan takes off a target, by uid. They are not told for whom. */
+const orderedOff = derive((fleet, name: string): Map<string, Notice> => {
+  const notices = plansUnderWay(fleet).flatMap(({ plan: { purpose, steps } }) =>
+    (steps[0] ?? [])
+      .filter(({ from }) => from === name)
+      .map(({ uid, to }): [string, Notice] => {
+        if (to === undefined)
+          return [uid, { reason: PREEMPTED, message: `an NF of higher priority needs its room on ${name}` }];
+        const aim = purpose === MAKING_ROOM ? `to make room on ${name}` : "in a rebalance";
+        return [uid, { reason: purpose, message: `it is being moved to ${to}, ${aim}` }];
+      }),
+  );
+  return new Map(notices);
+});
+
 /** Whether a target still has NFs in room that leases in force have reserved. */
 export const isBeingVacated = derive((fleet, name: string): boolean => displacedOn(fleet, name).now.size > 0);
 
 /**
  * Takes an NF off room that is not its own: a lease's NFs when it ends, and the others when one starts.
  * The others are warned first, which makes a ReplicaSet move its replicas while they still serve, and
- * the scheduler move a stand-alone NF whose state is carried.
+ * the scheduler move a stand-alone NF whose state is carried. The movers of a MovePlan get the same warning.
  */
 export const handOver: Reconciler<"NetworkFunction"> = {
   kind: "NetworkFunction",
@@ -50,21 +76,25 @@ export const handOver: Reconciler<"NetworkFunction"> = {
     // After an edit it is for the scheduler to say whether the NF may stay.
     if (!placement || isEditUnseen(nf)) {
       // One that runs on meanwhile keeps its warning, or each edit would put off its eviction.
-      if (!nf.status.placedSpec) setWarning(fleet, nf, undefined);
+      if (!nf.status.placedSpec) fleet.put(withoutCondition(nf, DISRUPTION_TARGET));
       return;
     }
     const { now, soon } = displacedOn(fleet, placement.target);
     const lapse = lapseOf(fleet, nf, placement.target);
     const obstacle = now.get(nf.metadata.uid);
+    const order = orderedOff(fleet, placement.target).get(nf.metadata.uid);
     if (lapse) fail(fleet, nf, "ReservationLost", lapse);
     else if (obstacle) displace(fleet, nf, `${placement.target} ${obstacle}`);
+    else if (order?.reason === PREEMPTED) fail(fleet, nf, order.reason, order.message);
+    else if (order) warn(fleet, nf, order);
     else setWarning(fleet, nf, soon.get(nf.metadata.uid));
   },
 };
 
 function displace(fleet: Fleet, nf: NetworkFunction, message: string): void {
   const warnedMs = Date.parse(conditionOf(nf, DISRUPTION_TARGET)?.lastTransitionTime ?? "") || fleet.now;
-  if (canMakeWay(nf) && !fleet.hasReached(warnedMs + LEAST_NOTICE_MS)) warn(fleet, nf, message);
+  if (canMakeWay(nf) && !fleet.hasReached(warnedMs + LEAST_NOTICE_MS))
+    warn(fleet, nf, { reason: LEASE_STARTING, message });
   else fail(fleet, nf, "Displaced", message);
 }
 
@@ -83,14 +113,15 @@ function lapseOf(fleet: Fleet, nf: NetworkFunction, target: string): string | un
 
 function setWarning(fleet: Fleet, nf: NetworkFunction, message: string | undefined): void {
   if (message === undefined) {
-    if (!isTrue(nf, DISRUPTION_TARGET)) return;
-    fleet.put(withStatus(nf, { conditions: nf.status.conditions.filter(({ type }) => type !== DISRUPTION_TARGET) }));
+    fleet.put(withoutCondition(nf, DISRUPTION_TARGET));
   } else if (fleet.hasReached(Date.parse(nf.metadata.creationTimestamp) + SETTLING_MS)) {
-    warn(fleet, nf, message);
+    warn(fleet, nf, { reason: LEASE_STARTING, message });
   }
 }
 
-function warn(fleet: Fleet, nf: NetworkFunction, message: string): void {
-  fleet.put(withCondition(nf, DISRUPTION_TARGET, { status: "True", reason: "LeaseStarting", message }, fleet.now));
-  if (!isTrue(nf, DISRUPTION_TARGET)) recordEvent(fleet, nf, "Warning", "LeaseStarting", `it has to go: ${message}`);
+function warn(fleet: Fleet, nf: NetworkFunction, { reason, message }: Notice): void {
+  fleet.put(withCondition(nf, DISRUPTION_TARGET, { status: "True", reason, message }, fleet.now));
+  if (isTrue(nf, DISRUPTION_TARGET)) return;
+  if (reason === LEASE_STARTING) recordEvent(fleet, nf, "Warning", reason, `it has to go: ${message}`);
+  else recordEvent(fleet, nf, "Normal", reason, message);
 }

@@ -9,6 +9,7 @@ import {
   withStatus,
 } from "../../../resources/conditions.ts";
 import { boundsOf, type Deployment, revisionOf } from "../../../resources/deployment.ts";
+import { MAKING_ROOM } from "../../../resources/move-plan.ts";
 import { instanceIdOf, type NetworkFunction, STALLED, TRANSFERRING } from "../../../resources/network-function.ts";
 import { wantedReplicas } from "../../../resources/replica-set.ts";
 import { formatTime } from "../../../resources/resource.ts";
@@ -99,6 +100,9 @@ function awaited(fleet: Fleet, deployment: Deployment, current: Census, old: rea
     };
   }
   const unplaced = lagging.find((nf) => !nf.status.placement && conditionOf(nf, "Scheduled")?.status === "False");
+  if (unplaced && conditionOf(unplaced, "Scheduled")?.reason === MAKING_ROOM) {
+    return { reason: "Updating", message: `${summary}; room is being made for ${unplaced.metadata.name}` };
+  }
   if (unplaced) {
     const inPlace = `set strategy.rollingUpdate.maxUnavailable to ${boundsOf(deployment).maxUnavailable + 1}`;
     const remedy = isOldServing ? `. Make room for it, ${inPlace} to free an old replica's room, or ${undo}` : "";

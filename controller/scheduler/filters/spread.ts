@@ -1,4 +1,5 @@
 import { domainOf, formatDomain } from "../../../resources/spread.ts";
+import { destinationOf } from "../../state/move-plans.ts";
 import { lineageOf } from "../../state/owners.ts";
 import { spreadsOver } from "../../state/spreads.ts";
 import { domainsOf, eligibleTargets } from "../domains.ts";
@@ -16,7 +17,7 @@ export const spreadLabel: Filter = (nf, { fleet }) => {
 
 /**
  * Keeps a replica to the domains that have the fewest, among those that the filters in `others` leave it. The solver places
- * a graph's replicas together, and keeps their spreads itself.
+ * a graph's replicas together, and keeps their spreads itself. So does a MovePlan.
  */
 export const evenAmong =
   (others: readonly Filter[]): Filter =>
@@ -24,7 +25,7 @@ export const evenAmong =
     const spreads = spreadsOver(snapshot.fleet, nf.resource);
     const root = spreads.length > 0 ? lineageOf(snapshot.fleet, nf.resource).at(-1) : undefined;
     const isForSolver = root?.kind === "ServiceGraph" && (root.spec.placement ?? "NetworkAware") === "NetworkAware";
-    if (!root || isForSolver) return undefined;
+    if (!root || isForSolver || destinationOf(snapshot.fleet, nf.resource) !== undefined) return undefined;
 
     const eligible = eligibleTargets(snapshot, nf, checkAll(others, nf, snapshot));
     const checks = spreads.map((spread): Check => {

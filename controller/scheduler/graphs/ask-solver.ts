@@ -2,14 +2,14 @@ import { signatureOf } from "../../../resources/flow-match.ts";
 import type { SwitchPort } from "../../../resources/port.ts";
 import type { Amounts } from "../../../resources/quantity.ts";
 import type { GraphPath } from "../../../resources/service-graph.ts";
-import { leftOn, pathFor } from "../../routing/bookings.ts";
+import { leftOn, pathFor, subtract } from "../../routing/bookings.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { End, Member, Pair } from "../../state/graph-members.ts";
 import { type LiveLink, liveLinks } from "../../state/topology.ts";
 import type { Domain } from "../domains.ts";
 import type { TargetInfo } from "../framework.ts";
 import { at } from "../solver/indexed.ts";
-import type { Failure, Node, Problem, Target } from "../solver/problem.ts";
+import type { Failure, Node, Placement, Problem, Target } from "../solver/problem.ts";
 import { solveAsync } from "../solver/solve.ts";
 
 /** A member to find a target for. */
@@ -32,6 +32,8 @@ export interface PosedSpread {
 export interface Question {
   /** The uid of the graph that asks, whose own bookings do not count. */
   readonly uid: string;
+  /** Those of its own bookings that do count. */
+  readonly stillBooked?: readonly GraphPath[];
   readonly targets: readonly TargetInfo[];
   readonly unplaced: readonly UnplacedReplica[];
   /** Each end has a target, or belongs to an unplaced replica. */
@@ -57,31 +59,51 @@ export interface Unsolved {
   readonly pair?: Pair;
 }
 
-/** Puts a question about named things to the solver, which knows only numbers. It reads the fleet before it waits. */
+/** A question about named things in the solver's terms, which are only numbers. */
+export interface Posed {
+  readonly problem: Problem;
+  /** What the problem's targets, links and resources stand for. */
+  readonly targets: readonly TargetInfo[];
+  readonly network: readonly LiveLink[];
+  readonly keys: readonly string[];
+  /** The path of each pair in an answer. */
+  pathsOf(answer: Pick<Placement, "targets" | "paths">): GraphPath[];
+}
+
+export function poseQuestion(fleet: Fleet, question: Question): Posed {
+  const network = liveLinks(fleet);
+  const keys = [...new Set(question.unplaced.flatMap(({ needs }) => [...needs.keys()]))];
+  const { problem, targets } = pose(fleet, question, network, keys);
+  const pathsOf: Posed["pathsOf"] = (answer) =>
+    question.pairs.map((pair, index) => {
+      const crossed = at(answer.paths, index).map((link) => at(network, link));
+      const hops = [at(targets, at(answer.targets, at(problem.demands, index).from)).name];
+      for (const { a, b } of crossed) hops.push(a.target === hops.at(-1) ? b.target : a.target);
+      const names = crossed.map(({ name }) => name);
+      return pathFor(pair, hops, names);
+    });
+  return { problem, targets, network, keys, pathsOf };
+}
+
+/** Puts a question to the solver. It reads the fleet before it waits. */
 export async function askSolver(fleet: Fleet, question: Question): Promise<Solved | Unsolved> {
   const { pairs, unplaced, maxSteps, signal } = question;
-  const network = liveLinks(fleet);
-  const keys = [...new Set(unplaced.flatMap(({ needs }) => [...needs.keys()]))];
-  const { problem, targets } = pose(fleet, question, network, keys);
+  const { problem, targets, keys, pathsOf } = poseQuestion(fleet, question);
   const answer = await solveAsync(problem, { maxSteps, signal });
   if (answer.kind !== "placed") return explainFailure(answer, question, keys);
 
   const targetOf = (node: number): TargetInfo => at(targets, at(answer.targets, node));
-  const paths: GraphPath[] = [];
   for (const [index, pair] of pairs.entries()) {
-    const demand = at(problem.demands, index);
-    const crossed = at(answer.paths, index).map((link) => at(network, link));
-    const targets = [targetOf(demand.from).name];
-    for (const { a, b } of crossed) targets.push(a.target === targets.at(-1) ? b.target : a.target);
-    const isBare = crossed.length <= 1 && [demand.from, demand.to].every((node) => targetOf(node).mode === "Dedicated");
+    const { from, to } = at(problem.demands, index);
+    const isBare =
+      at(answer.paths, index).length <= 1 && [from, to].every((node) => targetOf(node).mode === "Dedicated");
     if (isBare && unplaced.length === 0 && signatureOf(pair.written.match ?? {}) !== "") {
       const reason = `${nameOf(pair)} has a match, and no Shared target lies between its Dedicated ends to look at headers`;
       return { kind: "unsolved", reason, pair };
     }
-    const names = crossed.map(({ name }) => name);
-    paths.push(pathFor(pair, targets, names));
   }
-  return { kind: "solved", targets: unplaced.map((_, node) => targetOf(node).name), paths, optimal: answer.optimal };
+  const chosen = unplaced.map((_, node) => targetOf(node).name);
+  return { kind: "solved", targets: chosen, paths: pathsOf(answer), optimal: answer.optimal };
 }
 
 /**
@@ -90,7 +112,7 @@ export async function askSolver(fleet: Fleet, question: Question): Promise<Solve
  */
 function pose(
   fleet: Fleet,
-  { uid, targets: real, unplaced, pairs, spreads = [] }: Question,
+  { uid, targets: real, unplaced, pairs, spreads = [], stillBooked = [] }: Question,
   network: readonly LiveLink[],
   keys: readonly string[],
 ): { problem: Problem; targets: TargetInfo[] } {
@@ -131,9 +153,14 @@ function pose(
     oneWay: written.oneWay,
     maxLatency: maxLatencyMs,
   }));
+  const isAt = (end: End, label: string, target: string | undefined): boolean =>
+    end.label === label && end.target === target;
+  const keeps = (path: GraphPath): boolean =>
+    pairs.some(({ from, to }) => isAt(from, path.from, path.targets[0]) && isAt(to, path.to, path.targets.at(-1)));
   const posedLinks = network.map((link) => {
-    const [forward, backward] = leftOn(fleet, link, uid);
-    const freeMbps = [Math.max(0, forward), Math.max(0, backward)] as const;
+    const left = leftOn(fleet, link, uid, keeps);
+    for (const path of stillBooked) subtract(left, link, path);
+    const freeMbps = [Math.max(0, left[0]), Math.max(0, left[1])] as const;
     return { a: placeOf(link.a), b: placeOf(link.b), capacityMbps: link.mbps, freeMbps, latency: link.latencyMs };
   });
   const posedTargets = targets.map(

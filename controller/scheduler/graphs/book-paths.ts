@@ -7,7 +7,7 @@ import { askSolver } from "./ask-solver.ts";
 import { type CycleState, graphOf, isOutdated, report } from "./cycle-state.ts";
 
 /** The solver takes about a tenth of a second for these. With every end fixed, that is nearly always enough. */
-const ROUTING_STEPS = 16_000_000;
+export const ROUTING_STEPS = 16_000_000;
 
 interface Routing {
   readonly pairs: readonly Pair[];

@@ -1,5 +1,6 @@
 import { same } from "../../../base/same.ts";
 import { conditionOf, type Verdict, withCondition, withStatus } from "../../../resources/conditions.ts";
+import { MAKING_ROOM } from "../../../resources/move-plan.ts";
 import type { ServiceGraph, ServiceGraphStatus } from "../../../resources/service-graph.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
@@ -40,7 +41,7 @@ export function report(cycle: CycleState, type: string, verdict: Verdict, change
   if (!graph) return;
   fleet.put(withCondition(withStatus(graph, change), type, verdict, fleet.now));
   const { status, reason = type, message = "" } = verdict;
-  if (status === "False" && conditionOf(graph, type)?.reason !== reason) {
+  if (status === "False" && reason !== MAKING_ROOM && conditionOf(graph, type)?.reason !== reason) {
     recordEvent(fleet, graph, "Warning", reason, message);
   }
 }

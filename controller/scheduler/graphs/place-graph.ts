@@ -1,9 +1,10 @@
-import { fails, MET, SCHEDULED, withStatus } from "../../../resources/conditions.ts";
+import { MET, SCHEDULED, withStatus } from "../../../resources/conditions.ts";
 import { priorityOf } from "../../../resources/service-graph.ts";
 import { liveLinksByName } from "../../routing/bookings.ts";
 import { recordEvent } from "../../state/events.ts";
-import { lasting, type Member, pairsOf } from "../../state/graph-members.ts";
-import { bind, leavePending, UNSCHEDULABLE } from "../bind.ts";
+import { lasting, type Member, type Membership, pairsOf } from "../../state/graph-members.ts";
+import { destinationOf, plansUnderWay } from "../../state/move-plans.ts";
+import { bind, leavePending, refusalOf } from "../bind.ts";
 import { takeStandbysRoom, withoutOwnStandbys } from "../standby-room.ts";
 import { targetWith } from "../target-info.ts";
 import { askSolver } from "./ask-solver.ts";
@@ -32,7 +33,7 @@ async function placeMembers(cycle: CycleState, theLast: boolean): Promise<boolea
     if (theLast) report(cycle, SCHEDULED, MET, { held: undefined });
     return true;
   }
-  cycle.watch(() => liveLinksByName(fleet));
+  cycle.watch(() => [liveLinksByName(fleet), plansUnderWay(fleet)]);
 
   const isNew = !cycle.isNext && waiting.length === membership.members.length && !waiting.some(({ isOld }) => isOld);
   const running = new Set(membership.members.flatMap((member) => (member.target === undefined ? [] : member.function)));
@@ -43,9 +44,13 @@ async function placeMembers(cycle: CycleState, theLast: boolean): Promise<boolea
   ];
   const essential = isNew ? waiting : oneOfEach((each) => each.function).filter((each) => !running.has(each.function));
   const spares = oneOfEach((each) => `${each.function} ${each.isOld}`).filter((each) => running.has(each.function));
-  const fallbacks = [essential, ...spares.map((member) => [member])].filter(
-    ({ length }) => length > 0 && length < waiting.length,
-  );
+  const planned = waiting.filter((member) => destinationOf(fleet, nfInfoFor(cycle, member).resource) !== undefined);
+  const fallbacks = [
+    essential,
+    planned,
+    ...tiedTogether(membership, waiting),
+    ...spares.map((member) => [member]),
+  ].filter(({ length }) => length > 0 && length < waiting.length);
 
   let reason = isNew ? membership.missing : undefined;
   for (const newcomers of reason ? [] : [waiting, ...fallbacks]) {
@@ -66,9 +71,22 @@ async function placeMembers(cycle: CycleState, theLast: boolean): Promise<boolea
 
   const held = essential.length > 0 && !membership.missing ? await targetsToHold(cycle, essential) : undefined;
   if (reason === undefined || isOutdated(cycle)) return true;
-  for (const member of waiting) leavePending(fleet, nfInfoFor(cycle, member).resource, reason);
-  report(cycle, SCHEDULED, fails(UNSCHEDULABLE, reason), { held });
+  const nfs = waiting.map((member) => nfInfoFor(cycle, member).resource);
+  for (const nf of nfs) leavePending(fleet, nf, reason);
+  report(cycle, SCHEDULED, refusalOf(fleet, nfs, reason), { held });
   return false;
+}
+
+/** The groups of waiting members that links with limits join. Alone, one of them may be too far from the others. */
+function tiedTogether(membership: Membership, waiting: readonly Member[]): Member[][] {
+  const groups = new Map(waiting.map((member) => [member, [member]]));
+  for (const { from, to, mbps, maxLatencyMs } of pairsOf(membership, waiting)) {
+    const [first, second] = [from, to].map(({ member }) => member && groups.get(member));
+    if (!first || !second || first === second || (mbps === 0 && maxLatencyMs === undefined)) continue;
+    first.push(...second);
+    for (const member of second) groups.set(member, first);
+  }
+  return [...new Set(groups.values())].filter(({ length }) => length > 1);
 }
 
 /** Like `search`. If the newcomers do not fit, it tries again as if the graph had no standbys, and `commit` makes that so. */
@@ -121,7 +139,7 @@ const HOLD_STEPS = 16_000_000;
 async function targetsToHold(cycle: CycleState, waiting: readonly Member[]): Promise<string[] | undefined> {
   const { fleet, targetCache, membership, signal } = cycle;
   const graph = graphOf(cycle);
-  if (!graph || isOutdated(cycle)) return undefined;
+  if (!graph || graph.status.moves || isOutdated(cycle)) return undefined;
   const priority = priorityOf(graph);
   const snapshot = targetCache.snapshot();
   if (!snapshot.targets.some(({ residents }) => residents.some((each) => each.priority < priority))) return undefined;

@@ -1,5 +1,6 @@
 import { groupBy } from "../../../base/group-by.ts";
 import { formatDomain } from "../../../resources/spread.ts";
+import { destinationOf } from "../../state/move-plans.ts";
 import { setOf, spreadsOver } from "../../state/spreads.ts";
 import { type Domain, domainsOf, eligibleTargets } from "../domains.ts";
 import type { Snapshot, TargetInfo } from "../framework.ts";
@@ -11,10 +12,12 @@ import type { CycleState } from "./cycle-state.ts";
 
 const MAX_NAMED = 3;
 
-/** The spreads that some of a graph's replicas are under, for the solver. `snapshot` gave them their candidates. */
+/** The spreads that some of a graph's replicas are under, for the solver. Those in `snapshot` count as placed. */
 export function spreadsFor(cycle: CycleState, snapshot: Snapshot, unplaced: readonly UnplacedReplica[]): PosedSpread[] {
   const memberships = unplaced.flatMap((replica, node) => {
     const nf = nfInfoFor(cycle, replica.member);
+    // A MovePlan has seen to the spreads of its movers.
+    if (destinationOf(cycle.fleet, nf.resource) !== undefined) return [];
     return spreadsOver(cycle.fleet, nf.resource).map((spread) => ({ spread, replica, nf, node }));
   });
   // Replicas of an old version count others than those of the new one do, so they are a group of their own.
@@ -28,12 +31,16 @@ export function spreadsFor(cycle: CycleState, snapshot: Snapshot, unplaced: read
     const eligible = new Set(
       oneOfEachSet.flatMap(({ nf }) => [...eligibleTargets(snapshot, nf, checkFor(nf, snapshot))]),
     );
-    const has = (some: ReadonlySet<TargetInfo>) => (domain: Domain) => domain.targets.some((each) => some.has(each));
+    const has = (some: Iterable<TargetInfo>): ((domain: Domain) => boolean) => {
+      const names = new Set([...some].map(({ name }) => name));
+      return ({ targets }) => targets.some(({ name }) => names.has(name));
+    };
     // A Dedicated target is a candidate only once the Shared ones have proved too few, and then it has to count.
-    const dedicated = new Set([...candidates].filter(({ mode }) => mode === "Dedicated"));
-    const domains = domainsOf(snapshot, spread, nf).filter((each) => has(eligible)(each) || has(dedicated)(each));
+    const dedicated = [...candidates].filter(({ mode }) => mode === "Dedicated");
+    const domains = domainsOf(snapshot, spread, nf).filter(has([...eligible, ...dedicated]));
 
-    const full = domains.filter((each) => !has(candidates)(each)).sort((a, b) => a.replicas - b.replicas);
+    const hasRoom = has(candidates);
+    const full = domains.filter((each) => !hasRoom(each)).sort((a, b) => a.replicas - b.replicas);
     const names = full.slice(0, MAX_NAMED).map(({ name }) => formatDomain(spread.by, name));
     const subject = spread.owner.kind === "ServiceGraph" ? "the graph" : `function ${replica.member.function}`;
     const cause =

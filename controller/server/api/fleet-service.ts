@@ -11,6 +11,7 @@ import { applyEdit } from "../../engine/admission/edit.ts";
 import { prepare } from "../../engine/admission/prepare.ts";
 import { remove } from "../../engine/admission/remove.ts";
 import { dryRun } from "../../engine/plan/dry-run.ts";
+import { proposeRebalance, startRebalance } from "../../engine/plan/rebalance.ts";
 import { explain } from "../../scheduler/explain.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { WatchCache } from "../../store/watch-cache.ts";
@@ -120,6 +121,16 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
       const asked = parseShape(edit, parseJson(request.edit));
       const allowed = request.references.map((reference) => scope.writing(reference));
       return change(scope, (fleet) => applyEdit(fleet, allowed, asked), asked.verb);
+    }),
+
+    rebalance: rateLimited(async (request, scope, call) => {
+      const allowed = request.references.map((reference) => scope.writing(reference));
+      const proposals = await rateLimiter.dryRun(call, (signal) =>
+        writer.read((fleet) => proposeRebalance(fleet, allowed, signal)),
+      );
+      const revision = BigInt(watchCache.revision);
+      if (!request.dryRun) await change(scope, (fleet) => startRebalance(fleet, proposals), "rebalance");
+      return { json: JSON.stringify(proposals.map(({ outcome }) => outcome)), revision };
     }),
 
     list: rateLimited(async ({ reference, selector }, scope) => {

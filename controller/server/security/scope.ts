@@ -1,6 +1,7 @@
 import { type FieldPath, FleetError, within } from "../../../base/fleet-error.ts";
 import { digestOf } from "../../../p4/program.ts";
 import { type AnyResource, findKind, KINDS, type KindName } from "../../../resources/kinds.ts";
+import { type Move, planOf } from "../../../resources/move-plan.ts";
 import type { P4TargetStatus } from "../../../resources/p4-target.ts";
 import { DEFAULT_NAMESPACE, type Reference } from "../../../resources/resource.ts";
 import type { Preview } from "../../engine/plan/dry-run.ts";
@@ -52,7 +53,10 @@ export class Scope {
     if (resource.kind === "Event") return resource.involvedObject.namespace === this.tenant ? resource : undefined;
     // Tenants are not shown a switch's address, because whoever reaches a switch can program it.
     if (resource.kind === "P4Target") return { ...resource, status: withoutAddresses(resource.status) };
-    return resource;
+    const plan = planOf(resource);
+    if (!plan) return resource;
+    const steps = plan.steps.map((moves) => moves.map((move) => ({ ...this.#shown(move), uid: "" })));
+    return { ...resource, status: { ...resource.status, moves: { ...plan, steps } } } as AnyResource;
   }
 
   /** Puts a tenant's manifests in its namespace, and refuses those that are not its to write. */
@@ -84,10 +88,15 @@ export class Scope {
     const own = <T extends { namespace: string }>(items: readonly T[]): T[] =>
       items.filter(({ namespace }) => namespace === this.tenant);
     const isOwn = (name: string): boolean => name.startsWith(`${this.tenant}/`);
+    const roomMade = own(plan.roomMade ?? []).map((each) => ({
+      ...each,
+      moves: each.moves.map((move) => this.#shown(move)),
+    }));
     return {
       placements: own(plan.placements),
       pending: own(plan.pending),
       graphs: own(plan.graphs),
+      roomMade: roomMade.length > 0 ? roomMade : undefined,
       removals: own(plan.removals),
       entries: own(plan.entries),
       rules: own(plan.rules),
@@ -107,6 +116,11 @@ export class Scope {
       `permission denied: ${why}, and token ${this.caller.name} is for namespace ${this.tenant}`,
       path,
     );
+  }
+
+  /** A tenant is told that others' NFs move for its sake, and not whose they are. */
+  #shown<M extends Omit<Move, "uid">>(move: M): M {
+    return move.namespace === this.tenant ? move : { ...move, namespace: "", name: "" };
   }
 
   #namespaceOf(written: string | undefined): string | undefined {

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file p4fleet/v1/fleet.proto.
  */
 export const file_p4fleet_v1_fleet: GenFile = /*@__PURE__*/
-  fileDesc("ChZwNGZsZWV0L3YxL2ZsZWV0LnByb3RvEgpwNGZsZWV0LnYxIhkKCUZpZWxkUGF0aBIMCgRrZXlzGAEgAygJIjoKCVJlZmVyZW5jZRIMCgRraW5kGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIMCgRuYW1lGAMgASgJIloKDEFwcGx5UmVxdWVzdBIRCglyZXNvdXJjZXMYASADKAkSEAoIcHJvZ3JhbXMYAiADKAwSDwoHZHJ5X3J1bhgDIAEoCBIUCgxpZl91bmNoYW5nZWQYBCABKAgiVQoNQXBwbHlSZXNwb25zZRIkCgdyZXN1bHRzGAEgAygLMhMucDRmbGVldC52MS5BcHBsaWVkEhAKCHdhcm5pbmdzGAIgAygJEgwKBHBsYW4YAyABKAkiRAoHQXBwbGllZBIoCglyZWZlcmVuY2UYASABKAsyFS5wNGZsZWV0LnYxLlJlZmVyZW5jZRIPCgdvdXRjb21lGAIgASgJIlQKDURlbGV0ZVJlcXVlc3QSKQoKcmVmZXJlbmNlcxgBIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEhgKEGlnbm9yZV9ub3RfZm91bmQYAiABKAgiOAoORGVsZXRlUmVzcG9uc2USJgoHZGVsZXRlZBgBIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlIkYKC0VkaXRSZXF1ZXN0EikKCnJlZmVyZW5jZXMYASADKAsyFS5wNGZsZWV0LnYxLlJlZmVyZW5jZRIMCgRlZGl0GAIgASgJIkYKDEVkaXRSZXNwb25zZRIkCgdyZXN1bHRzGAEgAygLMhMucDRmbGVldC52MS5BcHBsaWVkEhAKCHdhcm5pbmdzGAIgAygJIkkKC0xpc3RSZXF1ZXN0EigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEhAKCHNlbGVjdG9yGAIgASgJIjMKDExpc3RSZXNwb25zZRIRCglyZXNvdXJjZXMYASADKAkSEAoIcmV2aXNpb24YAiABKAQiYwoMV2F0Y2hSZXF1ZXN0EigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEhAKCHNlbGVjdG9yGAIgASgJEhcKD3dpdGhvdXRfZW50cmllcxgDIAEoCCJqCg1XYXRjaFJlc3BvbnNlEhEKCXJlc291cmNlcxgBIAMoCRImCgdkZWxldGVkGAIgAygLMhUucDRmbGVldC52MS5SZWZlcmVuY2USEAoIcmV2aXNpb24YAyABKAQSDAoEbW9yZRgEIAEoCCINCgtTeW5jUmVxdWVzdCIeCgxTeW5jUmVzcG9uc2USDgoGYmVoaW5kGAEgAygJIksKDkluc3BlY3RSZXF1ZXN0EigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEg8KB2VudHJpZXMYAiABKAgiHwoPSW5zcGVjdFJlc3BvbnNlEgwKBGpzb24YASABKAkifwoRUmVnaXN0ZXJTZWxlY3Rpb24SKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2USFQoIcmVnaXN0ZXIYAiABKAlIAIgBARISCgVpbmRleBgDIAEoCUgBiAEBQgsKCV9yZWdpc3RlckIICgZfaW5kZXgibQoUUmVhZFJlZ2lzdGVyc1JlcXVlc3QSMAoJc2VsZWN0aW9uGAEgASgLMh0ucDRmbGVldC52MS5SZWdpc3RlclNlbGVjdGlvbhIOCgZjdXJzb3IYAiABKAkSEwoLbGFiZWxzX29ubHkYAyABKAgihQEKFVJlYWRSZWdpc3RlcnNSZXNwb25zZRIMCgRuYW1lGAEgASgJEiQKBXN0YXRlGAIgASgLMhUucDRmbGVldC52MS5TdGF0ZVBhcnQSKQoGbGFiZWxzGAMgAygLMhkucDRmbGVldC52MS5SZWdpc3RlckxhYmVsEg0KBWVycm9yGAQgASgJIjwKDVJlZ2lzdGVyTGFiZWwSDAoEbmFtZRgBIAEoCRINCgVhbGlhcxgCIAEoCRIOCgZzaWduZWQYAyABKAgidQoVV3JpdGVSZWdpc3RlcnNSZXF1ZXN0EjAKCXNlbGVjdGlvbhgBIAEoCzIdLnA0ZmxlZXQudjEuUmVnaXN0ZXJTZWxlY3Rpb24SDwoFdmFsdWUYAiABKAlIABIPCgVyZXNldBgDIAEoCEgAQggKBmNoYW5nZSImChZXcml0ZVJlZ2lzdGVyc1Jlc3BvbnNlEgwKBG5hbWUYASABKAkiOgoORXhwbGFpblJlcXVlc3QSKAoJcmVmZXJlbmNlGAEgASgLMhUucDRmbGVldC52MS5SZWZlcmVuY2UiHwoPRXhwbGFpblJlc3BvbnNlEgwKBGpzb24YASABKAkiMgoNU3VydmV5UmVxdWVzdBIOCgZ0YXJnZXQYASABKAkSEQoJbmFtZXNwYWNlGAIgASgJIq4BCg5TdXJ2ZXlSZXNwb25zZRIqCgphc3NpZ25tZW50GAEgASgLMhYucDRmbGVldC52MS5Bc3NpZ25tZW50EjQKBWJsb2JzGAIgAygLMiUucDRmbGVldC52MS5TdXJ2ZXlSZXNwb25zZS5CbG9ic0VudHJ5EgwKBGpzb24YAyABKAkaLAoKQmxvYnNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAw6AjgBMvYFCgxGbGVldFNlcnZpY2USPAoFQXBwbHkSGC5wNGZsZWV0LnYxLkFwcGx5UmVxdWVzdBoZLnA0ZmxlZXQudjEuQXBwbHlSZXNwb25zZRI/CgZEZWxldGUSGS5wNGZsZWV0LnYxLkRlbGV0ZVJlcXVlc3QaGi5wNGZsZWV0LnYxLkRlbGV0ZVJlc3BvbnNlEjkKBEVkaXQSFy5wNGZsZWV0LnYxLkVkaXRSZXF1ZXN0GhgucDRmbGVldC52MS5FZGl0UmVzcG9uc2USOQoETGlzdBIXLnA0ZmxlZXQudjEuTGlzdFJlcXVlc3QaGC5wNGZsZWV0LnYxLkxpc3RSZXNwb25zZRI+CgVXYXRjaBIYLnA0ZmxlZXQudjEuV2F0Y2hSZXF1ZXN0GhkucDRmbGVldC52MS5XYXRjaFJlc3BvbnNlMAESOQoEU3luYxIXLnA0ZmxlZXQudjEuU3luY1JlcXVlc3QaGC5wNGZsZWV0LnYxLlN5bmNSZXNwb25zZRJCCgdJbnNwZWN0EhoucDRmbGVldC52MS5JbnNwZWN0UmVxdWVzdBobLnA0ZmxlZXQudjEuSW5zcGVjdFJlc3BvbnNlElQKDVJlYWRSZWdpc3RlcnMSIC5wNGZsZWV0LnYxLlJlYWRSZWdpc3RlcnNSZXF1ZXN0GiEucDRmbGVldC52MS5SZWFkUmVnaXN0ZXJzUmVzcG9uc2USVwoOV3JpdGVSZWdpc3RlcnMSIS5wNGZsZWV0LnYxLldyaXRlUmVnaXN0ZXJzUmVxdWVzdBoiLnA0ZmxlZXQudjEuV3JpdGVSZWdpc3RlcnNSZXNwb25zZRJCCgdFeHBsYWluEhoucDRmbGVldC52MS5FeHBsYWluUmVxdWVzdBobLnA0ZmxlZXQudjEuRXhwbGFpblJlc3BvbnNlEj8KBlN1cnZleRIZLnA0ZmxlZXQudjEuU3VydmV5UmVxdWVzdBoaLnA0ZmxlZXQudjEuU3VydmV5UmVzcG9uc2ViBnByb3RvMw", [file_p4fleet_v1_agent]);
+  fileDesc("ChZwNGZsZWV0L3YxL2ZsZWV0LnByb3RvEgpwNGZsZWV0LnYxIhkKCUZpZWxkUGF0aBIMCgRrZXlzGAEgAygJIjoKCVJlZmVyZW5jZRIMCgRraW5kGAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCRIMCgRuYW1lGAMgASgJIloKDEFwcGx5UmVxdWVzdBIRCglyZXNvdXJjZXMYASADKAkSEAoIcHJvZ3JhbXMYAiADKAwSDwoHZHJ5X3J1bhgDIAEoCBIUCgxpZl91bmNoYW5nZWQYBCABKAgiVQoNQXBwbHlSZXNwb25zZRIkCgdyZXN1bHRzGAEgAygLMhMucDRmbGVldC52MS5BcHBsaWVkEhAKCHdhcm5pbmdzGAIgAygJEgwKBHBsYW4YAyABKAkiRAoHQXBwbGllZBIoCglyZWZlcmVuY2UYASABKAsyFS5wNGZsZWV0LnYxLlJlZmVyZW5jZRIPCgdvdXRjb21lGAIgASgJIlQKDURlbGV0ZVJlcXVlc3QSKQoKcmVmZXJlbmNlcxgBIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEhgKEGlnbm9yZV9ub3RfZm91bmQYAiABKAgiOAoORGVsZXRlUmVzcG9uc2USJgoHZGVsZXRlZBgBIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlIkYKC0VkaXRSZXF1ZXN0EikKCnJlZmVyZW5jZXMYASADKAsyFS5wNGZsZWV0LnYxLlJlZmVyZW5jZRIMCgRlZGl0GAIgASgJIkYKDEVkaXRSZXNwb25zZRIkCgdyZXN1bHRzGAEgAygLMhMucDRmbGVldC52MS5BcHBsaWVkEhAKCHdhcm5pbmdzGAIgAygJIk4KEFJlYmFsYW5jZVJlcXVlc3QSKQoKcmVmZXJlbmNlcxgBIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEg8KB2RyeV9ydW4YAiABKAgiMwoRUmViYWxhbmNlUmVzcG9uc2USDAoEanNvbhgBIAEoCRIQCghyZXZpc2lvbhgCIAEoBCJJCgtMaXN0UmVxdWVzdBIoCglyZWZlcmVuY2UYASABKAsyFS5wNGZsZWV0LnYxLlJlZmVyZW5jZRIQCghzZWxlY3RvchgCIAEoCSIzCgxMaXN0UmVzcG9uc2USEQoJcmVzb3VyY2VzGAEgAygJEhAKCHJldmlzaW9uGAIgASgEImMKDFdhdGNoUmVxdWVzdBIoCglyZWZlcmVuY2UYASABKAsyFS5wNGZsZWV0LnYxLlJlZmVyZW5jZRIQCghzZWxlY3RvchgCIAEoCRIXCg93aXRob3V0X2VudHJpZXMYAyABKAgiagoNV2F0Y2hSZXNwb25zZRIRCglyZXNvdXJjZXMYASADKAkSJgoHZGVsZXRlZBgCIAMoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEhAKCHJldmlzaW9uGAMgASgEEgwKBG1vcmUYBCABKAgiDQoLU3luY1JlcXVlc3QiHgoMU3luY1Jlc3BvbnNlEg4KBmJlaGluZBgBIAMoCSJLCg5JbnNwZWN0UmVxdWVzdBIoCglyZWZlcmVuY2UYASABKAsyFS5wNGZsZWV0LnYxLlJlZmVyZW5jZRIPCgdlbnRyaWVzGAIgASgIIh8KD0luc3BlY3RSZXNwb25zZRIMCgRqc29uGAEgASgJIn8KEVJlZ2lzdGVyU2VsZWN0aW9uEigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlEhUKCHJlZ2lzdGVyGAIgASgJSACIAQESEgoFaW5kZXgYAyABKAlIAYgBAUILCglfcmVnaXN0ZXJCCAoGX2luZGV4Im0KFFJlYWRSZWdpc3RlcnNSZXF1ZXN0EjAKCXNlbGVjdGlvbhgBIAEoCzIdLnA0ZmxlZXQudjEuUmVnaXN0ZXJTZWxlY3Rpb24SDgoGY3Vyc29yGAIgASgJEhMKC2xhYmVsc19vbmx5GAMgASgIIoUBChVSZWFkUmVnaXN0ZXJzUmVzcG9uc2USDAoEbmFtZRgBIAEoCRIkCgVzdGF0ZRgCIAEoCzIVLnA0ZmxlZXQudjEuU3RhdGVQYXJ0EikKBmxhYmVscxgDIAMoCzIZLnA0ZmxlZXQudjEuUmVnaXN0ZXJMYWJlbBINCgVlcnJvchgEIAEoCSI8Cg1SZWdpc3RlckxhYmVsEgwKBG5hbWUYASABKAkSDQoFYWxpYXMYAiABKAkSDgoGc2lnbmVkGAMgASgIInUKFVdyaXRlUmVnaXN0ZXJzUmVxdWVzdBIwCglzZWxlY3Rpb24YASABKAsyHS5wNGZsZWV0LnYxLlJlZ2lzdGVyU2VsZWN0aW9uEg8KBXZhbHVlGAIgASgJSAASDwoFcmVzZXQYAyABKAhIAEIICgZjaGFuZ2UiJgoWV3JpdGVSZWdpc3RlcnNSZXNwb25zZRIMCgRuYW1lGAEgASgJIjoKDkV4cGxhaW5SZXF1ZXN0EigKCXJlZmVyZW5jZRgBIAEoCzIVLnA0ZmxlZXQudjEuUmVmZXJlbmNlIh8KD0V4cGxhaW5SZXNwb25zZRIMCgRqc29uGAEgASgJIjIKDVN1cnZleVJlcXVlc3QSDgoGdGFyZ2V0GAEgASgJEhEKCW5hbWVzcGFjZRgCIAEoCSKuAQoOU3VydmV5UmVzcG9uc2USKgoKYXNzaWdubWVudBgBIAEoCzIWLnA0ZmxlZXQudjEuQXNzaWdubWVudBI0CgVibG9icxgCIAMoCzIlLnA0ZmxlZXQudjEuU3VydmV5UmVzcG9uc2UuQmxvYnNFbnRyeRIMCgRqc29uGAMgASgJGiwKCkJsb2JzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgMOgI4ATLABgoMRmxlZXRTZXJ2aWNlEjwKBUFwcGx5EhgucDRmbGVldC52MS5BcHBseVJlcXVlc3QaGS5wNGZsZWV0LnYxLkFwcGx5UmVzcG9uc2USPwoGRGVsZXRlEhkucDRmbGVldC52MS5EZWxldGVSZXF1ZXN0GhoucDRmbGVldC52MS5EZWxldGVSZXNwb25zZRI5CgRFZGl0EhcucDRmbGVldC52MS5FZGl0UmVxdWVzdBoYLnA0ZmxlZXQudjEuRWRpdFJlc3BvbnNlEkgKCVJlYmFsYW5jZRIcLnA0ZmxlZXQudjEuUmViYWxhbmNlUmVxdWVzdBodLnA0ZmxlZXQudjEuUmViYWxhbmNlUmVzcG9uc2USOQoETGlzdBIXLnA0ZmxlZXQudjEuTGlzdFJlcXVlc3QaGC5wNGZsZWV0LnYxLkxpc3RSZXNwb25zZRI+CgVXYXRjaBIYLnA0ZmxlZXQudjEuV2F0Y2hSZXF1ZXN0GhkucDRmbGVldC52MS5XYXRjaFJlc3BvbnNlMAESOQoEU3luYxIXLnA0ZmxlZXQudjEuU3luY1JlcXVlc3QaGC5wNGZsZWV0LnYxLlN5bmNSZXNwb25zZRJCCgdJbnNwZWN0EhoucDRmbGVldC52MS5JbnNwZWN0UmVxdWVzdBobLnA0ZmxlZXQudjEuSW5zcGVjdFJlc3BvbnNlElQKDVJlYWRSZWdpc3RlcnMSIC5wNGZsZWV0LnYxLlJlYWRSZWdpc3RlcnNSZXF1ZXN0GiEucDRmbGVldC52MS5SZWFkUmVnaXN0ZXJzUmVzcG9uc2USVwoOV3JpdGVSZWdpc3RlcnMSIS5wNGZsZWV0LnYxLldyaXRlUmVnaXN0ZXJzUmVxdWVzdBoiLnA0ZmxlZXQudjEuV3JpdGVSZWdpc3RlcnNSZXNwb25zZRJCCgdFeHBsYWluEhoucDRmbGVldC52MS5FeHBsYWluUmVxdWVzdBobLnA0ZmxlZXQudjEuRXhwbGFpblJlc3BvbnNlEj8KBlN1cnZleRIZLnA0ZmxlZXQudjEuU3VydmV5UmVxdWVzdBoaLnA0ZmxlZXQudjEuU3VydmV5UmVzcG9uc2ViBnByb3RvMw", [file_p4fleet_v1_agent]);
 
 /**
  * The detail of a refusal: the index of the resource in the request, and then the keys down to the value.
@@ -237,6 +237,56 @@ export const EditResponseSchema: GenMessage<EditResponse> = /*@__PURE__*/
   messageDesc(file_p4fleet_v1_fleet, 8);
 
 /**
+ * @generated from message p4fleet.v1.RebalanceRequest
+ */
+export type RebalanceRequest = Message<"p4fleet.v1.RebalanceRequest"> & {
+  /**
+   * ServiceGraphs and Deployments.
+   *
+   * @generated from field: repeated p4fleet.v1.Reference references = 1;
+   */
+  references: Reference[];
+
+  /**
+   * @generated from field: bool dry_run = 2;
+   */
+  dryRun: boolean;
+};
+
+/**
+ * Describes the message p4fleet.v1.RebalanceRequest.
+ * Use `create(RebalanceRequestSchema)` to create a new message.
+ */
+export const RebalanceRequestSchema: GenMessage<RebalanceRequest> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_fleet, 9);
+
+/**
+ * @generated from message p4fleet.v1.RebalanceResponse
+ */
+export type RebalanceResponse = Message<"p4fleet.v1.RebalanceResponse"> & {
+  /**
+   * A list with the moves and the saving of each.
+   *
+   * @generated from field: string json = 1;
+   */
+  json: string;
+
+  /**
+   * What is stored after this revision may be about these moves.
+   *
+   * @generated from field: uint64 revision = 2;
+   */
+  revision: bigint;
+};
+
+/**
+ * Describes the message p4fleet.v1.RebalanceResponse.
+ * Use `create(RebalanceResponseSchema)` to create a new message.
+ */
+export const RebalanceResponseSchema: GenMessage<RebalanceResponse> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_fleet, 10);
+
+/**
  * @generated from message p4fleet.v1.ListRequest
  */
 export type ListRequest = Message<"p4fleet.v1.ListRequest"> & {
@@ -260,7 +310,7 @@ export type ListRequest = Message<"p4fleet.v1.ListRequest"> & {
  * Use `create(ListRequestSchema)` to create a new message.
  */
 export const ListRequestSchema: GenMessage<ListRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 9);
+  messageDesc(file_p4fleet_v1_fleet, 11);
 
 /**
  * @generated from message p4fleet.v1.ListResponse
@@ -282,7 +332,7 @@ export type ListResponse = Message<"p4fleet.v1.ListResponse"> & {
  * Use `create(ListResponseSchema)` to create a new message.
  */
 export const ListResponseSchema: GenMessage<ListResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 10);
+  messageDesc(file_p4fleet_v1_fleet, 12);
 
 /**
  * @generated from message p4fleet.v1.WatchRequest
@@ -311,7 +361,7 @@ export type WatchRequest = Message<"p4fleet.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 11);
+  messageDesc(file_p4fleet_v1_fleet, 13);
 
 /**
  * @generated from message p4fleet.v1.WatchResponse
@@ -345,7 +395,7 @@ export type WatchResponse = Message<"p4fleet.v1.WatchResponse"> & {
  * Use `create(WatchResponseSchema)` to create a new message.
  */
 export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 12);
+  messageDesc(file_p4fleet_v1_fleet, 14);
 
 /**
  * @generated from message p4fleet.v1.SyncRequest
@@ -358,7 +408,7 @@ export type SyncRequest = Message<"p4fleet.v1.SyncRequest"> & {
  * Use `create(SyncRequestSchema)` to create a new message.
  */
 export const SyncRequestSchema: GenMessage<SyncRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 13);
+  messageDesc(file_p4fleet_v1_fleet, 15);
 
 /**
  * @generated from message p4fleet.v1.SyncResponse
@@ -377,7 +427,7 @@ export type SyncResponse = Message<"p4fleet.v1.SyncResponse"> & {
  * Use `create(SyncResponseSchema)` to create a new message.
  */
 export const SyncResponseSchema: GenMessage<SyncResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 14);
+  messageDesc(file_p4fleet_v1_fleet, 16);
 
 /**
  * @generated from message p4fleet.v1.InspectRequest
@@ -399,7 +449,7 @@ export type InspectRequest = Message<"p4fleet.v1.InspectRequest"> & {
  * Use `create(InspectRequestSchema)` to create a new message.
  */
 export const InspectRequestSchema: GenMessage<InspectRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 15);
+  messageDesc(file_p4fleet_v1_fleet, 17);
 
 /**
  * @generated from message p4fleet.v1.InspectResponse
@@ -416,7 +466,7 @@ export type InspectResponse = Message<"p4fleet.v1.InspectResponse"> & {
  * Use `create(InspectResponseSchema)` to create a new message.
  */
 export const InspectResponseSchema: GenMessage<InspectResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 16);
+  messageDesc(file_p4fleet_v1_fleet, 18);
 
 /**
  * Some cells of one NF's registers.
@@ -451,7 +501,7 @@ export type RegisterSelection = Message<"p4fleet.v1.RegisterSelection"> & {
  * Use `create(RegisterSelectionSchema)` to create a new message.
  */
 export const RegisterSelectionSchema: GenMessage<RegisterSelection> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 17);
+  messageDesc(file_p4fleet_v1_fleet, 19);
 
 /**
  * @generated from message p4fleet.v1.ReadRegistersRequest
@@ -482,7 +532,7 @@ export type ReadRegistersRequest = Message<"p4fleet.v1.ReadRegistersRequest"> & 
  * Use `create(ReadRegistersRequestSchema)` to create a new message.
  */
 export const ReadRegistersRequestSchema: GenMessage<ReadRegistersRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 18);
+  messageDesc(file_p4fleet_v1_fleet, 20);
 
 /**
  * @generated from message p4fleet.v1.ReadRegistersResponse
@@ -522,7 +572,7 @@ export type ReadRegistersResponse = Message<"p4fleet.v1.ReadRegistersResponse"> 
  * Use `create(ReadRegistersResponseSchema)` to create a new message.
  */
 export const ReadRegistersResponseSchema: GenMessage<ReadRegistersResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 19);
+  messageDesc(file_p4fleet_v1_fleet, 21);
 
 /**
  * How to show a register to users.
@@ -555,7 +605,7 @@ export type RegisterLabel = Message<"p4fleet.v1.RegisterLabel"> & {
  * Use `create(RegisterLabelSchema)` to create a new message.
  */
 export const RegisterLabelSchema: GenMessage<RegisterLabel> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 20);
+  messageDesc(file_p4fleet_v1_fleet, 22);
 
 /**
  * @generated from message p4fleet.v1.WriteRegistersRequest
@@ -593,7 +643,7 @@ export type WriteRegistersRequest = Message<"p4fleet.v1.WriteRegistersRequest"> 
  * Use `create(WriteRegistersRequestSchema)` to create a new message.
  */
 export const WriteRegistersRequestSchema: GenMessage<WriteRegistersRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 21);
+  messageDesc(file_p4fleet_v1_fleet, 23);
 
 /**
  * @generated from message p4fleet.v1.WriteRegistersResponse
@@ -612,7 +662,7 @@ export type WriteRegistersResponse = Message<"p4fleet.v1.WriteRegistersResponse"
  * Use `create(WriteRegistersResponseSchema)` to create a new message.
  */
 export const WriteRegistersResponseSchema: GenMessage<WriteRegistersResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 22);
+  messageDesc(file_p4fleet_v1_fleet, 24);
 
 /**
  * @generated from message p4fleet.v1.ExplainRequest
@@ -629,7 +679,7 @@ export type ExplainRequest = Message<"p4fleet.v1.ExplainRequest"> & {
  * Use `create(ExplainRequestSchema)` to create a new message.
  */
 export const ExplainRequestSchema: GenMessage<ExplainRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 23);
+  messageDesc(file_p4fleet_v1_fleet, 25);
 
 /**
  * @generated from message p4fleet.v1.ExplainResponse
@@ -646,7 +696,7 @@ export type ExplainResponse = Message<"p4fleet.v1.ExplainResponse"> & {
  * Use `create(ExplainResponseSchema)` to create a new message.
  */
 export const ExplainResponseSchema: GenMessage<ExplainResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 24);
+  messageDesc(file_p4fleet_v1_fleet, 26);
 
 /**
  * @generated from message p4fleet.v1.SurveyRequest
@@ -668,7 +718,7 @@ export type SurveyRequest = Message<"p4fleet.v1.SurveyRequest"> & {
  * Use `create(SurveyRequestSchema)` to create a new message.
  */
 export const SurveyRequestSchema: GenMessage<SurveyRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 25);
+  messageDesc(file_p4fleet_v1_fleet, 27);
 
 /**
  * @generated from message p4fleet.v1.SurveyResponse
@@ -699,7 +749,7 @@ export type SurveyResponse = Message<"p4fleet.v1.SurveyResponse"> & {
  * Use `create(SurveyResponseSchema)` to create a new message.
  */
 export const SurveyResponseSchema: GenMessage<SurveyResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_fleet, 26);
+  messageDesc(file_p4fleet_v1_fleet, 28);
 
 /**
  * Every call carries `authorization: Bearer TOKEN`.
@@ -736,6 +786,16 @@ export const FleetService: GenService<{
     methodKind: "unary";
     input: typeof EditRequestSchema;
     output: typeof EditResponseSchema;
+  },
+  /**
+   * Plans moves to a cheaper or more even placement, and starts them. It does not wait for them.
+   *
+   * @generated from rpc p4fleet.v1.FleetService.Rebalance
+   */
+  rebalance: {
+    methodKind: "unary";
+    input: typeof RebalanceRequestSchema;
+    output: typeof RebalanceResponseSchema;
   },
   /**
    * @generated from rpc p4fleet.v1.FleetService.List
