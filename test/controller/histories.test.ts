@@ -8,9 +8,10 @@ import {
   checkRest,
   checkTargets,
   watchOwners,
+  watchPlans,
   watchRollouts,
 } from "./histories/invariants.ts";
-import { createDice, OPERATIONS, TARGETS, withNetwork } from "./histories/operations.ts";
+import { CROWDING_OPERATIONS, createDice, OPERATIONS, TARGETS, withNetwork } from "./histories/operations.ts";
 
 /** `HISTORY_SEEDS=1-2000` runs more of them, and `HISTORY_SEEDS=17` repeats one. */
 const [first = 1, last = first] = (process.env.HISTORY_SEEDS ?? "1-20").split("-").map(Number);
@@ -19,21 +20,31 @@ const MINUTE_MS = 60_000;
 
 const seeds = Array.from({ length: last - first + 1 }, (_, at) => first + at);
 
-test.each(seeds)("history %i overbooks nothing, breaks no lease or bound, and settles", async (seed) => {
+test.each(seeds)("history %i overbooks nothing, breaks no lease or bound, and settles", (seed) =>
+  play(seed, OPERATIONS),
+);
+
+test.each(seeds)("history %i does the same with moves for room, preemption and rebalancing", (seed) =>
+  play(seed, CROWDING_OPERATIONS),
+);
+
+async function play(seed: number, operations: typeof OPERATIONS): Promise<void> {
   const dice = createDice(seed);
   const rig = await withNetwork(dice);
   const checkRollouts = watchRollouts(rig);
   const owners = watchOwners(rig);
+  const checkPlans = watchPlans(rig);
   rig.onCommit = () => {
     for (const check of [checkTargets, checkCables, checkLeases, checkBuckets]) check(rig.fleet);
     owners.check();
     checkRollouts();
+    checkPlans();
   };
 
   const story: string[] = [];
   try {
     for (let step = 0; step < STEPS; step++) {
-      const [name, operation] = dice.pick(Object.entries(OPERATIONS));
+      const [name, operation] = dice.pick(Object.entries(operations));
       const { fleet } = rig;
       const before = new Set(fleet.everything());
       story.push(`${formatTime(fleet.now)} ${name}`);
@@ -66,4 +77,4 @@ test.each(seeds)("history %i overbooks nothing, breaks no lease or bound, and se
     if (error instanceof Error) error.message += `\n${story.join("\n")}`;
     throw error;
   }
-});
+}

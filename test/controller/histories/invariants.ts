@@ -7,8 +7,14 @@ import { hasToMove } from "../../../controller/state/moves.ts";
 import { childrenOf, lineageOf } from "../../../controller/state/owners.ts";
 import { conditionOf, isTrue } from "../../../resources/conditions.ts";
 import { boundsOf } from "../../../resources/deployment.ts";
+import type { AnyResource } from "../../../resources/kinds.ts";
 import { timesOf } from "../../../resources/lease.ts";
-import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { planOf } from "../../../resources/move-plan.ts";
+import {
+  highestPriority,
+  type NetworkFunction,
+  type NetworkFunctionSpec,
+} from "../../../resources/network-function.ts";
 import type { Rig } from "../workloads/rig.ts";
 
 /* These read the stored resources, and do their own arithmetic. */
@@ -210,8 +216,54 @@ export function watchOwners(rig: Rig): { check(): void; excuse(): void } {
   };
 }
 
+/**
+ * A plan moves only replicas that are neither pinned nor leased, and for room, only those of no higher priority that have
+ * not been moved for it in the last minute. It evicts only what has a lower priority and no lease, and only if asked to.
+ */
+export function watchPlans(rig: Rig): () => void {
+  const [seen, movedAtMs] = [new Set<string>(), new Map<string, number>()];
+  const specsOf = (resource: AnyResource | undefined): NetworkFunctionSpec[] =>
+    resource?.kind === "ServiceGraph"
+      ? Object.values(resource.spec.functions)
+      : resource?.kind === "NetworkFunction"
+        ? [resource.spec]
+        : [];
+  const priorityOf = (resource: AnyResource): number =>
+    highestPriority(specsOf(lineageOf(rig.fleet, resource).find(({ kind }) => kind === "ServiceGraph") ?? resource));
+  return () => {
+    const { fleet } = rig;
+    for (const owner of fleet.everything()) {
+      const plan = planOf(owner);
+      for (const { name, namespace, uid, to } of plan?.steps[0] ?? []) {
+        const nf = fleet.get("NetworkFunction", name, namespace);
+        const heirs = fleet
+          .list("NetworkFunction")
+          .filter(({ metadata }) => metadata.annotations?.["p4fleet/replaces"] === name);
+        const isForRoom = plan?.purpose === "MakingRoom";
+        for (const { metadata } of isForRoom && to ? heirs : [])
+          movedAtMs.set(metadata.uid, movedAtMs.get(metadata.uid) ?? fleet.now);
+        if (!nf || seen.has(`${uid} ${plan?.stepStartedAt}`)) continue;
+        seen.add(`${uid} ${plan?.stepStartedAt}`);
+        ok(nf.spec.reservation === undefined, `${name} is taken out of its lease`);
+        if (to === undefined) {
+          ok(
+            specsOf(owner).some((spec) => spec.preemptionPolicy),
+            `${name} is evicted unasked`,
+          );
+          ok(priorityOf(nf) < priorityOf(owner), `${name} is evicted for no higher a priority`);
+          continue;
+        }
+        ok(!nf.status.pinned && nf.metadata.ownerReferences, `${name} is pinned or alone, and is moved`);
+        ok(!isForRoom || priorityOf(nf) <= priorityOf(owner), `${name} is moved for a lower priority`);
+        ok(!isForRoom || fleet.now >= (movedAtMs.get(uid) ?? 0) + 60_000, `${name} is moved twice in a minute`);
+      }
+    }
+  };
+}
+
 /** Long after the last fault, everything is done or says why it is not. */
 export function checkRest(fleet: Fleet): void {
+  for (const each of fleet.everything()) ok(!planOf(each), `the moves for ${each.metadata.name} do not end`);
   for (const { metadata, status } of fleet.list("Lease")) ok(status.phase === "Terminated", `${metadata.name} goes on`);
   for (const nf of fleet.list("NetworkFunction")) {
     const { name, deletionTimestamp, ownerReferences } = nf.metadata;

@@ -1,5 +1,6 @@
 import { applyEdit } from "../../../controller/engine/admission/edit.ts";
 import { remove } from "../../../controller/engine/admission/remove.ts";
+import { proposeRebalance, startRebalance } from "../../../controller/engine/plan/rebalance.ts";
 import { LOST } from "../../../controller/state/topology.ts";
 import { fails, MET, withCondition, withStatus } from "../../../resources/conditions.ts";
 import type { Edit } from "../../../resources/edit.ts";
@@ -159,5 +160,66 @@ export const OPERATIONS: Record<string, (rig: Rig, dice: Dice) => unknown> = {
     const downMs = dice.pick([0, 100_000, 1_000_000]);
     await rig.restart(downMs);
     return downMs;
+  },
+};
+
+/** Sizes that fragment the switches, with all sorts of rights to one another's room. */
+const crowding = (dice: Dice) => ({
+  p4File: dice.chance(0.5) ? "builtin:stateful-firewall" : "builtin:wire",
+  resources: { requests: { cpu: dice.pick([1, 1, 2, 3, 4]) } },
+  priority: dice.pick([0, 0, 1, 2]),
+  preemptionPolicy: dice.chance(0.25) ? "PreemptLowerPriority" : undefined,
+});
+
+function applyLargeFunction(rig: Rig, dice: Dice): unknown {
+  const name = `large-${dice.pick([1, 2, 3, 4, 5])}`;
+  const targetName = dice.chance(0.5) ? dice.pick(TARGETS) : undefined;
+  const sized = { resources: { requests: { cpu: dice.pick([3, 4]) } }, priority: dice.pick([0, 1, 2]) };
+  return submit(rig, nf(name, { ...crowding(dice), ...sized, targetName }));
+}
+
+function applySmallReplicas(rig: Rig, dice: Dice): unknown {
+  const small = { ...crowding(dice), resources: { requests: { cpu: 1 } }, priority: 0 };
+  const spreadBy = dice.chance(0.4) ? "target" : undefined;
+  return submit(rig, deployment(dice.pick(DEPLOYMENTS), { replicas: dice.pick([2, 3]), spreadBy, nf: small }));
+}
+
+function applyTightGraph(rig: Rig, dice: Dice): unknown {
+  const name = dice.pick(GRAPHS);
+  const bandwidth = dice.pick([10, 40, 70]);
+  const functions = { f: crowding(dice), h: { p4File: "builtin:wire", replicas: dice.pick([1, 1, 2]) } };
+  const links = [
+    { from: `${name}-src`, to: "f:in", bandwidth },
+    { from: "f:out", to: "h:in", bandwidth: dice.pick([bandwidth, 500]) },
+    { from: "h:out", to: `${name}-dst`, bandwidth },
+  ];
+  return submit(rig, manifest("ServiceGraph", name, { functions, links }));
+}
+
+async function rebalance(rig: Rig): Promise<unknown> {
+  const workloads = [...rig.fleet.list("ServiceGraph"), ...rig.fleet.list("NetworkFunctionDeployment")];
+  const references = workloads.flatMap(({ kind, metadata }) =>
+    metadata.ownerReferences ? [] : referenceTo(kind, metadata.name),
+  );
+  const proposals = await proposeRebalance(rig.fleet, references);
+  startRebalance(rig.fleet, proposals);
+  return proposals.flatMap(({ outcome }) => outcome.moves);
+}
+
+/** For a fleet that is nearly full, in which room has to be made. */
+export const CROWDING_OPERATIONS: typeof OPERATIONS = {
+  ...Object.fromEntries(
+    Object.entries(OPERATIONS).filter(([name]) => !/Another|Function|Deployment|Graph|Policies/.test(name)),
+  ),
+  applyLargeFunction,
+  applyAnotherLargeFunction: applyLargeFunction,
+  applySmallReplicas,
+  applyMoreSmallReplicas: applySmallReplicas,
+  applyTightGraph,
+  rebalance,
+  async uncordonAndRebalance(rig) {
+    for (const name of TARGETS) edit(rig, "P4Target", name, { verb: "cordon", unschedulable: false });
+    await rig.settle();
+    return rebalance(rig);
   },
 };
