@@ -38,7 +38,7 @@ onEverySwitch("a graph counts every packet once and in order", (kind) => {
         /Moves that make room for guest:\n.*\n +1 +web-\S+ +s1 +s2\n +1 +web-\S+ +s1 +s2\n/,
       );
       await fleet.apply(guest);
-      expect(await places()).toEqual(["s2", "s2"]);
+      await expect.poll(places, { timeout: 30_000 }).toEqual(["s2", "s2"]);
 
       await fleet.delete("NetworkFunction", "guest");
       await fleet.until("ServiceGraph", "web", "CheaperPlacement");
