@@ -15,7 +15,7 @@ const tableEntry = z.strictObject({
   action_name: z.string(),
   action_params: fields.optional(),
   priority: ignored,
-  default_action: z.boolean().optional(),
+  default_action: z.coerce.boolean().optional(),
 });
 
 /** The P4 tutorials' sN-runtime.json. The values are left for the controller to check against the P4Info. */
@@ -42,13 +42,24 @@ const runtimeFile = z.strictObject({
 
 type Written = z.infer<typeof runtimeFile>;
 
+const NULLABLE = new Set(["match", "action_params", "priority", "default_action"]);
+
 const FIELD_NAMES = new Map<unknown, string>(
   Object.entries({ action: "action_name", parameters: "action_params", port: "egress_port" }),
 );
 
+interface WrittenTable {
+  entries: object[];
+  defaultAction?: unknown;
+}
+
 export interface RuntimeFile {
   /** A config's spec, with its values unchecked. */
-  readonly config: { tables: Record<string, object>; multicastGroups: object[]; cloneSessions: object[] };
+  readonly config: {
+    tables: Record<string, WrittenTable>;
+    multicastGroups: { id: unknown }[];
+    cloneSessions: { id: unknown }[];
+  };
   /** The compiled program that it is meant for. */
   readonly program: { readonly path: string | undefined; readonly where: string };
   readonly p4info: string | undefined;
@@ -78,12 +89,17 @@ export async function withRuntimeFile(manifest: Located<Manifest>, base: string)
   }
 }
 
-/** An error names the file and line. */
-export function readRuntimeFile(bytes: Uint8Array, name: string): RuntimeFile {
+/** An error names the file and line. A key that the tutorials ignore is one too, unless it can be listed in `skipped`. */
+export function readRuntimeFile(bytes: Uint8Array, name: string, skipped?: string[]): RuntimeFile {
   const file = readDocument(bytes, name);
+  const content = withoutComments(file.value) ?? {};
+  if (skipped) {
+    for (const path of takeUnknownKeys(content))
+      skipped.push(`${file.locate(path)}: ${path.at(-1)} (the tutorials ignore it too)`);
+  }
   let written: Written;
   try {
-    written = parseShape(runtimeFile, withoutComments(file.value) ?? {});
+    written = parseShape(runtimeFile, content);
   } catch (error) {
     throw located(error, file);
   }
@@ -101,10 +117,22 @@ export function readRuntimeFile(bytes: Uint8Array, name: string): RuntimeFile {
   };
 }
 
+/** Deletes the keys that a runtime file does not have, and returns their paths. */
+function takeUnknownKeys(content: unknown): FieldPath[] {
+  const { issues = [] } = runtimeFile.safeParse(content).error ?? {};
+  return issues.flatMap((issue) => {
+    if (issue.code !== "unrecognized_keys") return [];
+    const path = issue.path.map((key) => (typeof key === "number" ? key : String(key)));
+    const owner: object = path.reduce((value: object, key) => Reflect.get(value, key), Object(content));
+    for (const key of issue.keys) Reflect.deleteProperty(owner, key);
+    return issue.keys.map((key) => [...path, key]);
+  });
+}
+
 /** `origins` leads from a path in the config to a path in the file. */
 function convert(written: Written): { config: RuntimeFile["config"]; origins: Map<string, FieldPath> } {
   const origins = new Map<string, FieldPath>();
-  const tables = new Map<string, { entries: object[]; defaultAction?: object }>();
+  const tables = new Map<string, WrittenTable>();
   for (const [at, entry] of written.table_entries.entries()) {
     if (!entry) continue;
     const table = tables.get(entry.table) ?? { entries: [] };
@@ -120,7 +148,7 @@ function convert(written: Written): { config: RuntimeFile["config"]; origins: Ma
     else table.entries.push({ match: entry.match, priority: entry.priority, action });
   }
 
-  const replication = (key: "multicast_group_entries" | "clone_session_entries", list: string): object[] =>
+  const replication = (key: "multicast_group_entries" | "clone_session_entries", list: string): { id: unknown }[] =>
     [...written[key].entries()]
       .flatMap(([at, entry]) => (entry ? [{ at, entry }] : []))
       .map(({ at, entry }, index) => {
@@ -136,11 +164,16 @@ function convert(written: Written): { config: RuntimeFile["config"]; origins: Ma
   return { config, origins };
 }
 
-/** JSON has no comments, so people write `_comment` keys. An item with nothing else keeps its place, as undefined. */
+/**
+ * JSON has no comments, so people write `_comment` keys. An item with nothing else keeps its place, as undefined.
+ * An optional key that is null counts as left out, as it does for the tutorials.
+ */
 function withoutComments(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutComments);
   if (!isMapping(value)) return value;
-  const kept = Object.entries(value).filter(([key]) => !isCommentKey(key));
+  const kept = Object.entries(value).filter(
+    ([key, each]) => !isCommentKey(key) && (each !== null || !NULLABLE.has(key)),
+  );
   if (kept.length === 0 && Object.keys(value).length > 0) return undefined;
   return Object.fromEntries(kept.map(([key, each]) => [key, withoutComments(each)]));
 }

@@ -10,7 +10,7 @@ import type { InProcessSwitch } from "../switch/in-process.ts";
 import { accepts } from "./accepts.ts";
 import { openPacketStream } from "./bmv2-packet-stream.ts";
 
-const PROGRAM = "simple_switch_grpc";
+export const PROGRAM = "simple_switch_grpc";
 /** Unless told not to, a default build formats a log line for each step of each packet, even with nowhere to write it. */
 export const BMV2_COMMAND = [PROGRAM, "--log-level", "off"] as const;
 const START_TIMEOUT_MS = 30_000;

@@ -1,9 +1,10 @@
 import { messageOf } from "../../base/fleet-error.ts";
-import { FABRIC_MTU, type Interface, interfaceAt, type Network } from "./network.ts";
+import { NEEDED_MTU } from "../../p4/fabric/constants.ts";
+import { type Interface, interfaceAt, type Network } from "./network.ts";
 import { runTool } from "./run-tool.ts";
 import { joinsSwitches, type LabLink } from "./topology.ts";
 
-const FRAME_BYTES = FABRIC_MTU + 14;
+const FRAME_BYTES = NEEDED_MTU + 14;
 const QUEUE_MS = 20;
 const MIN_QUEUED = 10;
 /** Queued frames count against the sender's socket buffer, and a full one would block all of BMv2's ports. */

@@ -19,7 +19,9 @@ export interface Interface {
 }
 
 const HOST_MTU = 1500;
-export const FABRIC_MTU = HOST_MTU + SHIM_BYTES;
+/** BMv2 has room for this many bytes in front of a packet, so no program can add more headers in one pass. */
+const ADDED_BYTES = 512;
+export const FABRIC_MTU = HOST_MTU + ADDED_BYTES + SHIM_BYTES;
 /** An interface's name has 15 characters, which leaves three digits for the switch. */
 export const MAX_SWITCHES = 999;
 

@@ -13,11 +13,15 @@ export interface LabSwitch {
   readonly mode: "shared" | "dedicated";
   /** If this is undefined, the agent's default applies. */
   readonly slots?: number | undefined;
+  /** How many priorities a packet may have. BMv2 drops a packet whose priority has no queue, and has one by default. */
+  readonly priorityQueues?: number | undefined;
   readonly labels: Readonly<Record<string, string>>;
 }
 
 export interface LabHost {
   readonly name: string;
+  /** The namespace of its Endpoint in the fleet, if that is not `default`. */
+  readonly namespace?: string | undefined;
   /** `ADDRESS/PREFIX`, in IPv4 or IPv6. */
   readonly ip: string;
   readonly mac: string;

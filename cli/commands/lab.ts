@@ -31,6 +31,7 @@ interface UpFlags extends Flags, ChoiceFlags {
   runCommands?: true;
   topology?: string;
   switch?: SwitchKind;
+  switchLog?: string;
   timeout: number;
 }
 
@@ -57,6 +58,13 @@ export function define(lab: Command): void {
     .option("--topology <file>", "its switches, hosts and links (default: three switches in a triangle, h1 and h2)")
     .addOption(
       new Option("--switch <kind>", "the switch (default: bmv2 if it is on PATH)").choices(["bmv2", "embedded"]),
+    )
+    .addOption(
+      new Option("--switch-log <level>", "keep the switches' own logs: info has a program's log_msg lines").choices([
+        "info",
+        "debug",
+        "trace",
+      ]),
     )
     .addOption(timeoutFlag(120))
     .action(up);
@@ -102,6 +110,7 @@ async function up(exercise: string | undefined, flags: UpFlags, command: Command
     ...plan,
     folder: folderOf(flags),
     switchKind: flags.switch,
+    switchLogLevel: flags.switchLog,
     signal: stopping.signal,
     note: console.error,
   });

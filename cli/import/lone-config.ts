@@ -14,8 +14,9 @@ export const runtimeJson: Importer = {
   async convert(input) {
     const p4File = input.programs.get(UNNAMED);
     const p4info = p4File === undefined ? undefined : await p4infoOf({ p4File, where: "--program" }, input.files);
-    const entries = readRuntimeFile(input.bytes, input.file);
-    return { manifests: [configManifest(nameOf(input), entries, input.file, p4info)], skipped: [], warnings: [] };
+    const skipped: string[] = [];
+    const entries = readRuntimeFile(input.bytes, input.file, skipped);
+    return { manifests: [configManifest(nameOf(input), entries, input.file, p4info)], skipped, warnings: [] };
   },
 };
 

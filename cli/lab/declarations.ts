@@ -1,5 +1,5 @@
 import { FABRIC_MTU } from "../../bmv2/lab/network.ts";
-import { formatEnd, joinsSwitches, type LabLink, type Topology } from "../../bmv2/lab/topology.ts";
+import { formatEnd, type LabLink, type Topology } from "../../bmv2/lab/topology.ts";
 import { API_VERSION } from "../../resources/resource.ts";
 
 /** Names a Link after its switches, and after its ports too if they have several links. */
@@ -13,7 +13,8 @@ export function linkName(topology: Topology, link: LabLink): string {
 export function declarationsOf(topology: Topology): object[] {
   return topology.cables.map((link) => {
     const { a, b, bandwidthMbps, delayMs } = link;
-    if (!joinsSwitches(link)) return manifest("Endpoint", a.node, { port: formatEnd(b) });
+    const host = topology.hosts.find(({ name }) => name === a.node);
+    if (host) return manifest("Endpoint", host.name, { port: formatEnd(b) }, host.namespace);
     return manifest("Link", linkName(topology, link), {
       a: formatEnd(a),
       b: formatEnd(b),
@@ -24,9 +25,9 @@ export function declarationsOf(topology: Topology): object[] {
   });
 }
 
-const manifest = (kind: string, name: string, spec: object): object => ({
+const manifest = (kind: string, name: string, spec: object, namespace?: string): object => ({
   apiVersion: API_VERSION,
   kind,
-  metadata: { name },
+  metadata: { name, namespace },
   spec,
 });

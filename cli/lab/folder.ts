@@ -13,6 +13,8 @@ export interface Lab extends Network {
   /** `down` means that nothing is left but logs. */
   readonly phase: "starting" | "up" | "down";
   readonly switchKind: SwitchKind;
+  /** The switches' `--log-level`, if one was asked for. */
+  readonly switchLogLevel?: string | undefined;
   /** Addresses are kept, so that a restarted part is found where it was. */
   readonly controllerAddress: string;
   readonly switchAddresses: readonly string[];

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { FleetError } from "../../base/fleet-error.ts";
 import { packagePath } from "../../base/package-path.ts";
 import { suggest } from "../../base/suggest.ts";
-import { BMV2_COMMAND } from "../../bmv2/lab/bmv2-process.ts";
+import { BMV2_COMMAND, PROGRAM } from "../../bmv2/lab/bmv2-process.ts";
 import { interfaceAt } from "../../bmv2/lab/network.ts";
 import type { RecordedProcess } from "../../bmv2/lab/recorded-process.ts";
 import { CPU_PORT, type LabSwitch, portsOf } from "../../bmv2/lab/topology.ts";
@@ -41,14 +41,21 @@ function interfaceFlags(lab: Lab, node: string): string[] {
   return portsOf(lab.topology, node).flatMap((port) => ["-i", `${port}@${interfaceAt(lab, { node, port }).interface}`]);
 }
 
+function switchProgram({ switchKind, switchLogLevel: level }: Lab): readonly string[] {
+  const logging = level ? ["--log-console", "--log-flush", "--log-level", level] : [];
+  if (switchKind === "embedded") return [...P4FLEET, "switch", ...logging];
+  return level ? [PROGRAM, ...logging] : BMV2_COMMAND;
+}
+
 /** Device ids count from 0 in the topology's order. */
 export function switchParts(lab: Lab): Part[] {
-  return lab.topology.switches.map(({ name }, deviceId) => {
+  return lab.topology.switches.map(({ name, priorityQueues }, deviceId) => {
     const address = lab.switchAddresses[deviceId] ?? "";
     const command = [
-      ...(lab.switchKind === "bmv2" ? BMV2_COMMAND : [...P4FLEET, "switch"]),
+      ...switchProgram(lab),
       ...["--no-p4", "--device-id", `${deviceId}`, ...interfaceFlags(lab, name)],
       ...["--", "--grpc-server-addr", address, "--cpu-port", `${CPU_PORT}`],
+      ...(priorityQueues === undefined ? [] : ["--priority-queues", `${priorityQueues}`]),
     ];
     return part(lab, `switch/${name}`, command, address);
   });

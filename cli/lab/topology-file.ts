@@ -39,6 +39,7 @@ const BARE_NAMES = "one with no fields is written NAME: {}";
 
 const writtenSwitch = z.strictObject({
   slots: z.int().min(1).max(MAX_SLOTS).optional(),
+  priorityQueues: z.int().min(1).max(256).optional(),
   labels: agentLabels.default({}),
   mode: z
     .string()
@@ -47,6 +48,7 @@ const writtenSwitch = z.strictObject({
     .default("shared"),
 });
 const writtenHost = z.strictObject({
+  namespace: name.optional(),
   ip: addressWithPrefix.optional(),
   mac: mac.optional(),
   gateway: address.optional(),
@@ -94,9 +96,9 @@ export function parseTopology(document: unknown): Topology {
 
 function completeHost(name: string, fields: z.output<typeof writtenHost>, number: number): LabHost {
   const bytes = [number >> 8, number & 0xff];
-  const { ip = `10.0.${bytes.join(".")}/16`, gateway, arp, ipv6 } = fields;
+  const { ip = `10.0.${bytes.join(".")}/16`, namespace, gateway, arp, ipv6 } = fields;
   const mac = fields.mac ?? `02:00:00:00:${bytes.map((byte) => byte.toString(16).padStart(2, "0")).join(":")}`;
-  return { name, ip, mac, gateway, arp, ipv6 };
+  return { name, namespace, ip, mac, gateway, arp, ipv6 };
 }
 
 function linksOf({ switches, hosts, links }: Parsed): LabLink[] {

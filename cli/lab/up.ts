@@ -19,6 +19,7 @@ export interface UpOptions {
   topology: Topology;
   /** Defaults to BMv2 where it is installed. */
   switchKind?: SwitchKind | undefined;
+  switchLogLevel?: string | undefined;
   /** Where to serve the P4Runtime of the NFs that `populate` makes. */
   addresses?: readonly SwitchAddress[] | undefined;
   /** Runs once the fleet is ready. */
@@ -48,6 +49,7 @@ export async function bringUp(options: UpOptions): Promise<Lab> {
         folder,
         phase: "starting",
         switchKind,
+        switchLogLevel: options.switchLogLevel,
         controllerAddress,
         switchAddresses,
         forwards: forwards.length > 0 ? forwards : undefined,

@@ -80,6 +80,7 @@ export class Narrator {
         this.#unfinished.delete(this.#strand);
       },
       nowUs: () => this.#clockOf(standIn.fabric ? undefined : standIn.occupants[0]),
+      log: (text) => this.#strand.steps.push({ kind: "log", text }),
       fault: (reason) => {
         this.#fault = reason;
       },

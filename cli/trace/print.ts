@@ -1,3 +1,4 @@
+import { printable } from "../../base/terminal.ts";
 import { pairs } from "../print/table.ts";
 import type { Step, TableStep, Trace } from "./steps.ts";
 
@@ -7,6 +8,7 @@ const INSIDE: readonly Step["kind"][] = [
   "action",
   "count",
   "digest",
+  "log",
   "read",
   "write",
   "change",
@@ -59,6 +61,8 @@ function describe(step: Exclude<Step, { kind: "copy" }>): [label: string, text: 
       return ["counts", `${step.counter}[${step.index}]`];
     case "digest":
       return ["digest", `${step.name}: ${pairs(step.fields)}`];
+    case "log":
+      return ["logs", printable(step.text)];
     case "read":
     case "write": {
       const result = "value" in step ? `= ${step.value}` : `is outside its ${step.size} cells, so nothing happens`;

@@ -46,6 +46,8 @@ export type Step =
   | { readonly kind: "function"; readonly name: string; readonly port: string; readonly target: string }
   | { readonly kind: "action"; readonly name: string }
   | { readonly kind: "digest"; readonly name: string; readonly fields: Values }
+  /** A line of the program's `log_msg`. */
+  | { readonly kind: "log"; readonly text: string }
   | { readonly kind: "count"; readonly counter: string; readonly index: number }
   /** An access outside the register has no effect. It has the register's `size` in place of a `value`. */
   | ({ readonly kind: "read" | "write"; readonly register: string; readonly index: number } & (

@@ -83,6 +83,8 @@ export const identityOfKey = (table: Table, key: EntryConfig): string =>
 
 export function checkEntryCount(table: Table, count: number): void {
   const name = aliasOf(table);
+  if (count > 0 && table.matchFields.length === 0)
+    throw invalid(`${name} has no key, so it takes no entries; set its default action instead`);
   if (count > 0 && !isWritable(table)) throw invalid(`the program fixes the entries of ${name}; remove these`);
   if (count > table.size)
     throw invalid(`table ${name} holds ${table.size} entries, not ${count}; raise its size in the program`);

@@ -8,6 +8,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
 import { P4Runtime } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { EXERCISE } from "../cli/import/samples.ts";
+import { compiled } from "../input/rig.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { inMininet } from "./each-switch.ts";
 import { createLabDriver } from "./lab-driver.ts";
@@ -30,6 +31,44 @@ inMininet(availableSwitchKinds().includes("bmv2") ? "bmv2" : "embedded", (kind) 
     await lab.run("lab", "up", folder, "--switch", kind, "--run-commands");
     await lab.run("lab", "exec", "h1", "ping", "-c", "1", "-w", "60", "10.0.2.2");
     expect(readFileSync(join(folder, "greeting"), "utf8")).toBe("hello\n");
+  });
+
+  test("full-size packets cross Shared targets with an added header, at a priority that has its queue", async () => {
+    const edge = { cli_input: "edge.txt", priority_queues_num: 8 };
+    const links = [
+      ["h1", "s1"],
+      ["h2", "s2"],
+      ["s1", "s2"],
+    ];
+    const topology = { assignment_strategy: "l2", links, hosts: { h1: {}, h2: {} }, switches: { s1: edge, s2: edge } };
+    const folder = scratchFolder({
+      "p4app.json": JSON.stringify({ p4_src: "build/tagging.json", topology }),
+      "edge.txt": "table_add by_port push 1 => 2 7\ntable_add by_port pop 2 => 1\n",
+      "build/tagging.json": compiled("tagging").json,
+      "build/tagging.p4.p4info.txtpb": compiled("tagging").p4info,
+    });
+    const lab = createLabDriver();
+    onTestFinished(() => lab.dispose(), 60_000);
+    await lab.run("lab", "up", folder, "--switch", kind, "--shared", "--switch-log", "info");
+    const answer = await lab.run(
+      "lab",
+      "exec",
+      "h1",
+      "ping",
+      "-c",
+      "1",
+      "-w",
+      "60",
+      "-M",
+      "do",
+      "-s",
+      "1472",
+      "10.0.0.2",
+    );
+    expect(answer).toContain("1480 bytes from 10.0.0.2");
+    expect(await lab.run("trace", "--from", "h1", "--nw-dst", "10.0.0.2")).toMatch(/logs +tagged for port 2\n/);
+    const { log } = (await lab.status()).parts.find(({ name }) => name === "switch/s1");
+    expect(readFileSync(log, "utf8")).toContain("tagged for port 2");
   });
 
   test("each switch's NF is served at the project's port, or elsewhere if that is busy, until lab down", async () => {

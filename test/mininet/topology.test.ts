@@ -34,6 +34,11 @@ describe("a lab's topology", () => {
     ]);
   });
 
+  test("puts a host's Endpoint in the host's namespace", () => {
+    const [endpoint] = declarationsOf(parseTopology({ ...pair, hosts: { h1: { namespace: "red" } } }));
+    expect(parseManifest(endpoint).metadata).toMatchObject({ name: "h1", namespace: "red" });
+  });
+
   test("names parallel Links after their ports", () => {
     const [, ...links] = declarationsOf(parseTopology(withLink("s1", "s2"))).map(parseManifest);
     expect(links.map(({ metadata }) => metadata.name)).toEqual(["s1.1-s2.1", "s1.3-s2.2"]);

@@ -34,7 +34,8 @@ export const requiredText = (part: Part): string => read(part, TEXT);
 export const text = optional(TEXT);
 export const amount = optional(AMOUNT);
 export const whole = optional(WHOLE);
-export const flag = optional(z.boolean());
+/** As in Python, 0 and "" are false, and "false" is not. */
+export const flag = optional(z.coerce.boolean());
 
 export function reference(part: Part): FileReference | undefined {
   const path = text(part);
@@ -65,7 +66,7 @@ export function membersOf(part: Part): Part[] {
 export function unreadIn(root: Part, isHarmless: (key: string) => boolean = () => false): string[] {
   return root
     .unread()
-    .filter(({ name, value }) => value !== false && !isCommentKey(name) && !isHarmless(name))
+    .filter(({ name, value }) => value !== false && value !== null && !isCommentKey(name) && !isHarmless(name))
     .map(({ where, name }) => `${where}: ${name}${REASONS.has(name) ? ` (${REASONS.get(name)})` : ""}`);
 }
 

@@ -1,6 +1,9 @@
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 import { parseMac } from "../../../p4/entries/value.ts";
+import type { ShellCommand } from "../importer.ts";
+import type { Part } from "../part.ts";
+import { itemsOf, requiredText } from "./fields.ts";
 import type { HostFields } from "./project.ts";
 
 /** Words to ignore in a command. They include interface names, since a host has only one. */
@@ -13,6 +16,16 @@ const ON_LINK = /^(?:ip r(?:oute)? add|route add -net) (\S+)$/;
 /** What the lab does to an imported host anyway. */
 const DONE =
   /^(sysctl -w net\.ipv6\.conf\.\w+\.disable_ipv6=1|ethtool (-K|--offload) \S*eth0( (rx|tx|sg|tso|gso|gro) off)+)$/;
+
+/** The host with what its `commands` would have set. Those that do something else are added to `others`. */
+export function withCommands(fields: HostFields, host: Part, others: ShellCommand[]): HostFields {
+  return itemsOf(host.get("commands")).reduce((before, item) => {
+    const text = requiredText(item);
+    const after = withCommand(before, text);
+    if (!after) others.push({ host: host.name, text, where: item.where });
+    return after ?? before;
+  }, fields);
+}
 
 /** The host with what a shell command would have set. Undefined for a command that is not just such a setting. */
 export function withCommand(host: HostFields, command: string): HostFields | undefined {

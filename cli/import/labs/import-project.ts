@@ -11,6 +11,7 @@ import { readCommands } from "../commands/read-commands.ts";
 import { configManifest, type Entries } from "../config-manifest.ts";
 import { type Imported, type Input, p4infoOf, UNNAMED } from "../importer.ts";
 import { FileChooser, hasCompiler, SOLUTION } from "./choose-files.ts";
+import { combineEntries } from "./combine-entries.ts";
 import { namesIn } from "./exercise-folder.ts";
 import type { FileReference, Project } from "./project.ts";
 import { functionOn, wiringOf } from "./wiring.ts";
@@ -36,7 +37,7 @@ export async function importProject(project: Project, input: Input): Promise<Imp
   const switches = [];
   for (const each of project.switches) {
     const file = each.runtimeFile && (await open(each.runtimeFile, chooser));
-    const runtime = file && readRuntimeFile(file.bytes, file.path);
+    const runtime = file && readRuntimeFile(file.bytes, file.path, skipped);
     const { path, where = "" } = runtime?.program ?? {};
     switches.push({ ...each, runtime, program: path ? { path, where } : each.program, p4info: runtime?.p4info });
   }
@@ -45,18 +46,17 @@ export async function importProject(project: Project, input: Input): Promise<Imp
   for (const each of switches) {
     const { name, where, runtime, commandFile } = each;
     const program = chooser.program(each, switches);
-    // The tutorials push a runtime file's pipeline after they start the commands, and that wipes the switch.
-    if (runtime && commandFile) skipped.push(`${commandFile.where}: cli_input (runtime_json replaces what it sets)`);
-    const commands = !runtime && commandFile ? await open(commandFile, chooser) : undefined;
+    const commands = commandFile && (await open(commandFile, chooser));
     const canCheck = commands !== undefined || !/\.p4$/i.test(program.p4File) || hasCompiler();
     if (!canCheck) warnings.push(`${program.p4File} needs ${COMPILER}, which is not on PATH, so no entry is checked`);
     try {
       const p4info = canCheck ? await p4infoOf(program, input.files) : undefined;
       const played = commands && p4info && readCommands(readText(commands.bytes, commands.path), commands.path, p4info);
-      for (const line of played?.skipped ?? []) skipped.push(line);
+      const both = runtime && played && p4info && combineEntries(runtime, played, p4info);
+      for (const line of [...(played?.skipped ?? []), ...(both?.skipped ?? [])]) skipped.push(line);
       for (const line of played?.warnings ?? []) warnings.push(line);
       manifests.push(
-        configManifest(name, runtime ?? played ?? NO_ENTRIES, where, p4info),
+        configManifest(name, both ?? runtime ?? played ?? NO_ENTRIES, where, p4info),
         functionOn(topology, name, program, each.cpuPort),
       );
     } catch (error) {
@@ -98,7 +98,12 @@ function topologyOf({ switches, hosts, links }: Project, file: string): Topology
   checkSize(file, switches.length, links.length);
   try {
     return parseTopology({
-      switches: Object.fromEntries(switches.map(({ name }) => [name, { mode: "dedicated" }])),
+      switches: Object.fromEntries(
+        switches.map(({ name, priorityQueues }) => [
+          name,
+          { mode: "dedicated", priorityQueues: priorityQueues || undefined },
+        ]),
+      ),
       hosts: Object.fromEntries(
         hosts.map(({ name, fields }) => [name, { ...fields, ipv6: fields.ip?.includes(":") ?? false }]),
       ),

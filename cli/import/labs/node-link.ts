@@ -15,7 +15,7 @@ export const nodeLink: Importer = {
 };
 
 /** The graph records a run, with its log files and interface names, so only what changes the network is listed. */
-const SETTINGS = ["loss", "max_queue_size", "priority_queues_num", "dhcp"];
+const SETTINGS = ["loss", "max_queue_size", "dhcp"];
 
 function readProject(input: Input): Project {
   const root = rootOf(input);
@@ -39,6 +39,7 @@ function readProject(input: Input): Project {
     cpuPort: cpuPortIn(part.get("cpu_port_num")),
     grpcPort: whole(part.get("grpc_port")) ?? FIRST_GRPC_PORT + at,
     deviceId: whole(part.get("device_id")) ?? at + 1,
+    priorityQueues: whole(part.get("priority_queues_num")),
   }));
   const { skipped, ...lab } = labNetworkOf({
     hosts: hosts.map((part) => ({ ...named(part), gateway: gatewayIn(part.get("defaultRoute")) })),
@@ -63,6 +64,6 @@ function readProject(input: Input): Project {
       ...others.map(({ where, name }) => `${where}: ${name} (it is neither a host nor a P4 switch)`),
       ...settings.filter(({ value }) => value).map(({ where, name }) => `${where}: ${name}`),
     ],
-    warnings: controllerWarnings(folder, switches.find(({ cpuPort }) => cpuPort)?.cpuPort?.where),
+    warnings: controllerWarnings(folder, root, switches.find(({ cpuPort }) => cpuPort)?.cpuPort?.where),
   };
 }

@@ -27,16 +27,19 @@ function setIn<K>(sets: Map<K, Set<number>>, key: K): Set<number> {
   return set;
 }
 
-export function assignPorts(wires: readonly Wire[]): void {
+export const assignPorts = (wires: readonly Wire[]): void => numberPorts(sorted(wires));
+
+/** Gives each end that has no port its node's lowest free one, in the order of `wires`. */
+export function numberPorts(wires: readonly Wire[]): void {
   const taken = new Map<string, Set<number>>();
-  const ends = sorted(wires).flatMap(({ ends }) => ends);
+  const ends = wires.flatMap(({ ends }) => ends);
   for (const { node, port } of ends) if (port !== undefined) setIn(taken, node).add(port);
   for (const end of ends) end.port ??= takeFree(setIn(taken, end.node));
 }
 
 const dotted = (number: number): string => `${number >> 8}.${number & 0xff}`;
 
-const macOf = (side: 0 | 1, ip: string): string =>
+export const macOf = (side: 0 | 1, ip: string): string =>
   [0, side, ...ip.split(/[./]/, 4)].map((byte) => Number(byte).toString(16).padStart(2, "0")).join(":");
 
 /** A host called hN is number N, and any other takes a free number. `id` is its switch's. */

@@ -2,15 +2,24 @@ import { suggest } from "../../../base/suggest.ts";
 import type { Importer, Input } from "../importer.ts";
 import type { Part } from "../part.ts";
 import { exerciseFolderOf } from "./exercise-folder.ts";
-import { flag, itemsOf, membersOf, reference, requiredText, rootOf, text, unreadIn, whole } from "./fields.ts";
+import { flag, itemsOf, membersOf, reference, rootOf, text, unreadIn, whole } from "./fields.ts";
 import { checkSize, importProject } from "./import-project.ts";
+import { isOf2020, readProjectOf2020 } from "./p4app-2020.ts";
 import { assignAddresses, assignPorts, STRATEGIES, type Strategy, takeFree } from "./p4app-addresses.ts";
-import { controllerWarnings } from "./p4utils-controller.ts";
-import { FIRST_GRPC_PORT, gatewayIn, labNetworkOf, type Network, readWire, type Wire } from "./p4utils-network.ts";
+import { controllerWarnings, thriftWarnings } from "./p4utils-controller.ts";
+import {
+  cpuPortsOf,
+  cpuWire,
+  FIRST_GRPC_PORT,
+  gatewayIn,
+  labNetworkOf,
+  type Network,
+  nodesOf,
+  readWire,
+  type Wire,
+} from "./p4utils-network.ts";
 import type { FileReference, Project } from "./project.ts";
 
-/** The bridge to which p4-utils connects each switch that has a `cpu_port`. That link takes a port number. */
-const CPU_BRIDGE = "sw-cpu";
 /** Settings of p4-utils' own console, logs and classes, which change nothing in the network. */
 const HARMLESS = new Set(["cli", "enable_log", "module_name"]);
 
@@ -18,14 +27,16 @@ const HARMLESS = new Set(["cli", "enable_log", "module_name"]);
 export const p4app: Importer = {
   description: "a p4-utils p4app.json",
   recognizes: (text) => /"topology"\s*:\s*\{/.test(text) && /"switches"\s*:/.test(text),
-  convert: (input) => importProject(readProject(input), input),
+  convert(input) {
+    const root = rootOf(input);
+    return importProject(isOf2020(root) ? readProjectOf2020(root, input) : readProject(root, input), input);
+  },
 };
 
 const programIn = (part: Part): FileReference | undefined =>
   reference(part.get("p4_src")) ?? reference(part.get("program"));
 
-function readProject(input: Input): Project {
-  const root = rootOf(input);
+function readProject(root: Part, input: Input): Project {
   const topology = root.get("topology");
   const parts = membersOf(topology.get("switches"));
   const links = itemsOf(topology.get("links"));
@@ -39,6 +50,7 @@ function readProject(input: Input): Project {
     commandFile: reference(part.get("cli_input")),
     grpcPort: whole(part.get("grpc_port")) ?? FIRST_GRPC_PORT + at,
     deviceId: whole(part.get("device_id")) ?? takeFree(ids),
+    priorityQueues: whole(part.get("priority_queues_num")),
   }));
 
   const defaults = topology.get("default");
@@ -53,9 +65,7 @@ function readProject(input: Input): Project {
     absent: new Set(routers.map(({ name }) => name)),
     arp: { hosts: flag(defaults.get("auto_arp_tables")) ?? true, gateway: flag(defaults.get("auto_gw_arp")) ?? true },
   };
-  const cpuWires = parts
-    .filter((part) => part.get("cpu_port").value)
-    .map((part) => readWire([part.name, CPU_BRIDGE], part.get("cpu_port").where, (key) => part.get(key)));
+  const cpuWires = parts.flatMap((part) => cpuWire(part.name, part.get("cpu_port")) ?? []);
   assignPorts([...network.wires, ...cpuWires]);
   const strategy = strategyIn(topology.get("assignment_strategy"));
   assignAddresses(network, new Map(switches.map(({ name, deviceId }) => [name, deviceId])), strategy);
@@ -69,8 +79,7 @@ function readProject(input: Input): Project {
     input,
     switches.flatMap(({ program, commandFile }) => [program, commandFile]),
   );
-  const cpuPorts = new Map(cpuWires.map(({ ends: [{ node, port = 0 }], where }) => [node, { port, where }]));
-  const hasScripts = Object(root.value).exec_scripts?.length > 0;
+  const cpuPorts = cpuPortsOf(cpuWires);
   return {
     folder,
     switches: switches.map((each) => ({ ...each, cpuPort: cpuPorts.get(each.name) })),
@@ -82,25 +91,18 @@ function readProject(input: Input): Project {
       ...unreadIn(root, (key) => HARMLESS.has(key)),
     ],
     warnings: [
-      ...controllerWarnings(folder, hasScripts ? root.where : cpuWires[0]?.where),
-      ...thriftOnly
-        .slice(0, 1)
-        .map(
-          ({ where }) =>
-            `${where}: p4-utils runs ${thriftOnly.map(({ name }) => name).join(", ")} with Thrift only, which no agent can ` +
-            "reach; p4fleet lab up runs P4Runtime switches instead, and so does p4-utils if switch_node is P4RuntimeSwitch",
-        ),
+      ...controllerWarnings(folder, root, cpuWires[0]?.where),
+      ...thriftWarnings(thriftOnly, ", and so does p4-utils if switch_node is P4RuntimeSwitch"),
     ],
   };
 }
 
 function readLink(link: Part, defaults: Part): Wire {
-  if (!Array.isArray(link.value) || link.value.length < 2) throw link.error('write a link like ["h1", "s1"]');
   const option = (key: string): Part => {
     const [own, usual] = [link.get(2).get(key), defaults.get(key)];
     return own.exists ? own : usual;
   };
-  return readWire([requiredText(link.get(0)), requiredText(link.get(1))], link.where, option);
+  return readWire(nodesOf(link), link.where, option);
 }
 
 function strategyIn(part: Part): Strategy | undefined {

@@ -1,8 +1,8 @@
 import { isIP } from "node:net";
 import type { Part } from "../part.ts";
-import { amount, text, whole } from "./fields.ts";
+import { amount, requiredText, text, whole } from "./fields.ts";
 import { subnetOf, withPrefix } from "./host-commands.ts";
-import type { Project } from "./project.ts";
+import type { CpuPort, Project } from "./project.ts";
 
 /* What p4-utils' two files have in common: links whose ends carry the ports and addresses. */
 
@@ -28,9 +28,23 @@ export interface Network {
   readonly wires: readonly Wire[];
   /** Nodes that the lab does not build. Their links go too, and so does a host that has no other. */
   readonly absent: ReadonlySet<string>;
-  /** Whether a host is given the MACs of its subnet's other hosts, and that of its gateway. */
-  readonly arp: { readonly hosts: boolean; readonly gateway: boolean };
+  /** Whether a host is given the MACs of its subnet's other hosts, and that of its gateway. `prefix` redraws those subnets. */
+  readonly arp: { readonly hosts: boolean; readonly gateway: boolean; readonly prefix?: number };
 }
+
+/** The two ends of a link in a p4app.json. */
+export function nodesOf(link: Part): [string, string] {
+  if (!Array.isArray(link.value) || link.value.length < 2) throw link.error('write a link like ["h1", "s1"]');
+  return [requiredText(link.get(0)), requiredText(link.get(1))];
+}
+
+/** p4-utils connects each switch that has a `cpu_port` to a bridge, and that link takes a port number. */
+export function cpuWire(name: string, setting: Part): Wire | undefined {
+  return setting.value ? readWire([name, "sw-cpu"], setting.where, (key) => setting.get(key)) : undefined;
+}
+
+export const cpuPortsOf = (cpuWires: readonly Wire[]): Map<string, CpuPort> =>
+  new Map(cpuWires.map(({ ends: [{ node, port = 0 }], where }) => [node, { port, where }]));
 
 /** `option` finds a link's setting. */
 export function readWire(nodes: readonly [string, string], where: string, option: (key: string) => Part): Wire {
@@ -69,9 +83,10 @@ export function labNetworkOf({ hosts, wires, absent, arp }: Network): Pick<Proje
   );
   const bare = ({ ip }: End): string => ip?.split("/")[0] ?? "";
   const macAt = new Map(ends.map((end) => [bare(end), end.mac]));
+  const subnetAt = (end: End): string | undefined => subnetOf(arp.prefix ? `${bare(end)}/${arp.prefix}` : end.ip);
   const subnets = new Map<string | undefined, End[]>();
   for (const end of ends.filter(({ node }) => arp.hosts && names.has(node))) {
-    const subnet = subnetOf(end.ip);
+    const subnet = subnetAt(end);
     if (subnet && !subnets.get(subnet)?.push(end)) subnets.set(subnet, [end]);
   }
 
@@ -81,7 +96,7 @@ export function labNetworkOf({ hosts, wires, absent, arp }: Network): Pick<Proje
       const own = endOf.get(name);
       if (!own) return [];
       const far = farOf.get(own);
-      const peers = (subnets.get(subnetOf(own.ip)) ?? []).filter((end) => end !== own).map(bare);
+      const peers = (subnets.get(subnetAt(own)) ?? []).filter((end) => end !== own).map(bare);
       const known = [...peers, ...(gateway && arp.gateway ? [gateway] : [])].flatMap((ip) => {
         // With the mixed strategy, each of a switch's ports has the gateway's address.
         const mac = far && bare(far) === ip ? far.mac : macAt.get(ip);

@@ -33,6 +33,7 @@ export interface ProjectSwitch {
   readonly runtimeFile?: FileReference | undefined;
   readonly commandFile: FileReference | undefined;
   readonly cpuPort: CpuPort | undefined;
+  readonly priorityQueues?: number | undefined;
   readonly grpcPort: number;
   readonly deviceId: number;
 }

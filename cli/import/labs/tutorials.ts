@@ -13,10 +13,11 @@ import {
   rootOf,
   text,
   unreadIn,
+  whole,
 } from "./fields.ts";
-import { withCommand, withPrefix } from "./host-commands.ts";
+import { withCommands, withPrefix } from "./host-commands.ts";
 import { checkSize, importProject } from "./import-project.ts";
-import type { HostFields, Project, ProjectHost, ProjectLink } from "./project.ts";
+import type { Project, ProjectHost, ProjectLink } from "./project.ts";
 
 const FIRST_GRPC_PORT = 50051;
 
@@ -40,6 +41,7 @@ function readProject(input: Input): Project {
     runtimeFile: reference(part.get("runtime_json")),
     commandFile: reference(part.get("cli_input")),
     cpuPort: cpuPortIn(part.get("cpu_port")),
+    priorityQueues: whole(part.get("priority_queues")),
     grpcPort: FIRST_GRPC_PORT + order.indexOf(part.name),
     deviceId: order.indexOf(part.name),
   }));
@@ -78,14 +80,8 @@ function readLink(part: Part): ProjectLink {
 }
 
 function readHost(part: Part, commands: ShellCommand[]): ProjectHost {
-  let fields: HostFields = { ip: withPrefix(text(part.get("ip"))), mac: text(part.get("mac")) };
-  for (const item of itemsOf(part.get("commands"))) {
-    const command = requiredText(item);
-    const next = withCommand(fields, command);
-    if (next) fields = next;
-    else commands.push({ host: part.name, text: command, where: item.where });
-  }
-  return { name: part.name, where: part.where, fields };
+  const fields = { ip: withPrefix(text(part.get("ip"))), mac: text(part.get("mac")) };
+  return { name: part.name, where: part.where, fields: withCommands(fields, part, commands) };
 }
 
 /** Ports go to the sorted links of hosts, and then to those between switches. Addresses come from the names. */

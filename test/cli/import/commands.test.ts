@@ -1,7 +1,9 @@
+import { create } from "@bufbuild/protobuf";
 import { expect, test } from "vitest";
 import { readCommands } from "../../../cli/import/commands/read-commands.ts";
-import { encodeEntries } from "../../../p4/entries/encode.ts";
+import { checkEntryCount, encodeEntries } from "../../../p4/entries/encode.ts";
 import { readP4Info } from "../../../p4/p4info/read.ts";
+import { TableSchema } from "../../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { compiled } from "../../input/rig.ts";
 import { aclLine, importFolder, RUNTIME } from "./samples.ts";
 
@@ -161,4 +163,11 @@ test("a command file on its own needs its program, and becomes one config", asyn
 test("a runtime file on its own becomes one config", async () => {
   const { manifests } = await importFolder({ "s4-runtime.json": RUNTIME }, { path: "s4-runtime.json" });
   expect(manifests).toMatchObject([{ kind: "NetworkFunctionConfig", metadata: { name: "s4" } }]);
+});
+
+test("an entry for a table with no key is pointed to the default action", () => {
+  const keyless = create(TableSchema, { preamble: { alias: "always" }, size: 1n });
+  expect(() => checkEntryCount(keyless, 1)).toThrow(
+    "always has no key, so it takes no entries; set its default action",
+  );
 });

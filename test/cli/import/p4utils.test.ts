@@ -87,3 +87,8 @@ test("the topology.json that p4-utils writes gives the network that it ran", asy
   expect([cables, addresses[0].deviceId, specs("NetworkFunction").s1.cpuPort]).toEqual([["h1 s1:4"], 7, 5]);
   expect(hosts.h1).toMatchObject({ ip: "10.0.1.1/24", arp: { "10.0.1.254": "00:01:0a:00:01:01" } });
 });
+
+test("a switch gets the priority queues that it asks for", async () => {
+  const { switches } = await importApp(P4APP.replace('"s10": {}', '"s10": {"priority_queues_num": 8}'));
+  expect(switches.map(({ priorityQueues }) => priorityQueues)).toEqual([8, undefined, undefined]);
+});

@@ -81,11 +81,12 @@ export async function importFolder(files, { path = "", programs = {}, ...options
     Object.fromEntries(
       manifests.filter((each) => each.kind === kind).map(({ metadata, spec }) => [metadata.name, spec]),
     );
-  const { hosts = [], cables = [] } = imported.lab?.topology ?? {};
+  const { hosts = [], cables = [], switches } = imported.lab?.topology ?? {};
   return {
     folder,
     manifests,
     specs,
+    switches,
     addresses: imported.lab?.addresses,
     notes: notesOf(imported).map(short),
     programs: Object.values(specs("NetworkFunction")).map(({ p4File }) => short(p4File)),

@@ -154,3 +154,35 @@ describe("an exercise with source", () => {
     await expect(importFolder(files, options)).rejects.toThrow(cause);
   });
 });
+
+test("a command file beside a runtime file adds to it, and what both set is listed", async () => {
+  const sessions = '"clone_session_entries": [{"clone_session_id": 5, "replicas": [{"egress_port": 1}]}], "table_';
+  const { specs, notes, switches } = await importFolder({
+    ...EXERCISE,
+    "line/topology.json": TOPOLOGY.replace('"cpu_port"', '"cli_input": "s1.txt", "priority_queues": "4", "cpu_port"'),
+    "line/s1-runtime.json": RUNTIME.replace('"table_', sessions),
+    "s1.txt": `mirroring_add 5 2\nmirroring_add 6 2\ntable_set_default acl deny\n${EXERCISE["line/s2.txt"]}`,
+  });
+  expect(specs("NetworkFunctionConfig").s1).toMatchObject({
+    tables: { acl: { defaultAction: expect.anything(), entries: [{ match: { dstPort: [23, 23] } }] } },
+    cloneSessions: [
+      { id: 5, replicas: [{ port: 1 }] },
+      { id: 6, replicas: [2] },
+    ],
+  });
+  expect(notes.filter((note) => note.includes("s1.txt"))).toEqual([
+    "skipped s1.txt:1: clone session 5 (runtime_json sets that too)",
+    "skipped s1.txt:3: the entries of acl (runtime_json sets that too)",
+  ]);
+  expect(switches[0].priorityQueues).toBe(4);
+});
+
+test("a runtime file may have what the tutorials let pass", async () => {
+  const entry = '{"table": "acl", "default_action": 1, "match": null, "action_name": "deny", "note": "x"}, {"table"';
+  const { specs, notes } = await importFolder({
+    ...EXERCISE,
+    "line/s1-runtime.json": RUNTIME.replace('{"table"', entry),
+  });
+  expect(specs("NetworkFunctionConfig").s1.tables.acl.defaultAction).toMatchObject({ name: "deny" });
+  expect(notes).toContain("skipped line/s1-runtime.json:3: note (the tutorials ignore it too)");
+});
