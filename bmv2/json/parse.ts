@@ -17,8 +17,17 @@ export function parseBmv2Json(bytes: Uint8Array): Bmv2Json {
   }
   refuseOtherArchitectures(document);
   const result = bmv2Json.safeParse(document);
-  if (result.success) return result.data;
+  if (result.success) return withActionIds(result.data);
   throw invalid(`this is not BMv2 JSON for v1model: ${describe(result.error.issues)}; ${REMEDY}`);
+}
+
+/** Where a table only names its actions, BMv2 takes the first of each name. */
+function withActionIds(program: Bmv2Json): Bmv2Json {
+  for (const table of program.pipelines.flatMap(({ tables }) => tables)) {
+    if (table.action_ids.length > 0) continue;
+    table.action_ids = table.actions.flatMap((name) => program.actions.find((each) => each.name === name)?.id ?? []);
+  }
+  return program;
 }
 
 function readDocument(bytes: Uint8Array): object {

@@ -1,8 +1,10 @@
 import { invalid } from "../../base/fleet-error.ts";
+import { groupBy } from "../../base/group-by.ts";
 import { lookUp, must } from "./names.ts";
 import type { Calculation, HashAlgorithm, Value } from "./program.ts";
 import { fieldOf, type Headers, placeOf } from "./resolve-headers.ts";
 import type { Operand } from "./schema.ts";
+import { noteRisk, type Scope } from "./scope.ts";
 import { constant, lowBits, MAX_WIDTH, parseHex, unsigned } from "./values.ts";
 
 /** P4Runtime cannot configure the custom CRCs, and they start as the standard ones. */
@@ -20,22 +22,37 @@ const ALGORITHMS = new Map<string, { algorithm: HashAlgorithm; width: number }>(
 ]);
 
 /** The hash of `input`, as a value. */
-export function resolveCalculation(headers: Headers, algo: string, input: readonly Operand[]): Value {
+export function resolveCalculation(
+  headers: Headers & Pick<Scope, "place" | "crashRisks">,
+  algo: string,
+  input: readonly Operand[],
+): Value {
   const { algorithm, width } = lookUp("BMv2 hash algorithm", ALGORITHMS, algo);
   const parts: Calculation["parts"] = [];
-  for (const [position, operand] of input.entries()) {
-    // BMv2 aborts on a whole header that does not start on a byte, and invalid headers shift what follows them.
-    must(operand.type !== "header" || input.slice(0, position).every(({ type }) => type === "header"), HEADERS_FIRST);
+  for (const operand of input) {
+    if (operand.type === "header" && !endsOnByte(parts))
+      noteRisk(headers, "can hash a whole header from within a byte");
     parts.push(...partsOf(headers, operand));
   }
-  const bits = parts.reduce((sum, part) => sum + ("field" in part ? part.field.type.width : part.width), 0);
+  const bits = parts.reduce((sum, part) => sum + widthOf(part), 0);
   must(bits <= MAX_WIDTH, `it hashes more than ${MAX_WIDTH} bits`);
   const withPayload = input.some(({ type }) => type === "payload");
   const resultWidth = algorithm === "identity" && !withPayload ? Math.min(width, 8 * Math.ceil(bits / 8)) : width;
   return { kind: "hash", calculation: { algorithm, parts, withPayload }, ...unsigned(resultWidth) };
 }
 
-const HEADERS_FIRST = "a whole header can only be hashed before any single field";
+type Part = Calculation["parts"][number];
+
+const widthOf = (part: Part): number => ("field" in part ? part.field.type.width : part.width);
+
+/** Whether some parts make whole bytes, whichever of their headers are valid. Constants and metadata are always there. */
+function endsOnByte(parts: readonly Part[]): boolean {
+  const byHeader = groupBy(parts, (part) => {
+    const header = "field" in part ? part.field.header.kind === "header" && part.field.header.header : part.header;
+    return header && !header.metadata ? header : undefined;
+  });
+  return [...byHeader.values()].every((some) => some.reduce((sum, part) => sum + widthOf(part), 0) % 8 === 0);
+}
 
 function partsOf(headers: Headers, operand: Operand): Calculation["parts"] {
   switch (operand.type) {

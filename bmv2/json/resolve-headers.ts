@@ -6,12 +6,9 @@ import { MAX_WIDTH, read, validBit } from "./values.ts";
 const MAX_FIELDS = 1 << 18;
 const VALID = "$valid$";
 const SWITCH_OWNED = /^(standard|intrinsic|queueing)_metadata(\.|$)/;
-const REQUIRED = [
-  ...["ingress_port", "packet_length", "instance_type", "egress_spec", "egress_port"].map(
-    (name) => `standard_metadata.${name}`,
-  ),
-  "intrinsic_metadata.egress_rid",
-];
+const REQUIRED = ["ingress_port", "packet_length", "instance_type", "egress_spec", "egress_port"].map(
+  (name) => `standard_metadata.${name}`,
+);
 
 export interface Headers {
   headers: Names<Header>;
@@ -171,7 +168,7 @@ function resolveIntrinsics(json: Bmv2Json, headers: Header[], field: Headers["fi
       intrinsics.set(alias, place);
     });
   }
-  for (const name of REQUIRED) must(intrinsics.has(name), `simple_switch needs the field or alias ${name}`);
+  for (const name of REQUIRED) must(intrinsics.has(name), `simple_switch needs the field ${name}`);
   for (const [name, { type }] of intrinsics) must(!type.signed && !type.varbit, `${name} must be a plain bit<W>`);
   return intrinsics;
 }

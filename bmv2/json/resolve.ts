@@ -83,11 +83,11 @@ export function resolveProgram(json: Bmv2Json): Program {
 }
 
 function createScope(json: Bmv2Json): Scope {
-  const headers = resolveHeaders(json);
+  const [headers, crashRisks] = [resolveHeaders(json), new Set<string>()];
   return {
     ...headers,
-    calculations: define("calculation", json.calculations, ({ algo, input }) =>
-      resolveCalculation(headers, algo, input),
+    calculations: define("calculation", json.calculations, ({ name, algo, input }) =>
+      resolveCalculation({ ...headers, crashRisks, place: `calculation ${name}` }, algo, input),
     ),
     counters: define("counter", json.counter_arrays, ({ name, is_direct, size = 0 }) =>
       is_direct ? undefined : { name, size },
@@ -108,7 +108,7 @@ function createScope(json: Bmv2Json): Scope {
     parameters: [],
     filledStacks: new Set(),
     place: "the program",
-    crashRisks: new Set(),
+    crashRisks,
   };
 }
 

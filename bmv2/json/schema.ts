@@ -8,7 +8,11 @@ import { z } from "zod";
 const name = z.string().min(1);
 const id = z.int().min(0).max(0x7fffffff);
 const count = z.int().min(0).max(0x7fffffff);
-const hex = z.string().regex(/^-?0x[0-9a-fA-F]+$/);
+/** Old compilers leave out the 0x here and there, and BMv2 does not need it. */
+const hex = z
+  .string()
+  .regex(/^-?(0x)?[0-9a-fA-F]+$/)
+  .overwrite((text) => (text.includes("x") ? text : text.replace(/^-?/, "$&0x")));
 const named = { name, id };
 const list = <T extends z.ZodType>(item: T) => z.array(item).default([]);
 
@@ -106,8 +110,8 @@ const headerType = z.object({
   fields: z.array(
     z.tuple([name, z.union([count, z.literal("*")]), z.coerce.boolean().optional(), z.coerce.boolean().optional()]),
   ),
-  /** The most bytes in a header that has a varbit. */
-  max_length: count.optional(),
+  /** The most bytes in a header that has a varbit. Old compilers write null for any other. */
+  max_length: z.preprocess((bytes) => bytes ?? undefined, count.optional()).optional(),
 });
 
 const action = z.object({
@@ -126,9 +130,21 @@ const entryKey = z.discriminatedUnion("match_type", [
 const matchType = z.enum(["exact", "lpm", "ternary", "range"]);
 const actionCall = { action_id: id, action_data: list(hex) };
 
+const keyField = z.object({
+  match_type: matchType,
+  name: z.string().optional(),
+  target: fieldRef,
+  mask: hex.nullish(),
+});
+
+/** Old compilers have a match type for a header's validity, which BMv2 makes an exact match on that bit. */
+const validityKey = z
+  .object({ match_type: z.literal("valid"), name: z.string().optional(), target: name })
+  .transform((key): z.infer<typeof keyField> => ({ ...key, match_type: "exact", target: [key.target, "$valid$"] }));
+
 const table = z.object({
   ...named,
-  key: list(z.object({ match_type: matchType, name: z.string().optional(), target: fieldRef, mask: hex.nullish() })),
+  key: list(z.union([keyField, validityKey])),
   match_type: matchType,
   type: z.enum(["simple", "indirect", "indirect_ws"]),
   action_profile: name.optional(),
@@ -136,7 +152,8 @@ const table = z.object({
   with_counters: z.boolean().default(false),
   support_timeout: z.boolean().default(false),
   direct_meters: name.nullish(),
-  action_ids: z.array(id),
+  /** Old compilers leave these out, and parseBmv2Json fills them in. */
+  action_ids: list(id),
   actions: z.array(name),
   base_default_next: name.nullish(),
   /** By action name, or by `__HIT__` and `__MISS__`. Null ends the pipeline. */

@@ -21,6 +21,6 @@ export interface Scope extends Headers {
 }
 
 /** Notes something that is well formed, but that aborts BMv2 for some values. */
-export function noteRisk(scope: Scope, what: string): void {
+export function noteRisk(scope: Pick<Scope, "place" | "crashRisks">, what: string): void {
   scope.crashRisks.add(`${scope.place} ${what}`);
 }

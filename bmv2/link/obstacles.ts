@@ -45,6 +45,12 @@ const CHECKS: Check[] = [
       ) || program.headers.some(({ name }) => /^(intrinsic|queueing)_metadata$/.test(name)),
       "it keeps intrinsic metadata outside standard_metadata (compile it again with p4c)",
     ),
+  // Alone, its multicast group, priority and times would mean nothing to the switch.
+  (program) =>
+    when(
+      !program.field_aliases.some(([alias]) => alias === "intrinsic_metadata.egress_rid"),
+      "an old p4c left out the aliases of its intrinsic metadata (compile it again)",
+    ),
   // Metadata is always valid, so it would be emitted into the neighbours' packets too.
   (program) =>
     when(

@@ -41,7 +41,6 @@ test.each([
     /table TestIngress.exacts: there is no field query.smal .*query.small/,
   ],
   ["has a gap in its header ids", (json) => Object.assign(json.headers[0], { id: 99 }), /without gaps/],
-  ["lacks an alias that the switch reads", (json) => json.field_aliases.splice(0), /needs .*egress_rid/],
   [
     "names an action that does not exist",
     (json) => table(json, "exacts").action_ids.fill(999),

@@ -41,6 +41,12 @@ test.each<[string, string, (json: Bmv2Json) => unknown, string]>([
     "divides by a value that may be zero",
   ],
   [
+    "hashes a whole header after part of a byte",
+    "hashing",
+    (json) => json.calculations[0].input.splice(0, 9, field(["data", "head"]), { type: "header", value: "data" }),
+    "hash a whole header from within a byte",
+  ],
+  [
     "skips a length that may be negative",
     "risky",
     (json) => start(json).parser_ops.push({ op: "advance", parameters: [{ type: "expression", value: belowZero }] }),
