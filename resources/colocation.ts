@@ -1,5 +1,6 @@
 import type { Deployment } from "./deployment.ts";
 import type { NetworkFunction } from "./network-function.ts";
+import { DEFAULT_NAMESPACE } from "./resource.ts";
 import { BY_TARGET } from "./spread.ts";
 
 /** A warning, if a Deployment has several replicas and one target has them all. `nfs` are those that it has made. */
@@ -16,5 +17,7 @@ export function colocationWarning({ metadata, spec }: Deployment, nfs: readonly 
   const fact = `all ${replicas.length} replicas of ${subject} are on ${target}, so they share its capacity and fail together`;
   if (spec.template.spec.targetName !== undefined) return `${fact}; remove its targetName to let them part`;
   const remedy = spec.spreadBy === BY_TARGET ? "let it use more targets" : `set spreadBy: ${BY_TARGET}`;
-  return `${fact}; ${remedy}. Running replicas are not moved, so then scale it out and in again`;
+  const scope = metadata.namespace === DEFAULT_NAMESPACE ? "" : ` -n ${metadata.namespace}`;
+  const command = `p4fleet rebalance ${graph?.name ?? `deployment/${metadata.name}`}${scope}`;
+  return `${fact}; ${remedy}, and then run ${command} to move them`;
 }

@@ -8,6 +8,7 @@ import { PLAIN_ACTIONS } from "../../../resources/reservation-policy.ts";
 import { qualified } from "../../../resources/resource.ts";
 import { followsTraffic, instancesOf, type ScalingPolicy, withinRange } from "../../../resources/scaling-policy.ts";
 import { deploymentName, type ServiceGraph } from "../../../resources/service-graph.ts";
+import { replicasKeepingState } from "../../reconcilers/scaling/instances.ts";
 import { reservationPoliciesIn } from "../../reconcilers/scaling/leased.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { policiesScaling } from "../../state/scaling.ts";
@@ -24,7 +25,7 @@ interface Scaled {
 }
 
 export const admitScalingPolicy: Admission<"ScalingPolicy"> = {
-  check(policy, context) {
+  check(policy, context, previous) {
     const { fleet } = context;
     const { metadata, spec } = policy;
     if (PLAIN_ACTIONS.includes(metadata.name)) {
@@ -34,11 +35,14 @@ export const admitScalingPolicy: Admission<"ScalingPolicy"> = {
     const targets = spec.targets.map((name, at) =>
       within(["spec", "targets", at], () => checkTarget(fleet, policy, name)),
     );
+    if (previous) within(["spec", "targets"], () => checkReleased(fleet, previous));
     if (!followsTraffic(policy)) return;
     warnOfIdleness(fleet.put(withFirstCount(policy, targets)), targets, context);
   },
 
-  checkDeletion({ metadata: { name, namespace = "" } }, fleet) {
+  checkDeletion(policy, fleet) {
+    const { name, namespace = "" } = policy.metadata;
+    checkReleased(fleet, policy);
     const user = fleet
       .lookup(reservationPoliciesIn, namespace)
       .find(({ spec }) => LEASE_EVENTS.some((event) => spec[`${event}Actions`].includes(name)));
@@ -60,6 +64,25 @@ function checkTarget(fleet: Fleet, policy: ScalingPolicy, name: string): Scaled 
   checkScalable(name, target.spec, policy);
   if (target.graph) checkPathCount(fleet, target.graph);
   return target;
+}
+
+/** A graph's function that no policy scales any more has its own `replicas` again. That must not clear state unasked. */
+function checkReleased(fleet: Fleet, policy: ScalingPolicy): void {
+  const { namespace } = policy.metadata;
+  for (const name of policy.spec.targets) {
+    const found = functionBehind(fleet, name, namespace);
+    const deployment = fleet.get("NetworkFunctionDeployment", name, namespace);
+    if (!found || !deployment || fleet.has(policiesScaling, qualified({ name, namespace }))) continue;
+    const { replicas = 1, allowStateReset } = found.written;
+    const needed = Math.min(instancesOf(policy), replicasKeepingState(fleet, deployment));
+    if (allowStateReset || replicas >= needed) continue;
+    throw new FleetError(
+      "failed_precondition",
+      `without ScalingPolicy ${policy.metadata.name}, function ${found.name} of graph ${found.graph.metadata.name} would ` +
+        `shrink from ${needed} replicas to ${replicas}, and lose the state of each that goes; ` +
+        `first give it replicas: ${needed} in the graph, or allowStateReset`,
+    );
+  }
 }
 
 function findTarget(fleet: Fleet, name: string, namespace: string | undefined): Scaled | undefined {

@@ -3,11 +3,17 @@
 //
 // Dropping a plan is always safe: a mover that is no longer told to leave goes on serving, and its ReplicaSet retires
 // whichever of it and its replacement is needed less.
-import { conditionOf, isTrue, SCHEDULED, withStatus } from "../../../resources/conditions.ts";
+import { conditionOf, SCHEDULED, withStatus } from "../../../resources/conditions.ts";
 import { MAKING_ROOM, MOVES_ABANDONED, type Move, type MovePlan } from "../../../resources/move-plan.ts";
 import type { NetworkFunction } from "../../../resources/network-function.ts";
 import { formatTime } from "../../../resources/resource.ts";
-import { minReadyMsOf } from "../../scheduler/moves/movable.ts";
+import { cordon, ready, taints } from "../../scheduler/filters/availability.ts";
+import { selector, tenant } from "../../scheduler/filters/selection.ts";
+import { checkAll } from "../../scheduler/framework.ts";
+import { minReadyMsOf, replacementInfoOf } from "../../scheduler/moves/movable.ts";
+import { nfInfoOf } from "../../scheduler/nf-info.ts";
+import { activePolicy } from "../../scheduler/policy.ts";
+import { factsOf, targetWith } from "../../scheduler/target-info.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { moverOf, PLAN_OWNERS, type PlanOwner, replacementFor } from "../../state/move-plans.ts";
@@ -27,13 +33,15 @@ export const followPlans: readonly Reconciler[] = PLAN_OWNERS.map((kind) => ({
   },
 }));
 
+export function abandonPlan(fleet: Fleet, owner: PlanOwner, cause: string): void {
+  fleet.put(withStatus(owner, { moves: undefined }));
+  recordEvent(fleet, owner, "Warning", MOVES_ABANDONED, `the moves for it are called off, because ${cause}`);
+}
+
 function follow(fleet: Fleet, owner: PlanOwner, plan: MovePlan): void {
   const [step, ...later] = plan.steps;
   const update = (moves: MovePlan | undefined): void => void fleet.put(withStatus(owner, { moves }));
-  const abandon = (cause: string): void => {
-    update(undefined);
-    recordEvent(fleet, owner, "Warning", MOVES_ABANDONED, `the moves for it are called off, because ${cause}`);
-  };
+  const abandon = (cause: string): void => abandonPlan(fleet, owner, cause);
   const isMoot = plan.purpose === MAKING_ROOM && !isAnyWaiting(fleet, owner, plan);
 
   if (plan.purpose === MAKING_ROOM) for (const move of step ?? []) restAfterMove(fleet, move);
@@ -45,8 +53,8 @@ function follow(fleet: Fleet, owner: PlanOwner, plan: MovePlan): void {
   } else if (step.every((move) => !moverOf(fleet, move))) {
     update({ ...plan, steps: isMoot ? [] : later, stepStartedAt: formatTime(fleet.now) });
   } else {
-    const failure = failureOf(fleet, plan, step);
-    const lost = failure ? undefined : lostTarget(fleet, plan);
+    const lost = lostTarget(fleet, owner, plan);
+    const failure = lost ? undefined : failureOf(fleet, plan, step);
     if (failure) for (const move of step) rest(fleet, moverOf(fleet, move), REST_MS.failed);
     if (failure || lost) abandon(failure ?? `${lost} can no longer take an NF`);
   }
@@ -76,15 +84,24 @@ function failureOf(fleet: Fleet, plan: MovePlan, step: readonly Move[]): string 
   return undefined;
 }
 
-/** A target that the rest of the plan counts on, and that is gone or out of service. Going on would move NFs in vain. */
-function lostTarget(fleet: Fleet, { steps, nominations }: MovePlan): string | undefined {
-  const isDown = (name: string): boolean => {
-    const target = fleet.get("P4Target", name);
-    return !target || !isTrue(target, "Ready");
-  };
-  const isClosed = (name: string): boolean => isDown(name) || fleet.get("P4Target", name)?.spec.unschedulable === true;
-  const destinations = steps.slice(1).flatMap((step) => step.flatMap(({ to }) => to ?? []));
-  return destinations.find(isClosed) ?? nominations.map(({ target }) => target).find(isDown);
+/** The filters by which an admin or a fault closes a target to an NF, however much room it has. */
+const CLOSING_FILTERS = [ready, cordon, taints, selector, tenant];
+
+/** A target that the rest of the plan counts on, and that its NF can no longer take. Going on would move NFs in vain. */
+function lostTarget(fleet: Fleet, { metadata }: PlanOwner, { steps, nominations }: MovePlan): string | undefined {
+  const replacements = steps.flat().flatMap((move) => {
+    const mover = replacementFor(fleet, move)?.status.placement ? undefined : moverOf(fleet, move);
+    return mover && move.to !== undefined ? { nfInfo: replacementInfoOf(fleet, mover), target: move.to } : [];
+  });
+  const nominees = nominations.flatMap(({ name, target }) => {
+    const nf = fleet.get("NetworkFunction", name, metadata.namespace);
+    return nf && !nf.status.placement ? { nfInfo: nfInfoOf(fleet, nf), target } : [];
+  });
+  const snapshot = { fleet, targets: [], policy: activePolicy(fleet) };
+  return [...replacements, ...nominees].find(({ nfInfo, target }) => {
+    const stored = fleet.get("P4Target", target);
+    return !stored || checkAll(CLOSING_FILTERS, nfInfo, snapshot)(targetWith(factsOf(stored), [])) !== undefined;
+  })?.target;
 }
 
 /** A replacement's rest is counted from when it has a place, and again from when its mover has gone. */

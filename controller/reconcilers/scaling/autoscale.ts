@@ -3,7 +3,14 @@
  * policy notes that as its `surplus`, with the most that any measurement has asked for since. It shrinks to that number
  * after a whole cooldown, and starts over if the traffic comes back or the rates stop.
  */
-import { fails, type Verdict, withCondition, withStatus } from "../../../resources/conditions.ts";
+import {
+  conditionOf,
+  fails,
+  SCHEDULED,
+  type Verdict,
+  withCondition,
+  withStatus,
+} from "../../../resources/conditions.ts";
 import type { Deployment } from "../../../resources/deployment.ts";
 import type { LeaseEvent } from "../../../resources/lease.ts";
 import { parseDuration } from "../../../resources/quantity.ts";
@@ -15,13 +22,13 @@ import {
   SCALING_LIMITED,
   type ScalingPolicy,
 } from "../../../resources/scaling-policy.ts";
-import { hasStateToLose } from "../../scheduler/nf-state.ts";
+import { UNSCHEDULABLE } from "../../scheduler/bind.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { replicasOf } from "../../state/functions.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
 import { type Demand, demandOf } from "./demand.ts";
 import { type Inflow, measure } from "./inflow.ts";
-import { scaleTo } from "./instances.ts";
+import { replicasKeepingState, scaleTo } from "./instances.ts";
 import { isOnlyForLeases, leasedCountOf, stepAt } from "./leased.ts";
 
 /** The first rates after a fall still have some of the traffic from before it, so the cooldown starts this much later. */
@@ -53,12 +60,12 @@ export const autoscale: Reconciler<"ScalingPolicy"> = {
     const { inflows, atMs, isWhole, isLowerBound } = measurement;
     if (!isWhole) return;
     const demand = demandOf(policy, inflows, instances);
-    if (demand.min > instances) grow(fleet, policy, demand);
+    if (demand.min > instances) grow(fleet, policy, demand, inflows);
     else if (!isLowerBound) shrink(fleet, policy, demand, floorOf(fleet, policy, inflows), atMs);
   },
 };
 
-function grow(fleet: Fleet, policy: ScalingPolicy, { min, figures }: Demand): void {
+function grow(fleet: Fleet, policy: ScalingPolicy, { min, figures }: Demand, inflows: readonly Inflow[]): void {
   const { maxInstances } = policy.spec;
   if (instancesOf(policy) < maxInstances) {
     scaleTo(
@@ -69,8 +76,19 @@ function grow(fleet: Fleet, policy: ScalingPolicy, { min, figures }: Demand): vo
     );
     return;
   }
-  const limit = limited("TooManyReplicas", `its traffic needs more than maxInstances, ${maxInstances}; raise that`);
+  const limit =
+    inflows.map(({ deployment }) => lackOfRoom(fleet, deployment)).find(Boolean) ??
+    limited("TooManyReplicas", `its traffic needs more than maxInstances, ${maxInstances}; raise that`);
   report(fleet, withStatus(policy, { surplus: undefined }), ACTIVE, limit);
+}
+
+/** While some replicas have no place, a higher `maxInstances` would only add more of those. */
+function lackOfRoom(fleet: Fleet, deployment: Deployment): Verdict | undefined {
+  const refusal = replicasOf(fleet, deployment)
+    .map((nf) => conditionOf(nf, SCHEDULED))
+    .find((condition) => condition?.reason === UNSCHEDULABLE);
+  const lack = `its traffic needs more replicas, and some of ${deployment.metadata.name} have no place`;
+  return refusal && limited(UNSCHEDULABLE, `${lack}: ${refusal.message}`);
 }
 
 /** The clock here is `atMs`, the time of the rates, so a cooldown cannot run out on rates from before its end. */
@@ -120,15 +138,13 @@ function floorOf(fleet: Fleet, policy: ScalingPolicy, inflows: readonly Inflow[]
   return floors.reduce((highest, each) => (each.instances > highest.instances ? each : highest));
 }
 
-/** Replicas that never found a place have no state, so those may go. */
 function stateFloorOf(fleet: Fleet, deployment: Deployment): Floor | undefined {
-  if (deployment.spec.template.spec.allowStateReset) return undefined;
-  const placed = replicasOf(fleet, deployment).filter(({ status }) => status.placement);
-  if (!placed.some((nf) => hasStateToLose(fleet, nf))) return undefined;
+  const instances = deployment.spec.template.spec.allowStateReset ? 0 : replicasKeepingState(fleet, deployment);
+  if (instances === 0) return undefined;
   const message =
     `its traffic needs fewer, but ${deployment.metadata.name} would lose the state of each replica that goes; ` +
     "set allowStateReset on it to let it shrink";
-  return { instances: placed.length, limit: limited("StateWouldBeLost", message) };
+  return { instances, limit: limited("StateWouldBeLost", message) };
 }
 
 /** Without rates, nothing is known of its limits. */

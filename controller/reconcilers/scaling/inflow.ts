@@ -16,7 +16,7 @@ import { resolvePort } from "../steering/port-bindings.ts";
  */
 
 /** A rate this old is as good as none. */
-export const STALE_MS = 10_000;
+const STALE_MS = 10_000;
 
 export interface Inflow {
   readonly deployment: Deployment;

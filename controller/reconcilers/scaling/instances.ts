@@ -1,11 +1,15 @@
 import { FleetError, invalid } from "../../../base/fleet-error.ts";
 import { withStatus } from "../../../resources/conditions.ts";
+import type { Deployment } from "../../../resources/deployment.ts";
 import { parseDuration } from "../../../resources/quantity.ts";
 import { formatTime, qualified } from "../../../resources/resource.ts";
 import { instancesOf, type ScalingPolicy, withinRange } from "../../../resources/scaling-policy.ts";
+import { hasStateToLose } from "../../scheduler/nf-state.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
+import { replicasOf } from "../../state/functions.ts";
 import { policiesScaling } from "../../state/scaling.ts";
+import { abandonPlan } from "../moves/follow-plan.ts";
 import type { Reconciler } from "../reconciler.ts";
 
 /** Gives a Deployment the replica count of its ScalingPolicy. When the policy goes, the count stays, unless a graph has its own. */
@@ -17,9 +21,22 @@ export const followScalingPolicy: Reconciler<"NetworkFunctionDeployment"> = {
     const replicas = policy ? instancesOf(policy) : spec.replicas;
     const generation = metadata.generation + Number(replicas !== spec.replicas);
     const scaled = { ...deployment, metadata: { ...metadata, generation }, spec: { ...spec, replicas } };
-    fleet.put(withStatus(scaled, { scalingPolicy: policy?.metadata.name }));
+    const stored = fleet.put(withStatus(scaled, { scalingPolicy: policy?.metadata.name }));
+    // A rebalance was planned for the replicas that there were.
+    if (policy && replicas !== spec.replicas && stored.status.moves)
+      abandonPlan(
+        fleet,
+        stored,
+        `ScalingPolicy ${policy.metadata.name} has scaled it from ${spec.replicas} to ${replicas}`,
+      );
   },
 };
+
+/** The fewest replicas with which a Deployment loses no state. Those that never found a place have none, so they may go. */
+export function replicasKeepingState(fleet: Fleet, deployment: Deployment): number {
+  const placed = replicasOf(fleet, deployment).filter(({ status }) => status.placement);
+  return placed.some((nf) => hasStateToLose(fleet, nf)) ? placed.length : 0;
+}
 
 /** Goes as near to `instances` as the policy's range allows. Only a change starts the cooldown. */
 export function scaleTo(fleet: Fleet, policy: ScalingPolicy, instances: number, cause: string): void {

@@ -137,6 +137,18 @@ describe("a policy that follows traffic", () => {
     expect([rig.count(), rig.limit()?.status]).toEqual([1, "False"]);
   });
 
+  test("blames the lack of room, and not its bound, while replicas have no place", async () => {
+    const rig = await TrafficRig.with(
+      web({ targetName: "s1", resources: { requests: { slots: 3 } } }),
+      policy({ maxInstances: 3 }),
+    );
+    await rig.send(900, 4);
+    expect(rig.limit()).toMatchObject({
+      reason: "Unschedulable",
+      message: expect.stringContaining("g-fw have no place"),
+    });
+  });
+
   test("spreads what it adds, and takes no standby for a replica", async () => {
     const rig = await TrafficRig.with(web({ spreadBy: "target", standby: 1 }), policy({ cooldown: 0 }));
     await rig.send(200);
@@ -259,6 +271,17 @@ describe("a graph's function", () => {
     await expect(scale(rig, 1)).rejects.toThrow("p4fleet scale scalingpolicy/auto");
     await rig.delete("ScalingPolicy", "auto");
     expect(rig.count()).toBe(2);
+  });
+
+  test("loses no state unasked when its policy is deleted or drops it", async () => {
+    const rig = await TrafficRig.with(web(STATEFUL), deployment("other"), policy());
+    await rig.send(300);
+    const refusal = /would shrink from 3 replicas to 1, .* first give it replicas: 3 in the graph, or allowStateReset/;
+    await expect(rig.delete("ScalingPolicy", "auto")).rejects.toThrow(refusal);
+    await expect(rig.apply(policy({ targets: ["other"] }))).rejects.toThrow(refusal);
+    await rig.apply(web({ ...STATEFUL, replicas: 3 }));
+    await rig.delete("ScalingPolicy", "auto");
+    expect([rig.count(), rig.events("StateReset")]).toEqual([3, []]);
   });
 
   test("is scaled by hand through its graph, with no rollout", async () => {
