@@ -23,6 +23,7 @@ export const envelope = z.strictObject({
     creationVersion: ignored,
     creationTimestamp: ignored,
     changedBy: ignored,
+    changedByTenant: ignored,
     deletionTimestamp: ignored,
     ownerReferences: ignored,
   }),

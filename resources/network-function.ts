@@ -124,6 +124,8 @@ export interface NetworkFunctionStatus {
   readonly placedSpec?: NetworkFunctionSpec | undefined;
   /** While room is being made for it, unless it is in a graph. */
   readonly moves?: MovePlan | undefined;
+  /** Set while it waits because it may not evict NFs of other namespaces, unless it is in a graph. */
+  readonly isPreemptionDenied?: true | undefined;
   /** It is not moved to make room before this time, because it has just been. */
   readonly staysUntil?: string | undefined;
   /**
@@ -142,6 +144,9 @@ export const networkFunction: Kind<NetworkFunction> = {
   status: { phase: "Pending", conditions: [] },
   inIml: true,
 };
+
+export const preempts = ({ preemptionPolicy }: Pick<NetworkFunctionSpec, "preemptionPolicy">): boolean =>
+  preemptionPolicy === "PreemptLowerPriority";
 
 /** Whether an NF takes packets at the place where it is now. */
 export function isRunning({ status: { phase, placement, loaded } }: NetworkFunction): boolean {

@@ -28,6 +28,8 @@ export interface Metadata {
   readonly creationTimestamp: string;
   /** The name of the token with which a user last changed it. */
   readonly changedBy?: string | undefined;
+  /** Set for good once a tenant has changed or scaled a workload that preempts. It then needs a quota to evict elsewhere. */
+  readonly changedByTenant?: true | undefined;
   /** Set on a replica that is being retired: it gets no new routes, and goes when the old ones have. */
   readonly deletionTimestamp?: string | undefined;
   /** The resource that made this one, and that takes it along when it is deleted. */

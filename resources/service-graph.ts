@@ -80,6 +80,10 @@ export interface ServiceGraphStatus {
   readonly held?: readonly string[] | undefined;
   /** While room is being made for it, or it is being rebalanced. */
   readonly moves?: MovePlan | undefined;
+  /** Set while it waits because it may not evict NFs of other namespaces. */
+  readonly isPreemptionDenied?: true | undefined;
+  /** Set from the promotion of a standby until paths that keep the links' limits have been booked for it. */
+  readonly hasUnbookedPromotion?: true | undefined;
   /** Scheduled (every replica has a target), Routed (every link has its paths), Ready, and in a stall Progressing. */
   readonly conditions: readonly Condition[];
 }
@@ -135,3 +139,5 @@ export function whyEditWaits(graph: ServiceGraph): string | undefined {
 
 /** The condition of a graph whose links all have their paths. */
 export const ROUTED = "Routed";
+/** Its reason while some link has no path that keeps its limits. */
+export const NO_PATH = "NoPath";

@@ -6,7 +6,7 @@ import { checked } from "./checked.ts";
 import { type Amount, parseDuration, seconds } from "./quantity.ts";
 
 /** Every standby copies the state of every active replica, so each one more is paid for at every checkpoint. */
-export const MAX_STANDBYS = 100;
+const MAX_STANDBYS = 100;
 
 const DEFAULT_INTERVAL_MS = 1000;
 const [MIN_INTERVAL_MS, MAX_INTERVAL_MS] = [10, 3_600_000];
@@ -91,6 +91,9 @@ export const STANDBY_REASONS = [
   "Unschedulable",
 ] as const;
 export type StandbyReason = (typeof STANDBY_REASONS)[number];
+
+/** The reason of a standby's Scheduled condition, if its graph could not keep its links' limits after its promotion. */
+export const OUTSIDE_LIMITS = "OutsideLimits";
 
 /** The condition of an NF that has a Promotion. */
 export const PROMOTING = "Promoting";

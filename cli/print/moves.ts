@@ -36,7 +36,7 @@ export function formatRebalanced(outcome: Rebalanced): string {
   ].join("\n");
 }
 
-function summaryOf({ moves, cost, newCost = 0, saving = 0, spread, skipped }: Rebalanced): string {
+function summaryOf({ moves, cost, newCost = 0, saving = 0, spread, limits, skipped }: Rebalanced): string {
   if (skipped !== undefined) return `skipped, because ${printable(skipped)}`;
   const parts = moves.length === 0 ? ["nothing to move"] : [];
   if (cost !== undefined && moves.length === 0)
@@ -45,6 +45,7 @@ function summaryOf({ moves, cost, newCost = 0, saving = 0, spread, skipped }: Re
     const change = saving > 0 ? `saving ${formatCost(saving)} (${Math.round((100 * saving) / cost)}%)` : "no saving";
     parts.push(`cost ${formatCost(cost)} -> ${formatCost(newCost)}, ${change}`);
   }
+  if (limits === "restored") parts.push(`its links get paths within their limits, at cost ${formatCost(newCost)}`);
   if (spread === "evened") parts.push("its spreadBy becomes even");
   if (spread === "uneven")
     parts.push("its spreadBy stays uneven, since no replica that may move fits in the emptiest domain");

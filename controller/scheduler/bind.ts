@@ -8,6 +8,7 @@ import {
   withCondition,
   withStatus,
 } from "../../resources/conditions.ts";
+import type { AnyResource } from "../../resources/kinds.ts";
 import { countOf, MAKING_ROOM } from "../../resources/move-plan.ts";
 import {
   formatBuckets,
@@ -23,6 +24,8 @@ import { formatTime, ownedBy } from "../../resources/resource.ts";
 import { recordEvent } from "../state/events.ts";
 import type { Fleet } from "../state/fleet.ts";
 import { nominationOf } from "../state/move-plans.ts";
+import { lineageOf } from "../state/owners.ts";
+import { isStandby } from "../state/standbys.ts";
 import { isOn, type NfInfo, type TargetInfo } from "./framework.ts";
 import { freshInstance, isCarried, warnOfLostState } from "./nf-state.ts";
 
@@ -66,7 +69,8 @@ export function bind(fleet: Fleet, nfInfo: NfInfo, target: TargetInfo): void {
     status = { ...nf.status, placement: { ...placement, instance }, ...NO_STATE };
   }
 
-  const bound = { ...nf, spec: { ...nf.spec, targetName: target.name }, status };
+  const spec = { ...nf.spec, targetName: target.name };
+  const bound = withStatus({ ...nf, spec, status }, { isPreemptionDenied: undefined });
   fleet.put(withCondition(bound, SCHEDULED, MET, fleet.now));
   if (!stays) recordEvent(fleet, nf, "Normal", SCHEDULED, `placed on ${target.name}, in slot ${slot}`);
   if (keepsState || (stays && isSameProgram)) return;
@@ -132,6 +136,16 @@ export function leavePending(fleet: Fleet, nf: NetworkFunction, reason: string):
 export function refusalOf(fleet: Fleet, waiting: readonly NetworkFunction[], reason: string): Verdict {
   const [nomination] = waiting.flatMap((nf) => nominationOf(fleet, nf) ?? []);
   const left = nomination?.plan.steps.flat() ?? [];
-  if (left.length === 0) return fails(UNSCHEDULABLE, reason);
+  if (left.length === 0) return fails(UNSCHEDULABLE, reason + denialOf(fleet, waiting[0]));
   return fails(MAKING_ROOM, `room is being made for it, with ${countOf(left)} to go; until then, ${reason}`);
+}
+
+function denialOf(fleet: Fleet, nf: NetworkFunction | undefined): string {
+  const isDenied = (each: AnyResource): boolean =>
+    (each.kind === "NetworkFunction" || each.kind === "ServiceGraph") && each.status.isPreemptionDenied === true;
+  if (!nf || isStandby(nf) || !lineageOf(fleet, nf).some(isDenied)) return "";
+  return (
+    `; it would fit by evicting NFs of other namespaces, which namespace ${nf.metadata.namespace} may not do at this ` +
+    "priority: an admin grants that with the priority of a ResourceQuota"
+  );
 }

@@ -53,6 +53,8 @@ export interface TargetInfo {
   readonly residents: readonly NfInfo[];
   /** Whether a relink would clear registers that cannot be carried, and that a resident wants kept. */
   readonly keepsState: boolean;
+  /** Set where the question is what it could take if it were empty. Room that plans have been promised is then free too. */
+  readonly isEmptied?: true;
 }
 
 /** All that one decision is made from. */

@@ -1,7 +1,13 @@
 import { FleetError } from "../../base/fleet-error.ts";
+import { SCHEDULED, withCondition } from "../../resources/conditions.ts";
 import type { NetworkFunction } from "../../resources/network-function.ts";
+import { OUTSIDE_LIMITS } from "../../resources/standby.ts";
+import { recordEvent } from "../state/events.ts";
+import type { Fleet } from "../state/fleet.ts";
+import { isStandby } from "../state/standbys.ts";
 import { bind, leavePending } from "./bind.ts";
 import { isOn, type NfInfo, type Snapshot, type TargetInfo } from "./framework.ts";
+import { targetWithinLimits } from "./graphs/standby-limits.ts";
 import { nfInfoOf } from "./nf-info.ts";
 import { isMakingWay } from "./nf-state.ts";
 import { best, criteriaFor } from "./rank.ts";
@@ -26,8 +32,9 @@ export function placeFunction(nf: NetworkFunction, snapshot: Snapshot, scoreCach
   // What the writes read must not wake the NF again.
   fleet.tracker.track(undefined, () => {
     if (typeof choice !== "string") {
-      const { nfInfo, target, takesStandbysRoom } = choice;
+      const { nfInfo, target, takesStandbysRoom, brokenLimit } = choice;
       bind(fleet, nfInfo, (takesStandbysRoom && takeStandbysRoom(snapshot, nfInfo, target.name)) || target);
+      if (brokenLimit) warnOfBrokenLimit(fleet, nf, brokenLimit);
     } else if (!isPlacedAsWritten(nf)) {
       // One that finds no way out of a lease's room serves there until it is evicted.
       leavePending(fleet, nf, choice);
@@ -35,11 +42,23 @@ export function placeFunction(nf: NetworkFunction, snapshot: Snapshot, scoreCach
   });
 }
 
-function choose(
-  nf: NetworkFunction,
-  snapshot: Snapshot,
-  scoreCache: ScoreCache,
-): { nfInfo: NfInfo; target: TargetInfo; takesStandbysRoom?: boolean } | string {
+function warnOfBrokenLimit(fleet: Fleet, { metadata }: NetworkFunction, limit: string): void {
+  const standby = fleet.get("NetworkFunction", metadata.name, metadata.namespace);
+  if (!standby) return;
+  const [reason, message] = [OUTSIDE_LIMITS, `it found no target from which its graph would keep its limits: ${limit}`];
+  fleet.put(withCondition(standby, SCHEDULED, { status: "True", reason, message }, fleet.now));
+  recordEvent(fleet, standby, "Warning", reason, message);
+}
+
+interface Choice {
+  readonly nfInfo: NfInfo;
+  readonly target: TargetInfo;
+  readonly takesStandbysRoom?: boolean;
+  /** For a standby: the limit of its graph that a promotion there would break. */
+  readonly brokenLimit?: string | undefined;
+}
+
+function choose(nf: NetworkFunction, snapshot: Snapshot, scoreCache: ScoreCache): Choice | string {
   let nfInfo: NfInfo;
   try {
     nfInfo = nfInfoOf(snapshot.fleet, nf);
@@ -53,6 +72,10 @@ function choose(
   );
   if (leader) return { nfInfo, target: leader };
   const target = bestTarget(nfInfo, snapshot);
+  if (target && isStandby(nf) && !nf.status.placement) {
+    const within = targetWithinLimits(nfInfo, passing(snapshot.targets, checkFor(nfInfo, snapshot)), snapshot);
+    return { nfInfo, target: within?.target ?? target, brokenLimit: within?.brokenLimit };
+  }
   if (target) return { nfInfo, target };
   const roomier = withoutOwnStandbys(snapshot, nf);
   const freed = roomier === snapshot ? undefined : bestTarget(nfInfo, roomier);

@@ -8,7 +8,7 @@ import { balanced } from "./weighers/balanced.ts";
 import { carryingFirst, sharedFirst, softTaints } from "./weighers/last-resort.ts";
 import { leastLoad } from "./weighers/load.ts";
 import { spread } from "./weighers/spread.ts";
-import { nearPeers, peersReached } from "./weighers/standby.ts";
+import { emptiestDomain, nearPeers, peersReached } from "./weighers/standby.ts";
 
 /** One thing that targets are compared by. A later criterion only breaks the ties of those before it. */
 export interface Criterion {
@@ -64,6 +64,7 @@ export function criteriaFor(nf: NfInfo, candidates: readonly TargetInfo[], snaps
     ...weigh("carryingFirst", carryingFirst),
     ...weigh("sharedFirst", sharedFirst),
     ...weigh("softTaints", softTaints),
+    ...weigh("emptiestDomain", emptiestDomain),
   ];
   const global = ruled(ALL, candidates) ?? byDefault();
   const hasLocalRules = [...snapshot.policy].some(

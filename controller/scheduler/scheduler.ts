@@ -11,6 +11,7 @@ import { lineageOf } from "../state/owners.ts";
 import { isStandby } from "../state/standbys.ts";
 import { bookPaths } from "./graphs/book-paths.ts";
 import { placeGraph } from "./graphs/place-graph.ts";
+import { graphAbove, isSettled } from "./moves/movable.ts";
 import { Reviewer } from "./moves/reviewer.ts";
 import { RoomMaker } from "./moves/room-maker.ts";
 import { isMakingWay } from "./nf-state.ts";
@@ -75,6 +76,8 @@ export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerO
       queue.add("place-graph", referenceTo(after), [priorityOf(after), submitted, 0]);
       queue.add("book-paths", referenceTo(after), [FIRST, submitted, 0]);
       queue.add("review-graph", referenceTo(after), [IDLE, submitted, 0]);
+    } else if (after && after.status.isPreemptionDenied !== before?.status.isPreemptionDenied) {
+      queue.add("place-graph", referenceTo(after), [priorityOf(after), after.metadata.creationVersion, 0]);
     } else if (before && !after) {
       for (const task of ["place-graph", "book-paths", "make-room", "review-graph"] as const)
         queue.drop(task, referenceTo(before));
@@ -94,7 +97,7 @@ export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerO
       reviewer.invalidate();
       queue.repeat("review-graph");
     }
-    if (isNetworkChange || hasComeToRest(before, after)) {
+    if (isNetworkChange || hasComeToRest(fleet, before, after) || changesQuota(before, after)) {
       roomMaker.invalidate();
       queue.repeat("make-room");
     }
@@ -172,10 +175,18 @@ export function createScheduler(fleet: Fleet, { onWork, isOneBatch }: SchedulerO
   };
 }
 
-/** Changes whenever something does that an NF's place depends on. */
+/** Changes whenever something does that an NF's place depends on, or the reason why it has none. */
 function requestOf(nf: NetworkFunction): unknown {
   const { generation, labels, annotations } = nf.metadata;
-  return [generation, labels, annotations, nf.status.pinned, nf.status.placement, isMakingWay(nf)];
+  return [
+    generation,
+    labels,
+    annotations,
+    nf.status.pinned,
+    nf.status.placement,
+    isMakingWay(nf),
+    nf.status.isPreemptionDenied,
+  ];
 }
 
 type Version = Change["before"];
@@ -190,8 +201,19 @@ function changesTheRules(before: Version, after: Version): boolean {
   return !same(termsOf(before), termsOf(after));
 }
 
-/** Whether a Deployment or a graph has become Ready, from when its replicas may be moved. */
-function hasComeToRest(before: Version, after: Version): boolean {
+/** Quotas say who may evict in other namespaces. */
+const changesQuota = (before: Version, after: Version): boolean =>
+  (after ?? before)?.kind === "ResourceQuota" && !same(before?.spec, after?.spec);
+
+/**
+ * Whether replicas may be moved from now on: a Deployment or a graph has become Ready, or a replica has settled in a graph
+ * that waits for room, and so may move its own.
+ */
+function hasComeToRest(fleet: Fleet, before: Version, after: Version): boolean {
+  if (before?.kind === "NetworkFunction" && after?.kind === "NetworkFunction") {
+    const graph = isSettled(after) && !isSettled(before) ? graphAbove(fleet, after) : undefined;
+    return graph !== undefined && conditionOf(graph, SCHEDULED)?.status === "False";
+  }
   const isAtRest = (resource: Version): boolean =>
     (resource?.kind === "NetworkFunctionDeployment" || resource?.kind === "ServiceGraph") &&
     isCurrentlyTrue(resource, "Ready");

@@ -85,7 +85,7 @@ export function withoutResidents(snapshot: Snapshot, gone: readonly NetworkFunct
   return { ...snapshot, targets };
 }
 
-export const emptied = cached((target: TargetInfo) => targetWith(target, []));
+export const emptied = cached((target: TargetInfo): TargetInfo => ({ ...targetWith(target, []), isEmptied: true }));
 
 /** Requested over allocatable, summed over some targets. Those that set no limit on the resource do not count. */
 export function loadOf(targets: readonly TargetInfo[], key: string): number {

@@ -24,6 +24,7 @@ import { lineageOf } from "../../state/owners.ts";
 import { bookedTargets } from "../../state/reservations.ts";
 import { type Applied, apply } from "../admission/apply.ts";
 import { prepare } from "../admission/prepare.ts";
+import { markTenantsChanges } from "../admission/tenant-mark.ts";
 import { createEngine } from "../engine.ts";
 import { obedientSwitches } from "./obedient-switches.ts";
 import { namespaceOf, outcomeOf, type Placed, type Plan, placementsOf } from "./outcome.ts";
@@ -72,6 +73,8 @@ type StateChanges = Pick<Preview, "transfers" | "stateLosses">;
 
 export interface DryRunOptions {
   readonly ifUnchanged?: boolean | undefined;
+  /** Whether a tenant asks. */
+  readonly isTenants?: boolean | undefined;
   /** Packed programs that come with the manifests. */
   readonly programs?: readonly Uint8Array[] | undefined;
   readonly signal?: AbortSignal | undefined;
@@ -85,7 +88,7 @@ export interface DryRunOptions {
 export async function dryRun(
   live: Fleet,
   manifests: readonly unknown[],
-  { programs = [], ifUnchanged, signal }: DryRunOptions = {},
+  { programs = [], ifUnchanged, isTenants, signal }: DryRunOptions = {},
 ): Promise<Applied & { plan: Preview }> {
   const fleet = live.fork();
   for (const program of programs) fleet.programs.add(program);
@@ -106,6 +109,7 @@ export async function dryRun(
   const before = fleet.fork();
   changes = [];
   const applied = apply(fleet, manifests, undefined, { ifUnchanged, prepared });
+  if (isTenants) markTenantsChanges(fleet, applied);
   await settle();
   const named = new Set(applied.results.map(({ reference }) => keyOf(reference)));
   const isNamed = (resource: AnyResource): boolean =>

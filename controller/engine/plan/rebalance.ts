@@ -1,14 +1,21 @@
 import { FleetError, invalid } from "../../../base/fleet-error.ts";
 import { withStatus } from "../../../resources/conditions.ts";
 import type { KindName } from "../../../resources/kinds.ts";
-import { countOf, formatCost, type MovePlan, REBALANCING } from "../../../resources/move-plan.ts";
-import { formatTime, label, notFound, type Reference, referenceTo } from "../../../resources/resource.ts";
-import { whyItStays } from "../../scheduler/moves/movable.ts";
-import { planRebalance, replicasUnder, type Workload, whyNotNow } from "../../scheduler/moves/rebalance.ts";
+import { formatCost, type MovePlan } from "../../../resources/move-plan.ts";
+import { label, notFound, type Reference, referenceTo } from "../../../resources/resource.ts";
+import {
+  lacksPath,
+  planFor,
+  planRebalance,
+  replicasUnder,
+  startPlan,
+  type Workload,
+  whyItStaysIn,
+  whyNotNow,
+  whyNotReady,
+} from "../../scheduler/moves/rebalance.ts";
 import { TargetCache } from "../../scheduler/target-cache.ts";
-import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { moverOf } from "../../state/move-plans.ts";
 import type { Applied } from "../admission/apply.ts";
 import { numbered, type PlannedMove } from "./planned-moves.ts";
 
@@ -21,6 +28,8 @@ export interface Rebalanced extends Reference {
   readonly saving?: number | undefined;
   /** Set if a `spreadBy` is uneven, and says what becomes of that. */
   readonly spread?: "evened" | "uneven" | undefined;
+  /** Set if some link has no path within its limits, and the moves give it one. */
+  readonly limits?: "restored" | undefined;
   /** The replicas that could not be considered. */
   readonly staying: readonly { readonly name: string; readonly reason: string }[];
   /** Why it was not looked at. */
@@ -47,13 +56,16 @@ export async function proposeRebalance(
   const context = { fleet, targetCache: new TargetCache(fleet), signal };
   const proposals: Proposal[] = [];
   for (const workload of new Set(references.map((reference) => workloadAt(fleet, reference)))) {
-    const cost = workload.kind === "ServiceGraph" ? workload.status.cost : undefined;
-    const skipped = whyNotNow(workload);
-    if (skipped !== undefined) {
+    // The cost of a graph that lacks a path leaves that path out.
+    const cost = workload.kind === "ServiceGraph" && !lacksPath(workload) ? workload.status.cost : undefined;
+    const obstacle = whyNotNow(workload);
+    const found = obstacle === undefined ? await planRebalance(context, workload) : undefined;
+    if (!found || (lacksPath(workload) && found.steps.length === 0)) {
+      const skipped = obstacle ?? whyNotReady(workload);
       proposals.push({ workload, outcome: { ...referenceTo(workload), moves: [], cost, staying: [], skipped } });
       continue;
     }
-    const { steps, paths, cost: newCost, isUneven, staysUneven } = await planRebalance(context, workload);
+    const { steps, cost: newCost, isUneven, staysUneven } = found;
     const outcome: Rebalanced = {
       ...referenceTo(workload),
       moves: numbered(steps),
@@ -61,15 +73,13 @@ export async function proposeRebalance(
       newCost,
       saving: cost === undefined || newCost === undefined ? undefined : Number((cost - newCost).toPrecision(12)),
       spread: staysUneven ? "uneven" : isUneven ? "evened" : undefined,
+      limits: lacksPath(workload) ? "restored" : undefined,
       staying: replicasUnder(fleet, workload).flatMap((nf) => {
-        const reason = whyItStays(fleet, nf);
+        const reason = whyItStaysIn(fleet, workload, nf);
         return reason === undefined ? [] : { name: nf.metadata.name, reason };
       }),
     };
-    const { generation } = workload.metadata;
-    const stepStartedAt = formatTime(fleet.now);
-    const plan: MovePlan | undefined =
-      steps.length > 0 ? { purpose: REBALANCING, generation, steps, stepStartedAt, nominations: [], paths } : undefined;
+    const plan = planFor(fleet, workload, found);
     fleet.put(withStatus(workload, { moves: plan }));
     proposals.push({ outcome, workload, plan });
   }
@@ -93,20 +103,16 @@ export function startRebalance(fleet: Fleet, proposals: readonly Proposal[]): Ap
   const results = proposals.map(({ workload, plan, outcome }): Applied["results"][number] => {
     const reference = referenceTo(workload);
     if (!plan) return { reference, outcome: "unchanged" };
-    const { uid, name, namespace } = workload.metadata;
-    const latest = fleet.get(workload.kind, name, namespace);
-    const moves = plan.steps.flat();
-    const canLeave = moves.map((move) => moverOf(fleet, move)).every((nf) => nf && whyItStays(fleet, nf) === undefined);
-    if (latest?.metadata.uid !== uid || latest.metadata.generation !== plan.generation || !canLeave) {
+    if (!startPlan(fleet, workload, plan, aimOf(outcome))) {
       const message = `${label(reference)} changed while its moves were being planned, so none was started; try again`;
       throw new FleetError("failed_precondition", message);
     }
-    fleet.put(withStatus(latest, { moves: { ...plan, stepStartedAt: formatTime(fleet.now) } }));
-    const { cost, newCost = 0 } = outcome;
-    const aim =
-      cost === undefined ? "to even out its spread" : `from cost ${formatCost(cost)} to ${formatCost(newCost)}`;
-    recordEvent(fleet, latest, "Normal", REBALANCING, `it is being rebalanced by ${countOf(moves)}, ${aim}`);
     return { reference, outcome: "configured" };
   });
   return { results, warnings: [] };
+}
+
+function aimOf({ limits, cost, newCost = 0 }: Rebalanced): string {
+  if (limits) return "to keep the limits of its links";
+  return cost === undefined ? "to even out its spread" : `from cost ${formatCost(cost)} to ${formatCost(newCost)}`;
 }

@@ -14,7 +14,7 @@
 
 import { sortedBy } from "../../../base/sorted-by.ts";
 import { TransferState_Stage } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { MET, withCondition, withoutCondition, withStatus } from "../../../resources/conditions.ts";
+import { MET, SCHEDULED, withCondition, withoutCondition, withStatus } from "../../../resources/conditions.ts";
 import {
   formatBuckets,
   instanceIdOf,
@@ -24,6 +24,7 @@ import {
 } from "../../../resources/network-function.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { PROMOTING, type Promotion, STANDBY } from "../../../resources/standby.ts";
+import { graphAbove } from "../../scheduler/moves/movable.ts";
 import { hasStateToLose, recordStateReset, stateInWords, warnOfLostState } from "../../scheduler/nf-state.ts";
 import { heirOf, isOwner } from "../../state/buckets.ts";
 import { recordEvent } from "../../state/events.ts";
@@ -77,7 +78,9 @@ export function promoteFor(fleet: Fleet, replica: NetworkFunction, cause: string
     portable,
     written,
   });
-  fleet.put(withCondition(promoted, "Serving", MET, now));
+  fleet.put(withCondition(withCondition(promoted, SCHEDULED, MET, now), "Serving", MET, now));
+  const graph = graphAbove(fleet, promoted);
+  if (graph) fleet.put(withStatus(graph, { hasUnbookedPromotion: true }));
 
   if (!lost.checkpoint || lost.checkpoint === "Copying") warnOfLostState(fleet, replica, cause);
   else if (hasStateToLose(fleet, replica)) {

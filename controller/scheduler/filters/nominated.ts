@@ -44,7 +44,7 @@ export const nominated: Filter = (nf, { fleet }) => {
   if (totals.size === 0 || nf.resource.spec.reservation !== undefined) return undefined;
   const own = nominationOf(fleet, nf.resource)?.target;
   return (target) => {
-    if (!totals.has(target.name) || target.name === own || isOn(nf, target)) return undefined;
+    if (!totals.has(target.name) || target.isEmptied || target.name === own || isOn(nf, target)) return undefined;
     const { free } = withoutPromised(fleet, target);
     const isShort = [...nf.needs].some(([key, amount]) => (free.get(key) ?? Infinity) < amount - ROUNDING);
     return isShort ? "has its room promised to another NF" : undefined;

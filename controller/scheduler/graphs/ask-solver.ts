@@ -9,8 +9,8 @@ import { type LiveLink, liveLinks } from "../../state/topology.ts";
 import type { Domain } from "../domains.ts";
 import type { TargetInfo } from "../framework.ts";
 import { at } from "../solver/indexed.ts";
-import type { Failure, Node, Placement, Problem, Target } from "../solver/problem.ts";
-import { solveAsync } from "../solver/solve.ts";
+import type { Answer, Failure, Node, Placement, Problem, Target } from "../solver/problem.ts";
+import { solve, solveAsync } from "../solver/solve.ts";
 
 /** A member to find a target for. */
 export interface UnplacedReplica {
@@ -87,9 +87,19 @@ export function poseQuestion(fleet: Fleet, question: Question): Posed {
 
 /** Puts a question to the solver. It reads the fleet before it waits. */
 export async function askSolver(fleet: Fleet, question: Question): Promise<Solved | Unsolved> {
-  const { pairs, unplaced, maxSteps, signal } = question;
-  const { problem, targets, keys, pathsOf } = poseQuestion(fleet, question);
-  const answer = await solveAsync(problem, { maxSteps, signal });
+  const { maxSteps, signal } = question;
+  const posed = poseQuestion(fleet, question);
+  return readAnswer(await solveAsync(posed.problem, { maxSteps, signal }), question, posed);
+}
+
+/** Like `askSolver`, but it keeps the event loop, so the question must allow few steps. */
+export function askSolverSync(fleet: Fleet, question: Question & { readonly maxSteps: number }): Solved | Unsolved {
+  const posed = poseQuestion(fleet, question);
+  return readAnswer(solve(posed.problem, { maxSteps: question.maxSteps }), question, posed);
+}
+
+function readAnswer(answer: Answer, question: Question, { problem, targets, keys, pathsOf }: Posed): Solved | Unsolved {
+  const { pairs, unplaced } = question;
   if (answer.kind !== "placed") return explainFailure(answer, question, keys);
 
   const targetOf = (node: number): TargetInfo => at(targets, at(answer.targets, node));

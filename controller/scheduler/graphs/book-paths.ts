@@ -1,5 +1,5 @@
 import { fails, MET } from "../../../resources/conditions.ts";
-import { type GraphPath, ROUTED } from "../../../resources/service-graph.ts";
+import { type GraphPath, NO_PATH, ROUTED } from "../../../resources/service-graph.ts";
 import { costOf, liveLinksByName } from "../../routing/bookings.ts";
 import { routePairs } from "../../routing/router.ts";
 import { lasting, type Pair, pairsOf } from "../../state/graph-members.ts";
@@ -46,12 +46,17 @@ export async function bookPaths(cycle: CycleState): Promise<boolean> {
   // A link has changed meanwhile, which gives the graph another turn.
   if (cost === undefined) return false;
   const verdict = problem
-    ? fails("NoPath", problem)
+    ? fails(NO_PATH, problem)
     : membership.missing
       ? fails("NoEndpoint", membership.missing)
       : MET;
   const optimal = verdict === MET && (found.optimal || cost === 0);
-  report(cycle, ROUTED, verdict, { paths: found.paths, cost, optimal });
+  report(cycle, ROUTED, verdict, {
+    paths: found.paths,
+    cost,
+    optimal,
+    ...(!problem && { hasUnbookedPromotion: undefined }),
+  });
   return problem === undefined;
 }
 

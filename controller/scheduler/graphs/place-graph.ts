@@ -13,6 +13,8 @@ import { type CycleState, graphOf, isOutdated, latestMembership, report } from "
 import { type Found, search } from "./search.ts";
 import { spreadsFor } from "./spreads.ts";
 
+const NOT_WAITING = { held: undefined, isPreemptionDenied: undefined };
+
 /**
  * Places the replicas of a graph that have no target. A new graph is placed whole or not at all. One that runs
  * takes what it can: the functions that it lacks together, and spare replicas one by one. Returns whether all is placed.
@@ -30,7 +32,7 @@ async function placeMembers(cycle: CycleState, theLast: boolean): Promise<boolea
   const { fleet, membership } = cycle;
   const waiting = membership.members.filter(({ target }) => target === undefined);
   if (waiting.length === 0) {
-    if (theLast) report(cycle, SCHEDULED, MET, { held: undefined });
+    if (theLast) report(cycle, SCHEDULED, MET, NOT_WAITING);
     return true;
   }
   cycle.watch(() => [liveLinksByName(fleet), plansUnderWay(fleet)]);
@@ -124,7 +126,7 @@ function commit(
     if (!graph) return;
     // The paths of a version are booked only once it runs.
     const booked = cycle.isNext ? {} : { paths, cost, optimal, solveMs: Number(solveMs.toFixed(2)) };
-    if (theLast) report(cycle, SCHEDULED, MET, { ...booked, held: undefined });
+    if (theLast) report(cycle, SCHEDULED, MET, { ...booked, ...NOT_WAITING });
     else fleet.put(withStatus(graph, booked));
     recordEvent(fleet, graph, "Normal", SCHEDULED, `placed on ${[...new Set(targets)].join(", ")} at cost ${cost}`);
   });

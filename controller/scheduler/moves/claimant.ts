@@ -1,7 +1,8 @@
 import { conditionOf, SCHEDULED } from "../../../resources/conditions.ts";
-import type { NetworkFunction } from "../../../resources/network-function.ts";
+import { type NetworkFunction, preempts } from "../../../resources/network-function.ts";
 import type { Reference } from "../../../resources/resource.ts";
 import type { ServiceGraph } from "../../../resources/service-graph.ts";
+import { preemptionCeilingOf } from "../../reconcilers/quotas/quota.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { lasting, type Member, membershipOf, type Pair, pairsOf } from "../../state/graph-members.ts";
 import { destinationOf } from "../../state/move-plans.ts";
@@ -16,6 +17,7 @@ import { nfInfoOf } from "../nf-info.ts";
 import { criteriaFor, ranked } from "../rank.ts";
 import { checkFor, passing } from "../screen.ts";
 import type { TargetCache } from "../target-cache.ts";
+import { minReadyMsOf, type OwnGraph } from "./movable.ts";
 
 /** What a search for room has to hand. The fleet may be written whenever the solver is awaited. */
 export interface MoveContext {
@@ -30,6 +32,8 @@ export interface Claimant {
   readonly newcomers: readonly NfInfo[];
   readonly priority: number;
   readonly preempts: boolean;
+  /** The priority with which it may evict NFs of other namespaces. -Infinity if it may not. */
+  readonly priorityElsewhere: number;
   /** Equal for claimants for which a search would come out the same. */
   readonly likeness: string;
   /** Its graph's traffic, once the newcomers run. */
@@ -37,6 +41,18 @@ export interface Claimant {
   /** The newcomers for the solver, with those of `roomier.targets` that their filters would let them take. */
   pose(roomier: Snapshot): { unplaced: UnplacedReplica[]; spreads: PosedSpread[] };
 }
+
+/** A replica that takes longer than this to become available would hold up whoever waits for its room. */
+const MAX_MIN_READY_MS = 60_000;
+
+/** Whether a replica that can move may be made to for a claimant. */
+export const yieldsTo = (fleet: Fleet, nf: NetworkFunction, { priority }: Claimant): boolean =>
+  nfInfoOf(fleet, nf).priority <= priority && minReadyMsOf(fleet, nf) <= MAX_MIN_READY_MS;
+
+export const ownGraphOf = ({ owner, newcomers }: Claimant): OwnGraph => ({
+  uid: owner.metadata.uid,
+  arriving: newcomers.map(({ resource }) => resource.metadata.uid),
+});
 
 /** Stands for an NF in the solver's questions, where it is in no graph or its links do not matter. */
 export function memberFor({ metadata: { name, uid }, spec, status }: NetworkFunction): Member {
@@ -54,9 +70,6 @@ export function claimantsOf(context: MoveContext, { kind, name, namespace = "" }
 const mayClaim = (fleet: Fleet, nf: NetworkFunction): boolean =>
   !nf.status.placement && nf.status.phase !== "Failed" && !isStandby(nf) && destinationOf(fleet, nf) === undefined;
 
-const preempts = ({ preemptionPolicy }: NetworkFunction["spec"]): boolean =>
-  preemptionPolicy === "PreemptLowerPriority";
-
 function alone({ fleet, targetCache }: MoveContext, nf: NetworkFunction): Claimant[] {
   if (!mayClaim(fleet, nf) || nf.spec.reservation !== undefined) return [];
   const nfInfo = nfInfoOf(fleet, nf);
@@ -68,13 +81,15 @@ function alone({ fleet, targetCache }: MoveContext, nf: NetworkFunction): Claima
     const candidates = order.map(({ target, rank }) => ({ target, score: -rank }));
     return { unplaced: [{ member: memberFor(nf), needs: nfInfo.needs, candidates, group: "" }], spreads: [] };
   };
-  const likeness = JSON.stringify([namespace, setOf(nf), labels, annotations, nf.spec]);
+  const priorityElsewhere = Math.min(nfInfo.priority, preemptionCeilingOf(fleet, nf));
+  const likeness = JSON.stringify([namespace, setOf(nf), labels, annotations, nf.spec, priorityElsewhere]);
   return [
     {
       owner: nf,
       newcomers: [nfInfo],
       priority: nfInfo.priority,
       preempts: preempts(nf.spec),
+      priorityElsewhere,
       likeness,
       pairs: [],
       pose,
@@ -115,6 +130,7 @@ function inGraph(context: MoveContext, graph: ServiceGraph): Claimant[] {
         newcomers,
         priority,
         preempts: Object.values(graph.spec.functions).some(preempts),
+        priorityElsewhere: Math.min(priority, preemptionCeilingOf(fleet, graph)),
         likeness,
         pairs,
         pose,

@@ -9,6 +9,8 @@ import type { GraphPath } from "../../../resources/service-graph.ts";
 import { joins } from "../../routing/bookings.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { membershipOf, type Pair, pairsOf } from "../../state/graph-members.ts";
+import { moverOf } from "../../state/move-plans.ts";
+import { setOf } from "../../state/spreads.ts";
 import { withoutPromised } from "../filters/nominated.ts";
 import type { Snapshot, TargetInfo } from "../framework.ts";
 import { poseQuestion, type UnplacedReplica } from "../graphs/ask-solver.ts";
@@ -16,6 +18,7 @@ import { leaseLimits } from "../occupancy.ts";
 import { criteriaFor, ranked } from "../rank.ts";
 import { at } from "../solver/indexed.ts";
 import { makeRoomAsync } from "../solver/make-room.ts";
+import { standInsOn, withoutOwnStandbys, workloadOf } from "../standby-room.ts";
 import { withoutResidents } from "../target-info.ts";
 import { type Claimant, type MoveContext, memberFor } from "./claimant.ts";
 import { destinationCheck, graphAbove, moveOf, replacementInfoOf, targetOf } from "./movable.ts";
@@ -43,8 +46,28 @@ export function hasRoomInAll({ newcomers }: Claimant, { targets }: Snapshot): bo
   });
 }
 
-/** The fewest moves of `movable` replicas after which the claimant fits, if some are found that pass a rehearsal. */
+/**
+ * The fewest moves of `movable` replicas after which the claimant fits, if some are found that pass a rehearsal. The room of
+ * the claimant's own standbys is used only if there is no other way.
+ */
 export async function findMoves(
+  context: MoveContext,
+  claimant: Claimant,
+  movable: readonly NetworkFunction[],
+): Promise<Room | undefined> {
+  if (movable.length === 0) return undefined;
+  const room = await findMovesIn(context, claimant, movable);
+  const present = context.targetCache.snapshot();
+  if (room || seenBy(claimant, present) === present) return room;
+  const targetCache = { snapshot: () => seenBy(claimant, context.targetCache.snapshot()) };
+  return findMovesIn({ ...context, targetCache }, claimant, movable);
+}
+
+/** The fleet without the standbys that give way to a claimant. */
+export const seenBy = ({ newcomers }: Claimant, snapshot: Snapshot): Snapshot =>
+  withoutOwnStandbys(snapshot, at(newcomers, 0).resource);
+
+async function findMovesIn(
   context: MoveContext,
   claimant: Claimant,
   movable: readonly NetworkFunction[],
@@ -52,6 +75,7 @@ export async function findMoves(
   const { fleet, targetCache, signal } = context;
   const { owner } = claimant;
   const snapshot = targetCache.snapshot();
+  if (!hasRoomInAll(claimant, snapshot)) return undefined;
   const considered = mostPromising(claimant, snapshot, movable);
   const roomier = withoutResidents(snapshot, considered);
   const { unplaced, spreads } = claimant.pose(roomier);
@@ -126,11 +150,17 @@ function mostPromising(
   return sortedBy(movable, rank).slice(0, MAX_MOVERS);
 }
 
-/** A replica with the other targets that it could take if the movable ones left them, and that keep its spreads as even. */
+/**
+ * A replica with the other targets that it could take if the movable ones left them. They keep its spreads as even, and
+ * have none of its standbys, which it would lose.
+ */
 function asReplica(nf: NetworkFunction, snapshot: Snapshot, roomier: Snapshot): Omit<UnplacedReplica, "needs"> {
   const [check, gainsOn] = [destinationCheck(nf, snapshot), spreadGains(nf, snapshot)];
   const isOpen = (target: TargetInfo): boolean =>
-    target.name !== targetOf(nf) && check(target) === undefined && gainsOn(target).every((gain) => gain >= 0);
+    target.name !== targetOf(nf) &&
+    standInsOn(target, nf).length === 0 &&
+    check(target) === undefined &&
+    gainsOn(target).every((gain) => gain >= 0);
   const fitting = snapshot.targets.filter((_, index) => isOpen(at(roomier.targets, index)));
   const criteria = fitting.length > 0 ? criteriaFor(replacementInfoOf(snapshot.fleet, nf), fitting, snapshot) : [];
   const candidates = ranked(fitting, criteria).map(({ target, rank }) => ({ target, score: -rank }));
@@ -157,11 +187,11 @@ function trafficOf(
 /** Orders the moves into steps. Those of the claimant's own graph that cannot go before the newcomers go with them. */
 async function rehearse(
   { fleet: live, signal }: MoveContext,
-  { owner }: Claimant,
+  { owner, newcomers }: Claimant,
   moves: readonly Move[],
   { nominations, paths }: Omit<Room, "steps">,
 ): Promise<{ steps: Move[][] } | { refused: Move | undefined }> {
-  const rehearsal = new Rehearsal(live, signal);
+  const rehearsal = new Rehearsal(live, signal, workloadOf(live, at(newcomers, 0).resource));
   const { fleet } = rehearsal;
   const { uid, name, namespace = "", generation } = owner.metadata;
   const graph = owner.kind === "ServiceGraph" && fleet.get(owner.kind, name, namespace);
@@ -170,7 +200,13 @@ async function rehearse(
     const held: MovePlan = { purpose: MAKING_ROOM, generation, steps: [], stepStartedAt, nominations: [], paths };
     fleet.put(withStatus(graph, { moves: held, held: undefined }));
   }
-  const left = await rehearsal.sequence(moves);
+  // A ReplicaSet keeps a mover for as long as it is short of replicas, so that move can end only with the newcomers.
+  const short = new Set(newcomers.map(({ resource }) => setOf(resource)));
+  const last = moves.filter((move) => {
+    const nf = moverOf(fleet, move);
+    return nf !== undefined && short.has(setOf(nf));
+  });
+  const left = [...(await rehearsal.sequence(moves.filter((move) => !last.includes(move)))), ...last];
   const isCompanion = (move: Move): boolean => {
     const nf = fleet.get("NetworkFunction", move.name, move.namespace);
     return nf !== undefined && graphAbove(fleet, nf)?.metadata.uid === uid;

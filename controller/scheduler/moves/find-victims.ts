@@ -1,6 +1,7 @@
 // Preemption, for a claimant that asks for it and that no moves can help.
 import { groupBy } from "../../../base/group-by.ts";
 import { sortedBy } from "../../../base/sorted-by.ts";
+import { MAX_SLOTS } from "../../../p4/fabric/constants.ts";
 import type { NetworkFunction } from "../../../resources/network-function.ts";
 import type { Amounts } from "../../../resources/quantity.ts";
 import { isStandby } from "../../state/standbys.ts";
@@ -26,7 +27,7 @@ interface Arrival {
 
 /**
  * NFs of lower priority whose eviction lets the claimant in. The highest priority among them is as low as it can be, and
- * none of them could be spared. NFs in a lease are never among them.
+ * none of them could be spared. NFs in a lease are never among them, and those of other namespaces only if it has that right.
  */
 export async function findVictims(context: MoveContext, claimant: Claimant): Promise<Room | undefined> {
   const { fleet, targetCache } = context;
@@ -36,7 +37,10 @@ export async function findVictims(context: MoveContext, claimant: Claimant): Pro
       .targets.flatMap(({ residents }) => residents)
       .filter(({ resource }) => resource.spec.reservation === undefined && !resource.metadata.deletionTimestamp)
       .map(({ resource }) => nfInfoOf(fleet, resource))
-      .filter(({ priority }) => priority < claimant.priority);
+      .filter(({ priority, resource }) => {
+        const isOwn = resource.metadata.namespace === claimant.owner.metadata.namespace;
+        return priority < (isOwn ? claimant.priority : claimant.priorityElsewhere);
+      });
 
   for (const ceiling of [...new Set(evictable().map(({ priority }) => priority))].sort((a, b) => a - b)) {
     const pool = evictable().flatMap(({ priority, resource }) => (priority <= ceiling ? resource : []));
@@ -48,7 +52,8 @@ export async function findVictims(context: MoveContext, claimant: Claimant): Pro
     const [present, alone] = [new Map(before.targets.map((each) => [each.name, each])), arrivalsIn(before)];
     const placement = await placeWithout(context, claimant, pool, (index, { name }) => {
       const target = present.get(name);
-      return -((target && victimsOn(target, [at(alone, index)], uids))?.length ?? target?.residents.length ?? 0);
+      const all = target?.residents.map(({ resource }) => resource) ?? [];
+      return -harmOf((target && victimsOn(target, [at(alone, index)], uids)) ?? all);
     });
     if (!placement) continue;
 
@@ -80,6 +85,10 @@ export async function findVictims(context: MoveContext, claimant: Claimant): Pro
   }
   return undefined;
 }
+
+/** A standby serves nothing and has no state of its own, so a whole target of them counts for less than any other NF. */
+const harmOf = (victims: readonly NetworkFunction[]): number =>
+  victims.reduce((sum, nf) => sum + (isStandby(nf) ? 1 : MAX_SLOTS + 1), 0);
 
 /** Any placement that the claimant would have if some NFs were gone. Cost does not count, and `scoreOf` decides. */
 export async function placeWithout(

@@ -11,10 +11,11 @@ import type { Check, NfInfo, Snapshot } from "../framework.ts";
 import { askSolver } from "../graphs/ask-solver.ts";
 import { ROUTING_STEPS } from "../graphs/book-paths.ts";
 import { nfInfoOf } from "../nf-info.ts";
-import { checkFor } from "../screen.ts";
+import { checkFor, passing } from "../screen.ts";
+import { standbysInTheWay, standInsOn, workloadOf } from "../standby-room.ts";
 import { TargetCache } from "../target-cache.ts";
-import { withResident } from "../target-info.ts";
-import { destinationCheck, graphAbove, replacementInfoOf } from "./movable.ts";
+import { targetWith, withResident } from "../target-info.ts";
+import { destinationCheck, graphAbove, relocated, replacementInfoOf } from "./movable.ts";
 import { skewAround } from "./skew.ts";
 
 /** Waiting NFs of one namespace, with their targets. */
@@ -32,11 +33,14 @@ export class Rehearsal {
   /** The steps that have been taken. */
   readonly steps: Move[][] = [];
   readonly #targetCache: TargetCache;
+  readonly #displaced: NetworkFunction[] = [];
   #changes: Change[] = [];
 
   constructor(
     live: Fleet,
     private readonly signal: AbortSignal | undefined,
+    /** The uid of the Deployment or graph whose standbys give way to its replicas. */
+    private readonly workload: string | undefined,
   ) {
     this.fleet = live.fork();
     this.#targetCache = new TargetCache(this.fleet);
@@ -72,10 +76,19 @@ export class Rehearsal {
     if (movers.length < step.length || newcomers.length < (arrivals?.nominations.length ?? 0)) return false;
 
     let snapshot = this.snapshot();
+    const displaced = new Set<NetworkFunction>();
     const admits = (nfInfo: NfInfo, check: Check, name: string): boolean => {
-      const target = snapshot.targets.find((each) => each.name === name);
-      if (!target || check(target) !== undefined) return false;
-      snapshot = withResident(snapshot, target, nfInfo);
+      const { resource } = nfInfo;
+      const present = snapshot.targets.find((each) => each.name === name);
+      if (!present) return false;
+      const { standbys, target } =
+        workloadOf(fleet, resource) === this.workload
+          ? standbysInTheWay(fleet, resource, present, check)
+          : { standbys: [], target: present };
+      if (check(target) !== undefined) return false;
+      for (const standby of [...standbys, ...standInsOn(target, resource)]) displaced.add(standby);
+      const filled = targetWith(target, [...target.residents, nfInfo]);
+      snapshot = { ...snapshot, targets: snapshot.targets.map((each) => (each === present ? filled : each)) };
       return true;
     };
     const fit =
@@ -86,14 +99,31 @@ export class Rehearsal {
     const skews = (): number[] => movers.map(({ nf }) => skewAround(nf, this.snapshot()));
     const before = skews();
     this.#changes = [];
-    for (const { nf, target } of [...movers, ...newcomers]) this.#relocate(nf, target);
+    for (const standby of displaced) fleet.delete(standby);
+    for (const { nf, target } of [...movers, ...newcomers]) fleet.put(relocated(fleet, nf, target));
     let isSafe = skews().every((skew, at) => skew <= (before[at] ?? 0));
     for (const graph of new Set([...movers, ...newcomers].flatMap(({ nf }) => graphAbove(fleet, nf) ?? []))) {
       isSafe &&= await this.#reroute(graph, newcomers);
     }
-    if (!isSafe) fleet.revert(this.#changes.splice(0));
-    else if (step.length > 0) this.steps.push([...step]);
-    return isSafe;
+    if (!isSafe) {
+      fleet.revert(this.#changes.splice(0));
+      return false;
+    }
+    if (step.length > 0) this.steps.push([...step]);
+    this.#displaced.push(...displaced);
+    return true;
+  }
+
+  /** Whether each standby that the steps have displaced would find another place. */
+  keepsStandbys(): boolean {
+    let snapshot = this.snapshot();
+    return this.#displaced.every((standby) => {
+      const status = { phase: "Pending", conditions: [], standby: { actives: [] } } as const;
+      const nfInfo = nfInfoOf(this.fleet, { ...standby, status });
+      const [target] = passing(snapshot.targets, checkFor(nfInfo, snapshot));
+      if (target) snapshot = withResident(snapshot, target, nfInfo);
+      return target !== undefined;
+    });
   }
 
   /** Each move alone, and then longer and longer runs of one graph's, for functions that cannot be apart even briefly. */
@@ -111,13 +141,6 @@ export class Rehearsal {
       yield* sharing.filter(({ length }) => length > 1 && length < own.length);
       if (own.length > 1) yield own;
     }
-  }
-
-  /** In the copy a replica simply changes its target, where the fleet will replace it. Slots' numbers do not matter here. */
-  #relocate(nf: NetworkFunction, target: string): void {
-    const program = nfInfoOf(this.fleet, nf).program.digest;
-    const placement = { target, slot: 0, program, generation: nf.metadata.generation };
-    this.fleet.put(withStatus(nf, { placement, loaded: nf.status.loaded && placement }));
   }
 
   /** Books new paths for a graph, if some keep its limits. */

@@ -7,7 +7,16 @@ import { derive, type Fleet } from "../../state/fleet.ts";
 import { liveLinks } from "../../state/topology.ts";
 import { type Allowance, nextAllowedMs } from "./allowance.ts";
 import type { MoveContext } from "./claimant.ts";
-import { cheapestPlacement, planRebalance, whyNotNow } from "./rebalance.ts";
+import { restEndOf } from "./movable.ts";
+import {
+  cheapestPlacement,
+  lacksPath,
+  movableUnder,
+  planFor,
+  planRebalance,
+  startPlan,
+  whyNotNow,
+} from "./rebalance.ts";
 
 /** A placement is much cheaper if it saves a fifth of the cost. */
 const MUCH_CHEAPER = 0.8 + 1e-9;
@@ -27,13 +36,27 @@ interface Review {
 /** What a review rests on in the graph itself. Undefined while there is nothing to review. */
 const standingOf = derive((fleet, namespace: string, name: string) => {
   const graph = fleet.get("ServiceGraph", name, namespace);
-  if (!graph?.status.cost || whyNotNow(graph) !== undefined) return undefined;
+  if (!graph?.status.cost || whyNotNow(graph) !== undefined || lacksPath(graph)) return undefined;
   return { cost: graph.status.cost, generation: graph.metadata.generation };
+});
+
+/**
+ * The names of the replicas that could move, while a promotion has left a graph outside the limits of its links. There are
+ * none while one rests, as it does after a move that has failed.
+ */
+const moversAfterPromotion = derive((fleet, namespace: string, name: string): string[] => {
+  const graph = fleet.get("ServiceGraph", name, namespace);
+  if (!graph?.status.hasUnbookedPromotion || !lacksPath(graph) || graph.status.moves) return [];
+  const movers = movableUnder(fleet, graph);
+  return movers.every((nf) => fleet.hasReached(restEndOf(nf))) ? movers.map(({ metadata }) => metadata.name) : [];
 });
 
 /**
  * Keeps the condition CheaperPlacement on graphs. A graph that costs about what it would in an empty fleet cannot gain
  * from room that comes free, so only a change in the network has it looked at again. All reviews are paced.
+ *
+ * A review also rebalances, unasked, a graph that a promotion has left outside its limits. Without the standby, the lost
+ * replica would have been replaced within them.
  */
 export class Reviewer {
   readonly #reviews = new Map<string, Review>();
@@ -55,10 +78,9 @@ export class Reviewer {
     const { name, namespace = "" } = reference;
     const latest = (): ServiceGraph | undefined => fleet.get("ServiceGraph", name, namespace);
     const [graph, standing] = [latest(), watch(() => standingOf(fleet, namespace, name))];
-    if (!graph || !standing) {
-      if (graph) fleet.put(withoutCondition(graph, CHEAPER_PLACEMENT));
-      return false;
-    }
+    const mayRestore = watch(() => moversAfterPromotion(fleet, namespace, name)).length > 0;
+    if (graph && !standing) fleet.put(withoutCondition(graph, CHEAPER_PLACEMENT));
+    if (!graph || !(standing || mayRestore)) return false;
     watch(() => liveLinks(fleet));
 
     const review = this.#reviews.get(keyOf(reference)) ?? {};
@@ -68,6 +90,7 @@ export class Reviewer {
     if (!watch(() => fleet.hasReached(dueAtMs))) return false;
     review.dueAtMs = undefined;
     review.allowedAtMs = nextAllowedMs(FOR_GRAPH, review.allowedAtMs, fleet.now);
+    if (!standing) return restoreLimits(context, graph);
 
     const basis = `${this.#epoch} ${standing.generation} ${standing.cost}`;
     if (review.floor?.basis !== basis) {
@@ -98,6 +121,13 @@ export class Reviewer {
     this.#allowedAtMs = nextAllowedMs(FOR_FLEET, this.#allowedAtMs, earliestMs);
     return turnMs;
   }
+}
+
+/** Returns whether the graph has to go on waiting for room. */
+async function restoreLimits(context: MoveContext, graph: ServiceGraph): Promise<boolean> {
+  const { fleet } = context;
+  const plan = planFor(fleet, graph, await planRebalance(context, graph));
+  return !plan || !startPlan(fleet, graph, plan, "to keep the limits of its links after a promotion");
 }
 
 function advise(fleet: Fleet, graph: ServiceGraph, saving: string): void {

@@ -10,6 +10,7 @@ import { type Applied, apply } from "../../engine/admission/apply.ts";
 import { applyEdit } from "../../engine/admission/edit.ts";
 import { prepare } from "../../engine/admission/prepare.ts";
 import { remove } from "../../engine/admission/remove.ts";
+import { markTenantsChanges } from "../../engine/admission/tenant-mark.ts";
 import { dryRun } from "../../engine/plan/dry-run.ts";
 import { proposeRebalance, startRebalance } from "../../engine/plan/rebalance.ts";
 import { explain } from "../../scheduler/explain.ts";
@@ -69,10 +70,11 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
       rateLimiter.run(call, async () => work());
 
   /** Makes a change, marks the changed resources with the caller's name, and records them in the audit log. */
-  function change({ caller }: Scope, work: (fleet: Fleet) => Applied, verb?: string): Promise<Applied> {
+  function change({ caller, tenant }: Scope, work: (fleet: Fleet) => Applied, verb?: string): Promise<Applied> {
     const entries: AuditEntry[] = [];
     const write = (fleet: Fleet): Applied => {
       const applied = work(fleet);
+      if (tenant !== undefined) markTenantsChanges(fleet, applied);
       for (const { reference, outcome } of applied.results) {
         if (outcome === "unchanged") continue;
         const resource = fleet.get(reference.kind as KindName, reference.name, reference.namespace);
@@ -90,8 +92,9 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
     const { resources, programs, ifUnchanged } = request;
     const manifests = scope.manifests(yield* parseResources(resources), programs, watchCache);
     if (request.dryRun) {
+      const options = { programs, ifUnchanged, isTenants: scope.tenant !== undefined };
       return rateLimiter
-        .dryRun(call, (signal) => writer.read((fleet) => dryRun(fleet, manifests, { programs, ifUnchanged, signal })))
+        .dryRun(call, (signal) => writer.read((fleet) => dryRun(fleet, manifests, { ...options, signal })))
         .then(({ plan, ...applied }) => ({ ...applied, plan: JSON.stringify(scope.preview(plan)) }));
     }
     // Programs that no resource names are swept from the fleet at every commit, so until the last step a fork holds them.

@@ -1,9 +1,10 @@
 import { describe, expect, test } from "vitest";
 import { applyEdit } from "../../../controller/engine/admission/edit.ts";
+import { markTenantsChanges } from "../../../controller/engine/admission/tenant-mark.ts";
 import { dryRun } from "../../../controller/engine/plan/dry-run.ts";
 import { plan } from "../../../controller/engine/plan/plan.ts";
 import { Scope } from "../../../controller/server/security/scope.ts";
-import { isTrue } from "../../../resources/conditions.ts";
+import { conditionOf, isTrue } from "../../../resources/conditions.ts";
 import { chain, endpoint, manifest, nf } from "../../support/manifests.ts";
 import { checkCables } from "../histories/invariants.ts";
 import { slots } from "../leases/manifests.ts";
@@ -139,6 +140,31 @@ describe("an NF that fits nowhere", () => {
     expect(rig.where("big")).toEqual(["s1"]);
   });
 
+  test.each([
+    ["cordoned", { verb: "cordon", unschedulable: true }],
+    ["tainted", { verb: "taint", add: [{ key: "faulty", effect: "NoSchedule" }], remove: [], overwrite: false }],
+  ] as const)(
+    "gives up its plan when the target that is being cleared is %s, unless it names that",
+    async (_, edit) => {
+      for (const targetName of [undefined, "s1"]) {
+        const rig = sized(3, 2, 1);
+        await rig.run("a", "s1", cpu(2));
+        await rig.run("b", "s2", cpu(1));
+        rig.submit(nf("big", cpu(3, { targetName })));
+        await rig.decide();
+        await rig.edit("P4Target", "s1", edit);
+        expect([...rig.where("big"), ...rig.places("a")]).toEqual(targetName ? ["s1", "s2"] : ["-", "s1"]);
+      }
+    },
+  );
+
+  test("has no replica moved onto the target of its standby", async () => {
+    const rig = sized(4, 4);
+    await rig.apply(deployment("a", { standby: 1, nf: cpu(2) }));
+    await rig.apply(nf("big", cpu(4)));
+    expect([rig.where("big"), rig.deployment("a").status.readyStandbys]).toEqual([["-"], 1]);
+  });
+
   test("has no replica moved so that a spread becomes uneven", async () => {
     const rig = sized(4, 4);
     await rig.apply(deployment("a", { replicas: 2, spreadBy: "target", nf: cpu(2) }));
@@ -156,6 +182,15 @@ describe("a graph that fits nowhere", () => {
     await rig.run("b", "s2");
     await rig.apply(chainOf("g", { f: {}, h: {} }, [{}, { maxLatency: "0.1ms" }]));
     expect([rig.condition("g", "Ready")?.status, moved(rig).length]).toEqual(["True", 1]);
+  });
+
+  test("spreads its replicas over the targets that its plan keeps for them", async () => {
+    const rig = sized(4, 4, 2);
+    await rig.link("s1-s2", "s2-s3");
+    await rig.attach("g", "s1", "s2");
+    await rig.run("a", "s1", cpu(2));
+    await rig.apply(chainOf("g", { f: cpu(4, { replicas: 2, spreadBy: "target" }) }));
+    expect([rig.places("g-f"), rig.planOf("ServiceGraph", "g")]).toEqual([["s1", "s2"], undefined]);
   });
 
   test("gets the bandwidth that another graph's detour takes", async () => {
@@ -227,6 +262,39 @@ describe("preemption", () => {
     expect([moved(rig).length, rig.events("Preempted")]).toEqual([1, []]);
   });
 
+  test("is not used where a move will do once another plan has ended", async () => {
+    const rig = sized(4, 4, 4, 4);
+    await rig.apply(deployment("a", { replicas: 4, nf: cpu(2, STATEFUL) }));
+    await rig.apply(deployment("rude", { replicas: 2, nf: cpu(4, PREEMPTS) }));
+    expect([rig.deployment("rude").status.availableReplicas, rig.events("Preempted")]).toEqual([2, []]);
+  });
+
+  test("waits for a replica that is starting, and then has it moved", async () => {
+    const rig = sized(4, 4);
+    await rig.run("b", "s2", cpu(2, { targetName: "s2", priority: 9 }));
+    rig.submit(deployment("a", { nf: cpu(2, STATEFUL) }));
+    await rig.decide();
+    await rig.apply(nf("rude", cpu(4, PREEMPTS)));
+    expect([rig.where("rude"), rig.places("a"), rig.events("Preempted")]).toEqual([["s1"], ["s2"], []]);
+  });
+
+  test("waits no more than a minute for a Deployment to become Ready", async () => {
+    const rig = await fragmented({}, { targetName: "s2", priority: 9 });
+    await rig.apply(deployment("a", { version: "2", nf: cpu(9) }));
+    await rig.apply(nf("rude", cpu(4, PREEMPTS)));
+    await rig.advance(59_000);
+    expect(rig.where("rude")).toEqual(["-"]);
+    await rig.advance(2000);
+    expect([rig.where("rude"), rig.events("Preempted").length]).toEqual([["s1"], 1]);
+  });
+
+  test("evicts a standby sooner than the replica that it stands in for", async () => {
+    const rig = new MovesRig({ s1: 1, s2: 1 });
+    await rig.apply(deployment("d", { standby: 1, nf: STATEFUL }));
+    await rig.apply(nf("rude", PREEMPTS));
+    expect([rig.places("d"), rig.where("rude"), rig.events("StateReset")]).toEqual([["s1"], ["s2"], []]);
+  });
+
   test("evicts as little as it must, of the lowest priority, and only if it is asked for", async () => {
     const rig = sized(4, 4);
     await rig.run("high", "s1", cpu(4, { priority: 2 }));
@@ -257,6 +325,67 @@ describe("preemption", () => {
     await rig.apply(deployment("leased", { nf: { reservation: "r" } }), nf("peer", { priority: 5 }));
     await rig.apply(nf("rude", PREEMPTS));
     expect([rig.where("rude", "peer"), rig.places("leased")]).toEqual([["-", "s1"], ["s1"]]);
+  });
+});
+
+describe("preemption across namespaces", () => {
+  const inAcme = (written: { metadata: object }) => ({
+    ...written,
+    metadata: { ...written.metadata, namespace: "acme" },
+  });
+  const quota = (hard: object) => inAcme(manifest("ResourceQuota", "q", { hard }));
+  const DENIAL =
+    /namespace acme may not do at this priority: an admin grants that with the priority of a ResourceQuota$/;
+  async function occupied(): Promise<MovesRig> {
+    const rig = new MovesRig({ s1: 1 });
+    await rig.apply(nf("core", { priority: 3 }));
+    return rig;
+  }
+
+  test("needs nothing set up for an admin", async () => {
+    const rig = await occupied();
+    await rig.apply(inAcme(nf("rude", PREEMPTS)));
+    expect(rig.where("core", "acme/rude")).toEqual(["-", "s1"]);
+  });
+
+  test.each([
+    ["NetworkFunction", nf("rude", PREEMPTS)],
+    [
+      "ServiceGraph",
+      manifest("ServiceGraph", "rude", {
+        functions: { f: { p4File: "builtin:wire", ...PREEMPTS } },
+        links: [{ from: "f:out", to: "f:in", oneWay: true }],
+      }),
+    ],
+  ] as const)("waits for a quota to grant a priority, and the %s says so", async (kind, rude) => {
+    const rig = await occupied();
+    const scheduled = () => conditionOf(rig.get(kind, "rude", "acme"), "Scheduled");
+    await rig.apply(quota({ slots: 2 }), inAcme(rude));
+    expect([rig.where("core"), scheduled()?.message]).toEqual([["s1"], expect.stringMatching(DENIAL)]);
+    await rig.apply(quota({ priority: 3 }));
+    expect(rig.where("core")).toEqual(["s1"]);
+    await rig.apply(quota({ priority: 5 }));
+    expect([rig.where("core"), scheduled()?.status]).toEqual([["-"], "True"]);
+  });
+
+  test("is not blamed where it would not help, nor needed inside the namespace", async () => {
+    const rig = await occupied();
+    await rig.apply(quota({}), inAcme(nf("rude", { ...PREEMPTS, priority: 2 })));
+    expect(rig.why("acme/rude")).not.toMatch(DENIAL);
+    await rig.delete("NetworkFunction", "core");
+    await rig.apply(inAcme(nf("ruder", PREEMPTS)));
+    expect(rig.where("acme/rude", "acme/ruder")).toEqual(["-", "s1"]);
+  });
+
+  test("is closed to a tenant with no quota, also by way of scaling what an admin wrote", async () => {
+    const rig = await occupied();
+    const { plan } = await dryRun(rig.fleet, [inAcme(nf("rude", PREEMPTS))], { isTenants: true });
+    expect(JSON.stringify(plan.pending)).toContain("ResourceQuota");
+    await rig.apply(inAcme(deployment("d", { replicas: 0, nf: PREEMPTS })));
+    const policy = manifest("ScalingPolicy", "p", { targets: ["d"], defaultInstances: 1, maxInstances: 1 });
+    markTenantsChanges(rig.fleet, rig.submit(inAcme(policy)));
+    await rig.restart();
+    expect([rig.where("core"), rig.get("NetworkFunctionDeployment", "d", "acme").spec.replicas]).toEqual([["s1"], 1]);
   });
 });
 

@@ -56,6 +56,14 @@ export class MovesRig extends SchedulerRig {
   /** Starts a Deployment of one replica on a target. */
   run = (name: string, target: string, nf: object = {}) => this.applyOn([target], deployment(name, { nf }));
 
+  /** Where the standbys of a Deployment are, sorted, with "-" for each that has no place. */
+  standbyPlaces = (name: string): string[] =>
+    this.fleet
+      .list("NetworkFunction")
+      .filter(({ metadata, status }) => status.standby && metadata.name.startsWith(`${name}-`))
+      .map(({ status }) => status.placement?.target ?? "-")
+      .sort();
+
   planOf = (kind: KindName, name: string) => planOf(this.get(kind, name));
   condition = (graph: string, type: string) => conditionOf(this.get("ServiceGraph", graph), type);
 

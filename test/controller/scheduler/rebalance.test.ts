@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from "vitest";
 import * as solver from "../../../controller/scheduler/solver/solve.ts";
-import { nf } from "../../support/manifests.ts";
+import { manifest, nf } from "../../support/manifests.ts";
 import { checkCables } from "../histories/invariants.ts";
 import { deployment } from "../workloads/rig.ts";
 import { chainOf, MovesRig } from "./moves-rig.ts";
@@ -105,6 +105,36 @@ describe("a rebalance", () => {
     expect([rig.events("MovesAbandoned").length, rig.condition("g", "Ready")?.status]).toEqual([1, "True"]);
   });
 
+  test("is called off by a ScalingPolicy's step, and says so", async () => {
+    const rig = new MovesRig({ s1: 4, s2: 4, s3: 4 });
+    const policy = manifest("ScalingPolicy", "p", { targets: ["d"], maxInstances: 5, defaultInstances: 3 });
+    await rig.applyOn(["s1"], deployment("d", { replicas: 3, spreadBy: "target" }), policy);
+    await rig.rebalance("d", "NetworkFunctionDeployment");
+    await rig.edit("ScalingPolicy", "p", { verb: "scale", to: 4 });
+    expect(rig.events("MovesAbandoned")[0]?.message).toMatch(/because ScalingPolicy p has scaled it from 3 to 4$/);
+  });
+
+  test("gives up no standby for a saving", async () => {
+    const rig = await farFromHome({ f: { standby: 1 } });
+    for (const name of ["s2", "s3"]) await rig.edit("P4Target", name, { verb: "cordon", unschedulable: true });
+    expect([rig.standbyPlaces("g-f"), (await rig.rebalance("g"))?.moves]).toEqual([["s1"], []]);
+  });
+
+  test("brings a graph back within its limits after a cut, and skips one that no placement helps", async () => {
+    const rig = new MovesRig({ s1: 0, s2: 1, s3: 1 });
+    await rig.link("s1-s2", "s1-s3", "s2-s3");
+    await rig.attach("g", "s1", "s1");
+    await rig.applyOn(["s2"], chainOf("g", { f: {} }, [{ maxLatency: "1ms" }]));
+    await rig.apply(nf("guest"));
+    await rig.delete("Link", "s1-s2");
+    expect((await rig.rebalance("g"))?.skipped).toMatch(/^it is not Ready: .*cannot keep maxLatency/);
+    await rig.delete("NetworkFunction", "guest");
+    await rig.advance(60_000);
+    expect(await rig.rebalance("g")).toMatchObject({ limits: "restored", moves: [{ from: "s2", to: "s3" }] });
+    await rig.settle();
+    expect(rig.condition("g", "Ready")?.status).toBe("True");
+  });
+
   test("refuses what is not a graph or a Deployment of its own", async () => {
     const rig = await farFromHome({ f: {} });
     await expect(rig.rebalance("g-f", "NetworkFunctionDeployment")).rejects.toThrow(
@@ -131,6 +161,20 @@ describe("a graph's status", () => {
     await rig.rebalance("g");
     await rig.advance(60_000);
     expect([rig.places("g-f"), rig.condition("g", "CheaperPlacement")]).toEqual([["s2"], undefined]);
+  });
+
+  test("says so too when the graph's own standby has taken that switch, and the two then change places", async () => {
+    const rig = new MovesRig({ s1: 0, s2: 1, s3: 1, s4: 0 });
+    await rig.link("s1-s2", "s2-s4", "s1-s4", "s1-s3");
+    await rig.attach("g", "s1", "s4");
+    await rig.apply(chainOf("g", { f: { standby: 1 } }));
+    await rig.kill("s2");
+    await rig.revive("s2");
+    await rig.advance(3000);
+    expect([rig.standbyPlaces("g-f"), rig.condition("g", "CheaperPlacement")?.status]).toEqual([["s2"], "True"]);
+    await rig.rebalance("g");
+    await rig.settle();
+    expect([rig.places("g-f"), rig.standbyPlaces("g-f")]).toEqual([["s2"], ["s3"]]);
   });
 
   test("follows the room that other NFs take and free", async () => {

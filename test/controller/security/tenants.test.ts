@@ -147,3 +147,19 @@ test("a quota on stored bytes counts annotations, and a program wherever its dig
   await expect(submit(noting("x".repeat(20_000)))).rejects.toThrow(/storedBytes/);
   await submit(noting("short"));
 });
+
+test("a tenant evicts no other namespace's NF until a quota grants it a priority, even once its token is revoked", async () => {
+  const fleet = await startFleet("embedded", { switches: { s1: { slots: 1 } } });
+  await fleet.apply(nf("core"));
+  const { submit } = await tenant(fleet.controller, "red");
+  await submit([nf("rude", { priority: 5, preemptionPolicy: "PreemptLowerPriority" })]);
+  const admin = connectTo(fleet.controller.admin);
+  const statusOf = async (namespace) => (await list(admin, { kind: "NetworkFunction", namespace }))[0].status;
+  await expect.poll(async () => JSON.stringify(await statusOf("red"))).toContain("priority of a ResourceQuota");
+
+  expect(await fleet.cli(["token", "revoke", "red"])).toMatchObject({ status: 0 });
+  await fleet.sync();
+  expect((await statusOf("default")).phase).toBe("Running");
+  await fleet.apply(inside("red", manifest("ResourceQuota", "q", { hard: { priority: 5 } })));
+  await expect.poll(async () => (await statusOf("red")).phase).toBe("Running");
+});
