@@ -1,6 +1,7 @@
 import fc from "fast-check";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { REQUIRED_FILTERS } from "../../controller/scheduler/catalogue.ts";
+import { RoomMaker } from "../../controller/scheduler/moves/room-maker.ts";
 import { ScoreCache } from "../../controller/scheduler/score-cache.ts";
 import { Dispatch } from "../../controller/server/agents/dispatch.ts";
 import { derive, Fleet } from "../../controller/state/fleet.ts";
@@ -46,6 +47,9 @@ const step = fc.oneof(
 );
 
 test("the score cache chooses as a look at every target does, whatever changes between placements", async () => {
+  // These fleets are often full, and searches for room would take most of the time.
+  const makeRoom = vi.spyOn(RoomMaker.prototype, "makeRoom").mockResolvedValue();
+  onTestFinished(() => makeRoom.mockRestore());
   async function placements(count, steps) {
     const rig = new SchedulerRig(
       targets(40, (at) => ({ slots: at < count ? 2 + (at % 5) : 0, cpu: 1 + (at % 4), labels: { zone: `${at % 2}` } })),
