@@ -6,7 +6,7 @@ import { TokenService } from "../../proto/gen/p4fleet/v1/token_pb.ts";
 import { Rig } from "../controller/workloads/rig.ts";
 import { frame } from "../support/frames.ts";
 import { startFleet } from "../support/live-fleet.ts";
-import { deployment, endpoint, link, manifest, nf } from "../support/manifests.ts";
+import { deployment, endpoint, link, manifest, nf, rule } from "../support/manifests.ts";
 import { eventually, inChromium } from "./browser.ts";
 import { chainGraph, largeFleet, stage } from "./staged-fleet.ts";
 
@@ -100,6 +100,8 @@ inChromium("the dashboard", (open) => {
     await eventually(() => text("notice")).toMatch(/needs a token.*p4fleet dashboard/);
     await page.goto(addressOf(fleet, tenant.token));
     await eventually(() => names(".nf")).toEqual(["red/mine"]);
+    await page.goto(`${address}/dashboard/#kind=P4Target&name=s1`);
+    await eventually(() => text("details")).toContain("1 of 8 in use by you; other tenants' are not shown");
     await tokens.revoke({ name: "alice" }, asAdmin);
     await eventually(() => text("notice")).toMatch(/does not know this token.*p4fleet dashboard/);
     expect(await names("node")).toEqual([]);
@@ -175,6 +177,73 @@ inChromium("the dashboard", (open) => {
     expect(await drawn(".link.lit")).toMatchObject([{ label: "5\u00a0Mbps booked" }, { label: "5\u00a0Mbps booked" }]);
     expect(await text("leases")).toContain("This token may not see leases.");
     expect(await text("events")).toContain("This token may not see events.");
+  });
+
+  test("counts every namespace's load in a view of one, and is truthful when it is refused or not answered", async () => {
+    const rig = new Rig({ s1: 4, s2: 4 });
+    await rig.apply(
+      link("a", "s1:9", "s2:9", { bandwidth: "100Mbps" }),
+      endpoint("h1", "s1:1"),
+      endpoint("h2", "s2:1"),
+    );
+    await rig.apply(
+      chainGraph("theirs", ["h1", "fw", "h2"], "70Mbps", { fw: { targetName: "s1" } }),
+      manifest("NetworkFunction", "mine", { p4File: "builtin:wire", targetName: "s1" }, { namespace: "red" }),
+    );
+    let [refused, frozen, thaw] = [[], undefined, undefined];
+    const { drawn, text } = await open(
+      `${await stage(rig.fleet, refused, () => frozen)}&namespace=red&kind=P4Target&name=s1`,
+    );
+    await eventually(() => text("details")).toContain("2 of 4 in use, 1 by other namespaces");
+    expect(await drawn(".nf")).toMatchObject([{ label: "mine" }, { label: "1 in other namespaces" }]);
+    expect(await drawn(".link.busy")).toMatchObject([{ label: "70% booked" }]);
+
+    frozen = new Promise((resolve) => {
+      thaw = resolve;
+    });
+    await eventually(() => text("connection")).toBe("No answer");
+    refused.push("NetworkFunction", "FlowRule", "ServiceGraph");
+    thaw();
+    await eventually(() => text("waiting")).toMatch(/may not see Graphs, NFs, Rules\.$/);
+  });
+
+  test("finds parts of any name, opens long lists, and keeps crowded things readable", async () => {
+    const rig = new Rig({ s1: 1 });
+    const hosts = [1, 2, 3, 4, 5, 6].map((port) => endpoint(`host-${port}`, `s1:${port}`));
+    await rig.apply(...hosts, rule("web", "host-1", "host-2", { protocol: "tcp", tpDst: 80 }), deployment("many", 7));
+    const at = (hours) => new Date(rig.fleet.now + hours * 3_600_000).toISOString();
+    const instance = { resourceType: "virtual_instance", amount: 1 };
+    rig.addTarget("s2", 1);
+    rig.submit(
+      lease("a-lease-with-a-long-name", at(1), at(3), instance),
+      lease("next-year", at(9000), at(9002), instance),
+    );
+    await rig.settle({ until: () => rig.fleet.list("Lease").every(({ status }) => status.times) });
+    const { page, drawn, text, shoot } = await open(await stage(rig.fleet));
+    await page.clock.setFixedTime(rig.fleet.now);
+    await eventually(() => text("leases")).toMatch(/next-year\s+1 instance, from \d{4}-/);
+    expect((await page.locator(".bar").boundingBox()).width).toBeGreaterThan(100);
+    expect((await drawn(".endpoint")).map(({ label }) => label).at(-1)).toBe("2 more");
+
+    const find = async (words) => {
+      await page.getByLabel("Find").fill(words);
+      await page.keyboard.press("Enter");
+    };
+    await find("WE");
+    await eventually(() => text("details")).toMatch(/Match\s+protocol=tcp\s+tpDst=80/);
+    await find("many-3");
+    await eventually(() => text("details")).toMatch(/^NF\s+Close\s+many-\w+-3/);
+    await find("host-");
+    await eventually(() => text("details")).toMatch(/host-1.*host-6/s);
+    await shoot("crowded");
+    await find("nowhere");
+    await eventually(() => text("details")).toContain("Nothing has this in its name.");
+
+    await page
+      .locator("#waiting")
+      .getByRole("button", { name: /and \d more/ })
+      .click();
+    await eventually(() => text("waiting")).toMatch(/many-\w+-6/);
   });
 
   test("shows markup in labels, events and its own address as text", async () => {

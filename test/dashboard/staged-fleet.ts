@@ -46,16 +46,18 @@ export async function largeFleet() {
 }
 
 /** Serves the dashboard over a fleet that has no switches, to a caller who is refused some kinds. Resolves to its URL. */
-export async function stage(fleet, refused = []) {
+export async function stage(fleet, refused = [], beforeAnswer = () => {}) {
   const allow = (kind) => {
     if (refused.includes(kind)) throw new ConnectError(`a ${kind} is not for this token`, Code.PermissionDenied);
   };
   const api = connectNodeAdapter({
     routes: (router) =>
       router.service(FleetService, {
-        list({ reference: { kind, name } }) {
+        async list({ reference: { kind, name, namespace } }) {
           allow(kind);
-          const resources = name ? [] : fleet.list(kind).map((each) => JSON.stringify(each));
+          await beforeAnswer();
+          const listed = fleet.list(kind).filter(({ metadata }) => !namespace || metadata.namespace === namespace);
+          const resources = name ? [] : listed.map((each) => JSON.stringify(each));
           return { resources, revision: BigInt(fleet.revision) };
         },
         inspect() {

@@ -141,7 +141,7 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
       const resources = selection
         .in(watchCache)
         .map((each) => toJson(each.kind === "NetworkFunction" ? withCheckpointAges(each, dispatch) : each));
-      return { resources, revision: BigInt(watchCache.revision) };
+      return { resources, revision: BigInt(watchCache.revision), tenant: scope.tenant ?? "" };
     }),
 
     async *watch({ reference, selector, withoutEntries }, context) {

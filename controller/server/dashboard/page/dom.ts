@@ -53,8 +53,26 @@ export const badge = (tone: Tone, text: string): HTMLElement => h(`span.badge.${
 export const joined = (items: readonly Content[], separator: string): Content[] =>
   items.flatMap((item, at) => (at > 0 ? [separator, item] : [item]));
 
-/** The first of some items, and how many are left out. */
-export function atMost<T>(max: number, items: readonly T[], render: (item: T) => Content, tag = "li"): Content[] {
-  const rest = items.length > max ? [h(`${tag}.muted`, `and ${items.length - max} more`)] : [];
-  return [...items.slice(0, max).map(render), ...rest];
+/** The lists that the user has opened in full. */
+const opened = new Set<string>();
+
+/** Opens the list whose "and N more" has been clicked. Returns false for a click on anything else. */
+export function openList({ target }: Event): boolean {
+  const list = target instanceof HTMLElement ? target.dataset.list : undefined;
+  if (list !== undefined) opened.add(list);
+  return list !== undefined;
+}
+
+/** The first of some items, and a button for the rest. `list` tells this list from the page's others. */
+export function atMost<T>(
+  list: string,
+  max: number,
+  items: readonly T[],
+  render: (item: T) => Content,
+  tag = "li",
+): Content[] {
+  if (items.length <= max || opened.has(list)) return items.map(render);
+  const button = h("button.more", `and ${items.length - max} more`);
+  button.dataset.list = list;
+  return [...items.slice(0, max).map(render), h(tag, button)];
 }

@@ -1,11 +1,13 @@
+import "./no-eval.ts";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Explanation } from "../../../scheduler/explain.ts";
 import { addressOf, type Choice, chosenNamespace, currentChoice, takeToken } from "./address.ts";
 import { createFeed, type Feed } from "./data/feed.ts";
+import { type Findable, findablesIn, matching, SEARCH } from "./data/find.ts";
 import { networkOf } from "./data/network.ts";
 import { type Rates, ratesBetween, type Sample } from "./data/rates.ts";
-import { choiceOf, named, type Snapshot, shortName } from "./data/snapshot.ts";
-import { badge, byId, h, show } from "./dom.ts";
+import { named, type Snapshot } from "./data/snapshot.ts";
+import { badge, byId, type Content, h, openList, show } from "./dom.ts";
 import { createMap } from "./map/map.ts";
 import { spotlightOn } from "./map/spotlight.ts";
 import { calendar } from "./panels/calendar.ts";
@@ -16,6 +18,8 @@ import { repeat } from "./repeat.ts";
 
 const LIST_MS = 1000;
 const COUNTERS_MS = 2000;
+/** A controller that takes longer than this may be frozen, so the page stops calling itself live. */
+const OVERDUE_MS = 3000;
 const ASK_AGAIN = "Run “p4fleet dashboard”, and open the address that it prints.";
 
 const [token, namespace] = [takeToken(), chosenNamespace()];
@@ -25,8 +29,7 @@ const map = createMap(byId("map"), choose);
 let snapshot: Snapshot | undefined;
 let rates: Rates | undefined;
 let explained: { name: string; explanation: Explanation | undefined } | undefined;
-/** What the search box offers, by the text that it shows. */
-let findable = new Map<string, Choice>();
+let findables: Findable[] = [];
 
 function render(): void {
   if (!snapshot) return;
@@ -34,33 +37,46 @@ function render(): void {
   const network = networkOf(snapshot, rates);
   const explanation = explained?.name === choice?.name ? explained?.explanation : undefined;
   map.draw(network, spotlightOn(choice, snapshot, network));
-  show("summary", [namespace && h("span", "Namespace ", h("b", namespace)), summary(snapshot)]);
+  show("summary", [
+    namespace && h("span", "Namespace ", h("b", namespace)),
+    snapshot.isPartial && h("span", "Your own load only"),
+    summary(snapshot),
+  ]);
   show("details", choice && details(choice, snapshot, network, explanation));
   show("waiting", troubleList(snapshot));
   show("graphs", graphList(snapshot, choice));
-  const empty = snapshot.P4Target
-    ? "No targets yet. Start an agent, or try “p4fleet lab up”."
-    : "Nothing of yours is on a target.";
+  showTimes(snapshot);
+  const empty = !snapshot.NetworkFunction
+    ? "This token may not see this namespace."
+    : snapshot.P4Target
+      ? "No targets yet. Start an agent, or try “p4fleet lab up”."
+      : "Nothing of yours is on a target.";
   show("notice", network.targets.size === 0 && empty);
 
-  const choices = [
-    ...(snapshot.NetworkFunction ?? []).map(choiceOf),
-    ...[...network.links.keys()].map((name) => ({ kind: "Link", name })),
-    ...[...network.targets.keys()].map((name) => ({ kind: "P4Target", name })),
-  ];
-  findable = new Map(choices.map((each) => [shortName(each.name), each]));
+  findables = findablesIn(snapshot, network);
   show(
     "names",
-    [...findable.keys()].toReversed().map((name) => h("option", name)),
+    findables.map(({ names: [shown] }) => h("option", shown)),
   );
+}
+
+/** These panels change as time passes. */
+function showTimes(shown: Snapshot): void {
+  show("leases", calendar(shown, Date.now()));
+  show("events", eventList(shown, Date.now()));
+}
+
+function showStale(...why: Content[]): void {
+  show("connection", why);
+  document.body.classList.add("stale");
 }
 
 async function refresh(feed: Feed): Promise<void> {
   const before = snapshot;
-  snapshot = await feed.snapshot();
-  if (snapshot !== before) render();
-  show("leases", calendar(snapshot, Date.now()));
-  show("events", eventList(snapshot, Date.now()));
+  const overdue = setTimeout(showStale, OVERDUE_MS, badge("busy", "No answer"));
+  snapshot = await feed.snapshot().finally(() => clearTimeout(overdue));
+  if (snapshot === before) showTimes(snapshot);
+  else render();
   show("connection", badge("light", "Live"));
   document.body.classList.remove("stale");
   if (snapshot !== before) void explain(feed);
@@ -85,8 +101,7 @@ function lose(error: unknown): void {
     show("connection", badge("full", "Signed out"));
     show("notice", `The controller does not know this token. ${ASK_AGAIN}`);
   } else {
-    show("connection", [h("span.muted", `${rawMessage} `), badge("busy", "Reconnecting")]);
-    document.body.classList.add("stale");
+    showStale(h("span.muted", `${rawMessage} `), badge("busy", "Reconnecting"));
   }
 }
 
@@ -94,7 +109,7 @@ function follow(feed: Feed): void {
   let last: Sample | undefined;
   const measure = (sample: Sample | undefined): void => {
     if (!last && !sample) return;
-    rates = last && sample && ratesBetween(last, sample, snapshot?.FlowRule ?? []);
+    rates = last && sample && ratesBetween(last, sample, (snapshot?.everywhere ?? snapshot)?.FlowRule ?? []);
     last = sample;
     render();
   };
@@ -127,6 +142,9 @@ byId("fit").addEventListener("click", () => {
   map.frame();
 });
 byId("find").addEventListener("change", ({ target }) => {
-  const found = target instanceof HTMLInputElement ? findable.get(target.value.trim()) : undefined;
-  if (found) choose(found);
+  const text = target instanceof HTMLInputElement ? target.value.trim() : "";
+  if (!text) return;
+  const [only, ...more] = matching(text, findables);
+  choose(only && more.length === 0 ? only.choice : { kind: SEARCH, name: text });
 });
+addEventListener("click", (event) => openList(event) && render());

@@ -15,6 +15,8 @@ export interface MapTarget {
   readonly name: string;
   readonly resource: P4Target | undefined;
   readonly functions: readonly NetworkFunction[];
+  /** How many NFs of namespaces that are not shown sit on it. */
+  readonly others: number;
   readonly endpoints: readonly Endpoint[];
 }
 
@@ -37,6 +39,8 @@ export interface MapLink {
 export interface Network {
   readonly targets: ReadonlyMap<string, MapTarget>;
   readonly links: ReadonlyMap<string, MapLink>;
+  /** Whether only the token's own share of the load is known. */
+  readonly isPartial: boolean;
   /** The links of a graph's path, each with the target that the path leaves by it. */
   hopsOf(path: GraphPath): { link: MapLink; from: string }[];
 }
@@ -50,12 +54,12 @@ export function networkOf(snapshot: Snapshot, rates: Rates | undefined): Network
       const link = snapshot.Link ? links.get(name) : between.get(pairOf(targets.slice(at, at + 2)))?.[0];
       return link ? [{ link, from: targets[at] ?? "" }] : [];
     });
-  for (const path of snapshot.ServiceGraph?.flatMap(({ status }) => status.paths) ?? []) {
+  for (const path of (snapshot.everywhere ?? snapshot).ServiceGraph?.flatMap(({ status }) => status.paths) ?? []) {
     for (const { link, from } of hopsOf(path)) {
       for (const end of link.ends) if (end.target === from || !path.oneWay) end.bookedMbps += path.mbps;
     }
   }
-  return { targets: targetsOf(snapshot, links), links, hopsOf };
+  return { targets: targetsOf(snapshot, links), links, isPartial: snapshot.isPartial ?? false, hopsOf };
 }
 
 function linksOf({ Link: resources, FlowRule: rules = [] }: Snapshot, rates: Rates | undefined): Map<string, MapLink> {
@@ -84,15 +88,21 @@ function linksOf({ Link: resources, FlowRule: rules = [] }: Snapshot, rates: Rat
 
 function targetsOf(snapshot: Snapshot, links: Network["links"]): Map<string, MapTarget> {
   const targets = new Map(snapshot.P4Target?.map((target) => [target.metadata.name, target]));
-  const functions = groupBy(snapshot.NetworkFunction ?? [], ({ status }) => status.placement?.target ?? "");
+  const byTarget = (nfs: Snapshot["NetworkFunction"] = []) =>
+    groupBy(nfs, ({ status }) => status.placement?.target ?? "");
+  const [functions, all] = [byTarget(snapshot.NetworkFunction), byTarget(snapshot.everywhere?.NetworkFunction)];
   const endpoints = groupBy(snapshot.Endpoint ?? [], ({ spec }) => parseSwitchPort(spec.port).target);
   const linked = [...links.values()].flatMap(({ ends }) => ends.map(({ target }) => target));
   const names = [...targets.keys(), ...functions.keys(), ...endpoints.keys(), ...linked].filter(Boolean);
   return new Map(
-    names.map((name) => [
-      name,
-      { name, resource: targets.get(name), functions: functions.get(name) ?? [], endpoints: endpoints.get(name) ?? [] },
-    ]),
+    names.map((name) => {
+      const own = functions.get(name) ?? [];
+      const others = Math.max(0, (all.get(name)?.length ?? 0) - own.length);
+      return [
+        name,
+        { name, resource: targets.get(name), functions: own, others, endpoints: endpoints.get(name) ?? [] },
+      ];
+    }),
   );
 }
 

@@ -2,6 +2,7 @@ import type { ElementDefinition, Position } from "cytoscape";
 import { groupBy } from "../../../../../base/group-by.ts";
 import { qualified, type Resource } from "../../../../../resources/resource.ts";
 import { loadOf, type MapLink, type MapTarget, type Network, stateOf } from "../data/network.ts";
+import { withoutHash } from "../data/snapshot.ts";
 import { formatRate, toneOf } from "../format.ts";
 import type { Positions } from "./layout.ts";
 import type { Spotlight } from "./spotlight.ts";
@@ -9,7 +10,7 @@ import { apart } from "./untangle.ts";
 
 const NEAR = { width: 136, head: 28, row: 21, maxRows: 4, maxLetters: 18 };
 const FAR = { width: 146, height: 72, pip: 18, maxPips: 8, maxLetters: 12 };
-const MAX_ENDPOINTS = 4;
+const MAX_ENDPOINTS = 5;
 
 /** What the map is drawn from. From far away a target shows its name and a pip for each NF, and links no text. */
 export interface View {
@@ -24,10 +25,6 @@ const targetId = (name: string): string => `target ${name}`;
 /** Shortens a name by cutting out its middle, since names usually differ at an end. */
 const clip = (text: string, max: number): string =>
   text.length <= max ? text : `${text.slice(0, max - 6)}…${text.slice(-5)}`;
-
-/** A replica's name, less the hash of its template. */
-const withoutHash = ({ metadata }: Resource): string =>
-  metadata.ownerReferences?.length ? metadata.name.replace(/-[0-9a-f]+(-\d+)$/, "$1") : metadata.name;
 
 /** Nodes come before the edges that need them. `kind` and `name` in an element's data are what a tap chooses. */
 export function elementsOf(view: View): ElementDefinition[] {
@@ -57,11 +54,12 @@ const isLit = ({ metadata }: Resource, { spotlight }: View): boolean => spotligh
 const litFirst = <R extends Resource>(resources: readonly R[], view: View): R[] =>
   resources.toSorted((a, b) => Number(isLit(b, view)) - Number(isLit(a, view)));
 
-function card({ name, resource, functions }: MapTarget, at: Position, view: View): ElementDefinition[] {
+function card({ name, resource, functions, others }: MapTarget, at: Position, view: View): ElementDefinition[] {
   const { isFar, spotlight } = view;
   const max = isFar ? FAR.maxPips : NEAR.maxRows;
-  const shown = litFirst(functions, view).slice(0, functions.length > max && !isFar ? max - 1 : max);
-  const rows = Math.min(functions.length, max);
+  const hasRest = functions.length > max || others > 0;
+  const shown = litFirst(functions, view).slice(0, hasRest ? max - 1 : max);
+  const rows = shown.length + Number(hasRest);
   const height = isFar ? FAR.height : NEAR.head + (rows > 0 ? rows * NEAR.row + 5 : 4);
   const place = (row: number): Position =>
     isFar
@@ -101,31 +99,35 @@ function card({ name, resource, functions }: MapTarget, at: Position, view: View
     ),
   }));
   const rest = {
-    data: { id: `more ${name}`, kind: "P4Target", name, label: `and ${functions.length - shown.length} more` },
+    data: { id: `more ${name}`, kind: "P4Target", name, label: restLabel(functions.length - shown.length, others) },
     position: place(shown.length),
     classes: classesOf(view, false, "nf", "idle", isOn ? "inside" : ""),
   };
-  return [box, ...pills, ...(rows > shown.length ? [rest] : [])];
+  return [box, ...pills, ...(hasRest ? [rest] : [])];
 }
+
+const restLabel = (hidden: number, others: number): string =>
+  hidden > 0 ? `and ${hidden + others} more` : `${others} in other namespaces`;
 
 /** A target's Endpoints fan out on the side that has the fewest links and other targets. */
 function endpoints(target: MapTarget, at: Position, neighbours: Position[], view: View): ElementDefinition[] {
-  const shown = litFirst(target.endpoints, view)
+  const all = litFirst(target.endpoints, view)
     .filter((each) => !view.isFar || isLit(each, view))
-    .slice(0, MAX_ENDPOINTS);
+    .map((each) => ({ key: qualified(each.metadata), text: each.metadata.name, isOn: isLit(each, view) }));
+  const rest = { key: `more ${target.name}`, text: `${all.length - MAX_ENDPOINTS + 1} more`, isOn: false };
+  const shown = all.length > MAX_ENDPOINTS ? [...all.slice(0, MAX_ENDPOINTS - 1), rest] : all;
   const angles = neighbours.map(({ x, y }) => Math.atan2(y - at.y, x - at.x)).sort((a, b) => a - b);
   const gaps = angles.map((from, index) => ({
     from,
     size: (angles[index + 1] ?? (angles[0] ?? 0) + 2 * Math.PI) - from,
   }));
   const { from, size } = gaps.sort((a, b) => b.size - a.size)[0] ?? { from: 0, size: 2 * Math.PI };
-  return shown.flatMap((endpoint, index) => {
+  return shown.flatMap(({ key, text, isOn }, index) => {
     const angle = from + size / 2 + (index - (shown.length - 1) / 2) * Math.min(0.7, size / (shown.length + 1));
-    const id = `endpoint ${qualified(endpoint.metadata)}`;
-    const label = clip(endpoint.metadata.name, FAR.maxLetters);
+    const id = `endpoint ${key}`;
+    const label = clip(text, FAR.maxLetters);
     const reach = view.isFar ? 1.25 : 1;
     const data = { kind: "P4Target", name: target.name };
-    const isOn = isLit(endpoint, view);
     return [
       {
         data: { ...data, id, label, width: (20 + 6.5 * label.length) * (view.isFar ? 2.4 : 1) },
@@ -151,6 +153,7 @@ function edge(link: MapLink, view: View): ElementDefinition {
     measuredMbps > 0 && `${about}${formatRate(measuredMbps)} now`,
     bookedMbps > 0 && `${mbps ? `${Math.ceil((100 * bookedMbps) / mbps - 1e-6)}%` : formatRate(bookedMbps)} booked`,
   ];
+  const whose = view.network.isPartial && lines.some(Boolean) ? ["(yours)"] : [];
   const entries = view.spotlight.links.get(name);
   const [source, target] = [targetId(ends[0].target), targetId(ends[1].target)];
   const arrows = [entries?.includes(ends[0].target) ? "forth" : "", entries?.includes(ends[1].target) ? "back" : ""];
@@ -161,7 +164,7 @@ function edge(link: MapLink, view: View): ElementDefinition {
       name,
       source,
       target,
-      label: isDetoured ? "on its detour" : isDown ? "down" : lines.filter(Boolean).join("\n"),
+      label: isDetoured ? "on its detour" : isDown ? "down" : [...lines.filter(Boolean), ...whose].join("\n"),
       width: ((tone === "idle" ? 1.5 : 2.5) + 3 * Math.min(1, share)) * (view.isFar ? 2.4 : 1),
     },
     classes: classesOf(view, entries !== undefined, "link", isDown ? "down" : tone, ...arrows),

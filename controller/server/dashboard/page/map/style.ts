@@ -83,12 +83,12 @@ export function mapStyle(): StylesheetJson {
     { selector: ".target.lit", style: { "border-color": accent, "border-width": 2 } },
     { selector: ".target.lit.far", style: { "border-width": 7 } },
     { selector: ".nf.lit, .endpoint.lit", style: { "background-color": accent, color: colour("paper") } },
-    {
-      selector: "edge.lit",
-      style: { "line-color": accent, "source-arrow-color": accent, "target-arrow-color": accent, "z-index": 2 },
-    },
-    { selector: ".link.lit.near", style: { width: 3 } },
-    { selector: "edge.lit.far", style: { width: 9 } },
+    { selector: "edge.lit", style: { "source-arrow-color": accent, "target-arrow-color": accent, "z-index": 2 } },
+    { selector: ".lead.lit, .link.lit.idle", style: { "line-color": accent } },
+    { selector: ".lead.lit.far", style: { width: 9 } },
+    // A halo marks a path, and leaves the link its own colour and width, which tell its load.
+    { selector: ".link.lit", style: { "underlay-color": accent, "underlay-opacity": 0.3, "underlay-padding": 6 } },
+    { selector: ".link.lit.far", style: { "underlay-opacity": 0.6, "underlay-padding": 14 } },
     { selector: ".forth", style: { "target-arrow-shape": "triangle" } },
     { selector: ".back", style: { "source-arrow-shape": "triangle" } },
     { selector: ".dim", style: { color: colour("muted") } },

@@ -10,9 +10,14 @@ const MINUTE_MS = 60_000;
 const DAY_MS = 1440 * MINUTE_MS;
 const STEPS_MS = [1, 2, 5, 15, 30, 60, 120, 180, 360, 720].map((minutes) => minutes * MINUTE_MS);
 
-/** The time that the calendar covers: all that is to come, and enough of the past to show where now is. */
+/** The calendar reaches no further than this many times the way to the nearest end, unless that is under a day. */
+const MAX_REACH = 20;
+
+/** The time that the calendar covers: what is to come, less what is far off, and enough of the past to show where now is. */
 function spanOf(windows: readonly { start: number; end: number }[], nowMs: number) {
-  const last = Math.max(nowMs + 5 * MINUTE_MS, ...windows.map(({ end }) => end));
+  const ends = windows.map(({ end }) => end).filter((end) => end > nowMs);
+  const horizon = nowMs + Math.max(DAY_MS, MAX_REACH * (Math.min(...ends) - nowMs));
+  const last = Math.max(nowMs + 5 * MINUTE_MS, ...ends.filter((end) => end <= horizon));
   const first = Math.max(nowMs - (last - nowMs) / 4, Math.min(nowMs, ...windows.map(({ start }) => start)));
   const roughMs = (last - first) / MAX_TICKS;
   const stepMs = STEPS_MS.find((step) => step >= roughMs) ?? Math.ceil(roughMs / DAY_MS) * DAY_MS;
@@ -27,6 +32,8 @@ function tickLabel(ms: number): string {
   if (ms % DAY_MS !== 0) return date.toISOString().slice(11, 16);
   return date.toLocaleDateString("en-GB", { day: "numeric", month: "short", timeZone: "UTC" });
 }
+
+const dateLabel = (ms: number): string => new Date(ms).toISOString().slice(0, 16).replace("T", " ");
 
 function holdings({ status: { allocations } }: Lease): string {
   const instances = allocations.reduce((sum, each) => sum + (each.instances ?? 0), 0);
@@ -49,7 +56,7 @@ export function calendar({ Lease: leases }: Snapshot, nowMs: number): Content {
   const inSpan = windows.filter(({ end }) => end > from);
   if (inSpan.length === 0) return [heading, leases ? h("p.muted", "Nothing is reserved.") : refused("leases")];
 
-  const percent = (ms: number): number => (100 * (Math.max(ms, from) - from)) / (to - from);
+  const percent = (ms: number): number => (100 * (Math.min(Math.max(ms, from), to) - from)) / (to - from);
   const at = (ms: number, element: HTMLElement): HTMLElement => {
     element.style.left = `${percent(ms).toFixed(1)}%`;
     return element;
@@ -62,13 +69,19 @@ export function calendar({ Lease: leases }: Snapshot, nowMs: number): Content {
       ticks.map((ms) => at(ms, h("span.tick", tickLabel(ms)))),
     ),
   );
-  const rows = atMost(MAX_LEASES, inSpan, ({ lease, times, start, end }) => {
+  const rows = atMost("leases", MAX_LEASES, inSpan, ({ lease, times, start, end }) => {
     const { phase } = lease.status;
+    if (start >= to)
+      return h(
+        "li.lease",
+        linkToResource(lease),
+        h("span.muted.later", `${holdings(lease)}, from ${dateLabel(start)} →`),
+      );
     const bar = at(start, linkTo(lease.kind, choiceOf(lease).name, holdings(lease)));
     bar.classList.add("bar", phase === "Pending" ? "booked" : toneOf(phase));
     bar.style.width = `${(percent(end) - percent(start)).toFixed(1)}%`;
     bar.title = `${phase}: ${times.start} to ${times.end}`;
     return h("li.lease", linkToResource(lease), h("div.track", bar, at(nowMs, h("i.now"))));
   });
-  return [heading, h("ul", axis, rows)];
+  return [heading, h("ul.calendar", axis, rows)];
 }

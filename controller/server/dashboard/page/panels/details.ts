@@ -8,6 +8,7 @@ import type { ServiceGraph } from "../../../../../resources/service-graph.ts";
 import { type Active, formatCheckpointAge, STANDBY } from "../../../../../resources/standby.ts";
 import type { Explanation } from "../../../../scheduler/explain.ts";
 import { addressOf, type Choice } from "../address.ts";
+import { type Findable, findablesIn, matching, SEARCH } from "../data/find.ts";
 import { type MapLink, type MapTarget, type Network, stateOf } from "../data/network.ts";
 import { named, type Snapshot, shortName } from "../data/snapshot.ts";
 import { whyNot } from "../data/troubles.ts";
@@ -29,10 +30,12 @@ interface Details {
 /** All about the chosen resource. `explanation` is the scheduler's, for a chosen NF that has no target. */
 export function details(choice: Choice, snapshot: Snapshot, network: Network, explanation?: Explanation): Content {
   const { kind, name } = choice;
+  const whose = network.isPartial && " by you; other tenants' are not shown";
   const of = <T>(wanted: string, found: T | undefined, describe: (found: T) => Details): Details | undefined =>
     kind === wanted && found ? describe(found) : undefined;
-  const { state, why, facts, items } = of("P4Target", network.targets.get(name), target) ??
-    of("Link", network.links.get(name), link) ??
+  const { state, why, facts, items } = of(SEARCH, name, () => search(name, findablesIn(snapshot, network))) ??
+    of("P4Target", network.targets.get(name), (found) => target(found, whose)) ??
+    of("Link", network.links.get(name), (found) => link(found, whose)) ??
     of("NetworkFunction", named(snapshot.NetworkFunction, name), (nf) => networkFunction(nf, explanation)) ??
     of("ServiceGraph", named(snapshot.ServiceGraph, name), graph) ??
     of("FlowRule", named(snapshot.FlowRule, name), rule) ??
@@ -53,22 +56,39 @@ export function details(choice: Choice, snapshot: Snapshot, network: Network, ex
 }
 
 const toTarget = (name: string): Content => linkTo("P4Target", name);
-const targets = (names: readonly string[]): Content => joined(atMost(MAX_NAMES, names, toTarget, "span"), ", ");
+const targets = (names: readonly string[]): Content =>
+  joined(atMost(names.join(), MAX_NAMES, names, toTarget, "span"), ", ");
 const phaseBadge = (phase: string): Content => badge(toneOf(phase), phase);
 const percent = (share: number): string => `${Math.round(share * 100)}%`;
 
-function target({ resource, functions, endpoints }: MapTarget): Details {
+function search(text: string, all: readonly Findable[]): Details {
+  const found = matching(text, all);
+  return {
+    why: found.length === 0 ? "Nothing has this in its name." : undefined,
+    facts: {},
+    items: atMost(`search ${text}`, MAX_ITEMS, found, ({ kind, choice, names: [shown] }) =>
+      h("li.row", linkTo(choice.kind, choice.name, shown), h("span.muted", nounOf(kind))),
+    ),
+  };
+}
+
+function target({ name, resource, functions, others, endpoints }: MapTarget, whose: Content): Details {
   const { mode, arch, allocatable, usage } = resource?.status ?? {};
   return {
     state: resource && stateOf(resource),
     why: resource && whyNot(resource),
     facts: {
       Mode: [mode, arch].filter(Boolean).join(", "),
-      Slots: allocatable?.slots !== undefined && `${functions.length} of ${allocatable.slots} in use`,
+      Slots: allocatable?.slots !== undefined && [
+        `${functions.length + others} of ${allocatable.slots} in use`,
+        whose,
+        others > 0 && `, ${others} by other namespaces`,
+      ],
       Host: usage && `CPU ${percent(usage.cpu)}, memory ${percent(usage.memory)}`,
       Labels: Object.entries(resource?.metadata.labels ?? {}).map((label) => h("div", label.join("="))),
       Taints: resource?.spec.taints?.map(({ key, effect }) => h("div", `${key}:${effect}`)),
       Endpoints: atMost(
+        `endpoints ${name}`,
         MAX_ITEMS,
         endpoints,
         ({ metadata, spec }) => h("div", `${metadata.name} at ${spec.port}`),
@@ -86,7 +106,7 @@ function protection(resource: Conditioned): Content {
   return status && `${status === "True" ? "Yes" : "No"}${message ? `: ${message}` : ""}`;
 }
 
-function link({ resource, mbps, ends }: MapLink): Details {
+function link({ resource, mbps, ends }: MapLink, whose: Content): Details {
   const { phase, loss = 0, detour } = resource?.status ?? {};
   return {
     state: phase,
@@ -109,7 +129,7 @@ function link({ resource, mbps, ends }: MapLink): Details {
     },
     items: ends.map(({ target, bookedMbps, measured }) => {
       const now = measured && `, ${measured.isExact ? "" : "about "}${formatRate(measured.mbps)} now`;
-      return h("li", `From ${target}: ${formatRate(bookedMbps)} booked`, now);
+      return h("li", `From ${target}: ${formatRate(bookedMbps)} booked`, now, whose);
     }),
   };
 }
@@ -126,6 +146,7 @@ function networkFunction(nf: NetworkFunction, explanation: Explanation | undefin
       Program: nf.spec.p4File.split("@")[0],
       Target: placement && [toTarget(placement.target), `, slot ${placement.slot}`],
       Checkpoints: atMost(
+        "checkpoints",
         MAX_ITEMS,
         standby?.actives.filter(({ checkpoint }) => checkpoint) ?? [],
         checkpointOf,
@@ -135,7 +156,7 @@ function networkFunction(nf: NetworkFunction, explanation: Explanation | undefin
       Requests: Object.entries(nf.spec.resources?.requests ?? {}).map((request) => h("div", request.join(" "))),
       Reservation: nf.spec.reservation,
     },
-    items: atMost(MAX_ITEMS, [...ruledOut], ([why, group]) =>
+    items: atMost("ruled out", MAX_ITEMS, [...ruledOut], ([why, group]) =>
       h("li", targets(group.map(({ target }) => target)), h("p.muted", why)),
     ),
   };
@@ -155,7 +176,7 @@ function graph(resource: ServiceGraph): Details {
       Cost: cost !== undefined && `${Number(cost.toPrecision(6))}${optimal ? ", the least possible" : ""}`,
       Protected: protection(resource),
     },
-    items: atMost(MAX_ITEMS, paths, ({ from, to, targets, mbps }) =>
+    items: atMost("paths", MAX_ITEMS, paths, ({ from, to, targets, mbps }) =>
       h(
         "li",
         `${from} → ${to}`,
@@ -166,11 +187,19 @@ function graph(resource: ServiceGraph): Details {
 }
 
 function rule(resource: FlowRule): Details {
-  const { ingressPort, actions, priority } = resource.spec;
+  const { ingressPort, actions, priority, hardTimeout: _, ...match } = resource.spec;
+  const tests = Object.entries(match).map(([field, value]) => h("div", `${field}=${value}`));
   return {
     state: resource.status.phase,
     why: whyNot(resource),
-    facts: { From: ingressPort, Action: actions, Priority: String(priority), Protected: protection(resource) },
+    facts: {
+      From: ingressPort,
+      Match: tests.length > 0 ? tests : "Every packet",
+      Action: actions,
+      Priority: String(priority),
+      Expires: resource.status.expiresAt,
+      Protected: protection(resource),
+    },
   };
 }
 

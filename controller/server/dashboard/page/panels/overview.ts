@@ -9,6 +9,8 @@ const MAX_TROUBLES = 30;
 const MAX_NAMES = 3;
 const MAX_GRAPHS = 200;
 
+const WATCHED_KINDS = ["ServiceGraph", "NetworkFunction", "FlowRule", "Lease", "P4Target", "Link"] as const;
+
 const NOUNS = new Map(
   Object.entries({ P4Target: "Target", NetworkFunction: "NF", ServiceGraph: "Graph", FlowRule: "Rule" }),
 );
@@ -30,9 +32,9 @@ export function summary({ P4Target: targets, Link: links, NetworkFunction: nfs, 
 
 export function troubleList(snapshot: Snapshot): Content {
   const groups = troublesIn(snapshot);
-  const items = atMost(MAX_TROUBLES, groups, (group) => {
+  const items = atMost("troubles", MAX_TROUBLES, groups, (group) => {
     const [first] = group;
-    const names = atMost(MAX_NAMES, group, ({ resource }) => linkToResource(resource), "span");
+    const names = atMost(`trouble ${first?.why}`, MAX_NAMES, group, ({ resource }) => linkToResource(resource), "span");
     return (
       first &&
       h(
@@ -46,14 +48,18 @@ export function troubleList(snapshot: Snapshot): Content {
       )
     );
   });
+  const unseen = WATCHED_KINDS.filter((kind) => !snapshot[kind]).map((kind) => `${nounOf(kind)}s`);
+  const isBlind = !snapshot.NetworkFunction;
+  const none = unseen.length > 0 ? "Nothing else" : "Nothing";
   return [
     h("h2", "Needs attention"),
-    groups.length > 0 ? h("ul", items) : h("p.muted", "Nothing is Pending or broken."),
+    unseen.length > 0 && refused(unseen.join(", ")),
+    groups.length > 0 ? h("ul", items) : !isBlind && h("p.muted", `${none} is Pending or broken.`),
   ];
 }
 
 export function graphList({ ServiceGraph: graphs }: Snapshot, choice: Choice | undefined): Content {
-  const items = atMost(MAX_GRAPHS, graphs ?? [], (graph) => {
+  const items = atMost("graphs", MAX_GRAPHS, graphs ?? [], (graph) => {
     const link = linkToResource(graph);
     if (choice?.kind === graph.kind && choice.name === choiceOf(graph).name) link.ariaCurrent = "true";
     return h("li.row", link, badge(toneOf(graph.status.phase), graph.status.phase));
