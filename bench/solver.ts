@@ -1,5 +1,5 @@
 // Runs the placement solver beside HiGHS on generated cases, and exits 1 if an answer is wrong.
-// usage: npx tsx bench/solver.ts [FIRST_SEED] [SEEDS_PER_SHAPE]
+// usage: npx tsx bench/solver.ts [FIRST_SEED] [SEEDS_PER_SHAPE] [PART_OF_ROW_NAME]
 import { cpus } from "node:os";
 import { at } from "../controller/scheduler/solver/indexed.ts";
 import type { Answer, Problem } from "../controller/scheduler/solver/problem.ts";
@@ -30,17 +30,21 @@ const SMALL_LIMIT_SECONDS = 20;
 const LARGE_LIMIT_SECONDS = 5;
 /** HiGHS is far off on the large cases, so the best known cost mostly comes from a longer run of the solver. */
 const REFERENCE_STEPS = 800_000_000;
+const WARM_UP = { seeds: 40, maxSteps: 2_000_000 };
 const ROUNDING = 1e-4;
 
-const [firstSeed = 101, seedCount = 5] = process.argv.slice(2).map(Number);
+const USAGE = "usage: npx tsx bench/solver.ts [FIRST_SEED] [SEEDS_PER_SHAPE] [PART_OF_ROW_NAME]";
+const [firstSeed = 101, seedCount = 5] = process.argv.slice(2, 4).map(Number);
+const isWanted = (name: string) => name.includes(process.argv[4] ?? "");
 if (!Number.isInteger(firstSeed) || !Number.isInteger(seedCount) || seedCount < 1) {
-  console.error("usage: npx tsx bench/solver.ts [FIRST_SEED] [SEEDS_PER_SHAPE]");
+  console.error(USAGE);
   process.exit(2);
 }
 
 const generate = (shape: Shape) =>
   Array.from({ length: seedCount }, (_, index) => generateService(firstSeed + index, shape));
 const costOf = (answer: Answer) => (answer.kind === "placed" ? answer.cost : Infinity);
+const isProved = (answer: Answer) => (answer.kind === "placed" ? answer.optimal : answer.kind !== "out-of-steps");
 const quantile = (values: number[], share: number) =>
   at(
     values.toSorted((a, b) => a - b),
@@ -74,12 +78,12 @@ function runOnce(problem: Problem): { answer: Answer; elapsedMs: number } {
 function measure(problem: Problem, rivalCost: number) {
   const { answer, elapsedMs } = runOnce(problem);
   const repeats = Array.from({ length: elapsedMs < 100 ? 4 : 0 }, () => runOnce(problem).elapsedMs);
-  const proved = answer.kind === "placed" ? answer.optimal : answer.kind !== "out-of-steps";
+  const proved = isProved(answer);
   const faults = answer.kind === "placed" ? audit(problem, answer) : [];
   if (proved && rivalCost < costOf(answer) - ROUNDING) faults.push(`claims a proof, but ${rivalCost} is possible`);
   for (const fault of faults) console.error(`wrong answer: ${fault}`);
   if (faults.length > 0) process.exitCode = 1;
-  return { cost: costOf(answer), proved, elapsedMs: median([elapsedMs, ...repeats]) };
+  return { answer, cost: costOf(answer), proved, elapsedMs: median([elapsedMs, ...repeats]) };
 }
 
 function compareSmall(name: string, shape: Shape): void {
@@ -104,16 +108,18 @@ function compareLarge(name: string, cases: { problem: Problem; cost?: number }[]
   const runs = cases.map(({ problem, cost = Infinity }) => {
     const highs = solveMilp(problem, LARGE_LIMIT_SECONDS);
     const ours = measure(problem, Math.min(cost, highs.cost));
-    const longer = ours.proved ? ours.cost : costOf(solve(problem, { maxSteps: REFERENCE_STEPS }));
-    const best = Math.min(cost, highs.cost, ours.cost, longer);
+    const longer = ours.proved ? ours.answer : solve(problem, { maxSteps: REFERENCE_STEPS });
+    const best = Math.min(cost, highs.cost, ours.cost, costOf(longer));
     const gap = (found: number) => (found <= best + ROUNDING ? 0 : 100 * (found / best - 1));
-    return { ...ours, gap: gap(ours.cost), highsGap: gap(highs.cost) };
+    return { ...ours, gap: gap(ours.cost), highsGap: gap(highs.cost), isBestProved: isProved(longer) };
   });
   printRow(
     name,
+    shareOf(runs.map(({ cost }) => cost < Infinity)),
     shareOf(runs.map(({ gap }) => gap <= 2)),
     `${figure(Math.max(...runs.map(({ gap }) => gap)))}%`,
     shareOf(runs.map(({ proved }) => proved)),
+    shareOf(runs.map(({ isBestProved }) => isBestProved)),
     figure(median(runs.map(({ elapsedMs }) => elapsedMs))),
     figure(Math.max(...runs.map(({ elapsedMs }) => elapsedMs))),
     `${figure(median(runs.map(({ highsGap }) => highsGap)))}%`,
@@ -123,7 +129,9 @@ function compareLarge(name: string, cases: { problem: Problem; cost?: number }[]
 console.log(
   `${cpus()[0]?.model}, ${cpus().length} cores, Node ${process.version}, ${seedCount} seeds from ${firstSeed}`,
 );
-for (let seed = 0; seed < 200; seed++) solve(generateService(-seed, { targets: 16, functions: 6 }));
+// Times are those of a controller that has run for a while, so V8 first gets to compile the code that each shape needs.
+for (let seed = 1; seed <= WARM_UP.seeds; seed++)
+  for (const shape of Object.values(SMALL)) solve(generateService(-seed, shape), { maxSteps: WARM_UP.maxSteps });
 solveMilp(generateService(0, { targets: 16, functions: 6 }));
 
 printHeading(
@@ -136,25 +144,30 @@ printHeading(
   "Speedup",
   "Least speedup",
 );
-for (const [name, shape] of Object.entries(SMALL)) compareSmall(name, shape);
+for (const [name, shape] of Object.entries(SMALL)) if (isWanted(name)) compareSmall(name, shape);
 
 printHeading(
   "Functions on targets",
+  "Placed",
   "Within 2%",
   "Worst gap",
   "Proved",
+  "Best known proved",
   "ms",
   "Most ms",
   `HiGHS gap at ${LARGE_LIMIT_SECONDS} s`,
 );
-for (const known of knownCases()) if (known.problem.targets.length > 40) compareLarge(known.file, [known]);
-for (const [name, shape] of Object.entries(LARGE))
+for (const known of knownCases())
+  if (known.problem.targets.length > 40 && isWanted(known.file)) compareLarge(known.file, [known]);
+for (const [name, shape] of Object.entries(LARGE).filter(([name]) => isWanted(name)))
   compareLarge(
     name,
     generate(shape).map((problem) => ({ problem })),
   );
 
-const [middle, high, longest] = [0.5, 0.99, 1].map((share) => figure(quantile(slicesMs, share)));
-console.log(
-  `\nA slice holds the event loop for ${middle} ms (median), ${high} ms (99th percentile), ${longest} ms at most.`,
-);
+if (slicesMs.length > 0) {
+  const [middle, high, longest] = [0.5, 0.99, 1].map((share) => figure(quantile(slicesMs, share)));
+  console.log(
+    `\nA slice holds the event loop for ${middle} ms (median), ${high} ms (99th percentile), ${longest} ms at most.`,
+  );
+}

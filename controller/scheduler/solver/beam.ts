@@ -3,7 +3,7 @@ import type { Bound } from "./bound.ts";
 import type { Vertex } from "./forest.ts";
 import { at, int, real } from "./indexed.ts";
 import { charge, type Model, move, type Piece, restorerOf, type Solution, UNPLACED } from "./model.ts";
-import { createRouter, type Routing, solutionOf } from "./route.ts";
+import { Router, type Routing, solutionOf } from "./route.ts";
 import type { Pausable } from "./step-clock.ts";
 
 /** The most states in a beam that look the same to the pieces still to come. More would only crowd out the others. */
@@ -24,9 +24,6 @@ export interface BeamGoal {
   readonly cutoff: number;
   readonly maxSteps: number;
 }
-
-/** Completes the model's partial placement, with no proof either way, and leaves the model as it found it. */
-export type Beam = (goal: BeamGoal) => Pausable<Solution | undefined>;
 
 /** A partial placement, routed. */
 interface State {
@@ -52,34 +49,68 @@ const byEstimate = (a: Option, b: Option): number => a.estimate - b.estimate || 
  * only once, estimate the rest. On a full network this finds what depth-first search cannot: that would stay
  * below its first choices for good.
  */
-export function createBeam(model: Model, bound: Bound): Beam {
-  const { clock, room, pieces, movable, network, flows } = model;
-  const route = createRouter(model);
-  const routingSteps =
-    ROUTING_STEPS.least + ROUTING_STEPS.perArc * network.arcs.length + ROUTING_STEPS.perFlow * flows.length;
+export class Beam {
+  readonly #router: Router;
+  readonly #routingSteps: number;
 
-  function enter({ targets }: State): void {
+  constructor(
+    readonly model: Model,
+    readonly bound: Bound,
+  ) {
+    const { least, perArc, perFlow } = ROUTING_STEPS;
+    this.#router = new Router(model);
+    this.#routingSteps = least + perArc * model.network.arcs.length + perFlow * model.flows.length;
+  }
+
+  /** Completes the model's partial placement, with no proof either way, and leaves the model as it found it. */
+  *search({ root, width, cutoff, maxSteps }: BeamGoal): Pausable<Solution | undefined> {
+    const { clock, pieces, movable } = this.model;
+    const deadline = clock.steps + maxSteps;
+    const { best: routing } = yield* this.#router.route({
+      maxCongestion: cutoff,
+      maxSteps: FIRST_ROUTING_FACTOR * this.#routingSteps,
+    });
+    if (!routing) return undefined;
+    const start: State = { targets: pieces.map((piece) => piece.target), routing };
+    const unplaced = [root, ...movable.filter((piece) => piece.target === UNPLACED && piece !== root)];
+    const restoreDomains = restorerOf(unplaced);
+    let states = (yield* this.bound.tighten(unplaced, routing.cost, cutoff)) ? [start] : [];
+    const { order } = this.bound.forest;
+    for (const [level, vertex] of order.entries()) {
+      if (clock.steps > deadline) states = [];
+      if (states.length === 0) break;
+      states = yield* this.#advance(states, vertex, order.slice(level + 1), width, cutoff);
+    }
+    this.#enter(start);
+    restoreDomains();
+    const [best] = states;
+    return best && solutionOf(best.targets, best.routing);
+  }
+
+  #enter({ targets }: State): void {
+    const { clock, movable } = this.model;
     const misplaced = movable.filter((piece) => piece.target !== targets[piece.index]);
-    for (const piece of misplaced) move(model, piece, UNPLACED);
-    for (const piece of misplaced) move(model, piece, at(targets, piece.index));
+    for (const piece of misplaced) move(this.model, piece, UNPLACED);
+    for (const piece of misplaced) move(this.model, piece, at(targets, piece.index));
     clock.steps += 3 * movable.length + 20 * misplaced.length;
   }
 
   /** What the whole would cost with the vertex on each of its targets. `branches` are the other unplaced subtrees. */
-  function estimate(state: State, { piece, children }: Vertex, branches: readonly Vertex[]): number[] {
-    enter(state);
+  #estimate(state: State, { piece, children }: Vertex, branches: readonly Vertex[]): number[] {
+    const { clock, room } = this.model;
+    this.#enter(state);
     let elsewhere = state.routing.cost;
     for (const branch of branches) {
       const target = branch.parent?.piece.target;
       elsewhere +=
-        target === undefined ? branch.treeCost : bound.subtreeCost(branch, target, int(room.freeSlots, target));
+        target === undefined ? branch.treeCost : this.bound.subtreeCost(branch, target, int(room.freeSlots, target));
     }
     const { targets, size } = piece.domain;
     const estimates: number[] = [];
     for (let index = 0; index < size; index++) {
       const target = int(targets, index);
       let sum = room.fits(target, piece) ? elsewhere : Infinity;
-      for (const child of children) sum += bound.subtreeCost(child, target, int(room.freeSlots, target) - 1);
+      for (const child of children) sum += this.bound.subtreeCost(child, target, int(room.freeSlots, target) - 1);
       estimates.push(sum);
     }
     for (const { flow, other, inward } of piece.ties) {
@@ -94,27 +125,28 @@ export function createBeam(model: Model, bound: Bound): Beam {
   }
 
   /** Gives the option its routing, unless it is ruled out. */
-  function* routed(option: Option, piece: Piece, cutoff: number): Pausable<Option | undefined> {
+  *#routed(option: Option, piece: Piece, cutoff: number): Pausable<Option | undefined> {
     const { parent, target, estimate } = option;
-    enter(parent);
-    if (bound.exits.surcharge(piece, target, cutoff - estimate) === Infinity) return undefined;
-    move(model, piece, target);
-    const { best } = yield* route({
+    this.#enter(parent);
+    if (this.bound.exits.surcharge(piece, target, cutoff - estimate) === Infinity) return undefined;
+    move(this.model, piece, target);
+    const { best } = yield* this.#router.route({
       maxCongestion: parent.routing.congestion + cutoff - estimate,
-      maxSteps: routingSteps,
+      maxSteps: this.#routingSteps,
       base: parent.routing,
     });
     return best && { ...option, estimate: estimate + (best.congestion - parent.routing.congestion), routing: best };
   }
 
   /** The next level: the best ways to add `vertex` to the states, best first. Options are routed only as they come up. */
-  function* advance(
+  *#advance(
     states: readonly State[],
     vertex: Vertex,
     later: readonly Vertex[],
     width: number,
     cutoff: number,
   ): Pausable<State[]> {
+    const { clock, movable, flows } = this.model;
     const { piece } = vertex;
     const toCome = new Set(later.map((each) => each.piece));
     const branches = later.filter(({ parent }) => !parent || (parent !== vertex && !toCome.has(parent.piece)));
@@ -131,7 +163,7 @@ export function createBeam(model: Model, bound: Bound): Beam {
       clock.steps += 100 + siblings.length / 2;
     };
     for (const state of states) {
-      offerBest(state, estimate(state, vertex, branches));
+      offerBest(state, this.#estimate(state, vertex, branches));
       if (clock.pauseIsDue()) yield;
     }
 
@@ -150,32 +182,12 @@ export function createBeam(model: Model, bound: Bound): Beam {
         next.push({ targets: parent.targets.with(piece.index, target), routing });
         continue;
       }
-      const ready = yield* routed(option, piece, cutoff);
+      const ready = yield* this.#routed(option, piece, cutoff);
       if (ready) queue.push(ready);
       if (clock.pauseIsDue()) yield;
     }
     return next;
   }
-
-  return function* beam({ root, width, cutoff, maxSteps }) {
-    const deadline = clock.steps + maxSteps;
-    const { best: routing } = yield* route({ maxCongestion: cutoff, maxSteps: FIRST_ROUTING_FACTOR * routingSteps });
-    if (!routing) return undefined;
-    const start: State = { targets: pieces.map((piece) => piece.target), routing };
-    const unplaced = [root, ...movable.filter((piece) => piece.target === UNPLACED && piece !== root)];
-    const restoreDomains = restorerOf(unplaced);
-    let states = (yield* bound.tighten(unplaced, routing.cost, cutoff)) ? [start] : [];
-    const { order } = bound.forest;
-    for (const [level, vertex] of order.entries()) {
-      if (clock.steps > deadline) states = [];
-      if (states.length === 0) break;
-      states = yield* advance(states, vertex, order.slice(level + 1), width, cutoff);
-    }
-    enter(start);
-    restoreDomains();
-    const [best] = states;
-    return best && solutionOf(best.targets, best.routing);
-  };
 }
 
 function indexOfLeast(values: readonly number[]): number {

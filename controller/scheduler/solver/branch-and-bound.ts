@@ -3,7 +3,7 @@ import { at, int, real } from "./indexed.ts";
 import { type Model, move, type Piece, restorerOf, type Solution, UNPLACED, uncongestedCost } from "./model.ts";
 import type { Spread } from "./problem.ts";
 import type { Random } from "./random.ts";
-import { createRouter, type Outcome, type Routing, solutionOf } from "./route.ts";
+import { type Outcome, Router, type Routing, solutionOf } from "./route.ts";
 import type { Pausable } from "./step-clock.ts";
 import { justAbove, justBelow } from "./tolerance.ts";
 
@@ -23,87 +23,114 @@ export interface Goal {
   readonly random?: Random;
 }
 
-/** Completes the model's partial placement as cheaply as it can, and leaves the model as it found it. */
-export type Search = (goal: Goal) => Pausable<Outcome<Solution>>;
+/** The state of one run of the search. */
+interface Run {
+  readonly goal: Goal;
+  readonly deadline: number;
+  /** Falls with each better solution. */
+  cutoff: number;
+  best: Solution | undefined;
+  complete: boolean;
+}
+
+/** A target to try for a piece. */
+interface Option {
+  readonly target: number;
+  readonly bound: number;
+  /** The part of `bound` that is for congestion. */
+  readonly congestion: number;
+  /** Orders the options with equal bounds. */
+  readonly rank: number;
+}
 
 /** Depth-first branch and bound over the targets of the unplaced pieces. */
-export function createSearch(model: Model, bound: Bound): Search {
-  const { clock, room, pieces, movable } = model;
-  const route = createRouter(model);
-  const areTwins = createTwinTest(model);
+export class BranchAndBound {
+  readonly #router: Router;
+  readonly #areTwins: (a: number, b: number) => boolean;
 
-  return function* search({ cutoff, maxSteps, stopsAtFirst = false, random }) {
-    const deadline = clock.steps + maxSteps;
-    const finalRoutingSteps = Math.max(maxSteps * (movable.length > 0 ? ROUTING_SHARE : 1), ROUTING_STEPS);
-    let best: Solution | undefined;
-    let complete = true;
+  constructor(
+    readonly model: Model,
+    readonly bound: Bound,
+  ) {
+    this.#router = new Router(model);
+    this.#areTwins = createTwinTest(model);
+  }
 
-    /**
-     * `floor` is a lower bound on the cost, less the placed flows' congestion, and `base` is the cheapest routing of some
-     * of those flows. Returns false at a dead end.
-     */
-    function* descend(floor: number, base: Routing | undefined): Pausable<boolean> {
-      const unplaced = movable.filter((piece) => piece.target === UNPLACED);
-      const uncongested = uncongestedCost(model);
-      clock.steps += 200 + 5 * movable.length;
-      const routed = yield* route({
-        maxCongestion: cutoff - Math.max(floor, uncongested),
-        maxSteps: unplaced.length > 0 ? ROUTING_STEPS : finalRoutingSteps,
-        base,
-      });
-      if (unplaced.length === 0) return finish(routed);
-      if (routed.complete && !routed.best) return false;
+  /** Completes the model's partial placement as cheaply as it can, and leaves the model as it found it. */
+  *search(goal: Goal): Pausable<Outcome<Solution>> {
+    const deadline = this.model.clock.steps + goal.maxSteps;
+    const run: Run = { goal, deadline, cutoff: goal.cutoff, best: undefined, complete: true };
+    yield* this.#descend(run, 0, undefined);
+    return { best: run.best, complete: run.complete };
+  }
 
-      const routing = routed.complete ? routed.best : base;
-      const restoreDomains = restorerOf(unplaced);
-      const isOpen = yield* bound.tighten(unplaced, uncongested + (routing?.congestion ?? 0), cutoff);
-      if (isOpen) yield* branch(mostUrgent(unplaced), routing);
-      restoreDomains();
-      return isOpen;
+  /**
+   * `floor` is a lower bound on the cost, less the placed flows' congestion, and `base` is the cheapest routing of some
+   * of those flows. Returns false at a dead end.
+   */
+  *#descend(run: Run, floor: number, base: Routing | undefined): Pausable<boolean> {
+    const { clock, movable } = this.model;
+    const unplaced = movable.filter((piece) => piece.target === UNPLACED);
+    const uncongested = uncongestedCost(this.model);
+    const finalSteps = Math.max(run.goal.maxSteps * (movable.length > 0 ? ROUTING_SHARE : 1), ROUTING_STEPS);
+    clock.steps += 200 + 5 * movable.length;
+    const routed = yield* this.#router.route({
+      maxCongestion: run.cutoff - Math.max(floor, uncongested),
+      maxSteps: unplaced.length > 0 ? ROUTING_STEPS : finalSteps,
+      base,
+    });
+    if (unplaced.length === 0) return this.#finish(run, routed);
+    if (routed.complete && !routed.best) return false;
+
+    const routing = routed.complete ? routed.best : base;
+    const restoreDomains = restorerOf(unplaced);
+    const isOpen = yield* this.bound.tighten(unplaced, uncongested + (routing?.congestion ?? 0), run.cutoff);
+    if (isOpen) yield* this.#branch(run, mostUrgent(unplaced), routing);
+    restoreDomains();
+    return isOpen;
+  }
+
+  #finish(run: Run, routed: Outcome<Routing>): boolean {
+    run.complete &&= routed.complete;
+    if (!routed.best) return false;
+    const targets = this.model.pieces.map((piece) => piece.target);
+    run.best = solutionOf(targets, routed.best);
+    run.cutoff = justBelow(run.best.cost);
+    return true;
+  }
+
+  *#branch(run: Run, piece: Piece, routing: Routing | undefined): Pausable<void> {
+    const { model } = this;
+    const { clock, room } = model;
+    const { stopsAtFirst, random } = run.goal;
+    const { bounds, surcharges } = this.bound.forest.vertexOf(piece);
+    const options: Option[] = [];
+    for (let index = 0; index < piece.domain.size; index++) {
+      const target = int(piece.domain.targets, index);
+      const congestion = (routing?.congestion ?? 0) + real(surcharges, target);
+      options.push({ target, bound: real(bounds, target), congestion, rank: random?.() ?? target });
     }
-
-    function finish(routed: Outcome<Routing>): boolean {
-      complete &&= routed.complete;
-      if (!routed.best) return false;
-      best = solutionOf(
-        pieces.map((piece) => piece.target),
-        routed.best,
-      );
-      cutoff = justBelow(best.cost);
-      return true;
-    }
-
-    function* branch(piece: Piece, routing: Routing | undefined): Pausable<void> {
-      const { bounds, surcharges } = bound.forest.vertexOf(piece);
-      const options = Array.from(piece.domain.targets.subarray(0, piece.domain.size), (target) => {
-        const congestion = (routing?.congestion ?? 0) + real(surcharges, target);
-        return { target, bound: real(bounds, target), congestion, rank: random?.() ?? target };
-      });
-      options.sort((a, b) => a.bound - b.bound || a.rank - b.rank);
-      clock.steps += 30 * options.length;
-      const triedEmpty: typeof options = [];
-      for (const option of options) {
-        if (option.bound >= cutoff) return;
-        if (clock.steps > deadline || (stopsAtFirst && best)) {
-          complete = false;
-          return;
-        }
-        if (int(room.occupants, option.target) === 0) {
-          const isTwin = (tried: typeof option) =>
-            option.bound < justAbove(tried.bound) && areTwins(tried.target, option.target);
-          if (clock.pauseIsDue()) yield;
-          if (triedEmpty.some(isTwin)) continue;
-          triedEmpty.push(option);
-        }
-        move(model, piece, option.target);
-        if (!(yield* descend(option.bound - option.congestion, routing))) piece.deadEnds++;
-        move(model, piece, UNPLACED);
+    options.sort((a, b) => a.bound - b.bound || a.rank - b.rank);
+    clock.steps += 30 * options.length;
+    const triedEmpty: Option[] = [];
+    for (const option of options) {
+      const { target, bound, congestion } = option;
+      if (bound >= run.cutoff) return;
+      if (clock.steps > run.deadline || (stopsAtFirst && run.best)) {
+        run.complete = false;
+        return;
       }
+      if (int(room.occupants, target) === 0) {
+        if (clock.pauseIsDue()) yield;
+        if (triedEmpty.some((tried) => bound < justAbove(tried.bound) && this.#areTwins(tried.target, target)))
+          continue;
+        triedEmpty.push(option);
+      }
+      move(model, piece, target);
+      if (!(yield* this.#descend(run, bound - congestion, routing))) piece.deadEnds++;
+      move(model, piece, UNPLACED);
     }
-
-    yield* descend(0, undefined);
-    return { best, complete };
-  };
+  }
 }
 
 /** The piece with the most weight at stake for each target it has left, counted again for each dead end. */

@@ -1,6 +1,6 @@
 import { at, real } from "./indexed.ts";
 import { charge, type Model, move, type Piece, type Solution, UNPLACED, uncongestedCost } from "./model.ts";
-import { createRouter, solutionOf } from "./route.ts";
+import { Router, solutionOf } from "./route.ts";
 import type { Pausable } from "./step-clock.ts";
 import { justAbove } from "./tolerance.ts";
 
@@ -21,7 +21,7 @@ const NO_GAIN: Gain = [0, 0, 0];
 export function* breakTies(model: Model, start: Solution, maxSteps: number): Pausable<Solution> {
   const { movable, pieces, clock, room } = model;
   const deadline = clock.steps + maxSteps;
-  const route = createRouter(model);
+  const router = new Router(model);
   const gainOf = createAppraiser(model);
   let current = start;
 
@@ -34,7 +34,7 @@ export function* breakTies(model: Model, start: Solution, maxSteps: number): Pau
       if (clock.steps > deadline && movable.length > 1) return;
       const undo: Change = change.map(([piece]) => [piece, piece.target]);
       const maxCongestion = apply(change) ? justAbove(current.cost) - uncongestedCost(model) : 0;
-      const routing = maxCongestion > 0 ? yield* route({ maxCongestion, maxSteps: maxSteps / 16 }) : undefined;
+      const routing = maxCongestion > 0 ? yield* router.route({ maxCongestion, maxSteps: maxSteps / 16 }) : undefined;
       if (routing?.best) {
         current = solutionOf(
           pieces.map((piece) => piece.target),

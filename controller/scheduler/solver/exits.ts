@@ -1,4 +1,5 @@
 import { at, int, real } from "./indexed.ts";
+import type { Arc } from "./metric.ts";
 import { type Model, type Piece, type Tie, UNPLACED } from "./model.ts";
 import { SLACK } from "./tolerance.ts";
 
@@ -35,6 +36,7 @@ export class Exits {
   #target = 0;
   #least = 0;
   #tries = 0;
+  #linksTried = 0;
 
   constructor(readonly model: Model) {
     const { network, pieces, flows } = model;
@@ -74,9 +76,9 @@ export class Exits {
         if (piece.target === target) for (const tie of piece.ties) this.#add(piece, tie, newcomer);
     }
     this.#least = limit;
-    this.#tries = 0;
+    this.#tries = this.#linksTried = 0;
     this.#pack(0, 0, int(room.freeSlots, target) - 1);
-    clock.steps += 5 * (this.#count + this.#tries);
+    clock.steps += 5 * (this.#count + this.#tries) + this.#linksTried;
     if (this.#tries > MAX_PACKING_TRIES) return 0;
     return this.#least < limit ? this.#least : Infinity;
   }
@@ -121,13 +123,15 @@ export class Exits {
   #tryLinks(index: number, cost: number, freeSlots: number, detours: boolean): void {
     const { outMbps, inMbps, weight, distances } = at(this.#leaving, index);
     const free = this.#free;
-    for (const { id, head, price } of at(this.model.network.exits, this.#target)) {
-      if (cost >= this.#least) return;
-      this.model.clock.steps++;
+    const exits = at(this.model.network.exits, this.#target);
+    const shortest = distances ? real(distances, this.#target) : 0;
+    for (let exit = 0; exit < exits.length && cost < this.#least && this.#tries <= MAX_PACKING_TRIES; exit++) {
+      const { id, head, price } = exits[exit] as Arc;
+      this.#linksTried++;
       const outFree = real(free, id);
       const inFree = real(free, id ^ 1);
       if (outMbps > outFree + SLACK || inMbps > inFree + SLACK) continue;
-      const extra = distances ? weight * (price + real(distances, head) - real(distances, this.#target)) : 0;
+      const extra = distances ? weight * (price + real(distances, head) - shortest) : 0;
       const total = detours ? cost + extra : cost;
       if (extra > SLACK !== detours || total >= this.#least) continue;
       free[id] = outFree - outMbps;

@@ -62,6 +62,14 @@ export class Forest {
     return at(this.#vertices, piece.index);
   }
 
+  /** Spans the pieces as `regrow` does, and returns the forest's share of the weight of the flows among them. */
+  coverageOf(pieces: readonly Piece[]): number {
+    this.regrow(pieces);
+    const inside = this.order.reduce((sum, { flow }) => sum + (flow?.weight ?? 0), 0);
+    const outside = this.chords.reduce((sum, { weight }) => sum + weight, 0);
+    return outside > 0 ? inside / (inside + outside) : 1;
+  }
+
   /** Prim's algorithm. It spans the given pieces, which are all the unplaced ones, and starts at the first. */
   regrow(pieces: readonly Piece[]): void {
     const waiting = pieces.map((piece) => this.vertexOf(piece));

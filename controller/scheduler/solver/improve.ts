@@ -1,5 +1,5 @@
 import type { Beam } from "./beam.ts";
-import type { Search } from "./branch-and-bound.ts";
+import type { BranchAndBound } from "./branch-and-bound.ts";
 import { at } from "./indexed.ts";
 import { type Model, move, type Piece, restorerOf, type Solution, UNPLACED } from "./model.ts";
 import type { Random } from "./random.ts";
@@ -10,7 +10,7 @@ import { justAbove, justBelow } from "./tolerance.ts";
 const DEPTH_FIRST = { maxLifted: 13, maxSteps: 1_000_000 };
 const BEAM = { maxLifted: 20, width: 16 };
 /** How much dearer a result may be at the start, on average, as a share of the current cost. */
-const DRIFT = 0.05;
+const DRIFT = 0.02;
 
 /**
  * Large neighbourhood search: lift a few related pieces, forbid one of them its target, and let a search
@@ -19,7 +19,7 @@ const DRIFT = 0.05;
  */
 export function* improve(
   model: Model,
-  search: Search,
+  exact: BranchAndBound,
   beam: Beam,
   start: Solution,
   maxSteps: number,
@@ -40,8 +40,9 @@ export function* improve(
     const drift = (-Math.log(1 - random()) * DRIFT * (deadline - clock.steps)) / maxSteps;
     const cutoff = justAbove(current.cost * (1 + drift));
     const found = usesBeam
-      ? yield* beam({ root: evicted, width: BEAM.width, cutoff, maxSteps: deadline - clock.steps })
-      : (yield* search({ cutoff, maxSteps: Math.min(DEPTH_FIRST.maxSteps, deadline - clock.steps), random })).best;
+      ? yield* beam.search({ root: evicted, width: BEAM.width, cutoff, maxSteps: deadline - clock.steps })
+      : (yield* exact.search({ cutoff, maxSteps: Math.min(DEPTH_FIRST.maxSteps, deadline - clock.steps), random }))
+          .best;
     restoreDomain();
     current = found ?? current;
     if (current.cost < justBelow(best.cost)) best = current;

@@ -111,7 +111,7 @@ export type Failure =
 
 export interface SolveOptions {
   /**
-   * How long to search, in steps of a few nanoseconds each. The default is about a second's worth.
+   * How long to search, in steps of a few nanoseconds each. The default takes one to two seconds.
    * Breaking ties or explaining a failure may take a fraction of it again.
    */
   readonly maxSteps?: number | undefined;

@@ -145,3 +145,12 @@ test.each(knownCases())("$file is placed at its best known cost", ({ problem, co
   expect(answer.cost).toBeCloseTo(cost, 6);
   if (problem.targets.length <= 40) expect(answer.optimal).toBe(true);
 });
+
+test("24 functions on 250 targets with links 88% full end within 2% of the optimum, which only a wide beam finds", () => {
+  const problem = generateService(7, { targets: 250, functions: 24, headroom: 0.12 });
+  const answer = solve(problem);
+  if (answer.kind !== "placed") expect.unreachable(answer.kind);
+  expect(audit(problem, answer)).toEqual([]);
+  // The solver proves this optimum when it has five times the steps.
+  expect(answer.cost).toBeLessThanOrEqual(1.02 * 1030);
+});
