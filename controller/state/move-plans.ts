@@ -32,10 +32,14 @@ const replacements = defineIndex("NetworkFunction", ({ metadata: { namespace, an
   return name === undefined || deletionTimestamp ? [] : [qualified({ name, namespace })];
 });
 
-/** The replica that has been made to take over from a mover. */
+/**
+ * The replica that has been made to take over from a mover. One on another target than the move's is left from an earlier
+ * drain or lease, which the mover has outlasted.
+ */
 export function replacementFor(fleet: Fleet, move: Move): NetworkFunction | undefined {
   return fleet
     .lookup(replacements, qualified(move))
+    .filter(({ status }) => !status.placement || status.placement.target === move.to)
     .sort((a, b) => b.metadata.creationVersion - a.metadata.creationVersion)[0];
 }
 

@@ -238,7 +238,8 @@ export function watchPlans(rig: Rig): () => void {
         const nf = fleet.get("NetworkFunction", name, namespace);
         const heirs = fleet
           .list("NetworkFunction")
-          .filter(({ metadata }) => metadata.annotations?.["p4fleet/replaces"] === name);
+          .filter(({ metadata }) => metadata.annotations?.["p4fleet/replaces"] === name)
+          .filter(({ status }) => !status.placement || status.placement.target === to);
         const isForRoom = plan?.purpose === "MakingRoom";
         for (const { metadata } of isForRoom && to ? heirs : [])
           movedAtMs.set(metadata.uid, movedAtMs.get(metadata.uid) ?? fleet.now);

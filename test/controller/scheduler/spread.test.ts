@@ -153,7 +153,7 @@ describe.each([
     const rig = await meshOf({ s1: 8, s2: 8 });
     const warningsFor = async (options: Options) => (await dryRun(rig.fleet, [workload(options)])).warnings;
     expect(await warningsFor({ replicas: 3 })).toEqual([
-      expect.stringMatching(/^all 3 .*fw.* are on s1.*set spreadBy: target/),
+      expect.stringMatching(/^all 3 .*fw.* are on s1.*set spreadBy: target, and then run p4fleet rebalance /),
     ]);
     expect([await warningsFor({ replicas: 1 }), await warningsFor({ replicas: 3, spreadBy: "target" })]).toEqual([
       [],
