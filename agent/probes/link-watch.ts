@@ -2,7 +2,7 @@
 
 /** The detection time of a quiet link on a quiet host: how long it may go without an echo. */
 const DETECTION_MS = 140;
-const MAX_DETECTION_MS = 5000;
+const MAX_DETECTION_MS = 10_000;
 /** An echo is overdue when it takes this much longer than the slowest recent one. */
 const DOUBT_MS = 20;
 /** The detection time grows by this many times the worst recent delay. */
@@ -10,13 +10,26 @@ const DELAY_FACTOR = 3;
 const DELAY_HALF_LIFE_MS = 3000;
 /** A link is not given up before this many PINGs in a row are lost, or more if it loses some anyway. */
 const MIN_LOST = 8;
-/** A PING that is still out after this long counts towards `loss`. */
+/** A PING that is still out after this long counts towards `loss`. It grows with the delay, as the detection time does. */
 const LOST_AFTER_MS = 1500;
 const LOSS_WINDOW = 50;
 const DELAY_WINDOW = 3;
 
 /** How many PINGs in a row a link that loses this share must lose, to mean as much as `count` do on a clean one. */
 export const allowingForLoss = (count: number, loss: number): number => count * (1 + 20 * loss);
+
+const allowingForDelay = (ms: number, delayMs: number): number =>
+  Math.min(MAX_DETECTION_MS, ms + DELAY_FACTOR * delayMs);
+
+/** Deletes the PINGs that were sent up to a time, and returns how many they were. */
+function forgetUpTo(untilMs: number, pings: Map<number, number>): number {
+  const before = pings.size;
+  for (const [sequence, sentMs] of pings) {
+    if (sentMs > untilMs) break;
+    pings.delete(sequence);
+  }
+  return before - pings.size;
+}
 
 /** The maximum of some delays, which decays with time. */
 export interface DecayingMax {
@@ -66,8 +79,10 @@ export interface LinkWatch {
 
 export function watchLink(isUp: boolean): LinkWatch {
   const roundTrip = createDecayingMax();
-  /** When each unanswered PING was sent, oldest first. */
-  const out = new Map<number, { sentMs: number; isRoutine: boolean }>();
+  /** When each unanswered PING was sent, oldest first. They are kept for long, as a flooded switch queues them for seconds. */
+  const out = new Map<number, number>();
+  /** Those of them that are routine, and have yet to count towards `loss`. */
+  const uncounted = new Map<number, number>();
   let results: boolean[] = [];
   const delays: number[] = [];
   let silence: { sinceMs: number; pings: number } | undefined;
@@ -88,26 +103,25 @@ export function watchLink(isUp: boolean): LinkWatch {
       return Math.max(silence.sinceMs, holdDownUntilMs) + DOUBT_MS + roundTrip.at(silence.sinceMs);
     },
     sent(sequence, nowMs, isRoutine) {
-      for (const [old, ping] of out) {
-        if (nowMs - ping.sentMs < LOST_AFTER_MS) break;
-        out.delete(old);
-        if (ping.isRoutine) record(false);
-      }
-      out.set(sequence, { sentMs: nowMs, isRoutine });
+      const lostBeforeMs = nowMs - allowingForDelay(LOST_AFTER_MS, roundTrip.at(nowMs));
+      for (let lost = forgetUpTo(lostBeforeMs, uncounted); lost > 0; lost--) record(false);
+      forgetUpTo(nowMs - MAX_DETECTION_MS, out);
+      out.set(sequence, nowMs);
+      if (isRoutine) uncounted.set(sequence, nowMs);
       silence ??= { sinceMs: nowMs, pings: 0 };
       silence.pings++;
     },
     echoed(sequence, nowMs) {
-      const { sentMs = nowMs - LOST_AFTER_MS, isRoutine = false } = out.get(sequence) ?? {};
+      const sentMs = out.get(sequence) ?? nowMs - LOST_AFTER_MS;
       out.delete(sequence);
       if (sentMs >= holdDownUntilMs) roundTrip.note(nowMs - sentMs, nowMs);
       if (delays.push(nowMs - sentMs) > DELAY_WINDOW) delays.shift();
       if (!isUp) {
         // What a cut cost says nothing about the mended link.
-        for (const old of out.keys()) if (old < sequence) out.delete(old);
+        for (const old of uncounted.keys()) if (old < sequence) uncounted.delete(old);
         results = [];
       }
-      if (isRoutine) record(true);
+      if (uncounted.delete(sequence)) record(true);
       [isUp, silence] = [true, undefined];
     },
     holdDown(untilMs) {
@@ -119,8 +133,8 @@ export function watchLink(isUp: boolean): LinkWatch {
     isHeldDown: (nowMs) => nowMs < holdDownUntilMs,
     judge(provenMs, localDelayMs) {
       if (!isUp || !silence) return;
-      const delayMs = Math.max(localDelayMs, roundTrip.at(provenMs));
-      const detectionMs = Math.min(MAX_DETECTION_MS, DETECTION_MS + DELAY_FACTOR * delayMs);
+      // A silence is no sign that the delay has passed.
+      const detectionMs = allowingForDelay(DETECTION_MS, Math.max(localDelayMs, roundTrip.at(silence.sinceMs)));
       const isLongEnough = provenMs - Math.max(silence.sinceMs, holdDownUntilMs) >= detectionMs;
       if (isLongEnough && silence.pings >= allowingForLoss(MIN_LOST, loss())) isUp = false;
     },

@@ -78,9 +78,10 @@ export class HeartbeatMonitor {
       await Promise.all(suspects.map((suspect) => this.#challenges.challenge(suspect)));
       if (this.dispatch.sessionOf(target) !== session) return;
     }
+    const mute = suspects.filter((suspect) => this.#challenges.isUnanswered(suspect));
     const written = this.writer.write((fleet) => {
       acceptReport(fleet, target, report, hasSwitch(report.health) ? agent?.folder.slice(0, 64) : undefined);
-      this.#discovery.accept(fleet, target, report.ports);
+      this.#discovery.accept(fleet, target, report.ports, mute);
     });
     // The fleet has the report by now, so what follows from it goes into the same commit.
     for (const suspect of suspects) if (this.#challenges.hasFailed(suspect)) this.#markSilent(suspect);

@@ -53,6 +53,14 @@ test("a link that fills up, so that it delays PINGs by 600 ms and loses a third,
   }
 });
 
+test("a flooded switch that queues PINGs for 3 s, and now and then answers none for 4 s, stays up", () => {
+  const flooded = (nowMs: number) => {
+    const dueMs = nowMs + Math.min(3000, 1 + Math.max(0, nowMs - 2000) / 2);
+    return (dueMs > 15_000 && dueMs < 19_000 ? 19_000 : dueMs) - nowMs;
+  };
+  expect(downAt(flooded)).toBeUndefined();
+});
+
 test("a saturated link that is then cut still goes down", () => {
   const random = seeded(1);
   expect(

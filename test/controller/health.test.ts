@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { LinkDiscovery } from "../../controller/reconcilers/health/link-discovery.ts";
 import { Health_State } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { withStatus } from "../../resources/conditions.ts";
 import { deployment, link, manifest, nf } from "../support/manifests.ts";
 import { SimulatedFleet } from "./steering/simulated-fleet.ts";
 
@@ -116,6 +117,25 @@ test("a declared Link is Unknown until it is probed, and Down when its port is c
   discovery.accept(fleet, "s3", [port(1, "c", "a")]);
   discovery.accept(fleet, "s1", [port(1, "a", "c")]);
   expect(phases(fleet)).toEqual({ declared: "Down" });
+});
+
+test.each([
+  ["at once on a calm host", { cpu: 0.5 }, "Down"],
+  ["at once if the other's agent does not answer", { mute: ["s2"] }, "Down"],
+  ["as soon as the other end agrees", { isAgreed: true }, "Down"],
+  ["only after 5 s on a busy host", {}, "Up"],
+])("a Link that one end has lost is Down %s", async (_, { cpu = 1, mute, isAgreed }, phase) => {
+  const { fleet } = await fleetWith(["s1", "s2"], link("l", "s1:1", "s2:1"));
+  fleet.put(withStatus(fleet.get("P4Target", "s2"), { usage: { cpu, memory: 0, diskIO: 0 } }));
+  const discovery = new LinkDiscovery();
+  discovery.accept(fleet, "s2", [port(1, "b", "a")]);
+  const reportLoss = () => discovery.accept(fleet, "s1", [{ ...port(1, "a", "b"), up: false }], mute);
+  reportLoss();
+  if (isAgreed) discovery.accept(fleet, "s2", [{ ...port(1, "b", "a"), up: false }]);
+  expect(phases(fleet)).toEqual({ l: phase });
+  fleet.advanceTo(fleet.now + 5000);
+  reportLoss();
+  expect(phases(fleet)).toEqual({ l: "Down" });
 });
 
 test("a target that comes back as Dedicated keeps one NF", async () => {

@@ -1,5 +1,5 @@
 import type { PortState } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { withStatus } from "../../../resources/conditions.ts";
+import { isTrue, withStatus } from "../../../resources/conditions.ts";
 import { failedAgain, trustedFrom } from "../../../resources/failures.ts";
 import {
   DEFAULT_BANDWIDTH,
@@ -15,14 +15,18 @@ import { endpointsAt, linksAt } from "../../state/indexes.ts";
 import { whyPortIsDown } from "../../state/topology.ts";
 
 const LOSS_STEP = 0.05;
+/** On a host this busy, BMv2 may take this long over the 1,024 packets with which a flood fills its queue at once. */
+const [BUSY_CPU, BACKLOG_MS] = [0.85, 5000];
 
 /** What the agents that are reporting hear on their ports. It turns that into Links and their status. */
 export class LinkDiscovery {
   readonly #portsOf = new Map<string, readonly PortState[]>();
   readonly #speakers = new Map<string, string>();
+  /** Since when each Link, by its uid, has been given the benefit of the doubt. */
+  readonly #doubtedAtMs = new Map<string, number>();
 
-  /** Takes a target's latest ports. A silent agent has none. */
-  accept(fleet: Fleet, target: string, ports: readonly PortState[] | undefined): void {
+  /** Takes a target's latest ports. A silent agent has none. `mute` are neighbours whose agents have just failed to answer. */
+  accept(fleet: Fleet, target: string, ports: readonly PortState[] | undefined, mute: readonly string[] = []): void {
     const hadPorts = this.#portsOf.get(target) ?? [];
     for (const { token } of hadPorts) this.#speakers.delete(token);
     this.#portsOf.set(target, ports ?? []);
@@ -31,7 +35,7 @@ export class LinkDiscovery {
     }
     for (const { number } of ports ?? []) this.#discover(fleet, formatSwitchPort({ target, port: number }));
     for (const link of fleet.lookup(linksAt, target))
-      this.#assess(fleet, this.#assessDetour(fleet, link), ports === undefined);
+      this.#assess(fleet, this.#assessDetour(fleet, link), ports === undefined, mute);
   }
 
   #stateOf(end: string): PortState | undefined {
@@ -75,7 +79,24 @@ export class LinkDiscovery {
     return fleet.put(withStatus(link, { detour: { ...detour, phase } }));
   }
 
-  #assess(fleet: Fleet, link: Link, hasLostWitness: boolean): void {
+  /**
+   * A cut silences both ends. If only one has lost its echoes, and the other is on a busy host, that switch may just be
+   * behind: its own agent counts no time while it is. So it gets a while to catch up.
+   */
+  #mayBeBacklog(fleet: Fleet, { metadata: { uid }, spec, status }: Link, mute: readonly string[]): boolean {
+    const endsThatSay = (up: boolean): string[] => [spec.a, spec.b].filter((end) => this.#stateOf(end)?.up === up);
+    const [content] = endsThatSay(false).length === 1 && status.phase === "Up" ? endsThatSay(true) : [];
+    const name = content && parseSwitchPort(content).target;
+    const target = name && !mute.includes(name) ? fleet.get("P4Target", name) : undefined;
+    const isBusy = target !== undefined && isTrue(target, "Ready") && (target.status.usage?.cpu ?? 0) > BUSY_CPU;
+    const sinceMs = this.#doubtedAtMs.get(uid) ?? fleet.now;
+    const isExcused = isBusy && fleet.now < sinceMs + BACKLOG_MS;
+    if (isExcused) this.#doubtedAtMs.set(uid, sinceMs);
+    else this.#doubtedAtMs.delete(uid);
+    return isExcused;
+  }
+
+  #assess(fleet: Fleet, link: Link, hasLostWitness: boolean, mute: readonly string[]): void {
     const { a, b } = link.spec;
     const states = [a, b].flatMap((end) => this.#stateOf(end) ?? []);
     const fault = whyPortIsDown(fleet, parseSwitchPort(a)) ?? whyPortIsDown(fleet, parseSwitchPort(b));
@@ -86,8 +107,8 @@ export class LinkDiscovery {
       return;
     }
     const isMiswired = (this.#peerOf(a) ?? b) !== b || (this.#peerOf(b) ?? a) !== a;
-    const isUp =
-      !fault && !isMiswired && states.every(({ up }) => up) && fleet.now >= trustedFrom(link.status.failures);
+    const isEchoed = this.#mayBeBacklog(fleet, link, mute) || states.every(({ up }) => up);
+    const isUp = !fault && !isMiswired && isEchoed && fleet.now >= trustedFrom(link.status.failures);
     const change: Partial<LinkStatus> = {
       phase: isUp ? "Up" : "Down",
       loss: states.length > 0 ? smoothed(link.status.loss, states) : link.status.loss,

@@ -49,7 +49,11 @@ export class Challenges {
 
   /** Whether a suspect is to be given up. Ask once its challenge has ended, and the report is in the fleet. */
   hasFailed(suspect: string): boolean {
-    return this.#standing(suspect)?.session !== undefined && isUnheardByNeighbours(this.fleet, suspect);
+    return this.isUnanswered(suspect) && isUnheardByNeighbours(this.fleet, suspect);
+  }
+
+  isUnanswered(suspect: string): boolean {
+    return this.#standing(suspect)?.session !== undefined;
   }
 
   #standing(target: string): Challenge | undefined {
