@@ -239,7 +239,7 @@ export function watchPlans(rig: Rig): () => void {
         const heirs = fleet
           .list("NetworkFunction")
           .filter(({ metadata }) => metadata.annotations?.["p4fleet/replaces"] === name)
-          .filter(({ status }) => !status.placement || status.placement.target === to);
+          .filter(({ status }) => status.placement?.target === to);
         const isForRoom = plan?.purpose === "MakingRoom";
         for (const { metadata } of isForRoom && to ? heirs : [])
           movedAtMs.set(metadata.uid, movedAtMs.get(metadata.uid) ?? fleet.now);
