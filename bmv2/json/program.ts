@@ -90,6 +90,8 @@ export type Statement =
   | { kind: "when"; test: Test; body: Statement[] }
   | { kind: "copyVarbit"; target: FieldPlace; source: FieldPlace }
   | { kind: "addHeader" | "removeHeader"; header: HeaderPlace }
+  /** Unlike `addHeader`, it neither zeroes the fields nor adds to the packet's length. */
+  | { kind: "markValid"; header: HeaderPlace }
   | { kind: "copyHeader"; target: HeaderPlace; source: HeaderPlace }
   | { kind: "copyStack"; target: Stack; source: Stack }
   | { kind: "push" | "pop"; stack: Stack; count: Value }

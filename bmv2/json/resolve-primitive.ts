@@ -39,6 +39,7 @@ const PRIMITIVES = new Map<string, Resolver>(
     assign_header_stack: (scope, target, source) => [copyStack(stack(scope, target), stack(scope, source), false)],
     assign_union_stack: (scope, target, source) => [copyStack(stack(scope, target), stack(scope, source), true)],
     add_header: (scope, target) => [{ kind: "addHeader", header: header(scope, target) }],
+    add_header_fast: (scope, target) => [{ kind: "markValid", header: header(scope, target) }],
     remove_header: (scope, target) => [{ kind: "removeHeader", header: header(scope, target) }],
     push: shift("push"),
     pop: shift("pop"),

@@ -6,9 +6,10 @@ import { type FabricFields, fabricFieldsIn, STANDARD_METADATA } from "./fabric-f
 import { glueFor } from "./glue.ts";
 import { harden } from "./harden.ts";
 import { interceptPrimitives } from "./intercept.ts";
+import { liveOnEntry } from "./liveness.ts";
 import { scrub, sharableHeaders } from "./overlay.ts";
 import { rename } from "./rename.ts";
-import { dropUnusedHeaders, moveToScratch, NO_SCRATCH } from "./scratch.ts";
+import { dropUnusedHeaders, moveToScratch, openScratch } from "./scratch.ts";
 import { allFieldRefs, assign, choice, constant, equal, named, operation } from "./syntax.ts";
 import { noteTruncations } from "./truncate.ts";
 
@@ -19,6 +20,8 @@ export interface Adapted {
   used: Set<string>;
   /** The headers that it may have in common with other residents. */
   sharable: Set<string>;
+  /** Its scratch header, if it has one that may be folded into the fabric's. */
+  foldable: string[];
 }
 
 /** Rewrites a program, in place, to run inside the fabric. */
@@ -62,13 +65,15 @@ export function adapt(
   // BMv2 zeroes and restores only true metadata for a copy, so a resident that makes copies keeps it so.
   const used = fabricFieldsIn(allFieldRefs(resident), fields);
   const copies = ["clone_list", "resubmit_list", "recirculate_list"].some((key) => used.has(key));
-  const scratch = copies ? NO_SCRATCH : moveToScratch(resident, `${prefix}metadata`, () => true);
-  glue.hideBytes(scratch.bytes);
+  const scratch = `${prefix}metadata`;
+  const hasScratch = !copies && moveToScratch(resident, scratch, () => true);
+  if (hasScratch) start.parser_ops.unshift(...openScratch(scratch, liveOnEntry(resident, scratch)));
   // A copy has stale values in its invalid headers, and replicas have too.
   const sharable = copies || used.has("group") ? new Set<string>() : sharableHeaders(resident);
-  start.parser_ops.unshift(...scratch.open, ...scrub(resident, sharable));
+  start.parser_ops.unshift(...scrub(resident, sharable));
   dropUnusedHeaders(resident);
-  return { start: start.name, used, sharable };
+  // BMv2 copies each valid header whole for every replica.
+  return { start: start.name, used, sharable, foldable: hasScratch && !used.has("group") ? [scratch] : [] };
 }
 
 /** Gives lists the ids from `first` on, and returns the new id of each old one. */

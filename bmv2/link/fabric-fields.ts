@@ -19,9 +19,10 @@ export const DETAILS = {
   entry_port: ["resubmit_list", "recirculate_list"],
   own_copy: ["resubmit_list", "recirculate_list"],
   payload_bytes: ["header_bytes"],
+  arrival_bytes: ["header_bytes"],
 } as const;
 
-const OTHERS = ["running", "out_port", "exited", "arrival_bytes", "from_slot", "next", "tally"] as const;
+const OTHERS = ["running", "out_port", "exited", "from_slot", "next", "tally"] as const;
 
 export type Request = (typeof REQUESTS)[number];
 
@@ -41,7 +42,10 @@ export const Next = { DISCARD: 0, CLASSIFY: 4 } as const;
 export const [CARRIED, RESIDENTS] = [1, 2];
 export const RULES = "FabricIngress.rules";
 
-/** Finds the fields under the names that p4c gave them, such as `metadata_t._running0`. */
+/**
+ * Finds the fields under the names that p4c gave them, such as `metadata_t._running0`. In a linked pipeline they are
+ * part of standard metadata, which spares BMv2 a header.
+ */
 export function findFabricFields(fabric: Bmv2Json): FabricFields {
   const scalars = named(fabric.header_types, named(fabric.headers, SCALARS).header_type).fields.map(([name]) => name);
   const headers = fabric.headers.map(({ name }) => name);
@@ -51,12 +55,12 @@ export function findFabricFields(fabric: Bmv2Json): FabricFields {
     return found;
   };
   const names = [...REQUESTS, ...Object.keys(DETAILS), ...OTHERS];
-  const metadata = Object.fromEntries(names.map((name) => [name, [SCALARS, compiled(scalars, name)]]));
+  const metadata = Object.fromEntries(names.map((name) => [name, [STANDARD_METADATA, compiled(scalars, name)]]));
   return { ...metadata, shim_port: [compiled(headers, "shim"), "port"] } as FabricFields;
 }
 
 /** The names of the fabric's fields that a resident mentions, once it is adapted. */
 export function fabricFieldsIn(refs: readonly FieldRef[], fields: FabricFields): Set<string> {
-  const mentioned = new Set(refs.flatMap(([header, name]) => (header === SCALARS ? [name] : [])));
+  const mentioned = new Set(refs.flatMap(([header, name]) => (header === STANDARD_METADATA ? [name] : [])));
   return new Set(Object.entries(fields).flatMap(([key, [, name]]) => (mentioned.has(name) ? [key] : [])));
 }

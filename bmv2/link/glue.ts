@@ -11,8 +11,6 @@ export interface Glue {
   parser: ParserOp[];
   ingress: { before: Primitive[]; after: Primitive[] };
   egress: { before: Primitive[]; after: Primitive[] };
-  /** Takes more bytes than the shim's off the `packet_length` that the resident's egress sees. */
-  hideBytes(bytes: number): void;
 }
 
 const SET_BEFORE_INGRESS = ["parser_error", "checksum_error", "ingress_global_timestamp"];
@@ -58,8 +56,6 @@ export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFiel
   const notes = (key: FieldRef): boolean => allFieldRefs(resident).includes(key);
 
   const length = operation(field(real("packet_length")), "-", constant(SHIM_BYTES));
-  const hiddenInEgress = constant(SHIM_BYTES);
-  const egressLength = operation(field(real("packet_length")), "-", hiddenInEgress);
   const port = field(fields.shim_port);
   const loops = notes(fields.resubmit_list) || notes(fields.recirculate_list);
   // An ingress clone is parsed with stale metadata, but with a physical port, which our own copies lack.
@@ -92,7 +88,7 @@ export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFiel
       before: [
         ...SET_BEFORE_EGRESS.flatMap(copyIn),
         ...ifUsed("egress_port", (own) => assign(own, field(fields.out_port))),
-        ...ifUsed("packet_length", (own) => assign(own, egressLength)),
+        ...ifUsed("packet_length", (own) => assign(own, length)),
         ...ifTruncates(clearInReplica(LENGTH_LIMIT)),
       ],
       after: [
@@ -101,7 +97,6 @@ export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFiel
         ...ifTruncates(assign(fields.next, next)),
       ],
     },
-    hideBytes: (bytes) => void Object.assign(hiddenInEgress, constant(SHIM_BYTES + bytes)),
   };
 }
 

@@ -3,9 +3,11 @@ import { residentPrefix } from "../../p4/fabric/constants.ts";
 import { mergeP4Info } from "../../p4/fabric/merge-p4info.ts";
 import { nameOf } from "../../p4/p4info/lookup.ts";
 import type { Program } from "../../p4/program.ts";
+import { parseBmv2Json } from "../json/parse.ts";
 import type { Bmv2Json, Operand } from "../json/schema.ts";
 import { validatePipeline } from "../json/validate.ts";
 import { adapt } from "./adapt.ts";
+import { CELL_HEADER } from "./channel/commands.ts";
 import { ARRIVAL_TIME, stateShapeOf, timesIn } from "./channel/gate.ts";
 import { openLinkedChannel } from "./channel/linked.ts";
 import { addLinkedPacketIn } from "./channel/linked-packet-in.ts";
@@ -19,7 +21,7 @@ import { merge, nextId } from "./merge.ts";
 import { overlay, poolOf } from "./overlay.ts";
 import { readOnce } from "./read-once.ts";
 import { allPrimitives, field, named } from "./syntax.ts";
-import { trimFabric } from "./trim-fabric.ts";
+import { prepareFabric, trimFabric } from "./trim-fabric.ts";
 import { truncates } from "./truncate.ts";
 import { addTruncationPass } from "./truncation-pass.ts";
 
@@ -34,7 +36,16 @@ const LIST_FIELDS: Record<string, keyof FabricFields> = {
   recirculate: "recirculate_list",
 };
 
-let fabric: Program | undefined;
+let fabric: { p4info: Program["p4info"]; json: string; fields: FabricFields } | undefined;
+
+/** What every link starts from. */
+function loadFabric(): NonNullable<typeof fabric> {
+  const { p4info, deviceConfig } = fabricProgram();
+  const json = parseBmv2Json(deviceConfig);
+  const fields = findFabricFields(json);
+  prepareFabric(json);
+  return { p4info, json: JSON.stringify(json), fields };
+}
 
 /**
  * Links the fabric and the programs of `residents`, by slot, into one validated pipeline. Each program must be valid,
@@ -42,9 +53,9 @@ let fabric: Program | undefined;
  * channel to the agent.
  */
 export function link(residents: ReadonlyMap<number, Program>, options?: ChannelOptions): Program {
-  fabric ??= fabricProgram();
-  const linked = readOnce(fabric.deviceConfig);
-  const fields = findFabricFields(linked);
+  fabric ??= loadFabric();
+  const linked: Bmv2Json = JSON.parse(fabric.json);
+  const fields = structuredClone(fabric.fields);
   const bySlot = [...residents].sort(([a], [b]) => a - b);
   const programs = bySlot.map(([slot, { deviceConfig, p4info }]) => {
     const json = readOnce(deviceConfig);
@@ -63,6 +74,7 @@ export function link(residents: ReadonlyMap<number, Program>, options?: ChannelO
   const hooks = linked.pipelines.map((pipeline) => ({ ...openHook(pipeline, fields), starts: [] as Start[] }));
   const pool = poolOf(linked);
   const everUsed = new Set<string>();
+  const scratches: string[] = [];
   const channel = options && programs.some(({ shape }) => shape) && openLinkedChannel(options, fields, CHANNEL_LIST);
 
   const enter = (slot: number, state: string, firstIn: (stage: "ingress" | "egress") => Successor): void => {
@@ -75,8 +87,9 @@ export function link(residents: ReadonlyMap<number, Program>, options?: ChannelO
   for (const { slot, json, times, shape } of programs) {
     const clockOffset = shape && times.ingress ? command("clock") : undefined;
     const firstIds = { fieldList: nextId(linked.field_lists), learnList: Math.max(1, nextId(linked.learn_lists)) };
-    const { start, used, sharable } = adapt(json, slot, fields, firstIds, clockOffset);
+    const { start, used, sharable, foldable } = adapt(json, slot, fields, firstIds, clockOffset);
     for (const key of used) everUsed.add(key);
+    scratches.push(...foldable);
     for (const list of json.field_lists) list.elements.push(...carried);
     for (const hook of hooks) {
       const after = hook.after(used);
@@ -95,7 +108,7 @@ export function link(residents: ReadonlyMap<number, Program>, options?: ChannelO
   }
   for (const hook of hooks) hook.close(hook.starts);
   if (anyTruncates) addTruncationPass(linked, fields);
-  trimFabric(linked, fields, everUsed);
+  trimFabric(linked, fields, everUsed, channel ? [...scratches, CELL_HEADER] : scratches);
   if (channel) declareMark(linked);
   // BMv2 allocates every table in full, even one that can have no entries.
   for (const table of linked.pipelines.flatMap(({ tables }) => tables)) {

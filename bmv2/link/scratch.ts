@@ -1,24 +1,15 @@
 import type { Bmv2Json, FieldRef, HeaderType, ParserOp } from "../json/schema.ts";
 import { MAX_WIDTH } from "../json/values.ts";
 import { nextId } from "./merge.ts";
-import { allFieldRefs, allNodes, named } from "./syntax.ts";
+import { allFieldRefs, allNodes, allPrimitives, constant, named, primitive, set } from "./syntax.ts";
 
 /*
  * BMv2 zeroes every metadata field of a pipeline for every packet, so each resident would pay for
- * all the others' fields. It leaves a header's fields alone until that is made valid. So metadata
- * moves into a scratch header, which only the passes that need it make valid, and nothing emits.
+ * all the others' fields. It leaves a header's fields alone. So metadata moves into a scratch header,
+ * which nothing emits, and a pass zeroes only the fields that it might read before it has written them.
  */
 
 type Fields = HeaderType["fields"];
-
-export interface Scratch {
-  /** Zeroes it. */
-  open: ParserOp[];
-  /** What opening it adds to the `packet_length` that egress sees. */
-  bytes: number;
-}
-
-export const NO_SCRATCH: Scratch = { open: [], bytes: 0 };
 
 export const PADDING = "_padding";
 const bitsIn = (fields: Fields): number => fields.reduce((sum, [, width]) => sum + Number(width), 0);
@@ -59,8 +50,11 @@ export function keepFields(program: Bmv2Json, name: string, kept: ReadonlySet<st
   program.header_types.push({ name: header.header_type, id: nextId(program.header_types), fields });
 }
 
-/** Moves the mentioned fields that `moves` picks out of loose headers, into a new header called `name`. */
-export function moveToScratch(program: Bmv2Json, name: string, moves: (ref: FieldRef) => boolean): Scratch {
+/**
+ * Moves the mentioned fields that `moves` picks out of loose headers, into a new header called `name`, and returns
+ * whether there were any. The old fields stay declared, until `keepFields` or `dropUnusedHeaders` removes them.
+ */
+export function moveToScratch(program: Bmv2Json, name: string, moves: (ref: FieldRef) => boolean): boolean {
   const loose = looseMetadata(program);
   const refs = [...new Set(allFieldRefs(program))].filter((ref) => loose.has(ref[0]) && moves(ref));
   const moved = new Map<string, Fields[number]>();
@@ -70,18 +64,52 @@ export function moveToScratch(program: Bmv2Json, name: string, moves: (ref: Fiel
     for (const [field, ...type] of fields) if (field === ref[1]) moved.set(newName(ref), [newName(ref), ...type]);
   }
   const fields = padded([...moved.values()]);
-  if (fields.length === 0 || bitsIn(fields) > MAX_WIDTH) return NO_SCRATCH;
+  if (fields.length === 0 || bitsIn(fields) > MAX_WIDTH) return false;
 
-  const emptied = new Set(refs.map(([header]) => header));
   for (const ref of refs) ref.splice(0, 2, name, newName(ref));
-  for (const header of emptied) keepFields(program, header, mentionedFields(program, header));
   program.header_types.push({ name, id: nextId(program.header_types), fields });
   program.headers.push({ name, id: nextId(program.headers), header_type: name, metadata: false });
-  const open: ParserOp = {
-    op: "primitive",
-    parameters: [{ op: "add_header", parameters: [{ type: "header", value: name }] }],
-  };
-  return { open: [open], bytes: bitsIn(fields) / 8 };
+  return true;
+}
+
+/** Zeroes these fields of a scratch header. It is made valid, since keys, hashes, digests and replicas skip one that is not. */
+export function openScratch(name: string, zeroed: readonly string[]): ParserOp[] {
+  return [
+    { op: "primitive", parameters: [primitive("add_header_fast", { type: "header", value: name })] },
+    ...zeroed.map((each) => set([name, each], constant(0))),
+  ];
+}
+
+/**
+ * Moves all the fields of the `guests` into the header `host`, as far as there is room, since BMv2 spends time on each
+ * header for every packet. No two of their fields may have the same name.
+ */
+export function foldHeaders(program: Bmv2Json, host: string, guests: readonly string[]): void {
+  const typeOf = (name: string): HeaderType => named(program.header_types, named(program.headers, name).header_type);
+  const type = typeOf(host);
+  const folded = new Set<string>();
+  for (const guest of guests) {
+    const fields = padded([...type.fields, ...typeOf(guest).fields]);
+    if (bitsIn(fields) > MAX_WIDTH) continue;
+    type.fields = fields;
+    folded.add(guest);
+  }
+  for (const ref of allFieldRefs(program)) if (folded.has(ref[0])) ref[0] = host;
+  for (const { parameters } of allPrimitives(program)) {
+    for (const each of parameters) if (each.type === "header" && folded.has(each.value)) each.value = host;
+  }
+  removeHeaders(program, folded);
+}
+
+/** BMv2 needs the ids of those that are left to have no gaps. */
+function removeHeaders(program: Bmv2Json, names: ReadonlySet<string>): void {
+  program.headers = program.headers.filter(({ name }) => !names.has(name));
+  const ids = new Map(program.headers.map(({ id }, at) => [id, at]));
+  for (const [at, header] of program.headers.entries()) header.id = at;
+  for (const each of [...program.header_stacks, ...program.header_unions]) {
+    each.header_ids = each.header_ids.map((id) => ids.get(id) ?? id);
+  }
+  for (const deparser of program.deparsers) deparser.order = deparser.order.filter((name) => !names.has(name));
 }
 
 /** Removes the headers that a resident never mentions, since BMv2 spends time on each for every packet. */
@@ -91,7 +119,6 @@ export function dropUnusedHeaders(resident: Bmv2Json): void {
     ...allFieldRefs(resident).map(([header]) => header),
   ]);
   const members = new Set([...resident.header_stacks, ...resident.header_unions].flatMap((each) => each.header_ids));
-  resident.headers = resident.headers.filter(({ name, id }) => mentioned.has(name) || members.has(id));
-  const kept = new Set(resident.headers.map(({ name }) => name));
-  for (const deparser of resident.deparsers) deparser.order = deparser.order.filter((name) => kept.has(name));
+  const unused = resident.headers.filter(({ name, id }) => !mentioned.has(name) && !members.has(id));
+  removeHeaders(resident, new Set(unused.map(({ name }) => name)));
 }

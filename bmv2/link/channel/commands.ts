@@ -45,6 +45,8 @@ import {
 /** Nothing is sent on the four ports from this one. BMv2 serves each with another of its egress threads. */
 const LAP_PORTS = 504;
 const DATA: FieldRef = [RECORDS, "data"];
+/** The header that holds the cell of a register while it is being read. It need not be valid. */
+export const CELL_HEADER = nameOf("scratch");
 const EGRESS_SPEC = standard("egress_spec");
 
 /** Where the pipeline must lead a packet that is the channel's. */
@@ -175,7 +177,8 @@ function deliveryPrimitives({ cpuPort, tag }: Draft, held: string): Primitive[] 
 /** Adds the table that picks the loop for a READ or WRITE of one array, and each NF's dirty flags. */
 function addArrays({ json }: Draft, nfs: readonly Stateful[], next: Successor): string {
   const registers = nfs.flatMap((nf) => nf.registers);
-  const cell: FieldRef = [nameOf("scratch"), "cell"];
+  // The linker may move this field, which changes the reference in place. So each pipeline has its own.
+  const cell: FieldRef = [CELL_HEADER, "cell"];
   const widest = registers.reduce((most, { width }) => Math.max(most, width), 1);
   addHeader(json, cell[0], [[cell[1], 8 * Math.ceil(widest / 8)]]);
 

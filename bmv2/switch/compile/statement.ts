@@ -49,6 +49,8 @@ export function statementCode(unit: Unit, statement: Statement): string {
     }
     case "addHeader":
       return `packet.length += fields.add(${headerCode(unit, statement.header)});`;
+    case "markValid":
+      return `fields.validate(${headerCode(unit, statement.header)});`;
     case "removeHeader":
       return `packet.length -= fields.remove(${headerCode(unit, statement.header)});`;
     case "copyHeader":
