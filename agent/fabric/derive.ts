@@ -28,6 +28,7 @@ export function deriveFabric(
   old: Numbering,
   lineage: Lineage,
   cpuPort: CpuPort,
+  hasEntrances = true,
 ): Derived {
   const residents = serving.map(({ resident }) => resident);
   const steering = restrictTo(residents, wanted);
@@ -37,7 +38,7 @@ export function deriveFabric(
   const isSame =
     tallies === old.tallies && spreads === old.spreads && replication === old.replication && same(grants, old.grants);
   const numbering = isSame ? old : { tallies, spreads, replication, grants };
-  const origins = steeringEntries(steering, numbering, cpuPort);
+  const origins = steeringEntries(steering, numbering, cpuPort, hasEntrances);
   const items = indexItems([...owners.keys(), ...origins.keys()].map(itemFor));
   return { steering, numbering, items, owners, refused, origins };
 }

@@ -91,11 +91,15 @@ export interface Origin {
   readonly path?: number;
 }
 
-/** The entries of `ports`, `detours`, `arrivals`, `rules`, `buckets` and `exits`. Rules come last, so a full table refuses theirs. */
+/**
+ * The entries of `ports`, `entrances`, `detours`, `arrivals`, `rules`, `buckets` and `exits`. Rules come last, so a full
+ * table refuses theirs. The fabric of release 551445d has no `entrances`.
+ */
 export function steeringEntries(
   steering: Steering,
   numbering: Numbering,
   cpuPort: CpuPort,
+  hasEntrances = true,
 ): Map<Entity, Origin | undefined> {
   const { residents, endpointPorts, rules, arrivals } = steering;
   const { number, hasPacketIo } = cpuPort;
@@ -105,6 +109,7 @@ export function steeringEntries(
   const own = [
     fabricEntry("ports", undefined, ["link", number]),
     ...endpointPorts.map((port) => fabricEntry("ports", [port], ["endpoint"])),
+    ...(hasEntrances ? entranceEntries(steering, numbering) : []),
     ...residents.flatMap((resident) => exitEntries(resident, rules, numbering)),
     ...residents.flatMap((resident) => controllerEntries(resident, cpuPort)),
     ...(hasController ? [fabricEntry("arrivals", [number, 0, FABRIC_SLOT, 0], echo)] : []),
@@ -183,13 +188,28 @@ function bucketEntries(group: number, rule: Rule, { tallies }: Numbering): reado
   return entries;
 }
 
-/** A port whose winning rule looks at no header is resolved at the end of the NF's ingress, which saves a pass. */
-function exitEntries({ slot, ports }: Resident, rules: Rule[], numbering: Numbering): Entity[] {
+/** For each port of a slot, the action that all of its packets get, if its winning rule looks at no header. */
+function directCalls(slot: number, rules: Rule[], numbering: Numbering): (port: number) => Call | undefined {
   const own = rules.filter((rule) => rule.slot === slot).sort((a, b) => b.priority - a.priority);
-  return ports.map((port) => {
+  return (port) => {
     const [top, second] = own.filter((rule) => rule.port === port);
     const isDirect = top && top.match.length === 0 && top.legs.length <= 1 && top.priority !== second?.priority;
-    return fabricEntry("exits", [slot, port], isDirect ? directCall(top, numbering) : ["classify"]);
+    return isDirect ? directCall(top, numbering) : undefined;
+  };
+}
+
+/** A resident's port with a direct call is resolved at the end of the NF's ingress, which saves a pass. */
+function exitEntries({ slot, ports }: Resident, rules: Rule[], numbering: Numbering): Entity[] {
+  const callOf = directCalls(slot, rules, numbering);
+  return ports.map((port) => fabricEntry("exits", [slot, port], callOf(port) ?? ["classify"]));
+}
+
+/** An Endpoint's port with a direct call is resolved by its number alone, which saves building the key of `rules`. */
+function entranceEntries({ endpointPorts, rules }: Steering, numbering: Numbering): Entity[] {
+  const callOf = directCalls(FABRIC_SLOT, rules, numbering);
+  return endpointPorts.flatMap((port) => {
+    const call = callOf(port);
+    return call ? fabricEntry("entrances", [port], call) : [];
   });
 }
 

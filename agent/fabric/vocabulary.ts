@@ -31,6 +31,7 @@ const TABLES = [
   "exits",
   "arrivals",
   "ports",
+  "entrances",
 ] as const;
 
 const tables = new Map(TABLES.map((name) => [name, findObject(p4info.tables, name, "table")]));
@@ -40,15 +41,15 @@ const RULES_RANK = TABLES.indexOf("rules");
 function rankOf({ tableId, match }: TableEntry): number {
   const rank = ranks.get(tableId) ?? 0;
   const slot = match.find(({ fieldId }) => fieldId === 1)?.fieldMatchType;
-  // The rules of Endpoints are where paths start.
+  // The rules of Endpoints are where paths start, as entrances are.
   const startsPath =
     rank === RULES_RANK && slot?.case === "exact" && fromBytes(slot.value.value) === BigInt(FABRIC_SLOT);
-  return startsPath ? TABLES.length : rank;
+  return startsPath ? TABLES.indexOf("entrances") : rank;
 }
 
 export const FABRIC_SECTION = createSection(p4info, toSwitch, { replicates: true, rankOf });
 
-/** The fabric of release 551445d, which a switch runs until it can be relinked with no loss. It has no detours. */
+/** The fabric of release 551445d, which a switch runs until it can be relinked with no loss. It has no detours or entrances. */
 export const FIRST_FABRIC_SECTION = createSection(
   { ...p4info, tables: p4info.tables.filter((table) => !isAddedToFabric(table)) },
   toSwitch,

@@ -61,10 +61,12 @@ export const SHARED: Mode = {
   },
   async steer(context, { fabric, record }, serving) {
     const { folder, session, settings } = context;
-    const steering = record.fabric ? context.steering : { ...context.steering, detours: [], transits: [] };
+    const isCurrent = record.fabric !== undefined;
+    const steering = isCurrent ? context.steering : { ...context.steering, detours: [], transits: [] };
     const old = folder.state.numbering;
     const cpuPort = { number: settings.cpuPort, hasPacketIo: record.ioPort === settings.cpuPort };
-    const { numbering, items, owners, refused, origins } = deriveFabric(steering, serving, old, record, cpuPort);
+    const derived = deriveFabric(steering, serving, old, record, cpuPort, isCurrent);
+    const { numbering, items, owners, refused, origins } = derived;
     await setShares(context, record);
     if (numbering !== old) {
       // A cell is zeroed before its number is stored, and stored before the switch uses it, so a crash mixes none up.

@@ -9,7 +9,7 @@ import { interceptPrimitives } from "./intercept.ts";
 import { liveOnEntry } from "./liveness.ts";
 import { scrub, sharableHeaders } from "./overlay.ts";
 import { rename } from "./rename.ts";
-import { dropUnusedHeaders, moveToScratch, openScratch } from "./scratch.ts";
+import { dropUnreadFields, dropUnusedHeaders, moveToScratch, openScratch } from "./scratch.ts";
 import { allFieldRefs, assign, choice, constant, equal, named, operation } from "./syntax.ts";
 import { noteTruncations } from "./truncate.ts";
 
@@ -67,7 +67,10 @@ export function adapt(
   const copies = ["clone_list", "resubmit_list", "recirculate_list"].some((key) => used.has(key));
   const scratch = `${prefix}metadata`;
   const hasScratch = !copies && moveToScratch(resident, scratch, () => true);
-  if (hasScratch) start.parser_ops.unshift(...openScratch(scratch, liveOnEntry(resident, scratch)));
+  if (hasScratch) {
+    dropUnreadFields(resident, scratch);
+    start.parser_ops.unshift(...openScratch(scratch, liveOnEntry(resident, scratch)));
+  }
   // A copy has stale values in its invalid headers, and replicas have too.
   const sharable = copies || used.has("group") ? new Set<string>() : sharableHeaders(resident);
   start.parser_ops.unshift(...scrub(resident, sharable));

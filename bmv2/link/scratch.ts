@@ -1,7 +1,17 @@
-import type { Bmv2Json, FieldRef, HeaderType, ParserOp } from "../json/schema.ts";
+import type { Bmv2Json, FieldRef, HeaderType, ParserOp, Primitive } from "../json/schema.ts";
 import { MAX_WIDTH } from "../json/values.ts";
 import { nextId } from "./merge.ts";
-import { allFieldRefs, allNodes, allPrimitives, constant, named, primitive, set } from "./syntax.ts";
+import {
+  allFieldRefs,
+  allNodes,
+  allPrimitives,
+  constant,
+  named,
+  nodesOf,
+  parseStates,
+  primitive,
+  set,
+} from "./syntax.ts";
 
 /*
  * BMv2 zeroes every metadata field of a pipeline for every packet, so each resident would pay for
@@ -72,12 +82,35 @@ export function moveToScratch(program: Bmv2Json, name: string, moves: (ref: Fiel
   return true;
 }
 
-/** Zeroes these fields of a scratch header. It is made valid, since keys, hashes, digests and replicas skip one that is not. */
+/** Makes a scratch header valid and leaves its fields alone. Keys, hashes, digests and replicas skip an invalid header. */
+export const markValid = (name: string): Primitive => primitive("add_header_fast", { type: "header", value: name });
+
+/** Makes a scratch header valid, and zeroes these of its fields. */
 export function openScratch(name: string, zeroed: readonly string[]): ParserOp[] {
-  return [
-    { op: "primitive", parameters: [primitive("add_header_fast", { type: "header", value: name })] },
-    ...zeroed.map((each) => set([name, each], constant(0))),
-  ];
+  return [{ op: "primitive", parameters: [markValid(name)] }, ...zeroed.map((each) => set([name, each], constant(0)))];
+}
+
+/** The operands that cannot raise a parser error, as a lookahead or the end of a stack can. */
+const INFALLIBLE = new Set(["field", "hexstr", "bool", "expression"]);
+
+/** Removes the parser's assignments to those fields of a scratch header that nothing reads. */
+export function dropUnreadFields(program: Bmv2Json, header: string): void {
+  const targetOf = (op: ParserOp): FieldRef | undefined => {
+    const [target] = op.op === "set" ? op.parameters : [];
+    if (op.op !== "set" || target?.type !== "field" || target.value[0] !== header) return undefined;
+    return nodesOf(op.parameters).every((node) => "op" in node || INFALLIBLE.has(node.type)) ? target.value : undefined;
+  };
+  const states = parseStates(program);
+  const targets = new Set(states.flatMap(({ parser_ops }) => parser_ops.map(targetOf)));
+  const needed = new Set(
+    allFieldRefs(program).flatMap((ref) => (ref[0] === header && !targets.has(ref) ? ref[1] : [])),
+  );
+  for (const state of states) {
+    state.parser_ops = state.parser_ops.filter((op) => {
+      const target = targetOf(op);
+      return !target || needed.has(target[1]);
+    });
+  }
 }
 
 /**

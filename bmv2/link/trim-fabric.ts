@@ -1,8 +1,7 @@
-import type { Bmv2Json, FieldRef, Operand } from "../json/schema.ts";
-import { replaceEverywhere } from "./control-flow.ts";
-import { DETAILS, type FabricFields, REQUESTS, SCALARS, STANDARD_METADATA } from "./fabric-fields.ts";
-import { liveOnEntry } from "./liveness.ts";
-import { foldHeaders, keepFields, mentionedFields, moveToScratch, openScratch } from "./scratch.ts";
+import type { Bmv2Json, FieldRef, Operand, Pipeline } from "../json/schema.ts";
+import { addStep, redirect, replaceEverywhere } from "./control-flow.ts";
+import { DETAILS, type FabricFields, REQUESTS, RULES, SCALARS, STANDARD_METADATA } from "./fabric-fields.ts";
+import { dropUnreadFields, foldHeaders, keepFields, markValid, mentionedFields, moveToScratch } from "./scratch.ts";
 import { allPrimitives, named, parseStates } from "./syntax.ts";
 
 const SCRATCH = "scratch";
@@ -13,16 +12,28 @@ const REQUIRED = ["ingress_port", "egress_spec", "egress_port", "instance_type",
 const QUEUEING = ["enq_timestamp", "enq_qdepth", "deq_timedelta", "deq_qdepth"];
 
 /** The fabric's metadata that only classification uses, and what is written before it is read, as p4c's temporaries are. */
-const NOT_FOR_RESIDENTS = /^(?!metadata_t\.)|^metadata_t\._(flow_|spread|bucket|selection)/;
+const NOT_FOR_RESIDENTS = /^(?!metadata_t\.)|^metadata_t\._(flow_|key_|spread|bucket|selection)/;
 
 /** Spares every packet the zeroing that the compiled fabric does not need, whoever its residents are. */
 export function prepareFabric(fabric: Bmv2Json): void {
   moveToScratch(fabric, SCRATCH, ([header, name]) => header === SCALARS && NOT_FOR_RESIDENTS.test(name));
-  const flow = liveOnEntry(fabric, SCRATCH).filter((name) => name.includes("._flow_"));
-  named(parseStates(fabric), "frame").parser_ops.unshift(...openScratch(SCRATCH, flow));
+  dropUnreadFields(fabric, SCRATCH);
+  const ingress = named(fabric.pipelines, "ingress");
+  const open = "open scratch";
+  redirect(ingress, (next) => (next === RULES ? open : next));
+  addStep(fabric, ingress, open, [markValid(SCRATCH)], RULES);
+  for (const pipeline of fabric.pipelines) skipExits(fabric, pipeline);
   foldHeaders(fabric, STANDARD_METADATA, [SCALARS]);
   // The only header that the fabric adds is the shim, and it writes every field.
   for (const primitive of allPrimitives(fabric)) if (primitive.op === "add_header") primitive.op = "add_header_fast";
+}
+
+/** p4c makes a table of an `exit` that stands alone. An edge to the pipeline's end does the same for nothing. */
+function skipExits(fabric: Bmv2Json, pipeline: Pipeline): void {
+  const exits = fabric.actions.filter(({ primitives }) => primitives[0]?.op === "exit").map(({ id }) => id);
+  const skipped = pipeline.tables.filter(({ action_ids }) => action_ids.every((id) => exits.includes(id)));
+  pipeline.tables = pipeline.tables.filter((table) => !skipped.includes(table));
+  redirect(pipeline, (next) => (skipped.some(({ name }) => name === next) ? null : next));
 }
 
 /**

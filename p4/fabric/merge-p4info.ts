@@ -18,7 +18,7 @@ const MERGED = [
 export type IdMap = (id: number) => number;
 
 /** What the fabric has gained since release 551445d. It is numbered last, so that release's pipelines keep their ids. */
-const ADDED_TO_FABRIC = ["detours", "bypass", "rejoin", "selections"];
+const ADDED_TO_FABRIC = ["detours", "bypass", "rejoin", "selections", "entrances"];
 
 export const isAddedToFabric = ({ preamble }: { preamble?: { alias: string } | undefined }): boolean =>
   ADDED_TO_FABRIC.includes(preamble?.alias ?? "");

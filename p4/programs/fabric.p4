@@ -9,6 +9,7 @@
 #include <core.p4>
 #include <v1model.p4>
 #include "include/flow.p4"
+#include "include/fabric-key.p4"
 #include "include/fabric-types.p4"
 #include "include/fabric-parser.p4"
 
@@ -105,25 +106,34 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
         size = 2048;
     }
 
+    // Where an Endpoint's port leads, when that does not depend on the frame's headers. Other frames go on to `rules`.
+    table entrances {
+        key = { std.ingress_port : exact @name("port"); }
+        actions = { send; hand_over; deliver; discard; @defaultonly NoAction; }
+        const default_action = NoAction();
+        size = 512;
+    }
+
     action spread(bit<16> group) { meta.spread = group; }
+    // In a key, BMv2 takes the fields of an invalid header as zero.
     table rules {
         key = {
-            meta.from_slot          : exact   @name("slot");
-            hdr.shim.port           : exact   @name("port");
-            hdr.frame.ethernet.src  : ternary @name("dlSrc");
-            hdr.frame.ethernet.dst  : ternary @name("dlDst");
-            meta.flow.ether_type    : ternary @name("etherType");
-            meta.flow.tagged        : ternary @name("tagged");
-            meta.flow.vlan_id       : ternary @name("vlanId");
-            meta.flow.vlan_priority : ternary @name("vlanPriority");
-            meta.flow.is_ip         : ternary @name("isIp");
-            meta.flow.src           : ternary @name("nwSrc");
-            meta.flow.dst           : ternary @name("nwDst");
-            meta.flow.tos           : ternary @name("tosBits");
-            meta.flow.protocol      : ternary @name("protocol");
-            meta.flow.has_ports     : ternary @name("hasPorts");
-            meta.flow.src_port      : ternary @name("tpSrc");
-            meta.flow.dst_port      : ternary @name("tpDst");
+            meta.from_slot                 : exact   @name("slot");
+            hdr.shim.port                  : exact   @name("port");
+            hdr.frame.ethernet.src         : ternary @name("dlSrc");
+            hdr.frame.ethernet.dst         : ternary @name("dlDst");
+            meta.key.ether_type            : ternary @name("etherType");
+            hdr.frame.outer_vlan.isValid() : ternary @name("tagged");
+            hdr.frame.outer_vlan.id        : ternary @name("vlanId");
+            hdr.frame.outer_vlan.priority  : ternary @name("vlanPriority");
+            meta.key.ip.present            : ternary @name("isIp");
+            meta.key.ip.src                : ternary @name("nwSrc");
+            meta.key.ip.dst                : ternary @name("nwDst");
+            meta.key.ip.tos                : ternary @name("tosBits");
+            meta.key.ip.protocol           : ternary @name("protocol");
+            meta.key.ports.present         : ternary @name("hasPorts");
+            meta.key.ports.src             : ternary @name("tpSrc");
+            meta.key.ports.dst             : ternary @name("tpDst");
         }
         actions = { send; hand_over; deliver; spread; discard; @defaultonly no_rule; }
         const default_action = no_rule();
@@ -230,6 +240,11 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
                 }
             }
         } else {
+            if (hdr.frame.ethernet.isValid()) {
+                meta.arrival_bytes = std.packet_length;
+                hdr.shim = {SHIM_MAGIC, 0, std.ingress_port, SHIM_SOURCE, 0, 0x894f_0fc2_0203, 0, MAX_RULES};
+                if (entrances.apply().hit) exit;
+            }
             switch (ports.apply().action_run) {
                 endpoint: {
                     if (hdr.probe.isValid()) {
@@ -265,21 +280,20 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
                     exit;
                 }
             }
-            meta.arrival_bytes = std.packet_length;
-            hdr.shim = {SHIM_MAGIC, 0, std.ingress_port, SHIM_SOURCE, 0, 0x894f_0fc2_0203, 0, MAX_RULES};
         }
 
         if (meta.running == 0) {
             if (meta.next == Next.LOOP) exit;
+            BuildKey.apply(hdr.frame, meta.flow, meta.key);
             switch (rules.apply().action_run) {
                 spread: {
                     // Sums, so that both directions of a flow agree. Fragments and ICMP have no ports to go by.
                     bit<16> both_ports = 0;
-                    if (hdr.frame.ports.isValid() && meta.flow.is_fragment == 0) {
-                        both_ports = meta.flow.src_port + meta.flow.dst_port;
+                    if (hdr.frame.ports.isValid() && !IS_FRAGMENT(hdr.frame)) {
+                        both_ports = meta.key.ports.src + meta.key.ports.dst;
                     }
                     hash(meta.bucket, HashAlgorithm.crc32, 8w0,
-                         {meta.flow.src + meta.flow.dst, meta.flow.protocol, both_ports}, 9w61);
+                         {meta.key.ip.src + meta.key.ip.dst, meta.key.ip.protocol, both_ports}, 9w61);
                     buckets.apply();
                 }
             }

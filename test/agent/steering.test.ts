@@ -50,6 +50,22 @@ describe.each(availableSwitchKinds())("steering on %s", (kind) => {
     await expect.poll(() => losses("")).toMatchObject({ noRule: 1n });
   });
 
+  test("an Endpoint's rule counts on exactly while a rule that looks at headers comes and goes above it", async () => {
+    const { controller, pass, ruleCounter } = await startRig(kind);
+    const plan = chain([resident("wire", 1, WIRE)]);
+    const web = { ...rule("web", [0, 1], deliver(3)), priority: 5, match: toPort(80) };
+    for (const [rules, port] of [
+      [plan.rules, 2],
+      [[...plan.rules, web], 3],
+      [plan.rules, 2],
+    ] as const) {
+      await controller.assign({ ...plan, rules });
+      expect(await pass([udp(80)], 1)).toEqual([{ port, frame: udp(80) }]);
+      expect(await pass([udp(53)], 1)).toEqual([{ port: 2, frame: udp(53) }]);
+    }
+    expect(await ruleCounter("from-in")).toMatchObject({ packets: 5n, bytes: 300n });
+  });
+
   test("a packet crosses a link to an NF on another switch, and a shim that no path brings is dropped", async () => {
     const [a, b] = await Promise.all([startRig(kind), startRig(kind)]);
     const shim = { link: 5, path: 7, slot: 1, port: 1 };

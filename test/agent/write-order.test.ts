@@ -47,9 +47,15 @@ test("a path is written from its end back to its Endpoint, and removed the other
     rules: [rule("in", [0, 1], handOver(1, 1)), rule("out", [1, 2], deliver(2), deliver(3))],
     arrivals: [{ shim: { link: 5, path: 1, slot: 1, port: 1 }, hop: handOver(1, 1) }],
   };
-  const steps = ["buckets:deliver", "rules:spread", "arrivals:enter", "rules:hand_over"];
-  expect(stepsBetween(bare, full)).toEqual(steps.map((step) => `+${step}`));
-  expect(stepsBetween(full, bare)).toEqual(steps.map((step) => `-${step}`).reverse());
+  const steps = ["buckets:deliver", "rules:spread", "arrivals:enter"];
+  expect(stepsBetween(bare, full)).toEqual([
+    ...steps.map((step) => `+${step}`),
+    "+rules:hand_over +entrances:hand_over",
+  ]);
+  expect(stepsBetween(full, bare)).toEqual([
+    "-entrances:hand_over -rules:hand_over",
+    ...steps.map((step) => `-${step}`).reverse(),
+  ]);
 });
 
 test("a rule whose priority or match changes is written anew before the old one goes", () => {
@@ -62,6 +68,10 @@ test("a rule whose priority or match changes is written anew before the old one 
     "+rules:deliver",
     "+exits:classify",
     "-rules:deliver",
+  ]);
+  expect(stepsBetween(plan, { ...plan, rules: [{ ...entry, match: toPort(80) }, exit] })).toEqual([
+    "+rules:hand_over",
+    "-entrances:hand_over -rules:hand_over",
   ]);
 });
 

@@ -110,8 +110,9 @@ struct metadata_t {
     // Written by each `send`, so the linker spares every pass its zeroing.
     selection_t selection;
 
-    // Only for passes that go through the parser's `frame` state. The linker spares the others their zeroing.
+    // Only for passes that classify, which write them before they read them. The linker never zeroes these.
     bit<16> spread;
     bit<8>  bucket;
     flow_t  flow;
+    key_t   key;
 }
