@@ -1,20 +1,27 @@
-// What the ways to registers and to an NF's own controller cost an ordinary pass on BMv2. The baseline is the pipeline
-// that release 551445d builds from the same programs, which has neither. It needs valgrind.
+// What detours, and the ways to registers and to an NF's own controller, cost an ordinary pass on BMv2. The baseline is
+// the pipeline that an earlier commit builds from the same programs. Release 551445d has none of them. It needs valgrind.
 //
 // Two processes with the same pipeline can differ in speed by far more than is to be measured, so instructions are counted.
 import { join } from "node:path";
+import { parseArgs } from "node:util";
 import { buildRelease } from "../test/upgrade/releases.ts";
 import { markdownTable } from "./outage/markdown.ts";
 import { builtin, byAgent, instructionsOf } from "./passes.ts";
 
 const MAX_RATIO = 1.05;
 
-const released = await import(join(buildRelease("551445d"), "dist/agent/agent.js"));
+const { values, positionals } = parseArgs({
+  options: { against: { type: "string", default: "551445d" } },
+  allowPositionals: true,
+});
+const released = await import(join(buildRelease(values.against), "dist/agent/agent.js"));
 
 const CASES = [
   ["`firewall`, with no registers on the switch", "link", "firewall", "wire", "wire", "wire"],
   ["`firewall`, beside three NFs with registers", "link", "firewall", "stateful-firewall", "nat", "monitor"],
   ["`wire`, beside the same", "link", "wire", "stateful-firewall", "nat", "monitor"],
+  ["`wire`, beside the same, and on over a link", "link to link", "wire", "stateful-firewall", "nat", "monitor"],
+  ["`wire`, by itself, and on over a link", "link to link", "wire"],
   ["`stateful-firewall`, beside three NFs", "link", "stateful-firewall", "firewall", "nat", "monitor"],
   ["`stateful-firewall`, Dedicated", "dedicated", "stateful-firewall"],
   ["`firewall`, Dedicated", "dedicated", "firewall"],
@@ -23,8 +30,8 @@ const CASES = [
 
 // An argument picks the cases whose titles have it.
 const rows = [];
-for (const [title, from, ...names] of CASES.filter(([each]) => each.includes(process.argv[2] ?? ""))) {
-  const runs = [byAgent(names.map(builtin), from, released.startAgent), byAgent(names.map(builtin), from)];
+for (const [title, route, ...names] of CASES.filter(([each]) => each.includes(positionals[0] ?? ""))) {
+  const runs = [byAgent(names.map(builtin), route, released.startAgent), byAgent(names.map(builtin), route)];
   const [before, now] = await Promise.all(runs.map(instructionsOf));
   if (!(now / before <= MAX_RATIO)) process.exitCode = 1;
   rows.push([
@@ -33,4 +40,4 @@ for (const [title, from, ...names] of CASES.filter(([each]) => each.includes(pro
     (now / before).toFixed(3),
   ]);
 }
-console.log(markdownTable([["A pass through", "Instructions before", "With the channel", "Ratio"], ...rows]));
+console.log(markdownTable([["A pass through", `Instructions at ${values.against}`, "Now", "Ratio"], ...rows]));

@@ -23,10 +23,11 @@ async function pushAlone(address: string, program: Program): Promise<void> {
 async function measure(name: string) {
   const program = builtin(name);
   const runs = {
-    alone: { push: (address: string) => pushAlone(address, program), frame: FRAME },
+    alone: { push: (address: string) => pushAlone(address, program), frame: FRAME, leftBytes: FRAME.length },
     "one pass, beside 3 library NFs": byAgent([program, ...LIBRARY], "link"),
     "one pass, beside 3 with other headers": byAgent([program, ...STRANGERS], "link"),
     "from an Endpoint, beside 3 library NFs": byAgent([program, ...LIBRARY], "endpoint"),
+    "the same, by a rule that matches on headers": byAgent([program, ...LIBRARY], "matched"),
   };
   const rounds = await inTurns(Object.values(runs), ROUNDS);
   return Object.keys(runs).map((run, at) => ({
