@@ -1,5 +1,6 @@
 import { invalid, messageOf } from "../../base/fleet-error.ts";
-import { unpackProgram } from "../../p4/program.ts";
+import { MARK_VALID, withoutMarkValid } from "../../bmv2/link/mark-valid.ts";
+import { type Program, unpackProgram } from "../../p4/program.ts";
 import { type Entity, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { Refused } from "../p4runtime/channel.ts";
 import { tagOf } from "../state/loaded.ts";
@@ -26,7 +27,7 @@ import {
  * that are new in it are to be quarantined, and the switch must be read again.
  */
 export async function push(context: SyncContext, old: Pipeline | undefined): Promise<StepOutcome> {
-  const { settings, mode, session, folder, blobs } = context;
+  const { settings, mode, folder, blobs } = context;
   const wanted = { ...wantedRecord(context), orphans: old && (await mode.orphansAfter?.(context, old)) };
   const record = withGates(context, wanted.cookie === old?.record.cookie ? twinOf(wanted, mode) : wanted, old?.record);
   const newcomers = context.nfs.filter(({ resident, program }) => program && !hasResident(old?.record, resident));
@@ -40,7 +41,7 @@ export async function push(context: SyncContext, old: Pipeline | undefined): Pro
   const counters = old ? await countersToCarry(context, old, record) : [];
   await mode.beforePush?.(context);
   try {
-    await (settings.driver.stages ? session.save(built, record.cookie) : session.push(built, record.cookie));
+    await send(context, built, record.cookie);
   } catch (refusal) {
     if (!(refusal instanceof Refused)) throw refusal;
     const advice = `check that it is device ${settings.switch.deviceId} and suits the ${settings.driverName} driver`;
@@ -54,6 +55,20 @@ export async function push(context: SyncContext, old: Pipeline | undefined): Pro
   quarantines.push(...(await initializeNative(context)));
   await recordCommit(context, record);
   return { state: { kind: "running", pipeline }, quarantines };
+}
+
+/**
+ * Saves a pipeline, or pushes it to a switch that cannot stage one. The embedded switch of release 551445d lacks a
+ * primitive that the linker uses, and only its refusal tells it from BMv2.
+ */
+async function send({ session, settings }: SyncContext, built: Program, cookie: bigint): Promise<void> {
+  if (!settings.driver.stages) return session.push(built, cookie);
+  try {
+    await session.save(built, cookie);
+  } catch (refusal) {
+    if (!(refusal instanceof Refused && refusal.message.includes(`primitive ${MARK_VALID}`))) throw refusal;
+    await session.save(withoutMarkValid(built), cookie);
+  }
 }
 
 /** Says which gates start shut: those of NFs whose state is carried, and of those that must be written before they run. */

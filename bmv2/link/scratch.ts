@@ -1,17 +1,8 @@
-import type { Bmv2Json, FieldRef, HeaderType, ParserOp, Primitive } from "../json/schema.ts";
+import type { Bmv2Json, FieldRef, HeaderType, ParserOp } from "../json/schema.ts";
 import { MAX_WIDTH } from "../json/values.ts";
+import { markValid } from "./mark-valid.ts";
 import { nextId } from "./merge.ts";
-import {
-  allFieldRefs,
-  allNodes,
-  allPrimitives,
-  constant,
-  named,
-  nodesOf,
-  parseStates,
-  primitive,
-  set,
-} from "./syntax.ts";
+import { allFieldRefs, allNodes, allPrimitives, constant, named, nodesOf, parseStates, set } from "./syntax.ts";
 
 /*
  * BMv2 zeroes every metadata field of a pipeline for every packet, so each resident would pay for
@@ -82,10 +73,7 @@ export function moveToScratch(program: Bmv2Json, name: string, moves: (ref: Fiel
   return true;
 }
 
-/** Makes a scratch header valid and leaves its fields alone. Keys, hashes, digests and replicas skip an invalid header. */
-export const markValid = (name: string): Primitive => primitive("add_header_fast", { type: "header", value: name });
-
-/** Makes a scratch header valid, and zeroes these of its fields. */
+/** Zeroes these fields of a scratch header. It is made valid, since keys, hashes, digests and replicas skip one that is not. */
 export function openScratch(name: string, zeroed: readonly string[]): ParserOp[] {
   return [{ op: "primitive", parameters: [markValid(name)] }, ...zeroed.map((each) => set([name, each], constant(0)))];
 }

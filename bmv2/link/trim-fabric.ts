@@ -1,7 +1,8 @@
 import type { Bmv2Json, FieldRef, Operand, Pipeline } from "../json/schema.ts";
 import { addStep, redirect, replaceEverywhere } from "./control-flow.ts";
 import { DETAILS, type FabricFields, REQUESTS, RULES, SCALARS, STANDARD_METADATA } from "./fabric-fields.ts";
-import { dropUnreadFields, foldHeaders, keepFields, markValid, mentionedFields, moveToScratch } from "./scratch.ts";
+import { MARK_VALID, markValid } from "./mark-valid.ts";
+import { dropUnreadFields, foldHeaders, keepFields, mentionedFields, moveToScratch } from "./scratch.ts";
 import { allPrimitives, named, parseStates } from "./syntax.ts";
 
 const SCRATCH = "scratch";
@@ -25,7 +26,7 @@ export function prepareFabric(fabric: Bmv2Json): void {
   for (const pipeline of fabric.pipelines) skipExits(fabric, pipeline);
   foldHeaders(fabric, STANDARD_METADATA, [SCALARS]);
   // The only header that the fabric adds is the shim, and it writes every field.
-  for (const primitive of allPrimitives(fabric)) if (primitive.op === "add_header") primitive.op = "add_header_fast";
+  for (const primitive of allPrimitives(fabric)) if (primitive.op === "add_header") primitive.op = MARK_VALID;
 }
 
 /** p4c makes a table of an `exit` that stands alone. An edge to the pipeline's end does the same for nothing. */
