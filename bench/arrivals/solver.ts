@@ -1,13 +1,12 @@
 // Puts each request to the solver as `controller/scheduler/graphs/` puts a ServiceGraph with `spreadBy: target`.
+import { REST_MS } from "../../controller/reconcilers/moves/follow-plan.ts";
+import { MAX_MOVERS, SEARCH_STEPS } from "../../controller/scheduler/moves/find-moves.ts";
 import { at } from "../../controller/scheduler/solver/indexed.ts";
 import { makeRoom } from "../../controller/scheduler/solver/make-room.ts";
 import type { Problem } from "../../controller/scheduler/solver/problem.ts";
 import { solve } from "../../controller/scheduler/solver/solve.ts";
 import type { Arrival, Embedding, Method } from "./play.ts";
 import type { Request } from "./workload.ts";
-
-/** The limits that `controller/scheduler/moves/` sets on making room. */
-const ROOM = { maxSteps: 60_000_000, maxMovers: 128, restSeconds: 60 };
 
 /**
  * Accepts a request if it fits beside the others as they are. A smaller `maxSteps` than the controller's gives dearer
@@ -40,7 +39,7 @@ export function withMoves(maxSteps: number | undefined): Method {
     const movers = functions
       .filter(({ request, index }) => (restEnds.get(request)?.[index] ?? 0) <= now)
       .sort((a, b) => freeShare(b) - freeShare(a))
-      .slice(0, ROOM.maxMovers);
+      .slice(0, MAX_MOVERS);
     const problem = pose(arrival, requests);
     const nodes = problem.nodes.map((node, index) => {
       const running = functions[index];
@@ -52,10 +51,13 @@ export function withMoves(maxSteps: number | undefined): Method {
       targets: functions.map(({ target }) => target),
       paths: [...arrival.running.values()].flatMap(({ paths }) => paths),
     };
-    const plan = makeRoom({ ...problem, nodes, running }, { maxSteps: ROOM.maxSteps });
+    const plan = makeRoom({ ...problem, nodes, running }, { maxSteps: SEARCH_STEPS });
     if (!plan) return undefined;
     for (const { request, index } of plan.moves.map(({ node }) => at(functions, node))) {
-      restEnds.set(request, (restEnds.get(request) ?? request.cpu.map(() => 0)).with(index, now + ROOM.restSeconds));
+      restEnds.set(
+        request,
+        (restEnds.get(request) ?? request.cpu.map(() => 0)).with(index, now + REST_MS.moved / 1000),
+      );
     }
     const [targets, paths] = [[...plan.targets], [...plan.paths]];
     const takeNext = ({ cpu, edges }: Request): Embedding => ({

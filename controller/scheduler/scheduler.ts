@@ -11,7 +11,7 @@ import { lineageOf } from "../state/owners.ts";
 import { isStandby } from "../state/standbys.ts";
 import { bookPaths } from "./graphs/book-paths.ts";
 import { placeGraph } from "./graphs/place-graph.ts";
-import { graphAbove, isSettled } from "./moves/movable.ts";
+import { graphAbove, isSettled } from "./movable.ts";
 import { Reviewer } from "./moves/reviewer.ts";
 import { RoomMaker } from "./moves/room-maker.ts";
 import { isMakingWay } from "./nf-state.ts";

@@ -24,7 +24,8 @@ test.each(seeds)("history %i overbooks nothing, breaks no lease or bound, and se
   play(seed, OPERATIONS),
 );
 
-test.each(seeds)("history %i does the same with moves for room, preemption and rebalancing", (seed) =>
+// In seed 146, a replica that is left from an earlier handover looks like a mover's replacement.
+test.each([...seeds, 146])("history %i does the same with moves for room, preemption and rebalancing", (seed) =>
   play(seed, CROWDING_OPERATIONS),
 );
 

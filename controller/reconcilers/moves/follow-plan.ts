@@ -10,7 +10,7 @@ import { formatTime } from "../../../resources/resource.ts";
 import { cordon, ready, taints } from "../../scheduler/filters/availability.ts";
 import { selector, tenant } from "../../scheduler/filters/selection.ts";
 import { checkAll } from "../../scheduler/framework.ts";
-import { minReadyMsOf, replacementInfoOf } from "../../scheduler/moves/movable.ts";
+import { minReadyMsOf, replacementInfoOf } from "../../scheduler/movable.ts";
 import { nfInfoOf } from "../../scheduler/nf-info.ts";
 import { activePolicy } from "../../scheduler/policy.ts";
 import { factsOf, targetWith } from "../../scheduler/target-info.ts";
@@ -24,7 +24,7 @@ const STEP_TIMEOUT_MS = 120_000;
 /** How long an NF may find no place where the plan has one for it. Its companions may be a moment behind it. */
 const PLACING_TIMEOUT_MS = 2000;
 /** How long a replica is left alone after a move for room, and after a move that has failed. */
-const REST_MS = { moved: 60_000, failed: 600_000 };
+export const REST_MS = { moved: 60_000, failed: 600_000 };
 
 export const followPlans: readonly Reconciler[] = PLAN_OWNERS.map((kind) => ({
   kind,

@@ -1,15 +1,13 @@
 import { FleetError } from "../../../base/fleet-error.ts";
-import type { AnyResource, KindName } from "../../../resources/kinds.ts";
+import type { KindName } from "../../../resources/kinds.ts";
 import { highestPriority } from "../../../resources/network-function.ts";
 import { parseBandwidth, parseQuantity } from "../../../resources/quantity.ts";
 import type { Reference } from "../../../resources/resource.ts";
 import type { ResourceQuota } from "../../../resources/resource-quota.ts";
-import { defineIndex, type Fleet } from "../../state/fleet.ts";
-import { lineageOf } from "../../state/owners.ts";
+import type { Fleet } from "../../state/fleet.ts";
+import { quotasOf } from "../../state/quotas.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { functionSpecsOf, rounded, type SummedKey, type Usage, usageOf } from "./usage.ts";
-
-const quotasOf = defineIndex("ResourceQuota", ({ metadata }) => [metadata.namespace ?? ""]);
 
 /** `priority` is checked for each resource on its own. */
 const summedBy = ({ spec }: ResourceQuota): SummedKey[] =>
@@ -73,18 +71,6 @@ function checkPriority({ metadata, spec }: ResourceQuota, { kind, name }: Refere
 function priorityAt(fleet: Fleet, { kind, name, namespace }: Reference<KindName>): number {
   const resource = fleet.get(kind, name, namespace);
   return highestPriority(resource ? functionSpecsOf(resource) : []);
-}
-
-/**
- * The highest priority with which an NF or a graph may evict in other namespaces. A quota's `priority` grants that. Without
- * one it is -Infinity, except for what only admins have written in a namespace with no quota.
- */
-export function preemptionCeilingOf(fleet: Fleet, resource: AnyResource): number {
-  const quotas = fleet.lookup(quotasOf, resource.metadata.namespace ?? "");
-  const granted = quotas.flatMap(({ spec }) => spec.hard.priority ?? []);
-  if (granted.length > 0) return Math.min(...granted);
-  const isTenants = quotas.length > 0 || lineageOf(fleet, resource).some(({ metadata }) => metadata.changedByTenant);
-  return isTenants ? -Infinity : Infinity;
 }
 
 export const observeQuota: Reconciler<"ResourceQuota"> = {

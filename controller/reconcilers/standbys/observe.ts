@@ -5,6 +5,7 @@ import { instanceIdOf, isRunning, type NetworkFunction, NO_BUCKETS } from "../..
 import { byName } from "../../../resources/resource.ts";
 import { type Active, STANDBY, type StandbyReason } from "../../../resources/standby.ts";
 import { findPath } from "../../routing/router.ts";
+import { targetOf } from "../../scheduler/movable.ts";
 import { placedProgramOf } from "../../scheduler/nf-info.ts";
 import { hasStateToLose, isCarried } from "../../scheduler/nf-state.ts";
 import { isOwner } from "../../state/buckets.ts";
@@ -46,8 +47,6 @@ export const observeStandby: Reconciler<"NetworkFunction"> = {
       recordEvent(fleet, nf, "Warning", finding.reason, finding.message);
   },
 };
-
-const targetOf = ({ status }: NetworkFunction): string => status.placement?.target ?? "";
 
 /** The replicas of a standby's own version that flows rely on, apart from any that would die with it. */
 function activesOf(fleet: Fleet, standby: NetworkFunction): NetworkFunction[] {

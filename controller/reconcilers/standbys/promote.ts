@@ -24,7 +24,7 @@ import {
 } from "../../../resources/network-function.ts";
 import { formatTime } from "../../../resources/resource.ts";
 import { PROMOTING, type Promotion, STANDBY } from "../../../resources/standby.ts";
-import { graphAbove } from "../../scheduler/moves/movable.ts";
+import { graphAbove, targetOf } from "../../scheduler/movable.ts";
 import { hasStateToLose, recordStateReset, stateInWords, warnOfLostState } from "../../scheduler/nf-state.ts";
 import { heirOf, isOwner } from "../../state/buckets.ts";
 import { recordEvent } from "../../state/events.ts";
@@ -37,8 +37,6 @@ import { shortfallOf, standbysFor } from "../../state/standbys.ts";
 import { isReachable, liveMode } from "../../state/topology.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
 import { withdrawTransfer } from "../transfers/transfer.ts";
-
-const targetOf = ({ status }: NetworkFunction): string => status.placement?.target ?? "";
 
 /** The standby that would take a replica's place if it were lost now. */
 export function successorOf(fleet: Fleet, replica: NetworkFunction): NetworkFunction | undefined {

@@ -38,6 +38,7 @@ import {
   type Transfer,
 } from "../../../resources/network-function.ts";
 import { byName, formatTime } from "../../../resources/resource.ts";
+import { targetOf } from "../../scheduler/movable.ts";
 import { placedProgramOf } from "../../scheduler/nf-info.ts";
 import { hasStateToLose, recordStateReset } from "../../scheduler/nf-state.ts";
 import { rulesFollowing } from "../../state/buckets.ts";
@@ -50,8 +51,6 @@ import { AWAITING_OUTPUT } from "../steering/serving.ts";
 
 /** How long the heir may hold packets for a flip that is not confirmed. */
 const FLIP_TIMEOUT_MS = 1500;
-
-const targetOf = ({ status }: NetworkFunction): string => status.placement?.target ?? "";
 
 /** An heir with no registers has only what the donor's clients wrote to take over. */
 function canTakeOver(fleet: Fleet, donor: NetworkFunction, heir: NetworkFunction): boolean {

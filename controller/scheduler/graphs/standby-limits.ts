@@ -7,7 +7,7 @@ import { hasToMove } from "../../state/moves.ts";
 import { replicasInSets, setOf } from "../../state/spreads.ts";
 import { isStandby } from "../../state/standbys.ts";
 import type { NfInfo, Snapshot, TargetInfo } from "../framework.ts";
-import { destinationCheck, graphAbove, replacementInfoOf, targetOf } from "../moves/movable.ts";
+import { destinationCheck, graphAbove, replacementInfoOf, targetOf } from "../movable.ts";
 import { leaseLimits } from "../occupancy.ts";
 import { criteriaFor, ranked } from "../rank.ts";
 import { passing } from "../screen.ts";

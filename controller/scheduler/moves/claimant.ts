@@ -2,10 +2,10 @@ import { conditionOf, SCHEDULED } from "../../../resources/conditions.ts";
 import { type NetworkFunction, preempts } from "../../../resources/network-function.ts";
 import type { Reference } from "../../../resources/resource.ts";
 import type { ServiceGraph } from "../../../resources/service-graph.ts";
-import { preemptionCeilingOf } from "../../reconcilers/quotas/quota.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { lasting, type Member, membershipOf, type Pair, pairsOf } from "../../state/graph-members.ts";
 import { destinationOf } from "../../state/move-plans.ts";
+import { preemptionCeilingOf } from "../../state/quotas.ts";
 import { setOf } from "../../state/spreads.ts";
 import { isStandby } from "../../state/standbys.ts";
 import type { NfInfo, Snapshot } from "../framework.ts";
@@ -13,11 +13,11 @@ import type { PosedSpread, UnplacedReplica } from "../graphs/ask-solver.ts";
 import { withCandidates } from "../graphs/candidates.ts";
 import type { CycleState } from "../graphs/cycle-state.ts";
 import { spreadsFor } from "../graphs/spreads.ts";
+import { minReadyMsOf, type OwnGraph } from "../movable.ts";
 import { nfInfoOf } from "../nf-info.ts";
 import { criteriaFor, ranked } from "../rank.ts";
 import { checkFor, passing } from "../screen.ts";
 import type { TargetCache } from "../target-cache.ts";
-import { minReadyMsOf, type OwnGraph } from "./movable.ts";
 
 /** What a search for room has to hand. The fleet may be written whenever the solver is awaited. */
 export interface MoveContext {

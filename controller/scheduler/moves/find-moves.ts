@@ -14,6 +14,7 @@ import { setOf } from "../../state/spreads.ts";
 import { withoutPromised } from "../filters/nominated.ts";
 import type { Snapshot, TargetInfo } from "../framework.ts";
 import { poseQuestion, type UnplacedReplica } from "../graphs/ask-solver.ts";
+import { destinationCheck, graphAbove, moveOf, replacementInfoOf, targetOf } from "../movable.ts";
 import { leaseLimits } from "../occupancy.ts";
 import { criteriaFor, ranked } from "../rank.ts";
 import { at } from "../solver/indexed.ts";
@@ -21,13 +22,12 @@ import { makeRoomAsync } from "../solver/make-room.ts";
 import { standInsOn, withoutOwnStandbys, workloadOf } from "../standby-room.ts";
 import { withoutResidents } from "../target-info.ts";
 import { type Claimant, type MoveContext, memberFor } from "./claimant.ts";
-import { destinationCheck, graphAbove, moveOf, replacementInfoOf, targetOf } from "./movable.ts";
 import { Rehearsal } from "./rehearsal.ts";
 import { spreadGains } from "./skew.ts";
 
 /** The most replicas that one search considers moving, which bounds its cost on a large fleet. */
-const MAX_MOVERS = 128;
-const SEARCH_STEPS = 60_000_000;
+export const MAX_MOVERS = 128;
+export const SEARCH_STEPS = 60_000_000;
 /** How often the solver is asked again after its moves have failed their rehearsal. */
 const MAX_TRIES = 4;
 

@@ -8,6 +8,7 @@ import { isStandby } from "../../state/standbys.ts";
 import { withoutPromised } from "../filters/nominated.ts";
 import type { Check, NfInfo, Snapshot, TargetInfo } from "../framework.ts";
 import { askSolver, type Solved, type UnplacedReplica } from "../graphs/ask-solver.ts";
+import { moveOf } from "../movable.ts";
 import { nfInfoOf } from "../nf-info.ts";
 import { leaseLimits } from "../occupancy.ts";
 import { checkFor } from "../screen.ts";
@@ -15,7 +16,6 @@ import { at } from "../solver/indexed.ts";
 import { targetWith, withoutResidents } from "../target-info.ts";
 import type { Claimant, MoveContext } from "./claimant.ts";
 import type { Room } from "./find-moves.ts";
-import { moveOf } from "./movable.ts";
 
 const SEARCH_STEPS = 16_000_000;
 

@@ -6,11 +6,11 @@ import { referenceTo } from "../../../resources/resource.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { moverOf, PLAN_OWNERS, plansUnderWay, replacementFor } from "../../state/move-plans.ts";
 import { DISRUPTION_TARGET } from "../../state/moves.ts";
+import { placedFunctions, relocated, whyItCannotMove, whyItStays } from "../movable.ts";
 import { TargetCache } from "../target-cache.ts";
 import { type Claimant, claimantsOf, type MoveContext, yieldsTo } from "./claimant.ts";
 import { findMoves } from "./find-moves.ts";
 import { placeWithout } from "./find-victims.ts";
-import { placedFunctions, relocated, whyItCannotMove, whyItStays } from "./movable.ts";
 
 /** Whether a claimant would fit with no eviction, once what is under way is over. */
 export async function canMoveSoon(live: MoveContext, waiting: Claimant): Promise<boolean> {

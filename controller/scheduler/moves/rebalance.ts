@@ -22,6 +22,7 @@ import type { Snapshot } from "../framework.ts";
 import { askSolver, type UnplacedReplica } from "../graphs/ask-solver.ts";
 import type { CycleState } from "../graphs/cycle-state.ts";
 import { spreadsFor } from "../graphs/spreads.ts";
+import { destinationCheck, moveOf, replacementInfoOf, targetOf, whyItStays } from "../movable.ts";
 import { leaseLimits } from "../occupancy.ts";
 import { criteriaFor, ranked } from "../rank.ts";
 import { passing } from "../screen.ts";
@@ -29,7 +30,6 @@ import { at } from "../solver/indexed.ts";
 import { standInsOn, withoutOwnStandbys } from "../standby-room.ts";
 import { withoutResidents } from "../target-info.ts";
 import type { MoveContext } from "./claimant.ts";
-import { destinationCheck, moveOf, replacementInfoOf, targetOf, whyItStays } from "./movable.ts";
 import { Rehearsal } from "./rehearsal.ts";
 import { skewAround, spreadGains } from "./skew.ts";
 

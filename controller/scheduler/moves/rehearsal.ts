@@ -10,12 +10,12 @@ import { moverOf } from "../../state/move-plans.ts";
 import type { Check, NfInfo, Snapshot } from "../framework.ts";
 import { askSolver } from "../graphs/ask-solver.ts";
 import { ROUTING_STEPS } from "../graphs/book-paths.ts";
+import { destinationCheck, graphAbove, relocated, replacementInfoOf } from "../movable.ts";
 import { nfInfoOf } from "../nf-info.ts";
 import { checkFor, passing } from "../screen.ts";
 import { standbysInTheWay, standInsOn, workloadOf } from "../standby-room.ts";
 import { TargetCache } from "../target-cache.ts";
 import { targetWith, withResident } from "../target-info.ts";
-import { destinationCheck, graphAbove, relocated, replacementInfoOf } from "./movable.ts";
 import { skewAround } from "./skew.ts";
 
 /** Waiting NFs of one namespace, with their targets. */

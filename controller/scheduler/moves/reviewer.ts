@@ -5,9 +5,9 @@ import type { ServiceGraph } from "../../../resources/service-graph.ts";
 import { recordEvent } from "../../state/events.ts";
 import { derive, type Fleet } from "../../state/fleet.ts";
 import { liveLinks } from "../../state/topology.ts";
+import { restEndOf } from "../movable.ts";
 import { type Allowance, nextAllowedMs } from "./allowance.ts";
 import type { MoveContext } from "./claimant.ts";
-import { restEndOf } from "./movable.ts";
 import {
   cheapestPlacement,
   lacksPath,

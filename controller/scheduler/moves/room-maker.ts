@@ -6,12 +6,12 @@ import { formatTime, type Reference } from "../../../resources/resource.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { moverOf } from "../../state/move-plans.ts";
+import { placedFunctions, restEndOf, whyItStays } from "../movable.ts";
 import { emptied } from "../target-info.ts";
 import { type Allowance, nextAllowedMs } from "./allowance.ts";
 import { type Claimant, claimantsOf, type MoveContext, ownGraphOf, yieldsTo } from "./claimant.ts";
 import { findMoves, hasRoomInAll, type Room, seenBy } from "./find-moves.ts";
 import { findVictims, placeWithout } from "./find-victims.ts";
-import { placedFunctions, restEndOf, whyItStays } from "./movable.ts";
 import { canMoveSoon } from "./outlook.ts";
 
 /** The searches that may fail for claimants that are alike, and for all those of one namespace. */

@@ -3,7 +3,7 @@ import { domainOf } from "../../../resources/spread.ts";
 import { spreadsOver } from "../../state/spreads.ts";
 import { domainsOf, eligibleTargets } from "../domains.ts";
 import type { Snapshot, TargetInfo } from "../framework.ts";
-import { destinationCheck, replacementInfoOf, targetOf } from "./movable.ts";
+import { destinationCheck, replacementInfoOf, targetOf } from "../movable.ts";
 
 /** How far the spreads over a replica are from even: the replicas that domains have beyond one more than the emptiest. */
 export function skewAround(nf: NetworkFunction, snapshot: Snapshot): number {

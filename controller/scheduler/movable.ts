@@ -1,25 +1,25 @@
 // Which replicas can move without losing a packet or any state, and where to.
-import { isCurrentlyTrue, isTrue, withStatus } from "../../../resources/conditions.ts";
-import type { Deployment } from "../../../resources/deployment.ts";
-import type { Move } from "../../../resources/move-plan.ts";
-import { isRunning, type NetworkFunction } from "../../../resources/network-function.ts";
-import { wantedReplicas } from "../../../resources/replica-set.ts";
-import { ROUTED, type ServiceGraph } from "../../../resources/service-graph.ts";
-import { rulesFollowing } from "../../state/buckets.ts";
-import type { Fleet } from "../../state/fleet.ts";
-import { namesFor, replicasOf, rulesNaming } from "../../state/functions.ts";
-import { rulesFrom, rulesInto } from "../../state/indexes.ts";
-import { moverOf, plansUnderWay } from "../../state/move-plans.ts";
-import { hasToMove, REPLACES } from "../../state/moves.ts";
-import { lineageOf } from "../../state/owners.ts";
-import { setOf } from "../../state/spreads.ts";
-import { isStandby } from "../../state/standbys.ts";
-import { isReachable, keepsWritten, knowsState, liveMode } from "../../state/topology.ts";
-import { FIT_FILTERS } from "../catalogue.ts";
-import { reachableFrom } from "../domains.ts";
-import { type Check, checkAll, type NfInfo, type Snapshot } from "../framework.ts";
-import { nfInfoOf, placedProgramOf } from "../nf-info.ts";
-import { isCarried, isLoaded } from "../nf-state.ts";
+import { isCurrentlyTrue, isTrue, withStatus } from "../../resources/conditions.ts";
+import type { Deployment } from "../../resources/deployment.ts";
+import type { Move } from "../../resources/move-plan.ts";
+import { isRunning, type NetworkFunction } from "../../resources/network-function.ts";
+import { wantedReplicas } from "../../resources/replica-set.ts";
+import { ROUTED, type ServiceGraph } from "../../resources/service-graph.ts";
+import { rulesFollowing } from "../state/buckets.ts";
+import type { Fleet } from "../state/fleet.ts";
+import { namesFor, replicasOf, rulesNaming } from "../state/functions.ts";
+import { rulesFrom, rulesInto } from "../state/indexes.ts";
+import { moverOf, plansUnderWay } from "../state/move-plans.ts";
+import { hasToMove, REPLACES } from "../state/moves.ts";
+import { lineageOf } from "../state/owners.ts";
+import { setOf } from "../state/spreads.ts";
+import { isStandby } from "../state/standbys.ts";
+import { isReachable, keepsWritten, knowsState, liveMode } from "../state/topology.ts";
+import { FIT_FILTERS } from "./catalogue.ts";
+import { reachableFrom } from "./domains.ts";
+import { type Check, checkAll, type NfInfo, type Snapshot } from "./framework.ts";
+import { nfInfoOf, placedProgramOf } from "./nf-info.ts";
+import { isCarried, isLoaded } from "./nf-state.ts";
 
 export const targetOf = ({ status }: NetworkFunction): string => status.placement?.target ?? "";
 
