@@ -288,7 +288,8 @@ describe("a stand-alone NF that moves", () => {
     const { assignment } = rig.dispatch.sessionOf("s1").wanted;
     rig.submit(lone("s2"));
     await rig.reach("Flipped");
-    expect(rig.dispatch.sessionOf("s1").wanted.assignment).toEqual(assignment);
+    // The detours of the Links to its new switch cross the old one.
+    expect({ ...rig.dispatch.sessionOf("s1").wanted.assignment, transits: [] }).toEqual(assignment);
     expect(isTrue(rig.get("NetworkFunction", "fw"), "Ready")).toBe(false);
   });
 
