@@ -45,6 +45,7 @@ export function watchDetour(link: Pick<LinkWatch, "silence" | "delayMs" | "loss"
   let checkedAtMs = Number.NEGATIVE_INFINITY;
   let unansweredSinceMs: number | undefined;
   let hasReplied = false;
+  let lastGraceMs = 0;
   let isWanted: boolean | undefined;
   let isCut = false;
   /** When a CHECK first came back during the link's present silence. */
@@ -69,8 +70,10 @@ export function watchDetour(link: Pick<LinkWatch, "silence" | "delayMs" | "loss"
       const routineAtMs = after(isWanted || isNew ? ALERT_MS : ROUTINE_MS);
       const silence = link.silence();
       if (!silence || isWanted) return routineAtMs;
-      const overdueAtMs = silence.sinceMs + link.delayMs() + OVERDUE_MS;
-      const waitMs = checkedAtMs < overdueAtMs + HURRY_FOR_MS ? HURRIED_MS : ALERT_MS;
+      const overdueAtMs = silence.sinceMs + link.delayMs() + OVERDUE_MS + lastGraceMs;
+      // A switch that has yet to answer the last CHECK is slow or dead, and is not hurried.
+      const isHurried = unansweredSinceMs === undefined && checkedAtMs < overdueAtMs + HURRY_FOR_MS;
+      const waitMs = isHurried ? HURRIED_MS : ALERT_MS;
       return Math.min(routineAtMs, Math.max(overdueAtMs, after(waitMs)));
     },
     checked(sequence, nowMs) {
@@ -83,7 +86,7 @@ export function watchDetour(link: Pick<LinkWatch, "silence" | "delayMs" | "loss"
       const [sentMs, silence] = [out.get(sequence), link.silence()];
       if (sentMs === undefined) return;
       out.delete(sequence);
-      [hasReplied, unansweredSinceMs] = [true, undefined];
+      [hasReplied, unansweredSinceMs, lastGraceMs] = [true, undefined, graceMs];
       if (!silence || sentMs < silence.sinceMs) return;
       provedSinceMs ??= nowMs;
       const isLongEnough = sentMs - provedSinceMs >= PROOF_MS + link.delayMs() + graceMs;

@@ -10,6 +10,8 @@ const DELAY_FACTOR = 3;
 const DELAY_HALF_LIFE_MS = 3000;
 /** A link is not given up before this many PINGs in a row are lost, or more if it loses some anyway. */
 const MIN_LOST = 8;
+/** Beyond this many, more PINGs in a hurry would prove nothing, and only add to a slow switch's work. */
+const ENOUGH_LOST = 40;
 /** A PING that is still out after this long counts towards `loss`. It grows with the delay, as the detection time does. */
 const LOST_AFTER_MS = 1500;
 const LOSS_WINDOW = 50;
@@ -63,6 +65,8 @@ export interface LinkWatch {
   loss(): number;
   /** From when an echo is overdue, so that more PINGs should follow quickly. Infinity if none is awaited. */
   doubtAtMs(): number;
+  /** Whether more lost PINGs would add to the doubt. Otherwise only time does. */
+  wantsPings(): boolean;
   /** Only routine PINGs count towards `loss`. The others are sent just when the link is at its worst. */
   sent(sequence: number, nowMs: number, isRoutine: boolean): void;
   echoed(sequence: number, nowMs: number): void;
@@ -85,7 +89,8 @@ export function watchLink(isUp: boolean): LinkWatch {
   const uncounted = new Map<number, number>();
   let results: boolean[] = [];
   const delays: number[] = [];
-  let silence: { sinceMs: number; pings: number } | undefined;
+  /** `needed` is how many PINGs must be lost, given the loss before the silence began. */
+  let silence: { sinceMs: number; pings: number; needed: number } | undefined;
   let holdDownUntilMs = 0;
 
   const loss = (): number => results.filter((wasEchoed) => !wasEchoed).length / Math.max(1, results.length);
@@ -102,13 +107,14 @@ export function watchLink(isUp: boolean): LinkWatch {
       if (!isUp || !silence) return Number.POSITIVE_INFINITY;
       return Math.max(silence.sinceMs, holdDownUntilMs) + DOUBT_MS + roundTrip.at(silence.sinceMs);
     },
+    wantsPings: () => silence === undefined || silence.pings < Math.max(ENOUGH_LOST, silence.needed),
     sent(sequence, nowMs, isRoutine) {
       const lostBeforeMs = nowMs - allowingForDelay(LOST_AFTER_MS, roundTrip.at(nowMs));
       for (let lost = forgetUpTo(lostBeforeMs, uncounted); lost > 0; lost--) record(false);
       forgetUpTo(nowMs - MAX_DETECTION_MS, out);
       out.set(sequence, nowMs);
       if (isRoutine) uncounted.set(sequence, nowMs);
-      silence ??= { sinceMs: nowMs, pings: 0 };
+      silence ??= { sinceMs: nowMs, pings: 0, needed: allowingForLoss(MIN_LOST, loss()) };
       silence.pings++;
     },
     echoed(sequence, nowMs) {
@@ -136,7 +142,7 @@ export function watchLink(isUp: boolean): LinkWatch {
       // A silence is no sign that the delay has passed.
       const detectionMs = allowingForDelay(DETECTION_MS, Math.max(localDelayMs, roundTrip.at(silence.sinceMs)));
       const isLongEnough = provenMs - Math.max(silence.sinceMs, holdDownUntilMs) >= detectionMs;
-      if (isLongEnough && silence.pings >= allowingForLoss(MIN_LOST, loss())) isUp = false;
+      if (isLongEnough && silence.pings >= silence.needed) isUp = false;
     },
   };
 }

@@ -190,7 +190,7 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
       if (isInDoubt) link.hurriedAtMs = nowMs;
       if (isQuiet(link, nowMs)) continue;
       if (probing?.detours && link.protection.dueAtMs(isPushing) <= nowMs) link.protection.tick(nowMs);
-      for (let pings = isInDoubt ? HURRIED_PINGS : Number(isPingDue); pings > 0; pings--)
+      for (let pings = isInDoubt && link.watch.wantsPings() ? HURRIED_PINGS : Number(isPingDue); pings > 0; pings--)
         ping(port, link.watch, nowMs, isPingDue && pings === 1);
       isAnyInDoubt ||= isInDoubt;
     }

@@ -19,7 +19,7 @@ function downAt(
     each(watch, nowMs);
     for (const echo of echoes.get(nowMs) ?? []) watch.echoed(echo, nowMs);
     const isInDoubt = watch.doubtAtMs() <= nowMs && nowMs >= hurryAtMs;
-    for (let pings = isInDoubt ? 2 : Number(nowMs % PING_MS === 0); pings > 0; pings--) {
+    for (let pings = isInDoubt && watch.wantsPings() ? 2 : Number(nowMs % PING_MS === 0); pings > 0; pings--) {
       watch.sent(++sequence, nowMs, nowMs % PING_MS === 0 && pings === 1);
       const dueMs = nowMs + Math.ceil(delayAt(nowMs) ?? Number.POSITIVE_INFINITY);
       echoes.set(dueMs, [...(echoes.get(dueMs) ?? []), sequence]);
