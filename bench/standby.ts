@@ -1,7 +1,7 @@
 // Measures what a stateful firewall and a NAT lose when their switch or its whole host dies, with a standby each and
 // with none. It runs on BMv2 in Mininet, at a true 500 packets/s, and needs root and `npm run build`.
 //
-//   npx tsx bench/standby.ts [TRIALS [BASELINE_TRIALS]]
+//   npx tsx bench/standby.ts [TRIALS [BASELINE_TRIALS [PART OF A FAULT'S NAME]]]
 import { describeMachine } from "./outage/machine.ts";
 import { markdownTable } from "./outage/markdown.ts";
 import { CONNECTIONS, startSite } from "./standby/site.ts";
@@ -9,6 +9,7 @@ import { type Fault, type Trial, trial } from "./standby/trials.ts";
 
 const TRIALS = Number(process.argv[2] ?? 20);
 const BASELINE_TRIALS = Number(process.argv[3] ?? TRIALS);
+const ONLY = process.argv[4] ?? "";
 
 /** Each with the median outage that a standby is to stay under. */
 const FAULTS: Record<string, Fault & { readonly aimMs: number }> = {
@@ -45,7 +46,7 @@ try {
   ] as const) {
     if (count === 0) continue;
     await site.setStandbys(standbys);
-    for (const [name, fault] of Object.entries(FAULTS)) {
+    for (const [name, fault] of Object.entries(FAULTS).filter(([name]) => name.includes(ONLY))) {
       const trials: Trial[] = [];
       while (trials.length < count) {
         trials.push(await trial(site, fault));

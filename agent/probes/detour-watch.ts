@@ -28,6 +28,8 @@ export interface DetourWatch {
   isCut(): boolean;
   /** Whether CHECKs come back. */
   works(): boolean;
+  /** Whether a detour that has worked has just left several CHECKs unanswered. */
+  hasFallenSilent(): boolean;
   checkAtMs(): number;
   /** Notes that a CHECK has been sent. During a silence, a PING must go just before it. */
   checked(sequence: number, nowMs: number): void;
@@ -63,6 +65,7 @@ export function watchDetour(link: Pick<LinkWatch, "silence" | "delayMs" | "loss"
     isWanted: () => isWanted,
     isCut: () => isCut,
     works: () => hasReplied && unansweredMs() < BROKEN_MS,
+    hasFallenSilent: () => hasReplied && unansweredMs() >= ALERT_MS && unansweredMs() < BROKEN_MS,
     checkAtMs() {
       const isNew = !hasReplied && checkedAtMs < laidAtMs + NEW_FOR_MS;
       // More than one CHECK in a round trip would only add to whatever makes that long.

@@ -2,6 +2,8 @@
 
 /** The detection time of a quiet link on a quiet host: how long it may go without an echo. */
 const DETECTION_MS = 140;
+/** The same for a neighbour that answers by no other way either, so that a lossy link cannot be the cause. */
+const DEATH_DETECTION_MS = 70;
 const MAX_DETECTION_MS = 10_000;
 /** An echo is overdue when it takes this much longer than the slowest recent one. */
 const DOUBT_MS = 20;
@@ -78,7 +80,7 @@ export interface LinkWatch {
    * Takes the link for down if it has been silent too long by `provenMs`: a time at which the agent
    * and its own switch are known to have been passing packets. `localDelayMs` is their worst recent delay.
    */
-  judge(provenMs: number, localDelayMs: number): void;
+  judge(provenMs: number, localDelayMs: number, seemsDead?: boolean): void;
 }
 
 export function watchLink(isUp: boolean): LinkWatch {
@@ -137,10 +139,13 @@ export function watchLink(isUp: boolean): LinkWatch {
       holdDownUntilMs = Math.min(holdDownUntilMs, nowMs);
     },
     isHeldDown: (nowMs) => nowMs < holdDownUntilMs,
-    judge(provenMs, localDelayMs) {
+    judge(provenMs, localDelayMs, seemsDead = false) {
       if (!isUp || !silence) return;
       // A silence is no sign that the delay has passed.
-      const detectionMs = allowingForDelay(DETECTION_MS, Math.max(localDelayMs, roundTrip.at(silence.sinceMs)));
+      const detectionMs = allowingForDelay(
+        seemsDead ? DEATH_DETECTION_MS : DETECTION_MS,
+        Math.max(localDelayMs, roundTrip.at(silence.sinceMs)),
+      );
       const isLongEnough = provenMs - Math.max(silence.sinceMs, holdDownUntilMs) >= detectionMs;
       if (isLongEnough && silence.pings >= silence.needed) isUp = false;
     },

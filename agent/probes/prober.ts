@@ -252,7 +252,10 @@ export function createProber(settings: Settings, folder: DataFolder, status: Sta
     if (isPushing) return;
     localDelay.note(nowMs - sentMs, nowMs);
     const delayMs = Math.max(localDelay.at(nowMs), isBusy() ? BUSY_DELAY_MS : 0);
-    for (const [port, { watch }] of links) track(port, watch, () => watch.judge(sentMs, delayMs));
+    for (const [port, { watch, protection }] of links) {
+      const seemsDead = protection.hasFallenSilent && probing?.watchedPorts.includes(port);
+      track(port, watch, () => watch.judge(sentMs, delayMs, seemsDead));
+    }
   }
 
   function onProbe(probe: Probe, nowMs: number): void {

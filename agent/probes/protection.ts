@@ -48,6 +48,10 @@ export class Protection {
     return this.#detouredAtMs;
   }
 
+  get hasFallenSilent(): boolean {
+    return this.#laid?.watch.hasFallenSilent() ?? false;
+  }
+
   /** When `tick` next has something to send. */
   dueAtMs(isPushing: boolean): number {
     const selected = this.#selected;

@@ -85,3 +85,13 @@ test("loss is the share of recent PINGs that never came back", () => {
   );
   expect(loss).toBeCloseTo(0.2, 1);
 });
+
+test("a neighbour that seems dead is given up sooner than a link that only loses PINGs", () => {
+  const isUpAfter100Ms = (seemsDead) => {
+    const watch = watchLink(true);
+    for (let sequence = 1; sequence <= 10; sequence++) watch.sent(sequence, 10 * sequence, false);
+    watch.judge(110, 1, seemsDead);
+    return watch.isUp();
+  };
+  expect([isUpAfter100Ms(true), isUpAfter100Ms(false)]).toEqual([false, true]);
+});
