@@ -1,4 +1,4 @@
-import { allowingForLoss, type LinkWatch } from "./link-watch.ts";
+import { allowingForLoss, forgetUpTo, type LinkWatch } from "./link-watch.ts";
 
 /*
  * Decides whether one link's packets should take its detour. It has no clock and does no I/O.
@@ -80,7 +80,7 @@ export function watchDetour(link: Pick<LinkWatch, "silence" | "delayMs" | "loss"
       return Math.min(routineAtMs, Math.max(overdueAtMs, after(waitMs)));
     },
     checked(sequence, nowMs) {
-      for (const [old, sentMs] of out) if (nowMs - sentMs < BROKEN_MS || !out.delete(old)) break;
+      forgetUpTo(nowMs - BROKEN_MS, out);
       out.set(sequence, nowMs);
       checkedAtMs = nowMs;
       unansweredSinceMs ??= nowMs;

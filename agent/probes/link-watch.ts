@@ -25,8 +25,8 @@ export const allowingForLoss = (count: number, loss: number): number => count * 
 const allowingForDelay = (ms: number, delayMs: number): number =>
   Math.min(MAX_DETECTION_MS, ms + DELAY_FACTOR * delayMs);
 
-/** Deletes the PINGs that were sent up to a time, and returns how many they were. */
-function forgetUpTo(untilMs: number, pings: Map<number, number>): number {
+/** Deletes the probes that were sent up to a time, and returns how many they were. */
+export function forgetUpTo(untilMs: number, pings: Map<number, number>): number {
   const before = pings.size;
   for (const [sequence, sentMs] of pings) {
     if (sentMs > untilMs) break;

@@ -46,6 +46,10 @@ export function namesFor(fleet: Fleet, nf: NetworkFunction): string[] {
 export const rulesNaming = (fleet: Fleet, nf: NetworkFunction): FlowRule[] =>
   namesFor(fleet, nf).flatMap((name) => fleet.lookup(rulesInto, name));
 
+/** Where the packets of those rules come from. */
+export const sourcesOf = (fleet: Fleet, nf: NetworkFunction): AttachmentPoint[] =>
+  rulesNaming(fleet, nf).flatMap(({ status }) => status.route?.branches.map(({ from }) => from) ?? []);
+
 /** The `ports` of `functionNamed`, for a reader that is not to be woken by every replica. */
 export const portsNamed = derive((fleet, namespace: string, name: string): NamedFunction["ports"] | undefined => {
   const nf = fleet.get("NetworkFunction", name, namespace);

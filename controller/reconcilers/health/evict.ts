@@ -1,7 +1,6 @@
 import { crc32 } from "node:zlib";
 import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
 import { conditionOf, fails, withCondition } from "../../../resources/conditions.ts";
-import type { AttachmentPoint } from "../../../resources/flow-rule.ts";
 import type { NetworkFunction } from "../../../resources/network-function.ts";
 import type { Mode, P4Target } from "../../../resources/p4-target.ts";
 import { tolerates } from "../../../resources/toleration.ts";
@@ -9,7 +8,7 @@ import { placedProgramOf } from "../../scheduler/nf-info.ts";
 import { warnOfLostState } from "../../scheduler/nf-state.ts";
 import { recordEvent } from "../../state/events.ts";
 import { defineIndex, derive, type Fleet } from "../../state/fleet.ts";
-import { functionAt, rulesNaming } from "../../state/functions.ts";
+import { functionAt, sourcesOf } from "../../state/functions.ts";
 import { linksAt } from "../../state/indexes.ts";
 import { isCatchingUp, standbyReasonOf } from "../../state/standbys.ts";
 import { LOST } from "../../state/topology.ts";
@@ -64,9 +63,6 @@ function isBetterLeft(fleet: Fleet, nf: NetworkFunction, target: string): boolea
   if (sinceMs === undefined || !fleet.hasReached(sinceMs + ISOLATION_GRACE_MS)) return false;
   return sourcesOf(fleet, nf).length > 0 && !isFedLocally(fleet, nf, target);
 }
-
-const sourcesOf = (fleet: Fleet, nf: NetworkFunction): AttachmentPoint[] =>
-  rulesNaming(fleet, nf).flatMap(({ status }) => status.route?.branches.map(({ from }) => from) ?? []);
 
 /** Whether an Endpoint on an NF's own target reaches it, directly or through other NFs there. */
 function isFedLocally(fleet: Fleet, nf: NetworkFunction, target: string): boolean {

@@ -29,7 +29,7 @@ import { hasStateToLose, recordStateReset, stateInWords, warnOfLostState } from 
 import { heirOf, isOwner } from "../../state/buckets.ts";
 import { recordEvent } from "../../state/events.ts";
 import type { Fleet } from "../../state/fleet.ts";
-import { rulesNaming } from "../../state/functions.ts";
+import { sourcesOf } from "../../state/functions.ts";
 import { linksAt } from "../../state/indexes.ts";
 import { hasToMove, REPLACES } from "../../state/moves.ts";
 import { agentsOf } from "../../state/silence.ts";
@@ -61,9 +61,7 @@ export function promoteFor(fleet: Fleet, replica: NetworkFunction, cause: string
   if (isOwner(replica) && buckets === 0n) return false;
   if (heir && handedOver === 0n) withdrawTransfer(fleet, heir);
 
-  const sources = rulesNaming(fleet, replica).flatMap(
-    ({ status }) => status.route?.branches.map(({ from }) => from.target) ?? [],
-  );
+  const sources = sourcesOf(fleet, replica).map(({ target }) => target);
   fleet.delete(replica);
   const { revision, now } = fleet;
   const promotion = { lost, sources: [...new Set(sources)].sort(), revision, startedAt: formatTime(now) };
