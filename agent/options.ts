@@ -4,9 +4,9 @@ import { invalid, messageOf } from "../base/fleet-error.ts";
 import { isLoopback } from "../base/loopback.ts";
 import { suggest } from "../base/suggest.ts";
 import type { Controllers } from "../client/leader-resolver.ts";
+import type { Driver } from "../drivers/driver.ts";
+import { DRIVERS } from "../drivers/registry.ts";
 import { LAST_PORT, MAX_SLOTS } from "../p4/fabric/constants.ts";
-import type { Driver } from "./drivers/driver.ts";
-import { DRIVERS } from "./drivers/registry.ts";
 import type { SwitchTls } from "./p4runtime/channel.ts";
 
 export interface AgentOptions {

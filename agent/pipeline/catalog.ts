@@ -1,10 +1,10 @@
 import { invalid, messageOf } from "../../base/fleet-error.ts";
+import type { Driver } from "../../drivers/driver.ts";
 import { unpackEntities } from "../../p4/entries/encode.ts";
 import { type Program, unpackProgram } from "../../p4/program.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Blobs } from "../data-folder.ts";
-import type { Driver } from "../drivers/driver.ts";
 import { Blocked } from "../status.ts";
 import { joinChunks } from "../tables/config-items.ts";
 import { type Chunk, deriveChunk, type Entries } from "../tables/section.ts";

@@ -1,13 +1,13 @@
 import { createHash } from "node:crypto";
 import type { StateShape } from "../../bmv2/link/channel/gate.ts";
 import type { ChannelOptions } from "../../bmv2/link/channel/parts.ts";
+import type { Driver } from "../../drivers/driver.ts";
 import type { Answer } from "../../metrics/counters.ts";
 import { type Program, unpackProgram } from "../../p4/program.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Blobs } from "../data-folder.ts";
-import type { Driver } from "../drivers/driver.ts";
 import type { Steering } from "../fabric/steering.ts";
 import type { Settings } from "../options.ts";
 import type { createProber } from "../probes/prober.ts";

@@ -9,12 +9,13 @@ const MAY_IMPORT = {
   base: [],
   p4: ["base", "proto"],
   bmv2: ["p4", "base", "proto"],
+  drivers: ["bmv2", "p4", "base", "proto"],
   metrics: ["p4", "base", "proto"],
   resources: ["p4", "base"],
   input: ["resources", "bmv2", "p4", "base", "proto"],
   client: ["input", "resources", "p4", "base", "proto"],
-  agent: ["client", "metrics", "bmv2", "p4", "base", "proto"],
-  controller: ["client", "resources", "metrics", "bmv2", "p4", "base", "proto"],
+  agent: ["client", "metrics", "drivers", "bmv2", "p4", "base", "proto"],
+  controller: ["client", "resources", "metrics", "drivers", "bmv2", "p4", "base", "proto"],
   cli: ["controller", "agent", "client", "input", "resources", "bmv2", "p4", "base", "proto"],
 };
 

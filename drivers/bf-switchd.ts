@@ -1,4 +1,4 @@
-import { invalid } from "../../base/fleet-error.ts";
+import { invalid } from "../base/fleet-error.ts";
 import type { Driver } from "./driver.ts";
 import { describePacking, isJsonObject, lengthPrefixedFields } from "./tofino-packing.ts";
 

@@ -1,7 +1,7 @@
-import { parseBmv2Json } from "../../bmv2/json/parse.ts";
-import { validatePipeline } from "../../bmv2/json/validate.ts";
-import { guardVarbitCopies } from "../../bmv2/link/varbits.ts";
-import { fabricProgram } from "../../p4/builtins.ts";
+import { parseBmv2Json } from "../bmv2/json/parse.ts";
+import { validatePipeline } from "../bmv2/json/validate.ts";
+import { guardVarbitCopies } from "../bmv2/link/varbits.ts";
+import { fabricProgram } from "../p4/builtins.ts";
 import type { Driver } from "./driver.ts";
 
 /** `simple_switch_grpc`, and the embedded switch. */

@@ -1,4 +1,4 @@
-import { invalid } from "../../base/fleet-error.ts";
+import { invalid } from "../base/fleet-error.ts";
 import type { Driver } from "./driver.ts";
 import { describePacking, isBfPipelineConfig } from "./tofino-packing.ts";
 

@@ -1,4 +1,4 @@
-import type { Program } from "../../p4/program.ts";
+import type { Program } from "../p4/program.ts";
 
 /** What differs between P4Runtime servers. */
 export interface Driver {
