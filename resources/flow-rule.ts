@@ -79,10 +79,32 @@ export interface Awaited {
   readonly target: string;
 }
 
+export interface RuleCounters {
+  readonly packets: number;
+  readonly bytes: number;
+  /** Packets that matched a DROP, or came while the rule's output was missing. */
+  readonly droppedPackets: number;
+  readonly droppedBytes: number;
+}
+
+export function sumCounters(parts: readonly Record<keyof RuleCounters, number | bigint>[]): RuleCounters {
+  const total = (key: keyof RuleCounters): number => parts.reduce((sum, each) => sum + Number(each[key]), 0);
+  return {
+    packets: total("packets"),
+    bytes: total("bytes"),
+    droppedPackets: total("droppedPackets"),
+    droppedBytes: total("droppedBytes"),
+  };
+}
+
 export interface FlowRuleStatus {
   readonly phase: "Pending" | "Active" | "Expired";
   /** When `hardTimeout` runs out. */
   readonly expiresAt?: string | undefined;
+  /** Where an Expired rule's packets were counted. Those switches keep its counters until all have been read. */
+  readonly countedAt?: readonly Pick<AttachmentPoint, "target" | "slot">[] | undefined;
+  /** What an Expired rule had counted. Unset until it has been read, and for good if a switch has lost its part. */
+  readonly finalCounters?: RuleCounters | undefined;
   /** The route that classifies packets. */
   readonly route?: Route | undefined;
   /** Paths that switches have ready for the next route, or keep for packets of the last one. */

@@ -6,7 +6,15 @@ import { type Entries, type Items, indexItems, itemOf } from "../tables/section.
 import { allocate, ECMP_GROUPS, type Numbering } from "./numbering.ts";
 import { type Lineage, type Replicated, replicate } from "./replication.ts";
 import { allocateCells } from "./rule-cells.ts";
-import { type CpuPort, ecmpKeys, type Origin, restrictTo, type Steering, steeringEntries } from "./steering.ts";
+import {
+  type CpuPort,
+  countedRules,
+  ecmpKeys,
+  type Origin,
+  restrictTo,
+  type Steering,
+  steeringEntries,
+} from "./steering.ts";
 
 export interface Derived extends Pick<Replicated, "owners" | "refused"> {
   /** The steering that is left when the residents that do not serve are cut off. */
@@ -32,7 +40,7 @@ export function deriveFabric(
 ): Derived {
   const residents = serving.map(({ resident }) => resident);
   const steering = restrictTo(residents, wanted);
-  const tallies = allocateCells(old.tallies, wanted.rules);
+  const tallies = allocateCells(old.tallies, countedRules(wanted));
   const spreads = allocate(old.spreads, ecmpKeys(steering), ECMP_GROUPS);
   const { replication, grants, owners, refused } = replicate(serving, old, lineage, cpuPort);
   const isSame =

@@ -23,7 +23,13 @@ const IN_TRANSIT = 0;
 const DETOUR_SOURCE = 0x0244_000000;
 const TOP_PRIORITY = 2 ** 31 - 1;
 
-export type Steering = Pick<Assignment, "residents" | "endpointPorts" | "rules" | "arrivals" | "detours" | "transits">;
+export type Steering = Pick<
+  Assignment,
+  "residents" | "endpointPorts" | "rules" | "arrivals" | "detours" | "transits"
+> & {
+  /** They have no entries, but keep their counter cells until the controller has read those. */
+  readonly expiredRules?: Rule[];
+};
 
 /** The switch's CPU port, and whether its pipeline passes NFs' packets through it. */
 export interface CpuPort {
@@ -45,12 +51,15 @@ export function inForce(assignment: Assignment | undefined, nowMs: number): Stee
   return {
     residents: residents.filter(isLive),
     rules: rules.filter(isLive),
+    expiredRules: rules.filter((rule) => !isLive(rule)),
     arrivals,
     endpointPorts,
     detours,
     transits,
   };
 }
+
+export const countedRules = ({ rules, expiredRules = [] }: Steering): Rule[] => [...rules, ...expiredRules];
 
 /** When the next resident or rule expires, in ms since 1970. Infinity if none ever does. */
 export function nextExpiryMs({ residents, rules }: Steering): number {

@@ -7,6 +7,7 @@ import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { cellEntity, freshCells, lossesOf, readFabricCounters, ruleCounters } from "../fabric/counters.ts";
 import { deriveFabric } from "../fabric/derive.ts";
 import { keysOf } from "../fabric/replication.ts";
+import { countedRules } from "../fabric/steering.ts";
 import { FABRIC_DIGEST, FABRIC_SECTION, FIRST_FABRIC_DIGEST, FIRST_FABRIC_SECTION } from "../fabric/vocabulary.ts";
 import { createProber } from "../probes/prober.ts";
 import type { RefusedRule } from "../status.ts";
@@ -103,7 +104,7 @@ export const SHARED: Mode = {
   async countersToReport({ session, folder, steering }, loaded) {
     const pairs = folder.state.numbering.tallies;
     const counts = await readFabricCounters(session, pairs, loaded);
-    return { rules: ruleCounters(counts, pairs, steering.rules), losses: lossesOf(counts, loaded) };
+    return { rules: ruleCounters(counts, pairs, countedRules(steering)), losses: lossesOf(counts, loaded) };
   },
 };
 

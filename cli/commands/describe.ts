@@ -24,6 +24,8 @@ const MAX_LINES = 60;
 const HIDDEN_STATUS = [
   "conditions",
   "route",
+  "countedAt",
+  "finalCounters",
   "spareLegs",
   "spareUntil",
   "standbyLegs",

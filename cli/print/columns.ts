@@ -1,8 +1,7 @@
 import { complaintOf, conditionsOf } from "../../client/waiting.ts";
-import type { RuleCounters } from "../../controller/server/api/inspect.ts";
 import { type Conditioned, conditionOf } from "../../resources/conditions.ts";
 import { matchOf } from "../../resources/flow-match.ts";
-import type { FlowRule } from "../../resources/flow-rule.ts";
+import type { FlowRule, RuleCounters } from "../../resources/flow-rule.ts";
 import type { AnyResource, KindName, ResourceOf } from "../../resources/kinds.ts";
 import { type Lease, timesOf } from "../../resources/lease.ts";
 import { detourTargetsOf, PROTECTED } from "../../resources/link.ts";

@@ -1,4 +1,5 @@
 import type { CheckpointState, ResidentState, TransferState } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { RuleCounters } from "../../resources/flow-rule.ts";
 import type { KindName, ResourceOf } from "../../resources/kinds.ts";
 import type { Rate } from "../../resources/rate.ts";
 import type { Fleet } from "../state/fleet.ts";
@@ -17,7 +18,12 @@ export interface Switches {
   resident(target: string, uid: string): ResidentReport | undefined;
   /** The latest rates of the metered rule with this uid, from its sources on one target. */
   rates?(target: string, uid: string): RuleRates | undefined;
+  /** What one target had counted for the Expired rule with this uid. Undefined until it has been read. */
+  finalCounters?(target: string, uid: string): FinalCounters | undefined;
 }
+
+/** They are lost if the switch has kept no counter for the rule, as under an agent of release 551445d. */
+export type FinalCounters = RuleCounters | "lost";
 
 export interface RuleRates {
   /** When they were asked for, in ms since 1970. All targets are asked at once, so equal times mean the same window. */

@@ -48,6 +48,12 @@ export const rulesOn = defineIndex("FlowRule", ({ status }) =>
   ]),
 );
 
+/** Expired FlowRules, by the targets that still keep their counters. */
+export const expiredRulesOn = defineIndex(
+  "FlowRule",
+  ({ status }) => status.countedAt?.map(({ target }) => target) ?? [],
+);
+
 /** FlowRules, by the uid of each NF and Endpoint to which a route or a spare path leads. */
 export const rulesTo = defineIndex("FlowRule", ({ status }) =>
   branchesOf(status).flatMap(({ legs }) => legs.map(({ to }) => to.uid)),

@@ -77,24 +77,42 @@ onEverySwitch("FlowRules", (kind) => {
     await fleet.expectDrop("s1:1", frame({ dst: "11.0.0.1" }), fleet.unmatchedOn("s1"));
   });
 
-  test("give way to the next rule when their hardTimeout runs out, even with the controller down", async () => {
+  test("give way to the next rule when their hardTimeout runs out, even with the controller down, and keep their counters", async () => {
     const fleet = await startFleet(kind, ONE_SWITCH);
     await fleet.apply(
       ["in", "a", "b"].map((name, at) => endpoint(name, `s1:${at + 1}`)),
       rule("rest", "in", "a"),
     );
+    await fleet.apply(rule("brief", "in", "b", { priority: 1 }));
+    const sent = [frame()];
+    await fleet.expectDelivery("s1:1", sent[0], "s1:3");
     await fleet.apply(rule("brief", "in", "b", { priority: 1, hardTimeout: "2" }));
     await fleet.controller.stop();
 
     const exitOfNext = async () => {
       const probe = frame();
+      sent.push(probe);
       fleet.send("s1:1", Buffer.from(probe));
       await expect.poll(() => fleet.portsOf(probe)).toHaveLength(1);
       return fleet.portsOf(probe)[0];
     };
     await expect.poll(exitOfNext).toBe("s1:2");
+    await fleet.stopAgent("s1");
     await fleet.startController();
-    await expect.poll(async () => (await fleet.get("FlowRule", "brief")).status.phase).toBe("Expired");
+    const statusOfBrief = async () => (await fleet.get("FlowRule", "brief")).status;
+    await expect.poll(statusOfBrief).toMatchObject({ phase: "Expired" });
+
+    const passed = sent.filter((each) => fleet.portsOf(each).includes("s1:3"));
+    const counted = { packets: passed.length, bytes: Buffer.concat(passed).length, droppedPackets: 0 };
+    await fleet.startAgent("s1");
+    await expect.poll(statusOfBrief).toMatchObject({ finalCounters: counted });
+    await fleet.stopAgent("s1");
+    await fleet.controller.stop();
+    await fleet.startController();
+    expect((await fleet.inspect("FlowRule", "brief")).traffic).toMatchObject(counted);
+
+    await fleet.submit(rule("brief", "in", "b", { priority: 1, hardTimeout: "1h" }));
+    expect((await statusOfBrief()).finalCounters).toBeUndefined();
   });
 
   test("wait for an NF, follow it when it moves, and fail closed when it is deleted", async () => {

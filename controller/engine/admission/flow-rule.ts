@@ -12,7 +12,8 @@ export const admitFlowRule: Admission<"FlowRule"> = {
   merge(next, previous) {
     if (!previous || (same(next.spec, previous.spec) && previous.status.phase !== "Expired")) return next;
     const phase = previous.status.phase === "Active" ? "Active" : "Pending";
-    return { ...next, status: { ...next.status, phase, expiresAt: undefined } };
+    const lastLife = { expiresAt: undefined, countedAt: undefined, finalCounters: undefined };
+    return { ...next, status: { ...next.status, phase, ...lastLife } };
   },
 
   check(rule, context) {

@@ -36,7 +36,15 @@ import { byName, compareText, qualified } from "../../../resources/resource.ts";
 import { steeredTo } from "../../state/buckets.ts";
 import { type Entries, encodedFor } from "../../state/entries.ts";
 import { derive, type Fleet } from "../../state/fleet.ts";
-import { detoursOn, endpointsAt, linksAt, ownerOfPort, residents, rulesOn } from "../../state/indexes.ts";
+import {
+  detoursOn,
+  endpointsAt,
+  expiredRulesOn,
+  linksAt,
+  ownerOfPort,
+  residents,
+  rulesOn,
+} from "../../state/indexes.ts";
 import { leaseEndOf } from "../../state/reservations.ts";
 import { configInForce } from "../../state/retained-configs.ts";
 import { isAnyMetered, isMetered } from "../../state/scaling.ts";
@@ -85,12 +93,30 @@ export function desiredState(fleet: Fleet, target: string): Desired {
     assignment: {
       residents: placed,
       endpointPorts: endpointPorts(fleet, target),
-      rules: rules.flatMap((share) => share.classifiers).filter(({ slot = 0 }) => slots.has(slot)),
+      rules: [
+        ...rules.flatMap((share) => share.classifiers).filter(({ slot = 0 }) => slots.has(slot)),
+        ...expiredRules(fleet, target),
+      ],
       arrivals: rules.flatMap((share) => share.arrivals),
       watchedPorts: watchedPorts(fleet, target),
       ...detoursOf(fleet, target),
     },
   };
+}
+
+/** An expiry that has passed on any agent's clock. 0 would be never. */
+export const LONG_EXPIRED_MS = 1n;
+
+/** An agent installs no rule that has expired, but keeps its counters for as long as the Assignment lists it. */
+function expiredRules(fleet: Fleet, target: string): Rule[] {
+  return fleet
+    .lookup(expiredRulesOn, target)
+    .sort((a, b) => a.metadata.creationVersion - b.metadata.creationVersion)
+    .flatMap(({ metadata: { uid }, status: { countedAt = [] } }) =>
+      countedAt
+        .filter((each) => each.target === target)
+        .map(({ slot }) => ({ uid, slot, expiresAtMs: LONG_EXPIRED_MS })),
+    );
 }
 
 const residentName = (nf: NetworkFunction): string =>

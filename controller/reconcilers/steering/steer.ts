@@ -17,9 +17,7 @@ import {
   type FlowRuleStatus,
   type Route,
 } from "../../../resources/flow-rule.ts";
-import { parseDuration } from "../../../resources/quantity.ts";
 import { formatTime } from "../../../resources/resource.ts";
-import { recordEvent } from "../../state/events.ts";
 import { lackOfRoom } from "../../state/fabric-room.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { isPortInUse } from "../../state/sibling-rules.ts";
@@ -27,6 +25,7 @@ import { AWAITING_AGENT, agentsOf } from "../../state/silence.ts";
 import { isReachable } from "../../state/topology.ts";
 import type { Reconciler, Switches } from "../reconciler.ts";
 import { awaitedAfter, awaitedByTraffic, targetsAlong } from "./awaited.ts";
+import { endOfLife, expire, keepFinalCounters } from "./expiry.ts";
 import { isOccupied } from "./port-bindings.ts";
 import { AWAITING_OUTPUT, FABRIC_FULL, RULE_REFUSED } from "./serving.ts";
 import { standbyPaths } from "./standby-paths.ts";
@@ -69,11 +68,8 @@ export const steer: Reconciler<"FlowRule"> = {
   kind: "FlowRule",
   reconcile(stored, fleet, switches) {
     const { phase, expiresAt } = stored.status;
-    if (phase === "Expired") return;
-    if (expiresAt && fleet.hasReached(Date.parse(expiresAt))) {
-      expire(stored, fleet);
-      return;
-    }
+    if (phase === "Expired") return keepFinalCounters(stored, fleet, switches);
+    if (expiresAt && fleet.hasReached(Date.parse(expiresAt))) return expire(stored, fleet);
     const rule = withoutTheDeparted(stored, fleet);
     const { route } = rule.status;
     const isAside = !route && isPortInUse(fleet, rule);
@@ -213,19 +209,6 @@ function guarding(current: Route | undefined, wanted: Route): Route {
   const known = groupBy(branches, ({ from }) => from.uid);
   const added = wanted.branches.filter(({ from }) => !known.get(from.uid)?.some((branch) => same(branch.from, from)));
   return { ...classifier, branches: [...branches, ...added.map(({ from }) => ({ from, legs: [] }))] };
-}
-
-function endOfLife({ spec }: FlowRule, nowMs: number): string | undefined {
-  const ms = parseDuration(spec.hardTimeout ?? 0, "s");
-  return ms === 0 ? undefined : formatTime(nowMs + ms);
-}
-
-function expire(rule: FlowRule, fleet: Fleet): void {
-  const { expiresAt, conditions } = rule.status;
-  const message = `its hardTimeout ran out at ${expiresAt}; apply it again to renew it`;
-  const expired: FlowRule = { ...rule, status: { phase: "Expired", expiresAt, conditions } };
-  fleet.put(withCondition(expired, "Ready", fails("Expired", message), fleet.now));
-  recordEvent(fleet, rule, "Normal", "Expired", message);
 }
 
 /** Drops at once the paths from or to an NF or Endpoint that has gone, because another may take its slot or port. */

@@ -2,7 +2,7 @@ import { EventEmitter, once } from "node:events";
 import { cached } from "../../../base/cached.ts";
 import { same } from "../../../base/same.ts";
 import type { ReportRequest, ResidentState } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
-import type { RuleRates, Switches } from "../../reconcilers/reconciler.ts";
+import type { FinalCounters, RuleRates, Switches } from "../../reconcilers/reconciler.ts";
 import { desiredState } from "../../reconcilers/steering/assignment.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { Reader } from "../../state/tracker.ts";
@@ -15,6 +15,7 @@ const SENT = "!sent";
 const targetTopic = (target: string): string => `!heard ${target}`;
 const residentTopic = (uid: string): string => `!resident ${uid}`;
 const refusalsTopic = (target: string): string => `!refusals ${target}`;
+const finalCountersTopic = (uid: string): string => `!final counters ${uid}`;
 const ratesTopic = (target: string): string => `!rates ${target}`;
 
 const refusalsIn = cached(
@@ -101,6 +102,18 @@ export class Dispatch implements Switches {
   rates(target: string, uid: string): RuleRates | undefined {
     this.fleet.tracker.read(ratesTopic(target));
     return this.#sessions.get(target)?.rates.get(uid);
+  }
+
+  acceptFinalCounters(session: Session, byUid: ReadonlyMap<string, FinalCounters>): void {
+    for (const [uid, counters] of byUid) {
+      session.finalCounters.set(uid, counters);
+      this.fleet.tracker.touch(finalCountersTopic(uid));
+    }
+  }
+
+  finalCounters(target: string, uid: string): FinalCounters | undefined {
+    this.fleet.tracker.read(finalCountersTopic(uid));
+    return this.#sessions.get(target)?.finalCounters.get(uid);
   }
 
   hasApplied(target: string, revision: number): boolean {

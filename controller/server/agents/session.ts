@@ -7,7 +7,7 @@ import {
   type QuerySchema,
   type ReportRequest,
 } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
-import type { RuleRates } from "../../reconcilers/reconciler.ts";
+import type { FinalCounters, RuleRates } from "../../reconcilers/reconciler.ts";
 import type { Desired } from "../../reconcilers/steering/assignment.ts";
 import { Mailbox } from "../mailbox.ts";
 import type { Candidate } from "./succession.ts";
@@ -28,6 +28,8 @@ export class Session {
   wanted: (Desired & { readonly generation: number }) | undefined;
   /** The latest rates of its metered rules, by their uids. */
   rates: ReadonlyMap<string, RuleRates> = new Map();
+  /** What has been read of the Expired rules in `wanted`, by their uids. */
+  readonly finalCounters = new Map<string, FinalCounters>();
 
   readonly #asked = new Map<bigint, (answer: AnswerRequest | undefined) => void>();
   #lastQuery = 0n;

@@ -5,6 +5,7 @@ import { parseShape } from "../../../resources/parse-shape.ts";
 import { formatTime, name as validName } from "../../../resources/resource.ts";
 import type { WatchCache } from "../../store/watch-cache.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
+import { collectFinalCounters } from "../agents/final-counters.ts";
 import type { HeartbeatMonitor } from "../heartbeat-monitor.ts";
 import type { CallContext, DirectMethod } from "../http/direct-route.ts";
 import { agentName, type Caller, type Credentials } from "../security/credentials.ts";
@@ -84,6 +85,7 @@ export function agentService(parts: AgentServiceParts): AgentMethods {
       const session = dispatch.sessionOf(target);
       if (session) sanitizeReport(report, session);
       await heartbeats.report(target, report);
+      if (session) void collectFinalCounters(dispatch, session);
       return { nowMs: BigInt(Math.round(now())) };
     },
 

@@ -2,7 +2,7 @@ import { FleetError, invalid } from "../../../base/fleet-error.ts";
 import { unpackEntities } from "../../../p4/entries/encode.ts";
 import { type LiveState, liveState } from "../../../p4/entries/live-state.ts";
 import type { AnswerRequest } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
-import type { FlowRule } from "../../../resources/flow-rule.ts";
+import { type FlowRule, type RuleCounters, sumCounters } from "../../../resources/flow-rule.ts";
 import type { AnyResource } from "../../../resources/kinds.ts";
 import { instanceIdOf, type NetworkFunction } from "../../../resources/network-function.ts";
 import type { Rate } from "../../../resources/rate.ts";
@@ -11,14 +11,7 @@ import { measure } from "../../reconcilers/scaling/inflow.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { Programs } from "../../state/programs.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
-
-export interface RuleCounters {
-  packets: number;
-  bytes: number;
-  /** Packets that matched a DROP, or came while the rule's output was missing. */
-  droppedPackets: number;
-  droppedBytes: number;
-}
+import { countersIn } from "../agents/final-counters.ts";
 
 /** The traffic into one of a ScalingPolicy's targets, or into one replica of that. */
 export interface InflowRate extends Rate {
@@ -97,16 +90,13 @@ export async function inspect(
 }
 
 async function ruleCounters({ metadata, status }: FlowRule, ask: Ask): Promise<RuleCounters> {
-  const targets = new Set(status.route?.branches.map(({ from }) => from.target));
-  const answers = await Promise.all([...targets].map((target) => ask(target)));
-  const counters = answers.flatMap(({ rules }) => rules.filter(({ uid }) => uid === metadata.uid));
-  const total = (key: keyof RuleCounters): number => counters.reduce((sum, each) => sum + Number(each[key]), 0);
-  return {
-    packets: total("packets"),
-    bytes: total("bytes"),
-    droppedPackets: total("droppedPackets"),
-    droppedBytes: total("droppedBytes"),
-  };
+  if (status.finalCounters) return status.finalCounters;
+  const sources = status.countedAt ?? status.route?.branches.map(({ from }) => from);
+  const targets = [...new Set(sources?.map(({ target }) => target))];
+  const parts = await Promise.all(targets.map(async (target) => countersIn(await ask(target), metadata.uid)));
+  if (status.phase === "Expired" && (!sources || parts.includes(undefined)))
+    throw new FleetError("unavailable", `${metadata.name} has expired, and its switches did not keep its counters`);
+  return sumCounters(parts.filter((part) => part !== undefined));
 }
 
 function inflowRates(policy: ScalingPolicy, fleet: Fleet, dispatch: Dispatch): Partial<Inspection> {
