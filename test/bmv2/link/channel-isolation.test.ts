@@ -1,4 +1,4 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { availableSwitchKinds, type SwitchKind } from "../../../bmv2/lab/local-switch.ts";
 import {
   DIRTY_ARRAY,
@@ -77,11 +77,15 @@ async function startVictim(kind: SwitchKind, mode: (typeof MODES)[number]) {
         for (const slot of mode === "shared" ? [VICTIM, NEIGHBOUR] : [])
           rig.device.inject(LINK, underShim({ path: PATH, slot, port: 1 }, command));
       }
-      // The marker leaves, or is diverted, behind them. Waiting for it keeps the switch's queues from overflowing.
+      // The marker leaves, or is diverted, behind them. Waiting for it keeps the next trick out of the switch's queues.
       const marker = Buffer.concat([Buffer.alloc(27), Buffer.from([2]), Buffer.from(`marker ${markers++}.`)]);
-      rig.device.inject(ENDPOINT, marker);
       const isMarker = (frame: Buffer) => frame.length < 100 && frame.includes(marker);
-      await expect.poll(() => seen().some(isMarker), { interval: 1 }).toBe(true);
+      const mark = () => {
+        rig.device.inject(ENDPOINT, marker);
+        return vi.waitUntil(() => seen().some(isMarker), { interval: 1, timeout: 1000 });
+      };
+      // One trick makes up to 72 copies for a queue of 64, which may then drop the marker.
+      await vi.waitFor(mark, { timeout: 20_000 });
     }
     await gate.drain();
   }
