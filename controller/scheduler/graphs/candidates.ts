@@ -39,14 +39,16 @@ export function withCandidates(
   return { member, needs: nfInfo.needs, candidates, group: member.function };
 }
 
-/** Whether any target passes a member's filters, and why the others do not. */
-export function choicesOf(
-  cycle: CycleState,
-  member: Member,
-  snapshot: Snapshot,
-): { anyFits: boolean; summary: string } {
-  const check = checkFor(nfInfoFor(cycle, member), snapshot);
-  return { anyFits: passing(snapshot.targets, check).length > 0, summary: summarize(snapshot.targets, check) };
+/** How many targets pass a member's filters, and why the others do not. */
+export function summaryFor(cycle: CycleState, member: Member, snapshot: Snapshot): string {
+  return summarize(snapshot.targets, checkFor(nfInfoFor(cycle, member), snapshot));
+}
+
+/** Why `withCandidates` finds no target for a member. */
+export function whyNoCandidate(cycle: CycleState, member: Member, snapshot: Snapshot): string {
+  const anyFits = passing(snapshot.targets, checkFor(nfInfoFor(cycle, member), snapshot)).length > 0;
+  const unlinked = anyFits ? "; those are Dedicated, and have no Link or Endpoint on a port that it uses" : "";
+  return `function ${member.function} has no target: ${summaryFor(cycle, member, snapshot)}${unlinked}`;
 }
 
 /** Puts members on their targets one by one, without writing, and returns the first that a filter then refuses. */
@@ -79,7 +81,7 @@ export function placeBlindly(cycle: CycleState, members: readonly Member[]): str
       { name: "shared", score: ({ mode }) => Number(mode === "Shared") },
       { name: "slots", score: (each) => sign * loadOf([each], "slots") },
     ]);
-    if (!target) return `function ${member.function} has no target: ${choicesOf(cycle, member, snapshot).summary}`;
+    if (!target) return whyNoCandidate(cycle, member, snapshot);
     targets.push(target.name);
     snapshot = withResident(snapshot, target, nfInfo);
   }

@@ -12,6 +12,7 @@ import { nfInfoFor, withCandidates } from "./candidates.ts";
 import { type CycleState, graphOf, isOutdated, latestMembership, report } from "./cycle-state.ts";
 import { type Found, search } from "./search.ts";
 import { spreadsFor } from "./spreads.ts";
+import { type Failure, whyEachWaits } from "./why-waiting.ts";
 
 const NOT_WAITING = { held: undefined, isPreemptionDenied: undefined };
 
@@ -54,6 +55,7 @@ async function placeMembers(cycle: CycleState, theLast: boolean): Promise<boolea
     ...spares.map((member) => [member]),
   ].filter(({ length }) => length > 0 && length < waiting.length);
 
+  const failures: Failure[] = [];
   let reason = isNew ? membership.missing : undefined;
   for (const newcomers of reason ? [] : [waiting, ...fallbacks]) {
     const startedMs = performance.now();
@@ -64,6 +66,7 @@ async function placeMembers(cycle: CycleState, theLast: boolean): Promise<boolea
     });
     if (failure !== undefined) {
       reason ??= failure;
+      failures.push({ newcomers, reason: failure });
       continue;
     }
     // The rest must not lose their turn to jobs of lower priority.
@@ -74,7 +77,8 @@ async function placeMembers(cycle: CycleState, theLast: boolean): Promise<boolea
   const held = essential.length > 0 && !membership.missing ? await targetsToHold(cycle, essential) : undefined;
   if (reason === undefined || isOutdated(cycle)) return true;
   const nfs = waiting.map((member) => nfInfoFor(cycle, member).resource);
-  for (const nf of nfs) leavePending(fleet, nf, reason);
+  for (const [member, why] of whyEachWaits(cycle, waiting, failures, reason))
+    leavePending(fleet, nfInfoFor(cycle, member).resource, why);
   report(cycle, SCHEDULED, refusalOf(fleet, nfs, reason), { held });
   return false;
 }

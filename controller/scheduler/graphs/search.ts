@@ -6,7 +6,7 @@ import { wantsCarrying } from "../nf-state.ts";
 import { leaseLimits } from "../occupancy.ts";
 import { at } from "../solver/indexed.ts";
 import { askSolver, type Solved, type UnplacedReplica, type Unsolved } from "./ask-solver.ts";
-import { choicesOf, firstMisfit, nfInfoFor, placeBlindly, withCandidates } from "./candidates.ts";
+import { firstMisfit, nfInfoFor, placeBlindly, summaryFor, whyNoCandidate, withCandidates } from "./candidates.ts";
 import { type CycleState, isOutdated } from "./cycle-state.ts";
 import { spreadsFor } from "./spreads.ts";
 
@@ -134,10 +134,9 @@ async function propose(
       return undefined;
     }
     if (!answer.replica) return answer.reason;
-    const { anyFits, summary } = choicesOf(cycle, answer.replica.member, targetCache.snapshot());
-    const isUnlinked = answer.replica.candidates.length === 0 && anyFits && !lessons.reason;
-    const unlinked = isUnlinked ? "; those are Dedicated, and have no Link or Endpoint on a port that it uses" : "";
-    return `${answer.reason}: ${summary}${unlinked}`;
+    const { member, candidates } = answer.replica;
+    if (candidates.length === 0 && !lessons.reason) return whyNoCandidate(cycle, member, targetCache.snapshot());
+    return `${answer.reason}: ${summaryFor(cycle, member, targetCache.snapshot())}`;
   }
 
   // The solver lets a Dedicated target use any of its links. Now that it is chosen, the NF's ports decide.

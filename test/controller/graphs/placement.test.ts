@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { residents } from "../../../controller/state/indexes.ts";
+import { conditionOf } from "../../../resources/conditions.ts";
 import { branchesOf } from "../../../resources/flow-rule.ts";
 import { parseBandwidth } from "../../../resources/quantity.ts";
 import { manifest, nf } from "../../support/manifests.ts";
@@ -9,6 +10,8 @@ import { at } from "../workloads/rig.ts";
 import { cable, chain, endpoint, GraphRig, graph } from "./rig.ts";
 
 const direct = (limits: object, [from, to] = ["src", "dst"]) => ({ links: [{ from, to, ...limits }] });
+const whyPending = (rig: GraphRig, name: string) =>
+  conditionOf(rig.get("NetworkFunctionDeployment", name), "Ready")?.message;
 const SECOND = [endpoint("src2", "s1:2"), endpoint("dst2", "s3:2")];
 
 describe("a new graph", () => {
@@ -28,6 +31,17 @@ describe("a new graph", () => {
     const rig = await GraphRig.triangle(1, 0, 1);
     await rig.apply(graph("g", chain({ a: {} }, limits)));
     expect(rig.problem()).toMatch(reason);
+  });
+
+  test("tells each Pending function of its own lack of a target, or that it waits for the others", async () => {
+    const rig = await GraphRig.triangle(4, 4, 4);
+    const [nowhere, huge] = [{ targetSelector: { site: "nowhere" } }, { resources: { requests: { memory: "9Ti" } } }];
+    await rig.apply(graph("g", chain({ a: {}, b: nowhere, c: huge })));
+    expect(whyPending(rig, "g-a")).toMatch(
+      /has no place: function a fits on its own, but waits for its graph: function [bc]/,
+    );
+    expect(whyPending(rig, "g-b")).toMatch(/has no place: function b has no target: 0\/3 targets fit: .*site=nowhere$/);
+    expect(whyPending(rig, "g-c")).toMatch(/has no place: function c has no target: 0\/3 targets fit: 3 lack memory$/);
   });
 
   test("that does not fit is placed once an edit has corrected it", async () => {
@@ -123,6 +137,17 @@ describe("bandwidth", () => {
 });
 
 describe("a running graph", () => {
+  test("tells a spare replica what is in its own way, and not in another function's", async () => {
+    const rig = await GraphRig.triangle(2, 4, 0);
+    const functions = (replicas: number) => ({ a: { replicas, targetName: "s1" }, b: { replicas } });
+    await rig.apply(graph("g", chain(functions(1), { maxLatency: "20ms" })));
+    await rig.setLink("s1-s2", "Down");
+    await rig.setLink("s2-s3", "Down");
+    await rig.apply(graph("g", chain(functions(2), { maxLatency: "20ms" })));
+    expect(whyPending(rig, "g-a")).toMatch(/has no place: function a has no target/);
+    expect(whyPending(rig, "g-b")).toMatch(/has no place: link \d \(.*b:.*\) has no path/);
+  });
+
   test("is routed around a cut link, and back when it is mended", async () => {
     const rig = await GraphRig.triangle(1, 0, 0);
     await rig.apply(graph("g", chain({ a: {} }, { bandwidth: "50Mbps" })));
