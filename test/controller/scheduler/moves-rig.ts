@@ -4,7 +4,7 @@ import type { KindName } from "../../../resources/kinds.ts";
 import { planOf } from "../../../resources/move-plan.ts";
 import { endpoint, link, manifest } from "../../support/manifests.ts";
 import { deployment } from "../workloads/rig.ts";
-import { SchedulerRig } from "./rig.ts";
+import { SchedulerRig, wanting } from "./rig.ts";
 
 type Targets = ConstructorParameters<typeof SchedulerRig>[0];
 
@@ -74,3 +74,24 @@ export class MovesRig extends SchedulerRig {
     return proposals[0]?.outcome;
   }
 }
+
+export const cpu = (amount: number, more: object = {}) => ({ ...wanting({ cpu: amount }), ...more });
+export const sized = (...cpus: number[]) =>
+  new MovesRig(Object.fromEntries(cpus.map((each, at) => [`s${at + 1}`, { slots: 8, cpu: each }])));
+export const STATEFUL = { p4File: "builtin:stateful-firewall" };
+export const PREEMPTS = { priority: 5, preemptionPolicy: "PreemptLowerPriority" };
+
+/** Two targets that are each half full, so an NF that needs a whole one fits only after a move. */
+export async function fragmented(a: object = {}, b: object = a): Promise<MovesRig> {
+  const rig = sized(4, 4);
+  await rig.run("a", "s1", cpu(2, a));
+  await rig.run("b", "s2", cpu(2, b));
+  return rig;
+}
+
+export const moved = (rig: MovesRig): string[] =>
+  rig
+    .events("MakingRoom")
+    .flatMap(({ involvedObject, message }) =>
+      message.startsWith("it is being moved") ? involvedObject.name[0] : [],
+    ) as string[];
