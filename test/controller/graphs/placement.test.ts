@@ -35,13 +35,13 @@ describe("a new graph", () => {
 
   test("tells each Pending function of its own lack of a target, or that it waits for the others", async () => {
     const rig = await GraphRig.triangle(4, 4, 4);
-    const [nowhere, huge] = [{ targetSelector: { site: "nowhere" } }, { resources: { requests: { memory: "9Ti" } } }];
-    await rig.apply(graph("g", chain({ a: {}, b: nowhere, c: huge })));
+    const on = (site: string) => ({ targetSelector: { site } });
+    await rig.apply(graph("g", chain({ a: {}, b: on("nowhere"), c: on("mars") })));
     expect(whyPending(rig, "g-a")).toMatch(
       /has no place: function a fits on its own, but waits for its graph: function [bc]/,
     );
     expect(whyPending(rig, "g-b")).toMatch(/has no place: function b has no target: 0\/3 targets fit: .*site=nowhere$/);
-    expect(whyPending(rig, "g-c")).toMatch(/has no place: function c has no target: 0\/3 targets fit: 3 lack memory$/);
+    expect(whyPending(rig, "g-c")).toMatch(/has no place: function c has no target: 0\/3 targets fit: .*site=mars$/);
   });
 
   test("that does not fit is placed once an edit has corrected it", async () => {
