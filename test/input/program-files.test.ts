@@ -5,6 +5,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { packagePath } from "../../base/package-path.ts";
 import { hasCompiler } from "../../cli/import/labs/choose-files.ts";
 import { loadManifests } from "../../input/manifests.ts";
+import { causeIn } from "../../p4/compile.ts";
 import { readP4Info } from "../../p4/p4info/read.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
 import { P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
@@ -105,6 +106,18 @@ test.each([
 ])("%j is refused with its cause", async (spec, files, cause) => {
   useStandInCompiler();
   await expect(placed(spec, files)).rejects.toThrow(cause);
+});
+
+test("p4c's warnings are left out of a refusal, but for one that says where a removed extern is used", () => {
+  const unused = "./w.p4(5): [--Wwarn=unused] warning: 'T' is unused\ntypedef bit<9> T;\n               ^\n";
+  const format = "[--Wwarn=deprecated] warning: .txt format is being deprecated; use .txtpb instead\n";
+  const syntax = "./w.p4(9):syntax error, unexpected }\n    }\n    ^";
+  expect(causeIn(unused + format + syntax)).toBe(syntax);
+  expect(causeIn(format)).toBe(format.trim());
+
+  const use = "./w.p4(7): [--Wwarn=deprecated] warning: clone3: Using deprecated feature clone3. Please use another\n";
+  const unknown = "v1model.p4(595): [--Werror=unknown] error: clone3: unknown extern function\n";
+  expect(causeIn(unused + use + format + unknown)).toContain(`${use}${unknown}This p4c no longer has clone3.`);
 });
 
 test("source with no compiler says what to install", async () => {
