@@ -33,10 +33,15 @@ export class FileChooser {
     private readonly choices: Choices,
   ) {}
 
+  /** The solution's file of the same name, if it has one. */
+  solved(path: string): string | undefined {
+    const names = [path, basename(inFolder(this.folder, path))];
+    return names.map((each) => inFolder(join(this.folder, SOLUTION), each)).find(isFile);
+  }
+
   /** The file that a path stands for: the solution's, if that is wanted and has one of the name. */
   file(path: string): string {
-    const own = inFolder(this.folder, path);
-    const solved = [path, basename(own)].map((each) => inFolder(join(this.folder, SOLUTION), each)).find(isFile);
+    const [own, solved] = [inFolder(this.folder, path), this.solved(path)];
     if (!this.choices.solution || solved === undefined || solved === own) return own;
     this.hasUsedSolution = true;
     return solved;

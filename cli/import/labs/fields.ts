@@ -37,6 +37,9 @@ export const whole = optional(WHOLE);
 /** As in Python, 0 and "" are false, and "false" is not. */
 export const flag = optional(z.coerce.boolean());
 
+/** A setting, or else its default. Both have been read, so a default that all override is not listed as skipped. */
+export const ownOr = (own: Part, usual: Part): Part => (own.exists ? own : usual);
+
 export function reference(part: Part): FileReference | undefined {
   const path = text(part);
   return path ? { path, where: part.where } : undefined;

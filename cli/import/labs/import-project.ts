@@ -12,7 +12,7 @@ import { configManifest, type Entries } from "../config-manifest.ts";
 import { type Imported, type Input, p4infoOf, UNNAMED } from "../importer.ts";
 import { FileChooser, hasCompiler, SOLUTION } from "./choose-files.ts";
 import { combineEntries } from "./combine-entries.ts";
-import { namesIn } from "./exercise-folder.ts";
+import { isFile, namesIn } from "./exercise-folder.ts";
 import type { FileReference, Project } from "./project.ts";
 import { functionOn, wiringOf } from "./wiring.ts";
 
@@ -119,6 +119,9 @@ function topologyOf({ switches, hosts, links }: Project, file: string): Topology
 
 async function open(reference: FileReference, chooser: FileChooser): Promise<{ path: string; bytes: Uint8Array }> {
   const path = chooser.file(reference.path);
+  const solved = chooser.solved(reference.path);
+  if (solved && !isFile(path))
+    throw invalid(`${reference.where}: there is no file ${path}; write it, or take ${solved} with --solution`);
   return { path, bytes: await readSource(path).catch((error) => Promise.reject(prefixed(reference.where, error))) };
 }
 

@@ -1,22 +1,12 @@
 import type { Input, ShellCommand } from "../importer.ts";
 import type { Part } from "../part.ts";
-import { exerciseFolderOf, inFolder, isFile } from "./exercise-folder.ts";
-import { amount, flag, itemsOf, membersOf, reference, requiredText, text, unreadIn } from "./fields.ts";
+import { inFolder, isFile } from "./exercise-folder.ts";
+import { amount, flag, ownOr, reference, requiredText, text, unreadIn } from "./fields.ts";
 import { withCommands } from "./host-commands.ts";
-import { checkSize } from "./import-project.ts";
 import { assignAddresses, macOf, numberPorts, STRATEGIES, takeFree } from "./p4app-addresses.ts";
+import { listsOf } from "./p4app-topology.ts";
 import { controllerWarnings, thriftWarnings } from "./p4utils-controller.ts";
-import {
-  cpuPortsOf,
-  cpuWire,
-  type End,
-  FIRST_GRPC_PORT,
-  gatewayIn,
-  labNetworkOf,
-  type Network,
-  nodesOf,
-  type Wire,
-} from "./p4utils-network.ts";
+import { cpuPortsOf, cpuWire, type End, labNetworkOf, type Network, nodesOf, type Wire } from "./p4utils-network.ts";
 import type { Project } from "./project.ts";
 
 /* The p4app.json of p4-utils up to 2020 (commit 597c6f27), which most course repositories have. */
@@ -30,24 +20,13 @@ export const isOf2020 = (root: Part): boolean =>
   !root.get("p4_src").exists && OWN_KEYS.some((key) => key in Object(root.value));
 
 export function readProjectOf2020(root: Part, input: Input): Project {
-  const topology = root.get("topology");
-  const [parts, hosts] = [membersOf(topology.get("switches")), membersOf(topology.get("hosts"))];
-  const links = itemsOf(topology.get("links"));
-  checkSize(root.where, parts.length, links.length);
-  const setting = (part: Part, key: string): Part => (part.get(key).exists ? part.get(key) : root.get(key));
+  const { topology, switches, hosts, links, folder } = listsOf(root, input, (part) => reference(part.get("program")));
+  const parts = switches.map(({ part }) => part);
   const deviceIds = deviceIdsOf(parts.map(({ name }) => name));
-  const switches = parts.map((part, at) => ({
-    name: part.name,
-    where: part.where,
-    program: reference(part.get("program")) ?? reference(root.get("program")),
-    commandFile: reference(part.get("cli_input")),
-    grpcPort: FIRST_GRPC_PORT + at,
-    deviceId: deviceIds.get(part.name) ?? 0,
-  }));
 
   const strategy = text(topology.get("assignment_strategy"));
   const network: Network = {
-    hosts: hosts.map((part) => ({ name: part.name, where: part.where, gateway: gatewayIn(part.get("defaultRoute")) })),
+    hosts,
     wires: links.map((link) => readLink(link, topology)),
     absent: new Set(),
     arp: {
@@ -56,17 +35,13 @@ export function readProjectOf2020(root: Part, input: Input): Project {
       prefix: 24,
     },
   };
-  const cpuWires = parts.flatMap((part) => cpuWire(part.name, setting(part, "cpu_port")) ?? []);
+  const cpuWires = parts.flatMap((part) => cpuWire(part.name, ownOr(part.get("cpu_port"), root.get("cpu_port"))) ?? []);
   numberPorts([...network.wires, ...cpuWires]);
   if (strategy === "manual") assignByHand(network, topology);
   else assignAddresses(network, deviceIds, STRATEGIES.find((each) => each === strategy) ?? "mixed");
   const { skipped, ...lab } = labNetworkOf(network);
 
   const commands: ShellCommand[] = [];
-  const folder = exerciseFolderOf(
-    input,
-    switches.flatMap(({ program, commandFile }) => [program, commandFile]),
-  );
   const missing = switches.flatMap(({ commandFile: file }) =>
     file && !isFile(inFolder(folder, file.path)) ? file : [],
   );
@@ -74,8 +49,9 @@ export function readProjectOf2020(root: Part, input: Input): Project {
   const isKnown = strategy === undefined || [...STRATEGIES, "manual"].includes(strategy);
   return {
     folder,
-    switches: switches.map((each) => ({
+    switches: switches.map(({ part: _, ...each }) => ({
       ...each,
+      deviceId: deviceIds.get(each.name) ?? 0,
       commandFile: missing.some((file) => file === each.commandFile) ? undefined : each.commandFile,
       cpuPort: cpuPorts.get(each.name),
     })),
@@ -111,10 +87,8 @@ function deviceIdsOf(names: readonly string[]): Map<string, number> {
 }
 
 function readLink(link: Part, topology: Part): Wire {
-  const option = (key: string): string | number | undefined => {
-    const usual = amount(topology.get(`default_${key}`));
-    return (link.get(2).get(key).exists ? amount(link.get(2).get(key)) : usual) || undefined;
-  };
+  const option = (key: string): string | number | undefined =>
+    amount(ownOr(link.get(2).get(key), topology.get(`default_${key}`))) || undefined;
   const end = (node: string): End => ({ node, port: undefined, ip: undefined, mac: undefined });
   const [a, b] = nodesOf(link);
   return { ends: [end(a), end(b)], where: link.where, bandwidth: option("bw"), delay: option("delay") };

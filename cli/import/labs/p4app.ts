@@ -1,23 +1,13 @@
 import { suggest } from "../../../base/suggest.ts";
 import type { Importer, Input } from "../importer.ts";
 import type { Part } from "../part.ts";
-import { exerciseFolderOf } from "./exercise-folder.ts";
-import { flag, itemsOf, membersOf, reference, rootOf, text, unreadIn, whole } from "./fields.ts";
-import { checkSize, importProject } from "./import-project.ts";
+import { flag, membersOf, ownOr, reference, rootOf, text, unreadIn, whole } from "./fields.ts";
+import { importProject } from "./import-project.ts";
 import { isOf2020, readProjectOf2020 } from "./p4app-2020.ts";
 import { assignAddresses, assignPorts, STRATEGIES, type Strategy, takeFree } from "./p4app-addresses.ts";
+import { listsOf } from "./p4app-topology.ts";
 import { controllerWarnings, thriftWarnings } from "./p4utils-controller.ts";
-import {
-  cpuPortsOf,
-  cpuWire,
-  FIRST_GRPC_PORT,
-  gatewayIn,
-  labNetworkOf,
-  type Network,
-  nodesOf,
-  readWire,
-  type Wire,
-} from "./p4utils-network.ts";
+import { cpuPortsOf, cpuWire, labNetworkOf, type Network, nodesOf, readWire, type Wire } from "./p4utils-network.ts";
 import type { FileReference, Project } from "./project.ts";
 
 /** Settings of p4-utils' own console, logs and classes, which change nothing in the network. */
@@ -37,18 +27,12 @@ const programIn = (part: Part): FileReference | undefined =>
   reference(part.get("p4_src")) ?? reference(part.get("program"));
 
 function readProject(root: Part, input: Input): Project {
-  const topology = root.get("topology");
-  const parts = membersOf(topology.get("switches"));
-  const links = itemsOf(topology.get("links"));
-  checkSize(root.where, parts.length, links.length);
+  const { topology, switches: listed, hosts, links, folder } = listsOf(root, input, programIn);
+  const parts = listed.map(({ part }) => part);
   const ids = new Set(parts.flatMap((part) => whole(part.get("device_id")) ?? []));
-  const usual = programIn(root);
-  const switches = parts.map((part, at) => ({
-    name: part.name,
-    where: part.where,
-    program: programIn(part) ?? usual,
-    commandFile: reference(part.get("cli_input")),
-    grpcPort: whole(part.get("grpc_port")) ?? FIRST_GRPC_PORT + at,
+  const switches = listed.map(({ part, ...each }) => ({
+    ...each,
+    grpcPort: whole(part.get("grpc_port")) ?? each.grpcPort,
     deviceId: whole(part.get("device_id")) ?? takeFree(ids),
     priorityQueues: whole(part.get("priority_queues_num")),
   }));
@@ -56,11 +40,7 @@ function readProject(root: Part, input: Input): Project {
   const defaults = topology.get("default");
   const routers = membersOf(topology.get("routers"));
   const network: Network = {
-    hosts: membersOf(topology.get("hosts")).map((part) => ({
-      name: part.name,
-      where: part.where,
-      gateway: gatewayIn(part.get("defaultRoute")),
-    })),
+    hosts,
     wires: links.map((link) => readLink(link, defaults)),
     absent: new Set(routers.map(({ name }) => name)),
     arp: { hosts: flag(defaults.get("auto_arp_tables")) ?? true, gateway: flag(defaults.get("auto_gw_arp")) ?? true },
@@ -72,13 +52,10 @@ function readProject(root: Part, input: Input): Project {
   const { skipped, ...lab } = labNetworkOf(network);
 
   const classOf = (part: Part): string | undefined => text(part.get("switch_node").get("object_name"));
-  const thriftOnly = parts.filter((part) => (classOf(part) ?? classOf(root)) !== "P4RuntimeSwitch");
+  const usualClass = classOf(root);
+  const thriftOnly = parts.filter((part) => (classOf(part) ?? usualClass) !== "P4RuntimeSwitch");
   // The P4Info that it asks for is always made, so it is marked as read, and not listed as skipped.
   root.get("compiler_module").get("options").get("p4rt");
-  const folder = exerciseFolderOf(
-    input,
-    switches.flatMap(({ program, commandFile }) => [program, commandFile]),
-  );
   const cpuPorts = cpuPortsOf(cpuWires);
   return {
     folder,
@@ -98,11 +75,7 @@ function readProject(root: Part, input: Input): Project {
 }
 
 function readLink(link: Part, defaults: Part): Wire {
-  const option = (key: string): Part => {
-    const [own, usual] = [link.get(2).get(key), defaults.get(key)];
-    return own.exists ? own : usual;
-  };
-  return readWire(nodesOf(link), link.where, option);
+  return readWire(nodesOf(link), link.where, (key) => ownOr(link.get(2).get(key), defaults.get(key)));
 }
 
 function strategyIn(part: Part): Strategy | undefined {

@@ -65,6 +65,12 @@ test("a CPU port comes after a switch's links, and may be asked for all switches
   expect(Object.values(specs("NetworkFunction")).map(({ cpuPort }) => cpuPort)).toEqual([4, 4, undefined]);
 });
 
+test("a default that every switch overrides is not listed as skipped", async () => {
+  const own = { program: "build/pass.json", cpu_port: true };
+  const { notes } = await importApp({ switches: { s10: own, s2: own, edge: own } }, { cpu_port: true });
+  expect(notes.filter((note) => note.startsWith("skipped"))).toEqual([]);
+});
+
 test("what p4-utils lets pass, and what is not run, is listed", async () => {
   const { notes } = await importApp(
     { assignment_strategy: "L2", switches: { ...TOPOLOGY.switches, edge: { cli_input: "gone.txt" } } },

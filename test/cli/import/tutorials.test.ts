@@ -147,6 +147,12 @@ describe("an exercise with source", () => {
       {},
       /s1-runtime.json:3: there is no table.*\n.*--solution/,
     ],
+    [
+      "lacks a file that its solution has",
+      Object.fromEntries(Object.entries(SOURCES).filter(([name]) => name !== "line/s1-runtime.json")),
+      {},
+      /there is no file .*s1-runtime.json; write it, or take .*solution.s1-runtime.json with --solution/,
+    ],
     ["has no solution", EXERCISE, { solution: true }, /solution has none of this exercise's files/],
     ["has no such switch", SOURCES, { programs: { s22: "mine.p4" } }, /no switch called s22; did you mean s2/],
   ])("that %s says what to do", async (_, files, options, cause) => {
