@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
 import { FleetError, Unfinished } from "../base/fleet-error.ts";
+import { redact } from "../base/redact.ts";
 import { guardOutput } from "../base/terminal.ts";
 import { EXIT } from "./exit.ts";
 import { createProgram } from "./program.ts";
@@ -27,7 +28,7 @@ try {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
   } else if (error instanceof FleetError || error instanceof Unfinished) {
-    console.error(`error: ${error.message}`);
+    console.error(`error: ${redact(error.message)}`);
     process.exitCode = error instanceof Unfinished ? EXIT.pending : EXIT.refused;
   } else {
     throw error;

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { Command } from "commander";
 import { packagePath } from "../base/package-path.ts";
+import { redact } from "../base/redact.ts";
 
 import type { Commands } from "./commands/completion.ts";
 
@@ -65,6 +66,7 @@ export async function createProgram(name: string): Promise<Command> {
     .description(description)
     .version(version)
     .exitOverride()
+    .configureOutput({ outputError: (text, write) => write(redact(text)) })
     .enablePositionalOptions();
   for (const each of COMMAND_NAMES.includes(name) ? [name] : COMMAND_NAMES) {
     (await COMMANDS[each]?.())?.define(program.command(each), { names: COMMAND_NAMES, createProgram });

@@ -37,7 +37,7 @@ export interface Controller {
 export async function startController(options: ControllerOptions): Promise<Controller> {
   const { dataDir, log, now = Date.now } = options;
   makeDataFolder(dataDir);
-  const backend = await openBackend(dataDir, options.etcd);
+  const backend = await openBackend(dataDir, options.etcd, (message) => log.warn(message));
   const audit = auditTo(join(dataDir, "audit.jsonl"), now, log);
   const elector = new LeaderElector({ backend, limits: { ...DEFAULT_LIMITS, ...options.limits }, audit, log, now });
   try {

@@ -1,22 +1,18 @@
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import { Client, credentials, type ServiceError, status } from "@grpc/grpc-js";
+import { type Client, type ServiceError, status } from "@grpc/grpc-js";
 import { FleetError } from "../../base/fleet-error.ts";
+import { type ClientTls, grpcClient } from "../../base/grpc-client.ts";
 import { grpcMethod, type Method } from "../../base/grpc-method.ts";
 
 /** grpc-js reports a cut stream, or a reply cut short, as INTERNAL, which a switch may also mean. */
 const CUT = /RST_STREAM|parsing error|internal client error/i;
 const IN_TRANSIT = [status.UNAVAILABLE, status.CANCELLED, status.DEADLINE_EXCEEDED];
 
-/** PEM. With no `ca` the system's roots are trusted; `cert` and `key` are for a switch that checks its clients. */
-export interface SwitchTls {
-  ca?: Buffer;
-  cert?: Buffer;
-  key?: Buffer;
-}
+export type SwitchTls = ClientTls;
 
 /** One connection to a switch. It sends no HTTP/2 pings, which a default gRPC server answers with GOAWAY. */
 export function openChannel(address: string, tls: SwitchTls | undefined): Client {
-  return new Client(address, tls ? credentials.createSsl(tls.ca, tls.key, tls.cert) : credentials.createInsecure(), {
+  return grpcClient(address, tls, {
     "grpc.enable_http_proxy": 0,
     "grpc.enable_channelz": 0,
     "grpc.enable_retries": 0,

@@ -17,6 +17,7 @@ const DEFAULT_LISTEN = "127.0.0.1:7400";
 
 interface Flags extends StoreFlags {
   listen: Listen;
+  storeCompaction: boolean;
   plugin?: string[];
   tls?: true;
   tlsCert?: string;
@@ -33,6 +34,7 @@ export function define(command: Command): void {
   withStoreFlags(command)
     .description("run the controller")
     .addOption(listen.argParser(asFlag<Listen>(parseListen)).default(parseListen(DEFAULT_LISTEN), DEFAULT_LISTEN))
+    .option("--no-store-compaction", "leave it to others to compact etcd's history, as in a cluster that they share")
     .option("--plugin <file>", "a JavaScript module of scheduler filters and weighers; may be repeated", repeated)
     .option("--advertise <host[:port]>", "the address to write into admin.json and agent.json", asFlag(parseAdvertised))
     .option("--tls", "use TLS on loopback too; beyond it, TLS is always on")
@@ -55,10 +57,11 @@ async function run(flags: Flags): Promise<void> {
   setFlagsFromString("--heap-growing-percent=50");
   const stopped = interrupted();
   await loadPlugins(flags.plugin ?? []);
+  const etcd = await etcdFrom(flags);
   const controller = await startController({
     listen: flags.listen,
     dataDir: flags.data ?? defaultControllerFolder(),
-    etcd: await etcdFrom(flags),
+    etcd: etcd && { ...etcd, compacts: flags.storeCompaction },
     log: createLog("controller", flags.logLevel),
     tls: (await identityFrom(flags)) ?? flags.tls,
     advertise: flags.advertise,

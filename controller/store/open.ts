@@ -15,8 +15,12 @@ export function makeDataFolder(dataDir: string): void {
 }
 
 /** Opens the store in etcd if one is given, and else the one in the data folder. Only its own library is loaded. */
-export async function openBackend(dataDir: string, etcd: EtcdAddress | undefined): Promise<StoreBackend> {
-  if (etcd) return (await import("./etcd/backend.ts")).openEtcd(etcd);
+export async function openBackend(
+  dataDir: string,
+  etcd: EtcdAddress | undefined,
+  warn: (message: string) => void = console.warn,
+): Promise<StoreBackend> {
+  if (etcd) return (await import("./etcd/backend.ts")).openEtcd(etcd, warn);
   makeDataFolder(lmdbFolder(dataDir));
   return (await import("./lmdb.ts")).openLmdb(lmdbFolder(dataDir));
 }

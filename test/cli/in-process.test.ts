@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
@@ -6,7 +6,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { createProgram } from "../../cli/program.ts";
 import { writeAccess } from "../../client/access-file.ts";
 import { list } from "../../client/rpc.ts";
-import { ETCD_NOTE, hasEtcd, startEtcd } from "../support/etcd.ts";
+import { ETCD_NOTE, hasEtcd, startEtcdWithAuth } from "../support/etcd.ts";
 import { startFleet } from "../support/live-fleet.ts";
 import { issue, startLoneController } from "../support/lone-controller.ts";
 import { deployment, nf } from "../support/manifests.ts";
@@ -56,10 +56,40 @@ test("delete refuses a selector beside files, and deletes nothing", async () => 
   expect(await list(client, { kind: "NetworkFunction" })).toHaveLength(1);
 });
 
-test.skipIf(!hasEtcd)(`a mistyped etcd prefix gives no empty backup${ETCD_NOTE}`, async () => {
-  const etcd = await startEtcd();
-  onTestFinished(etcd.stop);
-  const file = join(scratchFolder(), "fleet.gz");
-  await expect(run("backup", file, "--store", `etcd://${etcd.members}/typo`)).rejects.toThrow(/no store.*\/typo\//);
-  expect(existsSync(file)).toBe(false);
+test.skipIf(!hasEtcd)(
+  `etcd's password comes from a file or the environment, and a mistyped prefix gives no empty backup${ETCD_NOTE}`,
+  async () => {
+    const etcd = await startEtcdWithAuth();
+    onTestFinished(etcd.stop);
+    onTestFinished(() => vi.unstubAllEnvs());
+    const [file, passwordFile] = ["fleet.gz", "password"].map((name) => join(scratchFolder(), name));
+    const backUp = (...flags) => run("backup", file, "--store", `etcd://${etcd.members}/typo`, ...flags);
+
+    writeFileSync(passwordFile, `\uFEFF${etcd.password}\r\n`, "utf16le");
+    await expect(backUp("--store-user", "fleet", "--store-password-file", passwordFile)).rejects.toThrow(
+      /no store.*\/typo\//,
+    );
+    vi.stubEnv("P4FLEET_STORE_USER", "fleet");
+    await expect(backUp()).rejects.toThrow("etcd's user fleet needs a password");
+    vi.stubEnv("P4FLEET_STORE_PASSWORD", etcd.password);
+    await expect(backUp()).rejects.toThrow(/no store.*\/typo\//);
+    expect(existsSync(file)).toBe(false);
+  },
+);
+
+test.each([
+  ["--store etcd://root:hunter2@127.0.0.1:1", "give --store-user"],
+  ["--store=etcds://root:x/hunter2@x@127.0.0.1:1", "give --store-user"],
+  ["--store http://127.0.0.1:1?password=hunter2", "write etcd://HOST:PORT"],
+  ["--stor=etcd://root:hunter2@127.0.0.1:1", "unknown option"],
+  ["--store-password=hunter2", "unknown option"],
+  ["--store etcd://127.0.0.1:1 --store-user root:hunter2", "cannot be USER:PASSWORD"],
+  ["--store etcd://127.0.0.1:1 --store-user root --store-password-file hunter2", "ENOENT"],
+])("%s is refused, and the password is not repeated", async (flags, cause) => {
+  const stderr = vi.spyOn(process.stderr, "write").mockImplementation(() => true);
+  onTestFinished(() => stderr.mockRestore());
+  const { message } = await run("backup", "fleet.gz", ...flags.split(" ")).catch((error) => error);
+  const shown = stderr.mock.calls.join() || message;
+  expect(shown).toContain(cause);
+  expect(shown).not.toContain("hunter2");
 });

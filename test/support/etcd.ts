@@ -62,3 +62,33 @@ export async function startEtcd(size = 1, flags = []) {
   }
   return { members: ports.slice(0, size).map((port) => `127.0.0.1:${port}`), start, kill, stop };
 }
+
+/**
+ * Starts one member with authentication on. Its `user` may read and write the keys under `/`, and is not root.
+ * `asRoot` calls etcd's JSON gateway, such as `auth/user/changepw`.
+ */
+export async function startEtcdWithAuth(flags = []) {
+  // The lowest cost makes a login take a millisecond.
+  const etcd = await startEtcd(1, ["--bcrypt-cost=4", ...flags]);
+  const post = async (path, body, headers) => {
+    const response = await fetch(`http://${etcd.members[0]}/v3/${path}`, {
+      method: "POST",
+      body: JSON.stringify(body),
+      headers,
+    });
+    if (!response.ok) throw new Error(`${path}: ${await response.text()}`);
+    return response.json();
+  };
+  const root = { name: "root", password: "root's own" };
+  const [name, password] = ["fleet", "s3cret p@ss:wörd"];
+  for (const user of [root, { name, password }]) {
+    await post("auth/user/add", user);
+    await post("auth/role/add", { name: user.name });
+    await post("auth/user/grant", { user: user.name, role: user.name });
+  }
+  await post("auth/role/grant", { name, perm: { permType: "READWRITE", key: btoa("/"), range_end: btoa("0") } });
+  await post("auth/enable", {});
+  const asRoot = async (path, body) =>
+    post(path, body, { authorization: (await post("auth/authenticate", root)).token });
+  return { ...etcd, password, user: { name, readPassword: async () => password }, asRoot };
+}

@@ -3,6 +3,7 @@ import { KV } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
 import type { StoreBackend } from "../store.ts";
 import type { EtcdAddress } from "./address.ts";
 import { EtcdClient } from "./client.ts";
+import { createCompactor } from "./compactor.ts";
 import { keysUnder, LeadersStore, readHeader } from "./leaders-store.ts";
 import { type Lease, takeLease } from "./lease.ts";
 import { get, isAbsent, put } from "./operations.ts";
@@ -12,7 +13,7 @@ import { joinPieces } from "./pieces.ts";
 const QUICK = { timeoutMs: 1000 };
 
 /** Opens a store in etcd. A standby polls and does not watch, so no watch can go silent or be compacted away. */
-export async function openEtcd(address: EtcdAddress): Promise<StoreBackend> {
+export async function openEtcd(address: EtcdAddress, warn: (message: string) => void): Promise<StoreBackend> {
   const client = new EtcdClient(address);
   const keys = keysUnder(address.prefix);
   try {
@@ -54,7 +55,8 @@ export async function openEtcd(address: EtcdAddress): Promise<StoreBackend> {
       const [leader] = await client.range(keys.leader, QUICK);
       const winner = leader ?? (await create(keys.leader, Buffer.of(), held.id));
       if (winner.lease !== held.id) return undefined;
-      return LeadersStore.open(client, held).catch(async (error: unknown) => {
+      const compact = address.compacts === false ? undefined : createCompactor(client, held.lost, warn);
+      return LeadersStore.open(client, held, compact).catch(async (error: unknown) => {
         // Holding on to the leader's key would keep out a controller that can open the store.
         await held.end(new FleetError("unavailable", "this controller cannot open the store"));
         throw error;

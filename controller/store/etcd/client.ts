@@ -1,36 +1,19 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import { Client, credentials, Metadata, type ServiceError, status } from "@grpc/grpc-js";
-import { FleetError } from "../../../base/fleet-error.ts";
+import { type Client, Metadata, type ServiceError } from "@grpc/grpc-js";
+import { FleetError, messageOf } from "../../../base/fleet-error.ts";
+import { grpcClient } from "../../../base/grpc-client.ts";
 import { grpcMethod, type Method } from "../../../base/grpc-method.ts";
-import { type KeyValue, KV } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
+import { Auth, type KeyValue, KV } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
 import type { EtcdAddress } from "./address.ts";
+import { Login, needsLogin } from "./login.ts";
 import { endOf } from "./operations.ts";
+import { isRefusal, refusalOf } from "./refusal.ts";
 
 const PAGE_KEYS = 2000n;
 const RETRY_MS = 50;
 const GIVE_UP_MS = 15_000;
-
-/** The status codes that are not retried: another try would get the same answer, or add to the load. */
-const REFUSALS = [
-  status.INVALID_ARGUMENT,
-  status.NOT_FOUND,
-  status.PERMISSION_DENIED,
-  status.RESOURCE_EXHAUSTED,
-  status.OUT_OF_RANGE,
-  status.UNAUTHENTICATED,
-];
-
-/** A call that is sure to have had no effect. After any other error, it may or may not have had one. */
-export class EtcdRefusal extends FleetError {}
-
-function refusalOf(details: string, isFirstTry: boolean): FleetError {
-  const message = `etcd refused: ${details}`;
-  // etcd says that it is out of space for the very transaction that fills it, and yet keeps that one.
-  if (details.includes("space exceeded"))
-    return new FleetError("unavailable", `${message}; compact and defragment etcd, and disarm its alarm`);
-  return isFirstTry ? new EtcdRefusal("unavailable", message) : new FleetError("unavailable", message);
-}
+const LOGIN_TIMEOUT_MS = 10_000;
 
 export interface CallOptions {
   /** The timeout for each member that is tried. */
@@ -42,12 +25,12 @@ export interface CallOptions {
 /** Calls whichever member of a cluster answers. Every call must be safe to repeat. */
 export class EtcdClient {
   readonly #members: Client[];
+  readonly #login: Login | undefined;
   readonly #closing = new AbortController();
   #preferred = 0;
 
   constructor(readonly address: EtcdAddress) {
-    const { tls } = address;
-    const trust = tls ? credentials.createSsl(tls.ca, tls.key, tls.cert) : credentials.createInsecure();
+    const { tls, user } = address;
     const options = {
       "grpc.enable_http_proxy": 0,
       "grpc.enable_channelz": 0,
@@ -56,7 +39,10 @@ export class EtcdClient {
       "grpc.initial_reconnect_backoff_ms": 100,
       "grpc.max_reconnect_backoff_ms": 500,
     };
-    this.#members = address.members.map((member) => new Client(member, trust, options));
+    this.#members = address.members.map((member) => grpcClient(member, tls, options));
+    this.#login =
+      user &&
+      new Login(user, (member, request) => this.#attempt(member, Auth.method.authenticate, request, LOGIN_TIMEOUT_MS));
   }
 
   async call<I extends DescMessage, O extends DescMessage>(
@@ -65,18 +51,28 @@ export class EtcdClient {
     { timeoutMs = 5000, signal = AbortSignal.timeout(GIVE_UP_MS) }: CallOptions = {},
   ): Promise<MessageShape<O>> {
     let cause = "it was too slow";
-    for (let tries = 0; !signal.aborted && !this.#closing.signal.aborted; tries++) {
+    let isInDoubt = false;
+    let token: string | undefined;
+    while (!signal.aborted && !this.#closing.signal.aborted) {
       const member = this.#preferred;
+      let isSent = false;
       try {
-        return await this.#attempt(member, method, request, timeoutMs);
+        token = this.#login ? await this.#login.token(member, timeoutMs) : "";
+        isSent = token !== undefined;
+        if (isSent) return await this.#attempt(member, method, request, timeoutMs, token);
       } catch (error) {
-        const { code, details } = error as ServiceError;
-        if (REFUSALS.includes(code)) throw refusalOf(details, tries === 0);
-        cause = details;
-        this.#preferred = (member + 1) % this.#members.length;
-        await sleep(RETRY_MS);
+        if (error instanceof FleetError) throw error;
+        cause = (error as ServiceError).details ?? messageOf(error);
+        // etcd looks at the token first, so such a call has had no effect.
+        if (this.#login && needsLogin(cause)) this.#login.discard(token);
+        else if (isRefusal(error as ServiceError)) throw refusalOf(cause, method.name, this.address, isInDoubt);
+        else isInDoubt ||= isSent;
       }
+      this.#preferred = (member + 1) % this.#members.length;
+      await sleep(RETRY_MS);
     }
+    // An etcd that was restored from a snapshot does not refuse a token from after it, but lets the call hang.
+    this.#login?.discard(token);
     throw new FleetError(
       "unavailable",
       `cannot reach etcd at ${this.address.members} (${cause}); check that it runs, and --store`,
@@ -107,11 +103,13 @@ export class EtcdClient {
     method: Method<I, O>,
     request: MessageInitShape<I>,
     timeoutMs: number,
+    token?: string,
   ): Promise<MessageShape<O>> {
     const { path, requestSerialize, responseDeserialize } = grpcMethod(method);
     const metadata = new Metadata();
     // A member that is cut off from its quorum then fails at once.
     metadata.set("hasleader", "true");
+    if (token) metadata.set("token", token);
     return new Promise((resolve, reject) => {
       this.#members[member]?.makeUnaryRequest(
         path,

@@ -4,12 +4,12 @@ import { FleetError, messageOf } from "../../../base/fleet-error.ts";
 import { KV, TxnRequestSchema } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
 import { decodeJson, encodeJson } from "../records.ts";
 import { type Header, nextTerm, type Records, requireFormat, type Store, type Writes } from "../store.ts";
-import { type CallOptions, type EtcdClient, EtcdRefusal } from "./client.ts";
+import type { CallOptions, EtcdClient } from "./client.ts";
+import type { Compactor } from "./compactor.ts";
 import type { Lease } from "./lease.ts";
 import { endOf, get, holds, inTransactions, isAbsent, isLeasedTo, type Operation, put, remove } from "./operations.ts";
 import { joinPieces, operationsFor, piecesIn } from "./pieces.ts";
-
-const COMPACT_EVERY_MS = 300_000;
+import { EtcdRefusal } from "./refusal.ts";
 
 export const keysUnder = (prefix: string): Record<"header" | "leader" | "members" | "journal" | "records", string> => ({
   header: `${prefix}header`,
@@ -47,11 +47,11 @@ export class LeadersStore implements Store {
   readonly #mutex = pLimit(1);
   #header: EtcdHeader;
   #stored: Uint8Array | undefined;
-  #lastCompaction = { revision: 0n, atMs: 0 };
 
   private constructor(
     private readonly client: EtcdClient,
     private readonly lease: Lease,
+    private readonly compact: Compactor | undefined,
     stored: Uint8Array | undefined,
   ) {
     this.lost = lease.lost;
@@ -60,9 +60,9 @@ export class LeadersStore implements Store {
     this.#header = nextTerm(stored && decodeJson<EtcdHeader>(stored));
   }
 
-  static async open(client: EtcdClient, lease: Lease): Promise<Store> {
+  static async open(client: EtcdClient, lease: Lease, compact?: Compactor): Promise<Store> {
     const options = { signal: lease.lost };
-    const store = new LeadersStore(client, lease, await readHeader(client, options));
+    const store = new LeadersStore(client, lease, compact, await readHeader(client, options));
     const journal = (await client.range(store.#keys.journal, options)).slice(0, store.#header.journal ?? 0);
     await store.#applyJournal(journal.map(({ value }) => fromBinary(TxnRequestSchema, value).success));
     return store;
@@ -137,7 +137,7 @@ export class LeadersStore implements Store {
     if (!answer.succeeded && !(found && Buffer.from(bytes).equals(found)))
       await this.#giveUp("another controller leads");
     [this.#header, this.#stored] = [header, bytes];
-    this.#compact(answer.header?.revision ?? 0n);
+    this.compact?.(answer.header?.revision ?? 0n);
   }
 
   /** Only a new leader, reading the store afresh, can tell what became of the last write. */
@@ -145,15 +145,6 @@ export class LeadersStore implements Store {
     const error = new FleetError("unavailable", `this controller has stopped leading: ${messageOf(cause)}`);
     void this.lease.end(error);
     throw error;
-  }
-
-  /** Drops old revisions now and then. Without compaction, etcd keeps every old value until it is full. */
-  #compact(revision: bigint): void {
-    const { revision: old, atMs } = this.#lastCompaction;
-    if (old > 0n && performance.now() - atMs < COMPACT_EVERY_MS) return;
-    this.#lastCompaction = { revision, atMs: performance.now() };
-    // etcd refuses the call if another client has compacted further, which does no harm.
-    if (old > 0n) this.client.call(KV.method.compact, { revision: old }).catch(() => {});
   }
 
   #countPieces(values: Writes): void {

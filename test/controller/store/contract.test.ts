@@ -6,21 +6,23 @@ import { put } from "../../../controller/store/etcd/operations.ts";
 import { openBackend } from "../../../controller/store/open.ts";
 import { digestOf } from "../../../p4/program.ts";
 import { KV } from "../../../proto/gen/etcdserverpb/rpc_pb.ts";
-import { ETCD_NOTE, hasEtcd, startEtcd } from "../../support/etcd.ts";
+import { ETCD_NOTE, hasEtcd, startEtcdWithAuth } from "../../support/etcd.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 import { startTcpRelay } from "../../support/tcp-relay.ts";
 
 let etcd = { members: [] };
 beforeAll(async () => {
-  if (hasEtcd) etcd = await startEtcd();
+  if (hasEtcd) etcd = await startEtcdWithAuth();
   return etcd.stop;
 });
+
+const addressOf = (prefix, more) => ({ members: etcd.members, prefix, user: etcd.user, compacts: false, ...more });
 
 /** A place for a store, with a way to become its leader. */
 function placeIn(sort) {
   const [folder, prefix] = [scratchFolder(), `/${randomUUID()}/`];
   const open = async (members = etcd.members) => {
-    const backend = await openBackend(folder, sort === "etcd" ? { members, prefix } : undefined);
+    const backend = await openBackend(folder, sort === "etcd" ? addressOf(prefix, { members }) : undefined);
     onTestFinished(() => backend.close());
     return backend;
   };
@@ -126,7 +128,7 @@ describe.skipIf(!hasEtcd)(`a leader in etcd${ETCD_NOTE}`, () => {
     "that is cut off %s stops before another leads, who finds all of the commit or none",
     async ([, mark, outcome], { onTestFinished }) => {
       const relay = await startTcpRelay(etcd.members[0]);
-      const address = { members: etcd.members, prefix: `/${randomUUID()}/` };
+      const address = addressOf(`/${randomUUID()}/`);
       const backends = [
         await openBackend("", { ...address, members: [relay.address] }),
         await openBackend("", address),
@@ -159,7 +161,7 @@ describe.skipIf(!hasEtcd)(`a leader in etcd${ETCD_NOTE}`, () => {
   test("does not take over a store that a newer release has migrated, and leaves the lead to one that can", async () => {
     const place = placeIn("etcd");
     const standby = await place.open();
-    const client = new EtcdClient({ members: etcd.members, prefix: "/" });
+    const client = new EtcdClient(addressOf("/"));
     onTestFinished(() => client.close());
     const header = Buffer.from(JSON.stringify({ format: 99, id: "newer", epoch: 5, revision: 9 }));
     await client.call(KV.method.txn, { success: [put(`${place.prefix}header`, header)] });
@@ -171,16 +173,50 @@ describe.skipIf(!hasEtcd)(`a leader in etcd${ETCD_NOTE}`, () => {
   test("is fenced by etcd itself when its key has gone, and is not troubled by compaction", async () => {
     const place = placeIn("etcd");
     const { store } = await place.lead();
-    const client = new EtcdClient({ members: etcd.members, prefix: "/" });
+    const client = new EtcdClient(addressOf("/"));
     onTestFinished(() => client.close());
     await store.commit(many(3, "a"));
     const { header } = await client.call(KV.method.txn, {});
-    await client.call(KV.method.compact, { revision: header.revision });
+    await etcd.asRoot("kv/compaction", { revision: `${header.revision}` });
     expect((await store.load()).records.size).toBe(3);
 
     const key = Buffer.from(`${place.prefix}leader`);
     await client.call(KV.method.txn, { success: [{ request: { case: "requestDeleteRange", value: { key } } }] });
     await expect(store.commit(many(3, "b"))).rejects.toThrow(/another controller leads/);
     expect(digests((await place.lead()).records)).toEqual(digests(many(3, "a")));
+  });
+});
+
+describe.skipIf(!hasEtcd)(`etcd's authentication${ETCD_NOTE}`, () => {
+  const userWith = (password) => ({ name: etcd.user.name, readPassword: async () => password });
+
+  test("refuses no user, a wrong password and another's prefix, each with what to do", async () => {
+    const open = (prefix, more) => openBackend("", addressOf(prefix, more));
+    await expect(open("/a/", { user: undefined })).rejects.toThrow(/authentication on, so give --store-user/);
+    await expect(open("/a/", { user: userWith("wrong") })).rejects.toThrow(/check the password of etcd's user fleet$/);
+    await expect(open("other/")).rejects.toThrow(/user fleet a role with readwrite on the prefix other\/$/);
+  });
+
+  test("lets a leader go on when its token is revoked, with the password that is current then", async () => {
+    await etcd.asRoot("auth/user/add", { name: "changing", password: "first" });
+    await etcd.asRoot("auth/user/grant", { user: "changing", role: "fleet" });
+    const passwords = ["first", "second"];
+    const user = { name: "changing", readPassword: async () => passwords.shift() };
+    const backend = await openBackend("", addressOf(`/${randomUUID()}/`, { user }));
+    onTestFinished(() => backend.close());
+    const store = await backend.lead();
+
+    await etcd.asRoot("auth/user/changepw", { name: "changing", password: "second" });
+    await Promise.all([store.commit(many(3, "a")), backend.read("x"), backend.read("y")]);
+    expect(digests((await store.load()).records)).toEqual(digests(many(3, "a")));
+    expect(passwords).toEqual([]);
+  });
+
+  test("lets a client go on after etcd has restarted", async () => {
+    const backend = await placeIn("etcd").open();
+    await backend.putIfAbsent("kept", json(1));
+    await etcd.kill(0);
+    etcd.start(0);
+    expect(digests(await backend.read("kept"))).toEqual({ kept: digestOf(json(1)) });
   });
 });
