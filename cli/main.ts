@@ -9,7 +9,8 @@ import { createProgram } from "./program.ts";
 /** As with kubectl, `--config` and `--namespace` may come before the verb. */
 function withVerbFirst(args: string[]): string[] {
   let at = 0;
-  while (/^(--config|--namespace|-n)(=|$)/.test(args[at] ?? "")) at += args[at]?.includes("=") ? 1 : 2;
+  // The value is the next argument, unless it is attached, as in `--config=FILE` or `-nblue`.
+  while (/^((--config|--namespace)(=|$)|-n)/.test(args[at] ?? "")) at += /=|^-n./.test(args[at] ?? "") ? 1 : 2;
   return [...args.slice(at, at + 1), ...args.slice(0, at), ...args.slice(at + 1)];
 }
 

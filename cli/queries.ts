@@ -23,7 +23,9 @@ export function queriesFor(words: readonly string[], flags: SelectionFlags): Que
       return query(findKind(kind), name);
     });
   }
-  const kinds = first === "all" ? KIND_NAMES.filter((kind) => KINDS[kind].spec) : first.split(",").map(findKind);
+  const kindsOf = (word: string): KindName[] =>
+    word === "all" ? KIND_NAMES.filter((kind) => KINDS[kind].spec) : [findKind(word)];
+  const kinds = [...new Set(first.split(",").flatMap(kindsOf))];
   return kinds.flatMap((kind) => (names.length > 0 ? names.map((name) => query(kind, name)) : [query(kind)]));
 }
 

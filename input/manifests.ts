@@ -7,7 +7,7 @@ import { isMapping, type Located, located, type Manifest, partOf, readDocuments 
 import { fromIml } from "./iml.ts";
 import { ProgramFiles } from "./program-files.ts";
 import { withRuntimeFile } from "./runtime-file.ts";
-import { isUrl, readSource, STDIN } from "./source.ts";
+import { isUrl, parseSource, readSource, STDIN } from "./source.ts";
 
 /** What some files say, ready for the controller or for `plan`. */
 export interface Loaded {
@@ -33,7 +33,7 @@ export async function loadManifests(sources: readonly string[], options: LoadOpt
   const files = new ProgramFiles();
   const warnings: string[] = [];
   const documents: Located<Manifest>[] = [];
-  for (const { source, isListed } of sources.flatMap(expand)) {
+  for (const { source, isListed } of sources.map(parseSource).flatMap(expand)) {
     const file = source === STDIN ? "standard input" : source;
     const bytes = await readSource(source);
     // A folder of manifests may hold the compiled programs and runtime files that they name.
@@ -108,7 +108,7 @@ function fromFlowruleBody(document: Located, { id, ...spec }: Manifest): Located
 function inNamespace(document: Located<Manifest>, namespace: string | undefined): Located<Manifest> {
   const { metadata } = document.value;
   if (namespace === undefined || !isMapping(metadata)) return document;
-  if (metadata.namespace !== undefined && metadata.namespace !== namespace) {
+  if (metadata.namespace !== undefined && metadata.namespace !== "" && metadata.namespace !== namespace) {
     throw invalid(
       `this is in namespace ${JSON.stringify(metadata.namespace)}, not ${namespace}; leave out --namespace`,
       ["metadata", "namespace"],

@@ -13,27 +13,46 @@ const CHUNKS = { highWaterMark: 1 << 20 };
 
 export const isUrl = (source: string): boolean => /^https?:\/\//i.test(source);
 
+/** Two letters at least, since `C://` starts a path on Windows. */
+const schemeOf = (text: string): string | undefined => /^([a-z][a-z\d+.-]+):\/\//i.exec(text)?.[1]?.toLowerCase();
+
+/** The source that a user means: a file: URL is its path. A URL that cannot be fetched is refused as such. */
+export function parseSource(text: string): string {
+  const scheme = schemeOf(text);
+  if (scheme === undefined) return text;
+  if (scheme !== "file" && !isUrl(text)) {
+    throw invalid(
+      `p4fleet does not fetch ${scheme}:// URLs; download the file and give its path, or give an http(s) URL`,
+    );
+  }
+  if (/^[^/]*\/\/[^/?#]*@/.test(text)) {
+    throw invalid("a URL cannot hold a user or a password; download the file and give its path");
+  }
+  try {
+    return scheme === "file" ? fileURLToPath(text) : text;
+  } catch {
+    throw invalid(`${text.slice(0, 300)} is not the URL of a local file; write file:///PATH, or just the path`);
+  }
+}
+
 /** The source that a document at `base` means by `name`. A document from the web cannot name local files. */
 export function relativeTo(base: string, name: string): string {
-  if (isUrl(name)) return name;
-  let url: string | undefined;
-  try {
-    if (isUrl(base)) url = new URL(name, base).href;
-    else if (/^file:\/\/\//i.test(name)) return fileURLToPath(name);
-  } catch {
-    throw invalid(`${name.slice(0, 300)} is not a URL; correct it`);
-  }
-  if (url !== undefined) {
+  const source = parseSource(name);
+  if (isUrl(source)) return source;
+  if (isUrl(base)) {
+    if (!URL.canParse(name, base)) throw invalid(`${name.slice(0, 300)} is not a URL; correct it`);
+    const url = new URL(name, base).href;
     if (isUrl(url)) return url;
     throw invalid(`${base} is on the web, so it cannot name a local file; download it first`);
   }
   // A file that was written on Windows has its backslashes.
-  const path = name.replaceAll("\\", "/");
+  const path = source.replaceAll("\\", "/");
   return isAbsolute(path) ? path : join(dirname(base), path);
 }
 
 /** Fails with the code not_found when there is nothing there. */
-export async function readSource(source: string): Promise<Uint8Array> {
+export async function readSource(written: string): Promise<Uint8Array> {
+  const source = parseSource(written);
   try {
     if (source === STDIN) return await collect(process.stdin, "standard input");
     return await (isUrl(source) ? download(source) : collect(createReadStream(source, CHUNKS), source));

@@ -11,6 +11,9 @@ const OPTIONS = { schema: "core", resolveKnownTags: false, intAsBigInt: true, un
 
 /** The mappings whose values are text, however much they look like numbers: a version 1.10 is not 1.1. */
 const TEXT_MAPPINGS = new Set(["labels", "annotations", "matchLabels", "targetSelector"]);
+/** The lists whose items are about one label or taint each, and the fields of such an item that are text likewise. */
+const TERM_LISTS = new Set(["matchExpressions", "tolerations", "taints"]);
+const TERM_FIELDS = new Set(["key", "value", "values"]);
 /** The minimum size that a value counts for when an alias repeats it. */
 const VALUE_CHARS = 8;
 /** An upper bound: the lexer adds marker tokens before a word and before a document. */
@@ -84,7 +87,7 @@ function valuesOf(map: SourceMap): (contents: ParsedNode | null) => unknown {
   const anchors = new Map<string, Measured>();
   let aliasedChars = 0;
 
-  function measure(node: ParsedNode | null, isText: boolean): Measured {
+  function measure(node: ParsedNode | null, reading: Reading): Measured {
     if (!node) return { value: null, chars: VALUE_CHARS, depth: 0 };
     const [offset] = node.range;
     if (isAlias(node)) return follow(node.source, offset);
@@ -93,10 +96,14 @@ function valuesOf(map: SourceMap): (contents: ParsedNode | null) => unknown {
     }
     if (node.anchor) anchors.delete(node.anchor);
     const measured = isScalar(node)
-      ? { value: scalarValue(node, isText, map), chars: Math.max(VALUE_CHARS, node.source.length), depth: 0 }
+      ? {
+          value: scalarValue(node, reading === "text", map),
+          chars: Math.max(VALUE_CHARS, node.source.length),
+          depth: 0,
+        }
       : isMap(node)
-        ? mapping(node.items, isText, offset)
-        : list(node.items, offset);
+        ? mapping(node.items, reading, offset)
+        : list(node.items, reading, offset);
     if (measured.depth > MAX_DEPTH) throw map.tooDeep(offset);
     if (node.anchor) anchors.set(node.anchor, measured);
     return measured;
@@ -110,20 +117,20 @@ function valuesOf(map: SourceMap): (contents: ParsedNode | null) => unknown {
     throw map.errorAt(offset, `this file's aliases stand for over ${MAX_ALIASED_CHARS >> 20} MB; use fewer`);
   }
 
-  function list(nodes: readonly ParsedNode[], offset: number): Measured {
-    const items = nodes.map((node) => measure(node, false));
+  function list(nodes: readonly ParsedNode[], reading: Reading, offset: number): Measured {
+    const items = nodes.map((node) => measure(node, reading));
     const offsets = nodes.map((node) => node.range?.[0] ?? offset);
     const values = items.map(({ value }) => value);
     return around(map.list(values, offsets), items);
   }
 
-  function mapping(pairs: readonly Pair[], isText: boolean, start: number): Measured {
+  function mapping(pairs: readonly Pair[], reading: Reading, start: number): Measured {
     const entries: [string, unknown][] = [];
     const offsets = new Map<string, number>();
     const merged: object[] = [];
     const parts = pairs.flatMap((pair) => {
       const offset = pair.key?.range[0] ?? start;
-      const key = measure(pair.key, true);
+      const key = measure(pair.key, "text");
       if (typeof key.value === "object") {
         throw map.errorAt(
           offset,
@@ -131,7 +138,7 @@ function valuesOf(map: SourceMap): (contents: ParsedNode | null) => unknown {
         );
       }
       const name = String(key.value);
-      const part = measure(pair.value, isScalar(pair.value) ? isText : TEXT_MAPPINGS.has(name));
+      const part = measure(pair.value, readingOf(name, pair.value, reading));
       if (name === "<<") {
         for (const source of [part.value].flat()) {
           if (typeof source === "object" && source !== null && !Array.isArray(source)) merged.push(source);
@@ -154,7 +161,7 @@ function valuesOf(map: SourceMap): (contents: ParsedNode | null) => unknown {
 
   return (contents) => {
     anchors.clear();
-    return measure(contents, false).value;
+    return measure(contents, "plain").value;
   };
 }
 
@@ -172,6 +179,17 @@ function around(value: unknown, parts: readonly Measured[]): Measured {
 }
 
 /** A number stays as it was written where reading it would lose something, and its field then decides. */
+/** How a node's scalars are read: by YAML's rules, as text, or as text in the fields of TERM_FIELDS. */
+type Reading = "plain" | "text" | "term";
+
+/** The reading of the value of the key `name`, in a mapping whose own reading is `outer`. */
+function readingOf(name: string, value: ParsedNode | null, outer: Reading): Reading {
+  if (outer === "term" && TERM_FIELDS.has(name)) return "text";
+  if (isScalar(value)) return outer === "text" ? "text" : "plain";
+  if (isMap(value)) return TEXT_MAPPINGS.has(name) ? "text" : "plain";
+  return TERM_LISTS.has(name) ? "term" : "plain";
+}
+
 function scalarValue({ value, source, range }: Scalar.Parsed, isText: boolean, map: SourceMap): unknown {
   if (typeof value === "string") return map.checkedText(value, range[0]);
   if (typeof value !== "number" && typeof value !== "bigint") return typeof value === "symbol" ? source : value;

@@ -5,7 +5,7 @@ import type { Condition } from "./conditions.ts";
 import type { Kind } from "./kind.ts";
 import type { MovePlan } from "./move-plan.ts";
 import { checkSelector, replicated, wantedReplicas } from "./replica-set.ts";
-import type { Resource } from "./resource.ts";
+import { optionalOrEmpty, type Resource } from "./resource.ts";
 import { spreadBy } from "./spread.ts";
 
 /** On a ReplicaSet or a ServiceGraphRevision: its place in its owner's history. */
@@ -26,7 +26,7 @@ const bound = checked(z.union([z.number(), z.string()]), (written) => {
 
 const strategy = checked(
   z.strictObject({
-    type: z.enum(["RollingUpdate", "Recreate"]).optional(),
+    type: optionalOrEmpty(z.enum(["RollingUpdate", "Recreate"])),
     rollingUpdate: z.strictObject({ maxSurge: bound.optional(), maxUnavailable: bound.optional() }).optional(),
   }),
   ({ type, rollingUpdate }) => {

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { invalid, within } from "../base/fleet-error.ts";
 import { type AnyResource, findKind, KINDS } from "./kinds.ts";
 import { parseShape } from "./parse-shape.ts";
-import { API_VERSION, DEFAULT_NAMESPACE, type Draft, labels, name } from "./resource.ts";
+import { API_VERSION, DEFAULT_NAMESPACE, type Draft, labels, name, optionalOrEmpty } from "./resource.ts";
 
 export const IML_VERSIONS = ["core.loom.io/v1alpha1", "scheduling.loom.io/v1alpha1"];
 
@@ -14,7 +14,7 @@ export const envelope = z.strictObject({
   kind: z.string(),
   metadata: z.strictObject({
     name,
-    namespace: name.optional(),
+    namespace: optionalOrEmpty(name),
     labels: labels.optional(),
     annotations: labels.optional(),
     uid: ignored,
@@ -26,6 +26,8 @@ export const envelope = z.strictObject({
     changedByTenant: ignored,
     deletionTimestamp: ignored,
     ownerReferences: ignored,
+    managedFields: ignored,
+    selfLink: ignored,
   }),
   spec: ignored,
   status: ignored,

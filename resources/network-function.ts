@@ -5,19 +5,11 @@ import { checked } from "./checked.ts";
 import { type Condition, conditionOf, SCHEDULED } from "./conditions.ts";
 import type { Kind } from "./kind.ts";
 import type { MovePlan } from "./move-plan.ts";
-import { taintEffect } from "./p4-target.ts";
 import { quantity } from "./quantity.ts";
-import { name, type Resource } from "./resource.ts";
+import { name, optionalOrEmpty, type Resource } from "./resource.ts";
 import { selector } from "./selector.ts";
 import type { Promotion, Standby } from "./standby.ts";
-
-const toleration = z.strictObject({
-  key: z.string().optional(),
-  operator: z.enum(["Equal", "Exists"]).optional(),
-  value: z.coerce.string().optional(),
-  effect: taintEffect.optional(),
-});
-export type Toleration = z.infer<typeof toleration>;
+import { toleration } from "./toleration.ts";
 
 const ports = checked(z.record(name, z.int().min(0).max(0xffffffff)), (numbers) => {
   const entries = Object.entries(numbers);
@@ -42,7 +34,7 @@ export const networkFunctionFields = z.strictObject({
     .max(LAST_PORT, `ports end at ${LAST_PORT}, and ${LAST_PORT + 1} is the drop port; use a lower number`)
     .optional(),
   configRef: z.union([z.strictObject({ name }), name.transform((name) => ({ name }))]).optional(),
-  targetName: z.union([name, z.literal("").transform(() => undefined)]).optional(),
+  targetName: optionalOrEmpty(name),
   targetSelector: selector.optional(),
   tolerations: z.array(toleration).optional(),
   resources: z.strictObject({ requests: z.record(z.string(), quantity).optional() }).optional(),
@@ -126,6 +118,8 @@ export interface NetworkFunctionStatus {
   readonly moves?: MovePlan | undefined;
   /** Set while it waits because it may not evict NFs of other namespaces, unless it is in a graph. */
   readonly isPreemptionDenied?: true | undefined;
+  /** Since when it has been on a target with a NoExecute taint that it tolerates for `tolerationSeconds`. */
+  readonly tainted?: { readonly target: string; readonly since: string } | undefined;
   /** It is not moved to make room before this time, because it has just been. */
   readonly staysUntil?: string | undefined;
   /**

@@ -6,7 +6,15 @@ import { type Amount, quantity } from "./quantity.ts";
 import { type Labels, labels, type Resource } from "./resource.ts";
 
 export const taintEffect = z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]);
-const taint = z.strictObject({ key: z.string().min(1), value: z.coerce.string().optional(), effect: taintEffect });
+const taint = z
+  .strictObject({
+    key: z.string().min(1),
+    value: z.coerce.string().optional(),
+    effect: taintEffect,
+    /** Kubernetes writes this on a node's taints, and does not count `tolerationSeconds` from it. It is not stored. */
+    timeAdded: z.string().optional(),
+  })
+  .transform(({ timeAdded: _, ...stored }) => stored);
 export type Taint = z.infer<typeof taint>;
 
 const spec = z.strictObject({ taints: z.array(taint).optional(), unschedulable: z.boolean().optional() });

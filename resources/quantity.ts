@@ -9,23 +9,27 @@ export type Amount = string | number;
 const amount = z.union([z.string(), z.number()]);
 
 function split(written: Amount): [value: number, unit: string] {
-  const [, digits, unit = ""] = /^\s*((?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?)\s*(\S*)\s*$/.exec(String(written)) ?? [];
+  const [, digits, unit = ""] =
+    /^\s*\+?((?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)\s*(\S*)\s*$/.exec(String(written)) ?? [];
   return [Number(digits), unit];
 }
 
 const SUFFIXES = new Map([
+  ["n", 1e-9],
+  ["u", 1e-6],
   ["m", 1e-3],
   ["", 1],
   ["K", 1e3],
-  ...[..."kMGTP"].map((letter, at): [string, number] => [letter, 1000 ** (at + 1)]),
-  ...[..."KMGTP"].map((letter, at): [string, number] => [`${letter}i`, 1024 ** (at + 1)]),
+  ...[..."kMGTPE"].map((letter, at): [string, number] => [letter, 1000 ** (at + 1)]),
+  ...[..."KMGTPE"].map((letter, at): [string, number] => [`${letter}i`, 1024 ** (at + 1)]),
 ]);
 
-/** Reads a Kubernetes quantity, such as 500m or 4Gi. */
+/** Reads a Kubernetes quantity, such as 500m, 4Gi or 1E3. As in a request there, it cannot be negative. */
 export function parseQuantity(written: Amount): number {
   const [value, unit] = split(written);
-  const quantity = value * (SUFFIXES.get(unit) ?? SUFFIXES.get(unit.replace(/(?<=[kKMGTPi])B$/, "")) ?? Number.NaN);
+  const quantity = value * (SUFFIXES.get(unit) ?? SUFFIXES.get(unit.replace(/(?<=[kKMGTPEi])B$/, "")) ?? Number.NaN);
   if (Number.isFinite(quantity)) return quantity;
+  if (/^\s*-[\d.]/.test(String(written))) throw invalid(`${written} is negative; write a quantity of 0 or more`);
   throw invalid(`${JSON.stringify(written)} is not a quantity; write one like 2, 500m or 4Gi`);
 }
 
@@ -50,13 +54,13 @@ export function parsePacketRate(written: Amount): number {
 }
 
 const UNITS_IN_MS = new Map(
-  Object.entries({ ns: 1e-6, us: 1e-3, µs: 1e-3, ms: 1, s: 1e3, m: 6e4, min: 6e4, h: 3.6e6, d: 8.64e7 }),
+  Object.entries({ ns: 1e-6, us: 1e-3, µs: 1e-3, μs: 1e-3, ms: 1, s: 1e3, m: 6e4, min: 6e4, h: 3.6e6, d: 8.64e7 }),
 );
 
 /** Reads a span of time, such as 20ms or 1h30m, in ms. A bare number is in `bareUnit`. */
 export function parseDuration(written: Amount, bareUnit: "ms" | "s"): number {
   const parts = String(written)
-    .split(/(?<=[a-df-z])\s*(?=\d)/)
+    .split(/(?<=[a-df-z])\s*(?=\.?\d)/)
     .map(split);
   const ms = parts.reduce((sum, [value, unit]) => sum + value * (UNITS_IN_MS.get(unit || bareUnit) ?? Number.NaN), 0);
   if (ms <= 100 * 365 * 8.64e7) return ms;

@@ -68,6 +68,10 @@ export const name = z
 const text = z.union([z.string(), z.number(), z.boolean()]).transform(String);
 export const labels = z.record(z.string().min(1), text);
 
+/** An optional field for which, as in Kubernetes, "" means unset. */
+export const optionalOrEmpty = <T extends z.ZodType>(schema: T): z.ZodOptional<z.ZodType<z.output<T> | undefined>> =>
+  z.union([schema, z.literal("").transform(() => undefined)]).optional();
+
 export function referenceTo<K extends string>(resource: {
   kind: K;
   metadata: Pick<Metadata, "name" | "namespace">;

@@ -8,6 +8,8 @@ import { Fleet } from "../../controller/state/fleet.ts";
 import { builtinProgram } from "../../p4/builtins.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
 import { ReportRequestSchema } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { parseQuantity } from "../../resources/quantity.ts";
+import { meets, parseSelector } from "../../resources/selector.ts";
 import { config, denyPort, deployment, endpoint, link, manifest, nf, rule } from "../support/manifests.ts";
 import { SimulatedFleet } from "./steering/simulated-fleet.ts";
 
@@ -182,4 +184,78 @@ test("applying a file again, or what get printed, changes nothing and keeps the 
   for (const again of [nf("b"), JSON.parse(JSON.stringify(stored))]) {
     expect(simulated.apply(again).results).toMatchObject([{ outcome: "unchanged" }]);
   }
+});
+
+describe("as in Kubernetes", () => {
+  const asking = (...matchExpressions) => ({ targetSelector: { matchExpressions } });
+  const tolerating = (toleration) => ({ tolerations: [toleration] });
+  const warningsOf = (spec) => {
+    const taints = [{ key: "lab", value: "ml", effect: "NoSchedule", timeAdded: "2030-01-01T00:00:00Z" }];
+    const target = manifest("P4Target", "s1", { taints }, { labels: { zone: "a", mode: "Shared" } });
+    return apply(new Fleet(0), [nf("a", spec), target]).warnings;
+  };
+
+  test.each([
+    [asking({ key: "zone", operator: "In" }), "zone In with no values"],
+    [asking({ key: "zone", operator: "Exists", values: ["b"] }), "which are ignored"],
+    [asking({ key: "k", operator: "Exists" }, { key: "k", operator: "DoesNotExist" }), "asks for k and !k"],
+    [asking(...["In", "NotIn"].map((operator) => ({ key: "k", operator, values: ["a"] }))), "k=a and k!=a"],
+    [{ targetSelector: { zome: "a" } }, "did you mean zone?"],
+    [{ targetSelector: { zone: "b" } }, "none has zone=b"],
+    [tolerating({ effect: "NoSchedule" }), "has no key"],
+    [tolerating({ key: "lab" }), "every taint lab has one"],
+    [tolerating({ key: "lab=ml" }), "as three fields"],
+    [tolerating({ key: "lab", operator: "Exists", value: "x" }), "Exists ignores"],
+    [tolerating({ key: "node.kubernetes.io/unreachable", operator: "Exists" }), "never sets"],
+  ])("%j is taken with a warning", (spec, expected) => {
+    expect(warningsOf(spec)).toEqual([expect.stringContaining(expected)]);
+  });
+
+  test.each([
+    { targetSelector: { mode: "shared" } },
+    asking({ key: "zone", operator: "Exists" }, { key: "zone", operator: "NotIn", values: ["b"] }),
+    tolerating({ key: "later", operator: "", effect: "" }),
+    tolerating({ operator: "Exists" }),
+  ])("%j needs no warning", (spec) => expect(warningsOf(spec)).toEqual([]));
+
+  test("an empty field is an unset one, and is not stored", () => {
+    const fleet = new Fleet(0);
+    apply(fleet, [nf("a", tolerating({ key: "k" }))]);
+    const empty = manifest("NetworkFunction", "a", nf("a", tolerating({ key: "k", operator: "", effect: "" })).spec, {
+      namespace: "",
+    });
+    expect(apply(fleet, [empty]).results).toMatchObject([{ outcome: "unchanged" }]);
+  });
+
+  test.each([
+    [tolerating({ key: "k", tolerationSeconds: 5 }), /0.tolerationSeconds: .*set effect to NoExecute/],
+    [tolerating({ key: "k", effect: "NoExecut" }), /did you mean NoExecute/],
+    [{ resources: { requests: { cpu: "-1" } } }, /is negative/],
+  ])("%j is refused", (spec, expected) => expect(refusal(new Fleet(0), [nf("a", spec)])).toMatch(expected));
+
+  test.each(
+    Object.entries({
+      "1E3": 1e3,
+      "1e-3": 1e-3,
+      "+2k": 2e3,
+      "1E": 1e18,
+      "1Ei": 2 ** 60,
+      "1u": 1e-6,
+      "1n": 1e-9,
+      "1.Ki": 1024,
+    }),
+  )("the quantity %s is %d", (text, value) => expect(parseQuantity(text)).toBe(value));
+
+  test.each(
+    Object.entries({
+      "n>9": true,
+      "n < 10": false,
+      "zone>1": false,
+      "! gone": true,
+      " ": true,
+      "zone in (,a),n": true,
+    }),
+  )("-l '%s' is %s of n=10,zone=a", (text, isMet) =>
+    expect(parseSelector(text).every((each) => meets({ n: "10", zone: "a" }, each))).toBe(isMet),
+  );
 });

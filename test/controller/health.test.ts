@@ -90,6 +90,53 @@ test("a NoExecute taint evicts those that do not tolerate it", async () => {
   expect(simulated.placements()).toEqual(["Failed", "s1"]);
 });
 
+const forSeconds = (key, tolerationSeconds) => ({ key, operator: "Exists", effect: "NoExecute", tolerationSeconds });
+const tainted = (name, ...keys) =>
+  manifest("P4Target", name, { taints: keys.map((key) => ({ key, effect: "NoExecute" })) });
+
+test("tolerationSeconds evicts when the shortest is over, and counts anew if the taints go and come back", async () => {
+  const simulated = await fleetWith(
+    ["s1"],
+    nf("a", { tolerations: [forSeconds("long", 300), forSeconds("short", 60)] }),
+  );
+  const taintFor = async (seconds, ...keys) => {
+    simulated.apply(tainted("s1", ...keys));
+    await simulated.settle();
+    await simulated.pass(seconds);
+    return simulated.placements();
+  };
+  expect(await taintFor(290, "long")).toEqual(["s1"]);
+  expect(await taintFor(1000)).toEqual(["s1"]);
+  expect(await taintFor(30, "long")).toEqual(["s1"]);
+  expect(await taintFor(20, "long", "short")).toEqual(["s1"]);
+  expect(await taintFor(10, "long", "short")).toEqual(["Failed"]);
+});
+
+test("a replica whose tolerationSeconds are over is replaced on an untainted target, however full", async () => {
+  const simulated = await fleetWith(["s1", "s2"], deployment("d", 2, { tolerations: [forSeconds("k", 10)] }));
+  simulated.apply(tainted("s1", "k"));
+  await simulated.settle();
+  expect(simulated.placements()).toEqual(["s1", "s2"]);
+  await simulated.pass(10);
+  expect(simulated.placements()).toEqual(["s2", "s2"]);
+});
+
+test("an NF is placed under a taint that it tolerates for a time, which counts from then, and not for 0 s", async () => {
+  const simulated = await fleetWith(["s1"], tainted("s1", "k"));
+  await simulated.pass(100);
+  const always = { operator: "Exists", effect: "" };
+  simulated.apply(
+    ...[[forSeconds("k", 60), always], [forSeconds("k", -1)], [always, forSeconds("k", 1)]].map((tolerations, at) =>
+      nf(`n${at}`, { tolerations }),
+    ),
+  );
+  await simulated.settle();
+  await simulated.pass(50);
+  expect(simulated.placements()).toEqual(["Pending", "s1", "s1"]);
+  await simulated.pass(10);
+  expect(simulated.placements()).toEqual(["Failed", "Pending", "s1"]);
+});
+
 test("an admin's labels win over an agent's, and outlast its reports", async () => {
   const simulated = await fleetWith(["s1"], manifest("P4Target", "s1", {}, { labels: { arch: "mine", site: "edge" } }));
   await simulated.tell(READY, "s1");

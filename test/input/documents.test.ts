@@ -50,6 +50,11 @@ test.each([
   ["leading zeros are kept", "007: [0800, 0, 0.5, 0x0800]", [{ "007": ["0800", 0, 0.5, 2048] }]],
   ["a label is what was typed", "labels: {version: 1.10, id: 1e3}", [{ labels: { version: "1.10", id: "1e3" } }]],
   [
+    "so is a value of a selector or a toleration",
+    "{matchExpressions: [{values: [1.10]}], tolerations: [{value: 1.10, tolerationSeconds: 5}]}",
+    [{ matchExpressions: [{ values: ["1.10"] }], tolerations: [{ value: "1.10", tolerationSeconds: 5 }] }],
+  ],
+  [
     "a merge gives way to the mapping's own keys",
     "- &a {x: 1, y: 1}\n- {y: 2, <<: *a}",
     [

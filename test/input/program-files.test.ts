@@ -134,3 +134,13 @@ test.skipIf(!hasCompiler())(
     await expect(placed({ p4File: "w.p4" }, broken)).rejects.toThrow(/w.p4\(\d+\).*mark_to_dorp/);
   },
 );
+
+test.each([
+  ["s3://bucket/wire.json", "does not fetch s3:// URLs"],
+  ["git+ssh://git@127.0.0.1/wire.p4", "does not fetch git+ssh:// URLs"],
+  ["https://me:hunter2@127.0.0.1/wire.json", /^(?!.*hunter2).*cannot hold a user or a password/],
+  ["file://wire.json", "write file:///PATH"],
+])("%s is not called a missing file, as a program or as a manifest", async (url, cause) => {
+  await expect(placed({ p4File: url })).rejects.toThrow(cause);
+  await expect(loadManifests([url])).rejects.toThrow(cause);
+});

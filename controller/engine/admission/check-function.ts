@@ -15,6 +15,7 @@ import { factsOf } from "../../scheduler/target-info.ts";
 import { entriesFor } from "../../state/entries.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { Context } from "./admission.ts";
+import { checkSelection } from "./check-selection.ts";
 
 /**
  * Checks the spec of an NF, or of a template for NFs. A refusal points into the spec. Policies apply to later
@@ -23,9 +24,10 @@ import type { Context } from "./admission.ts";
 export function checkFunction(
   { name, namespace = "" }: Pick<Metadata, "name" | "namespace">,
   spec: NetworkFunctionSpec,
-  { fleet, warn }: Context,
+  context: Context,
   previous?: NetworkFunctionSpec,
 ): void {
+  const { fleet, warn } = context;
   if (!same(spec, previous)) checkTenantRules(fleet, namespace, spec);
   const program = within(["p4File"], () => fleet.programs.resolve(spec.p4File));
   if (spec.p4Info !== undefined) throw invalid(`${spec.p4File} has its P4Info already; remove this`, ["p4Info"]);
@@ -45,6 +47,7 @@ export function checkFunction(
     if (fleet.list("P4Target").some(({ status }) => Object.hasOwn(status.allocatable ?? {}, key))) continue;
     warn(`no target lists ${key}, so requesting it limits nothing; ${suggest(key, COMMON_RESOURCES)}`);
   }
+  checkSelection(name, spec, context);
 
   if (!spec.configRef) return;
   const config = spec.configRef.name;

@@ -3,7 +3,6 @@ import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
 import { conditionOf, fails, withCondition } from "../../../resources/conditions.ts";
 import type { NetworkFunction } from "../../../resources/network-function.ts";
 import type { Mode, P4Target } from "../../../resources/p4-target.ts";
-import { tolerates } from "../../../resources/toleration.ts";
 import { placedProgramOf } from "../../scheduler/nf-info.ts";
 import { warnOfLostState } from "../../scheduler/nf-state.ts";
 import { recordEvent } from "../../state/events.ts";
@@ -14,6 +13,7 @@ import { isCatchingUp, standbyReasonOf } from "../../state/standbys.ts";
 import { LOST } from "../../state/topology.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { promoteFor, successorOf } from "../standbys/promote.ts";
+import { evictionByTaint } from "./taints.ts";
 
 /** Nothing replaces an NF that has no owner, so it waits this long for its switch to be restarted. */
 const LONE_GRACE_MS = 10_000;
@@ -29,11 +29,11 @@ export const evict: Reconciler<"NetworkFunction"> = {
   kind: "NetworkFunction",
   reconcile(nf, fleet) {
     const name = nf.status.placement?.target;
+    const threat = name === undefined ? undefined : threatTo(fleet, name);
+    const byTaint = evictionByTaint(fleet, nf, threat?.taints ?? []);
     if (name === undefined) return;
-    const threat = threatTo(fleet, name);
-    const taint = threat?.taints.find((each) => !tolerates(nf.spec.tolerations, each));
     if (!threat) fail(fleet, nf, "TargetLost", `P4Target ${name} was deleted`);
-    else if (taint) fail(fleet, nf, "Evicted", `${name} has the NoExecute taint ${taint.key}`);
+    else if (byTaint) fail(fleet, nf, "Evicted", byTaint);
     else if (!suits(fleet, nf, threat.mode)) fail(fleet, nf, "Evicted", `${name} has become ${threat.mode}`);
     else if (threat.lostAt !== undefined && fleet.hasReached(threat.lostAt + graceMs(fleet, nf, name, threat.lostAt))) {
       fail(fleet, nf, "TargetLost", `the switch of ${name} was lost`);

@@ -5,7 +5,7 @@ import type { Allocation, Lease, Reservation } from "../../../resources/lease.ts
 import type { P4Target } from "../../../resources/p4-target.ts";
 import { type Amounts, ROUNDING } from "../../../resources/quantity.ts";
 import { byName } from "../../../resources/resource.ts";
-import { meets, requirementsOf } from "../../../resources/selector.ts";
+import { requirementsOf, targetMeets } from "../../../resources/selector.ts";
 import { activePolicy, settingsFor } from "../../scheduler/policy.ts";
 import { factsOf, targetWith } from "../../scheduler/target-info.ts";
 import type { Window } from "../../state/calendar.ts";
@@ -38,7 +38,7 @@ export function sizeOf(allocations: readonly Allocation[], id: string): number {
 
 export function isSelected({ targetSelector }: Reservation, target: P4Target): boolean {
   const { labels } = factsOf(target);
-  return requirementsOf(targetSelector).every((requirement) => meets(labels, requirement));
+  return requirementsOf(targetSelector).every((requirement) => targetMeets(labels, requirement));
 }
 
 /** Whether a target would take new NFs, if its agent is in touch. */

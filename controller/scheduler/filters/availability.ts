@@ -1,4 +1,4 @@
-import { tolerates } from "../../../resources/toleration.ts";
+import { secondsTolerated } from "../../../resources/toleration.ts";
 import { type Filter, isOn } from "../framework.ts";
 
 /** Keeps an NF off a target that is not known to work. */
@@ -15,7 +15,7 @@ export const taints: Filter = (nf) => (target) => {
   const blocking = target.taints.find(
     (taint) =>
       (taint.effect === "NoExecute" || (taint.effect === "NoSchedule" && isNew)) &&
-      !tolerates(nf.resource.spec.tolerations, taint),
+      secondsTolerated(nf.resource.spec.tolerations, taint) === 0,
   );
   return blocking && `has taint ${blocking.key}`;
 };
