@@ -61,7 +61,8 @@ test("apply and undo name a function that finds no place only in a later step, a
   const lost = { ...WIRE, ...NOWHERE };
   await fleet.apply(HOSTS, graph({ a: WIRE }));
   const named = [expect.stringContaining("function a is not in effect as edited")];
-  expect((await typed.apply([graph({ a: lost, x: WIRE })])).warnings).toEqual(named);
+  const unmatched = expect.stringContaining("matches no target");
+  expect((await typed.apply([graph({ a: lost, x: WIRE })])).warnings).toEqual([unmatched, ...named]);
 
   const printed = [];
   for (const name of ["log", "error"]) vi.spyOn(console, name).mockImplementation((text) => printed.push(text));
@@ -72,8 +73,8 @@ test("apply and undo name a function that finds no place only in a later step, a
   expect(printed.pop()).toMatch(/^2 +partly +a,x /m);
   await fleet.apply(graph({ a: WIRE, x: WIRE }));
   await rollout("undo");
-  expect(printed).toEqual(["servicegraph/g rolled back", ...named]);
+  expect(printed).toEqual([unmatched, "servicegraph/g rolled back", ...named]);
 
   const { warnings } = await typed.apply([graph({ a: WIRE, x: { ...lost, strategy: { type: "Recreate" } } })]);
-  expect(warnings).toEqual([expect.stringContaining("function x has no target")]);
+  expect(warnings).toEqual([unmatched, expect.stringContaining("function x has no target")]);
 });

@@ -40,6 +40,9 @@ export function hasRolledOut(fleet: Fleet, deployment: Deployment | undefined): 
     .every((set) => childrenOf(fleet, set, "NetworkFunction").every(({ status }) => !status.placement));
 }
 
+/** The remedy where old and new cannot run side by side, as on a fleet's only Dedicated target. */
+const OR_RECREATE = ", give it the strategy Recreate if it needs the room of what it replaces";
+
 /** Why the functions that an edit brings are not in effect, and what goes on meanwhile. */
 export function whyNotStarted(
   fleet: Fleet,
@@ -50,10 +53,7 @@ export function whyNotStarted(
   const causes = late.map((name) => causeIn(fleet, deploymentFor(fleet, graph, name)));
   const { reason = PROGRESSING, message } = causes.find((each) => each.reason !== PROGRESSING) ?? causes[0] ?? {};
   const { observedGeneration } = graph.status;
-  const recreate =
-    mayRecreate && reason === "Unschedulable"
-      ? ", give it the strategy Recreate if it needs the room of what it replaces"
-      : "";
+  const recreate = mayRecreate && reason === "Unschedulable" ? OR_RECREATE : "";
   const undo = `p4fleet rollout undo graph/${graph.metadata.name} --to-revision ${observedGeneration}`;
   const remedy =
     reason === PROGRESSING || reason === MAKING_ROOM ? "" : `. Correct that${recreate}, or go back with ${undo}`;
@@ -107,7 +107,7 @@ function whyUnplaced(fleet: Fleet, graph: ServiceGraph): Verdict | undefined {
     return deployment && deployment.status.availableReplicas > 0 && !hasStarted(fleet, deployment);
   });
   if (late.length === 0) return verdict;
-  const remedy = `Correct that, or go back with p4fleet rollout undo graph/${graph.metadata.name}`;
+  const remedy = `Correct that${OR_RECREATE}, or go back with p4fleet rollout undo graph/${graph.metadata.name}`;
   return { ...verdict, message: `${notInEffect(late)} as edited: ${verdict.message}. ${remedy}` };
 }
 

@@ -207,10 +207,14 @@ describe("a graph's edits", () => {
     const rig = await GraphRig.triangle(2, 0, 0);
     await rig.apply(graph("g", chain({ a: {} })));
     const added = await dryRun(rig.fleet, [graph("g", chain({ x: NOWHERE }))]);
-    expect(added.warnings).toEqual([expect.stringContaining("graph g: function x is not in effect")]);
+    const unmatched = expect.stringContaining("matches no target");
+    expect(added.warnings).toEqual([unmatched, expect.stringContaining("graph g: function x is not in effect")]);
     expect(added.plan).toMatchObject({ pending: [{ workload: "g/x" }], removals: [] });
     const changed = await dryRun(rig.fleet, [graph("g", chain({ a: NOWHERE }))]);
-    expect(changed.warnings).toEqual([expect.stringMatching(/function a is not in effect as edited.*undo graph\/g/)]);
+    expect(changed.warnings).toEqual([
+      unmatched,
+      expect.stringMatching(/function a is not in effect as edited.*Recreate.*undo graph\/g/),
+    ]);
     const greedy = await dryRun(rig.fleet, [graph("g", chain({ a: {} }, { bandwidth: "10Gbps" }))]);
     expect(greedy.warnings).toEqual([expect.stringMatching(/graph g: link .* needs bandwidth 10Gbps/)]);
     expect((await dryRun(rig.fleet, [graph("g", chain({ a: {}, b: {} }))])).warnings).toEqual([]);
