@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { addedId } from "../../bmv2/link/channel/shares.ts";
 import type { Answer } from "../../metrics/counters.ts";
-import { FABRIC_SLOT, LOSSES, lossCell, SHIM_BYTES } from "../../p4/fabric/constants.ts";
+import { FABRIC_SLOT, LOSSES, type Loss, lossCell, SHIM_BYTES, SPARE_CELL } from "../../p4/fabric/constants.ts";
 import { type P4Info, P4Ids_Prefix as Prefix } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { type CounterData, CounterDataSchema, type Entity, EntitySchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Resident, Rule } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
@@ -12,6 +12,8 @@ import { cellsInUse, forwardingCells, ruleCells } from "./rule-cells.ts";
 import { COUNTER_ID } from "./vocabulary.ts";
 
 const ZERO = create(CounterDataSchema);
+
+const lossesIn = (slot: number): Loss[] => LOSSES.filter((loss) => lossCell(slot, loss) !== SPARE_CELL);
 
 /** Counts by cell. One that is missing is zero. */
 export type CellCounts = ReadonlyMap<number, CounterData>;
@@ -34,7 +36,7 @@ export function readFabricCounters(
   residents: { slot: number }[],
 ): Promise<CellCounts> {
   const losses = [{ slot: FABRIC_SLOT }, ...residents].flatMap(({ slot }) =>
-    LOSSES.map((loss) => lossCell(slot, loss)),
+    lossesIn(slot).map((loss) => lossCell(slot, loss)),
   );
   return readCells(session, [...losses, ...cellsInUse(pairs)]);
 }
@@ -73,7 +75,9 @@ export function ruleCounters(counts: CellCounts, pairs: Allocation, rules: Rule[
 export function lossesOf(counts: CellCounts, residents: Resident[]): Answer["losses"] {
   return [{ uid: "", slot: FABRIC_SLOT }, ...residents].map(({ uid, slot }) => ({
     uid,
-    packets: Object.fromEntries(LOSSES.map((loss) => [loss, counts.get(lossCell(slot, loss))?.packetCount ?? 0n])),
+    packets: Object.fromEntries(
+      lossesIn(slot).map((loss) => [loss, counts.get(lossCell(slot, loss))?.packetCount ?? 0n]),
+    ),
   }));
 }
 
@@ -82,7 +86,7 @@ export async function readAloneLosses(session: Session, uid: string, p4info: P4I
   const value = { counterId: addedId(Prefix.COUNTER, p4info) };
   const counts = (await session.read([{ entity: { case: "counterEntry", value } }])).flatMap(({ entity }) => {
     const { index, data } = entity.case === "counterEntry" ? entity.value : {};
-    const loss = LOSSES[Number(index?.index ?? 0)];
+    const loss = lossesIn(FABRIC_SLOT)[Number(index?.index ?? 0)];
     return loss && data?.packetCount ? [[loss, data.packetCount] as const] : [];
   });
   return counts.length > 0 ? [{ uid, packets: Object.fromEntries(counts) }] : [];

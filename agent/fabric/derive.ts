@@ -36,7 +36,7 @@ export function deriveFabric(
   old: Numbering,
   lineage: Lineage,
   cpuPort: CpuPort,
-  hasEntrances = true,
+  isCurrent = true,
 ): Derived {
   const residents = serving.map(({ resident }) => resident);
   const steering = restrictTo(residents, wanted);
@@ -46,7 +46,7 @@ export function deriveFabric(
   const isSame =
     tallies === old.tallies && spreads === old.spreads && replication === old.replication && same(grants, old.grants);
   const numbering = isSame ? old : { tallies, spreads, replication, grants };
-  const origins = steeringEntries(steering, numbering, cpuPort, hasEntrances);
+  const origins = steeringEntries(steering, numbering, cpuPort, isCurrent);
   const items = indexItems([...owners.keys(), ...origins.keys()].map(itemFor));
   return { steering, numbering, items, owners, refused, origins };
 }

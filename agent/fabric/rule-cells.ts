@@ -1,6 +1,6 @@
 import { cached } from "../../base/cached.ts";
 import { groupBy } from "../../base/group-by.ts";
-import { FIRST_RULE_CELL, TALLY_CELLS } from "../../p4/fabric/constants.ts";
+import { FIRST_PORT_CELL, FIRST_RULE_CELL } from "../../p4/fabric/constants.ts";
 import type { Rule } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { type Allocation, allocate, idIn } from "./numbering.ts";
 
@@ -11,7 +11,7 @@ import { type Allocation, allocate, idIn } from "./numbering.ts";
  */
 
 /** The last pair is shared by the rules that find no other, and is not reported. */
-const MAX_PAIRS = (TALLY_CELLS - FIRST_RULE_CELL) / 2 - 1;
+const MAX_PAIRS = (FIRST_PORT_CELL - FIRST_RULE_CELL) / 2 - 1;
 
 const legKey = (uid: string, replica: string): string => `${uid} ${replica}`;
 const firstCellOf = (pair: number): number => FIRST_RULE_CELL + 2 * pair;

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { toBinary } from "@bufbuild/protobuf";
 import { bucketMask, hashBuckets } from "../../p4/fabric/buckets.ts";
-import { FABRIC_SLOT, LAST_PATH_ID, lossCell } from "../../p4/fabric/constants.ts";
+import { FABRIC_SLOT, LAST_PATH_ID, lossCell, SPARE_CELL } from "../../p4/fabric/constants.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import {
   type Assignment,
@@ -11,6 +11,7 @@ import {
   type Resident,
   type Rule,
 } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { maxBytes, type PortMtus } from "./mtus.ts";
 import { idIn, type Numbering } from "./numbering.ts";
 import { legCell, ruleCells } from "./rule-cells.ts";
 import { type Call, fabricEntry } from "./vocabulary.ts";
@@ -22,14 +23,18 @@ const IN_TRANSIT = 0;
 /** A shim on a detour has this plus the detour's id in its `source`. */
 const DETOUR_SOURCE = 0x0244_000000;
 const TOP_PRIORITY = 2 ** 31 - 1;
+const NO_LIMIT = 2 ** 32 - 1;
 
 export type Steering = Pick<
   Assignment,
-  "residents" | "endpointPorts" | "rules" | "arrivals" | "detours" | "transits"
+  "residents" | "endpointPorts" | "rules" | "arrivals" | "detours" | "transits" | "portMtus"
 > & {
   /** They have no entries, but keep their counter cells until the controller has read those. */
   readonly expiredRules?: Rule[];
 };
+
+/** What the arguments of actions are made from. The fabric of release 551445d checks no MTU, and so has no `mtus`. */
+type Arguments = Numbering & { readonly mtus: PortMtus | undefined };
 
 /** The switch's CPU port, and whether its pipeline passes NFs' packets through it. */
 export interface CpuPort {
@@ -46,6 +51,7 @@ export function inForce(assignment: Assignment | undefined, nowMs: number): Stee
     endpointPorts = [],
     detours = [],
     transits = [],
+    portMtus = {},
   } = assignment ?? {};
   const isLive = ({ expiresAtMs }: { expiresAtMs: bigint }): boolean => expiresAtMs === 0n || expiresAtMs > nowMs;
   return {
@@ -56,6 +62,7 @@ export function inForce(assignment: Assignment | undefined, nowMs: number): Stee
     endpointPorts,
     detours,
     transits,
+    portMtus,
   };
 }
 
@@ -102,23 +109,24 @@ export interface Origin {
 
 /**
  * The entries of `ports`, `entrances`, `detours`, `arrivals`, `rules`, `buckets` and `exits`. Rules come last, so a full
- * table refuses theirs. The fabric of release 551445d has no `entrances`.
+ * table refuses theirs. Unless it `isCurrent`, the fabric is that of release 551445d, which has no `entrances`.
  */
 export function steeringEntries(
   steering: Steering,
-  numbering: Numbering,
+  ids: Numbering,
   cpuPort: CpuPort,
-  hasEntrances = true,
+  isCurrent = true,
 ): Map<Entity, Origin | undefined> {
   const { residents, endpointPorts, rules, arrivals } = steering;
+  const numbering = { ...ids, mtus: isCurrent ? steering.portMtus : undefined };
   const { number, hasPacketIo } = cpuPort;
   const hasController = hasPacketIo && residents.some((resident) => resident.cpuPort !== undefined);
   // Returns the markers by which the agent paces packet-outs.
-  const echo: Call = ["send", IN_TRANSIT, number, 0, FABRIC_SLOT, 0];
+  const echo: Call = ["send", IN_TRANSIT, number, 0, FABRIC_SLOT, 0, ...(isCurrent ? [NO_LIMIT] : [])];
   const own = [
     fabricEntry("ports", undefined, ["link", number]),
     ...endpointPorts.map((port) => fabricEntry("ports", [port], ["endpoint"])),
-    ...(hasEntrances ? entranceEntries(steering, numbering) : []),
+    ...(isCurrent ? entranceEntries(steering, numbering) : []),
     ...residents.flatMap((resident) => exitEntries(resident, rules, numbering)),
     ...residents.flatMap((resident) => controllerEntries(resident, cpuPort)),
     ...(hasController ? [fabricEntry("arrivals", [number, 0, FABRIC_SLOT, 0], echo)] : []),
@@ -127,7 +135,7 @@ export function steeringEntries(
   for (const entity of detourEntries(steering, number)) entries.set(entity, {});
   for (const { shim, hop } of arrivals) {
     if (!shim) continue;
-    const call: Call = hop?.to.case === "handOver" ? ["enter"] : follow(hop, IN_TRANSIT);
+    const call: Call = hop?.to.case === "handOver" ? ["enter"] : follow(hop, IN_TRANSIT, numbering, true);
     entries.set(fabricEntry("arrivals", [shim.link, shim.path, shim.slot, shim.port], call), { path: shim.path });
   }
   for (const rule of rules) for (const entity of ruleEntries(rule, numbering)) entries.set(entity, { uid: rule.uid });
@@ -151,26 +159,39 @@ function detourEntries({ detours, transits }: Steering, cpuPort: number): Entity
 export const packetOutPath = (uid: string): number =>
   createHash("sha256").update(uid).digest().readUInt32BE() & LAST_PATH_ID;
 
-function follow(hop: Hop | undefined, cell: number): Call {
+function follow(hop: Hop | undefined, cell: number, { mtus }: Arguments, hasShim: boolean): Call {
   const to = hop?.to;
+  const limit = (port: number, action: "send" | "deliver"): number[] =>
+    mtus ? [maxBytes(mtus, port, action, hasShim)] : [];
   switch (to?.case) {
     case "send":
-      return ["send", cell, to.value.link, to.value.path, to.value.slot, to.value.port];
+      return [
+        "send",
+        cell,
+        to.value.link,
+        to.value.path,
+        to.value.slot,
+        to.value.port,
+        ...limit(to.value.link, "send"),
+      ];
     case "handOver":
       return ["hand_over", cell, to.value.slot, to.value.port];
     case "deliver":
-      return ["deliver", cell, to.value];
+      // Counting a packet in transit in vain costs less than a test for it.
+      return ["deliver", mtus && cell === IN_TRANSIT ? SPARE_CELL : cell, to.value, ...limit(to.value, "deliver")];
     default:
       return ["discard", cell];
   }
 }
 
 /** The action of a rule that has at most one leg, and so needs no ECMP group. */
-function directCall({ uid, legs: [leg] }: Rule, { tallies }: Numbering): Call {
-  return follow(leg?.hop, leg ? legCell(tallies, uid, leg.replica) : ruleCells(tallies, uid).dropped);
+function directCall({ uid, slot, legs: [leg] }: Rule, numbering: Arguments): Call {
+  const { tallies } = numbering;
+  const cell = leg ? legCell(tallies, uid, leg.replica) : ruleCells(tallies, uid).dropped;
+  return follow(leg?.hop, cell, numbering, slot !== FABRIC_SLOT);
 }
 
-function ruleEntries(rule: Rule, numbering: Numbering): Entity[] {
+function ruleEntries(rule: Rule, numbering: Arguments): Entity[] {
   // P4Runtime's priorities start at 1, and a negative one crashes BMv2.
   const priority = Math.min(Math.max(rule.priority, 0) + 1, TOP_PRIORITY);
   const entry = (call: Call): Entity =>
@@ -186,19 +207,18 @@ function ruleEntries(rule: Rule, numbering: Numbering): Entity[] {
  */
 const lastBuckets = new Map<number, { madeFrom: string; entries: readonly Entity[] }>();
 
-function bucketEntries(group: number, rule: Rule, { tallies }: Numbering): readonly Entity[] {
-  const cellOf = ({ replica }: Leg): number => legCell(tallies, rule.uid, replica);
-  const [madeFrom, last] = [`${ecmpKey(rule)} ${rule.legs.map(cellOf)}`, lastBuckets.get(group)];
+function bucketEntries(group: number, rule: Rule, numbering: Arguments): readonly Entity[] {
+  const callOf = ({ hop, replica }: Leg): Call =>
+    follow(hop, legCell(numbering.tallies, rule.uid, replica), numbering, rule.slot !== FABRIC_SLOT);
+  const [madeFrom, last] = [`${ecmpKey(rule)} ${rule.legs.map(callOf)}`, lastBuckets.get(group)];
   if (last?.madeFrom === madeFrom) return last.entries;
-  const entries = legsByBucket(rule.legs).map((leg, at) =>
-    fabricEntry("buckets", [group, at], follow(leg.hop, cellOf(leg))),
-  );
+  const entries = legsByBucket(rule.legs).map((leg, at) => fabricEntry("buckets", [group, at], callOf(leg)));
   lastBuckets.set(group, { madeFrom, entries });
   return entries;
 }
 
 /** For each port of a slot, the action that all of its packets get, if its winning rule looks at no header. */
-function directCalls(slot: number, rules: Rule[], numbering: Numbering): (port: number) => Call | undefined {
+function directCalls(slot: number, rules: Rule[], numbering: Arguments): (port: number) => Call | undefined {
   const own = rules.filter((rule) => rule.slot === slot).sort((a, b) => b.priority - a.priority);
   return (port) => {
     const [top, second] = own.filter((rule) => rule.port === port);
@@ -208,13 +228,13 @@ function directCalls(slot: number, rules: Rule[], numbering: Numbering): (port: 
 }
 
 /** A resident's port with a direct call is resolved at the end of the NF's ingress, which saves a pass. */
-function exitEntries({ slot, ports }: Resident, rules: Rule[], numbering: Numbering): Entity[] {
+function exitEntries({ slot, ports }: Resident, rules: Rule[], numbering: Arguments): Entity[] {
   const callOf = directCalls(slot, rules, numbering);
   return ports.map((port) => fabricEntry("exits", [slot, port], callOf(port) ?? ["classify"]));
 }
 
 /** An Endpoint's port with a direct call is resolved by its number alone, which saves building the key of `rules`. */
-function entranceEntries({ endpointPorts, rules }: Steering, numbering: Numbering): Entity[] {
+function entranceEntries({ endpointPorts, rules }: Steering, numbering: Arguments): Entity[] {
   const callOf = directCalls(FABRIC_SLOT, rules, numbering);
   return endpointPorts.flatMap((port) => {
     const call = callOf(port);

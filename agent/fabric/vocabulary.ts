@@ -56,7 +56,7 @@ export const FIRST_FABRIC_SECTION = createSection(
   FABRIC_SECTION,
 );
 
-/** An action's name and its arguments, in the order of fabric.p4. */
+/** An action's name and its arguments, in the order of fabric.p4. An older fabric takes fewer. */
 export type Call = readonly [name: string, ...args: number[]];
 
 /** An entry whose exact fields, which come first, have the values of `key`. With no key, the default entry. */
@@ -70,7 +70,7 @@ export function fabricEntry(
   if (!table) throw new Error(`the fabric has no table ${name}`);
   const offered = table.actionRefs.flatMap(({ id }) => byId(p4info.actions, id) ?? []);
   const action = findObject(offered, actionName, `action of ${name}`);
-  const params = action.params.map(({ id }, at) => ({ paramId: id, value: toBytes(BigInt(args[at] ?? 0)) }));
+  const params = args.map((arg, at) => ({ paramId: action.params[at]?.id, value: toBytes(BigInt(arg)) }));
   const exact = (key ?? []).map((value, at) => ({
     fieldId: table.matchFields[at]?.id,
     fieldMatchType: { case: "exact" as const, value: { value: toBytes(BigInt(value)) } },

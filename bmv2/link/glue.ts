@@ -66,6 +66,9 @@ export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFiel
   // The truncation pass comes before a classification.
   const next = choice(equal(LENGTH_LIMIT, 0), field(fields.next), constant(Next.CLASSIFY));
 
+  // A clone or a truncation in egress has the packet classified after all, by the port that the resident chose.
+  const needsPort = used.has("egress_port") || notes(fields.clone_list) || notes(LENGTH_LIMIT);
+
   return {
     parser: [
       ...ifUsed("ingress_port", (own) => set(own, loops ? choice(isOwnCopy, field(own), port) : port)),
@@ -81,6 +84,7 @@ export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFiel
       after: [
         ...copyOut("mcast_grp", fields.group),
         ...READ_AFTER_INGRESS.flatMap((name) => copyOut(name)),
+        ...(needsPort ? [assign(fields.out_port, field(real("egress_spec")))] : []),
         ...(notes(fields.exited) ? [assign(fields.exited, constant(0))] : []),
       ],
     },

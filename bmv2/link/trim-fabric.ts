@@ -1,6 +1,7 @@
 import type { Bmv2Json, FieldRef, Operand, Pipeline } from "../json/schema.ts";
 import { addStep, redirect, replaceEverywhere } from "./control-flow.ts";
 import { DETAILS, type FabricFields, REQUESTS, RULES, SCALARS, STANDARD_METADATA } from "./fabric-fields.ts";
+import { inlineTemporaries } from "./inline-temporaries.ts";
 import { MARK_VALID, markValid } from "./mark-valid.ts";
 import { dropUnreadFields, foldHeaders, keepFields, mentionedFields, moveToScratch } from "./scratch.ts";
 import { allPrimitives, named, parseStates } from "./syntax.ts";
@@ -13,10 +14,11 @@ const REQUIRED = ["ingress_port", "egress_spec", "egress_port", "instance_type",
 const QUEUEING = ["enq_timestamp", "enq_qdepth", "deq_timedelta", "deq_qdepth"];
 
 /** The fabric's metadata that only classification uses, and what is written before it is read, as p4c's temporaries are. */
-const NOT_FOR_RESIDENTS = /^(?!metadata_t\.)|^metadata_t\._(flow_|key_|spread|bucket|selection)/;
+const NOT_FOR_RESIDENTS = /^(?!metadata_t\.)|^metadata_t\._(flow_|key_|spread|bucket|selection|max_bytes)/;
 
 /** Spares every packet the zeroing that the compiled fabric does not need, whoever its residents are. */
 export function prepareFabric(fabric: Bmv2Json): void {
+  inlineTemporaries(fabric);
   moveToScratch(fabric, SCRATCH, ([header, name]) => header === SCALARS && NOT_FOR_RESIDENTS.test(name));
   dropUnreadFields(fabric, SCRATCH);
   const ingress = named(fabric.pipelines, "ingress");

@@ -73,6 +73,8 @@ function explainLoss(loss: Loss, { port, isUnlisted }: Source, rules: readonly F
       return "it has made too many passes or copies; look for a loop";
     case "tooLong":
       return "it has grown by more than the switch allows";
+    case "overMtu":
+      return "it is longer than the MTU of the port that it leaves by";
     case "untrusted":
       return "it starts with the fabric's own header, which no path brings in on this port";
   }

@@ -2,6 +2,7 @@ import { DROP_PORT, type FabricFields, STANDARD_METADATA } from "../../bmv2/link
 import type { TraceEvent, Waiter } from "../../bmv2/switch/datapath/surroundings.ts";
 import type { Engine } from "../../bmv2/switch/engine.ts";
 import { loadPipeline } from "../../bmv2/switch/p4runtime/pipeline.ts";
+import { FIRST_PORT_CELL } from "../../p4/fabric/constants.ts";
 import { aliasOf } from "../../p4/p4info/lookup.ts";
 import { digestStep } from "./digests.ts";
 import { fateOf, lossIn, replicaIn, type Source } from "./fates.ts";
@@ -34,6 +35,8 @@ interface Strand {
   visit?: { readonly occupant: Occupant; readonly before: Headers } | undefined;
   stage?: "ingress" | "egress";
   egressPort?: number;
+  /** The NF's port that the fabric has looked up in `exits`. A replica or a clone skips that table. */
+  exitPort?: number | undefined;
   /** The fabric's verdict on this pass, which is told once the NF's egress has had its say. */
   cell?: number | undefined;
   replica?: string | undefined;
@@ -169,7 +172,7 @@ export class Narrator {
       this.visited.add(occupant);
     }
     strand.visit = occupant && { occupant, before: occupant.headers.parsed(this.#engine) };
-    strand.cell = strand.replica = strand.doom = undefined;
+    strand.cell = strand.replica = strand.doom = strand.exitPort = undefined;
   }
 
   #lookUp(event: TableEvent): void {
@@ -183,6 +186,7 @@ export class Narrator {
     const [, name] = /^Fabric(?:In|E)gress\.(\w+)$/.exec(event.table.name) ?? [];
     if (!fabric || !name) return;
     const [first = 0, second = 0] = keyOf(this.#engine, event.table).map(Number);
+    if (name === "exits") strand.exitPort = second;
     if (name === "buckets") strand.replica = replicaIn(fabric, first, second);
     if (name === "groups") strand.doom = `multicast group ${second} has no replicas; give it some in the NF's config`;
     if (name === "ports" && !event.entry) strand.doom = `${target}:${first} takes only frames from another fabric`;
@@ -206,6 +210,8 @@ export class Narrator {
     const occupant = strand.visit?.occupant;
     if (this.standIn.fabric && counter === "tally") {
       const loss = lossIn(index);
+      // A port's counts say nothing of a packet's fate, and whether it fits a Link is judged at the Link.
+      if (index >= FIRST_PORT_CELL || loss === "overMtu") return;
       strand.cell = index;
       // These are turned away before the NF that their shim names has run.
       if (occupant && (loss === "untrusted" || (loss === "looped" && strand.stage === "ingress"))) {
@@ -221,7 +227,8 @@ export class Narrator {
   #wait(pass: number, as: Waiter): void {
     const strand = this.#strand;
     if (as === "clone" || as === "replica") {
-      const copy: Strand = { ...strand, steps: [], depth: strand.depth + 1, cell: undefined, doom: undefined };
+      const copy: Strand = { ...strand, steps: [], depth: strand.depth + 1 };
+      copy.cell = copy.doom = copy.exitPort = undefined;
       strand.steps.push({ kind: "copy", cause: as === "clone" ? as : "multicast", steps: copy.steps });
       if (as === "replica") this.#unfinished.delete(strand);
       this.#unfinished.add(copy);
@@ -252,7 +259,9 @@ export class Narrator {
     const strand = this.#strand;
     if (strand.visit) {
       const { occupant } = strand.visit;
-      const number = this.standIn.fabric ? this.#fabricField("out_port") : (strand.egressPort ?? 0);
+      const number = this.standIn.fabric
+        ? (strand.exitPort ?? this.#fabricField("out_port"))
+        : (strand.egressPort ?? 0);
       const port = portName(occupant, number);
       this.#tellChanges();
       strand.steps.push({ kind: "leave", name: occupant.name, port });

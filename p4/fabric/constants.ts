@@ -2,8 +2,9 @@
 
 /** What the fabric adds to a frame between switches: an Ethernet header and NSH. */
 export const SHIM_BYTES = 22;
+export const ETHERNET_MTU = 1500;
 /** What a link needs, to carry a full-size frame under the shim. */
-export const NEEDED_MTU = 1500 + SHIM_BYTES;
+export const NEEDED_MTU = ETHERNET_MTU + SHIM_BYTES;
 
 /** Slot 0 is the fabric, whose ports are the switch's own. NFs have slots 1 to MAX_SLOTS. */
 export const FABRIC_SLOT = 0;
@@ -18,15 +19,27 @@ export const LAST_PATH_ID = 2 ** 24 - 1;
 export const BUCKETS = 61;
 
 /** Why the fabric dropped a packet, in the order of fabric.p4's `Loss`. The linker adds `throttled`, for packet-ins. */
-export const LOSSES = ["noRule", "toController", "digests", "looped", "tooLong", "untrusted", "throttled"] as const;
+export const LOSSES = [
+  "noRule",
+  "toController",
+  "digests",
+  "looped",
+  "tooLong",
+  "untrusted",
+  "throttled",
+  "overMtu",
+] as const;
 export type Loss = (typeof LOSSES)[number];
 
-/** The `tally` counter starts with eight cells of losses for each slot. The rest are for rules. */
+/** The `tally` counter starts with eight cells of losses for each slot. Cells for rules follow, and then two for each port. */
 export const lossCell = (slot: number, loss: Loss): number => slot * 8 + LOSSES.indexOf(loss);
-/** A cell that nothing reads. */
+/** A cell that nothing reads. It is where slot 0's `overMtu` would be, so a frame that comes from no NF is counted only at its port. */
 export const SPARE_CELL = 7;
 export const FIRST_RULE_CELL = 1024;
-export const TALLY_CELLS = 8192;
+export const FIRST_PORT_CELL = 8192;
+/** The frames that a port has received, and those that were too long to leave by it. */
+export const receivedCell = (port: number): number => FIRST_PORT_CELL + port;
+export const overMtuCell = (port: number): number => FIRST_PORT_CELL + 512 + port;
 
 /** What a resident's names start with, in a linked pipeline. */
 export const residentPrefix = (slot: number): string => `slot${slot}.`;

@@ -13,25 +13,21 @@
 #include "include/fabric-types.p4"
 #include "include/fabric-parser.p4"
 
-counter(8192, CounterType.packets_and_bytes) tally;
+counter(9216, CounterType.packets_and_bytes) tally;
 // By the port of a link. It is a register because, while a relink is under way, a table write goes to the next pipeline.
 register<selection_t>(512) selections;
 
 #define LOSS(slot, reason) ((tally_t) ((slot) ++ (bit<3>) Loss.reason))
+// A link's load is counted where it arrives, so what the link drops is no part of it.
+#define COUNT_ARRIVAL tally.count(RECEIVED_CELLS | (tally_t) std.ingress_port)
 // Whether a packet that is one of so many copies may make no further pass. Such copies are not even made.
 #define IS_SPENT(doublings) (meta.passes + 1 >= MAX_PASSES || (bit<16>) meta.passes + 1 >= (MAX_WORK >> (doublings)))
 
 control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
-    // A resident leaves its own port number in egress_spec.
-    action steer(port_t port) {
-        meta.out_port = std.egress_spec;
-        std.egress_spec = port;
-    }
-
     action discard(tally_t cell) {
         meta.next = Next.DISCARD;
         meta.tally = cell;
-        steer(LOOP_PORTS | (port_t) meta.running);
+        std.egress_spec = LOOP_PORTS | (port_t) meta.running;
     }
     action no_rule() { discard(LOSS(meta.from_slot, NO_RULE)); }
     action untrusted() {
@@ -40,11 +36,13 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
     }
 
     // The three ways to follow a rule: to another switch, to an NF here, or out to an Endpoint here.
-    action send(tally_t cell, port_t link, path_t path, slot_t slot, port_t port) {
+    // `max_bytes` is the greatest packet_length that the port's MTU has room for.
+    action send(tally_t cell, port_t link, path_t path, slot_t slot, port_t port, bit<32> max_bytes) {
         meta.next = Next.SEND;
         meta.tally = cell;
+        meta.max_bytes = max_bytes;
         selections.read(meta.selection, (bit<32>) link);
-        steer(link ^ (port_t) meta.selection);
+        std.egress_spec = link ^ (port_t) meta.selection;
         hdr.shim.path = path;
         hdr.shim.slot = slot;
         hdr.shim.port = port;
@@ -52,14 +50,15 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
     action hand_over(tally_t cell, slot_t slot, port_t port) {
         meta.next = Next.LOOP;
         meta.tally = cell;
-        steer(LOOP_PORTS | (port_t) slot);
+        std.egress_spec = LOOP_PORTS | (port_t) slot;
         hdr.shim.slot = slot;
         hdr.shim.port = port;
     }
-    action deliver(tally_t cell, port_t port) {
+    action deliver(tally_t cell, port_t port, bit<32> max_bytes) {
         meta.next = Next.DELIVER;
         meta.tally = cell;
-        steer(port);
+        meta.max_bytes = max_bytes;
+        std.egress_spec = port;
     }
 
     // The physical ports that an Endpoint is on. Any other may be a link, and takes probes.
@@ -134,6 +133,9 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
             meta.key.ports.present         : ternary @name("hasPorts");
             meta.key.ports.src             : ternary @name("tpSrc");
             meta.key.ports.dst             : ternary @name("tpDst");
+            meta.key.arp_sender            : ternary @name("arpSpa");
+            meta.key.arp_target            : ternary @name("arpTpa");
+            meta.key.nd_target             : ternary @name("ndTarget");
         }
         actions = { send; hand_over; deliver; spread; discard; @defaultonly no_rule; }
         const default_action = no_rule();
@@ -154,7 +156,9 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
     // Where a resident's port leads, when that does not depend on the packet's headers.
     action classify() {
         meta.next = Next.CLASSIFY;
-        steer(LOOP_PORTS | (port_t) meta.running);
+        // A resident leaves its own port number in egress_spec.
+        meta.out_port = std.egress_spec;
+        std.egress_spec = LOOP_PORTS | (port_t) meta.running;
     }
     action unlisted() { discard(LOSS(meta.running, NO_RULE)); }
     table exits {
@@ -212,6 +216,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
             }
             meta.passes = meta.passes + 1;
         } else if (hdr.shim.isValid()) {
+            COUNT_ARRIVAL;
             if (hdr.shim.magic == DETOUR_MAGIC) {
                 switch (detours.apply().action_run) {
                     rejoin: {}
@@ -241,6 +246,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
             }
         } else {
             if (hdr.frame.ethernet.isValid()) {
+                COUNT_ARRIVAL;
                 meta.arrival_bytes = std.packet_length;
                 hdr.shim = {SHIM_MAGIC, 0, std.ingress_port, SHIM_SOURCE, 0, 0x894f_0fc2_0203, 0, MAX_RULES};
                 if (entrances.apply().hit) exit;
@@ -261,7 +267,10 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
                     meta.next = Next.TRANSMIT;
                     if (!hdr.probe.isValid()) {
                         drop();
-                    } else if (std.ingress_port == meta.out_port) {
+                        exit;
+                    }
+                    COUNT_ARRIVAL;
+                    if (std.ingress_port == meta.out_port) {
                         std.egress_spec = hdr.probe.port;
                         if (hdr.probe.kind == Probe.SELECT) {
                             selections.write((bit<32>) hdr.probe.port, (selection_t) hdr.probe.source);
@@ -330,6 +339,23 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
         }
     }
 }
+
+// Counts a packet that goes on under its shim. Cell 0 marks one in transit, which follows no rule here.
+#define FOLLOW_RULE \
+    if (meta.tally != 0) { \
+        if (hdr.shim.service_index == 0) { \
+            lose(LOSS(meta.running, LOOPED)); \
+            exit; \
+        } \
+        hdr.shim.service_index = hdr.shim.service_index - 1; \
+        tally.count(meta.tally); \
+    }
+
+// Counts a frame at its port, and against the resident that it comes from, if any.
+#define COUNT_OVER_MTU { \
+        tally.count(OVER_MTU_CELLS | (tally_t) std.egress_port); \
+        tally.count(LOSS(meta.running != 0 ? meta.running : meta.from_slot, OVER_MTU)); \
+    }
 
 control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     action lose(tally_t cell) {
@@ -401,36 +427,27 @@ control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_
             if (std.egress_spec == DROP_PORT) exit;
         }
 
-        // Cell 0 marks a packet in transit, which follows no rule here.
+        // A frame that exceeds its port's MTU is counted, and still sent: it is the interface that drops it.
         if (meta.next == Next.DELIVER) {
-            // Said twice, so that either way is one step.
-            if (meta.tally != 0) {
-                tally.count(meta.tally);
-                hdr.shim.setInvalid();
-            } else {
-                hdr.shim.setInvalid();
+            if (std.packet_length > meta.max_bytes) COUNT_OVER_MTU
+            tally.count(meta.tally);
+            hdr.shim.setInvalid();
+        } else if (meta.next == Next.SEND) {
+            FOLLOW_RULE
+            if (std.packet_length > meta.max_bytes) COUNT_OVER_MTU
+            if (meta.selection != 0) {
+                hdr.shim.magic = DETOUR_MAGIC;
+                hdr.shim.source = DETOUR_SOURCE ++ meta.selection[32:9];
             }
         } else if (meta.next == Next.CLASSIFY) {
             hdr.shim.slot = 0;
             hdr.shim.port = meta.out_port;
             next_pass();
+        } else if (meta.next == Next.LOOP) {
+            FOLLOW_RULE
+            next_pass();
         } else if (meta.next == Next.DISCARD) {
             lose(meta.tally);
-        } else {
-            if (meta.tally != 0) {
-                if (hdr.shim.service_index == 0) {
-                    lose(LOSS(meta.running, LOOPED));
-                    exit;
-                }
-                hdr.shim.service_index = hdr.shim.service_index - 1;
-                tally.count(meta.tally);
-            }
-            if (meta.next == Next.LOOP) {
-                next_pass();
-            } else if (meta.next == Next.SEND && meta.selection != 0) {
-                hdr.shim.magic = DETOUR_MAGIC;
-                hdr.shim.source = DETOUR_SOURCE ++ meta.selection[32:9];
-            }
         }
     }
 }

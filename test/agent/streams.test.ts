@@ -10,6 +10,7 @@ import { link } from "../../bmv2/link/link.ts";
 import { fromBytes, toHex } from "../../p4/bytes.ts";
 import { SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import { takeChannel, withWidth } from "../bmv2/link/channel-rig.ts";
+import { asFirstRelease } from "../bmv2/link/first-release.ts";
 import { insert } from "../support/client-entities.ts";
 import { hex, resident, testProgram, WIRE } from "./assignments.ts";
 import {
@@ -219,7 +220,10 @@ describe.each(availableSwitchKinds())("an NF's own stream on %s", (kind) => {
         settings: { cpuPort: 510 },
       };
       const released = await rig.intrude(1n);
-      await released.push(name === "shared" ? link(new Map([[1, RAW]])) : RAW, wantedRecord(context, false).cookie);
+      await released.push(
+        name === "shared" ? asFirstRelease(link(new Map([[1, RAW]]))) : RAW,
+        wantedRecord(context, false).cookie,
+      );
       released.close();
       await rig.startAgent({ mode: name });
       await rig.controller.assign(sideBySide(nf));

@@ -22,7 +22,11 @@ function itemsOf(plan: Plan) {
     100,
   );
   const numbering = { tallies, spreads: allocate(NONE, ecmpKeys(steering), 100), replication: NONE };
-  return indexItems([...steeringEntries(steering, numbering, 510).keys()].map((entity) => itemOf(entity)));
+  return indexItems(
+    [...steeringEntries(steering, numbering, { number: 510, hasPacketIo: false }).keys()].map((entity) =>
+      itemOf(entity),
+    ),
+  );
 }
 
 /** The steps between two Assignments, each as its distinct changes. */

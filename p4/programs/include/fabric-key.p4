@@ -23,13 +23,18 @@ struct key_t {
     bit<16>     ether_type;
     ip_key_t    ip;
     ports_key_t ports;
+    // The parser writes these only for ARP and neighbour discovery. Other frames have an earlier frame's values, so a
+    // rule that looks at one must also match the EtherType, and for nd_target the ICMPv6 type.
+    bit<32>     arp_sender;
+    bit<32>     arp_target;
+    bit<128>    nd_target;
 }
 
 // For a frame that has ports, and so is at most a first fragment.
 #define IS_FRAGMENT(frame) \
     ((frame.ipv4.isValid() && frame.ipv4.more_fragments == 1) || (frame.ipv6.isValid() && frame.ipv6.next == IP_FRAGMENT))
 
-// Writes every field of the key, and reads only those of `flow` that the parser has written.
+// Writes every other field of the key, and reads only those of `flow` that the parser has written.
 control BuildKey(in frame_t frame, in flow_t flow, inout key_t key) {
     apply {
         if (frame.ethernet.isValid()) {

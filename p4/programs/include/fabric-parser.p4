@@ -1,5 +1,9 @@
 // Parses a shim, a probe or a plain frame. The linker adds a transition to `shim` for each resident.
 
+const bit<16> ETHER_ARP = 0x0806;
+const bit<8> NEIGHBOUR_SOLICITATION = 135;
+const bit<8> NEIGHBOUR_ADVERTISEMENT = 136;
+
 parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     state start {
         transition select(packet.lookahead<bit<32>>()) {
@@ -35,6 +39,27 @@ parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, 
     }
     state frame {
         FlowParser.apply(packet, hdr.frame, meta.flow);
+        // A frame that is not ICMPv6 may have a stale type. It then gets an nd_target that no rule looks at.
+        transition select(meta.flow.ether_type, hdr.frame.icmp.type) {
+            (ETHER_ARP, _): arp;
+            (ETHER_IPV6, NEIGHBOUR_SOLICITATION): neighbour_discovery;
+            (ETHER_IPV6, NEIGHBOUR_ADVERTISEMENT): neighbour_discovery;
+            default: accept;
+        }
+    }
+    // These two only look ahead, since each header costs every pass time. A message that is cut short leaves the zeros.
+    state arp {
+        meta.key.arp_sender = 0;
+        meta.key.arp_target = 0;
+        bit<224> message = packet.lookahead<bit<224>>();
+        meta.key.arp_sender = message[111:80];
+        meta.key.arp_target = message[31:0];
+        transition accept;
+    }
+    state neighbour_discovery {
+        meta.key.nd_target = 0;
+        // After the type and the code come a checksum, four bytes of flags, and the target.
+        meta.key.nd_target = packet.lookahead<bit<176>>()[127:0];
         transition accept;
     }
 }

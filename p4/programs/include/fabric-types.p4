@@ -72,8 +72,13 @@ struct headers_t {
 // What happens to a packet at the end of egress.
 enum bit<8> Next { DISCARD = 0, SEND = 1, LOOP = 2, DELIVER = 3, CLASSIFY = 4, TRANSMIT = 5 }
 
-// Why a packet was dropped. Each slot has a cell of `tally` for each reason.
-enum bit<3> Loss { NO_RULE = 0, TO_CONTROLLER = 1, DIGEST = 2, LOOPED = 3, TOO_LONG = 4, UNTRUSTED = 5 }
+// Why a packet was dropped. Each slot has a cell of `tally` for each reason. The linker adds number 6,
+// for packet-ins. Slot 0's last cell is never read.
+enum bit<3> Loss { NO_RULE = 0, TO_CONTROLLER = 1, DIGEST = 2, LOOPED = 3, TOO_LONG = 4, UNTRUSTED = 5, OVER_MTU = 7 }
+
+// After the rules' cells, each port has one for the frames that it receives, and one for those too long to leave by it.
+const tally_t RECEIVED_CELLS = 8192;
+const tally_t OVER_MTU_CELLS = 8704;
 
 // Field lists. In place of RESIDENTS, the linker puts the resident's own list plus these fields.
 const bit<8> CARRIED = 1;
@@ -103,12 +108,14 @@ struct metadata_t {
     bit<1>  exited;
     bit<32> header_bytes;
 
+    // The resident's own number for the port that it sends to. The glue writes it for a resident whose egress needs it.
     port_t  out_port;
     Next    next;
     tally_t tally;
 
-    // Written by each `send`, so the linker spares every pass its zeroing.
+    // Written by each action that leads to their reading, so the linker spares every pass their zeroing.
     selection_t selection;
+    bit<32>     max_bytes;
 
     // Only for passes that classify, which write them before they read them. The linker never zeroes these.
     bit<16> spread;

@@ -10,7 +10,7 @@ export function linkedChain(length: number) {
   const onward = (slot) =>
     slot < length
       ? { name: "hand_over", parameters: { cell, slot: slot + 1, port: 1 } }
-      : { name: "deliver", parameters: { cell, port: 2 } };
+      : { name: "deliver", parameters: { cell, port: 2, max_bytes: 65_535 } };
   const entries: EntriesConfig = {
     tables: {
       "FabricIngress.ports": { entries: [{ match: { port: 1 }, action: "endpoint" }] },
