@@ -1,6 +1,7 @@
 import type { Input, ShellCommand } from "../importer.ts";
 import type { Part } from "../part.ts";
-import { inFolder, isFile } from "./exercise-folder.ts";
+import { FileChooser } from "./choose-files.ts";
+import { isFile } from "./exercise-folder.ts";
 import { amount, flag, ownOr, reference, requiredText, text, unreadIn } from "./fields.ts";
 import { withCommands } from "./host-commands.ts";
 import { assignAddresses, macOf, numberPorts, STRATEGIES, takeFree } from "./p4app-addresses.ts";
@@ -42,9 +43,8 @@ export function readProjectOf2020(root: Part, input: Input): Project {
   const { skipped, ...lab } = labNetworkOf(network);
 
   const commands: ShellCommand[] = [];
-  const missing = switches.flatMap(({ commandFile: file }) =>
-    file && !isFile(inFolder(folder, file.path)) ? file : [],
-  );
+  const chooser = new FileChooser(folder, input);
+  const missing = switches.flatMap(({ commandFile: file }) => (file && !isFile(chooser.file(file.path)) ? file : []));
   const cpuPorts = cpuPortsOf(cpuWires);
   const isKnown = strategy === undefined || [...STRATEGIES, "manual"].includes(strategy);
   return {

@@ -14,7 +14,7 @@ const TOPOLOGY = {
   switches: { s10: {}, s2: { program: "build/guard.json", cli_input: "line/s2.txt" }, edge: {} },
 };
 
-function importApp(topology = {}, settings = {}) {
+function importApp(topology = {}, settings = {}, files = {}, options = {}) {
   const app = {
     program: "build/pass.json",
     switch: "simple_switch",
@@ -25,7 +25,7 @@ function importApp(topology = {}, settings = {}) {
     ...settings,
     topology: { ...TOPOLOGY, ...topology },
   };
-  return importFolder({ ...FILES, "p4app.json": JSON.stringify(app, undefined, 1) });
+  return importFolder({ ...FILES, ...files, "p4app.json": JSON.stringify(app, undefined, 1) }, options);
 }
 
 test("ports follow the links as written, sN is device N, and no strategy means mixed", async () => {
@@ -69,6 +69,17 @@ test("a default that every switch overrides is not listed as skipped", async () 
   const own = { program: "build/pass.json", cpu_port: true };
   const { notes } = await importApp({ switches: { s10: own, s2: own, edge: own } }, { cpu_port: true });
   expect(notes.filter((note) => note.startsWith("skipped"))).toEqual([]);
+});
+
+test("a command file that only the solution has is read with --solution", async () => {
+  const switches = { ...TOPOLOGY.switches, s2: { ...TOPOLOGY.switches.s2, cli_input: "todo.txt" } };
+  const { specs } = await importApp(
+    { switches },
+    {},
+    { "solution/todo.txt": FILES["line/s2.txt"] },
+    { solution: true },
+  );
+  expect(specs("NetworkFunctionConfig").s2.tables.acl.entries).not.toEqual([]);
 });
 
 test("what p4-utils lets pass, and what is not run, is listed", async () => {
