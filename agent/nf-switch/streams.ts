@@ -9,6 +9,7 @@ import {
 } from "../../bmv2/link/channel/protocol.ts";
 import type { StreamMessage } from "../../bmv2/switch/p4runtime/arbitration.ts";
 import { demand, refuse } from "../../bmv2/switch/p4runtime/protocol.ts";
+import type { StreamLoss } from "../../p4/fabric/losses.ts";
 import { byId } from "../../p4/p4info/lookup.ts";
 import type {
   DigestList,
@@ -35,9 +36,6 @@ const SAMPLE_BYTES = 64;
 
 /** Takes a packet-in, a digest or an idle timeout. False means that it had no room, and the message is counted as dropped. */
 export type Listener = (message: StreamMessage) => boolean;
-
-/** What the agent drops between an NF and its controller. Digests count by the sample, idle timeouts by the entry, and acks as packet-outs. */
-export type StreamLoss = "toController" | "digests" | "idleTimeouts" | "packetOuts";
 
 /** What passes between residents and their own controllers on a StreamChannel, under their programs' own ids and ports. */
 export interface NfStreams {

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { cellsIn, type NamedCell, type Reading, readRegisters, selectionOf } from "../../client/registers.ts";
 import { connect } from "../../client/rpc.ts";
-import { formatCell } from "../../p4/entries/register.ts";
+import { formatCell } from "../../p4/registers/image.ts";
 import { DEFAULT_NAMESPACE } from "../../resources/resource.ts";
 import { type ClientFlags, outputFlag, withClientFlags } from "../flags.ts";
 import { formatData } from "../print/data.ts";

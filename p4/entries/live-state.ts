@@ -27,6 +27,8 @@ const WRITERS: Partial<Record<Writer, LiveEntry["writtenBy"]>> = {
 export interface LiveState {
   readonly entries: LiveEntry[];
   readonly counters: (Count & { readonly counter: string; readonly index: number })[];
+  /** Present if a limit was set: how many entries each table has beside its default, and cells each counter. */
+  readonly totals?: Record<"tables" | "counters", Record<string, number>>;
 }
 
 const countOf = ({ packetCount, byteCount }: CounterData): Count => ({
@@ -34,8 +36,13 @@ const countOf = ({ packetCount, byteCount }: CounterData): Count => ({
   bytes: Number(byteCount),
 });
 
-/** `writers` says who wrote each of `entities`. */
-export function liveState(p4info: P4Info, entities: readonly Entity[], writers: readonly Writer[] = []): LiveState {
+/** `writers` says who wrote each of `entities`. A `limit` keeps only the first so many of each table and counter. */
+export function liveState(
+  p4info: P4Info,
+  entities: readonly Entity[],
+  writers: readonly Writer[] = [],
+  limit = Infinity,
+): LiveState {
   const members = new Map<string, Action | undefined>();
   const groups = new Map<string, { memberId: number; weight: number }[]>();
   for (const { entity } of entities) {
@@ -65,9 +72,17 @@ export function liveState(p4info: P4Info, entities: readonly Entity[], writers: 
     return { actions: group.flatMap(({ memberId, weight }) => member(memberId).map((call) => ({ ...call, weight }))) };
   };
 
+  const seen = new Map<number, number>();
+  const isPastLimit = (id: number): boolean => {
+    const count = (seen.get(id) ?? 0) + 1;
+    seen.set(id, count);
+    return count > limit;
+  };
+
   const state: LiveState = { entries: [], counters: [] };
   for (const [at, { entity }] of entities.entries()) {
     if (entity.case === "tableEntry") {
+      if (!entity.value.isDefaultAction && isPastLimit(entity.value.tableId)) continue;
       const writtenBy = WRITERS[writers[at] ?? Writer.UNSPECIFIED];
       const { counterData } = entity.value;
       state.entries.push({
@@ -77,9 +92,13 @@ export function liveState(p4info: P4Info, entities: readonly Entity[], writers: 
         ...(writtenBy && { writtenBy }),
       });
     } else if (entity.case === "counterEntry" && entity.value.data) {
+      if (isPastLimit(entity.value.counterId)) continue;
       const counter = aliasOf(byId(p4info.counters, entity.value.counterId) ?? {});
       state.counters.push({ counter, index: Number(entity.value.index?.index ?? 0), ...countOf(entity.value.data) });
     }
   }
-  return state;
+  const totalsOf = (objects: P4Info["tables" | "counters"]): Record<string, number> =>
+    Object.fromEntries(objects.map((each) => [aliasOf(each), seen.get(each.preamble?.id ?? 0) ?? 0]));
+  if (limit === Infinity) return state;
+  return { ...state, totals: { tables: totalsOf(p4info.tables), counters: totalsOf(p4info.counters) } };
 }

@@ -63,11 +63,6 @@ function parseCell(p4info: P4Info, register: Register, written: Written): bigint
   return parseValue(written, width, what);
 }
 
-/** Counts and times read best in decimal. A cell of over 64 bits usually packs several fields, which hex keeps apart. */
-export function formatCell(value: bigint, width: number): string {
-  return width > 64 && value > 0n ? `0x${value.toString(16)}` : value.toString();
-}
-
 function shortened(written: Written): string {
   const text = String(written);
   return text.length > 200 ? `${text.slice(0, 200)}...` : text;

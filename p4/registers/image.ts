@@ -61,6 +61,11 @@ export function decodeCells(shape: Pick<RegisterShape, "width">, records: Buffer
   }));
 }
 
+/** Counts and times read best in decimal. A cell of over 64 bits usually packs several fields, which hex keeps apart. */
+export function formatCell(value: bigint, width: number): string {
+  return width > 64 && value > 0n ? `0x${value.toString(16)}` : value.toString();
+}
+
 /** The cells that are not zero, in order of index. */
 export function cellsOf(register: RegisterImage): Cell[] {
   return decodeCells(register, packPages(register).cells);

@@ -1,7 +1,10 @@
 import { expect, test } from "vitest";
+import { History, runsOf } from "../../controller/server/dashboard/page/data/history.ts";
+import { LiveReader } from "../../controller/server/dashboard/page/data/live.ts";
 import { loadOf, networkOf } from "../../controller/server/dashboard/page/data/network.ts";
 import { ratesBetween } from "../../controller/server/dashboard/page/data/rates.ts";
 import { troublesIn } from "../../controller/server/dashboard/page/data/troubles.ts";
+import { encodeCells } from "../../p4/registers/image.ts";
 import { Rig } from "../controller/workloads/rig.ts";
 import { deployment, link } from "../support/manifests.ts";
 
@@ -51,4 +54,34 @@ test("replicas that are Pending for one reason are listed together", async () =>
   const [group, ...others] = troublesIn({ NetworkFunction: rig.fleet.list("NetworkFunction") });
   expect(group).toMatchObject(Array(3).fill({ state: "Pending", why: expect.stringContaining("slots") }));
   expect(others).toEqual([]);
+});
+
+test("a rate's history has a gap where its counter fell or was not read, and reaches back two minutes", () => {
+  const history = new History();
+  const counts = { 0: 0, 2: 20, 4: 60, 6: 5, 8: 7, 60: 500, 62: 500 };
+  const record = (second, packets) => history.recordCounts(1000 * second, [["r", { packets, bytes: 0 }]]);
+  const rates = () => runsOf(history.ratesOf("r", "packets")).map((run) => run.map(({ value }) => value));
+  for (const [second, packets] of Object.entries(counts)) record(second, packets);
+  expect(rates()).toEqual([[10, 20], [1], [0]]);
+  record(170, 600);
+  expect(rates()).toEqual([[0]]);
+});
+
+test("an NF with more state than one answer holds is marked as read in part, and read again only when asked", async () => {
+  const cells = encodeCells(
+    { width: 16 },
+    Array.from({ length: 99 }, (_, index) => ({ index, value: 0xffffn })),
+  );
+  const state = { registers: [{ name: "In.r", width: 16, size: 4096, cells }], more: true };
+  let reads = 0;
+  const reader = new LiveReader({
+    inspect: async () => void reads++,
+    registers: async () => ({ labels: [{ name: "In.r", alias: "r", signed: true }], state }),
+  });
+  const subject = { kind: "NetworkFunction", metadata: { uid: "u" } };
+  for (const hasAsked of [false, false, true]) await reader.read(subject, hasAsked);
+  const { inspection, registers } = reader.latest(subject);
+  expect([reads, inspection]).toEqual([2, "This token may not read them."]);
+  expect(registers).toMatchObject([{ name: "r", nonZero: 99, isWhole: false }]);
+  expect([registers[0].cells.length, registers[0].cells[49]]).toEqual([50, { index: 49, value: "-1" }]);
 });

@@ -6,7 +6,7 @@ import { TokenService } from "../../proto/gen/p4fleet/v1/token_pb.ts";
 import { Rig } from "../controller/workloads/rig.ts";
 import { frame } from "../support/frames.ts";
 import { startFleet } from "../support/live-fleet.ts";
-import { deployment, endpoint, link, manifest, nf, rule } from "../support/manifests.ts";
+import { chain, deployment, endpoint, link, manifest, nf, rule } from "../support/manifests.ts";
 import { eventually, inChromium } from "./browser.ts";
 import { chainGraph, largeFleet, stage } from "./staged-fleet.ts";
 
@@ -14,6 +14,16 @@ const inHours = (hours) => new Date(Date.now() + hours * 3_600_000).toISOString(
 const lease = (name, start, end, reservation) =>
   manifest("Lease", name, { start, end, reservations: [{ id: name, ...reservation }] });
 const addressOf = ({ controller: { admin } }, token = admin.token) => `${admin.address}/dashboard/#token=${token}`;
+function tokensOf({ controller: { admin } }) {
+  const asAdmin = (next) => (request) => {
+    request.header.set("authorization", `Bearer ${admin.token}`);
+    return next(request);
+  };
+  return createClient(
+    TokenService,
+    createConnectTransport({ baseUrl: admin.address, httpVersion: "1.1", interceptors: [asAdmin] }),
+  );
+}
 const overlap = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
 const overlapping = (boxes) => boxes.filter((a) => boxes.some((b) => overlap(a, b)));
 
@@ -71,6 +81,42 @@ inChromium("the dashboard", (open) => {
     expect(requests.filter((url) => !url.startsWith(address))).toEqual([]);
   });
 
+  test("shows a viewer an NF's entries, counters and registers, a rule's counters, and the history of their rates", async () => {
+    const fleet = await startFleet("embedded", { switches: { s1: {} } });
+    const denied = (count) => {
+      const entries = Array.from({ length: count }, (_, at) => ({
+        match: { dstPort: 1 + at },
+        priority: 1,
+        action: "deny",
+      }));
+      return manifest("NetworkFunctionConfig", "acl", { tables: { acl: { entries } } });
+    };
+    await fleet.apply(
+      [endpoint("h1", "s1:1"), endpoint("h2", "s1:2"), denied(60)],
+      [
+        nf("fw", { p4File: "builtin:firewall", configRef: "acl" }),
+        nf("track", { p4File: "builtin:stateful-firewall" }),
+      ],
+      chain("h1", "fw", "track", "h2"),
+    );
+    const { token } = await tokensOf(fleet).issue({ holder: { name: "screen", role: "viewer" } });
+    const { page, text, shoot } = await open(`${addressOf(fleet, token)}&kind=NetworkFunction&name=default/fw`);
+    const traffic = setInterval(() => fleet.send("s1:1", frame({ dstPort: 1 })), 20);
+    onTestFinished(() => clearInterval(traffic));
+    await eventually(() => text("details")).toMatch(/acl\s+60 entries.*deny\(\).*and 46 more\s+The page has only 50/s);
+    await eventually(() => text("details")).toMatch(/packets, [\d,]+ bytes; [\d.]+\s.bps now\s+peak/);
+    await shoot("entries");
+
+    await fleet.expectDelivery("s1:1", frame({ dstPort: 80 }), "s1:2");
+    await page.goto(page.url().replace("fw", "track"));
+    await eventually(() => text("details")).toMatch(/REGISTERS.*\s1 of [\d,]+ cells not zero\s+\[\d+\] = \w+/s);
+    await shoot("registers");
+    await page.goto(page.url().replace("NetworkFunction", "FlowRule").replace("track", "from-fw"));
+    await eventually(() => text("details")).toMatch(/Forwarded\s+1 packet, 100 bytes\s+Dropped\s+0 packets/);
+    await fleet.stopAgent("s1");
+    await eventually(() => text("details")).toMatch(/COUNTERS\s+s1 cannot be read/);
+  });
+
   test("outlasts a reload and a restart of the controller", async () => {
     const fleet = await startFleet("embedded", { switches: { s1: {} } });
     const { page, names, text } = await open(addressOf(fleet));
@@ -91,10 +137,8 @@ inChromium("the dashboard", (open) => {
     const fleet = await startFleet("embedded", { switches: { s1: {} } });
     const wire = { p4File: "builtin:wire" };
     await fleet.apply(nf("theirs"), manifest("NetworkFunction", "mine", wire, { namespace: "red" }));
-    const { address, token } = fleet.controller.admin;
-    const tokens = createClient(TokenService, createConnectTransport({ baseUrl: address, httpVersion: "1.1" }));
-    const asAdmin = { headers: { authorization: `Bearer ${token}` } };
-    const tenant = await tokens.issue({ holder: { name: "alice", role: "tenant", namespace: "red" } }, asAdmin);
+    const [{ address }, tokens] = [fleet.controller.admin, tokensOf(fleet)];
+    const tenant = await tokens.issue({ holder: { name: "alice", role: "tenant", namespace: "red" } });
 
     const { page, names, text } = await open(address);
     await eventually(() => text("notice")).toMatch(/needs a token.*p4fleet dashboard/);
@@ -102,7 +146,9 @@ inChromium("the dashboard", (open) => {
     await eventually(() => names(".nf")).toEqual(["red/mine"]);
     await page.goto(`${address}/dashboard/#kind=P4Target&name=s1`);
     await eventually(() => text("details")).toContain("1 of 8 in use by you; other tenants' are not shown");
-    await tokens.revoke({ name: "alice" }, asAdmin);
+    await page.goto(`${address}/dashboard/#namespace=default`);
+    await eventually(() => text("waiting")).toContain("This token may not see Graphs, NFs, Rules");
+    await tokens.revoke({ name: "alice" });
     await eventually(() => text("notice")).toMatch(/does not know this token.*p4fleet dashboard/);
     expect(await names("node")).toEqual([]);
     expect(await text("events")).toBe("");
@@ -191,12 +237,18 @@ inChromium("the dashboard", (open) => {
       manifest("NetworkFunction", "mine", { p4File: "builtin:wire", targetName: "s1" }, { namespace: "red" }),
     );
     let [refused, frozen, thaw] = [[], undefined, undefined];
+    const listed = [];
+    const beforeAnswer = ({ kind, name }) => {
+      if (!name) listed.push(kind);
+      return frozen;
+    };
     const { drawn, text } = await open(
-      `${await stage(rig.fleet, refused, () => frozen)}&namespace=red&kind=P4Target&name=s1`,
+      `${await stage(rig.fleet, refused, beforeAnswer)}&namespace=red&kind=P4Target&name=s1`,
     );
     await eventually(() => text("details")).toContain("2 of 4 in use, 1 by other namespaces");
     expect(await drawn(".nf")).toMatchObject([{ label: "mine" }, { label: "1 in other namespaces" }]);
     expect(await drawn(".link.busy")).toMatchObject([{ label: "70% booked" }]);
+    expect(listed).toEqual([...new Set(listed)]);
 
     frozen = new Promise((resolve) => {
       thaw = resolve;
@@ -237,7 +289,11 @@ inChromium("the dashboard", (open) => {
     await eventually(() => text("details")).toMatch(/host-1.*host-6/s);
     await shoot("crowded");
     await find("nowhere");
-    await eventually(() => text("details")).toContain("Nothing has this in its name.");
+    await eventually(() => text("details")).toMatch(/No target, .* has this in its name/);
+    await page.getByRole("link", { name: "Close" }).click();
+    await eventually(() => text("details")).toBe("");
+    await page.getByLabel("Find").press("Enter");
+    await eventually(() => text("details")).toContain("nowhere");
 
     await page
       .locator("#waiting")

@@ -46,7 +46,7 @@ export async function largeFleet() {
 }
 
 /** Serves the dashboard over a fleet that has no switches, to a caller who is refused some kinds. Resolves to its URL. */
-export async function stage(fleet, refused = [], beforeAnswer = () => {}) {
+export async function stage(fleet, refused = [], beforeAnswer = (_reference) => {}) {
   const allow = (kind) => {
     if (refused.includes(kind)) throw new ConnectError(`a ${kind} is not for this token`, Code.PermissionDenied);
   };
@@ -55,7 +55,7 @@ export async function stage(fleet, refused = [], beforeAnswer = () => {}) {
       router.service(FleetService, {
         async list({ reference: { kind, name, namespace } }) {
           allow(kind);
-          await beforeAnswer();
+          await beforeAnswer({ kind, name });
           const listed = fleet.list(kind).filter(({ metadata }) => !namespace || metadata.namespace === namespace);
           const resources = name ? [] : listed.map((each) => JSON.stringify(each));
           return { resources, revision: BigInt(fleet.revision) };

@@ -162,7 +162,7 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
       return { behind: names.filter((name) => !dispatch.sessionOf(name)?.canApply).sort() };
     },
 
-    inspect: rateLimited(async ({ reference, entries }, scope, call) => {
+    inspect: rateLimited(async ({ reference, entries, limit }, scope, call) => {
       const selection = new Selection(scope, reference);
       const isTenant = scope.tenant !== undefined;
       if (isTenant && selection.reference.kind === "P4Target")
@@ -170,6 +170,7 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
       const charge = chargedTo(call);
       const inspections = await inspect(selection.requireIn(watchCache), dispatch, writer.fleet, {
         isTenant,
+        limit: limit || undefined,
         charge,
       });
       // Entries that have counters are returned even if the caller did not ask for entries.

@@ -35,6 +35,8 @@ export interface Inspection extends Partial<LiveState> {
 export interface Inspector {
   /** A tenant is not told why an agent failed, which may name its switch's address. */
   readonly isTenant: boolean;
+  /** The most entries of one table, and cells of one counter, that the caller wants. */
+  readonly limit?: number | undefined;
   /** Runs work, and charges its time to the caller's rate limit. */
   charge<T>(work: () => T): Promise<T>;
 }
@@ -49,7 +51,7 @@ export async function inspect(
   resources: readonly AnyResource[],
   dispatch: Dispatch,
   fleet: Fleet,
-  { isTenant, charge }: Inspector,
+  { isTenant, limit, charge }: Inspector,
 ): Promise<Inspection[]> {
   const asked = new Map<string, Promise<AnswerRequest>>();
   const failed = (target: string, error: unknown): never => {
@@ -68,7 +70,7 @@ export async function inspect(
   };
   const read = async (resource: AnyResource): Promise<Partial<Inspection> | Undecoded> => {
     if (resource.kind === "FlowRule") return { traffic: await ruleCounters(resource, ask) };
-    if (resource.kind === "NetworkFunction") return functionState(resource, ask, fleet.programs);
+    if (resource.kind === "NetworkFunction") return functionState(resource, ask, fleet.programs, limit);
     if (resource.kind === "P4Target") return { losses: lossesOf(await ask(resource.metadata.name), "") };
     if (resource.kind === "ScalingPolicy" && followsTraffic(resource)) return inflowRates(resource, fleet, dispatch);
     throw invalid(`a ${resource.kind} has no counters; name a NetworkFunction, a FlowRule or a P4Target`);
@@ -113,13 +115,14 @@ async function functionState(
   nf: NetworkFunction,
   ask: Ask,
   programs: Programs,
+  limit: number | undefined,
 ): Promise<Partial<Inspection> | Undecoded> {
   const { metadata, status } = nf;
   if (!status.loaded) return { error: `${metadata.name} is ${status.phase}, and on no switch` };
   const { p4info } = programs.resolve(status.loaded.program);
   const answer = await ask(status.loaded.target, instanceIdOf(nf));
   return () => ({
-    ...liveState(p4info, unpackEntities(answer.entities), answer.writers),
+    ...liveState(p4info, unpackEntities(answer.entities), answer.writers, limit),
     losses: lossesOf(answer, instanceIdOf(nf)),
   });
 }

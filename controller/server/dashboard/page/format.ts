@@ -25,4 +25,5 @@ export function formatAge(ms: number): string {
       : `${Math.floor(minutes / 1440)}d`;
 }
 
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count: number, noun: string, plural = `${noun}s`): string =>
+  `${count.toLocaleString("en")} ${count === 1 ? noun : plural}`;

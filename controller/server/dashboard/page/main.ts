@@ -4,7 +4,9 @@ import type { Explanation } from "../../../scheduler/explain.ts";
 import { addressOf, type Choice, chosenNamespace, currentChoice, takeToken } from "./address.ts";
 import { createFeed, type Feed } from "./data/feed.ts";
 import { type Findable, findablesIn, matching, SEARCH } from "./data/find.ts";
-import { networkOf } from "./data/network.ts";
+import { History } from "./data/history.ts";
+import { LiveReader, type Subject } from "./data/live.ts";
+import { type Network, networkOf } from "./data/network.ts";
 import { type Rates, ratesBetween, type Sample } from "./data/rates.ts";
 import { named, type Snapshot } from "./data/snapshot.ts";
 import { badge, byId, type Content, h, openList, show } from "./dom.ts";
@@ -13,6 +15,7 @@ import { spotlightOn } from "./map/spotlight.ts";
 import { calendar } from "./panels/calendar.ts";
 import { details } from "./panels/details.ts";
 import { eventList } from "./panels/events.ts";
+import { liveDetails, READ_AGAIN } from "./panels/live.ts";
 import { graphList, summary, troubleList } from "./panels/overview.ts";
 import { repeat } from "./repeat.ts";
 
@@ -25,6 +28,9 @@ const ASK_AGAIN = "Run “p4fleet dashboard”, and open the address that it pri
 const [token, namespace] = [takeToken(), chosenNamespace()];
 const choose = (choice: Choice | undefined): void => location.assign(addressOf(choice));
 const map = createMap(byId("map"), choose);
+const feed = token === undefined ? undefined : createFeed(token, namespace);
+const live = feed && new LiveReader(feed);
+const linkHistory = new History();
 
 let snapshot: Snapshot | undefined;
 let rates: Rates | undefined;
@@ -35,14 +41,13 @@ function render(): void {
   if (!snapshot) return;
   const choice = currentChoice();
   const network = networkOf(snapshot, rates);
-  const explanation = explained?.name === choice?.name ? explained?.explanation : undefined;
   map.draw(network, spotlightOn(choice, snapshot, network));
   show("summary", [
     namespace && h("span", "Namespace ", h("b", namespace)),
     snapshot.isPartial && h("span", "Your own load only"),
     summary(snapshot),
   ]);
-  show("details", choice && details(choice, snapshot, network, explanation));
+  showDetails(snapshot, network);
   show("waiting", troubleList(snapshot));
   show("graphs", graphList(snapshot, choice));
   showTimes(snapshot);
@@ -56,8 +61,37 @@ function render(): void {
   findables = findablesIn(snapshot, network);
   show(
     "names",
-    findables.map(({ names: [shown] }) => h("option", shown)),
+    [...new Set(findables.map(({ names: [shown] }) => shown))].map((name) => h("option", name)),
   );
+}
+
+/** The chosen NF or rule, if its switches have something to say of it. */
+function chosenSubject(): Subject | undefined {
+  const { kind, name = "" } = currentChoice() ?? {};
+  if (kind === "FlowRule") return named(snapshot?.FlowRule, name);
+  const nf = kind === "NetworkFunction" ? named(snapshot?.NetworkFunction, name) : undefined;
+  return nf?.status.loaded && nf;
+}
+
+function showDetails(shown: Snapshot, network: Network): void {
+  const [choice, subject] = [currentChoice(), chosenSubject()];
+  const explanation = explained?.name === choice?.name ? explained?.explanation : undefined;
+  show("details", [
+    choice && details(choice, shown, network, { explanation, linkHistory }),
+    subject && liveDetails(subject, live?.latest(subject), Date.now()),
+  ]);
+}
+
+function showReading(): void {
+  if (snapshot && chosenSubject()) showDetails(snapshot, networkOf(snapshot, rates));
+}
+
+async function readChosen(hasAsked = false): Promise<void> {
+  if (!live) return;
+  // While the answer is awaited, the reading that is shown grows old.
+  const ageing = setInterval(showReading, COUNTERS_MS);
+  await live.read(chosenSubject(), hasAsked).finally(() => clearInterval(ageing));
+  showReading();
 }
 
 /** These panels change as time passes. */
@@ -80,6 +114,7 @@ async function refresh(feed: Feed): Promise<void> {
   show("connection", badge("light", "Live"));
   document.body.classList.remove("stale");
   if (snapshot !== before) void explain(feed);
+  if (!before) void readChosen();
 }
 
 /** Asks why the chosen NF has no target. If that fails, the NF's own condition is still shown. */
@@ -90,6 +125,13 @@ async function explain(feed: Feed): Promise<void> {
   const explanation = await feed.explain(nf.metadata.namespace ?? "", nf.metadata.name).catch(() => undefined);
   explained = { name, explanation };
   render();
+}
+
+function find({ target }: Event): void {
+  const text = target instanceof HTMLInputElement ? target.value.trim() : "";
+  if (!text) return;
+  const [only, ...more] = matching(text, findables);
+  choose(only && more.length === 0 ? only.choice : { kind: SEARCH, name: text });
 }
 
 function lose(error: unknown): void {
@@ -105,12 +147,21 @@ function lose(error: unknown): void {
   }
 }
 
+function recordLinkLoad(): void {
+  const ends = [...networkOf(snapshot ?? {}, rates).links.values()].flatMap(({ ends }) => ends);
+  linkHistory.record(
+    performance.now(),
+    ends.map(({ port, measured }) => [port, measured?.mbps]),
+  );
+}
+
 function follow(feed: Feed): void {
   let last: Sample | undefined;
   const measure = (sample: Sample | undefined): void => {
     if (!last && !sample) return;
     rates = last && sample && ratesBetween(last, sample, (snapshot?.everywhere ?? snapshot)?.FlowRule ?? []);
     last = sample;
+    recordLinkLoad();
     render();
   };
   const count = async (): Promise<void> => {
@@ -121,9 +172,9 @@ function follow(feed: Feed): void {
   };
   void repeat(LIST_MS, () => refresh(feed), lose);
   void repeat(COUNTERS_MS, count, () => measure(undefined));
+  void repeat(COUNTERS_MS, readChosen, lose);
 }
 
-const feed = token === undefined ? undefined : createFeed(token, namespace);
 if (feed) follow(feed);
 else show("notice", `This page needs a token. ${ASK_AGAIN}`);
 
@@ -135,16 +186,17 @@ addEventListener("hashchange", () => {
     byId("details").scrollIntoView({ block: "nearest" });
   }
   if (feed) void explain(feed);
+  void readChosen();
 });
 byId("fit").addEventListener("click", () => {
   choose(undefined);
   render();
   map.frame();
 });
-byId("find").addEventListener("change", ({ target }) => {
-  const text = target instanceof HTMLInputElement ? target.value.trim() : "";
-  if (!text) return;
-  const [only, ...more] = matching(text, findables);
-  choose(only && more.length === 0 ? only.choice : { kind: SEARCH, name: text });
+byId("find").addEventListener("change", find);
+// The same text is no change, and may be wanted again after something else was chosen.
+byId("find").addEventListener("keydown", (event) => event.key === "Enter" && find(event));
+addEventListener("click", (event) => {
+  if (openList(event)) render();
+  else if (event.target instanceof Element && event.target.id === READ_AGAIN) void readChosen(true);
 });
-addEventListener("click", (event) => openList(event) && render());

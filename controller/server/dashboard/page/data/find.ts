@@ -8,12 +8,14 @@ export interface Findable {
   readonly kind: string;
   readonly choice: Choice;
   readonly names: readonly [shown: string, ...others: string[]];
+  /** For a config, the NF that it leads to. */
+  readonly usedBy?: string;
 }
 
 /** The kind of a Choice that stands for all that matches its name. */
 export const SEARCH = "Search";
 
-/** An Endpoint has no details of its own, and leads to its target's. */
+/** An Endpoint has no details of its own, and leads to its target's. A config leads to those of each NF that uses it. */
 export function findablesIn(snapshot: Snapshot, { targets, links }: Network): Findable[] {
   const { ServiceGraph = [], NetworkFunction = [], FlowRule = [], Lease = [] } = snapshot;
   const namesOf = (resource: Resource): Findable["names"] => [
@@ -35,6 +37,10 @@ export function findablesIn(snapshot: Snapshot, { targets, links }: Network): Fi
       choice: choiceOf(resource),
       names: namesOf(resource),
     })),
+    ...NetworkFunction.flatMap((nf): Findable[] => {
+      const config = nf.spec.configRef?.name;
+      return config ? [{ kind: "Config", choice: choiceOf(nf), names: [config], usedBy: namesOf(nf)[0] }] : [];
+    }),
   ];
 }
 

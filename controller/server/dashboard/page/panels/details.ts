@@ -9,15 +9,19 @@ import { type Active, formatCheckpointAge, STANDBY } from "../../../../../resour
 import type { Explanation } from "../../../../scheduler/explain.ts";
 import { addressOf, type Choice } from "../address.ts";
 import { type Findable, findablesIn, matching, SEARCH } from "../data/find.ts";
+import type { History } from "../data/history.ts";
 import { type MapLink, type MapTarget, type Network, stateOf } from "../data/network.ts";
-import { named, type Snapshot, shortName } from "../data/snapshot.ts";
+import { named, SHOWN_KINDS, type Snapshot, shortName } from "../data/snapshot.ts";
 import { whyNot } from "../data/troubles.ts";
 import { atMost, badge, type Content, h, joined, linkTo, linkToResource } from "../dom.ts";
 import { formatRate, toneOf } from "../format.ts";
 import { nounOf } from "./overview.ts";
+import { sparkline } from "./sparkline.ts";
 
 const MAX_ITEMS = 40;
 const MAX_NAMES = 6;
+const NOT_FOUND =
+  "No target, link, Endpoint, graph, NF, config in use, rule or lease on this page has this in its name.";
 
 interface Details {
   readonly state?: string | undefined;
@@ -27,19 +31,34 @@ interface Details {
   readonly items?: Content;
 }
 
-/** All about the chosen resource. `explanation` is the scheduler's, for a chosen NF that has no target. */
-export function details(choice: Choice, snapshot: Snapshot, network: Network, explanation?: Explanation): Content {
+/** What the page has found out beside the snapshot. */
+interface Findings {
+  /** The scheduler's, for a chosen NF that has no target. */
+  readonly explanation: Explanation | undefined;
+  /** The Mbps that have left each port. */
+  readonly linkHistory: History;
+}
+
+/** All that is known of the chosen resource without asking its switches. */
+export function details(
+  choice: Choice,
+  snapshot: Snapshot,
+  network: Network,
+  { explanation, linkHistory }: Findings,
+): Content {
   const { kind, name } = choice;
   const whose = network.isPartial && " by you; other tenants' are not shown";
   const of = <T>(wanted: string, found: T | undefined, describe: (found: T) => Details): Details | undefined =>
     kind === wanted && found ? describe(found) : undefined;
+  const isRefused = SHOWN_KINDS.some((each) => each === kind && !snapshot[each]);
+  const missing = isRefused ? `This token may not see ${nounOf(kind)}s.` : "The map has nothing by this name.";
   const { state, why, facts, items } = of(SEARCH, name, () => search(name, findablesIn(snapshot, network))) ??
     of("P4Target", network.targets.get(name), (found) => target(found, whose)) ??
-    of("Link", network.links.get(name), (found) => link(found, whose)) ??
+    of("Link", network.links.get(name), (found) => link(found, whose, linkHistory)) ??
     of("NetworkFunction", named(snapshot.NetworkFunction, name), (nf) => networkFunction(nf, explanation)) ??
     of("ServiceGraph", named(snapshot.ServiceGraph, name), graph) ??
     of("FlowRule", named(snapshot.FlowRule, name), rule) ??
-    of("Lease", named(snapshot.Lease, name), lease) ?? { why: "The map has nothing by this name.", facts: {} };
+    of("Lease", named(snapshot.Lease, name), lease) ?? { why: missing, facts: {} };
   const close = h("a.muted", "Close");
   close.setAttribute("href", addressOf(undefined));
   const rows = Object.entries(facts).filter(([, value]) => (Array.isArray(value) ? value.length > 0 : value));
@@ -64,10 +83,10 @@ const percent = (share: number): string => `${Math.round(share * 100)}%`;
 function search(text: string, all: readonly Findable[]): Details {
   const found = matching(text, all);
   return {
-    why: found.length === 0 ? "Nothing has this in its name." : undefined,
+    why: found.length === 0 ? NOT_FOUND : undefined,
     facts: {},
-    items: atMost(`search ${text}`, MAX_ITEMS, found, ({ kind, choice, names: [shown] }) =>
-      h("li.row", linkTo(choice.kind, choice.name, shown), h("span.muted", nounOf(kind))),
+    items: atMost(`search ${text}`, MAX_ITEMS, found, ({ kind, choice, names: [shown], usedBy }) =>
+      h("li.row", linkTo(choice.kind, choice.name, shown), h("span.muted", nounOf(kind), usedBy && ` of ${usedBy}`)),
     ),
   };
 }
@@ -106,7 +125,7 @@ function protection(resource: Conditioned): Content {
   return status && `${status === "True" ? "Yes" : "No"}${message ? `: ${message}` : ""}`;
 }
 
-function link({ resource, mbps, ends }: MapLink, whose: Content): Details {
+function link({ resource, mbps, ends }: MapLink, whose: Content, history: History): Details {
   const { phase, loss = 0, detour } = resource?.status ?? {};
   return {
     state: phase,
@@ -127,9 +146,15 @@ function link({ resource, mbps, ends }: MapLink, whose: Content): Details {
           ", ",
         ),
     },
-    items: ends.map(({ target, bookedMbps, measured }) => {
+    items: ends.map(({ port, target, bookedMbps, measured }) => {
       const now = measured && `, ${measured.isExact ? "" : "about "}${formatRate(measured.mbps)} now`;
-      return h("li", `From ${target}: ${formatRate(bookedMbps)} booked`, now, whose);
+      return h(
+        "li",
+        `From ${target}: ${formatRate(bookedMbps)} booked`,
+        now,
+        whose,
+        sparkline(history.of(port), formatRate),
+      );
     }),
   };
 }

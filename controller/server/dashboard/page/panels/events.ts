@@ -26,7 +26,7 @@ export function eventList({ Event: events }: Snapshot, nowMs: number): Content {
         ` ${message}`,
         count > 1 && ` (${count} times)`,
       ];
-      return h("li.event", age, subject, h("span.message", what));
+      return h("li.event", age, subject, h("span", what));
     },
   );
   const none = events ? h("p.muted", "Nothing has happened lately.") : refused("events");
