@@ -104,7 +104,7 @@ inChromium("the dashboard", (open) => {
     const traffic = setInterval(() => fleet.send("s1:1", frame({ dstPort: 1 })), 20);
     onTestFinished(() => clearInterval(traffic));
     await eventually(() => text("details")).toMatch(/acl\s+60 entries.*deny\(\).*and 46 more\s+The page has only 50/s);
-    await eventually(() => text("details")).toMatch(/packets, [\d,]+ bytes; [\d.]+\s.bps now\s+peak/);
+    await eventually(() => text("details")).toMatch(/packets, [\d,]+ bytes\s+[\d.]+\s.bps now\s+peak/);
     await shoot("entries");
 
     await fleet.expectDelivery("s1:1", frame({ dstPort: 80 }), "s1:2");

@@ -15,6 +15,8 @@ const MAX_POLLED_ENTITIES = 2000;
 const MAX_POLLED_CELLS = 20_000;
 /** A read that fails only after this long has timed out, which the largest tables do, so it is not repeated either. */
 const TIMED_OUT_MS = 9000;
+/** Registers are read less often than the rest, since on BMv2 a read takes passes through the pipeline. */
+export const REGISTERS_MS = 10_000;
 
 export type Subject = NetworkFunction | FlowRule;
 
@@ -49,9 +51,18 @@ function countsIn({ traffic, entries = [], counters = [], losses = {} }: Inspect
   ];
 }
 
+interface Watched {
+  readonly uid: string;
+  readonly history: History;
+  isReading: boolean;
+  reading?: Reading;
+  /** The last read of its registers that succeeded, at a time of `performance.now()`. */
+  registers?: { readonly excerpts: readonly RegisterExcerpt[]; readonly atMs: number } | undefined;
+}
+
 /** Keeps the latest reading of the one NF or rule that the user is looking at. */
 export class LiveReader {
-  #watched: { uid: string; history: History; isReading: boolean; reading?: Reading } | undefined;
+  #watched: Watched | undefined;
 
   constructor(private readonly feed: Feed) {}
 
@@ -68,11 +79,12 @@ export class LiveReader {
     if (!subject || !watched || watched.isReading || (watched.reading?.isPaused && !hasAsked)) return;
 
     watched.isReading = true;
+    if (hasAsked) watched.registers = undefined;
     const [askedMs, atMs] = [performance.now(), Date.now()];
     const whyNot = (error: unknown): string => ConnectError.from(error).rawMessage;
     const [inspection, registers] = await Promise.all([
       this.#inspect(subject).catch(whyNot),
-      subject.kind === "NetworkFunction" ? this.#registers(subject).catch(whyNot) : [],
+      subject.kind === "NetworkFunction" ? this.#registers(subject, watched).catch(whyNot) : [],
     ]);
     const { history } = watched;
     if (typeof inspection !== "string") history.recordCounts(askedMs, countsIn(inspection));
@@ -88,10 +100,14 @@ export class LiveReader {
     return inspection?.error ?? inspection ?? "This token may not read them.";
   }
 
-  async #registers(nf: NetworkFunction): Promise<Reading["registers"]> {
+  async #registers(nf: NetworkFunction, watched: Watched): Promise<Reading["registers"]> {
+    const atMs = performance.now();
+    if (watched.registers && atMs - watched.registers.atMs < REGISTERS_MS) return watched.registers.excerpts;
     const answer = await this.feed.registers(nf);
     if (!answer) return "This token may not read them.";
-    return answer.error || excerptsOf(answer, MAX_ROWS);
+    if (answer.error) return answer.error;
+    watched.registers = { excerpts: excerptsOf(answer, MAX_ROWS), atMs };
+    return watched.registers.excerpts;
   }
 }
 

@@ -6,7 +6,7 @@ import { formatPacketRate } from "../../../../../resources/rate.ts";
 import { DEFAULT_NAMESPACE } from "../../../../../resources/resource.ts";
 import type { Inspection } from "../../../api/inspect.ts";
 import type { History } from "../data/history.ts";
-import { cellKey, entryKey, lossKey, type Reading, type Subject } from "../data/live.ts";
+import { cellKey, entryKey, lossKey, REGISTERS_MS, type Reading, type Subject } from "../data/live.ts";
 import type { RegisterExcerpt } from "../data/registers.ts";
 import { atMost, badge, type Content, h } from "../dom.ts";
 import { counted, formatRate } from "../format.ts";
@@ -15,7 +15,7 @@ import { sparkline } from "./sparkline.ts";
 /** So many rows of a table, counter or register are shown before the user asks for the rest. */
 const FIRST_ROWS = 4;
 /** A reading is overdue at this age, since one is taken every two seconds. */
-const STALE_MS = 6000;
+const STALE_MS = 8000;
 
 /** The id of the button that reads a large NF again. */
 export const READ_AGAIN = "read-again";
@@ -34,7 +34,11 @@ export function liveDetails(subject: Subject, reading: Reading | undefined, nowM
     return [!isFinal && age(reading, nowMs), section(isFinal ? "Final counters" : "Counters", content)];
   }
   const { name, namespace, uid } = subject.metadata;
-  const scope = { uid, history, nf: namespace === DEFAULT_NAMESPACE ? name : `${name} -n ${namespace}` };
+  const scope = {
+    uid,
+    history: reading.isPaused ? undefined : history,
+    nf: namespace === DEFAULT_NAMESPACE ? name : `${name} -n ${namespace}`,
+  };
   return [
     age(reading, nowMs),
     typeof inspection === "string"
@@ -44,7 +48,7 @@ export function liveDetails(subject: Subject, reading: Reading | undefined, nowM
       ? section("Registers", muted(registers))
       : registers.length > 0 &&
         section(
-          "Registers",
+          reading.isPaused ? "Registers" : `Registers, every ${REGISTERS_MS / 1000} seconds`,
           registers.map((each) => register(each, scope)),
         ),
   ];
@@ -52,7 +56,8 @@ export function liveDetails(subject: Subject, reading: Reading | undefined, nowM
 
 interface Scope {
   readonly uid: string;
-  readonly history: History;
+  /** A reading that is not repeated has no rates. */
+  readonly history: History | undefined;
   /** The NF as the commands name it. */
   readonly nf: string;
 }
@@ -72,8 +77,9 @@ function count({ packets, bytes }: Count, key: string, history: History | undefi
   const totals = [(packets > 0 || bytes === 0) && counted(packets, "packet"), bytes > 0 && counted(bytes, "byte")];
   const rates = history?.ratesOf(key, bytes > 0 ? "bytes" : "packets") ?? [];
   const format = bytes > 0 ? (perSecond: number): string => formatRate((8 * perSecond) / 1e6) : formatPacketRate;
-  const [chart, now] = [sparkline(rates, format), rates.at(-1)?.value];
-  return [muted(totals.filter(Boolean).join(", "), chart && now !== undefined && `; ${format(now)} now`), chart];
+  const now = rates.at(-1)?.value;
+  const caption = now !== undefined && h("div", `${format(now)} now`);
+  return [h("span.muted.count", totals.filter(Boolean).join(", ")), sparkline(rates, format, caption)];
 }
 
 function traffic({ traffic: counts }: Inspection, history: History | undefined): Content {
@@ -81,8 +87,8 @@ function traffic({ traffic: counts }: Inspection, history: History | undefined):
   const dropped = { packets: counts.droppedPackets, bytes: counts.droppedBytes };
   return h(
     "ul",
-    h("li", "Forwarded", count(counts, "forwarded", history)),
-    h("li", "Dropped", count(dropped, "dropped", history)),
+    h("li", "Forwarded ", count(counts, "forwarded", history)),
+    h("li", "Dropped ", count(dropped, "dropped", history)),
   );
 }
 
@@ -110,8 +116,11 @@ function tables({ entries = [], totals }: Inspection, scope: Scope): Content {
     ].filter(Boolean);
     return [
       h("code", `${matchText(entry)} → ${actionText(entry)}`),
-      notes.length > 0 && h("span.muted", ` ${notes.join(", ")}`),
-      packets !== undefined && count({ packets, bytes }, entryKey(entry), scope.history),
+      h(
+        "div",
+        notes.length > 0 && h("span.muted", notes.join(", "), packets !== undefined && "; "),
+        packets !== undefined && count({ packets, bytes }, entryKey(entry), scope.history),
+      ),
     ];
   };
   return [...groupBy(entries, ({ table }) => table)].map(([table, all]) => {
@@ -131,7 +140,7 @@ function counters({ entries = [], counters: cells = [], losses = {}, totals }: I
   return [
     [...groupBy(cells, ({ counter }) => counter)].map(([counter, own]) => {
       const total = totals?.counters[counter] ?? own.length;
-      const rows = own.map((cell) => [h("code", `[${cell.index}]`), count(cell, cellKey(cell), scope.history)]);
+      const rows = own.map((cell) => [h("code", `[${cell.index}]`), " ", count(cell, cellKey(cell), scope.history)]);
       return excerpt(scope, "counters", counter, `${counted(total, "cell")} not zero`, total, rows);
     }),
     lost.length > 0 && [
@@ -139,7 +148,7 @@ function counters({ entries = [], counters: cells = [], losses = {}, totals }: I
       h(
         "ul",
         lost.map(([loss, packets]) =>
-          h("li", meaningOf(loss), count({ packets, bytes: 0 }, lossKey(loss), scope.history)),
+          h("li", `${meaningOf(loss)} `, count({ packets, bytes: 0 }, lossKey(loss), scope.history)),
         ),
       ),
     ],

@@ -11,7 +11,7 @@ function svg(tag: string, attributes: Record<string, string>, ...children: Eleme
 }
 
 /** A rate's history from zero to its peak, with the latest reading at the right. A time with no reading is left blank. */
-export function sparkline(points: readonly Point[], format: (value: number) => string): Content {
+export function sparkline(points: readonly Point[], format: (value: number) => string, caption?: Content): Content {
   const runs = runsOf(points);
   const [peak, endMs] = [Math.max(0, ...runs.flat().map(({ value }) => value)), points.at(-1)?.atMs ?? 0];
   if (peak === 0) return undefined;
@@ -27,7 +27,7 @@ export function sparkline(points: readonly Point[], format: (value: number) => s
   });
   const label = `The last ${HISTORY_MS / 60_000} minutes`;
   const chart = svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label }, ...lines);
-  const row = h("div.history", chart, h("span.muted", `peak ${format(peak)}`));
+  const row = h("div.history", chart, h("div", caption, h("div.muted", `peak ${format(peak)}`)));
   row.title = label;
   return row;
 }
