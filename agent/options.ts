@@ -59,9 +59,7 @@ export interface Settings
 
 /** Fills in the defaults, and refuses options that cannot work. */
 export function settingsOf(options: AgentOptions): Settings {
-  const driverName = options.driver ?? "bmv2";
-  const driver = DRIVERS.get(driverName);
-  if (!driver) throw invalid(`there is no driver called ${driverName}; ${suggest(driverName, [...DRIVERS.keys()])}`);
+  const { driverName, driver } = driverFor(options);
   const mode = options.mode ?? (driver.shares ? "shared" : "dedicated");
   const interfaces = options.interfaces ?? new Map<number, string>();
   const settings: Settings = {
@@ -88,7 +86,11 @@ export function settingsOf(options: AgentOptions): Settings {
     isLoopback(options.metricsListen?.host ?? "localhost"),
     "an agent serves metrics with no TLS, and so only on loopback; from elsewhere, scrape the controller's",
   );
-  checkConnections(settings);
+  const { address } = options.controller;
+  demand(
+    /^https?:\/\/./.test(address) && URL.canParse(address),
+    `${address} is not a controller's address; write it as http://HOST:PORT`,
+  );
   return settings;
 }
 
@@ -124,12 +126,17 @@ function checkInterfaces({ interfaces, cpuPort }: Settings): void {
   }
 }
 
-function checkConnections({ controller, switch: target, driver, driverName }: Settings): void {
+/** The driver that the options name. Options with which it could not connect to a switch are refused. */
+export function driverFor(options: Pick<AgentOptions, "driver" | "switch">): Pick<Settings, "driver" | "driverName"> {
+  const driverName = options.driver ?? "bmv2";
+  const driver = DRIVERS.get(driverName);
+  if (!driver) throw invalid(`there is no driver called ${driverName}; ${suggest(driverName, [...DRIVERS.keys()])}`);
+  checkConnection(options.switch, driver, driverName);
+  return { driverName, driver };
+}
+
+function checkConnection(target: AgentOptions["switch"], driver: Driver, driverName: string): void {
   const { address, deviceId, electionId = 1n, tls } = target;
-  demand(
-    /^https?:\/\/./.test(controller.address) && URL.canParse(controller.address),
-    `${controller.address} is not a controller's address; write it as http://HOST:PORT`,
-  );
   demand(
     isWithin(Number(/^[^\s/]+:(\d+)$/.exec(address)?.[1]), 1, 65535),
     `${address} is not a switch's address; write it as HOST:PORT`,

@@ -3,12 +3,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { type Command, Option } from "commander";
 import { startAgent } from "../../agent/agent.ts";
-import { invalid } from "../../base/fleet-error.ts";
+import { type AgentOptions, driverFor } from "../../agent/options.ts";
+import { failedPrecondition, invalid } from "../../base/fleet-error.ts";
+import { withProgress } from "../../base/terminal.ts";
 import { accessPath, defaultPath, findAccess } from "../../client/find-access.ts";
 import { LAST_PORT, MAX_SLOTS } from "../../p4/fabric/constants.ts";
 import { parseQuantity, parseWhole } from "../../resources/quantity.ts";
 import { interrupted } from "../exit.ts";
-import { asFlag, parseListen, readPem } from "../flags.ts";
+import { asFlag, outputFlag, parseListen, readPem } from "../flags.ts";
 import { addInterface } from "../interface-flag.ts";
 import { createLog, logLevelFlag } from "../log.ts";
 
@@ -17,7 +19,9 @@ const CONFIG_WAIT_MS = 3000;
 
 interface Flags {
   config?: string;
-  name: string;
+  name?: string;
+  check?: true;
+  output?: "json" | "yaml";
   switch: string;
   deviceId?: bigint;
   data?: string;
@@ -43,7 +47,9 @@ export function define(command: Command): void {
   command
     .description("run the agent of one switch")
     .option("--config <file>", "the controller's agent.json (default: $P4FLEET_CONFIG, or the default folder's)")
-    .requiredOption("--name <name>", "the name of its P4Target")
+    .option("--name <name>", "the name of its P4Target; required, except with --check")
+    .option("--check", "try the switch, print a report and exit; it changes nothing, and needs no controller")
+    .addOption(outputFlag("json", "yaml"))
     .option("--switch <host:port>", "the switch's P4Runtime server", "127.0.0.1:9559")
     .option("--device-id <n>", "the switch's device id (default: 0)", asFlag(parseId))
     .option("--data <dir>", "its credential and last Assignment (default: ~/.local/state/p4fleet/agents/NAME)")
@@ -91,17 +97,44 @@ export function define(command: Command): void {
     .addOption(logLevelFlag())
     .addHelpText(
       "after",
-      "\nExample:\n  p4fleet agent --name s1 --switch 127.0.0.1:50051 --device-id 0 --label site=edge",
+      "\nExamples:\n  p4fleet agent --check --switch 127.0.0.1:50051\n  p4fleet agent --name s1 --switch 127.0.0.1:50051 --device-id 0 --label site=edge",
     )
-    .action(run);
+    .action(async (flags: Flags) => {
+      if (flags.check) return check(flags);
+      if (flags.output) command.error("error: option '-o, --output <format>' needs --check");
+      return run(flags.name ?? command.error("error: required option '--name <name>' not specified"), flags);
+    });
 }
 
-async function run(flags: Flags): Promise<void> {
+async function switchOf({
+  switch: address,
+  deviceId = 0n,
+  electionId,
+  ...flags
+}: Flags): Promise<AgentOptions["switch"]> {
+  const [ca, cert, key] = await Promise.all([flags.switchCa, flags.switchCert, flags.switchKey].map(readPem));
+  return { address, deviceId, electionId, tls: ca || cert || key ? { ca, cert, key } : undefined };
+}
+
+async function check(flags: Flags): Promise<void> {
+  const target = await switchOf(flags);
+  const { driver, driverName } = driverFor({ driver: flags.driver, switch: target });
+  // Every running agent would otherwise pay for loading these.
+  const { checkSwitch } = await import("../../agent/check/check-switch.ts");
+  const { formatSwitchCheck } = await import("../print/switch-check.ts");
+  const findings = await withProgress(`checking ${target.address}`, checkSwitch(target, driver));
+  const report = { switch: target.address, deviceId: `${target.deviceId}`, driver: driverName, findings };
+  console.log(formatSwitchCheck(report, flags.output));
+  const failed = findings.find(({ outcome }) => outcome === "failed");
+  if (failed) throw failedPrecondition(`the check of ${failed.step} failed: ${failed.detail}`);
+}
+
+async function run(name: string, flags: Flags): Promise<void> {
   // Linking makes much garbage in a moment. V8 would grow its heap for that, and keep it for the idle hours after.
   setFlagsFromString("--semi-space-growth-factor=1");
   setFlagsFromString("--heap-growing-percent=50");
-  const { name, slots, capacity, mode, driver, arch, overwrite, ports, cpuPort, electionId, deviceId = 0n } = flags;
-  const [ca, cert, key] = await Promise.all([flags.switchCa, flags.switchCert, flags.switchKey].map(readPem));
+  const { slots, capacity, mode, driver, arch, overwrite, ports, cpuPort } = flags;
+  const target = await switchOf(flags);
   const configPath = accessPath(flags.config, "agent.json");
   for (let waitedMs = 0; waitedMs < CONFIG_WAIT_MS && !existsSync(configPath); waitedMs += 100) await sleep(100);
 
@@ -109,7 +142,7 @@ async function run(flags: Flags): Promise<void> {
   const agent = await startAgent({
     ...{ name, slots, capacity, mode, driver, arch, overwrite, ports, cpuPort },
     controller: findAccess(flags.config, "agent.json"),
-    switch: { address: flags.switch, deviceId, electionId, tls: ca || cert || key ? { ca, cert, key } : undefined },
+    switch: target,
     dataDir: flags.data ?? defaultPath("agents", name),
     labels: flags.label,
     interfaces: flags.interface,

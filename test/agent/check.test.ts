@@ -1,0 +1,107 @@
+import { status } from "@grpc/grpc-js";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { checkSwitch } from "../../agent/check/check-switch.ts";
+import { openSession } from "../../agent/p4runtime/session.ts";
+import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
+import { pack, StatusError, unpack } from "../../bmv2/switch/p4runtime/protocol.ts";
+import { serveP4Runtime } from "../../bmv2/switch/p4runtime/service.ts";
+import { createProgram } from "../../cli/program.ts";
+import { DRIVERS } from "../../drivers/registry.ts";
+import { encodeEntries } from "../../p4/entries/encode.ts";
+import {
+  StreamMessageRequestSchema,
+  StreamMessageResponseSchema,
+  Update_Type,
+} from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { testProgram } from "./assignments.ts";
+import { startSwitch } from "./site.ts";
+import { DEVICE_ID, startStrictServer } from "./strict-server.ts";
+
+/** The findings by their steps, each as `OUTCOME: DETAIL`. */
+async function check(target, driver = "bmv2"): Promise<Record<string, string>> {
+  const findings = await checkSwitch({ deviceId: 0n, ...target }, DRIVERS.get(driver));
+  return Object.fromEntries(findings.map(({ step, outcome, detail }) => [step, `${outcome}: ${detail}`]));
+}
+
+describe.each(availableSwitchKinds())("a check of %s", (kind) => {
+  test("reads what another client has written, and leaves that client primary", async () => {
+    const { address, stop } = await startSwitch(kind);
+    onTestFinished(stop);
+    expect(await check({ address })).toMatchObject({
+      version: expect.stringMatching(/^ok: P4Runtime 1\./),
+      arbitration: "ok: no other client is primary",
+      pipeline: "ok: none",
+      read: expect.stringMatching(/^skipped/),
+    });
+
+    const session = await openSession({ address, deviceId: 0n });
+    onTestFinished(session.close);
+    const program = testProgram("matching");
+    await session.push(program, 0xabcn);
+    const write = (prefix: string) => {
+      const entries = [
+        { match: { address: prefix, nibble: 1 }, action: { name: "answer", parameters: { verdict: 1 } } },
+      ];
+      const entities = encodeEntries(program.p4info, { tables: { prefixes: { entries } } });
+      return session.write(entities.map((entity) => ({ type: Update_Type.INSERT, entity })));
+    };
+    await write("1/128");
+
+    const report = await check({ address, electionId: 9n });
+    expect(report).toMatchObject({
+      arbitration: expect.stringMatching(/^warning: another client has election id 1; .* would take over/),
+      pipeline: expect.stringMatching(/^ok: .*cookie 0xabc/),
+      "read tables": expect.stringMatching(/^ok: .*with 1 entity$/),
+    });
+    expect((await check({ address, deviceId: 7n }))["device id"]).toMatch(/try --device-id 0$/);
+    expect(await write("2/128")).toEqual([]);
+    expect(await session.cookie()).toBe(0xabcn);
+  });
+});
+
+test("a server that needs an election id is sent 1, and a client with id 0 is not outbid", async () => {
+  const bids: (bigint | undefined)[] = [];
+  let refusal = "";
+  const openStream = (client) => ({
+    receive(message: Uint8Array) {
+      const { electionId } = unpack(StreamMessageRequestSchema, message).update.value;
+      bids.push(electionId?.low);
+      if (!electionId) throw new StatusError(status.INVALID_ARGUMENT, refusal);
+      client.send(
+        pack(StreamMessageResponseSchema, { update: { case: "arbitration", value: { electionId, status: {} } } }),
+      );
+    },
+    finish() {},
+    close() {},
+  });
+  const { address, stop } = await serveP4Runtime({ openStream, getConfig: () => undefined }, "127.0.0.1:0");
+  onTestFinished(stop);
+
+  // Stratum's p4_service.cc
+  refusal = "Invalid election ID.";
+  expect((await check({ address, electionId: 9n })).arbitration).toMatch(/^ok/);
+  expect(bids.splice(0)).toEqual([undefined, 1n]);
+  // PI's pi_server.cpp
+  refusal = "Election id already exists";
+  expect((await check({ address })).arbitration).toMatch(/^warning: another client has election id 0/);
+  expect(bids).toEqual([undefined]);
+});
+
+test("the command prints its report, and fails for a wrong device or a switch that is not there", async () => {
+  const server = await startStrictServer();
+  onTestFinished(server.stop);
+  const log = vi.spyOn(console, "log").mockImplementation(() => {});
+  onTestFinished(() => log.mockRestore());
+  const run = async (...flags: string[]) =>
+    (await createProgram("agent")).parseAsync(["agent", "--check", "--switch", server.address, ...flags], {
+      from: "user",
+    });
+
+  await run("--driver", "stratum", "--device-id", `${DEVICE_ID}`, "-o", "json");
+  expect(JSON.parse(log.mock.lastCall[0])).toMatchObject({ driver: "stratum", deviceId: "1" });
+  await expect(run()).rejects.toThrow("the switch has no device 0");
+  expect(log.mock.lastCall[0]).toMatch(/^device id +failed +.*try --device-id 1$/m);
+  expect(server).toMatchObject({ calls: [], highestId: 0n });
+  server.stop();
+  await expect(run()).rejects.toThrow(/cannot reach switch .*check that it runs/);
+});
