@@ -88,13 +88,15 @@ async function run(settings: Settings): Promise<Agent> {
     wake,
     streams.lossesOf,
     clock.now,
+    () => carrier.mtus(),
   );
   const core = { settings, mode, folder, status, prober, reconciler, states, written, resets, uplink, assigned };
   const seams = { entities: createNfEntities(core), streams };
-  const carrier = await watchCarrier(settings, (faults) => {
+  const onFaults = (faults: readonly { port: number }[]): void => {
     for (const { port } of faults) prober.noteNoCarrier(port);
     status.changed.ring();
-  });
+  };
+  const carrier = await watchCarrier(settings, onFaults, assigned.ring);
   const parts = { ...core, ...seams, clock, carrier, tunnels: createTunnels({ ...core, ...seams }) };
   const monitoring =
     settings.metricsListen &&

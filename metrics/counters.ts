@@ -79,11 +79,12 @@ export const namedIn =
   });
 export type Named = ReturnType<typeof namedIn>;
 
-/** The labels of what one switch counts. A rule that has none is left out. */
+/** The labels of what one switch counts. A rule or a port that has none is left out. */
 interface Labelling<Nf> {
   target: Labels;
   rule(uid: string): Labels | undefined;
   nf(nf: Nf): Labels;
+  port(port: number): Labels | undefined;
 }
 
 /** Returns a function that adds a switch's counters as metrics. The controller and an agent differ in their labels. */
@@ -110,6 +111,8 @@ export function createTrafficMetrics(
   const dropped = traffic("rule_dropped", "that a FlowRule dropped", of.rule);
   const entry = traffic("nf_entry", "that hit a table entry of an NF", [...of.nf, "table", "match", "priority"]);
   const cell = traffic("nf_counter", "in a cell of an NF's counter", [...of.nf, "counter", "index"]);
+  const received = traffic("port_received", "that a port has received, with their shims", of.port);
+  const overMtu = new Counter(named("port_over_mtu_packets_total", "Packets too long for a port's MTU.", of.port));
   const omitted = new Gauge(named("nf_omitted_counters", "Entries and cells of an NF that have no series.", of.nf));
   const [lostOnEntry, lostAfterNf] = [lost("target", "on entry"), lost("nf", "after an NF")];
 
@@ -136,6 +139,12 @@ export function createTrafficMetrics(
       const nf = residents.get(uid);
       if (nf) lostAfterNf(labelling.nf(nf), packets);
       else if (!uid) lostOnEntry(labelling.target, packets);
+    }
+    for (const { port = 0, receivedPackets = 0n, receivedBytes = 0n, overMtuPackets = 0n } of fabric?.ports ?? []) {
+      const labels = labelling.port(port);
+      if (!labels) continue;
+      received(labels, { packets: Number(receivedPackets), bytes: Number(receivedBytes) });
+      overMtu.inc(labels, Number(overMtuPackets));
     }
     for (const [nf, state] of functions) addNf(labelling.nf(nf), state);
   };

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import type { Condition } from "./conditions.ts";
 import type { Kind } from "./kind.ts";
-import { switchPort } from "./port.ts";
+import { mtu, switchPort } from "./port.ts";
 import type { Resource } from "./resource.ts";
 
-const spec = z.strictObject({ port: switchPort });
+const spec = z.strictObject({ port: switchPort, mtu: mtu.optional() });
 
 export type Endpoint = Resource<"Endpoint", z.infer<typeof spec>, { readonly conditions: readonly Condition[] }>;
 

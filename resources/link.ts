@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { Failures } from "./failures.ts";
 import type { Hop } from "./flow-rule.ts";
 import type { Kind } from "./kind.ts";
-import { parseSwitchPort, switchPort } from "./port.ts";
+import { mtu, parseSwitchPort, switchPort } from "./port.ts";
 import { bandwidth, latency } from "./quantity.ts";
 import type { Resource } from "./resource.ts";
 
@@ -13,7 +13,7 @@ const spec = z.strictObject({
   b: switchPort,
   bandwidth: bandwidth.default(DEFAULT_BANDWIDTH),
   latency: latency.optional(),
-  mtu: z.int().min(68).optional(),
+  mtu: mtu.optional(),
 });
 
 /** A way round a Link, which the switches at its ends take by themselves when it is cut. */

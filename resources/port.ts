@@ -41,3 +41,6 @@ export const switchPort = checked(z.string(), parseSwitchPort).transform((text) 
 export function portNumber(ports: Readonly<Record<string, number>>, port: string): number | undefined {
   return Object.hasOwn(ports, port) ? ports[port] : Object.values(ports).find((number) => String(number) === port);
 }
+
+/** The most that a port's frames may carry after their Ethernet header. IPv4 needs 68 bytes. */
+export const mtu = z.int().min(68);

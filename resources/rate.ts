@@ -6,6 +6,10 @@ export interface Rate {
 
 export const NO_TRAFFIC: Rate = { packetsPerSecond: 0, bitsPerSecond: 0 };
 
+/** Whether a rate that an agent has sent can be one. */
+export const isSound = ({ packetsPerSecond, bitsPerSecond }: Rate): boolean =>
+  [packetsPerSecond, bitsPerSecond].every((value) => value >= 0 && value < Infinity);
+
 export function addRates(a: Rate, b: Rate): Rate {
   return {
     packetsPerSecond: a.packetsPerSecond + b.packetsPerSecond,

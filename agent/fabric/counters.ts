@@ -29,16 +29,17 @@ export function freshCells(previous: Allocation, next: Allocation): Entity[] {
   return cellsInUse(next).flatMap((cell) => (used.has(cell) ? [] : cellEntity(cell, ZERO)));
 }
 
-/** Reads the cells of every rule, and the losses of the fabric and of `residents`. Reading every cell would take far longer. */
+/** Reads the cells of every rule, the losses of the fabric and of `residents`, and `more`. Reading every cell would take far longer. */
 export function readFabricCounters(
   session: Session,
   pairs: Allocation,
   residents: { slot: number }[],
+  more: readonly number[] = [],
 ): Promise<CellCounts> {
   const losses = [{ slot: FABRIC_SLOT }, ...residents].flatMap(({ slot }) =>
     lossesIn(slot).map((loss) => lossCell(slot, loss)),
   );
-  return readCells(session, [...losses, ...cellsInUse(pairs)]);
+  return readCells(session, [...losses, ...cellsInUse(pairs), ...more]);
 }
 
 export async function readCells(session: Session, cells: readonly number[]): Promise<CellCounts> {

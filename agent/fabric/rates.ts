@@ -8,7 +8,7 @@ import { forwardingCells, legCell, ruleCells } from "./rule-cells.ts";
 
 /* Rates come from two readings of the rules' counters. Nothing is read until the controller asks. */
 
-const MIN_WINDOW_MS = 1000;
+export const MIN_WINDOW_MS = 1000;
 /** A rate over a longer time says too little of the present. */
 const MAX_WINDOW_MS = 10_000;
 /** A slow read leaves it unclear when the counters were read. The window grows until that is only this share of it. */
@@ -25,10 +25,34 @@ export interface Metered {
   readonly pairs: Allocation;
 }
 
-export interface Sample extends Pick<Metered, "serial" | "pairs"> {
-  /** On a clock that is never set. The counters were read within `errorMs` of it. */
+/** When counters were read: within `errorMs` of `atMs`, on a clock that is never set. */
+export interface Timed {
   readonly atMs: number;
   readonly errorMs: number;
+}
+
+export async function timed(read: () => Promise<CellCounts>): Promise<Timed & { counts: CellCounts }> {
+  const askedMs = performance.now();
+  const counts = await read();
+  const errorMs = (performance.now() - askedMs) / 2;
+  return { atMs: askedMs + errorMs, errorMs, counts };
+}
+
+/** The samples that a window which ends at the last one may start at. */
+export const recentOf = <S extends Timed>(samples: readonly S[]): S[] =>
+  samples.filter(({ atMs }) => (samples.at(-1)?.atMs ?? atMs) - atMs <= MAX_WINDOW_MS);
+
+/** The shortest window that ends at the last sample and is long enough to trust. */
+export function windowIn<S extends Timed>(samples: readonly S[]): [first: S, last: S] | undefined {
+  const last = samples.at(-1);
+  const first = samples.findLast(
+    ({ atMs, errorMs }) =>
+      last && last.atMs - atMs >= Math.max(MIN_WINDOW_MS, (errorMs + last.errorMs) / MAX_TIMING_ERROR),
+  );
+  return first && last && [first, last];
+}
+
+export interface Sample extends Timed, Pick<Metered, "serial" | "pairs"> {
   /** The metered rules by uid, each once for every port that it starts at. */
   readonly rules: ReadonlyMap<string, readonly Rule[]>;
   readonly counts: CellCounts;
@@ -47,7 +71,7 @@ export function createRateMeter(): (metered: Metered) => Promise<RuleRates> {
     const latest = await takeSample(metered);
     // A switch that has been out of reach may have restarted, and its counters with it.
     const earlier = metered.session === lastSession ? samples : [];
-    samples = [...earlier.filter(({ atMs }) => latest.atMs - atMs <= MAX_WINDOW_MS), latest];
+    samples = recentOf([...earlier, latest]);
     lastSession = metered.session;
     return ratesIn(samples);
   };
@@ -57,19 +81,12 @@ async function takeSample({ session, serial, pairs, rules: all }: Metered): Prom
   const counted = all.filter(({ uid, metered }) => metered && idIn(pairs, uid) !== undefined);
   const rules = groupBy(counted, ({ uid }) => uid);
   const cells = [...rules.keys()].flatMap((uid) => cellsOf(pairs, uid));
-  const askedMs = performance.now();
-  const counts = cells.length > 0 ? await readCells(session, cells) : new Map();
-  const errorMs = (performance.now() - askedMs) / 2;
-  return { atMs: askedMs + errorMs, errorMs, serial, pairs, rules, counts };
+  const reading = await timed(async () => (cells.length > 0 ? readCells(session, cells) : new Map()));
+  return { ...reading, serial, pairs, rules };
 }
 
-/** The rates over the shortest window that ends at the last sample and is long enough to trust. */
 export function ratesIn(samples: readonly Sample[]): RuleRates {
-  const last = samples.at(-1);
-  const first = samples.findLast(
-    ({ atMs, errorMs }) =>
-      last && last.atMs - atMs >= Math.max(MIN_WINDOW_MS, (errorMs + last.errorMs) / MAX_TIMING_ERROR),
-  );
+  const [first, last] = windowIn(samples) ?? [];
   return first && last ? [...last.rules.keys()].flatMap((uid) => rateOf(uid, first, last) ?? []) : [];
 }
 

@@ -97,6 +97,8 @@ function describeState({ status, folder, prober }: Parts, named: Named): void {
 function describeCounters(reading: Reading<Resident>, named: Named): void {
   const read = new Gauge(named("counters_read", "Whether all of the switch's counters were read in time."));
   read.set(Number(reading.isWhole));
-  const addTraffic = createTrafficMetrics(named, { rule: ["uid"], target: [], nf: OF_NF });
-  addTraffic(reading, { rule: (uid) => ({ uid }), target: {}, nf: labelsOf });
+  const addTraffic = createTrafficMetrics(named, { rule: ["uid"], target: [], nf: OF_NF, port: ["port"] });
+  const used = reading.fabric?.ports?.filter((each) => each.receivedPackets || each.overMtuPackets) ?? [];
+  const port = (number: number) => (used.some((each) => each.port === number) ? { port: `${number}` } : undefined);
+  addTraffic(reading, { rule: (uid) => ({ uid }), target: {}, nf: labelsOf, port });
 }

@@ -5,6 +5,8 @@ import { packEntities, unpackEntities } from "../../p4/entries/encode.ts";
 import { identityOf } from "../../p4/entries/identity.ts";
 import { type Entity, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { type Resident, Writer } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import { MtuWatch, type PortMtus, smallestMtus } from "../fabric/mtus.ts";
+import { createPortMeter, samplePorts } from "../fabric/ports.ts";
 import { createRateMeter, type RuleRates } from "../fabric/rates.ts";
 import { inForce, linksInUse, nextExpiryMs } from "../fabric/steering.ts";
 import type { Session } from "../p4runtime/session.ts";
@@ -70,6 +72,10 @@ export interface PipelineReconciler {
   answer(uid: string): Promise<Answer & { writers?: Writer[] | undefined }>;
   /** The rates of the metered rules, since an earlier call. */
   readRates(): Promise<RuleRates>;
+  /** The counters of the switch's ports, with their rates. It may take a few seconds, in which other calls run. */
+  readPorts(): Promise<Answer["ports"]>;
+  /** The ports that were losing frames to their MTU at the last audit. */
+  mtuFaults(): { port: number; mtu: number; ofInterface: boolean }[];
   /** A resident's counters, as packed entities under its program's ids, and without the bytes that the fabric adds. */
   exportCounters(uid: string): Promise<Uint8Array>;
   importCounters(uid: string, packed: Uint8Array, how: "set" | "add"): Promise<void>;
@@ -87,11 +93,13 @@ export function createPipelineReconciler(
   streamLossesOf: (uid: string) => Partial<Record<string, number>>,
   /** The controller's time, by which residents and rules expire. */
   now: () => number,
+  interfaceMtus: () => PortMtus,
 ): PipelineReconciler {
   const { settings, mode, folder, states, written } = parts;
   const mutex = pLimit(1);
   const decode = createCatalog(mode, settings.driver);
   const meter = createRateMeter();
+  const mtuWatch = new MtuWatch();
   const firstGeneration = folder.state.assignment?.generation;
   /** The quarantines in force, by their residents' versions. */
   const quarantined = new Map<string, Quarantine>();
@@ -135,7 +143,8 @@ export function createPipelineReconciler(
   async function converge(session: Session): Promise<Converged> {
     const { assignment } = folder.state;
     const { blobs } = folder;
-    const steering = inForce(assignment, now());
+    const portMtus = smallestMtus(assignment?.portMtus ?? {}, interfaceMtus());
+    const steering = { ...inForce(assignment, now()), portMtus };
     const decoded = await decode(steering.residents, blobs);
     const versions = new Set(steering.residents.map(versionOf));
     for (const version of quarantined.keys()) if (!versions.has(version)) quarantined.delete(version);
@@ -207,11 +216,12 @@ export function createPipelineReconciler(
     const turn = uid ? turnOf(uid) : undefined;
     const live = turn && (await readLive(context.session, turn.shadow.section, mode.overheadBytes));
     const writers = turn && live?.map((entity) => writerOf(entity, turn.nf, turn.shadow.section));
-    const { rules, losses = [] } = await mode.countersToReport(context, loaded);
+    const { rules, ports, losses = [] } = await mode.countersToReport(context, loaded);
     return {
       entities: live && packEntities(live),
       writers,
       rules,
+      ports,
       losses: withAgentLosses(losses, loaded, agentLossesOf),
     };
   }
@@ -248,13 +258,20 @@ export function createPipelineReconciler(
 
   return {
     converge: (session, { audit }) =>
-      mutex(() => {
+      mutex(async () => {
         if (session !== context?.session) quarantined.clear();
         if (audit || session !== context?.session) state = distrust(state);
-        return convergeOrDistrust(session);
+        const converged = await convergeOrDistrust(session);
+        // A port whose MTU is new needs a first reading, from which to count.
+        if (context && (audit || !mtuWatch.knows(context.steering)))
+          mtuWatch.observe((await samplePorts(context)).ports, context.steering, performance.now());
+        return converged;
       }),
     answer: (uid) => mutex(answer, uid),
     readRates: () => mutex(readRates),
+    readPorts: createPortMeter(() => mutex(() => samplePorts(running().context))),
+    mtuFaults: () =>
+      mtuWatch.faults().map((each) => ({ ...each, ofInterface: interfaceMtus()[each.port] === each.mtu })),
     exportCounters: (uid) => mutex(exportCounters, uid),
     importCounters: (uid, packed, how) => mutex(importCounters, uid, packed, how),
     takeTurn: (uid, work) => mutex(() => work(turnOf(uid))),

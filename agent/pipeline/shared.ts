@@ -6,6 +6,7 @@ import type { Program } from "../../p4/program.ts";
 import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { cellEntity, freshCells, lossesOf, readFabricCounters, ruleCounters } from "../fabric/counters.ts";
 import { deriveFabric } from "../fabric/derive.ts";
+import { countedPorts, portCells, portCounters } from "../fabric/ports.ts";
 import { keysOf } from "../fabric/replication.ts";
 import { countedRules } from "../fabric/steering.ts";
 import { FABRIC_DIGEST, FABRIC_SECTION, FIRST_FABRIC_DIGEST, FIRST_FABRIC_SECTION } from "../fabric/vocabulary.ts";
@@ -97,14 +98,20 @@ export const SHARED: Mode = {
     const own = hasOwn && settings.driver.leaksReplication ? keysOf(await session.read(REPLICATION), replication) : [];
     return orphans.length + own.length > 0 ? [...orphans, ...own] : undefined;
   },
-  async countersToCarry({ session, folder }, staying) {
-    const counts = await readFabricCounters(session, folder.state.numbering.tallies, staying);
+  async countersToCarry(context, staying) {
+    const [{ session, folder }, ports] = [context, countedPorts(context)];
+    const counts = await readFabricCounters(session, folder.state.numbering.tallies, staying, portCells(ports));
     return [...counts].map(([cell, data]) => cellEntity(cell, data));
   },
-  async countersToReport({ session, folder, steering }, loaded) {
+  async countersToReport(context, loaded) {
+    const [{ session, folder, steering }, ports] = [context, countedPorts(context)];
     const pairs = folder.state.numbering.tallies;
-    const counts = await readFabricCounters(session, pairs, loaded);
-    return { rules: ruleCounters(counts, pairs, countedRules(steering)), losses: lossesOf(counts, loaded) };
+    const counts = await readFabricCounters(session, pairs, loaded, portCells(ports));
+    return {
+      rules: ruleCounters(counts, pairs, countedRules(steering)),
+      losses: lossesOf(counts, loaded),
+      ports: portCounters(counts, ports),
+    };
   },
 };
 

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type InterfaceState, openInterfaceStates } from "../../bmv2/switch/linux/interface-state.ts";
 import { type PortFault, PortFault_Cause } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
+import type { PortMtus } from "../fabric/mtus.ts";
 import type { Settings } from "../options.ts";
 import type { Session } from "../p4runtime/session.ts";
 import type { Fields } from "../status.ts";
@@ -13,27 +14,35 @@ const POLL_MS = 100;
 export interface CarrierWatch {
   /** The ports that can carry nothing, in order. */
   faults(): Fields<PortFault>[];
+  /** The MTU of each interface, as last seen. */
+  mtus(): PortMtus;
   /** Call it at each new session. The switch may have been restarted, and have opened its interfaces anew. */
   attach(session: Pick<Session, "isEmbedded">): void;
   stop(): Promise<void>;
 }
 
-/** `onChange` gets the faults whenever they change. */
+/** `onChange` gets the faults whenever they change, and `onNewMtu` is called when an MTU has. */
 export async function watchCarrier(
   { interfaces, driver, log }: Settings,
   onChange: (faults: readonly Fields<PortFault>[]) => void,
+  onNewMtu: () => void = () => {},
 ): Promise<CarrierWatch> {
-  if (interfaces.size === 0) return { faults: () => [], attach() {}, async stop() {} };
+  if (interfaces.size === 0) return { faults: () => [], mtus: () => ({}), attach() {}, async stop() {} };
   const states = await openInterfaceStates();
   const ports = [...interfaces].sort(([a], [b]) => a - b);
   /** By port, the interface that the switch is taken to have open. */
   const opened = new Map<number, { index: number; stall: StallWatch | undefined }>();
   let stallsWhenDown = false;
   let faults: Fields<PortFault>[] = [];
+  const mtus: Record<number, number> = {};
 
   function poll(): void {
     const found = ports.flatMap(([port, name]) => {
       const state = states.read(name);
+      if (state && state.mtu !== mtus[port]) {
+        mtus[port] = state.mtu;
+        onNewMtu();
+      }
       if (state && !opened.has(port))
         opened.set(port, { index: state.index, stall: stallsWhenDown ? watchStall(name, states) : undefined });
       const { index, stall } = opened.get(port) ?? {};
@@ -64,6 +73,7 @@ export async function watchCarrier(
   const polling = keepPolling();
   return {
     faults: () => faults,
+    mtus: () => mtus,
     attach({ isEmbedded }) {
       forgetOpened();
       stallsWhenDown = (driver.stallsWhenPortIsDown ?? false) && !isEmbedded;

@@ -193,8 +193,12 @@ async function keepReporting(
     const description = { ...fixed, features: featuresOf(parts) };
     const request = { description, ...current, residents, ports: prober.ports(), usage: hostUsage() };
     const ofHost = { process, clockSkewMs: BigInt(Math.round(clock.skewMs())), portFaults: carrier.faults() };
+    const mtuFaults = parts.reconciler.mtuFaults();
     const askedMs = performance.now();
-    const { nowMs } = await controller.report({ ...request, ...ofHost }, { signal, timeoutMs: REPORT_TIMEOUT_MS });
+    const { nowMs } = await controller.report(
+      { ...request, ...ofHost, mtuFaults },
+      { signal, timeoutMs: REPORT_TIMEOUT_MS },
+    );
     clock.observe(nowMs, askedMs);
     status.delivered(current.notices);
     resets.delivered(current.notices);

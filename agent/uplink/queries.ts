@@ -34,6 +34,8 @@ async function carryOut(parts: Parts, { uid, request }: Query, dial: DialTunnel)
     }
     case "readRates":
       return { rates: await reconciler.readRates() };
+    case "readPorts":
+      return { ports: await reconciler.readPorts() };
     case "ping":
       return { done: true };
     case "flushPort":

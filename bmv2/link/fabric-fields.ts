@@ -11,14 +11,14 @@ export const REQUESTS = [
   "recirculate_list",
 ] as const;
 
-/** The fields that only serve a request, each with those requests. */
+/** The fields that only serve a request, each with those requests. One that lists itself is kept wherever it is used. */
 export const DETAILS = {
   session: ["clone_list"],
   clone_doublings: ["clone_list"],
   clone_bytes: ["clone_list"],
   entry_port: ["resubmit_list", "recirculate_list"],
   own_copy: ["resubmit_list", "recirculate_list"],
-  payload_bytes: ["header_bytes"],
+  payload_bytes: ["header_bytes", "payload_bytes"],
   arrival_bytes: ["header_bytes"],
 } as const;
 

@@ -1,7 +1,7 @@
 import { SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import type { Bmv2Json, FieldRef, Operand, ParserOp, Primitive } from "../json/schema.ts";
 import { type FabricFields, Next, STANDARD_METADATA } from "./fabric-fields.ts";
-import { canGrow, countEmittedBytes, countParsedBytes } from "./growth.ts";
+import { canGrow, canShrink, countEmittedBytes, countParsedBytes, updateLength } from "./growth.ts";
 import { keepFields, looseMetadata, mentionedFields } from "./scratch.ts";
 import { allFieldRefs, assign, choice, constant, equal, field, named, nodesOf, operation, set } from "./syntax.ts";
 import { clearInReplica, LENGTH_LIMIT } from "./truncate.ts";
@@ -61,7 +61,8 @@ export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFiel
   // An ingress clone is parsed with stale metadata, but with a physical port, which our own copies lack.
   const isOwnCopy = operation(equal(fields.own_copy, 1), "and", equal(real("ingress_port"), 0));
   const grows = canGrow(resident);
-  if (grows) countParsedBytes(resident, fields);
+  const resizes = grows || canShrink(resident);
+  if (resizes) countParsedBytes(resident, fields);
   const ifTruncates = (primitive: Primitive): Primitive[] => (notes(LENGTH_LIMIT) ? [primitive] : []);
   // The truncation pass comes before a classification.
   const next = choice(equal(LENGTH_LIMIT, 0), field(fields.next), constant(Next.CLASSIFY));
@@ -77,7 +78,7 @@ export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFiel
         : []),
       ...ifUsed("packet_length", (own) => set(own, length)),
       ...(loops ? [set(fields.entry_port, port)] : []),
-      ...(grows ? [set(fields.payload_bytes, length)] : []),
+      ...(resizes ? [set(fields.payload_bytes, length)] : []),
     ],
     ingress: {
       before: SET_BEFORE_INGRESS.flatMap(copyIn),
@@ -98,6 +99,7 @@ export function glueFor(resident: Bmv2Json, standard: string, fields: FabricFiel
       after: [
         ...copyOut("egress_spec"),
         ...(grows ? [countEmittedBytes(resident, fields)] : []),
+        ...(resizes ? [updateLength(resident, fields)] : []),
         ...ifTruncates(assign(fields.next, next)),
       ],
     },

@@ -1,5 +1,6 @@
+import { SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import type { Bmv2Json, Operand, ParserOp, Primitive } from "../json/schema.ts";
-import type { FabricFields } from "./fabric-fields.ts";
+import { type FabricFields, STANDARD_METADATA } from "./fabric-fields.ts";
 import { allPrimitives, assign, bare, constant, field, named, operation, parseStates, set } from "./syntax.ts";
 import { copiesVarbits } from "./varbits.ts";
 
@@ -7,6 +8,8 @@ import { copiesVarbits } from "./varbits.ts";
  * BMv2 aborts when a packet outgrows its buffer, so the fabric drops one that is about to. It needs
  * the length that a resident will deparse: the bytes that were not parsed, plus the valid headers.
  * A varbit counts as empty when parsed and as full when emitted, which errs on the safe side.
+ *
+ * The fabric also compares a packet's length with its port's MTU. There a varbit is taken to keep its length.
  */
 
 const ADDING = /^(add_header|copy_header|assign_(header|union)|push|pop)/;
@@ -18,6 +21,19 @@ export function canGrow(program: Bmv2Json): boolean {
     new Set(order).size < order.length ||
     allPrimitives(program).some(({ op }) => ADDING.test(op)) ||
     copiesVarbits(program)
+  );
+}
+
+/** Whether a program can emit fewer bytes than it parsed. */
+export function canShrink(program: Bmv2Json): boolean {
+  const { order } = named(program.deparsers, "deparser");
+  const skips = (op: ParserOp): boolean => {
+    const [target] = op.op === "extract" || op.op === "extract_VL" ? op.parameters : [];
+    return target ? target.type !== "regular" || !order.includes(target.value) : op.op === "advance";
+  };
+  return (
+    allPrimitives(program).some(({ op }) => op === "remove_header") ||
+    parseStates(program).some(({ parser_ops }) => parser_ops.some(skips))
   );
 }
 
@@ -57,10 +73,17 @@ export function countParsedBytes(resident: Bmv2Json, { payload_bytes }: FabricFi
   }
 }
 
-export function countEmittedBytes(resident: Bmv2Json, { header_bytes }: FabricFields): Primitive {
-  const sizes = emitted(resident).map(({ name, most }) => operation(field([name, "$valid$"]), "*", constant(most)));
-  return assign(header_bytes, sum(sizes));
+export const countEmittedBytes = (resident: Bmv2Json, { header_bytes }: FabricFields): Primitive =>
+  assign(header_bytes, sum(validBytes(resident, "most")));
+
+/** Gives `packet_length` the length that the packet will leave with, under its shim. Only the fabric reads it after this. */
+export function updateLength(resident: Bmv2Json, { payload_bytes }: FabricFields): Primitive {
+  const parts = [field(payload_bytes), constant(SHIM_BYTES), ...validBytes(resident, "fixed")];
+  return assign([STANDARD_METADATA, "packet_length"], sum(parts));
 }
+
+const validBytes = (program: Bmv2Json, size: "fixed" | "most"): Operand[] =>
+  emitted(program).map((header) => operation(field([header.name, "$valid$"]), "*", constant(header[size])));
 
 function emitted(program: Bmv2Json): { name: string; fixed: number; most: number }[] {
   return named(program.deparsers, "deparser").order.map((name) => {

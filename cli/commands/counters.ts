@@ -8,7 +8,7 @@ import { queryForOne } from "../queries.ts";
 
 export function define(command: Command): void {
   withClientFlags(command)
-    .description("read the counters of an NF, a FlowRule or a target from the switches")
+    .description("read the counters of an NF, a FlowRule, a Link or a target from the switches")
     .argument("<name...>", "an NF's NAME, deploy/NAME for a Deployment's one replica, or KIND/NAME")
     .addOption(outputFlag("json", "yaml"))
     .addHelpText("after", "\nExamples:\n  p4fleet counters fw\n  p4fleet counters flowrule/web -o json")

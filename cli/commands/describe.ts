@@ -121,7 +121,7 @@ async function particulars(client: FleetClient, resource: AnyResource): Promise<
       return { Paths: pathsOf(resource).join("\n"), Detours: formatDetours(links), Counters: await counters() };
     }
     case "Link":
-      return { Detour: resource.status.detour ? formatDetours([resource]) : "" };
+      return { Detour: resource.status.detour ? formatDetours([resource]) : "", Load: await counters() };
     case "P4Target": {
       const functions = await list(client, { kind: "NetworkFunction" });
       const residents = functions.filter(({ status }) => status.placement?.target === resource.metadata.name);

@@ -1,4 +1,5 @@
 import type { InflowRate, Inspection } from "../../controller/server/api/inspect.ts";
+import type { Direction } from "../../controller/server/api/link-load.ts";
 import { actionText, matchText } from "../../p4/entries/live-text.ts";
 import { meaningOf } from "../../p4/fabric/losses.ts";
 import { formatBitRate, formatPacketRate } from "../../resources/rate.ts";
@@ -23,7 +24,22 @@ function formatRates(rates: readonly InflowRate[]): string {
   return formatTable([["INTO", "PACKETS", "BANDWIDTH"], ...rows]);
 }
 
-export function formatCounters({ counters = [], entries = [], losses = {}, traffic, rates }: Inspection): string {
+function formatDirections(directions: readonly Direction[]): string {
+  const rows = directions.map(({ from, to, rate, packets, bytes, overMtuPackets }) => [
+    from,
+    to,
+    ...(rate ? [formatBitRate(rate.bitsPerSecond), formatPacketRate(rate.packetsPerSecond)] : ["unknown", "unknown"]),
+    ...[packets, bytes, overMtuPackets].map((count) => String(count ?? "-")),
+  ]);
+  const errors = directions.flatMap(({ from, error }) => (error ? [`From ${from}: ${error}`] : []));
+  return [formatTable([["FROM", "TO", "BANDWIDTH", "RATE", "PACKETS", "BYTES", "OVER MTU"], ...rows]), ...errors].join(
+    "\n",
+  );
+}
+
+export function formatCounters(live: Inspection): string {
+  const { counters = [], entries = [], losses = {}, traffic, rates, directions } = live;
+  if (directions) return formatDirections(directions);
   if (rates) return formatRates(rates);
   const rows = [
     ...(traffic

@@ -7,7 +7,7 @@ const [AF_PACKET, SOCK_RAW, SOCK_NONBLOCK] = [17, 3, 0x800];
 const [AF_NETLINK, NETLINK_ROUTE, RTMGRP_LINK, POLLIN] = [16, 0, 1, 1];
 /** An EtherType for local experiments that nothing here sends, so that a tap receives no frames. */
 const UNUSED_ETHER_TYPE = 0x88b6;
-const [SIOCGIFFLAGS, SIOCGIFINDEX] = [0x8913, 0x8933];
+const [SIOCGIFFLAGS, SIOCGIFMTU, SIOCGIFINDEX] = [0x8913, 0x8921, 0x8933];
 const [IFF_UP, IFF_RUNNING] = [0x1, 0x40];
 const [NAME_BYTES, IFREQ_BYTES] = [16, 40];
 
@@ -17,6 +17,7 @@ export interface InterfaceState {
   /** False once it has been set down. */
   readonly isUp: boolean;
   readonly hasCarrier: boolean;
+  readonly mtu: number;
 }
 
 /** A raw socket on an interface. */
@@ -59,9 +60,9 @@ function throughIoctl(libc: Libc): InterfaceStates {
   }
   return {
     read(name) {
-      const [index, flags] = [ask(name, SIOCGIFINDEX), ask(name, SIOCGIFFLAGS)];
-      if (index === undefined || flags === undefined) return undefined;
-      return { index, isUp: (flags & IFF_UP) !== 0, hasCarrier: (flags & IFF_RUNNING) !== 0 };
+      const [index, flags, mtu] = [SIOCGIFINDEX, SIOCGIFFLAGS, SIOCGIFMTU].map((question) => ask(name, question));
+      if (index === undefined || flags === undefined || mtu === undefined) return undefined;
+      return { index, isUp: (flags & IFF_UP) !== 0, hasCarrier: (flags & IFF_RUNNING) !== 0, mtu };
     },
     async nextChange(timeoutMs) {
       const request = Buffer.alloc(8);
@@ -116,7 +117,12 @@ function readSysfs(name: string): InterfaceState | undefined {
   const read = (file: string): string => readFileSync(`/sys/class/net/${name}/${file}`, "utf8").trim();
   try {
     const hasCarrier = ["up", "unknown"].includes(read("operstate"));
-    return { index: Number(read("ifindex")), isUp: (Number(read("flags")) & IFF_UP) !== 0, hasCarrier };
+    return {
+      index: Number(read("ifindex")),
+      isUp: (Number(read("flags")) & IFF_UP) !== 0,
+      hasCarrier,
+      mtu: Number(read("mtu")),
+    };
   } catch {
     return undefined;
   }

@@ -24,6 +24,7 @@ import { residents } from "../../state/indexes.ts";
 import { isStandby } from "../../state/standbys.ts";
 import { FLAPPING, isUnheardByNeighbours, LOST } from "../../state/topology.ts";
 import type { Reconciler } from "../reconciler.ts";
+import { withMtuFaults } from "./mtu.ts";
 import { withPortFaults } from "./ports.ts";
 import { withClockSkew } from "./warnings.ts";
 
@@ -51,7 +52,7 @@ export function acceptReport(fleet: Fleet, name: string, report: ReportRequest, 
   });
   // An agent that has not reached its switch yet cannot tell what a port's fault does to that.
   const watched = health.state === Health_State.STARTING ? described : withPortFaults(fleet, described, portFaults);
-  const observed = withClockSkew(fleet, watched, Number(clockSkewMs));
+  const observed = withClockSkew(fleet, withMtuFaults(fleet, watched, report.mtuFaults), Number(clockSkewMs));
   const verdict = readiness(observed, health, fleet.now);
   const target = verdict ? setReady(fleet, observed, verdict) : fleet.put(observed);
   descriptions.set(target, description);

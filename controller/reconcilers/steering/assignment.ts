@@ -67,6 +67,7 @@ export interface Desired {
     rules: Rule[];
     arrivals: Arrival[];
     watchedPorts?: number[];
+    portMtus?: Record<number, number>;
   } & Partial<Detours>;
   /** The programs and entries that it names, by digest. */
   readonly blobs: ReadonlyMap<string, Uint8Array>;
@@ -99,6 +100,7 @@ export function desiredState(fleet: Fleet, target: string): Desired {
       ],
       arrivals: rules.flatMap((share) => share.arrivals),
       watchedPorts: watchedPorts(fleet, target),
+      portMtus: portMtus(fleet, target),
       ...detoursOf(fleet, target),
     },
   };
@@ -184,6 +186,22 @@ function endpointPorts(fleet: Fleet, target: string): number[] {
     .filter((ends) => ends.some((end) => modeOf(fleet, end.target) === "Dedicated"))
     .flatMap((ends) => ends.filter((end) => end.target === target));
   return [...endpoints, ...toDedicated].map(({ port }) => port).sort((a, b) => a - b);
+}
+
+/** An MTU beyond this limits no frame, and would not fit the fabric's field. */
+const MAX_MTU = 2 ** 24;
+
+/** The MTUs that a target's Endpoints and Links declare, by its port. */
+function portMtus(fleet: Fleet, target: string): Record<number, number> {
+  const ends = [
+    ...fleet.lookup(endpointsAt, target).map(({ spec }) => ({ ...parseSwitchPort(spec.port), mtu: spec.mtu })),
+    ...fleet
+      .lookup(linksAt, target)
+      .flatMap(({ spec: { a, b, mtu } }) => [a, b].map((end) => ({ ...parseSwitchPort(end), mtu }))),
+  ];
+  return Object.fromEntries(
+    ends.flatMap((end) => (end.target === target && end.mtu ? [[end.port, Math.min(end.mtu, MAX_MTU)]] : [])),
+  );
 }
 
 /** The ports whose Links lead to a target with a replica that has a standby. */

@@ -1,7 +1,7 @@
 import { cached } from "../../../base/cached.ts";
 import { RATES_FEATURE } from "../../../p4/registers/limits.ts";
 import type { RuleRate } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { NO_TRAFFIC, type Rate } from "../../../resources/rate.ts";
+import { isSound, NO_TRAFFIC } from "../../../resources/rate.ts";
 import type { RuleRates } from "../../reconcilers/reconciler.ts";
 import type { Desired } from "../../reconcilers/steering/assignment.ts";
 import type { Dispatch } from "./dispatch.ts";
@@ -43,9 +43,6 @@ async function ratesOf(session: Session, atMs: number): Promise<Map<string, Rule
   const metered = session.wanted && meteredIn(session.wanted);
   return new Map([...session.rates, ...fresh].filter(([uid]) => metered?.has(uid)));
 }
-
-const isSound = ({ packetsPerSecond, bitsPerSecond }: Rate): boolean =>
-  [packetsPerSecond, bitsPerSecond].every((value) => value >= 0 && value < Infinity);
 
 function parseRates({ uid, total, legs, lowerBound }: RuleRate, atMs: number): [string, RuleRates][] {
   const rates = { atMs, total: total ?? NO_TRAFFIC, legs: new Map(Object.entries(legs)), isLowerBound: lowerBound };

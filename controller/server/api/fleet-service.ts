@@ -167,6 +167,8 @@ export function fleetService(parts: FleetServiceParts): FleetMethods {
       const isTenant = scope.tenant !== undefined;
       if (isTenant && selection.reference.kind === "P4Target")
         throw scope.denied("only an admin may read a target's counters");
+      if (isTenant && selection.reference.kind === "Link")
+        throw scope.denied("only an admin may read a Link's load, which has every tenant's traffic");
       const charge = chargedTo(call);
       const inspections = await inspect(selection.requireIn(watchCache), dispatch, writer.fleet, {
         isTenant,

@@ -12,6 +12,7 @@ import type { Fleet } from "../../state/fleet.ts";
 import type { Programs } from "../../state/programs.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import { countersIn } from "../agents/final-counters.ts";
+import { type Direction, directionsOf } from "./link-load.ts";
 
 /** The traffic into one of a ScalingPolicy's targets, or into one replica of that. */
 export interface InflowRate extends Rate {
@@ -26,6 +27,8 @@ export interface Inspection extends Partial<LiveState> {
   readonly name: string;
   readonly traffic?: RuleCounters;
   readonly rates?: readonly InflowRate[];
+  /** A Link's load. */
+  readonly directions?: readonly Direction[];
   /** Packets that the fabric dropped, by reason. */
   readonly losses?: Readonly<Record<string, number>>;
   /** Why the counters and entries are missing. */
@@ -41,7 +44,9 @@ export interface Inspector {
   charge<T>(work: () => T): Promise<T>;
 }
 
-type Ask = (target: string, uid?: string) => Promise<AnswerRequest>;
+const READ_PORTS = { case: "readPorts", value: true } as const;
+
+type Ask = (target: string, uid?: string, request?: typeof READ_PORTS) => Promise<AnswerRequest>;
 
 /** An NF's entries are costly to decode, so decoding is deferred until it can be charged to the caller. */
 type Undecoded = () => Partial<Inspection>;
@@ -57,23 +62,26 @@ export async function inspect(
   const failed = (target: string, error: unknown): never => {
     throw isTenant ? new FleetError("unavailable", `${target} cannot be read; try again, or ask an admin why`) : error;
   };
-  const ask: Ask = (target, uid = "") => {
+  const ask: Ask = (target, uid = "", request) => {
+    const key = `${target} ${uid} ${request?.case}`;
     const answer =
-      asked.get(`${target} ${uid}`) ??
+      asked.get(key) ??
       dispatch
         .sessionOf(target)
-        ?.ask(uid)
+        ?.ask(uid, request)
         .catch((error: unknown) => failed(target, error)) ??
       Promise.reject(new FleetError("unavailable", `${target} cannot be read: its agent is not connected`));
-    asked.set(`${target} ${uid}`, answer);
+    asked.set(key, answer);
     return answer;
   };
   const read = async (resource: AnyResource): Promise<Partial<Inspection> | Undecoded> => {
     if (resource.kind === "FlowRule") return { traffic: await ruleCounters(resource, ask) };
     if (resource.kind === "NetworkFunction") return functionState(resource, ask, fleet.programs, limit);
     if (resource.kind === "P4Target") return { losses: lossesOf(await ask(resource.metadata.name), "") };
+    if (resource.kind === "Link")
+      return { directions: await directionsOf(resource, fleet, (target) => ask(target, "", READ_PORTS)) };
     if (resource.kind === "ScalingPolicy" && followsTraffic(resource)) return inflowRates(resource, fleet, dispatch);
-    throw invalid(`a ${resource.kind} has no counters; name a NetworkFunction, a FlowRule or a P4Target`);
+    throw invalid(`a ${resource.kind} has no counters; name a NetworkFunction, a FlowRule, a Link or a P4Target`);
   };
   const readings = await Promise.all(
     resources.map(async (resource) => ({

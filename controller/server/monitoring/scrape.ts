@@ -11,7 +11,7 @@ import {
 } from "../../../metrics/counters.ts";
 import { instanceIdOf, type NetworkFunction } from "../../../resources/network-function.ts";
 import { defineIndex, type Fleet } from "../../state/fleet.ts";
-import { rulesOn } from "../../state/indexes.ts";
+import { endpointsAt, linksAt, rulesOn } from "../../state/indexes.ts";
 import type { Reply } from "../http/handler.ts";
 import { type Sources, stateMetrics } from "./state-metrics.ts";
 
@@ -77,6 +77,7 @@ export function counterMetrics(fleet: Fleet, readings: readonly TargetReading[])
     rule: ["namespace", "rule", "target"],
     target: ["target"],
     nf: ["namespace", "nf", "target"],
+    port: ["target", "port", "link"],
   });
 
   const rules = new Map(fleet.list("FlowRule").map(({ metadata }) => [metadata.uid, metadata]));
@@ -90,6 +91,11 @@ export function counterMetrics(fleet: Fleet, readings: readonly TargetReading[])
         return rule && { namespace: rule.namespace ?? "", rule: rule.name, target };
       },
       nf: ({ metadata }) => ({ namespace: metadata.namespace ?? "", nf: metadata.name, target }),
+      port(port) {
+        const [link] = fleet.lookup(linksAt, `${target}:${port}`);
+        const isUsed = link || fleet.lookup(endpointsAt, `${target}:${port}`).length > 0;
+        return isUsed ? { target, port: String(port), link: link?.metadata.name ?? "" } : undefined;
+      },
     });
   }
   return registry;

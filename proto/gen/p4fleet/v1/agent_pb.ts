@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file p4fleet/v1/agent.proto.
  */
 export const file_p4fleet_v1_agent: GenFile = /*@__PURE__*/
-  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiXQoNRm9sbG93UmVxdWVzdBIoCgVhZ2VudBgBIAEoCzIZLnA0ZmxlZXQudjEuQWdlbnRJZGVudGl0eRIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aCJTCg1BZ2VudElkZW50aXR5Eg8KB3Byb2Nlc3MYASABKAkSDgoGZm9sZGVyGAIgASgJEhIKCmxvY2tfc2NvcGUYAyABKAkSDQoFbGFiZWwYBCABKAkifQoORm9sbG93UmVzcG9uc2USLAoKYXNzaWdubWVudBgBIAEoCzIWLnA0ZmxlZXQudjEuQXNzaWdubWVudEgAEiIKBXF1ZXJ5GAIgASgLMhEucDRmbGVldC52MS5RdWVyeUgAEg4KBm5vd19tcxgDIAEoA0IJCgdtZXNzYWdlIpcDCgpBc3NpZ25tZW50EhAKCHN0b3JlX2lkGAEgASgJEg0KBWVwb2NoGAIgASgEEhIKCmdlbmVyYXRpb24YAyABKAQSJwoJcmVzaWRlbnRzGAQgAygLMhQucDRmbGVldC52MS5SZXNpZGVudBIWCg5lbmRwb2ludF9wb3J0cxgFIAMoDRIfCgVydWxlcxgGIAMoCzIQLnA0ZmxlZXQudjEuUnVsZRIlCghhcnJpdmFscxgHIAMoCzITLnA0ZmxlZXQudjEuQXJyaXZhbBIjCgdkZXRvdXJzGAggAygLMhIucDRmbGVldC52MS5EZXRvdXISJQoIdHJhbnNpdHMYCSADKAsyEy5wNGZsZWV0LnYxLlRyYW5zaXQSFQoNd2F0Y2hlZF9wb3J0cxgKIAMoDRI3Cglwb3J0X210dXMYCyADKAsyJC5wNGZsZWV0LnYxLkFzc2lnbm1lbnQuUG9ydE10dXNFbnRyeRovCg1Qb3J0TXR1c0VudHJ5EgsKA2tleRgBIAEoDRINCgV2YWx1ZRgCIAEoDToCOAEiMAoGRGV0b3VyEgoKAmlkGAEgASgNEgwKBGxpbmsYAiABKA0SDAoEcG9ydBgDIAEoDSIrCgdUcmFuc2l0EgoKAmlkGAEgASgNEgkKAWEYAiABKA0SCQoBYhgDIAEoDSLtAQoIUmVzaWRlbnQSCwoDdWlkGAEgASgJEgwKBG5hbWUYAiABKAkSDAoEc2xvdBgDIAEoDRIPCgdwcm9ncmFtGAQgASgJEg8KB2VudHJpZXMYBSADKAkSDQoFcG9ydHMYBiADKA0SFQoNZXhwaXJlc19hdF9tcxgHIAEoAxIWCg5kaXNjYXJkc19zdGF0ZRgIIAEoCBImCgh0cmFuc2ZlchgJIAEoCzIULnA0ZmxlZXQudjEuVHJhbnNmZXISFQoIY3B1X3BvcnQYCiABKA1IAIgBARIMCgRpZGxlGAsgASgIQgsKCV9jcHVfcG9ydCJlCghUcmFuc2ZlchIKCgJpZBgBIAEoCRIPCgdmbGlwcGVkGAIgASgIEg4KBnNwbGl0cxgDIAEoCBIsCgtjaGVja3BvaW50cxgEIAEoCzIXLnA0ZmxlZXQudjEuQ2hlY2twb2ludHMiRAoLQ2hlY2twb2ludHMSDgoGZG9ub3JzGAEgAygJEhMKC2ludGVydmFsX21zGAIgASgNEhAKCHByb21vdGVkGAMgASgIIqoBCgRSdWxlEgsKA3VpZBgBIAEoCRIMCgRzbG90GAIgASgNEgwKBHBvcnQYAyABKA0SEAoIcHJpb3JpdHkYBCABKAUSIAoFbWF0Y2gYBSADKAsyES5wNGZsZWV0LnYxLk1hdGNoEh0KBGxlZ3MYBiADKAsyDy5wNGZsZWV0LnYxLkxlZxIVCg1leHBpcmVzX2F0X21zGAcgASgDEg8KB21ldGVyZWQYCCABKAgiMwoFTWF0Y2gSDQoFZmllbGQYASABKAkSDQoFdmFsdWUYAiABKAwSDAoEbWFzaxgDIAEoDCJFCgNMZWcSDwoHcmVwbGljYRgBIAEoCRIcCgNob3AYAiABKAsyDy5wNGZsZWV0LnYxLkhvcBIPCgdidWNrZXRzGAMgASgGImkKA0hvcBIgCgRzZW5kGAEgASgLMhAucDRmbGVldC52MS5TaGltSAASJwoJaGFuZF9vdmVyGAIgASgLMhIucDRmbGVldC52MS5OZlBvcnRIABIRCgdkZWxpdmVyGAMgASgNSABCBAoCdG8iJAoGTmZQb3J0EgwKBHNsb3QYASABKA0SDAoEcG9ydBgCIAEoDSI+CgRTaGltEgwKBGxpbmsYASABKA0SDAoEcGF0aBgCIAEoDRIMCgRzbG90GAMgASgNEgwKBHBvcnQYBCABKA0iRwoHQXJyaXZhbBIeCgRzaGltGAEgASgLMhAucDRmbGVldC52MS5TaGltEhwKA2hvcBgCIAEoCzIPLnA0ZmxlZXQudjEuSG9wIpQDCg1SZXBvcnRSZXF1ZXN0EiwKC2Rlc2NyaXB0aW9uGAEgASgLMhcucDRmbGVldC52MS5EZXNjcmlwdGlvbhIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aBISCgpnZW5lcmF0aW9uGAMgASgEEiwKCXJlc2lkZW50cxgEIAMoCzIZLnA0ZmxlZXQudjEuUmVzaWRlbnRTdGF0ZRIkCgVwb3J0cxgFIAMoCzIVLnA0ZmxlZXQudjEuUG9ydFN0YXRlEiAKBXVzYWdlGAYgASgLMhEucDRmbGVldC52MS5Vc2FnZRIjCgdub3RpY2VzGAcgAygLMhIucDRmbGVldC52MS5Ob3RpY2USDwoHcHJvY2VzcxgIIAEoCRIVCg1jbG9ja19za2V3X21zGAkgASgSEioKC3BvcnRfZmF1bHRzGAogAygLMhUucDRmbGVldC52MS5Qb3J0RmF1bHQSLgoNcmVmdXNlZF9ydWxlcxgPIAMoCzIXLnA0ZmxlZXQudjEuUmVmdXNlZFJ1bGUiOAoLUmVmdXNlZFJ1bGUSCwoDdWlkGAEgASgJEgwKBHBhdGgYAiABKA0SDgoGcmVhc29uGAMgASgJIiAKDlJlcG9ydFJlc3BvbnNlEg4KBm5vd19tcxgBIAEoAyLrAQoJUG9ydEZhdWx0EgwKBHBvcnQYASABKA0SDAoEbmFtZRgCIAEoCRIqCgVjYXVzZRgDIAEoDjIbLnA0ZmxlZXQudjEuUG9ydEZhdWx0LkNhdXNlEhUKDXN0YWxsc19zd2l0Y2gYBCABKAgifwoFQ2F1c2USFQoRQ0FVU0VfVU5TUEVDSUZJRUQQABIUChBDQVVTRV9OT19DQVJSSUVSEAESDgoKQ0FVU0VfRE9XThACEhEKDUNBVVNFX01JU1NJTkcQAxISCg5DQVVTRV9SRVBMQUNFRBAEEhIKDkNBVVNFX1dBU19ET1dOEAUi2wIKC0Rlc2NyaXB0aW9uEgwKBGFyY2gYASABKAkSEQoJZGVkaWNhdGVkGAIgASgIEg4KBmRyaXZlchgDIAEoCRIWCg5zd2l0Y2hfYWRkcmVzcxgEIAEoCRIRCglkZXZpY2VfaWQYBSABKAQSMwoGbGFiZWxzGAYgAygLMiMucDRmbGVldC52MS5EZXNjcmlwdGlvbi5MYWJlbHNFbnRyeRI3CghjYXBhY2l0eRgHIAMoCzIlLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24uQ2FwYWNpdHlFbnRyeRIQCghjcHVfcG9ydBgIIAEoDRIQCghmZWF0dXJlcxgJIAMoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi8KDUNhcGFjaXR5RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgBOgI4ASLBAQoGSGVhbHRoEicKBXN0YXRlGAEgASgOMhgucDRmbGVldC52MS5IZWFsdGguU3RhdGUSDgoGcmVhc29uGAIgASgJEg8KB21lc3NhZ2UYAyABKAkibQoFU3RhdGUSFQoRU1RBVEVfVU5TUEVDSUZJRUQQABISCg5TVEFURV9TVEFSVElORxABEg8KC1NUQVRFX1JFQURZEAISFQoRU1RBVEVfVU5SRUFDSEFCTEUQAxIRCg1TVEFURV9CTE9DS0VEEAQiiwEKDVJlc2lkZW50U3RhdGUSCwoDdWlkGAEgASgJEg4KBmxvYWRlZBgCIAEoCBINCgVlcnJvchgDIAEoCRIQCghwb3J0YWJsZRgEIAEoCBIrCgh0cmFuc2ZlchgFIAEoCzIZLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZRIPCgd3cml0dGVuGAYgASgIIuEBCg1UcmFuc2ZlclN0YXRlEgoKAmlkGAEgASgJEi4KBXN0YWdlGAIgASgOMh8ucDRmbGVldC52MS5UcmFuc2ZlclN0YXRlLlN0YWdlEg0KBWVycm9yGAMgASgJEjAKC2NoZWNrcG9pbnRzGAQgAygLMhsucDRmbGVldC52MS5DaGVja3BvaW50U3RhdGUiUwoFU3RhZ2USFQoRU1RBR0VfVU5TUEVDSUZJRUQQABIRCg1TVEFHRV9DT1BZSU5HEAESEAoMU1RBR0VfU1RBR0VEEAISDgoKU1RBR0VfRE9ORRADIk8KD0NoZWNrcG9pbnRTdGF0ZRINCgVkb25vchgBIAEoCRITCgZhZ2VfbXMYAiABKA1IAIgBARINCgVlcnJvchgDIAEoCUIJCgdfYWdlX21zInUKCVBvcnRTdGF0ZRIOCgZudW1iZXIYASABKA0SDQoFdG9rZW4YAiABKAkSDQoFaGVhcmQYAyABKAkSCgoCdXAYBCABKAgSDAoEbG9zcxgFIAEoARIOCgZkZXRvdXIYBiABKA0SEAoIZGV0b3VyZWQYByABKAgiNQoFVXNhZ2USCwoDY3B1GAEgASgBEg4KBm1lbW9yeRgCIAEoARIPCgdkaXNrX2lvGAMgASgBIkcKBk5vdGljZRILCgN1aWQYASABKAkSDwoHd2FybmluZxgCIAEoCBIOCgZyZWFzb24YAyABKAkSDwoHbWVzc2FnZRgEIAEoCSKQAgoFUXVlcnkSCgoCaWQYASABKAQSCwoDdWlkGAIgASgJEisKCnJlYWRfc3RhdGUYAyABKAsyFS5wNGZsZWV0LnYxLlJlYWRTdGF0ZUgAEjMKDndyaXRlX3JlZ2lzdGVyGAQgASgLMhkucDRmbGVldC52MS5Xcml0ZVJlZ2lzdGVySAASFAoKZmx1c2hfcG9ydBgFIAEoDUgAEi0KC29wZW5fdHVubmVsGAYgASgLMhYucDRmbGVldC52MS5PcGVuVHVubmVsSAASFgoMcmVhZF93cml0dGVuGAcgASgISAASDgoEcGluZxgIIAEoCEgAEhQKCnJlYWRfcmF0ZXMYCSABKAhIAEIJCgdyZXF1ZXN0Ii8KCk9wZW5UdW5uZWwSDgoGdGlja2V0GAEgASgJEhEKCXJlYWRfb25seRgCIAEoCCJsCglSZWFkU3RhdGUSDgoGY3Vyc29yGAEgASgJEg0KBWV4YWN0GAIgASgIEhAKCGNvdW50ZXJzGAMgASgIEhsKDndyaXR0ZW5fY3Vyc29yGAQgASgJSACIAQFCEQoPX3dyaXR0ZW5fY3Vyc29yIrQBCglTdGF0ZVBhcnQSLAoJcmVnaXN0ZXJzGAEgAygLMhkucDRmbGVldC52MS5SZWdpc3RlclBhZ2VzEg0KBWZpcnN0GAIgASgIEgwKBG1vcmUYAyABKAgSDgoGY3Vyc29yGAQgASgJEhAKCGNsb2NrX3VzGAUgASgEEhAKCGNvdW50ZXJzGAYgASgMEigKB3dyaXR0ZW4YByABKAsyFy5wNGZsZWV0LnYxLldyaXR0ZW5QYXJ0IpsBCgtXcml0dGVuUGFydBIPCgd1cGRhdGVzGAEgASgMEhMKBnA0aW5mbxgCIAEoDEgAiAEBEgwKBG1vcmUYAyABKAgSDgoGY3Vyc29yGAQgASgJEg8KB3Byb2dyYW0YBSABKAkSDAoEbGlmZRgGIAEoCRITCgZjb29raWUYByABKARIAYgBAUIJCgdfcDRpbmZvQgkKB19jb29raWUiWAoNUmVnaXN0ZXJQYWdlcxIMCgRuYW1lGAEgASgJEg0KBXdpZHRoGAIgASgNEgwKBHNpemUYAyABKA0SDQoFcGFnZXMYBCADKA0SDQoFY2VsbHMYBSABKAwiSgoNV3JpdGVSZWdpc3RlchIMCgRuYW1lGAEgASgJEhIKBWluZGV4GAIgASgNSACIAQESDQoFdmFsdWUYAyABKAxCCAoGX2luZGV4ImUKEFB1bGxTdGF0ZVJlcXVlc3QSCwoDdWlkGAEgASgJEhAKCHRyYW5zZmVyGAIgASgJEiMKBHJlYWQYAyABKAsyFS5wNGZsZWV0LnYxLlJlYWRTdGF0ZRINCgVkb25vchgEIAEoCSI5ChFQdWxsU3RhdGVSZXNwb25zZRIkCgVzdGF0ZRgBIAEoCzIVLnA0ZmxlZXQudjEuU3RhdGVQYXJ0IpUCCg1BbnN3ZXJSZXF1ZXN0EgoKAmlkGAEgASgEEg0KBWVycm9yGAIgASgJEhAKCGVudGl0aWVzGAMgASgMEiQKBXJ1bGVzGAQgAygLMhUucDRmbGVldC52MS5SdWxlVGFsbHkSIgoGbG9zc2VzGAUgAygLMhIucDRmbGVldC52MS5Mb3NzZXMSJAoFc3RhdGUYBiABKAsyFS5wNGZsZWV0LnYxLlN0YXRlUGFydBIMCgRkb25lGAcgASgIEg8KB3JlZnVzZWQYCCABKAgSIwoHd3JpdGVycxgJIAMoDjISLnA0ZmxlZXQudjEuV3JpdGVyEiMKBXJhdGVzGAogAygLMhQucDRmbGVldC52MS5SdWxlUmF0ZSK6AQoIUnVsZVJhdGUSCwoDdWlkGAEgASgJEh8KBXRvdGFsGAIgASgLMhAucDRmbGVldC52MS5SYXRlEiwKBGxlZ3MYAyADKAsyHi5wNGZsZWV0LnYxLlJ1bGVSYXRlLkxlZ3NFbnRyeRITCgtsb3dlcl9ib3VuZBgEIAEoCBo9CglMZWdzRW50cnkSCwoDa2V5GAEgASgJEh8KBXZhbHVlGAIgASgLMhAucDRmbGVldC52MS5SYXRlOgI4ASI7CgRSYXRlEhoKEnBhY2tldHNfcGVyX3NlY29uZBgBIAEoARIXCg9iaXRzX3Blcl9zZWNvbmQYAiABKAEiEAoOQW5zd2VyUmVzcG9uc2UiaAoJUnVsZVRhbGx5EgsKA3VpZBgBIAEoCRIPCgdwYWNrZXRzGAIgASgEEg0KBWJ5dGVzGAMgASgEEhcKD2Ryb3BwZWRfcGFja2V0cxgEIAEoBBIVCg1kcm9wcGVkX2J5dGVzGAUgASgEIncKBkxvc3NlcxILCgN1aWQYASABKAkSMAoHcGFja2V0cxgCIAMoCzIfLnA0ZmxlZXQudjEuTG9zc2VzLlBhY2tldHNFbnRyeRouCgxQYWNrZXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgEOgI4ASIgCg5HZXRCbG9iUmVxdWVzdBIOCgZkaWdlc3QYASABKAkiIgoPR2V0QmxvYlJlc3BvbnNlEg8KB2NvbnRlbnQYASABKAwqWgoGV3JpdGVyEhYKEldSSVRFUl9VTlNQRUNJRklFRBAAEhIKDldSSVRFUl9QUk9HUkFNEAESEQoNV1JJVEVSX0NPTkZJRxACEhEKDVdSSVRFUl9DTElFTlQQAzKcAwoMQWdlbnRTZXJ2aWNlEjkKBEpvaW4SFy5wNGZsZWV0LnYxLkpvaW5SZXF1ZXN0GhgucDRmbGVldC52MS5Kb2luUmVzcG9uc2USQQoGRm9sbG93EhkucDRmbGVldC52MS5Gb2xsb3dSZXF1ZXN0GhoucDRmbGVldC52MS5Gb2xsb3dSZXNwb25zZTABEj8KBlJlcG9ydBIZLnA0ZmxlZXQudjEuUmVwb3J0UmVxdWVzdBoaLnA0ZmxlZXQudjEuUmVwb3J0UmVzcG9uc2USPwoGQW5zd2VyEhkucDRmbGVldC52MS5BbnN3ZXJSZXF1ZXN0GhoucDRmbGVldC52MS5BbnN3ZXJSZXNwb25zZRJCCgdHZXRCbG9iEhoucDRmbGVldC52MS5HZXRCbG9iUmVxdWVzdBobLnA0ZmxlZXQudjEuR2V0QmxvYlJlc3BvbnNlEkgKCVB1bGxTdGF0ZRIcLnA0ZmxlZXQudjEuUHVsbFN0YXRlUmVxdWVzdBodLnA0ZmxlZXQudjEuUHVsbFN0YXRlUmVzcG9uc2ViBnByb3RvMw");
+  fileDesc("ChZwNGZsZWV0L3YxL2FnZW50LnByb3RvEgpwNGZsZWV0LnYxIi8KC0pvaW5SZXF1ZXN0EgwKBG5hbWUYASABKAkSEgoKY3JlZGVudGlhbBgCIAEoCSIOCgxKb2luUmVzcG9uc2UiXQoNRm9sbG93UmVxdWVzdBIoCgVhZ2VudBgBIAEoCzIZLnA0ZmxlZXQudjEuQWdlbnRJZGVudGl0eRIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aCJTCg1BZ2VudElkZW50aXR5Eg8KB3Byb2Nlc3MYASABKAkSDgoGZm9sZGVyGAIgASgJEhIKCmxvY2tfc2NvcGUYAyABKAkSDQoFbGFiZWwYBCABKAkifQoORm9sbG93UmVzcG9uc2USLAoKYXNzaWdubWVudBgBIAEoCzIWLnA0ZmxlZXQudjEuQXNzaWdubWVudEgAEiIKBXF1ZXJ5GAIgASgLMhEucDRmbGVldC52MS5RdWVyeUgAEg4KBm5vd19tcxgDIAEoA0IJCgdtZXNzYWdlIpcDCgpBc3NpZ25tZW50EhAKCHN0b3JlX2lkGAEgASgJEg0KBWVwb2NoGAIgASgEEhIKCmdlbmVyYXRpb24YAyABKAQSJwoJcmVzaWRlbnRzGAQgAygLMhQucDRmbGVldC52MS5SZXNpZGVudBIWCg5lbmRwb2ludF9wb3J0cxgFIAMoDRIfCgVydWxlcxgGIAMoCzIQLnA0ZmxlZXQudjEuUnVsZRIlCghhcnJpdmFscxgHIAMoCzITLnA0ZmxlZXQudjEuQXJyaXZhbBIjCgdkZXRvdXJzGAggAygLMhIucDRmbGVldC52MS5EZXRvdXISJQoIdHJhbnNpdHMYCSADKAsyEy5wNGZsZWV0LnYxLlRyYW5zaXQSFQoNd2F0Y2hlZF9wb3J0cxgKIAMoDRI3Cglwb3J0X210dXMYCyADKAsyJC5wNGZsZWV0LnYxLkFzc2lnbm1lbnQuUG9ydE10dXNFbnRyeRovCg1Qb3J0TXR1c0VudHJ5EgsKA2tleRgBIAEoDRINCgV2YWx1ZRgCIAEoDToCOAEiMAoGRGV0b3VyEgoKAmlkGAEgASgNEgwKBGxpbmsYAiABKA0SDAoEcG9ydBgDIAEoDSIrCgdUcmFuc2l0EgoKAmlkGAEgASgNEgkKAWEYAiABKA0SCQoBYhgDIAEoDSLtAQoIUmVzaWRlbnQSCwoDdWlkGAEgASgJEgwKBG5hbWUYAiABKAkSDAoEc2xvdBgDIAEoDRIPCgdwcm9ncmFtGAQgASgJEg8KB2VudHJpZXMYBSADKAkSDQoFcG9ydHMYBiADKA0SFQoNZXhwaXJlc19hdF9tcxgHIAEoAxIWCg5kaXNjYXJkc19zdGF0ZRgIIAEoCBImCgh0cmFuc2ZlchgJIAEoCzIULnA0ZmxlZXQudjEuVHJhbnNmZXISFQoIY3B1X3BvcnQYCiABKA1IAIgBARIMCgRpZGxlGAsgASgIQgsKCV9jcHVfcG9ydCJlCghUcmFuc2ZlchIKCgJpZBgBIAEoCRIPCgdmbGlwcGVkGAIgASgIEg4KBnNwbGl0cxgDIAEoCBIsCgtjaGVja3BvaW50cxgEIAEoCzIXLnA0ZmxlZXQudjEuQ2hlY2twb2ludHMiRAoLQ2hlY2twb2ludHMSDgoGZG9ub3JzGAEgAygJEhMKC2ludGVydmFsX21zGAIgASgNEhAKCHByb21vdGVkGAMgASgIIqoBCgRSdWxlEgsKA3VpZBgBIAEoCRIMCgRzbG90GAIgASgNEgwKBHBvcnQYAyABKA0SEAoIcHJpb3JpdHkYBCABKAUSIAoFbWF0Y2gYBSADKAsyES5wNGZsZWV0LnYxLk1hdGNoEh0KBGxlZ3MYBiADKAsyDy5wNGZsZWV0LnYxLkxlZxIVCg1leHBpcmVzX2F0X21zGAcgASgDEg8KB21ldGVyZWQYCCABKAgiMwoFTWF0Y2gSDQoFZmllbGQYASABKAkSDQoFdmFsdWUYAiABKAwSDAoEbWFzaxgDIAEoDCJFCgNMZWcSDwoHcmVwbGljYRgBIAEoCRIcCgNob3AYAiABKAsyDy5wNGZsZWV0LnYxLkhvcBIPCgdidWNrZXRzGAMgASgGImkKA0hvcBIgCgRzZW5kGAEgASgLMhAucDRmbGVldC52MS5TaGltSAASJwoJaGFuZF9vdmVyGAIgASgLMhIucDRmbGVldC52MS5OZlBvcnRIABIRCgdkZWxpdmVyGAMgASgNSABCBAoCdG8iJAoGTmZQb3J0EgwKBHNsb3QYASABKA0SDAoEcG9ydBgCIAEoDSI+CgRTaGltEgwKBGxpbmsYASABKA0SDAoEcGF0aBgCIAEoDRIMCgRzbG90GAMgASgNEgwKBHBvcnQYBCABKA0iRwoHQXJyaXZhbBIeCgRzaGltGAEgASgLMhAucDRmbGVldC52MS5TaGltEhwKA2hvcBgCIAEoCzIPLnA0ZmxlZXQudjEuSG9wIr4DCg1SZXBvcnRSZXF1ZXN0EiwKC2Rlc2NyaXB0aW9uGAEgASgLMhcucDRmbGVldC52MS5EZXNjcmlwdGlvbhIiCgZoZWFsdGgYAiABKAsyEi5wNGZsZWV0LnYxLkhlYWx0aBISCgpnZW5lcmF0aW9uGAMgASgEEiwKCXJlc2lkZW50cxgEIAMoCzIZLnA0ZmxlZXQudjEuUmVzaWRlbnRTdGF0ZRIkCgVwb3J0cxgFIAMoCzIVLnA0ZmxlZXQudjEuUG9ydFN0YXRlEiAKBXVzYWdlGAYgASgLMhEucDRmbGVldC52MS5Vc2FnZRIjCgdub3RpY2VzGAcgAygLMhIucDRmbGVldC52MS5Ob3RpY2USDwoHcHJvY2VzcxgIIAEoCRIVCg1jbG9ja19za2V3X21zGAkgASgSEioKC3BvcnRfZmF1bHRzGAogAygLMhUucDRmbGVldC52MS5Qb3J0RmF1bHQSLgoNcmVmdXNlZF9ydWxlcxgPIAMoCzIXLnA0ZmxlZXQudjEuUmVmdXNlZFJ1bGUSKAoKbXR1X2ZhdWx0cxgQIAMoCzIULnA0ZmxlZXQudjEuTXR1RmF1bHQiOwoITXR1RmF1bHQSDAoEcG9ydBgBIAEoDRILCgNtdHUYAiABKA0SFAoMb2ZfaW50ZXJmYWNlGAMgASgIIjgKC1JlZnVzZWRSdWxlEgsKA3VpZBgBIAEoCRIMCgRwYXRoGAIgASgNEg4KBnJlYXNvbhgDIAEoCSIgCg5SZXBvcnRSZXNwb25zZRIOCgZub3dfbXMYASABKAMi6wEKCVBvcnRGYXVsdBIMCgRwb3J0GAEgASgNEgwKBG5hbWUYAiABKAkSKgoFY2F1c2UYAyABKA4yGy5wNGZsZWV0LnYxLlBvcnRGYXVsdC5DYXVzZRIVCg1zdGFsbHNfc3dpdGNoGAQgASgIIn8KBUNhdXNlEhUKEUNBVVNFX1VOU1BFQ0lGSUVEEAASFAoQQ0FVU0VfTk9fQ0FSUklFUhABEg4KCkNBVVNFX0RPV04QAhIRCg1DQVVTRV9NSVNTSU5HEAMSEgoOQ0FVU0VfUkVQTEFDRUQQBBISCg5DQVVTRV9XQVNfRE9XThAFItsCCgtEZXNjcmlwdGlvbhIMCgRhcmNoGAEgASgJEhEKCWRlZGljYXRlZBgCIAEoCBIOCgZkcml2ZXIYAyABKAkSFgoOc3dpdGNoX2FkZHJlc3MYBCABKAkSEQoJZGV2aWNlX2lkGAUgASgEEjMKBmxhYmVscxgGIAMoCzIjLnA0ZmxlZXQudjEuRGVzY3JpcHRpb24uTGFiZWxzRW50cnkSNwoIY2FwYWNpdHkYByADKAsyJS5wNGZsZWV0LnYxLkRlc2NyaXB0aW9uLkNhcGFjaXR5RW50cnkSEAoIY3B1X3BvcnQYCCABKA0SEAoIZmVhdHVyZXMYCSADKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARovCg1DYXBhY2l0eUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAEiwQEKBkhlYWx0aBInCgVzdGF0ZRgBIAEoDjIYLnA0ZmxlZXQudjEuSGVhbHRoLlN0YXRlEg4KBnJlYXNvbhgCIAEoCRIPCgdtZXNzYWdlGAMgASgJIm0KBVN0YXRlEhUKEVNUQVRFX1VOU1BFQ0lGSUVEEAASEgoOU1RBVEVfU1RBUlRJTkcQARIPCgtTVEFURV9SRUFEWRACEhUKEVNUQVRFX1VOUkVBQ0hBQkxFEAMSEQoNU1RBVEVfQkxPQ0tFRBAEIosBCg1SZXNpZGVudFN0YXRlEgsKA3VpZBgBIAEoCRIOCgZsb2FkZWQYAiABKAgSDQoFZXJyb3IYAyABKAkSEAoIcG9ydGFibGUYBCABKAgSKwoIdHJhbnNmZXIYBSABKAsyGS5wNGZsZWV0LnYxLlRyYW5zZmVyU3RhdGUSDwoHd3JpdHRlbhgGIAEoCCLhAQoNVHJhbnNmZXJTdGF0ZRIKCgJpZBgBIAEoCRIuCgVzdGFnZRgCIAEoDjIfLnA0ZmxlZXQudjEuVHJhbnNmZXJTdGF0ZS5TdGFnZRINCgVlcnJvchgDIAEoCRIwCgtjaGVja3BvaW50cxgEIAMoCzIbLnA0ZmxlZXQudjEuQ2hlY2twb2ludFN0YXRlIlMKBVN0YWdlEhUKEVNUQUdFX1VOU1BFQ0lGSUVEEAASEQoNU1RBR0VfQ09QWUlORxABEhAKDFNUQUdFX1NUQUdFRBACEg4KClNUQUdFX0RPTkUQAyJPCg9DaGVja3BvaW50U3RhdGUSDQoFZG9ub3IYASABKAkSEwoGYWdlX21zGAIgASgNSACIAQESDQoFZXJyb3IYAyABKAlCCQoHX2FnZV9tcyJ1CglQb3J0U3RhdGUSDgoGbnVtYmVyGAEgASgNEg0KBXRva2VuGAIgASgJEg0KBWhlYXJkGAMgASgJEgoKAnVwGAQgASgIEgwKBGxvc3MYBSABKAESDgoGZGV0b3VyGAYgASgNEhAKCGRldG91cmVkGAcgASgIIjUKBVVzYWdlEgsKA2NwdRgBIAEoARIOCgZtZW1vcnkYAiABKAESDwoHZGlza19pbxgDIAEoASJHCgZOb3RpY2USCwoDdWlkGAEgASgJEg8KB3dhcm5pbmcYAiABKAgSDgoGcmVhc29uGAMgASgJEg8KB21lc3NhZ2UYBCABKAkipgIKBVF1ZXJ5EgoKAmlkGAEgASgEEgsKA3VpZBgCIAEoCRIrCgpyZWFkX3N0YXRlGAMgASgLMhUucDRmbGVldC52MS5SZWFkU3RhdGVIABIzCg53cml0ZV9yZWdpc3RlchgEIAEoCzIZLnA0ZmxlZXQudjEuV3JpdGVSZWdpc3RlckgAEhQKCmZsdXNoX3BvcnQYBSABKA1IABItCgtvcGVuX3R1bm5lbBgGIAEoCzIWLnA0ZmxlZXQudjEuT3BlblR1bm5lbEgAEhYKDHJlYWRfd3JpdHRlbhgHIAEoCEgAEg4KBHBpbmcYCCABKAhIABIUCgpyZWFkX3JhdGVzGAkgASgISAASFAoKcmVhZF9wb3J0cxgPIAEoCEgAQgkKB3JlcXVlc3QiLwoKT3BlblR1bm5lbBIOCgZ0aWNrZXQYASABKAkSEQoJcmVhZF9vbmx5GAIgASgIImwKCVJlYWRTdGF0ZRIOCgZjdXJzb3IYASABKAkSDQoFZXhhY3QYAiABKAgSEAoIY291bnRlcnMYAyABKAgSGwoOd3JpdHRlbl9jdXJzb3IYBCABKAlIAIgBAUIRCg9fd3JpdHRlbl9jdXJzb3IitAEKCVN0YXRlUGFydBIsCglyZWdpc3RlcnMYASADKAsyGS5wNGZsZWV0LnYxLlJlZ2lzdGVyUGFnZXMSDQoFZmlyc3QYAiABKAgSDAoEbW9yZRgDIAEoCBIOCgZjdXJzb3IYBCABKAkSEAoIY2xvY2tfdXMYBSABKAQSEAoIY291bnRlcnMYBiABKAwSKAoHd3JpdHRlbhgHIAEoCzIXLnA0ZmxlZXQudjEuV3JpdHRlblBhcnQimwEKC1dyaXR0ZW5QYXJ0Eg8KB3VwZGF0ZXMYASABKAwSEwoGcDRpbmZvGAIgASgMSACIAQESDAoEbW9yZRgDIAEoCBIOCgZjdXJzb3IYBCABKAkSDwoHcHJvZ3JhbRgFIAEoCRIMCgRsaWZlGAYgASgJEhMKBmNvb2tpZRgHIAEoBEgBiAEBQgkKB19wNGluZm9CCQoHX2Nvb2tpZSJYCg1SZWdpc3RlclBhZ2VzEgwKBG5hbWUYASABKAkSDQoFd2lkdGgYAiABKA0SDAoEc2l6ZRgDIAEoDRINCgVwYWdlcxgEIAMoDRINCgVjZWxscxgFIAEoDCJKCg1Xcml0ZVJlZ2lzdGVyEgwKBG5hbWUYASABKAkSEgoFaW5kZXgYAiABKA1IAIgBARINCgV2YWx1ZRgDIAEoDEIICgZfaW5kZXgiZQoQUHVsbFN0YXRlUmVxdWVzdBILCgN1aWQYASABKAkSEAoIdHJhbnNmZXIYAiABKAkSIwoEcmVhZBgDIAEoCzIVLnA0ZmxlZXQudjEuUmVhZFN0YXRlEg0KBWRvbm9yGAQgASgJIjkKEVB1bGxTdGF0ZVJlc3BvbnNlEiQKBXN0YXRlGAEgASgLMhUucDRmbGVldC52MS5TdGF0ZVBhcnQiuwIKDUFuc3dlclJlcXVlc3QSCgoCaWQYASABKAQSDQoFZXJyb3IYAiABKAkSEAoIZW50aXRpZXMYAyABKAwSJAoFcnVsZXMYBCADKAsyFS5wNGZsZWV0LnYxLlJ1bGVUYWxseRIiCgZsb3NzZXMYBSADKAsyEi5wNGZsZWV0LnYxLkxvc3NlcxIkCgVzdGF0ZRgGIAEoCzIVLnA0ZmxlZXQudjEuU3RhdGVQYXJ0EgwKBGRvbmUYByABKAgSDwoHcmVmdXNlZBgIIAEoCBIjCgd3cml0ZXJzGAkgAygOMhIucDRmbGVldC52MS5Xcml0ZXISIwoFcmF0ZXMYCiADKAsyFC5wNGZsZWV0LnYxLlJ1bGVSYXRlEiQKBXBvcnRzGA8gAygLMhUucDRmbGVldC52MS5Qb3J0VGFsbHkiiQEKCVBvcnRUYWxseRIMCgRwb3J0GAEgASgNEhgKEHJlY2VpdmVkX3BhY2tldHMYAiABKAQSFgoOcmVjZWl2ZWRfYnl0ZXMYAyABKAQSIgoIcmVjZWl2ZWQYBCABKAsyEC5wNGZsZWV0LnYxLlJhdGUSGAoQb3Zlcl9tdHVfcGFja2V0cxgFIAEoBCK6AQoIUnVsZVJhdGUSCwoDdWlkGAEgASgJEh8KBXRvdGFsGAIgASgLMhAucDRmbGVldC52MS5SYXRlEiwKBGxlZ3MYAyADKAsyHi5wNGZsZWV0LnYxLlJ1bGVSYXRlLkxlZ3NFbnRyeRITCgtsb3dlcl9ib3VuZBgEIAEoCBo9CglMZWdzRW50cnkSCwoDa2V5GAEgASgJEh8KBXZhbHVlGAIgASgLMhAucDRmbGVldC52MS5SYXRlOgI4ASI7CgRSYXRlEhoKEnBhY2tldHNfcGVyX3NlY29uZBgBIAEoARIXCg9iaXRzX3Blcl9zZWNvbmQYAiABKAEiEAoOQW5zd2VyUmVzcG9uc2UiaAoJUnVsZVRhbGx5EgsKA3VpZBgBIAEoCRIPCgdwYWNrZXRzGAIgASgEEg0KBWJ5dGVzGAMgASgEEhcKD2Ryb3BwZWRfcGFja2V0cxgEIAEoBBIVCg1kcm9wcGVkX2J5dGVzGAUgASgEIncKBkxvc3NlcxILCgN1aWQYASABKAkSMAoHcGFja2V0cxgCIAMoCzIfLnA0ZmxlZXQudjEuTG9zc2VzLlBhY2tldHNFbnRyeRouCgxQYWNrZXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgEOgI4ASIgCg5HZXRCbG9iUmVxdWVzdBIOCgZkaWdlc3QYASABKAkiIgoPR2V0QmxvYlJlc3BvbnNlEg8KB2NvbnRlbnQYASABKAwqWgoGV3JpdGVyEhYKEldSSVRFUl9VTlNQRUNJRklFRBAAEhIKDldSSVRFUl9QUk9HUkFNEAESEQoNV1JJVEVSX0NPTkZJRxACEhEKDVdSSVRFUl9DTElFTlQQAzKcAwoMQWdlbnRTZXJ2aWNlEjkKBEpvaW4SFy5wNGZsZWV0LnYxLkpvaW5SZXF1ZXN0GhgucDRmbGVldC52MS5Kb2luUmVzcG9uc2USQQoGRm9sbG93EhkucDRmbGVldC52MS5Gb2xsb3dSZXF1ZXN0GhoucDRmbGVldC52MS5Gb2xsb3dSZXNwb25zZTABEj8KBlJlcG9ydBIZLnA0ZmxlZXQudjEuUmVwb3J0UmVxdWVzdBoaLnA0ZmxlZXQudjEuUmVwb3J0UmVzcG9uc2USPwoGQW5zd2VyEhkucDRmbGVldC52MS5BbnN3ZXJSZXF1ZXN0GhoucDRmbGVldC52MS5BbnN3ZXJSZXNwb25zZRJCCgdHZXRCbG9iEhoucDRmbGVldC52MS5HZXRCbG9iUmVxdWVzdBobLnA0ZmxlZXQudjEuR2V0QmxvYlJlc3BvbnNlEkgKCVB1bGxTdGF0ZRIcLnA0ZmxlZXQudjEuUHVsbFN0YXRlUmVxdWVzdBodLnA0ZmxlZXQudjEuUHVsbFN0YXRlUmVzcG9uc2ViBnByb3RvMw");
 
 /**
  * @generated from message p4fleet.v1.JoinRequest
@@ -768,6 +768,11 @@ export type ReportRequest = Message<"p4fleet.v1.ReportRequest"> & {
    * @generated from field: repeated p4fleet.v1.RefusedRule refused_rules = 15;
    */
   refusedRules: RefusedRule[];
+
+  /**
+   * @generated from field: repeated p4fleet.v1.MtuFault mtu_faults = 16;
+   */
+  mtuFaults: MtuFault[];
 };
 
 /**
@@ -776,6 +781,37 @@ export type ReportRequest = Message<"p4fleet.v1.ReportRequest"> & {
  */
 export const ReportRequestSchema: GenMessage<ReportRequest> = /*@__PURE__*/
   messageDesc(file_p4fleet_v1_agent, 18);
+
+/**
+ * A port that has lately been sent frames which are too long for it.
+ *
+ * @generated from message p4fleet.v1.MtuFault
+ */
+export type MtuFault = Message<"p4fleet.v1.MtuFault"> & {
+  /**
+   * @generated from field: uint32 port = 1;
+   */
+  port: number;
+
+  /**
+   * @generated from field: uint32 mtu = 2;
+   */
+  mtu: number;
+
+  /**
+   * Whether that is the MTU of its interface. Otherwise it is declared or assumed.
+   *
+   * @generated from field: bool of_interface = 3;
+   */
+  ofInterface: boolean;
+};
+
+/**
+ * Describes the message p4fleet.v1.MtuFault.
+ * Use `create(MtuFaultSchema)` to create a new message.
+ */
+export const MtuFaultSchema: GenMessage<MtuFault> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 19);
 
 /**
  * A rule or a path of the Assignment that does not work, because the switch refused one of its entries.
@@ -808,7 +844,7 @@ export type RefusedRule = Message<"p4fleet.v1.RefusedRule"> & {
  * Use `create(RefusedRuleSchema)` to create a new message.
  */
 export const RefusedRuleSchema: GenMessage<RefusedRule> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 19);
+  messageDesc(file_p4fleet_v1_agent, 20);
 
 /**
  * @generated from message p4fleet.v1.ReportResponse
@@ -827,7 +863,7 @@ export type ReportResponse = Message<"p4fleet.v1.ReportResponse"> & {
  * Use `create(ReportResponseSchema)` to create a new message.
  */
 export const ReportResponseSchema: GenMessage<ReportResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 20);
+  messageDesc(file_p4fleet_v1_agent, 21);
 
 /**
  * A port whose interface the agent watches, and which can carry nothing.
@@ -865,7 +901,7 @@ export type PortFault = Message<"p4fleet.v1.PortFault"> & {
  * Use `create(PortFaultSchema)` to create a new message.
  */
 export const PortFaultSchema: GenMessage<PortFault> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 21);
+  messageDesc(file_p4fleet_v1_agent, 22);
 
 /**
  * @generated from enum p4fleet.v1.PortFault.Cause
@@ -912,7 +948,7 @@ export enum PortFault_Cause {
  * Describes the enum p4fleet.v1.PortFault.Cause.
  */
 export const PortFault_CauseSchema: GenEnum<PortFault_Cause> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 21, 0);
+  enumDesc(file_p4fleet_v1_agent, 22, 0);
 
 /**
  * @generated from message p4fleet.v1.Description
@@ -975,7 +1011,7 @@ export type Description = Message<"p4fleet.v1.Description"> & {
  * Use `create(DescriptionSchema)` to create a new message.
  */
 export const DescriptionSchema: GenMessage<Description> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 22);
+  messageDesc(file_p4fleet_v1_agent, 23);
 
 /**
  * @generated from message p4fleet.v1.Health
@@ -1004,7 +1040,7 @@ export type Health = Message<"p4fleet.v1.Health"> & {
  * Use `create(HealthSchema)` to create a new message.
  */
 export const HealthSchema: GenMessage<Health> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 23);
+  messageDesc(file_p4fleet_v1_agent, 24);
 
 /**
  * @generated from enum p4fleet.v1.Health.State
@@ -1046,7 +1082,7 @@ export enum Health_State {
  * Describes the enum p4fleet.v1.Health.State.
  */
 export const Health_StateSchema: GenEnum<Health_State> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 23, 0);
+  enumDesc(file_p4fleet_v1_agent, 24, 0);
 
 /**
  * A resident of the Assignment that `generation` names.
@@ -1098,7 +1134,7 @@ export type ResidentState = Message<"p4fleet.v1.ResidentState"> & {
  * Use `create(ResidentStateSchema)` to create a new message.
  */
 export const ResidentStateSchema: GenMessage<ResidentState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 24);
+  messageDesc(file_p4fleet_v1_agent, 25);
 
 /**
  * How far a resident's Transfer has got.
@@ -1136,7 +1172,7 @@ export type TransferState = Message<"p4fleet.v1.TransferState"> & {
  * Use `create(TransferStateSchema)` to create a new message.
  */
 export const TransferStateSchema: GenMessage<TransferState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 25);
+  messageDesc(file_p4fleet_v1_agent, 26);
 
 /**
  * @generated from enum p4fleet.v1.TransferState.Stage
@@ -1171,7 +1207,7 @@ export enum TransferState_Stage {
  * Describes the enum p4fleet.v1.TransferState.Stage.
  */
 export const TransferState_StageSchema: GenEnum<TransferState_Stage> = /*@__PURE__*/
-  enumDesc(file_p4fleet_v1_agent, 25, 0);
+  enumDesc(file_p4fleet_v1_agent, 26, 0);
 
 /**
  * @generated from message p4fleet.v1.CheckpointState
@@ -1202,7 +1238,7 @@ export type CheckpointState = Message<"p4fleet.v1.CheckpointState"> & {
  * Use `create(CheckpointStateSchema)` to create a new message.
  */
 export const CheckpointStateSchema: GenMessage<CheckpointState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 26);
+  messageDesc(file_p4fleet_v1_agent, 27);
 
 /**
  * A port on which a neighbour is or was heard.
@@ -1262,7 +1298,7 @@ export type PortState = Message<"p4fleet.v1.PortState"> & {
  * Use `create(PortStateSchema)` to create a new message.
  */
 export const PortStateSchema: GenMessage<PortState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 27);
+  messageDesc(file_p4fleet_v1_agent, 28);
 
 /**
  * Each is from 0 to 1.
@@ -1291,7 +1327,7 @@ export type Usage = Message<"p4fleet.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 28);
+  messageDesc(file_p4fleet_v1_agent, 29);
 
 /**
  * @generated from message p4fleet.v1.Notice
@@ -1325,7 +1361,7 @@ export type Notice = Message<"p4fleet.v1.Notice"> & {
  * Use `create(NoticeSchema)` to create a new message.
  */
 export const NoticeSchema: GenMessage<Notice> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 29);
+  messageDesc(file_p4fleet_v1_agent, 30);
 
 /**
  * @generated from message p4fleet.v1.Query
@@ -1404,6 +1440,14 @@ export type Query = Message<"p4fleet.v1.Query"> & {
      */
     value: boolean;
     case: "readRates";
+  } | {
+    /**
+     * Answered in `ports`, with their rates. If none were asked for in the last few seconds, it takes a second or more.
+     *
+     * @generated from field: bool read_ports = 15;
+     */
+    value: boolean;
+    case: "readPorts";
   } | { case: undefined; value?: undefined };
 };
 
@@ -1412,7 +1456,7 @@ export type Query = Message<"p4fleet.v1.Query"> & {
  * Use `create(QuerySchema)` to create a new message.
  */
 export const QuerySchema: GenMessage<Query> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 30);
+  messageDesc(file_p4fleet_v1_agent, 31);
 
 /**
  * Asks for the agent's end of a tunnel between a user and the resident. tunnel.proto says what it carries.
@@ -1440,7 +1484,7 @@ export type OpenTunnel = Message<"p4fleet.v1.OpenTunnel"> & {
  * Use `create(OpenTunnelSchema)` to create a new message.
  */
 export const OpenTunnelSchema: GenMessage<OpenTunnel> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 31);
+  messageDesc(file_p4fleet_v1_agent, 32);
 
 /**
  * @generated from message p4fleet.v1.ReadState
@@ -1480,7 +1524,7 @@ export type ReadState = Message<"p4fleet.v1.ReadState"> & {
  * Use `create(ReadStateSchema)` to create a new message.
  */
 export const ReadStateSchema: GenMessage<ReadState> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 32);
+  messageDesc(file_p4fleet_v1_agent, 33);
 
 /**
  * At most about 1 MB of an NF's state.
@@ -1539,7 +1583,7 @@ export type StatePart = Message<"p4fleet.v1.StatePart"> & {
  * Use `create(StatePartSchema)` to create a new message.
  */
 export const StatePartSchema: GenMessage<StatePart> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 33);
+  messageDesc(file_p4fleet_v1_agent, 34);
 
 /**
  * What an NF's clients have written, as updates under its program's own ids.
@@ -1598,7 +1642,7 @@ export type WrittenPart = Message<"p4fleet.v1.WrittenPart"> & {
  * Use `create(WrittenPartSchema)` to create a new message.
  */
 export const WrittenPartSchema: GenMessage<WrittenPart> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 34);
+  messageDesc(file_p4fleet_v1_agent, 35);
 
 /**
  * @generated from message p4fleet.v1.RegisterPages
@@ -1641,7 +1685,7 @@ export type RegisterPages = Message<"p4fleet.v1.RegisterPages"> & {
  * Use `create(RegisterPagesSchema)` to create a new message.
  */
 export const RegisterPagesSchema: GenMessage<RegisterPages> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 35);
+  messageDesc(file_p4fleet_v1_agent, 36);
 
 /**
  * @generated from message p4fleet.v1.WriteRegister
@@ -1674,7 +1718,7 @@ export type WriteRegister = Message<"p4fleet.v1.WriteRegister"> & {
  * Use `create(WriteRegisterSchema)` to create a new message.
  */
 export const WriteRegisterSchema: GenMessage<WriteRegister> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 36);
+  messageDesc(file_p4fleet_v1_agent, 37);
 
 /**
  * @generated from message p4fleet.v1.PullStateRequest
@@ -1712,7 +1756,7 @@ export type PullStateRequest = Message<"p4fleet.v1.PullStateRequest"> & {
  * Use `create(PullStateRequestSchema)` to create a new message.
  */
 export const PullStateRequestSchema: GenMessage<PullStateRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 37);
+  messageDesc(file_p4fleet_v1_agent, 38);
 
 /**
  * @generated from message p4fleet.v1.PullStateResponse
@@ -1729,7 +1773,7 @@ export type PullStateResponse = Message<"p4fleet.v1.PullStateResponse"> & {
  * Use `create(PullStateResponseSchema)` to create a new message.
  */
 export const PullStateResponseSchema: GenMessage<PullStateResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 38);
+  messageDesc(file_p4fleet_v1_agent, 39);
 
 /**
  * @generated from message p4fleet.v1.AnswerRequest
@@ -1793,6 +1837,13 @@ export type AnswerRequest = Message<"p4fleet.v1.AnswerRequest"> & {
    * @generated from field: repeated p4fleet.v1.RuleRate rates = 10;
    */
   rates: RuleRate[];
+
+  /**
+   * Empty if the switch has no fabric, or one that does not count at its ports.
+   *
+   * @generated from field: repeated p4fleet.v1.PortTally ports = 15;
+   */
+  ports: PortTally[];
 };
 
 /**
@@ -1800,7 +1851,50 @@ export type AnswerRequest = Message<"p4fleet.v1.AnswerRequest"> & {
  * Use `create(AnswerRequestSchema)` to create a new message.
  */
 export const AnswerRequestSchema: GenMessage<AnswerRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 39);
+  messageDesc(file_p4fleet_v1_agent, 40);
+
+/**
+ * What the fabric has counted at one of the switch's own ports. Bytes are those on the wire, with any shim.
+ *
+ * @generated from message p4fleet.v1.PortTally
+ */
+export type PortTally = Message<"p4fleet.v1.PortTally"> & {
+  /**
+   * @generated from field: uint32 port = 1;
+   */
+  port: number;
+
+  /**
+   * @generated from field: uint64 received_packets = 2;
+   */
+  receivedPackets: bigint;
+
+  /**
+   * @generated from field: uint64 received_bytes = 3;
+   */
+  receivedBytes: bigint;
+
+  /**
+   * Over the last few seconds. Only in the answer to `read_ports`.
+   *
+   * @generated from field: p4fleet.v1.Rate received = 4;
+   */
+  received?: Rate | undefined;
+
+  /**
+   * Packets that were too long for the port's MTU when they were sent on it.
+   *
+   * @generated from field: uint64 over_mtu_packets = 5;
+   */
+  overMtuPackets: bigint;
+};
+
+/**
+ * Describes the message p4fleet.v1.PortTally.
+ * Use `create(PortTallySchema)` to create a new message.
+ */
+export const PortTallySchema: GenMessage<PortTally> = /*@__PURE__*/
+  messageDesc(file_p4fleet_v1_agent, 41);
 
 /**
  * The traffic that has matched a rule on this switch in the last few seconds.
@@ -1840,7 +1934,7 @@ export type RuleRate = Message<"p4fleet.v1.RuleRate"> & {
  * Use `create(RuleRateSchema)` to create a new message.
  */
 export const RuleRateSchema: GenMessage<RuleRate> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 40);
+  messageDesc(file_p4fleet_v1_agent, 42);
 
 /**
  * @generated from message p4fleet.v1.Rate
@@ -1852,7 +1946,7 @@ export type Rate = Message<"p4fleet.v1.Rate"> & {
   packetsPerSecond: number;
 
   /**
-   * Of frames, without the fabric's shim.
+   * For a rule, of frames without the fabric's shim.
    *
    * @generated from field: double bits_per_second = 2;
    */
@@ -1864,7 +1958,7 @@ export type Rate = Message<"p4fleet.v1.Rate"> & {
  * Use `create(RateSchema)` to create a new message.
  */
 export const RateSchema: GenMessage<Rate> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 41);
+  messageDesc(file_p4fleet_v1_agent, 43);
 
 /**
  * @generated from message p4fleet.v1.AnswerResponse
@@ -1877,7 +1971,7 @@ export type AnswerResponse = Message<"p4fleet.v1.AnswerResponse"> & {
  * Use `create(AnswerResponseSchema)` to create a new message.
  */
 export const AnswerResponseSchema: GenMessage<AnswerResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 42);
+  messageDesc(file_p4fleet_v1_agent, 44);
 
 /**
  * @generated from message p4fleet.v1.RuleTally
@@ -1918,7 +2012,7 @@ export type RuleTally = Message<"p4fleet.v1.RuleTally"> & {
  * Use `create(RuleTallySchema)` to create a new message.
  */
 export const RuleTallySchema: GenMessage<RuleTally> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 43);
+  messageDesc(file_p4fleet_v1_agent, 45);
 
 /**
  * @generated from message p4fleet.v1.Losses
@@ -1944,7 +2038,7 @@ export type Losses = Message<"p4fleet.v1.Losses"> & {
  * Use `create(LossesSchema)` to create a new message.
  */
 export const LossesSchema: GenMessage<Losses> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 44);
+  messageDesc(file_p4fleet_v1_agent, 46);
 
 /**
  * @generated from message p4fleet.v1.GetBlobRequest
@@ -1961,7 +2055,7 @@ export type GetBlobRequest = Message<"p4fleet.v1.GetBlobRequest"> & {
  * Use `create(GetBlobRequestSchema)` to create a new message.
  */
 export const GetBlobRequestSchema: GenMessage<GetBlobRequest> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 45);
+  messageDesc(file_p4fleet_v1_agent, 47);
 
 /**
  * @generated from message p4fleet.v1.GetBlobResponse
@@ -1978,7 +2072,7 @@ export type GetBlobResponse = Message<"p4fleet.v1.GetBlobResponse"> & {
  * Use `create(GetBlobResponseSchema)` to create a new message.
  */
 export const GetBlobResponseSchema: GenMessage<GetBlobResponse> = /*@__PURE__*/
-  messageDesc(file_p4fleet_v1_agent, 46);
+  messageDesc(file_p4fleet_v1_agent, 48);
 
 /**
  * @generated from enum p4fleet.v1.Writer

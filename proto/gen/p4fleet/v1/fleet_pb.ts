@@ -841,7 +841,7 @@ export const FleetService: GenService<{
     output: typeof SyncResponseSchema;
   },
   /**
-   * Reads an NF's, a FlowRule's or a P4Target's live counters and entries from the switches.
+   * Reads an NF's, a FlowRule's, a Link's or a P4Target's live counters and entries from the switches.
    *
    * @generated from rpc p4fleet.v1.FleetService.Inspect
    */
