@@ -13,7 +13,6 @@ const LOSS_MEANINGS: Record<Loss | StreamLoss | "held", string> = {
   looped: "dropped: too many passes or copies",
   tooLong: "dropped: grown by more than the switch allows",
   overMtu: "dropped: longer than the MTU of a Link or Endpoint, whose Events give the remedy",
-  overMtu: "dropped: longer than the MTU of a Link or Endpoint, whose Events give the remedy",
   untrusted: "dropped: the fabric's own headers, from where they may not come",
   held: "dropped while its state was being carried",
 };

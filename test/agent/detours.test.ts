@@ -109,9 +109,15 @@ describe.each(availableSwitchKinds())("a detour on %s", (kind) => {
     await b.stopAgent();
     cut.add(a).add(b);
     await until(a, { detoured: true, up: false });
+    const received = async (port: number) =>
+      (await a.controller.ask()).ports.find((each) => each.port === port).receivedBytes;
+    const [overLink, overDetour] = [await received(5), await received(6)];
     expect(await exchange()).toEqual(BY_DETOUR);
 
     await a.controller.assign({ ...ON_A, residents: [resident("guest", 1, WIRE)] });
+    // A detoured frame is counted on the link that it has really crossed, and the counts outlast the relink.
+    expect([await received(1), await received(5)]).toEqual([1514n, overLink]);
+    expect(await received(6)).toBeGreaterThanOrEqual(overDetour + 1536n);
     await a.startAgent({ aroundCommit: a.device.aroundCommit });
     await until(a, { detoured: true });
     expect(await exchange()).toEqual(BY_DETOUR);

@@ -1,8 +1,10 @@
 import { expect, test } from "vitest";
 import { LinkDiscovery } from "../../controller/reconcilers/health/link-discovery.ts";
+import { withMtuFaults } from "../../controller/reconcilers/health/mtu.ts";
+import { desiredState } from "../../controller/reconcilers/steering/assignment.ts";
 import { Health_State } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { withStatus } from "../../resources/conditions.ts";
-import { deployment, link, manifest, nf } from "../support/manifests.ts";
+import { conditionOf, withStatus } from "../../resources/conditions.ts";
+import { deployment, endpoint, link, manifest, nf } from "../support/manifests.ts";
 import { SimulatedFleet } from "./steering/simulated-fleet.ts";
 
 async function fleetWith(names, ...manifests) {
@@ -42,6 +44,29 @@ test("a replica moves at once from a dead switch, and an NF on its own waits ten
   simulated.apply(nf("alone", { priority: 1 }));
   await simulated.settle();
   expect(simulated.placements()).toEqual(["s1", "s2"]);
+});
+
+test("frames that exceed a port's MTU are explained on its Link or Endpoint, once, and on the target while it lasts", async () => {
+  const ports = [link("l", "s1:7", "s2:7", { mtu: 1522 }), endpoint("h1", "s1:1"), endpoint("h2", "s1:2")];
+  const { fleet } = await fleetWith(["s1", "s2"], ...ports);
+  expect(desiredState(fleet, "s1").assignment.portMtus).toEqual({ 7: 1522 });
+  const report = (faults) => fleet.put(withMtuFaults(fleet, fleet.get("P4Target", "s1"), faults));
+  const faults = [
+    { port: 1, mtu: 1500, ofInterface: true },
+    { port: 2, mtu: 1500 },
+    { port: 7, mtu: 1522 },
+  ];
+  report(faults);
+  expect(conditionOf(report(faults), "WithinMtu")).toMatchObject({ status: "False", reason: "MtuExceeded" });
+  const events = fleet.list("Event").filter(({ reason, count }) => reason === "MtuExceeded" && count === 1);
+  expect(Object.fromEntries(events.map(({ involvedObject, message }) => [involvedObject.name, message]))).toEqual({
+    h1: expect.stringMatching(/s1:1 are longer than its interface's MTU of 1500, and are lost; raise/),
+    h2: expect.stringMatching(
+      /assumed MTU of 1500, and are lost unless.*Endpoint's spec.mtu, or start the agent with -i/,
+    ),
+    l: expect.stringMatching(/MTU of 1522, and are lost; raise.*to 1522 plus the bytes that NFs add.*Link's spec.mtu/),
+  });
+  expect(conditionOf(report([]), "WithinMtu")).toBeUndefined();
 });
 
 test("an NF on its own runs again when its switch is back in time", async () => {

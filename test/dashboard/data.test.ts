@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { History, runsOf } from "../../controller/server/dashboard/page/data/history.ts";
 import { LiveReader } from "../../controller/server/dashboard/page/data/live.ts";
 import { loadOf, networkOf } from "../../controller/server/dashboard/page/data/network.ts";
-import { ratesBetween } from "../../controller/server/dashboard/page/data/rates.ts";
+import { linkRates, ratesBetween } from "../../controller/server/dashboard/page/data/rates.ts";
 import { troublesIn } from "../../controller/server/dashboard/page/data/troubles.ts";
 import { encodeCells } from "../../p4/registers/image.ts";
 import { Rig } from "../controller/workloads/rig.ts";
@@ -34,6 +34,21 @@ test("a counter that fell or could not be read gives no rate", () => {
       isExact: false,
     });
   }
+});
+
+test("a direction that no switch counts is unknown, and not idle", () => {
+  const directions = [
+    { from: "s1:7", to: "d:7", error: "d is Dedicated" },
+    { from: "d:7", to: "s1:7", rate: { bitsPerSecond: 2e6 } },
+  ];
+  const { links } = networkOf(
+    { Link: [link("l", "s1:7", "d:7", { bandwidth: "1Gbps" })] },
+    linkRates([{ directions }]),
+  );
+  expect(links.get("l").ends).toMatchObject([
+    { measured: undefined, whyUnknown: "d is Dedicated" },
+    { measured: { mbps: 2 }, whyUnknown: undefined },
+  ]);
 });
 
 test("bookings add up in each direction, and a link's load is its busier one, booked or measured", () => {

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { inspect } from "../../cli/inspect.ts";
 import { formatTrace } from "../../cli/trace/print.ts";
 import { trace } from "../../cli/trace/trace.ts";
 import { frame } from "../support/frames.ts";
@@ -48,5 +49,26 @@ onEverySwitch("a protected graph", (kind) => {
     await fleet.startController();
     const routeOf = async () => (await fleet.get("ServiceGraph", "g")).status.paths[0].targets;
     await expect.poll(routeOf).toEqual(["s1", "s2", "s3"]);
+
+    // Probes have 60 bytes, or 82 on a detour, so what is beyond that tells how many full-size frames have crossed.
+    const crossed = async () => {
+      const links = await inspect(fleet.client, { kind: "Link" });
+      const directions = links.flatMap((each) => each.directions);
+      return Object.fromEntries(directions.map(({ from, packets, bytes, rate }) => [from, { packets, bytes, rate }]));
+    };
+    await Promise.all(["s1", "s2", "s3"].map((name) => fleet.until("P4Target", name)));
+    await expect.poll(async () => Object.values(await crossed()).every(({ rate }) => rate)).toBe(true);
+    const before = await crossed();
+    for (let sent = 0; sent < 10; sent++) await fleet.expectDelivery("s1:1", frame({ bytes: 1514 }), "s3:1");
+    const after = await crossed();
+    for (const from of ["s1:11", "s2:12"]) {
+      const [packets, bytes] = ["packets", "bytes"].map((unit) => after[from][unit] - before[from][unit]);
+      expect(bytes).toBeGreaterThanOrEqual(10 * 1536 + 60 * (packets - 10));
+      expect(bytes).toBeLessThanOrEqual(10 * 1536 + 82 * (packets - 10));
+    }
+    expect(after["s1:13"].bytes).toBe(before["s1:13"].bytes);
+    expect((await fleet.cli(["describe", "link", "s1.11-s2.11"])).stdout).toMatch(
+      /Load:\n.*\n +s1:11 +s2:11 +[\d.]+ k?bps/,
+    );
   });
 });

@@ -49,6 +49,7 @@ test("the controller and an agent report the same counters of rules and NFs, and
     expect(of("nf_entry_bytes_total", { namespace: "default", nf: "fw", table: "acl", priority: 1 })).toEqual([200]);
     expect(of("nf_counter_packets_total", { nf: "mon", counter: "protocols", index: 6 })).toEqual([1]);
     expect(of("target_lost_packets_total", { reason: "noRule" })).toEqual([1]);
+    expect(of("port_received_bytes_total", { port: 1 })).toEqual([300]);
     expect(of("nf_ready")).toEqual([1, 1]);
     expect(values("process_resident_memory_bytes")).toHaveLength(1);
   }

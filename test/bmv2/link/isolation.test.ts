@@ -11,6 +11,7 @@ import {
   hex,
   resident,
   rule,
+  send,
   testProgram,
   udp,
   WIRE,
@@ -91,6 +92,46 @@ describe.each(availableSwitchKinds())("isolation on %s", (kind) => {
     rig.device.inject(1, asking("grow"));
     await lost(rig, "grower-3", "tooLong").toBe(1);
     await expectOnlyNeighbour(rig);
+  });
+
+  test("a frame that leaves longer than its port's MTU is counted, to the byte, and its port is reported", async () => {
+    const rig = await startRig(kind, { auditMs: 100 });
+    const plan = chain([resident("nf", 1, UNRULY)]);
+    const [toLink, fromLink] = [send({ link: LINK, path: 1 }), { link: LINK, path: 2, slot: 0, port: 0 }];
+    const direct = [rule("there", [0, 3], toLink), rule("here", [0, 4], deliver(2))];
+    const arrivals = [{ shim: fromLink, hop: deliver(2) }];
+    await rig.controller.assign({ ...plan, rules: [...plan.rules, ...direct], arrivals, portMtus: { [LINK]: 1400 } });
+    const sized = (bytes: number): Buffer => Buffer.concat([udp(1)], bytes);
+    // Each is the longest that fits. An Endpoint's 1500 has room for a header of 14 bytes, and a VLAN tag.
+    const cases = [
+      [1, (more) => asking("grow", 0, sized(1518 - 204 + more))],
+      [1, (more) => asking("send", 2, sized(1518 + more))],
+      [4, (more) => sized(1518 + more)],
+      [LINK, (more) => underShim(fromLink, sized(1518 + more))],
+      [3, (more) => sized(1414 - 22 + more)],
+    ] as const;
+    const overMtu = async () =>
+      Object.fromEntries((await rig.controller.ask()).ports.map((each) => [each.port, Number(each.overMtuPackets)]));
+    let arrived = 0;
+    const leaving = () => rig.device.left.filter(({ frame }) => frame.length > 1000).length;
+    for (const more of [0, 1]) {
+      for (const [port, frameOf] of cases) rig.device.inject(port, frameOf(more));
+      arrived += cases.length;
+      await expect.poll(leaving).toBe(arrived);
+      expect(await overMtu()).toMatchObject({ 2: 4 * more, [LINK]: more });
+      expect((await rig.losses("nf")).overMtu).toBe(BigInt(2 * more));
+    }
+    const { mtuFaults } = await rig.controller.until((report) => report.mtuFaults.length === 2);
+    expect(mtuFaults).toMatchObject([
+      { port: 2, mtu: 1500 },
+      { port: LINK, mtu: 1400 },
+    ]);
+
+    await rig.controller.assign({ ...plan, portMtus: { 2: 1700, [LINK]: 1700 } });
+    await rig.controller.until((report) => report.mtuFaults.length === 0);
+    rig.device.inject(1, asking("grow", 0, sized(1510)));
+    await expect.poll(leaving).toBe(arrived + 1);
+    expect(await overMtu()).toMatchObject({ 2: 4 });
   });
 
   test("an NF reaches no port but its own, by unicast, multicast or clone, and no group or session of another", async () => {

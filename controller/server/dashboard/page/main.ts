@@ -7,7 +7,7 @@ import { type Findable, findablesIn, matching, SEARCH } from "./data/find.ts";
 import { History } from "./data/history.ts";
 import { LiveReader, type Subject } from "./data/live.ts";
 import { type Network, networkOf } from "./data/network.ts";
-import { type Rates, ratesBetween, type Sample } from "./data/rates.ts";
+import { linkRates, type Rates, ratesBetween, type Sample } from "./data/rates.ts";
 import { named, type Snapshot } from "./data/snapshot.ts";
 import { badge, byId, type Content, h, openList, show } from "./dom.ts";
 import { createMap } from "./map/map.ts";
@@ -157,18 +157,21 @@ function recordLinkLoad(): void {
 
 function follow(feed: Feed): void {
   let last: Sample | undefined;
-  const measure = (sample: Sample | undefined): void => {
-    if (!last && !sample) return;
-    rates = last && sample && ratesBetween(last, sample, (snapshot?.everywhere ?? snapshot)?.FlowRule ?? []);
-    last = sample;
+  const measure = (measured: Rates | undefined): void => {
+    if (!rates && !measured) return;
+    rates = measured;
     recordLinkLoad();
     render();
   };
   const count = async (): Promise<void> => {
+    const links = snapshot?.isPartial ? undefined : await feed.counters("Link");
+    if (links) return measure(linkRates(links));
     // Switches answer at once, so this is when they were read, even if a dead one holds the answer up.
     const atMs = performance.now();
-    const rules = await feed.ruleCounters();
-    measure(rules && { atMs, rules });
+    const rules = await feed.counters("FlowRule");
+    const before = last;
+    last = rules && { atMs, rules };
+    measure(before && last && ratesBetween(before, last, (snapshot?.everywhere ?? snapshot)?.FlowRule ?? []));
   };
   void repeat(LIST_MS, () => refresh(feed), lose);
   void repeat(COUNTERS_MS, count, () => measure(undefined));

@@ -17,8 +17,8 @@ const NOBODY = "-";
 export interface Feed {
   /** Returns the very same object while nothing has changed. */
   snapshot(): Promise<Snapshot>;
-  /** Those of every namespace that the token may see. Returns undefined if it may not read counters. */
-  ruleCounters(): Promise<Inspection[] | undefined>;
+  /** Of every one that the token may see. Returns undefined if it may not read them. */
+  counters(kind: "FlowRule" | "Link"): Promise<Inspection[] | undefined>;
   explain(namespace: string, name: string): Promise<Explanation | undefined>;
   /** With at most `limit` rows of each table and counter. Returns undefined if the token may not read them. */
   inspect(resource: Resource, limit: number): Promise<Inspection | undefined>;
@@ -54,8 +54,8 @@ export function createFeed(token: string, namespace: string): Feed {
       last = { revision, listed, snapshot: viewOf(listed, namespace, tenant) };
       return last.snapshot;
     },
-    async ruleCounters() {
-      const answer = await client.inspect({ reference: { kind: "FlowRule" } }, options).catch(unlessRefused);
+    async counters(kind) {
+      const answer = await client.inspect({ reference: { kind } }, options).catch(unlessRefused);
       return answer && JSON.parse(answer.json);
     },
     async explain(namespace, name) {

@@ -26,6 +26,8 @@ export interface End {
   readonly target: string;
   bookedMbps: number;
   readonly measured: Rate | undefined;
+  /** Set if its switches say that they cannot measure it. */
+  readonly whyUnknown: string | undefined;
 }
 
 /** A link. One that has no resource is known only from the routes that cross it. */
@@ -64,12 +66,11 @@ export function networkOf(snapshot: Snapshot, rates: Rates | undefined): Network
 
 function linksOf({ Link: resources, FlowRule: rules = [] }: Snapshot, rates: Rates | undefined): Map<string, MapLink> {
   const links = new Map<string, MapLink>();
-  const end = (port: string): End => ({
-    port,
-    target: parseSwitchPort(port).target,
-    bookedMbps: 0,
-    measured: rates?.get(port),
-  });
+  const end = (port: string): End => {
+    const rate = rates?.get(port);
+    const [measured, whyUnknown] = typeof rate === "string" ? [undefined, rate] : [rate, undefined];
+    return { port, target: parseSwitchPort(port).target, bookedMbps: 0, measured, whyUnknown };
+  };
   const add = (name: string, a: string, b: string, resource?: Link): void => {
     const mbps = resource && parseBandwidth(resource.spec.bandwidth);
     links.set(name, { name, resource, mbps, ends: [end(a), end(b)] });

@@ -11,14 +11,26 @@ export interface Sample {
 
 export interface Rate {
   readonly mbps: number;
-  /** False if a rule spreads over replicas, whose shares are not counted apart, or could not be read. */
+  /** False for a rule's rate if it spreads over replicas, whose shares are not counted apart, or could not be read. */
   readonly isExact: boolean;
 }
 
-/** Rates by the port, as TARGET:NUMBER, that the traffic leaves. */
-export type Rates = ReadonlyMap<string, Rate>;
+/** By the port, as TARGET:NUMBER, that the traffic leaves: its rate, or why that is not known. */
+export type Rates = ReadonlyMap<string, Rate | string>;
 
-/** Lays what each rule sent between two samples, with its shims, along the rule's route. */
+/** What the links carry, as the switches count it on arrival. */
+export function linkRates(links: readonly Inspection[]): Rates {
+  return new Map(
+    links
+      .flatMap(({ directions = [] }) => directions)
+      .map(({ from, rate, error = "" }) => [from, rate ? { mbps: rate.bitsPerSecond / 1e6, isExact: true } : error]),
+  );
+}
+
+/**
+ * For a tenant, who may not know what a link carries for all: lays what each of its rules sent between two samples,
+ * with its shims, along the rule's route. Not all of that need have arrived.
+ */
 export function ratesBetween(before: Sample, after: Sample, rules: readonly FlowRule[]): Rates {
   const trafficIn = (sample: Sample) => new Map(sample.rules.map((each) => [qualified(each), each.traffic]));
   const [earlier, later] = [trafficIn(before), trafficIn(after)];

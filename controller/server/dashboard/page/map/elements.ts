@@ -11,6 +11,8 @@ import { apart } from "./untangle.ts";
 const NEAR = { width: 136, head: 28, row: 21, maxRows: 4, maxLetters: 18 };
 const FAR = { width: 146, height: 72, pip: 18, maxPips: 8, maxLetters: 12 };
 const MAX_ENDPOINTS = 5;
+/** Probes alone put up to this on a link that has a detour, and that carries those of a few others. */
+const PROBES_MBPS = 0.05;
 
 /** What the map is drawn from. From far away a target shows its name and a pip for each NF, and links no text. */
 export interface View {
@@ -147,13 +149,16 @@ function edge(link: MapLink, view: View): ElementDefinition {
   const { bookedMbps, measuredMbps, share } = loadOf(link);
   const isDetoured = resource?.status.detour?.phase === "InUse";
   const isDown = resource?.status.phase === "Down" || isDetoured;
-  const tone = share >= 0.9 ? "full" : share >= 0.6 ? "busy" : bookedMbps + measuredMbps > 0 ? "light" : "idle";
-  const about = ends.some(({ measured }) => measured?.isExact === false) ? "about " : "";
+  const { isPartial } = view.network;
+  const hasTraffic = measuredMbps > (isPartial ? 0 : PROBES_MBPS);
+  const isUnknown = ends.some(({ whyUnknown }) => whyUnknown !== undefined);
+  const tone = share >= 0.9 ? "full" : share >= 0.6 ? "busy" : bookedMbps > 0 || hasTraffic ? "light" : "idle";
+  const about = isUnknown ? "at least " : ends.some(({ measured }) => measured?.isExact === false) ? "about " : "";
   const lines = [
-    measuredMbps > 0 && `${about}${formatRate(measuredMbps)} now`,
+    hasTraffic ? `${about}${formatRate(measuredMbps)} ${isPartial ? "sent" : "now"}` : isUnknown && "load unknown",
     bookedMbps > 0 && `${mbps ? `${Math.ceil((100 * bookedMbps) / mbps - 1e-6)}%` : formatRate(bookedMbps)} booked`,
   ];
-  const whose = view.network.isPartial && lines.some(Boolean) ? ["(yours)"] : [];
+  const whose = isPartial && lines.some(Boolean) ? ["(yours)"] : [];
   const entries = view.spotlight.links.get(name);
   const [source, target] = [targetId(ends[0].target), targetId(ends[1].target)];
   const arrows = [entries?.includes(ends[0].target) ? "forth" : "", entries?.includes(ends[1].target) ? "back" : ""];
@@ -167,6 +172,13 @@ function edge(link: MapLink, view: View): ElementDefinition {
       label: isDetoured ? "on its detour" : isDown ? "down" : [...lines.filter(Boolean), ...whose].join("\n"),
       width: ((tone === "idle" ? 1.5 : 2.5) + 3 * Math.min(1, share)) * (view.isFar ? 2.4 : 1),
     },
-    classes: classesOf(view, entries !== undefined, "link", isDown ? "down" : tone, ...arrows),
+    classes: classesOf(
+      view,
+      entries !== undefined,
+      "link",
+      isDown ? "down" : tone,
+      isUnknown ? "unknown" : "",
+      ...arrows,
+    ),
   };
 }

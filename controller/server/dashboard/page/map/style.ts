@@ -78,6 +78,7 @@ export function mapStyle(): StylesheetJson {
     },
     ...tones,
     { selector: ".nf.standby", style: { "border-width": 1, "border-style": "dashed", "border-color": accent } },
+    { selector: ".link.unknown", style: { "line-style": "dotted" } },
     { selector: ".link.down", style: { "line-color": colour("full"), "line-style": "dashed", color: colour("full") } },
     { selector: ".link.down.far", style: { width: 6, "line-dash-pattern": [14, 10] } },
     { selector: ".target.lit", style: { "border-color": accent, "border-width": 2 } },

@@ -146,12 +146,13 @@ function link({ resource, mbps, ends }: MapLink, whose: Content, history: Histor
           ", ",
         ),
     },
-    items: ends.map(({ port, target, bookedMbps, measured }) => {
-      const now = measured && `, ${measured.isExact ? "" : "about "}${formatRate(measured.mbps)} now`;
+    items: ends.map(({ port, target, bookedMbps, measured, whyUnknown }) => {
+      const now =
+        measured && `, ${measured.isExact ? "" : "about "}${formatRate(measured.mbps)} ${whose ? "sent" : "now"}`;
       return h(
         "li",
         `From ${target}: ${formatRate(bookedMbps)} booked`,
-        now,
+        whyUnknown ? `, load unknown: ${whyUnknown}` : now,
         whose,
         sparkline(history.of(port), formatRate),
       );
