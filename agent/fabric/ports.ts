@@ -2,11 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { overMtuCell, receivedCell } from "../../p4/fabric/constants.ts";
 import type { PortTally } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Session } from "../p4runtime/session.ts";
-import type { SyncContext } from "../pipeline/pipeline.ts";
 import type { Fields } from "../status.ts";
 import { type CellCounts, readCells } from "./counters.ts";
 import { MIN_WINDOW_MS, recentOf, type Timed, timed, windowIn } from "./rates.ts";
-import { linksInUse } from "./steering.ts";
+import { linksInUse, type Steering } from "./steering.ts";
 
 /* What the fabric counts at the switch's own ports. A frame is counted whole, with any shim, as its interface counts it. */
 
@@ -15,8 +14,16 @@ const MAX_WAITS = 3;
 
 type PortCounts = Fields<PortTally>;
 
+/** A switch as its last sync left it. */
+interface Synced {
+  readonly session: Session;
+  readonly steering: Steering;
+  readonly settings: { readonly ports: readonly number[]; readonly cpuPort: number };
+  readonly folder: { readonly state: { readonly pipeline?: { readonly fabric?: string | undefined } | undefined } };
+}
+
 /** The ports that may be in use. A pipeline with the fabric of release 551445d counts at none. */
-export function countedPorts({ settings, steering, folder }: SyncContext): number[] {
+export function countedPorts({ settings, steering, folder }: Synced): number[] {
   if (folder.state.pipeline?.fabric === undefined) return [];
   const arriving = steering.arrivals.flatMap(({ shim }) => shim?.link ?? []);
   const ports = new Set([...settings.ports, ...steering.endpointPorts, ...linksInUse(steering), ...arriving]);
@@ -35,12 +42,12 @@ export function portCounters(counts: CellCounts, ports: readonly number[]): Port
   }));
 }
 
-export interface PortSample extends Timed {
+interface PortSample extends Timed {
   readonly session: Session;
   readonly ports: readonly PortCounts[];
 }
 
-export async function samplePorts(context: SyncContext): Promise<PortSample> {
+export async function samplePorts(context: Synced): Promise<PortSample> {
   const [{ session }, ports] = [context, countedPorts(context)];
   const { counts, ...time } = await timed(async () =>
     ports.length > 0 ? readCells(session, portCells(ports)) : new Map(),
@@ -66,7 +73,7 @@ export function createPortMeter(sample: () => Promise<PortSample>): () => Promis
 }
 
 /** The last sample's counters. A port that is new, or whose counters have started again, has no rate. */
-export function portRatesIn(samples: readonly PortSample[]): PortCounts[] {
+function portRatesIn(samples: readonly PortSample[]): PortCounts[] {
   const [first, last = samples.at(-1)] = windowIn(samples) ?? [];
   return (last?.ports ?? []).map((now) => {
     const before = first?.ports.find(({ port }) => port === now.port);
