@@ -48,6 +48,6 @@ export function causeIn(stderr: string): string {
   const errors = stderr.split(DIAGNOSTIC).filter((diagnostic) => !isNoise(diagnostic));
   const remedy =
     `This p4c no longer has ${[...new Set(removed)].join(" or ")}. Change the program as the warning says, ` +
-    "or compile it with an older p4c and name that JSON instead.";
+    "or compile it with an older p4c and name that JSON instead, with its P4Info beside it.";
   return [errors.join("").trim() || stderr.trim(), ...(removed.length > 0 ? [remedy] : [])].join("\n");
 }
