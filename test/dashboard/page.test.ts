@@ -67,6 +67,9 @@ inChromium("the dashboard", (open) => {
     );
     expect(await drawn(".nf.lit")).toHaveLength(2);
     await shoot("small-path");
+    await page.goto(`${addressOf(fleet).split("#")[0]}#kind=Link&name=${(await names(".link.lit"))[0]}`);
+    await eventually(() => text("details")).toMatch(/bps now\s+peak [\d.]+\s.bps/);
+    await shoot("small-link");
     clearInterval(traffic);
 
     await page.locator("#waiting").getByRole("link", { name: "dpi" }).click();
