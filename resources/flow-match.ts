@@ -21,7 +21,10 @@ export const matchFields = {
   tpDst: value,
 };
 
-type Field = keyof typeof matchFields;
+/** The addresses inside ARP and neighbour discovery, under OpenFlow's names. A FlowRule may have them, and a graph's link not. */
+export const resolutionFields = { arpSpa: value, arpTpa: value, ndTarget: value };
+
+type Field = keyof typeof matchFields | keyof typeof resolutionFields;
 export type FlowMatch = { readonly [F in Field]?: Amount | undefined };
 
 /** A test of one key of the fabric's `rules` table. */
@@ -36,6 +39,9 @@ const PROTOCOLS = { icmp: 1, igmp: 2, tcp: 6, udp: 17, gre: 47, esp: 50, icmpv6:
 /** ICMP's type and code stand in for ports, as in OpenFlow. */
 const WITH_PORTS = [PROTOCOLS.tcp, PROTOCOLS.udp, PROTOCOLS.sctp, PROTOCOLS.icmp, PROTOCOLS.icmpv6].map(BigInt);
 const IP_TYPES = [ETHER_TYPES.ipv4, ETHER_TYPES.ipv6].map(BigInt);
+
+/** The ICMPv6 types that have a target address. */
+export const [NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT] = [135, 136];
 
 function is(field: string, value: number | bigint, bitwidth: number): Test {
   return { field, value: BigInt(value), mask: allOnes(bitwidth) };
@@ -61,6 +67,14 @@ const READERS: Record<Field, (written: Amount, field: Field) => Test[]> = {
   protocol: (written, field) => [IS_IP, is(field, named(written, PROTOCOLS, 255), 8)],
   tpSrc: (written, field) => [IS_IP, HAS_PORTS, is(field, parseWhole(written, 0xffff), 16)],
   tpDst: (written, field) => [IS_IP, HAS_PORTS, is(field, parseWhole(written, 0xffff), 16)],
+  arpSpa: arpAddress,
+  arpTpa: arpAddress,
+  ndTarget: (written, field) => [
+    is("etherType", ETHER_TYPES.ipv6, 16),
+    is("protocol", PROTOCOLS.icmpv6, 8),
+    HAS_PORTS,
+    prefixOfFamily(written, field, 128),
+  ],
 };
 
 const FIELDS = Object.keys(READERS) as Field[];
@@ -86,6 +100,9 @@ export function testsOf(match: FlowMatch): Test[] {
   if (etherType && isIp && !IP_TYPES.includes(etherType.value)) throw contradiction(match, etherType.from, isIp.from);
   if (protocol && hasPorts && !WITH_PORTS.includes(protocol.value))
     throw contradiction(match, "protocol", hasPorts.from);
+  const icmpType = Number(tests.get("tpSrc")?.value);
+  if (match.ndTarget !== undefined && icmpType !== NEIGHBOUR_SOLICITATION && icmpType !== NEIGHBOUR_ADVERTISEMENT)
+    throw invalid("add tpSrc: 135 for neighbour solicitations, or 136 for advertisements", ["ndTarget"]);
   if (etherType) tests.delete("isIp");
   return [...tests.values()].map(({ from: _, ...test }) => test).sort((a, b) => (a.field < b.field ? -1 : 1));
 }
@@ -116,15 +133,29 @@ function mac(written: Amount, field: Field): Test[] {
   return [is(field, address, 48)];
 }
 
-/** Host bits beyond the prefix are ignored, as routers and OpenFlow switches ignore them. */
 function network(written: Amount, field: Field): Test[] {
+  const { bitwidth, ...prefix } = parsePrefix(written);
+  return [is("etherType", bitwidth === 32 ? ETHER_TYPES.ipv4 : ETHER_TYPES.ipv6, 16), { field, ...prefix }];
+}
+
+function arpAddress(written: Amount, field: Field): Test[] {
+  return [is("etherType", ETHER_TYPES.arp, 16), prefixOfFamily(written, field, 32)];
+}
+
+function prefixOfFamily(written: Amount, field: Field, wanted: 32 | 128): Test {
+  const { bitwidth, ...prefix } = parsePrefix(written);
+  if (bitwidth === wanted) return { field, ...prefix };
+  throw invalid(
+    wanted === 32 ? `${written} is not IPv4; for IPv6 use ndTarget` : `${written} is not IPv6; for IPv4 use arpTpa`,
+  );
+}
+
+/** Host bits beyond the prefix are ignored, as routers and OpenFlow switches ignore them. */
+export function parsePrefix(written: Amount): { value: bigint; mask: bigint; bitwidth: number } {
   const [text = "", prefix, ...extra] = String(written).trim().split("/");
   const address = extra.length === 0 ? parseAddress(text) : undefined;
   if (!address) throw invalid(`${written} is not an IP address; write one like 10.0.0.1, 10.0.0.0/24 or fd00::/64`);
   const { value, bitwidth } = address;
   const mask = prefixMask(prefix === undefined ? bitwidth : parseWhole(prefix, bitwidth), bitwidth);
-  return [
-    is("etherType", bitwidth === 32 ? ETHER_TYPES.ipv4 : ETHER_TYPES.ipv6, 16),
-    { field, value: value & mask, mask },
-  ];
+  return { value: value & mask, mask, bitwidth };
 }

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { invalid } from "../base/fleet-error.ts";
 import { checked } from "./checked.ts";
 import type { Condition } from "./conditions.ts";
-import { type FlowMatch, matchFields, testsOf } from "./flow-match.ts";
+import { type FlowMatch, matchFields, resolutionFields, testsOf } from "./flow-match.ts";
 import type { Kind } from "./kind.ts";
 import { namedPort, parseNamedPort } from "./port.ts";
 import { seconds, wholeNumber } from "./quantity.ts";
@@ -26,6 +26,7 @@ const spec = checked(
     hardTimeout: seconds.optional(),
     ingressPort: namedPort,
     ...matchFields,
+    ...resolutionFields,
     actions: checked(z.union([z.string(), z.tuple([z.string()]).transform(([only]) => only)]), outputOf),
   }),
   testsOf,

@@ -1,6 +1,6 @@
 import { messageOf } from "../../base/fleet-error.ts";
 import type { ChannelOptions } from "../../bmv2/link/channel/parts.ts";
-import { MAX_SLOTS, SHIM_BYTES } from "../../p4/fabric/constants.ts";
+import { MAX_SLOTS, SHIM_BYTES, testsResolution } from "../../p4/fabric/constants.ts";
 import { linkedIds } from "../../p4/fabric/merge-p4info.ts";
 import type { Program } from "../../p4/program.ts";
 import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
@@ -8,6 +8,7 @@ import { cellEntity, freshCells, lossesOf, readFabricCounters, ruleCounters } fr
 import { deriveFabric } from "../fabric/derive.ts";
 import { countedPorts, portCells, portCounters } from "../fabric/ports.ts";
 import { keysOf } from "../fabric/replication.ts";
+import type { Steering } from "../fabric/steering.ts";
 import { countedRules } from "../fabric/steering.ts";
 import { FABRIC_DIGEST, FABRIC_SECTION, FIRST_FABRIC_DIGEST, FIRST_FABRIC_SECTION } from "../fabric/vocabulary.ts";
 import { createProber } from "../probes/prober.ts";
@@ -64,7 +65,7 @@ export const SHARED: Mode = {
   async steer(context, { fabric, record }, serving) {
     const { folder, session, settings } = context;
     const isCurrent = record.fabric !== undefined;
-    const steering = isCurrent ? context.steering : { ...context.steering, detours: [], transits: [] };
+    const steering = isCurrent ? context.steering : forFirstFabric(context.steering);
     const old = folder.state.numbering;
     const cpuPort = { number: settings.cpuPort, hasPacketIo: record.ioPort === settings.cpuPort };
     const derived = deriveFabric(steering, serving, old, record, cpuPort, isCurrent);
@@ -114,6 +115,12 @@ export const SHARED: Mode = {
     };
   },
 };
+
+/** An Assignment may have been made before the controller knew that the switch runs the fabric of release 551445d. */
+function forFirstFabric(steering: Steering): Steering {
+  const rules = steering.rules.filter(({ match }) => !match.some(testsResolution));
+  return { ...steering, rules, detours: [], transits: [] };
+}
 
 function linkAll(nfs: readonly Nf[], channel: ChannelOptions): Promise<Program> {
   const programs = nfs.flatMap(({ resident, program }): [number, Program][] =>

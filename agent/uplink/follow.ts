@@ -3,7 +3,7 @@ import { availableParallelism, totalmem } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
 import pLimit from "p-limit";
 import { LeaderResolver } from "../../client/leader-resolver.ts";
-import { CARRY_FEATURE, DETOUR_FEATURE, FEATURES } from "../../p4/registers/limits.ts";
+import { CARRY_FEATURE, DETOUR_FEATURE, FEATURES, RESOLUTION_FEATURE } from "../../p4/registers/limits.ts";
 import type { Assignment, Query } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { hostUsage } from "../host-usage.ts";
 import { type Identity, identify } from "../identity.ts";
@@ -214,6 +214,11 @@ async function keepReporting(
 function featuresOf({ settings, mode, folder, prober }: Parts): string[] {
   const { pipeline } = folder.state;
   const hasChannel = settings.driver.registers === "channel" && !prober.lacksCpuPort();
-  const hasDetours = hasChannel && (pipeline ? pipeline.fabric : mode.fabricDigest) !== undefined;
-  return FEATURES.filter((each) => (hasChannel || each !== CARRY_FEATURE) && (hasDetours || each !== DETOUR_FEATURE));
+  const hasCurrentFabric = (pipeline ? pipeline.fabric : mode.fabricDigest) !== undefined;
+  const conditional: Record<string, boolean> = {
+    [CARRY_FEATURE]: hasChannel,
+    [DETOUR_FEATURE]: hasChannel && hasCurrentFabric,
+    [RESOLUTION_FEATURE]: hasCurrentFabric,
+  };
+  return FEATURES.filter((each) => conditional[each] ?? true);
 }

@@ -1,5 +1,13 @@
+import { groupBy } from "../../base/group-by.ts";
 import { digestOf } from "../../p4/program.ts";
-import { type FlowMatch, signatureOf } from "../../resources/flow-match.ts";
+import {
+  type FlowMatch,
+  matchOf,
+  NEIGHBOUR_ADVERTISEMENT,
+  NEIGHBOUR_SOLICITATION,
+  parsePrefix,
+  signatureOf,
+} from "../../resources/flow-match.ts";
 import { type FlowRule, TOP_PRIORITY } from "../../resources/flow-rule.ts";
 import { type Edge, edgesOf } from "../../resources/graph-edges.ts";
 import type { Labels } from "../../resources/resource.ts";
@@ -18,6 +26,8 @@ export interface WantedRule {
   readonly spec: FlowRule["spec"];
 }
 
+/* Below the links that have a match, which take ARP and neighbour discovery if it matches them. */
+const RESOLUTION_PRIORITY = 2;
 const UNMATCHED_PRIORITY = 1;
 const DISCOVERY_PRIORITY = 0;
 
@@ -26,6 +36,9 @@ const DISCOVERY: readonly FlowMatch[] = [
   { etherType: "arp" },
   ...[133, 134, 135, 136, 137].map((type) => ({ etherType: "ipv6", protocol: "icmpv6", tpSrc: type })),
 ];
+
+/** The fields by which a match takes only some of the traffic between its addresses. */
+const PARTIAL = ["protocol", "tpSrc", "tpDst", "tosBits"] as const;
 
 const wanted = new WeakMap<ServiceGraph["spec"], WantedRule[]>();
 
@@ -39,7 +52,10 @@ export function rulesOf(graph: ServiceGraph, spec = graph.spec): WantedRule[] {
   return rules;
 }
 
-/** The rules of some edges, with those that send ARP and neighbour discovery along each port's first edge. */
+/**
+ * The rules of some edges, and those for ARP and neighbour discovery. These follow the edge whose match has their
+ * addresses, and otherwise the port's edge with no match, or its first.
+ */
 export function rulesFor(graph: ServiceGraph, edges: readonly Edge[], { hasDiscovery = true } = {}): WantedRule[] {
   const rules = new Map<string, WantedRule>();
   const add = (edge: Edge, match: FlowMatch, priority: number): void => {
@@ -52,11 +68,37 @@ export function rulesFor(graph: ServiceGraph, edges: readonly Edge[], { hasDisco
     add(edge, edge.match, takesAll ? UNMATCHED_PRIORITY : TOP_PRIORITY - 2 * edge.link - Number(edge.isBack));
     if (takesAll) open.add(edge.from);
   }
+  const leaving = groupBy(edges, ({ from }) => from);
+  const twoWay = new Set(edges.flatMap(({ link, isBack }) => (isBack ? link : [])));
+  for (const edge of hasDiscovery ? edges : []) {
+    // A function's only edge takes all of them anyway. An Endpoint may have more edges in other graphs.
+    const hasRivals = !edge.from.includes(":") || leaving.get(edge.from)?.length !== 1;
+    // A link that picks off part of an address's traffic, and brings no reply, is a tap: the address is not behind it.
+    const isTap = !twoWay.has(edge.link) && PARTIAL.some((field) => edge.match[field] !== undefined);
+    const priority = isTap ? DISCOVERY_PRIORITY : RESOLUTION_PRIORITY;
+    if (hasRivals) for (const match of resolutionsFor(edge.match)) add(edge, match, priority);
+  }
   for (const edge of hasDiscovery ? edges : []) {
     if (!open.has(edge.from)) for (const match of DISCOVERY) add(edge, match, DISCOVERY_PRIORITY);
     open.add(edge.from);
   }
   return [...rules.values()];
+}
+
+/** The requests and replies by which the senders that a match has resolve its destinations, or answer them. */
+function resolutionsFor({ nwSrc, nwDst, vlanId, vlanPriority, dlSrc }: FlowMatch): FlowMatch[] {
+  const address = nwDst ?? nwSrc;
+  if (address === undefined) return [];
+  // A request is broadcast, so a destination MAC is left out.
+  const ethernet = { vlanId, vlanPriority, dlSrc };
+  if (parsePrefix(address).bitwidth === 32)
+    return [matchOf({ ...ethernet, etherType: "arp", arpSpa: nwSrc, arpTpa: nwDst })];
+  const icmp = { ...ethernet, etherType: "ipv6", protocol: "icmpv6" };
+  // The target of a solicitation is the address that it asks for, and that of an advertisement is its sender's own.
+  return [
+    matchOf({ ...icmp, tpSrc: NEIGHBOUR_SOLICITATION, nwSrc, ndTarget: nwDst }),
+    matchOf({ ...icmp, tpSrc: NEIGHBOUR_ADVERTISEMENT, ndTarget: nwSrc, nwDst }),
+  ];
 }
 
 function ruleFor(graph: ServiceGraph, edge: Edge, match: FlowMatch, priority: number): WantedRule {

@@ -1,4 +1,10 @@
-import { DETOUR_FEATURE, STANDBY_FEATURE, STATE_FEATURE, WRITTEN_FEATURE } from "../../p4/registers/limits.ts";
+import {
+  DETOUR_FEATURE,
+  RESOLUTION_FEATURE,
+  STANDBY_FEATURE,
+  STATE_FEATURE,
+  WRITTEN_FEATURE,
+} from "../../p4/registers/limits.ts";
 import { conditionOf, fails, type Verdict } from "../../resources/conditions.ts";
 import { describeFault, faultAt, type Mode } from "../../resources/p4-target.ts";
 import { parseSwitchPort, type SwitchPort } from "../../resources/port.ts";
@@ -50,6 +56,11 @@ export function isUnheardByNeighbours(fleet: Fleet, target: string): boolean {
 /** Whether a target's switch can start, pass on and end detours. */
 export const hasDetours = derive(
   (fleet, name: string): boolean => fleet.get("P4Target", name)?.status.features?.includes(DETOUR_FEATURE) ?? false,
+);
+
+/** Whether a target's switch can match on the addresses inside ARP and neighbour discovery. */
+export const seesResolution = derive(
+  (fleet, name: string): boolean => fleet.get("P4Target", name)?.status.features?.includes(RESOLUTION_FEATURE) ?? false,
 );
 
 const portFaultsOf = derive((fleet, name: string) => fleet.get("P4Target", name)?.status.portFaults);

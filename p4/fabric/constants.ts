@@ -43,3 +43,7 @@ export const overMtuCell = (port: number): number => FIRST_PORT_CELL + 512 + por
 
 /** What a resident's names start with, in a linked pipeline. */
 export const residentPrefix = (slot: number): string => `slot${slot}.`;
+
+/** Whether a rule's test is of an address inside ARP or neighbour discovery, which the fabric of release 551445d cannot see. */
+export const testsResolution = ({ field = "" }: { field?: string }): boolean =>
+  ["arpSpa", "arpTpa", "ndTarget"].includes(field);

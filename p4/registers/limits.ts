@@ -22,6 +22,9 @@ export const STANDBY_FEATURE = "standby";
 /** Named by an agent whose switch runs a fabric with detours, and answers on its CPU port. */
 export const DETOUR_FEATURE = "detours";
 
+/** Named by an agent whose switch runs a fabric that sees the addresses inside ARP and neighbour discovery. */
+export const RESOLUTION_FEATURE = "resolution";
+
 export const FEATURES: readonly string[] = [
   STATE_FEATURE,
   CARRY_FEATURE,
@@ -30,4 +33,5 @@ export const FEATURES: readonly string[] = [
   RATES_FEATURE,
   STANDBY_FEATURE,
   DETOUR_FEATURE,
+  RESOLUTION_FEATURE,
 ];

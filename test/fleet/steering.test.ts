@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
 import { pathsOf } from "../../cli/print/columns.ts";
+import { advertisement, isAt, solicitation, whoHas } from "../p4/builtins/packets.ts";
 import { frame } from "../support/frames.ts";
 import { onEverySwitch, startFleet } from "../support/live-fleet.ts";
-import { chain, denyPort, endpoint, link, nf, rule } from "../support/manifests.ts";
+import { chain, denyPort, endpoint, link, manifest, nf, rule } from "../support/manifests.ts";
 import { expectNoLoss } from "../support/stream.ts";
 
 const HOSTS = [endpoint("h1", "s1:1"), endpoint("h2", "s3:1")];
@@ -61,6 +62,47 @@ onEverySwitch("FlowRules", (kind) => {
       await fleet.expectDelivery("s1:1", frame(hit), `s1:${at + 3}`);
       await fleet.expectDelivery("s1:1", frame(miss), "s1:2");
     }
+  });
+
+  test("of a graph send ARP and neighbour discovery along the link whose match has the address", async () => {
+    const fleet = await startFleet(kind, ONE_SWITCH);
+    const hostsAt = (port) =>
+      [`10.0.0.${port}`, `fd00::${port}`].map((addr) => ({ addr, mac: `02:00:00:00:00:0${port}` }));
+    const toBackend = (port) =>
+      hostsAt(port).map(({ addr }) => ({ from: "lb:out", to: `h${port}`, match: { nwDst: addr, protocol: "tcp" } }));
+    const tap = { from: "lb:out", to: "h5", match: { nwDst: "10.0.0.4", tpDst: 23 }, oneWay: true };
+    const links = [{ from: "h1", to: "lb:in" }, ...toBackend(2), ...toBackend(3), tap, { from: "lb:out", to: "h4" }];
+    await fleet.apply(
+      [1, 2, 3, 4, 5].map((port) => endpoint(`h${port}`, `s1:${port}`)),
+      manifest("ServiceGraph", "g", { functions: { lb: { p4File: "builtin:wire" } }, links }),
+    );
+    const [client4, client6] = hostsAt(1);
+    for (const port of [2, 3, 4]) {
+      const [backend4, backend6] = hostsAt(port);
+      const multicast = { addr: `ff02::1:ff00:${port}`, mac: `33:33:ff:00:00:0${port}` };
+      const messages = [
+        whoHas(client4, backend4),
+        isAt(client4, backend4),
+        solicitation(client6, multicast, 255, backend6),
+      ];
+      for (const sent of [...messages, advertisement(client6, backend6)])
+        await fleet.expectDelivery("s1:1", sent, `s1:${port}`);
+      for (const sent of [isAt(backend4, client4), advertisement(backend6, client6)])
+        await fleet.expectDelivery(`s1:${port}`, sent, "s1:1");
+    }
+
+    // A message that is cut short has no address, not even the last one's. Nor does `nwDst` look inside ARP.
+    await fleet.apply(
+      rule("ip", "h1", "h5", { nwDst: "10.0.0.3" }),
+      rule("arp", "h1", "h5", { arpTpa: "10.0.1.0/24" }),
+    );
+    const [again, other] = [
+      { ...client4, mac: "02:00:00:00:00:09" },
+      { ...client4, addr: "10.0.1.7" },
+    ];
+    await fleet.expectDelivery("s1:1", whoHas(client4, other), "s1:5");
+    await fleet.expectDelivery("s1:1", whoHas(again, hostsAt(3)[0]), "s1:3");
+    await fleet.expectDelivery("s1:1", whoHas(again, hostsAt(3)[0]).subarray(0, 41), "s1:4");
   });
 
   test("go by priority, then by the narrower match, and drop what no rule takes", async () => {

@@ -3,7 +3,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { cached } from "../../../base/cached.ts";
 import { FleetError } from "../../../base/fleet-error.ts";
 import { toBytes } from "../../../p4/bytes.ts";
-import { FABRIC_SLOT } from "../../../p4/fabric/constants.ts";
+import { FABRIC_SLOT, testsResolution } from "../../../p4/fabric/constants.ts";
 import type {
   ArrivalSchema,
   DetourSchema,
@@ -49,7 +49,7 @@ import { leaseEndOf } from "../../state/reservations.ts";
 import { configInForce } from "../../state/retained-configs.ts";
 import { isAnyMetered, isMetered } from "../../state/scaling.ts";
 import { intervalOf, isStandby, isWatched } from "../../state/standbys.ts";
-import { modeOf } from "../../state/topology.ts";
+import { modeOf, seesResolution } from "../../state/topology.ts";
 
 type Resident = MessageInitShape<typeof ResidentSchema>;
 type Rule = MessageInitShape<typeof RuleSchema>;
@@ -80,6 +80,9 @@ export function desiredState(fleet: Fleet, target: string): Desired {
     .sort((a, b) => compareText(residentName(a), residentName(b)))
     .flatMap((nf) => residentOf(fleet, nf, blobs) ?? []);
   const slots = new Set([FABRIC_SLOT, ...placed.map(({ slot }) => slot)]);
+  // An agent that does not know one of a rule's fields would refuse the whole Assignment.
+  const canTake = ({ slot = 0, match = [] }: Rule): boolean =>
+    slots.has(slot) && (!match.some(testsResolution) || seesResolution(fleet, target));
   const mayMeter = isAnyMetered(fleet);
   // The oldest come first, so that a switch which cannot take them all refuses the newest.
   const rules = fleet
@@ -94,10 +97,7 @@ export function desiredState(fleet: Fleet, target: string): Desired {
     assignment: {
       residents: placed,
       endpointPorts: endpointPorts(fleet, target),
-      rules: [
-        ...rules.flatMap((share) => share.classifiers).filter(({ slot = 0 }) => slots.has(slot)),
-        ...expiredRules(fleet, target),
-      ],
+      rules: [...rules.flatMap((share) => share.classifiers).filter(canTake), ...expiredRules(fleet, target)],
       arrivals: rules.flatMap((share) => share.arrivals),
       watchedPorts: watchedPorts(fleet, target),
       portMtus: portMtus(fleet, target),
@@ -298,7 +298,8 @@ function legsOf(paths: readonly Path[], owners: Route["owners"]): Leg[] {
  * a hash of the name, so that a tie does not depend on the order in which a switch got its entries.
  */
 function rank({ metadata }: FlowRule, priority: number, tests: readonly Test[]): number {
-  const bits = tests.reduce((sum, { mask }) => sum + mask.toString(2).replaceAll("0", "").length, 0);
+  const fixed = tests.reduce((sum, { mask }) => sum + mask.toString(2).replaceAll("0", "").length, 0);
+  const bits = Math.min(fixed, 2 ** 9 - 1);
   const tier = metadata.ownerReferences ? 0 : 1;
   return (tier << 30) | (priority << 14) | (bits << 5) | (1 + (crc32(metadata.name) % 31));
 }

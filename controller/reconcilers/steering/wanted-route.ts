@@ -1,9 +1,9 @@
 import { crc32 } from "node:zlib";
 import { groupBy } from "../../../base/group-by.ts";
 import { same } from "../../../base/same.ts";
-import { LAST_PATH_ID } from "../../../p4/fabric/constants.ts";
+import { LAST_PATH_ID, testsResolution } from "../../../p4/fabric/constants.ts";
 import { conditionOf, fails, MET, PROGRESSING, type Verdict } from "../../../resources/conditions.ts";
-import { matchOf } from "../../../resources/flow-match.ts";
+import { matchOf, testsOf } from "../../../resources/flow-match.ts";
 import {
   type AttachmentPoint,
   type Awaited,
@@ -20,6 +20,7 @@ import { findPath, isUp } from "../../routing/router.ts";
 import { defineIndex, type Fleet } from "../../state/fleet.ts";
 import { functionAt } from "../../state/functions.ts";
 import { AWAITING_AGENT, agentsOf, isSilent, isStranded, silentBetween } from "../../state/silence.ts";
+import { seesResolution } from "../../state/topology.ts";
 import { type PortBinding, type ResolvedPort, resolvePort } from "./port-bindings.ts";
 import { AWAITING_OUTPUT } from "./serving.ts";
 
@@ -87,6 +88,14 @@ export function wantedRoute(fleet: Fleet, rule: FlowRule, mayDisrupt: boolean): 
   if (blocker?.problem) return blocked("PortInactive", blocker.problem);
   const unwired = wiringProblem(rule, source, chosen);
   if (unwired) return blocked("NotWired", unwired);
+  // A graph does without such a rule: its port's first link then takes those packets.
+  const needsResolution = !metadata.ownerReferences && testsOf(spec).some(testsResolution);
+  const outdated = needsResolution && sources.find(({ target }) => !seesResolution(fleet, target));
+  if (outdated)
+    return blocked(
+      "OldFabric",
+      `${outdated.target} cannot match on the addresses inside ARP or neighbour discovery until its agent is upgraded and has pushed its pipeline`,
+    );
   if (cutOff) return blocked("NoPath", `no working Links lead from ${cutOff.target} to ${output}`);
   return { kind: "working", route, missing, verdict: MET };
 }

@@ -1,5 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { manifest, nf } from "../../support/manifests.ts";
+import { desiredState } from "../../../controller/reconcilers/steering/assignment.ts";
+import { FEATURES } from "../../../p4/registers/limits.ts";
+import { conditionOf } from "../../../resources/conditions.ts";
+import { manifest, nf, rule } from "../../support/manifests.ts";
 import { chain, GraphRig, graph, wire } from "./rig.ts";
 
 const functions = { a: wire(), b: wire() };
@@ -48,6 +51,8 @@ describe("a graph", () => {
     expect(rig.rulesFrom("src").map(({ spec }) => spec.actions)).toEqual([
       "OUTPUT=g-a:in",
       "OUTPUT=g-b:in",
+      // ARP from the first link's senders.
+      "OUTPUT=g-a:in",
       "OUTPUT=dst",
     ]);
     expect(rig.rulesFrom("g-a:in")[0]?.spec).toMatchObject({ nwDst: "10.0.0.0/8", tpSrc: 80, actions: "OUTPUT=src" });
@@ -62,6 +67,23 @@ describe("a graph", () => {
     const lowest = rig.rulesFrom("src").slice(2);
     expect(lowest.map(({ spec }) => spec.tpSrc ?? spec.etherType).sort()).toEqual([133, 134, 135, 136, 137, "arp"]);
     expect(new Set(lowest.map(({ spec }) => spec.actions))).toEqual(new Set(["OUTPUT=g-a:in"]));
+  });
+
+  test("runs on a fabric that cannot see inside ARP, which is sent no rule that looks there", async () => {
+    const rig = await GraphRig.triangle(2, 2, 2);
+    await rig.describe("s1", { features: FEATURES });
+    const toAddress = (to: string, nwDst: string) => ({ from: "src", to, match: { nwDst } });
+    await rig.apply(linking(toAddress("a:in", "10.0.0.2"), toAddress("b:in", "10.0.0.3")));
+    await rig.apply(rule("mine", "src", "dst", { arpTpa: "10.0.0.9" }));
+    const looking = () =>
+      desiredState(rig.fleet, "s1").assignment.rules.filter(({ match }) =>
+        match.some(({ field }) => field === "arpTpa"),
+      );
+    expect(looking()).toHaveLength(3);
+
+    await rig.describe("s1", { features: undefined });
+    expect([looking(), rig.isReady()]).toEqual([[], true]);
+    expect(conditionOf(rig.get("FlowRule", "mine"), "Ready")).toMatchObject({ status: "False", reason: "OldFabric" });
   });
 
   test.each([

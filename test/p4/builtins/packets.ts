@@ -72,8 +72,10 @@ export const pong = (from, to, id) => icmp(from, to, isV6(from) ? 129 : 0, Buffe
 export const unreachable = (from, to, about, bytes = about.length) =>
   icmp(from, to, isV6(from) ? 1 : 3, Buffer.concat([words(0, 0), about.subarray(IP_AT, IP_AT + bytes)]));
 
-export const solicitation = (from, to, ttl = 255) =>
-  icmp(from, to, 135, Buffer.concat([words(0, 0), addressOf(to)]), { ttl });
+export const solicitation = (from, to, ttl = 255, target = to) =>
+  icmp(from, to, 135, Buffer.concat([words(0, 0), addressOf(target)]), { ttl });
+export const advertisement = (from, to) =>
+  icmp(from, to, 136, Buffer.concat([words(0x6000, 0), addressOf(from)]), { ttl: 255 });
 
 const arp = (operation, from, to) =>
   Buffer.concat([words(1, 0x0800, 0x0604, operation), macOf(from), addressOf(from), macOf(to), addressOf(to)]);
