@@ -4,6 +4,10 @@ const bit<16> ETHER_ARP = 0x0806;
 const bit<8> NEIGHBOUR_SOLICITATION = 135;
 const bit<8> NEIGHBOUR_ADVERTISEMENT = 136;
 
+// p4c takes a lookahead for infallible, and removes the writes that only its failure would leave standing. A branch
+// that is never taken keeps them.
+#define GO_ON_TO(next) transition select(std.packet_length) { 0: accept; default: next; }
+
 parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     state start {
         transition select(packet.lookahead<bit<32>>()) {
@@ -47,10 +51,13 @@ parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, 
             default: accept;
         }
     }
-    // These two only look ahead, since each header costs every pass time. A message that is cut short leaves the zeros.
+    // These only look ahead, since each header costs every pass time. A message that is cut short leaves the zeros.
     state arp {
         meta.key.arp_sender = 0;
         meta.key.arp_target = 0;
+        GO_ON_TO(arp_addresses)
+    }
+    state arp_addresses {
         bit<224> message = packet.lookahead<bit<224>>();
         meta.key.arp_sender = message[111:80];
         meta.key.arp_target = message[31:0];
@@ -58,6 +65,9 @@ parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, 
     }
     state neighbour_discovery {
         meta.key.nd_target = 0;
+        GO_ON_TO(target_address)
+    }
+    state target_address {
         // After the type and the code come a checksum, four bytes of flags, and the target.
         meta.key.nd_target = packet.lookahead<bit<176>>()[127:0];
         transition accept;
