@@ -4,4 +4,4 @@ modules:
 lint:
   use: [STANDARD]
   # These follow other projects' wire contracts, names included.
-  ignore: [proto/p4, proto/google, proto/etcdserverpb]
+  ignore: [proto/p4, proto/google, proto/etcdserverpb, proto/barefoot]

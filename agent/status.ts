@@ -18,9 +18,11 @@ export interface Holding {
   readonly generation: bigint;
   readonly residents: Pick<ResidentState, "uid" | "loaded" | "error">[];
   readonly refusedRules: RefusedRule[];
+  /** What the switch cannot read, in words. Empty if it reads all. */
+  readonly unreadable: string;
 }
 
-export const HOLDING_NOTHING: Holding = { generation: 0n, residents: [], refusedRules: [] };
+export const HOLDING_NOTHING: Holding = { generation: 0n, residents: [], refusedRules: [], unreadable: "" };
 
 /** Why the agent may not or cannot program a switch that answers. It becomes the target's health. */
 export class Blocked extends FleetError {
@@ -80,8 +82,8 @@ export function createStatus(log: Logger): Status {
       // The generation that the switch holds counts in another history, and would pass for an acknowledgement.
       return { health: health.state === Health_State.UNREACHABLE ? health : rejection, ...HOLDING_NOTHING, notices };
     },
-    setSwitch(nextHealth, { generation, residents, refusedRules } = holding) {
-      const next = { generation, residents, refusedRules };
+    setSwitch(nextHealth, { generation, residents, refusedRules, unreadable } = holding) {
+      const next = { generation, residents, refusedRules, unreadable };
       const isNews = !isDeepStrictEqual(nextHealth, health);
       if (!isNews && isDeepStrictEqual(next, holding)) return;
       if (isNews) log[nextHealth.state === Health_State.READY ? "info" : "warn"](nextHealth.message);

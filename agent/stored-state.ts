@@ -46,6 +46,19 @@ const pipelineRecord = z.object({
   twin: z.literal(true).optional(),
 });
 
+/** What is known of a pipeline that its switch does not show. An agent that ignores it only writes more. */
+const readBack = z.object({
+  /** That of the pipeline's record. */
+  serial: z.int(),
+  /** The content that each default entry started with, by its identity, where the P4Info does not say. */
+  defaults: z.record(z.string(), z.string()),
+  /** A fingerprint of what was written to each part that the switch cannot read. */
+  written: z.record(z.string(), z.string()),
+  /** Whether it was pushed to make the tables readable, and they have not been since. That is then not tried again. */
+  isRepair: z.boolean(),
+});
+export type ReadBack = z.infer<typeof readBack>;
+
 const allocation = z.object({ next: z.int(), ids: z.record(z.string(), z.int()) });
 
 export const storedState = z.object({
@@ -63,6 +76,7 @@ export const storedState = z.object({
   pipeline: pipelineRecord.optional(),
   /** One that was about to be pushed, and may be saved, committed or neither. */
   pending: pipelineRecord.optional(),
+  readBack: readBack.optional(),
   numbering: z.object({
     tallies: allocation,
     spreads: allocation,

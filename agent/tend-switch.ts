@@ -44,6 +44,7 @@ export async function tendSwitch(parts: Parts, signal: AbortSignal): Promise<voi
       session = await openSession({
         ...settings.switch,
         electionId,
+        driver: settings.driver,
         silenceMs: settings.silenceMs,
         signal,
         onMessage: (update) => demultiplex(parts, update),

@@ -1,6 +1,8 @@
 import type { Program } from "../p4/program.ts";
+import type { Dialect } from "./dialect.ts";
+import type { Limits, Unsupported } from "./limits.ts";
 
-/** What differs between P4Runtime servers. */
+/** What differs between P4Runtime servers. The agent acts on it, and the controller places NFs and checks configs by it. */
 export interface Driver {
   /** The architecture that its targets have, unless the agent is told another. */
   readonly arch: string;
@@ -21,7 +23,12 @@ export interface Driver {
   readonly registers?: "channel" | "p4runtime";
   /** The lowest device id that it takes. */
   readonly firstDeviceId: bigint;
-  /** A program as this server wants it, to run alone. Refuses one for another target, or packed for another server. */
+  readonly limits: Limits;
+  /** Absent for a server that takes entities, and reads them back, as the specification says. */
+  readonly dialect?: Dialect;
+  /** Why it cannot load a program, such as one for another target or packed for another server. */
+  refuses(program: Program): Unsupported | undefined;
+  /** A program that it does not refuse, as this server wants it, to run alone. */
   pack(program: Program): Program;
   /** A program that forwards nothing, to push when an NF leaves a Dedicated target. */
   idle?(): Program;

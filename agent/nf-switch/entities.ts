@@ -1,5 +1,6 @@
 import { status } from "@grpc/grpc-js";
 import { demand, StatusError } from "../../bmv2/switch/p4runtime/protocol.ts";
+import { withFields } from "../../p4/entries/rewrite.ts";
 import { type Entity, type Update, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { DataFolder } from "../data-folder.ts";
@@ -8,7 +9,6 @@ import type { PipelineReconciler } from "../pipeline/reconciler.ts";
 import { initialValues } from "../state/start.ts";
 import type { NfStates } from "../state/states.ts";
 import { counterIn, hasCounted } from "../tables/read-section.ts";
-import { withFields } from "../tables/section.ts";
 import type { Layout } from "../written/entity-set.ts";
 import { NO_LIFE, putOf } from "../written/journal.ts";
 import { type Step, stepsOf } from "../written/steps.ts";

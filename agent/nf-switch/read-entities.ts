@@ -3,6 +3,7 @@ import { status } from "@grpc/grpc-js";
 import { demand, refuse, selected } from "../../bmv2/switch/p4runtime/protocol.ts";
 import { fromBytes, toBytes, toPaddedBytes } from "../../p4/bytes.ts";
 import { identityOf, matchesAll, replicationOf } from "../../p4/entries/identity.ts";
+import { withFields } from "../../p4/entries/rewrite.ts";
 import { hasDirect, isWritable } from "../../p4/entries/table-entry.ts";
 import { idOf, nameOf } from "../../p4/p4info/lookup.ts";
 import { decodeCells, type Image, PAGE_BITS } from "../../p4/registers/image.ts";
@@ -19,7 +20,7 @@ import type {
 import { Refused } from "../p4runtime/channel.ts";
 import { keyOf } from "../tables/diff.ts";
 import { noneIfRefused, readCanonical, withOverhead } from "../tables/read-section.ts";
-import { type Item, renumber, withFields } from "../tables/section.ts";
+import { type Item, renumber } from "../tables/section.ts";
 import type { EntitySet } from "../written/entity-set.ts";
 import type { WrittenItem } from "../written/item.ts";
 import { numericCells } from "../written/steps.ts";

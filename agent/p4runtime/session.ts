@@ -3,11 +3,13 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { type ServiceError, status } from "@grpc/grpc-js";
 import { FleetError } from "../../base/fleet-error.ts";
+import { p4infoIn } from "../../drivers/dialect.ts";
+import type { Driver } from "../../drivers/driver.ts";
 import { packUpdates } from "../../p4/entries/pack.ts";
 import type { Program } from "../../p4/program.ts";
 import {
   type Entity,
-  type EntitySchema,
+  EntitySchema,
   P4Runtime,
   SetForwardingPipelineConfigRequest_Action as PushAction,
   GetForwardingPipelineConfigRequest_ResponseType as ResponseType,
@@ -15,6 +17,7 @@ import {
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { call, failureOf, openChannel, Refused, type SwitchTls } from "./channel.ts";
 import { openStream, type Sender, type StreamOptions, toUint128 } from "./stream.ts";
+import { type Translator, translatorFor } from "./translator.ts";
 import { type Refusal, reasonsOf, type Update, writeInBatches } from "./write.ts";
 
 /** The deadline of a write or a COMMIT. */
@@ -36,6 +39,8 @@ export interface SessionOptions extends Partial<Pick<StreamOptions, "onMessage" 
   /** Up to 128 bits. The default, 1, displaces nobody. */
   electionId?: bigint;
   tls?: SwitchTls;
+  /** Its dialect is spoken once `cookie` or `push` has shown which P4Info the switch has. */
+  driver?: Driver;
   /** How long the switch may say nothing before the session ends. Defaults to 5 s. */
   silenceMs?: number;
   /** Ends the session, or the wait for it. */
@@ -85,6 +90,7 @@ export function openSession(options: SessionOptions): Promise<Session> {
     setMaxListeners(0, ended);
     let electionId = options.electionId ?? 1n;
     let silentTicks = 0;
+    let translator: Translator | undefined;
     const inFlight = { long: 0, writes: 0 };
 
     const close = (): void => life.abort(new FleetError("unavailable", `the session with switch ${address} is closed`));
@@ -109,12 +115,14 @@ export function openSession(options: SessionOptions): Promise<Session> {
     }
 
     async function setPipeline(what: string, action: PushAction, program?: Program, cookie?: bigint): Promise<void> {
-      const config = program && { p4info: program.p4info, p4DeviceConfig: program.deviceConfig, cookie: { cookie } };
+      const p4info = program && p4infoIn(options.driver?.dialect ?? {}, program.p4info);
+      const config = program && { p4info, p4DeviceConfig: program.deviceConfig, cookie: { cookie } };
       const request = { ...primary(), action, config };
       const limits = program ? long : short;
       await during("long", call(channel, P4Runtime.method.setForwardingPipelineConfig, request, limits)).catch(
         (error) => fail(what, error),
       );
+      if (program) translator = translatorFor(options.driver, p4info);
     }
 
     async function writeBatch(updates: Update[]): Promise<(string | undefined)[]> {
@@ -124,6 +132,14 @@ export function openSession(options: SessionOptions): Promise<Session> {
         () => [],
         (error) => reasonsOf(error, updates.length) ?? fail("a write", error),
       );
+    }
+
+    async function translateBatch(updates: Update[]): Promise<(string | undefined)[]> {
+      if (!translator) return writeBatch(updates);
+      const translated = updates.map(translator.update);
+      const sendable = translated.filter((each) => typeof each !== "string");
+      const reasons = sendable.length > 0 ? await writeBatch(sendable) : [];
+      return translated.map((each) => (typeof each === "string" ? each : reasons.shift()));
     }
 
     const short = { timeoutMs: SHORT_TIMEOUT_MS, signal: ended };
@@ -137,21 +153,23 @@ export function openSession(options: SessionOptions): Promise<Session> {
         const [response] = await call(channel, P4Runtime.method.getForwardingPipelineConfig, request, long).catch(
           (error) => (error.code === status.FAILED_PRECONDITION ? [] : fail("to show its pipeline", error)),
         );
+        translator = translatorFor(options.driver, response?.config?.p4info);
         return response?.config?.p4info && (response.config.cookie?.cookie ?? 0n);
       },
       save: (program, cookie) => setPipeline("the pipeline", PushAction.VERIFY_AND_SAVE, program, cookie),
       commit: () => setPipeline("to commit the pipeline", PushAction.COMMIT),
       push: (program, cookie) => setPipeline("the pipeline", PushAction.VERIFY_AND_COMMIT, program, cookie),
-      write: (updates, order) => writeInBatches(updates, (batch) => during("writes", writeBatch(batch)), order),
-      async read(entities) {
-        if (entities.length === 0) return [];
+      write: (updates, order) => writeInBatches(updates, (batch) => during("writes", translateBatch(batch)), order),
+      async read(queries) {
+        if (queries.length === 0) return [];
+        const entities = queries.map((query) => translator?.query(create(EntitySchema, query)) ?? query);
         const responses = await during(
           "long",
           call(channel, P4Runtime.method.read, { deviceId, entities }, long),
         ).catch((error) => fail("a read", error));
         return responses.flatMap((response) => response.entities);
       },
-      send: (update) => stream.send(update),
+      send: (update) => stream.send(translator?.message(update) ?? update),
       sendPacket: (payload) => stream.send({ case: "packet", value: { payload } }),
       backlog: () => stream.backlog(),
       close,

@@ -4,6 +4,8 @@ import { fill } from "./fill.ts";
 import {
   hasKnownIds,
   openPipeline,
+  type Pipeline,
+  readBackOf,
   type StepOutcome,
   type SyncContext,
   shadowsOf,
@@ -12,6 +14,7 @@ import {
   wantedRecord,
 } from "./pipeline.ts";
 import { commit, recordCommit } from "./push.ts";
+import { isOutOfSync, THRIFT_ADVICE } from "./read-back.ts";
 
 /** Finds out what the switch runs and reads its tables. It finishes a push that was cut short. */
 export async function attach(context: SyncContext, { kind, last }: Unread): Promise<StepOutcome> {
@@ -34,16 +37,12 @@ export async function attach(context: SyncContext, { kind, last }: Unread): Prom
 
   const isKnown = last?.record.cookie === cookie && last.record.serial === record.serial;
   const pipeline = isKnown ? last : openPipeline(context, record, isInSync && record === committed);
-  try {
-    for (const shadow of shadowsOf(pipeline)) await shadow.reread(session);
-  } catch (error) {
-    if (!(error instanceof Refused)) throw error;
-    if (settings.overwrite) return giveUp(context);
-    throw new Blocked(
-      "Unreadable",
-      `${error.message}. Writes through Thrift can cause this; start the agent with --overwrite to push the pipeline again`,
-    );
-  }
+  let isAnswered = false;
+  for (const shadow of shadowsOf(pipeline)) if (await shadow.reread(session)) isAnswered = true;
+  // Only a start of the agent repairs, and only once, so no fault in reading can cause push after push.
+  if (settings.overwrite && !last && isOutOfSync(pipeline) && !readBackOf(context, record).isRepair)
+    return giveUp(context, true);
+  if (!isAnswered && !settings.overwrite) refuseIfUnread(context, pipeline);
   const state = { kind: "running", pipeline } as const;
   if (record === committed) return { state };
 
@@ -55,10 +54,20 @@ export async function attach(context: SyncContext, { kind, last }: Unread): Prom
   return { state, quarantines: filled?.quarantines };
 }
 
+/** A switch that refuses every read may not run what its cookie says. */
+function refuseIfUnread({ session }: SyncContext, pipeline: Pipeline): void {
+  const [reason] = shadowsOf(pipeline).flatMap((shadow) => shadow.gaps().flatMap((gap) => gap.reason ?? []));
+  if (reason === undefined) return;
+  const advice = isOutOfSync(pipeline)
+    ? THRIFT_ADVICE
+    : "Restart it, or restart the agent with --overwrite to write to it unread";
+  throw new Blocked("Unreadable", `switch ${session.address} refuses every read: ${reason}. ${advice}`);
+}
+
 /** Leaves the pipeline to be replaced. While someone's saved pipeline waits for its COMMIT, BMv2 refuses every other. */
-async function giveUp(context: SyncContext): Promise<StepOutcome> {
+async function giveUp(context: SyncContext, isRepair = false): Promise<StepOutcome> {
   await tryCommit(context, () => context.session.commit());
-  return { state: { kind: "replaceable" } };
+  return { state: { kind: "replaceable", isRepair } };
 }
 
 async function tryCommit({ settings }: SyncContext, attempt: () => Promise<void>): Promise<Refused | undefined> {

@@ -1,10 +1,12 @@
 import { invalid, messageOf } from "../../base/fleet-error.ts";
-import type { Driver } from "../../drivers/driver.ts";
+import { beyondLimits, explainUnsupported, mayExceed } from "../../drivers/limits.ts";
 import { unpackEntities } from "../../p4/entries/encode.ts";
 import { type Program, unpackProgram } from "../../p4/program.ts";
 import type { Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import type { Resident } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { Blobs } from "../data-folder.ts";
+import type { Settings } from "../options.ts";
+import { describeEntity } from "../p4runtime/write.ts";
 import { Blocked } from "../status.ts";
 import { joinChunks } from "../tables/config-items.ts";
 import { type Chunk, deriveChunk, type Entries } from "../tables/section.ts";
@@ -40,11 +42,30 @@ export function versionOf({ uid, slot, program, entries }: Resident): string {
 }
 
 /** Decodes and checks residents. Work follows the change: what is unchanged comes back as the very same objects. */
-export function createCatalog(mode: Mode, driver: Driver): (residents: Resident[], blobs: Blobs) => Promise<Nf[]> {
+export function createCatalog(
+  mode: Mode,
+  { driver, driverName }: Pick<Settings, "driver" | "driverName">,
+): (residents: Resident[], blobs: Blobs) => Promise<Nf[]> {
   const programs = createMemo<Promise<Program | string>>();
   const chunks = createMemo<Chunk | string>();
   const merged = createMemo<Entries>();
   let latest: readonly Nf[] = [];
+
+  function admit(bytes: Uint8Array): Promise<Program | string> | string {
+    const program = unpackProgram(bytes);
+    const unsupported = driver.refuses(program);
+    return unsupported ? explainUnsupported(driverName, unsupported) : mode.admit(program, driver).catch(messageOf);
+  }
+
+  /** The controller checks this too, but for the driver that the target had then. */
+  function withinLimits(entities: Entity[], { p4info }: Program): Entity[] {
+    for (const entity of mayExceed(driver.limits, p4info) ? entities : []) {
+      const unsupported = beyondLimits(driver.limits, p4info, entity);
+      if (unsupported)
+        throw invalid(`for ${describeEntity(p4info, entity)}, ${explainUnsupported(driverName, unsupported)}`);
+    }
+    return entities;
+  }
 
   async function decode(resident: Resident, blobs: Blobs): Promise<Nf> {
     const decoded = <T>(digest: string, work: (bytes: Uint8Array) => T): T | string => {
@@ -57,8 +78,6 @@ export function createCatalog(mode: Mode, driver: Driver): (residents: Resident[
         return messageOf(error);
       }
     };
-    const admit = (bytes: Uint8Array): Promise<Program | string> =>
-      mode.admit(unpackProgram(bytes), driver).catch(messageOf);
     const program = await programs.get(resident.program, () => Promise.resolve(decoded(resident.program, admit)));
     if (typeof program === "string") return { resident, error: program };
 
@@ -66,7 +85,9 @@ export function createCatalog(mode: Mode, driver: Driver): (residents: Resident[
     const parts: Chunk[] = [];
     for (const digest of resident.entries) {
       const key = `${resident.slot} ${resident.program} ${digest}`;
-      const chunk = chunks.get(key, () => decoded(digest, (bytes) => deriveChunk(unpackSettable(bytes), section)));
+      const chunk = chunks.get(key, () =>
+        decoded(digest, (bytes) => deriveChunk(withinLimits(unpackSettable(bytes), program), section)),
+      );
       if (typeof chunk === "string") return { resident, program, error: `its entries cannot be used: ${chunk}` };
       parts.push(chunk);
     }

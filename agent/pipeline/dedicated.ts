@@ -5,7 +5,7 @@ import { aloneStateShapeOf, wrapAlone } from "../../bmv2/link/channel/alone.ts";
 import { P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { readAloneLosses } from "../fabric/counters.ts";
-import { REPLICATION } from "../tables/read-section.ts";
+import { noneIfRefused, REPLICATION } from "../tables/read-section.ts";
 import { createSection } from "../tables/section.ts";
 import type { Mode } from "./pipeline.ts";
 import { hasResident, hasStaleIoPort, wantedRecord } from "./pipeline.ts";
@@ -36,10 +36,10 @@ export const DEDICATED: Mode = {
   sectionOf: (_slot, p4info) => createSection(p4info, (id) => id, { replicates: true }),
   slotError: (_slot, [occupant]) => occupant && `its slot is taken by ${occupant.name}`,
   async admit(program, driver) {
+    // Packing may change the P4Info, so for a switch with no channel it waits until the push.
+    if (driver.registers !== "channel") return program;
     const packed = driver.pack(program);
-    return driver.registers === "channel"
-      ? { ...packed, state: aloneStateShapeOf(parseBmv2Json(packed.deviceConfig)) }
-      : packed;
+    return { ...packed, state: aloneStateShapeOf(parseBmv2Json(packed.deviceConfig)) };
   },
   needsPush(context, state) {
     const [wanted, { driver }] = [wantedRecord(context), context.settings];
@@ -59,7 +59,9 @@ export const DEDICATED: Mode = {
       const built =
         program && resident && settings.driver.registers === "channel"
           ? wrapAlone(program, resident, channel)
-          : (program ?? settings.driver.idle?.());
+          : program
+            ? settings.driver.pack(program)
+            : settings.driver.idle?.();
       if (!built) throw new Error("there is no program to push");
       return built;
     } catch (error) {
@@ -71,7 +73,7 @@ export const DEDICATED: Mode = {
   async beforePush({ session, settings }) {
     // A read crashes BMv2 if it has no pipeline.
     if (!settings.driver.leaksReplication || (await session.cookie()) === undefined) return;
-    const entities = await session.read(REPLICATION);
+    const entities = await session.read(REPLICATION).catch(noneIfRefused);
     await session.write(entities.map((entity) => ({ type: Update_Type.DELETE, entity })));
   },
   async steer(context, { record, residents }) {

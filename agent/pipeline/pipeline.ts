@@ -14,10 +14,11 @@ import type { createProber } from "../probes/prober.ts";
 import type { StateContext } from "../state/loaded.ts";
 import type { NfStates } from "../state/states.ts";
 import type { Notice, RefusedRule } from "../status.ts";
-import type { PipelineRecord } from "../stored-state.ts";
+import type { PipelineRecord, ReadBack } from "../stored-state.ts";
 import type { Entries, Section } from "../tables/section.ts";
 import { createShadowTable, type ShadowTable } from "../tables/shadow-table.ts";
 import type { WrittenNfs } from "../written/written-nfs.ts";
+import type { PushLimiter } from "./push-limiter.ts";
 
 /** A program that can run in the agent's mode. It has `state` if a pipeline would be given a channel to its registers. */
 export type Admitted = Program & { readonly state?: StateShape | undefined };
@@ -42,7 +43,10 @@ export type Unread = { readonly kind: "unknown" | "uncommitted"; readonly last?:
 
 /** What the agent knows of its switch. reconciler.ts says what each state means, and what follows it. */
 export type SwitchState =
-  Unread | { readonly kind: "empty" | "replaceable" } | { readonly kind: "running"; readonly pipeline: Pipeline };
+  | Unread
+  | { readonly kind: "empty" }
+  | { readonly kind: "replaceable"; readonly isRepair?: boolean }
+  | { readonly kind: "running"; readonly pipeline: Pipeline };
 
 /** Cuts a resident off from traffic, until its program or entries change or the agent reconnects. */
 export interface Quarantine {
@@ -69,6 +73,7 @@ export interface SyncContext extends StateContext {
   readonly states: NfStates;
   readonly written: WrittenNfs;
   readonly mode: Mode;
+  readonly pushes: PushLimiter;
   readonly blobs: Blobs;
   readonly steering: Steering;
   readonly nfs: readonly Nf[];
@@ -182,17 +187,23 @@ export function hasKnownIds({ blobs, mode }: SyncContext, record: PipelineRecord
   return record.cookie === cookieOf(record, mode) && hasKnownFabric && hasPrograms;
 }
 
+export function readBackOf({ folder }: SyncContext, { serial }: PipelineRecord): ReadBack {
+  const { readBack } = folder.state;
+  return readBack?.serial === serial ? readBack : { serial, defaults: {}, written: {}, isRepair: false };
+}
+
 /** A pipeline with empty shadow tables. Its ids must be known. `isInSync` is as for `createShadowTable`. */
 export function openPipeline(context: SyncContext, record: PipelineRecord, isInSync: boolean): Pipeline {
   const { blobs, mode } = context;
-  const { keepsOrder } = context.settings.driver;
+  const { keepsOrder, dialect } = context.settings.driver;
+  const background = { ...readBackOf(context, record), dialect };
   const residents = record.residents.map(({ uid, slot, program }): [string, ShadowTable] => {
     const { p4info } = unpackProgram(blobs.get(program) ?? new Uint8Array());
-    return [uid, createShadowTable(mode.sectionOf(slot, p4info), isInSync, keepsOrder)];
+    return [uid, createShadowTable(mode.sectionOf(slot, p4info), isInSync, keepsOrder, background)];
   });
   return {
     record,
-    fabric: createShadowTable(mode.fabricOf(record), isInSync, keepsOrder),
+    fabric: createShadowTable(mode.fabricOf(record), isInSync, keepsOrder, background),
     residents: new Map(residents),
   };
 }

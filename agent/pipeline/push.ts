@@ -8,26 +8,33 @@ import { writeNative } from "../state/native-registers.ts";
 import { initialValues, reportMisfits } from "../state/start.ts";
 import { Blocked, CommitRefused } from "../status.ts";
 import type { PipelineRecord } from "../stored-state.ts";
-import { readCounters } from "../tables/read-section.ts";
+import { noneIfRefused, readCounters } from "../tables/read-section.ts";
 import { renumber } from "../tables/section.ts";
+import { versionOf } from "./catalog.ts";
 import { fill } from "./fill.ts";
 import {
   hasResident,
   openPipeline,
   type Pipeline,
   type Quarantine,
+  runningIn,
   type StepOutcome,
+  type SwitchState,
   type SyncContext,
   twinOf,
   wantedRecord,
 } from "./pipeline.ts";
+import { recordFresh, reportLeftOut } from "./read-back.ts";
 
 /**
  * Replaces the switch's pipeline with the wanted one. If that cannot be built or is refused, the residents
  * that are new in it are to be quarantined, and the switch must be read again.
  */
-export async function push(context: SyncContext, old: Pipeline | undefined): Promise<StepOutcome> {
-  const { settings, mode, folder, blobs } = context;
+export async function push(context: SyncContext, state: SwitchState): Promise<StepOutcome> {
+  const { session, settings, mode, folder, blobs, pushes } = context;
+  const old = runningIn(state);
+  const key = context.nfs.flatMap(({ resident, program }) => (program ? versionOf(resident) : [])).join("\n");
+  pushes.check(key);
   const wanted = { ...wantedRecord(context), orphans: old && (await mode.orphansAfter?.(context, old)) };
   const record = withGates(context, wanted.cookie === old?.record.cookie ? twinOf(wanted, mode) : wanted, old?.record);
   const newcomers = context.nfs.filter(({ resident, program }) => program && !hasResident(old?.record, resident));
@@ -38,18 +45,28 @@ export async function push(context: SyncContext, old: Pipeline | undefined): Pro
 
   await folder.save({ pending: record }, blobs);
   // The counters are read now, because reads go to the new pipeline after SAVE.
-  const counters = old ? await countersToCarry(context, old, record) : [];
+  const counters = old && settings.driver.stages ? await countersToCarry(context, old, record) : [];
   await mode.beforePush?.(context);
+  pushes.noteSent(key);
   try {
     await send(context, built, record.cookie);
   } catch (refusal) {
     if (!(refusal instanceof Refused)) throw refusal;
     const advice = `check that it is device ${settings.switch.deviceId} and suits the ${settings.driverName} driver`;
     const error = `${refusal.message}; ${old ? mode.afterRefusedPush : advice}`;
+    pushes.noteRefused(key, error);
     if (newcomers.length === 0) throw new Blocked("PushFailed", error);
     return { state: unknown, quarantines: newcomers.map(({ resident }) => ({ resident, part: "program", error })) };
   }
 
+  // At its next check the agent would take the pipeline for someone else's, or find none, and push again.
+  if ((await session.cookie()) !== record.cookie) {
+    const problem = `switch ${session.address} took a pipeline, and does not show its cookie`;
+    const why = new Blocked("PushFailed", `${problem}; check its log, and restart the agent to push again`);
+    pushes.noteFutile(key, why);
+    throw why;
+  }
+  await recordFresh(context, record, state.kind === "replaceable" && state.isRepair === true);
   const pipeline = openPipeline(context, record, false);
   const quarantines = settings.driver.stages ? await fillAndCommit(context, pipeline, counters) : [];
   quarantines.push(...(await initializeNative(context)));
@@ -151,9 +168,9 @@ async function countersToCarry(context: SyncContext, old: Pipeline, next: Pipeli
     const before = old.residents.get(resident.uid)?.section;
     if (!before || !program) continue;
     const { toSwitch } = mode.sectionOf(resident.slot, program.p4info);
-    const counters = await readCounters(session, before);
+    const counters = await readCounters(session, before, reportLeftOut(context, resident.uid, before));
     parts.push(counters.map((entity) => renumber(entity, (id) => toSwitch(before.toProgram(id)))));
   }
   const staying = old.record.residents.filter((resident) => hasResident(next, resident));
-  return [...parts, await mode.countersToCarry(context, staying)].flat();
+  return [...parts, await mode.countersToCarry(context, staying).catch(noneIfRefused)].flat();
 }

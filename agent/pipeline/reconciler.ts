@@ -12,7 +12,7 @@ import { inForce, linksInUse, nextExpiryMs } from "../fabric/steering.ts";
 import type { Session } from "../p4runtime/session.ts";
 import type { Prober, Probing } from "../probes/prober.ts";
 import { Blocked, CommitRefused, type Holding } from "../status.ts";
-import { counterIn, readCounters, readLive, withOverhead } from "../tables/read-section.ts";
+import { counterIn, noneIfRefused, readCounters, readLive, withOverhead } from "../tables/read-section.ts";
 import { renumber, type Section } from "../tables/section.ts";
 import type { ShadowTable } from "../tables/shadow-table.ts";
 import { EntitySet } from "../written/entity-set.ts";
@@ -32,6 +32,8 @@ import {
   type Unread,
 } from "./pipeline.ts";
 import { push } from "./push.ts";
+import { PushLimiter } from "./push-limiter.ts";
+import { recordConverged, reportLeftOut, unreadableIn } from "./read-back.ts";
 
 /*
  * The reconciler takes one step at a time. The switch's state picks the step, which returns the next state and
@@ -47,6 +49,8 @@ import { push } from "./push.ts";
  * A new session, an audit, a refused push and any error lead back to unknown. Its `last` pipeline is kept, so that
  * attach can tell drift from a change of the Assignment.
  */
+
+const MAX_STRIKES = 2;
 
 export interface Converged extends Holding {
   /** When the Assignment next changes by itself, in ms since 1970 on the controller's clock. */
@@ -97,12 +101,18 @@ export function createPipelineReconciler(
 ): PipelineReconciler {
   const { settings, mode, folder, states, written } = parts;
   const mutex = pLimit(1);
-  const decode = createCatalog(mode, settings.driver);
+  const decode = createCatalog(mode, settings);
   const meter = createRateMeter();
   const mtuWatch = new MtuWatch();
   const firstGeneration = folder.state.assignment?.generation;
   /** The quarantines in force, by their residents' versions. */
   const quarantined = new Map<string, Quarantine>();
+  /** How often each version has been quarantined, where another try takes a push. */
+  const strikes = new Map<string, number>();
+  // A staged push leaves the old pipeline forwarding, so one more try costs little.
+  const pushes = new PushLimiter(settings.driver.stages ? 3 : 2, () => performance.now());
+  /** What was last said to be unreadable, by uid. */
+  let unreadable: ReadonlyMap<string, string> = new Map();
   /** Why some residents run on with the entries that they had, by uid. */
   let refusedEdits: ReadonlyMap<string, string> = new Map();
   let refusedRules: Holding["refusedRules"] = [];
@@ -117,6 +127,27 @@ export function createPipelineReconciler(
     return { resident: nf.resident, program: isLoaded ? nf.program : undefined, error };
   }
 
+  function quarantine(each: Quarantine): void {
+    const version = versionOf(each.resident);
+    quarantined.set(version, each);
+    if (each.part === "program" || !mode.loadsWithBadEntries) strikes.set(version, (strikes.get(version) ?? 0) + 1);
+  }
+
+  /** A new session may be with a switch that has been mended. One that only keeps reconnecting must not be pushed each time. */
+  function forgive(): void {
+    for (const version of quarantined.keys())
+      if ((strikes.get(version) ?? 0) < MAX_STRIKES) quarantined.delete(version);
+    pushes.noteReconnected();
+  }
+
+  function reportUnreadable(context: SyncContext, pipeline: Pipeline | undefined): string {
+    const before = unreadable;
+    unreadable = unreadableIn(context, pipeline);
+    for (const [uid, message] of unreadable)
+      if (before.get(uid) !== message) context.notify({ uid, warning: true, reason: "Unreadable", message });
+    return [...unreadable.values()].join(". ");
+  }
+
   /** Takes the next step, and returns undefined if the switch has converged. */
   async function step(context: SyncContext): Promise<StepOutcome | undefined> {
     if (isUnread(state)) return attach(context, state);
@@ -124,10 +155,10 @@ export function createPipelineReconciler(
     // Gates come first, since a push can carry only the state of an NF that has been started.
     if (pipeline) await states.sync(context, pipeline.record);
     if (mode.needsPush(context, state))
-      return (await written.dropUncarried(context.nfs)) ? { state } : prober.pushing(() => push(context, pipeline));
+      return (await written.dropUncarried(context.nfs)) ? { state } : prober.pushing(() => push(context, state));
     if (!pipeline) return undefined;
     const edited = await edit(context, pipeline);
-    if (edited === "stage") return prober.pushing(() => push(context, pipeline));
+    if (edited === "stage") return prober.pushing(() => push(context, state));
     const { quarantines, fabricError } = edited;
     refusedEdits = edited.refusedEdits;
     refusedRules = edited.refusedRules ?? [];
@@ -147,18 +178,23 @@ export function createPipelineReconciler(
     const steering = { ...inForce(assignment, now()), portMtus };
     const decoded = await decode(steering.residents, blobs);
     const versions = new Set(steering.residents.map(versionOf));
-    for (const version of quarantined.keys()) if (!versions.has(version)) quarantined.delete(version);
+    for (const byVersion of [quarantined, strikes])
+      for (const version of byVersion.keys()) if (!versions.has(version)) byVersion.delete(version);
     const isInSync = assignment?.generation === firstGeneration && nextExpiryMs(inForce(assignment, 0)) > now();
 
+    let wasRead = false;
     for (;;) {
       const nfs = (await written.merge(decoded, assignment?.residents ?? [])).map(withQuarantine);
-      context = { ...parts, session, blobs, steering, isInSync, nfs };
+      context = { ...parts, session, blobs, steering, isInSync, nfs, pushes };
       const outcome = await step(context);
       if (!outcome) break;
+      wasRead = isUnread(state) ? true : wasRead && runningIn(outcome.state) === runningIn(state);
       state = outcome.state;
-      for (const each of outcome.quarantines ?? []) quarantined.set(versionOf(each.resident), each);
+      for (const each of outcome.quarantines ?? []) quarantine(each);
     }
+    pushes.noteConverged();
     const pipeline = runningIn(state);
+    if (pipeline) await recordConverged(context, pipeline, wasRead);
     return {
       generation: assignment?.generation ?? 0n,
       residents: context.nfs.map(
@@ -169,6 +205,7 @@ export function createPipelineReconciler(
         }),
       ),
       refusedRules,
+      unreadable: reportUnreadable(context, pipeline),
       untilMs: nextExpiryMs(steering),
       probing: {
         endpointPorts: steering.endpointPorts,
@@ -185,7 +222,8 @@ export function createPipelineReconciler(
       state = distrust(state);
       if (error instanceof CommitRefused) state = { ...state, kind: "uncommitted" };
       // When even the bare fabric is refused, the residents were not at fault.
-      if (error instanceof Blocked && error.reason === "PushFailed") quarantined.clear();
+      if (error instanceof Blocked && error.reason === "PushFailed")
+        for (const each of [quarantined, strikes]) each.clear();
       throw error;
     });
   }
@@ -214,7 +252,9 @@ export function createPipelineReconciler(
   async function answer(uid: string): ReturnType<PipelineReconciler["answer"]> {
     const { context, loaded } = running();
     const turn = uid ? turnOf(uid) : undefined;
-    const live = turn && (await readLive(context.session, turn.shadow.section, mode.overheadBytes));
+    const section = turn?.shadow.section;
+    const live =
+      section && (await readLive(context.session, section, mode.overheadBytes, reportLeftOut(context, uid, section)));
     const writers = turn && live?.map((entity) => writerOf(entity, turn.nf, turn.shadow.section));
     const { rules, ports, losses = [] } = await mode.countersToReport(context, loaded);
     return {
@@ -240,7 +280,7 @@ export function createPipelineReconciler(
 
   async function exportCounters(uid: string): Promise<Uint8Array> {
     const { context, shadow } = turnOf(uid);
-    const counters = await readCounters(context.session, shadow.section);
+    const counters = await readCounters(context.session, shadow.section, reportLeftOut(context, uid, shadow.section));
     return packEntities(
       counters.map((each) => renumber(withOverhead(each, -mode.overheadBytes), shadow.section.toProgram)),
     );
@@ -259,12 +299,14 @@ export function createPipelineReconciler(
   return {
     converge: (session, { audit }) =>
       mutex(async () => {
-        if (session !== context?.session) quarantined.clear();
+        if (session !== context?.session) forgive();
         if (audit || session !== context?.session) state = distrust(state);
         const converged = await convergeOrDistrust(session);
         // A port whose MTU is new needs a first reading, from which to count.
-        if (context && (audit || !mtuWatch.knows(context.steering)))
-          mtuWatch.observe((await samplePorts(context)).ports, context.steering, performance.now());
+        if (context && (audit || !mtuWatch.knows(context.steering))) {
+          const ports = await samplePorts(context).then((sample) => sample.ports, noneIfRefused);
+          mtuWatch.observe(ports, context.steering, performance.now());
+        }
         return converged;
       }),
     answer: (uid) => mutex(answer, uid),

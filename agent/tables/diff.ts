@@ -157,6 +157,7 @@ function ratesOf({ entity }: Entity): MeterConfig | undefined {
 /** BMv2 keeps a rate as a fraction per microsecond, and may read it back off by one. */
 function isSame(held: Item, wanted: Item): boolean {
   if (held.content === wanted.content) return true;
+  if (held.readBack) return held.content === contentOf(held.readBack(wanted.entity));
   const [a, b] = [ratesOf(held.entity), ratesOf(wanted.entity)];
   if (!a || !b) return false;
   const isNear = (x: bigint, y: bigint): boolean => x - y <= 1n && y - x <= 1n;

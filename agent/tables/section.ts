@@ -1,10 +1,11 @@
 import { fromBytes } from "../../p4/bytes.ts";
 import { contentOf, identityOf, type Replication, replicationOf } from "../../p4/entries/identity.ts";
 import type { PackedEntity } from "../../p4/entries/pack.ts";
+import { mapActions, withFields } from "../../p4/entries/rewrite.ts";
 import type { IdMap } from "../../p4/fabric/merge-p4info.ts";
 import { allObjects, byId, idOf } from "../../p4/p4info/lookup.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
-import type { Action, Entity, RegisterEntry, TableAction, TableEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import type { Action, Entity, RegisterEntry, TableEntry } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 
 /** The part of a pipeline that one program owns. */
 export interface Section {
@@ -59,26 +60,6 @@ export function renumber(subject: Entity, ids: IdMap): Entity {
   }
 }
 
-/** A shallow copy of an entity, in which some fields of its entry, member or the like have other values. */
-export const withFields = (subject: Entity, fields: object): Entity =>
-  ({ ...subject, entity: { case: subject.entity.case, value: { ...subject.entity.value, ...fields } } }) as Entity;
-
-/** A table entry's action, or each of its one-shot set, after `change`. A member's or group's id stays as it is. */
-export function mapActions(
-  action: TableAction | undefined,
-  change: (action: Action | undefined) => Action | undefined,
-): TableAction | undefined {
-  const type = action?.type;
-  if (action && type?.case === "action")
-    return { ...action, type: { case: type.case, value: change(type.value) ?? type.value } };
-  if (!action || type?.case !== "actionProfileActionSet") return action;
-  const actionProfileActions = type.value.actionProfileActions.map((each) => ({
-    ...each,
-    action: change(each.action),
-  }));
-  return { ...action, type: { case: type.case, value: { ...type.value, actionProfileActions } } };
-}
-
 /**
  * Whether an entity, under the switch's ids, is the default entry that its program starts with, and so
  * as good as absent. Undefined for a default entry where an old p4c's P4Info does not say.
@@ -106,6 +87,8 @@ export interface Item {
   readonly entity: Entity;
   /** Whether the entity was read from a switch, rather than from a config. */
   readonly wasRead: boolean;
+  /** How that switch shows an entity, if it rounds or drops some of what it is sent. */
+  readonly readBack?: ((entity: Entity) => Entity) | undefined;
   /** Present for a plain entry that is kept packed, whose `entity` is costly to look at. */
   readonly plain?: { readonly packed: PackedEntity; readonly tableId: number; readonly precedence: number };
 }

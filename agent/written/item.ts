@@ -1,8 +1,9 @@
 import { contentOf, identityOf, portOf } from "../../p4/entries/identity.ts";
 import { isPlain, type PackedEntity, PackedUpdate, packEntity, unpackEntity } from "../../p4/entries/pack.ts";
+import { withFields } from "../../p4/entries/rewrite.ts";
 import type { ActionProfileGroup, Entity, Replica, Update, Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { precedenceIn } from "../tables/order.ts";
-import { type Item, isProgramDefault, renumber, type Section, withFields } from "../tables/section.ts";
+import { type Item, isProgramDefault, renumber, type Section } from "../tables/section.ts";
 import { putOf } from "./journal.ts";
 
 /** An entity that a client has written. Its `entity` is what the switch is given. */

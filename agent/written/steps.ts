@@ -2,6 +2,7 @@ import { status } from "@grpc/grpc-js";
 import { decodeBits, demand, known, refuse } from "../../bmv2/switch/p4runtime/protocol.ts";
 import { fromBytes } from "../../p4/bytes.ts";
 import { PackedUpdate } from "../../p4/entries/pack.ts";
+import { withFields } from "../../p4/entries/rewrite.ts";
 import { isWritable } from "../../p4/entries/table-entry.ts";
 import { nameOf } from "../../p4/p4info/lookup.ts";
 import { type CellType, cellTypeOf } from "../../p4/p4info/registers.ts";
@@ -22,7 +23,7 @@ import {
 import type { Update as SwitchUpdate } from "../p4runtime/write.ts";
 import { isPermanent, keyOf, removalOf, type Sequence, upsertOf } from "../tables/diff.ts";
 import { withOverhead } from "../tables/read-section.ts";
-import { renumber, withFields } from "../tables/section.ts";
+import { renumber } from "../tables/section.ts";
 import type { EntitySet, Layout } from "./entity-set.ts";
 import { PlainEntry, restatesDefault, type WrittenItem, writtenItem } from "./item.ts";
 import { cellAt, checkWeights, entityOf, requireDirect, validate, validKey, validRates, weightOf } from "./validate.ts";

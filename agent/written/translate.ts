@@ -1,8 +1,9 @@
 import { replicationOf } from "../../p4/entries/identity.ts";
+import { mapActions, withFields } from "../../p4/entries/rewrite.ts";
 import { aliasOf, allObjects, byId, idOf, nameOf, type P4Object } from "../../p4/p4info/lookup.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import type { Action, Entity } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { mapActions, renumber, withFields } from "../tables/section.ts";
+import { renumber } from "../tables/section.ts";
 
 /**
  * Gives an entity of one program the ids of another. Objects, match fields and parameters go by their names, and a

@@ -8,12 +8,15 @@ import { decodeKey } from "../../bmv2/switch/p4runtime/table-key.ts";
 import { shortest } from "../../p4/bytes.ts";
 import { MAX_REPLICAS, MAX_REPLICATION_ID } from "../../p4/entries/config.ts";
 import { hasDirect, isWritable } from "../../p4/entries/table-entry.ts";
+import { isString } from "../../p4/entries/value.ts";
 import { aliasOf, idOf, type P4Object } from "../../p4/p4info/lookup.ts";
 import {
+  type Action_Param,
   type Action as ActionInfo,
   type ActionProfile,
   type Counter,
   type Digest,
+  type MatchField,
   type Meter,
   type P4Info,
   type Register,
@@ -128,9 +131,10 @@ export function validKey(table: Table, entry: TableEntry): Pick<TableEntry, "tab
     demand(entry.match.length === 0 && entry.priority === 0, "a default entry has no match and no priority");
     return { tableId, match: [], priority: 0 };
   }
-  const isNumeric = table.matchFields.every(({ bitwidth }) => bitwidth > 0);
-  demand(isNumeric, "the table's key has a field that is not a number", status.UNIMPLEMENTED);
-  decodeKey(table, entry.match.some(isRange) ? { ...entry, match: entry.match.map(withLongerLow) } : entry);
+  const sized = table.matchFields.some(isString) ? { ...table, matchFields: table.matchFields.map(withWidth) } : table;
+  const isKnown = sized.matchFields.every(({ bitwidth }) => bitwidth > 0);
+  demand(isKnown, "the table's key has a field that is not a number", status.UNIMPLEMENTED);
+  decodeKey(sized, entry.match.some(isRange) ? { ...entry, match: entry.match.map(withLongerLow) } : entry);
   const match: FieldMatch[] = [];
   for (const { id } of table.matchFields) {
     const given = entry.match.find(({ fieldId }) => fieldId === id);
@@ -139,6 +143,12 @@ export function validKey(table: Table, entry: TableEntry): Pick<TableEntry, "tab
   for (const each of match) demand(keepRange(each, table), "omit a full range");
   return { tableId, match, priority: entry.priority };
 }
+
+const MAX_STRING_BYTES = 1024;
+
+/** A string is checked as if it were a very wide number. */
+const withWidth = <T extends MatchField | Action_Param>(field: T): T =>
+  isString(field) ? { ...field, bitwidth: 8 * MAX_STRING_BYTES } : field;
 
 const isRange = ({ fieldMatchType }: FieldMatch): boolean => fieldMatchType.case === "range";
 
@@ -239,7 +249,7 @@ function validAction({ actions }: Vocabulary, table: Table, action: Action | und
   const { actionId } = action;
   const [info, ref] = [actions.get(actionId), table.actionRefs.find(({ id }) => id === actionId)];
   demand(info && ref, `action ${actionId} is not one of the table's`);
-  decodeArguments(info, action.params);
+  decodeArguments(info.params.some(isString) ? { ...info, params: info.params.map(withWidth) } : info, action.params);
   const barred = isDefault ? Scope.TABLE_ONLY : Scope.DEFAULT_ONLY;
   demand(ref.scope !== barred, `this action is ${Scope[barred]}`, status.PERMISSION_DENIED);
   const params = info.params.map(({ id }) => ({

@@ -7,7 +7,7 @@ import { nominated } from "./filters/nominated.ts";
 import { antiAffinity, chosenFrom, ioOps } from "./filters/optional.ts";
 import { registers, resources } from "./filters/resources.ts";
 import { namedTarget, selector, tenant } from "./filters/selection.ts";
-import { architecture, privacy } from "./filters/sharing.ts";
+import { architecture, driver, privacy } from "./filters/sharing.ts";
 import { evenAmong, spreadLabel } from "./filters/spread.ts";
 import { standby } from "./filters/standby.ts";
 import type { Filter, Weigher } from "./framework.ts";
@@ -25,6 +25,7 @@ export const FIT_FILTERS: Readonly<Record<string, Filter>> = {
   standby,
   ready,
   architecture,
+  driver,
   privacy,
   cordon,
   taints,

@@ -31,6 +31,7 @@ export interface TargetInfo {
   readonly labels: Labels;
   readonly aggregate: string | undefined;
   readonly arch: string | undefined;
+  readonly driver: string | undefined;
   readonly mode: Mode | undefined;
   readonly isReady: boolean;
   /** Whether its agent can carry registers through a relink or a move. */

@@ -29,6 +29,7 @@ function readFacts(target: P4Target): Facts {
     labels: { ...(arch && { arch }), ...(mode && { mode }), ...metadata.labels },
     aggregate: metadata.labels?.aggregate,
     arch,
+    driver: status.switch?.driver,
     mode,
     isReady: isTrue(target, "Ready"),
     carriesRegisters: status.features?.includes(CARRY_FEATURE) ?? false,

@@ -5,6 +5,7 @@ import { linkObstacles } from "../../bmv2/link/obstacles.ts";
 import { truncates } from "../../bmv2/link/truncate.ts";
 import { BUILTIN_PREFIX, builtinProgram } from "../../p4/builtins.ts";
 import { digestOf, isDigest, type Program, packProgram, unpackProgram } from "../../p4/program.ts";
+import { ARCH_OF_CHIP, packingOf } from "../../p4/tofino-packing.ts";
 import type { P4Info } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 
 export interface KnownProgram extends ProgramFacts {
@@ -102,7 +103,10 @@ export interface ProgramFacts {
 
 /** Reads a program's needs, and refuses one that would crash BMv2. Other targets' programs are opaque. */
 export function examine({ p4info, deviceConfig }: Program): ProgramFacts {
-  const arch = p4info.pkgInfo?.arch || V1MODEL;
+  const packing = packingOf(deviceConfig);
+  // What bf-p4c compiles runs on one chip, whichever architecture it is written for.
+  const arch =
+    (packing.kind === "build" && ARCH_OF_CHIP.get(packing.build.chipFamily)) || p4info.pkgInfo?.arch || V1MODEL;
   const tableEntries = p4info.tables.reduce(
     (sum, { size, isConstTable }) => sum + (isConstTable ? 0 : Number(size)),
     0,

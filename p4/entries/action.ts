@@ -2,11 +2,10 @@ import { create } from "@bufbuild/protobuf";
 import { invalid, within } from "../../base/fleet-error.ts";
 import { ActionRef_Scope, type P4Info, type Table } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { type Action, ActionSchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
-import { fromBytes, toBytes } from "../bytes.ts";
 import { aliasOf, byId, findMember, findObject, idOf } from "../p4info/lookup.ts";
 import type { ActionCall } from "./config.ts";
 import { untyped } from "./iml.ts";
-import { formatValue, parseValue, type Written } from "./value.ts";
+import { decodeValue, encodeValue, type Written } from "./value.ts";
 
 /** Encodes a call of one of a table's actions, for an entry or as the default. */
 export function encodeAction(p4info: P4Info, table: Table, call: ActionCall, use: "entry" | "default"): Action {
@@ -23,7 +22,7 @@ export function encodeAction(p4info: P4Info, table: Table, call: ActionCall, use
   const given = new Map<number, Uint8Array>();
   const give = (name: string, value: Written): void => {
     const param = findMember(action.params, name, `parameter of ${aliasOf(action)}`);
-    given.set(param.id, toBytes(parseValue(value, param.bitwidth, name)));
+    given.set(param.id, encodeValue(value, param, name));
   };
   if (Array.isArray(parameters)) {
     for (const [at, { name, ...value }] of parameters.entries())
@@ -48,7 +47,7 @@ export function decodeAction(
   const action = byId(p4info.actions, actionId);
   const parameters = params.flatMap(({ paramId, value }) => {
     const param = action?.params.find(({ id }) => id === paramId);
-    return param ? [[param.name, formatValue(fromBytes(value), param)]] : [];
+    return param ? [[param.name, decodeValue(value, param)]] : [];
   });
   return { name: action ? aliasOf(action) : `action ${actionId}`, parameters: Object.fromEntries(parameters) };
 }

@@ -11,6 +11,7 @@ import {
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { toBytes } from "../bytes.ts";
 import { aliasOf, byId, findObject, idOf } from "../p4info/lookup.ts";
+import { isTofinoArch } from "../tofino-packing.ts";
 import { encodeAction } from "./action.ts";
 import type { EntriesConfig, EntryConfig } from "./config.ts";
 import { identityOf } from "./identity.ts";
@@ -28,7 +29,9 @@ interface Sink {
 }
 
 /** A sink that keeps its entities in `entities`, by identity. */
-function createSink(entities: Map<string, Entity>): Sink {
+function createSink(entities: Map<string, Entity>, { pkgInfo }: P4Info): Sink {
+  // Stratum keeps an id in a signed int, and widens that for the SDE, so the top bit would make it too wide.
+  const idCount = isTofinoArch(pkgInfo?.arch) ? 2 ** 31 : 2 ** 32;
   const hashesById = new Map<string, Buffer>();
   return {
     add(init) {
@@ -37,8 +40,8 @@ function createSink(entities: Map<string, Entity>): Sink {
     },
     idFor(kind, profileId, content) {
       const hash = createHash("sha256").update(content).digest();
-      // An id has only 32 bits of the hash, so in a large profile another may have taken it.
-      for (let id = hash.readUInt32BE() || 1; ; id = (id + 1) >>> 0 || 1) {
+      // An id has only some bits of the hash, so in a large profile another may have taken it.
+      for (let id = hash.readUInt32BE() % idCount || 1; ; id = (id + 1) % idCount || 1) {
         const key = `${kind} ${profileId} ${id}`;
         if (hashesById.get(key)?.equals(hash) === false) continue;
         hashesById.set(key, hash);
@@ -51,7 +54,7 @@ function createSink(entities: Map<string, Entity>): Sink {
 /** Checks a config against a program's P4Info, and encodes it. An error points into the config. */
 export function encodeEntries(p4info: P4Info, config: EntriesConfig): Entity[] {
   const entities = new Map<string, Entity>();
-  const sink = createSink(entities);
+  const sink = createSink(entities, p4info);
   for (const [name, table] of Object.entries(config.tables ?? {})) {
     within(["tables", name], () => addTable(sink, p4info, findObject(p4info.tables, name, "table"), table));
   }
@@ -69,7 +72,7 @@ export function encodeEntry(
   entry: EntryConfig,
 ): { identity: string; entity: Entity; used: Entity[] } {
   const entities = new Map<string, Entity>();
-  addEntry(createSink(entities), p4info, table, entry);
+  addEntry(createSink(entities, p4info), p4info, table, entry);
   const [last, ...used] = [...entities].reverse();
   if (!last) throw new Error("an entry was encoded as nothing");
   return { identity: last[0], entity: last[1], used: used.map(([, entity]) => entity).reverse() };

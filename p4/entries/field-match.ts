@@ -3,7 +3,7 @@ import { invalid } from "../../base/fleet-error.ts";
 import { type MatchField, MatchField_MatchType as MatchType } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { type FieldMatch, FieldMatchSchema } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { allOnes, fromBytes, toBytes, toPaddedBytes } from "../bytes.ts";
-import { formatValue, parseValue, prefixMask, type Written } from "./value.ts";
+import { decodeValue, encodeValue, formatValue, isString, parseValue, prefixMask, type Written } from "./value.ts";
 
 export type MatchKind = "exact" | "lpm" | "ternary" | "range" | "optional";
 
@@ -20,10 +20,12 @@ export function matchKindOf({ name, match }: MatchField): MatchKind {
 export function encodeMatch(field: MatchField, written: Written | readonly Written[]): FieldMatch | undefined {
   const { id: fieldId, name, bitwidth } = field;
   const kind = matchKindOf(field);
+  if (isString(field) && kind !== "exact" && kind !== "optional")
+    throw invalid(`${name} is a string, which cannot be matched as ${kind}; make it exact or optional in the program`);
   const [first = "", second] = split(kind, written, bitwidth);
   if (first === "*" && kind !== "exact") return undefined;
-  const number = parseValue(first, bitwidth, name);
-  const value = toBytes(number);
+  const value = encodeValue(first, field);
+  const number = fromBytes(value);
 
   switch (kind) {
     case "exact":
@@ -79,7 +81,7 @@ function refuseStrayBits(field: MatchField, value: bigint, mask: bigint, what: s
 
 /** The reverse of `encodeMatch`. */
 export function formatMatch(field: MatchField, { fieldMatchType: match }: FieldMatch): string {
-  const format = (bytes: Uint8Array): string => formatValue(fromBytes(bytes), field);
+  const format = (bytes: Uint8Array): string => decodeValue(bytes, field);
   switch (match.case) {
     case "exact":
     case "optional":

@@ -1,11 +1,34 @@
 import ipaddr from "ipaddr.js";
 import { invalid } from "../../base/fleet-error.ts";
-import { allOnes, fromBytes } from "../bytes.ts";
+import { allOnes, fromBytes, toBytes } from "../bytes.ts";
 
 /** A field's value as users write it. Integers above 2^53 come as text. */
 export type Written = string | number | boolean;
 
 const FORMS = "write an integer (decimal, 0x or 0b), a MAC, or an IPv4 or IPv6 address";
+
+/** A match field or an action's parameter, as the P4Info has it. */
+interface Field {
+  readonly name: string;
+  readonly bitwidth: number;
+  readonly typeName?: { readonly name: string } | undefined;
+}
+
+/** Whether a field's type is translated to `sdn_string`. A P4Info gives a width to a field of any other named type. */
+export const isString = ({ bitwidth, typeName }: Field): boolean => bitwidth === 0 && typeName !== undefined;
+
+/** A value as P4Runtime carries it: a string's UTF-8, or a number's shortest bytes. */
+export function encodeValue(written: Written, field: Field, what = field.name): Uint8Array {
+  if (!isString(field)) return toBytes(parseValue(written, field.bitwidth, what));
+  // By now 0x10 and 16 are the same number, so its text would be a guess.
+  if (typeof written !== "string") throw invalid(`${what} is a string; put its value in quotes`);
+  if (written === "") throw invalid(`${what} is a string, which cannot be empty; give it a value`);
+  return Buffer.from(written);
+}
+
+/** The reverse of `encodeValue`. */
+export const decodeValue = (bytes: Uint8Array, field: Field): string =>
+  isString(field) ? Buffer.from(bytes).toString() : formatValue(fromBytes(bytes), field);
 
 /** Reads a value for a field of `bitwidth` bits. A negative one is taken as two's complement. */
 export function parseValue(written: Written, bitwidth: number, what: string): bigint {

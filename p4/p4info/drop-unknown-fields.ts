@@ -1,4 +1,4 @@
-import type { DescMessage } from "@bufbuild/protobuf";
+import type { DescMessage, Registry } from "@bufbuild/protobuf";
 
 const TOKEN = /#.*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|[\w.+-]+|\S/g;
 const OPENERS = new Set(["{", "<", "["]);
@@ -7,8 +7,9 @@ const CLOSERS = new Set(["}", ">", "]"]);
 /**
  * Removes from protobuf text the fields that `schema` does not have. P4Info grows with every
  * release of p4c, and the text parser refuses what it does not know. Bad syntax is left for it to report.
+ * An Any in expanded form is emptied, unless `registry` has its type.
  */
-export function dropUnknownFields(schema: DescMessage, text: string): string {
+export function dropUnknownFields(schema: DescMessage, text: string, registry: Registry): string {
   const tokens = (text.match(TOKEN) ?? []).filter((token) => !token.startsWith("#"));
   const kept: string[] = [];
   // The message that each open bracket holds; undefined for a map entry or a list, whose fields all stay.
@@ -28,11 +29,12 @@ export function dropUnknownFields(schema: DescMessage, text: string): string {
       }
       entered = field.fieldKind === "map" ? undefined : field.message;
     }
-    // An Any in expanded form names a type that only its vendor knows.
     if (token === "[" && message?.typeName === "google.protobuf.Any") {
       open.pop();
       const afterName = endOfValue(tokens, at) + 1;
-      at = endOfValue(tokens, afterName + (tokens[afterName] === ":" ? 1 : 0));
+      entered = registry.getMessage(tokens[afterName - 2] ?? "");
+      if (entered) kept.push(tokens.slice(at, afterName).join(""));
+      at = entered ? afterName - 1 : endOfValue(tokens, afterName + (tokens[afterName] === ":" ? 1 : 0));
       continue;
     }
     kept.push(token);

@@ -4,6 +4,7 @@ import { decodeText } from "../../base/decode-text.ts";
 import { invalid, messageOf } from "../../base/fleet-error.ts";
 import { type P4Info, P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { dropUnknownFields } from "./drop-unknown-fields.ts";
+import { TNA_EXTERNS, withStandardExterns } from "./tna-externs.ts";
 
 const REMEDY = "use the file that p4c writes with --p4runtime-files";
 
@@ -16,15 +17,18 @@ export function readP4Info(bytes: Uint8Array): P4Info {
     throw invalid(`this is not a P4Info (${messageOf(error)}); ${REMEDY}`);
   }
   if (equals(P4InfoSchema, p4info, create(P4InfoSchema))) throw invalid(`this holds no P4Info; ${REMEDY}`);
-  return p4info;
+  return withStandardExterns(p4info);
 }
 
 function parse(bytes: Uint8Array): P4Info {
-  const text = decodeText(bytes);
+  const [text, registry] = [decodeText(bytes), TNA_EXTERNS];
   // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what tells binary from text
   if (/[\x00-\x08\x0e-\x1f]/.test(text)) return fromBinary(P4InfoSchema, bytes);
-  if (!text.trimStart().startsWith("{")) return fromText(P4InfoSchema, dropUnknownFields(P4InfoSchema, text));
-  // An Any in JSON cannot be read without its vendor's schema, and nothing here needs one.
-  const json: JsonValue = JSON.parse(text, (_key, value) => (value?.["@type"] ? undefined : value));
-  return fromJson(P4InfoSchema, json, { ignoreUnknownFields: true });
+  if (!text.trimStart().startsWith("{"))
+    return fromText(P4InfoSchema, dropUnknownFields(P4InfoSchema, text, registry), { registry });
+  // An Any in JSON cannot be read without its vendor's schema.
+  const isForeign = (type: unknown): boolean =>
+    type !== undefined && !registry.getMessage(String(type).replace(/.*\//, ""));
+  const json: JsonValue = JSON.parse(text, (_key, value) => (isForeign(value?.["@type"]) ? undefined : value));
+  return fromJson(P4InfoSchema, json, { ignoreUnknownFields: true, registry });
 }

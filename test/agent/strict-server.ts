@@ -1,7 +1,6 @@
 import { create, toBinary } from "@bufbuild/protobuf";
 import { Metadata, Server, ServerCredentials, status } from "@grpc/grpc-js";
 import { grpcMethod } from "../../base/grpc-method.ts";
-import { identityOf } from "../../p4/entries/identity.ts";
 import { StatusSchema } from "../../proto/gen/google/rpc/status_pb.ts";
 import {
   SetForwardingPipelineConfigRequest_Action as Action,
@@ -9,43 +8,61 @@ import {
   ErrorSchema,
   type ForwardingPipelineConfig,
   P4Runtime,
-  Update_Type,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { createChip } from "./strict-chip.ts";
+import { demand, STRATUM } from "./strict-profiles.ts";
 
 export const DEVICE_ID = 1n;
 
 /**
- * A P4Runtime server that forwards nothing and keeps to the specification where BMv2 does not: it
- * checks the device id, remembers the highest election id, and takes writes only for a committed
- * pipeline. Like older servers, it pads the numbers that it reads back.
+ * A P4Runtime server that forwards nothing, with the rules of one of strict-profiles.ts. It keeps to the specification
+ * where BMv2 does not: it checks the device id, remembers the highest election id, and takes writes only for a
+ * committed pipeline.
  */
-export async function startStrictServer(credentials = ServerCredentials.createInsecure()) {
+export async function startStrictServer(credentials = ServerCredentials.createInsecure(), profile = STRATUM) {
   const state = {
     address: "",
     highestId: 0n,
     committed: undefined as ForwardingPipelineConfig | undefined,
+    /** What the profile has unpacked from the committed device config. */
+    loaded: undefined,
+    /** The entities that have been written, as the chip keeps them. */
     entries: new Map<string, Entity>(),
-    /** The cells that have been written, by register id and index. */
-    cells: new Map<string, Uint8Array>(),
     /** Pushes by their action, and writes. */
     calls: [] as string[],
+    /** How often it was asked for its pipeline, which each check for drift does once. */
+    checks: 0,
     /** Whether it would load a device config. */
     accepts: (_deviceConfig: Buffer): boolean => true,
-    /** Why it refuses an entity, if it does. */
+    /** Why it refuses to write an entity, if it does. */
     objection: (_entity: Entity): string | undefined => undefined,
+    /** The same for a query. */
+    readFault: (_query: Entity): string | undefined => undefined,
+    /** What it shows of its pipeline. */
+    shown: (config: ForwardingPipelineConfig | undefined) => config,
     stop: () => server.forceShutdown(),
+    /** Ends every connection, and keeps all else. */
+    async hangUp() {
+      server.forceShutdown();
+      primary = undefined;
+      await listen(state.address);
+    },
+    restart() {
+      state.highestId = 0n;
+      load(profile.keepsPipeline ? state.committed : undefined);
+      return state.hangUp();
+    },
   };
+  let server: Server;
   let primary: unknown;
   let saved: ForwardingPipelineConfig | undefined;
+  let chip: ReturnType<typeof createChip>;
   const numberOf = (id) => ((id?.high ?? 0n) << 64n) | (id?.low ?? 0n);
 
-  function demand(condition: unknown, code: status, details: string): void {
-    if (!condition) throw { code, details };
-  }
-  const needDevice = ({ deviceId }) => demand(deviceId === DEVICE_ID, status.NOT_FOUND, "no such device");
-  const needPipeline = () => demand(state.committed, status.FAILED_PRECONDITION, "no pipeline");
+  const needDevice = ({ deviceId }) => demand(deviceId === DEVICE_ID, "no such device", status.NOT_FOUND);
+  const needPipeline = () => demand(state.committed, "no pipeline", status.FAILED_PRECONDITION);
   const needPrimary = ({ electionId }) =>
-    demand(primary && numberOf(electionId) === state.highestId, status.PERMISSION_DENIED, "not primary");
+    demand(primary && numberOf(electionId) === state.highestId, "not primary", status.PERMISSION_DENIED);
 
   const answering = (answer) => (call) => {
     try {
@@ -57,47 +74,22 @@ export async function startStrictServer(credentials = ServerCredentials.createIn
     }
   };
 
-  /** With no index, a RegisterEntry stands for every cell. */
-  function indexesOf({ registerId, index }) {
-    const { size } = state.committed.p4info.registers.find(({ preamble }) => preamble.id === registerId);
-    return index ? [index.index] : Array.from({ length: size }, (_, at) => BigInt(at));
-  }
-
-  function writeCells(type, entry) {
-    if (type !== Update_Type.MODIFY) return { canonicalCode: status.INVALID_ARGUMENT };
-    for (const index of indexesOf(entry)) state.cells.set(`${entry.registerId} ${index}`, entry.data.data.value);
-    return {};
-  }
-
-  function readCells({ registerId, ...query }) {
-    return indexesOf({ registerId, ...query }).map((index) => {
-      const data = { data: { case: "bitstring", value: state.cells.get(`${registerId} ${index}`) ?? Buffer.alloc(1) } };
-      return { entity: { case: "registerEntry", value: { registerId, index: { index }, data } } };
-    });
+  function load(config: ForwardingPipelineConfig | undefined): void {
+    state.loaded = config && profile.unpack(Buffer.from(config.p4DeviceConfig), config.p4info);
+    state.committed = config;
+    state.entries.clear();
+    chip = config && createChip(profile, config.p4info, state.entries);
   }
 
   function update({ type, entity }) {
-    if (entity.entity.case === "registerEntry") return writeCells(type, entity.entity.value);
-    const identity = identityOf(entity);
-    const isDefault = entity.entity.value.isDefaultAction;
-    const message = state.objection(entity);
-    if (message) return { canonicalCode: status.INVALID_ARGUMENT, message };
-    if (!isDefault && state.entries.has(identity) === (type === Update_Type.INSERT)) {
-      return { canonicalCode: type === Update_Type.INSERT ? status.ALREADY_EXISTS : status.NOT_FOUND };
+    try {
+      const objection = state.objection(entity);
+      demand(objection === undefined, objection);
+      chip.write(type, entity.entity);
+      return {};
+    } catch ({ code = status.INTERNAL, details, message }) {
+      return { canonicalCode: code, message: details ?? message };
     }
-    if (type === Update_Type.DELETE || (isDefault && !entity.entity.value.action)) state.entries.delete(identity);
-    else state.entries.set(identity, entity);
-    return {};
-  }
-
-  function padded({ entity }: Entity) {
-    const copy = structuredClone(entity);
-    for (const { fieldMatchType } of copy.value.match) {
-      for (const [name, bytes] of Object.entries(fieldMatchType.value)) {
-        if (bytes instanceof Uint8Array) fieldMatchType.value[name] = Buffer.concat([Buffer.alloc(1), bytes]);
-      }
-    }
-    return { entity: copy };
   }
 
   const handlers = {
@@ -118,19 +110,19 @@ export async function startStrictServer(credentials = ServerCredentials.createIn
       needPrimary(request);
       state.calls.push(Action[request.action]);
       if (request.action !== Action.COMMIT) {
-        demand(state.accepts(Buffer.from(request.config.p4DeviceConfig)), status.INTERNAL, "cannot load it");
+        demand(state.accepts(Buffer.from(request.config.p4DeviceConfig)), "cannot load it", status.INTERNAL);
         saved = request.config;
       }
       if (request.action === Action.VERIFY_AND_SAVE) return [{}];
-      demand(saved, status.INVALID_ARGUMENT, "nothing is saved");
-      [state.committed, saved] = [saved, undefined];
-      state.entries.clear();
-      state.cells.clear();
+      demand(saved, "nothing is saved");
+      load(saved);
+      saved = undefined;
       return [{}];
     }),
     getForwardingPipelineConfig: answering(() => {
-      needPipeline();
-      return [{ config: state.committed }];
+      state.checks++;
+      if (profile.refusesEmptyGet) needPipeline();
+      return [{ config: state.shown(state.committed) }];
     }),
     write: answering((request) => {
       needPrimary(request);
@@ -148,24 +140,27 @@ export async function startStrictServer(credentials = ServerCredentials.createIn
     }),
     read: answering(({ entities: queries }) => {
       needPipeline();
-      if (queries[0]?.entity.case === "registerEntry") return [{ entities: readCells(queries[0].entity.value) }];
-      const isAskedFor = ({ entity: { value } }) =>
-        queries.some(
-          ({ entity }) =>
-            entity.value.tableId === value.tableId && entity.value.isDefaultAction === value.isDefaultAction,
-        );
-      return [...state.entries.values()].filter(isAskedFor).map((entity) => ({ entities: [padded(entity)] }));
+      const entities = queries.flatMap((query) => {
+        const fault = state.readFault(query);
+        demand(fault === undefined, fault, status.INTERNAL);
+        return chip.read(query.entity);
+      });
+      return [{ entities }];
     }),
   };
 
-  const server = new Server({ "grpc.max_receive_message_length": -1 });
-  for (const [name, handler] of Object.entries(handlers)) {
-    const { path, responseSerialize, requestDeserialize, requestStream } = grpcMethod(P4Runtime.method[name]);
-    server.register(path, handler, responseSerialize, requestDeserialize, requestStream ? "bidi" : "serverStream");
+  async function listen(address: string): Promise<void> {
+    server = new Server({ "grpc.max_receive_message_length": -1 });
+    for (const [name, handler] of Object.entries(handlers)) {
+      const { path, responseSerialize, requestDeserialize, requestStream } = grpcMethod(P4Runtime.method[name]);
+      server.register(path, handler, responseSerialize, requestDeserialize, requestStream ? "bidi" : "serverStream");
+    }
+    const port = await new Promise((resolve, reject) =>
+      server.bindAsync(address, credentials, (error, bound) => (error ? reject(error) : resolve(bound))),
+    );
+    state.address = `127.0.0.1:${port}`;
   }
-  const port = await new Promise((resolve, reject) =>
-    server.bindAsync("127.0.0.1:0", credentials, (error, bound) => (error ? reject(error) : resolve(bound))),
-  );
-  state.address = `127.0.0.1:${port}`;
+
+  await listen("127.0.0.1:0");
   return state;
 }

@@ -129,6 +129,18 @@ describe("an apply is refused whole, with the place and the remedy, for", () => 
   });
 });
 
+test("a target says what its switch cannot read, for as long as its agent does", () => {
+  const fleet = new Fleet(0);
+  const conditionsAfter = (unreadable: string) => {
+    acceptReport(fleet, "t1", create(ReportRequestSchema, { description: { arch: "tna" }, health: {}, unreadable }));
+    return fleet.get("P4Target", "t1").status.conditions.filter(({ type }) => type === "Readable");
+  };
+  expect(conditionsAfter("it cannot read meter m")).toMatchObject([
+    { status: "False", message: "it cannot read meter m" },
+  ]);
+  expect(conditionsAfter("")).toEqual([]);
+});
+
 test("an Endpoint cannot take the CPU port, on which probes would then be dropped", () => {
   const fleet = new Fleet(0);
   const description = { arch: "v1model", capacity: {}, labels: {}, cpuPort: 255 };

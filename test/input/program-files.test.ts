@@ -1,15 +1,19 @@
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { toBinary, toJsonString } from "@bufbuild/protobuf";
-import { expect, onTestFinished, test } from "vitest";
+import { fromText } from "@bufbuild/protobuf/txtpb";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { packagePath } from "../../base/package-path.ts";
 import { hasCompiler } from "../../cli/import/labs/choose-files.ts";
 import { loadManifests } from "../../input/manifests.ts";
 import { causeIn } from "../../p4/compile.ts";
+import { dropUnknownFields } from "../../p4/p4info/drop-unknown-fields.ts";
 import { readP4Info } from "../../p4/p4info/read.ts";
+import { TNA_EXTERNS } from "../../p4/p4info/tna-externs.ts";
 import { digestOf, packProgram } from "../../p4/program.ts";
 import { P4InfoSchema } from "../../proto/gen/p4/config/v1/p4info_pb.ts";
 import { scratchFolder } from "../support/scratch.ts";
+import { buildFiles, loadBuild, TNA_P4INFO } from "../support/tofino-build.ts";
 import { compiled, planFiles, sourceOf, usePath, useStandInCompiler, yaml } from "./rig.ts";
 
 // Not quick: it runs a compiler.
@@ -143,4 +147,76 @@ test.each([
 ])("%s is not called a missing file, as a program or as a manifest", async (url, cause) => {
   await expect(placed({ p4File: url })).rejects.toThrow(cause);
   await expect(loadManifests([url])).rejects.toThrow(cause);
+});
+
+describe("what bf-p4c writes", () => {
+  const CONF = "router.tofino/router.conf";
+  const FILES = buildFiles();
+  const without = (name) => ({ ...FILES, [`router.tofino/${name}`]: undefined });
+  const load = (files, ...names) =>
+    loadBuild(Object.fromEntries(Object.entries(files).filter(([, content]) => content !== undefined)), ...names);
+  const digestIn = async (...args) => digestOf((await load(...args)).packed);
+  const installed = Object.entries(buildFiles({ outputDir: "share/tofinopd/router" })).map(([name, content]) => [
+    name.replace("router.tofino", /conf|p4info/.test(name) ? "share/p4/targets/tofino" : "share/tofinopd/router"),
+    content,
+  ]);
+
+  test.each([
+    ["its .conf", FILES, CONF],
+    ["a folder with a slash", FILES, ".\\router.tofino/"],
+    ["a folder that was built elsewhere", buildFiles({ outputDir: "/home/someone/out" })],
+    ["a folder that was built in itself", buildFiles({ outputDir: "." })],
+    ["a folder that came through a Mac", { ...FILES, "router.tofino/._router.conf": "\0" }],
+    ["a .conf that was saved on Windows", { ...FILES, [CONF]: `\uFEFF${FILES[CONF].replaceAll("\n", "\r\n")}` }],
+    ["a P4Info of another name", { ...without("p4info.txt"), "router.tofino/my_p4info.pb.txt": TNA_P4INFO }],
+    ["a P4Info beside the folder", { ...without("p4info.txt"), "router.p4info.txt": TNA_P4INFO }],
+    ["an installed program", Object.fromEntries(installed), "share/p4/targets/tofino/router.conf"],
+  ])("is the same program as %s", async (_, files, p4File = "router.tofino") => {
+    expect(await digestIn(files, p4File)).toBe(await digestIn(FILES));
+  });
+
+  test("is fetched from the URL of its .conf", async () => {
+    const url = await serve(Object.fromEntries(Object.entries(FILES).map(([name, content]) => [`/${name}`, content])));
+    expect(await digestIn({}, `${url}/${CONF}`)).toBe(await digestIn(FILES));
+  });
+
+  test("has its externs read as standard objects, from text, JSON or binary", async () => {
+    const { p4info } = await load(FILES);
+    expect(p4info).toMatchObject({
+      actionProfiles: [{ preamble: { id: 0x11000001 }, withSelector: true, maxGroupSize: 16, size: 256n }],
+      counters: [{ spec: { unit: 3 }, size: 8n }],
+      meters: [{ spec: { unit: 1, type: 0 } }, { spec: { unit: 2 } }],
+      directMeters: [{ directTableId: 0x02000002 }],
+      registers: [{ size: 4 }],
+      digests: [{ preamble: { alias: "learn" } }],
+    });
+    expect(p4info.tables.slice(0, 3)).toMatchObject([
+      { directResourceIds: [0x13000001] },
+      { directResourceIds: [0x15000001] },
+      { implementationId: 0x11000001 },
+    ]);
+    const registry = TNA_EXTERNS;
+    const raw = fromText(P4InfoSchema, dropUnknownFields(P4InfoSchema, TNA_P4INFO, registry), { registry });
+    expect(readP4Info(toBinary(P4InfoSchema, raw))).toEqual(readP4Info(Buffer.from(TNA_P4INFO)));
+    raw.externs = raw.externs.filter(({ externTypeId }) => externTypeId !== 0x8c);
+    expect(readP4Info(Buffer.from(toJsonString(P4InfoSchema, raw, { registry }))).meters).toEqual(p4info.meters);
+  });
+
+  const oldSelector = TNA_P4INFO.replace("action_profile_id: 0x81000001", "");
+  test.each([
+    [FILES, ["router.tofino/pipe/tofino.bin"], /tofino.bin is not a whole program for Tofino; give p4File the folder/],
+    [{ ...FILES, "r.bin": Buffer.alloc(64, 0xfe) }, ["r.bin", "router.tofino/p4info.txt"], /not a whole program/],
+    [FILES, ["router.tofino/pipe/context.json", "router.tofino/p4info.txt"], /not a whole program/],
+    [FILES, ["router.tofino/pipe"], /pipe is a folder with no .conf/],
+    [{ "r.p4": "#include <tna.p4>\n" }, ["r.p4"], /is source for Tofino.*run bf-p4c/],
+    [{ ...FILES, "router.tofino/old.conf": "{}" }, [], /has old.conf and router.conf; name one/],
+    [{ ...FILES, [CONF]: "{}" }, [], /is not a .conf as bf-p4c writes it \(it lists no program\)/],
+    [buildFiles({ chip: "tofino3" }), [], /is for the chip tofino3/],
+    [without("pipe/tofino.bin"), [], /lists build.router.tofino.pipe.tofino.bin, which is not there/],
+    [{ ...FILES, "router.tofino/pipe/context.json": '{"of":' }, [], /context.json is not JSON/],
+    [without("p4info.txt"), [], /run bf-p4c with --p4runtime-files/],
+    [{ ...FILES, "router.tofino/p4info.txt": oldSelector }, [], /hasher under externs.*--p4runtime-force-std-externs/],
+  ])("is refused with the cause (%#)", async (files, names, cause) => {
+    await expect(load(files, ...names)).rejects.toThrow(cause);
+  });
 });

@@ -15,6 +15,7 @@ import { factsOf } from "../../scheduler/target-info.ts";
 import { entriesFor } from "../../state/entries.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import type { Context } from "./admission.ts";
+import { checkDriversOfSpec } from "./check-drivers.ts";
 import { checkSelection } from "./check-selection.ts";
 
 /**
@@ -49,6 +50,7 @@ export function checkFunction(
   }
   checkSelection(name, spec, context);
 
+  if (!same(spec, previous)) checkDriversOfSpec(fleet, namespace, spec);
   if (!spec.configRef) return;
   const config = spec.configRef.name;
   const [owner] = fleet.get("NetworkFunctionConfig", config, namespace)?.metadata.ownerReferences ?? [];

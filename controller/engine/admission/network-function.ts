@@ -8,6 +8,7 @@ import { entriesFor } from "../../state/entries.ts";
 import { specsUsing } from "../../state/functions.ts";
 import { programsUsing } from "../../state/retained-configs.ts";
 import type { Admission } from "./admission.ts";
+import { checkDriversOfConfig } from "./check-drivers.ts";
 import { checkAnnotations, checkFunction } from "./check-function.ts";
 import { retainEntries } from "./retain-config.ts";
 
@@ -76,6 +77,7 @@ export const admitConfig: Admission<"NetworkFunctionConfig"> = {
         programs.wanted.size > 1 ? ` (in the program of ${user.kind} ${user.name}, which uses this config too)` : "";
       throw invalid(entries.message + whose, ["spec", ...entries.path]);
     }
+    if (config.spec !== previous?.spec) checkDriversOfConfig(fleet, config);
     if (previous) retainEntries(config, previous, programs, context);
   },
 

@@ -26,7 +26,7 @@ import { FLAPPING, isUnheardByNeighbours, LOST } from "../../state/topology.ts";
 import type { Reconciler } from "../reconciler.ts";
 import { withMtuFaults } from "./mtu.ts";
 import { withPortFaults } from "./ports.ts";
-import { withClockSkew } from "./warnings.ts";
+import { READABLE, withClockSkew, withWarning } from "./warnings.ts";
 
 /** A smaller change in usage is not worth a write, or another look at the NFs that are Pending. */
 const USAGE_STEP = 0.05;
@@ -52,7 +52,9 @@ export function acceptReport(fleet: Fleet, name: string, report: ReportRequest, 
   });
   // An agent that has not reached its switch yet cannot tell what a port's fault does to that.
   const watched = health.state === Health_State.STARTING ? described : withPortFaults(fleet, described, portFaults);
-  const observed = withClockSkew(fleet, withMtuFaults(fleet, watched, report.mtuFaults), Number(clockSkewMs));
+  const measured = withClockSkew(fleet, withMtuFaults(fleet, watched, report.mtuFaults), Number(clockSkewMs));
+  const unread = report.unreadable ? fails("Unreadable", report.unreadable) : undefined;
+  const observed = withWarning(measured, READABLE, unread, fleet.now);
   const verdict = readiness(observed, health, fleet.now);
   const target = verdict ? setReady(fleet, observed, verdict) : fleet.put(observed);
   descriptions.set(target, description);

@@ -6,6 +6,7 @@ import type { Fleet } from "../../state/fleet.ts";
 /* What is wrong with a target that may still be Ready. Each is a condition that is False, and absent when all is well. */
 
 export const SOLE_AGENT = "SoleAgent";
+export const READABLE = "Readable";
 const CLOCK_SYNCHRONIZED = "ClockSynchronized";
 /** A skew is reported from this size on, and again when it has changed by as much. It is over at half this. */
 const SKEW_STEP_MS = 2000;

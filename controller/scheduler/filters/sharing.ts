@@ -1,4 +1,5 @@
 import { parseSwitchPort } from "../../../resources/port.ts";
+import { misfitOf } from "../../state/driver-fit.ts";
 import { endpointsAt, linksAt, residents } from "../../state/indexes.ts";
 import { modeOf } from "../../state/topology.ts";
 import type { Filter } from "../framework.ts";
@@ -16,6 +17,19 @@ export const architecture: Filter =
     const isTooOld = truncates && target.mode === "Shared" && !target.linksTruncate;
     return isTooOld ? "has an agent too old to link a program that calls truncate (upgrade it)" : undefined;
   };
+
+/** Keeps an NF off the targets whose switches cannot load its program, or hold its config's entries. */
+export const driver: Filter = ({ program, resource: { metadata, spec } }, { fleet }) => {
+  const config = spec.configRef && { name: spec.configRef.name, namespace: metadata.namespace ?? "" };
+  const reasons = new Map<string | undefined, string | undefined>();
+  return ({ driver: name }) => {
+    if (!reasons.has(name)) {
+      const misfit = misfitOf(fleet, name, program, config);
+      reasons.set(name, misfit && `has driver ${name} (it ${misfit.why})`);
+    }
+    return reasons.get(name);
+  };
+};
 
 /** On a Dedicated target an NF has every port to itself, so none may lead straight to another tenant. */
 export const privacy: Filter =

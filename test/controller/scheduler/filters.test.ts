@@ -9,6 +9,7 @@ import { MAX_SLOTS } from "../../../p4/fabric/constants.ts";
 import { FEATURES } from "../../../p4/registers/limits.ts";
 import { fails } from "../../../resources/conditions.ts";
 import { manifest, nf } from "../../support/manifests.ts";
+import { buildFiles, forward, loadBuild } from "../../support/tofino-build.ts";
 import { deployment } from "../workloads/rig.ts";
 import { SchedulerRig, wanting } from "./rig.ts";
 
@@ -127,6 +128,82 @@ describe("filters", () => {
       nf("native", { p4File: rig.opaque("tna") }),
     );
     expect(rig.where("needs", "asks", "plain", "spills", "homeless", "native").join()).toBe("d1,d2,shared,d3,-,tofino");
+  });
+});
+
+describe("drivers", () => {
+  async function prepare(drivers: Record<string, string>, build?: object) {
+    const rig = new SchedulerRig(Object.fromEntries(Object.keys(drivers).map((name) => [name, 1])));
+    for (const [name, written] of Object.entries(drivers)) {
+      const [driver, arch = "tna"] = written.split(" ");
+      await rig.describe(name, { mode: "Dedicated", arch, switch: { address: "", deviceId: "1", driver } });
+    }
+    const { p4File, packed } = await loadBuild(buildFiles(build));
+    rig.fleet.programs.add(packed);
+    return { rig, router: (name: string, spec = {}) => nf(name, { p4File, ...spec }) };
+  }
+  const config = (spec: object) => manifest("NetworkFunctionConfig", "c", spec);
+  const entry = (table: string, written: object) => ({ tables: { [table]: { entries: [written] } } });
+  const group = (...actions: object[]) => entry("ecmp", { match: { next_id: 1 }, actions });
+  const WEIGHTED = group({ ...forward(1), weight: 2 });
+  const BOTH = { a: "stratum", b: "bf-switchd" };
+
+  test.each([
+    ["stratum", WEIGHTED, "takes no weights above 1"],
+    ["stratum", group(forward(1), forward(1)), "takes no weights above 1"],
+    [
+      "stratum",
+      entry("acl", { priority: 1, action: "drop", meter: { cir: 1, cburst: 1 } }),
+      "cannot set direct meters",
+    ],
+    [
+      "stratum",
+      entry("vlans", { match: { vid: 1 }, priority: 1, action: "drop" }),
+      "takes no optional matches; make vid ternary",
+    ],
+    ["stratum", entry("acl", { priority: 2 ** 24, action: "drop" }), "takes no priority above 16777215"],
+    ["stratum", { cloneSessions: [{ id: 1016, replicas: [1] }] }, "takes no clone session id above 1015"],
+    ["stratum", { cloneSessions: [{ id: 1, replicas: [1, 2] }] }, "takes only clone sessions with one replica"],
+    ["bf-switchd", group({ ...forward(1), weight: 17 }), "takes no group whose weights add up to more than 16"],
+    ["bf-switchd", { meters: [{ name: "bytes", cir: 1, cburst: 2 ** 32 }] }, "takes no burst above 4294967295"],
+    ["bf-switchd", { registers: [{ name: "flows", value: 1 }] }, "cannot reach registers"],
+  ])("apply points to what the only target's driver, %s, cannot do (%#)", async (driver, spec, why) => {
+    const { rig, router } = await prepare({ t: driver });
+    const refusal = await rig.apply(config(spec), router("r", { configRef: "c" })).catch((error) => error);
+    expect(refusal.message).toContain(`on target t, the ${driver} driver ${why}`);
+    expect([...refusal.path.slice(0, 3), refusal.path.at(-1)]).toEqual([0, "spec", Object.keys(spec)[0], 0]);
+  });
+
+  test("an NF goes to the target that can hold its entries, or waits until they change", async () => {
+    const { rig, router } = await prepare(BOTH);
+    await rig.apply(config(WEIGHTED), router("r1", { configRef: "c" }), router("r2", { configRef: "c" }));
+    expect(rig.where("r1", "r2")).toEqual(["b", "-"]);
+    expect(rig.why("r2")).toContain("1 has driver stratum (it takes no weights above 1)");
+    await expect(rig.apply(router("r3", { configRef: "c", targetName: "a" }))).rejects.toThrow(
+      "at tables.ecmp.entries.0 of config c, on target a",
+    );
+    await rig.apply(config(group(forward(1))));
+    expect(rig.where("r1", "r2")).toEqual(["b", "a"]);
+    await expect(rig.apply(config(WEIGHTED))).rejects.toThrow("on target a, the stratum driver");
+  });
+
+  test("a program goes to its chip, and to Stratum if it has several pipelines", async () => {
+    const { rig, router } = await prepare(
+      { a: "stratum", b: "bf-switchd t2na", c: "stratum t2na" },
+      { chip: "tofino2", pipes: ["x", "y"] },
+    );
+    await rig.apply(router("r"));
+    expect(rig.where("r")).toEqual(["c"]);
+    await expect(rig.apply(router("pinned", { targetName: "b" }))).rejects.toThrow("with several pipelines");
+    await expect(rig.apply(nf("bare", { p4File: rig.opaque("tna") }))).rejects.toThrow("is in no packing");
+  });
+
+  test("a string must be written as one", async () => {
+    const { rig, router } = await prepare(BOTH);
+    const numbered = config(entry("ports", { match: { in_port: 16 }, action: "drop" }));
+    await expect(rig.apply(numbered, router("r", { configRef: "c" }))).rejects.toThrow(
+      "in_port is a string; put its value in quotes",
+    );
   });
 });
 
