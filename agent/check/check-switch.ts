@@ -63,7 +63,9 @@ export async function checkSwitch(target: AgentOptions["switch"], driver: Driver
       return responses.reduce((sum, { entities }) => sum + entities.length, 0);
     };
     const isNeverRead = (kind: string | undefined): boolean =>
-      kind === "registerEntry" && driver.registers !== "p4runtime";
+      kind === "registerEntry"
+        ? driver.registers !== "p4runtime"
+        : (driver.dialect?.cannotRead ?? []).some((each) => each === kind);
     for await (const each of checkReads(pipeline.p4info, count, isNeverRead)) findings.push(each);
     return findings;
   } catch (error) {

@@ -13,8 +13,10 @@ import {
   StreamMessageResponseSchema,
   Update_Type,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { loadBuild } from "../support/tofino-build.ts";
 import { testProgram } from "./assignments.ts";
 import { startSwitch } from "./site.ts";
+import { BF_SWITCHD, STRATUM } from "./strict-profiles.ts";
 import { DEVICE_ID, startStrictServer } from "./strict-server.ts";
 
 /** The findings by their steps, each as `OUTCOME: DETAIL`. */
@@ -57,6 +59,27 @@ describe.each(availableSwitchKinds())("a check of %s", (kind) => {
     expect(await write("2/128")).toEqual([]);
     expect(await session.cookie()).toBe(0xabcn);
   });
+});
+
+test.each([
+  ["stratum", STRATUM, /^ok: \d+ of/],
+  ["bf-switchd", BF_SWITCHD, /^ok: refused, as the driver expects/],
+])("a check with the %s driver tells what it expects from what it does not", async (driver, profile, meters) => {
+  const server = await startStrictServer(undefined, profile);
+  onTestFinished(server.stop);
+  const target = { address: server.address, deviceId: DEVICE_ID };
+  const session = await openSession(target);
+  onTestFinished(session.close);
+  await session.push(DRIVERS.get(driver).pack(await loadBuild()), 1n);
+  server.readFault = ({ entity }) => (entity.case === "counterEntry" ? "cannot sync" : undefined);
+
+  expect(await check({ ...target, electionId: 9n }, driver)).toMatchObject({
+    "read tables": expect.stringMatching(/^ok/),
+    "read meters": expect.stringMatching(meters),
+    "read counters": expect.stringMatching(/^warning: 0 of .*cannot sync/),
+  });
+  expect(server).toMatchObject({ calls: ["VERIFY_AND_COMMIT"], highestId: 1n });
+  expect((await check(target)).pipeline).toMatch(/^warning: .*give --driver stratum or bf-switchd/);
 });
 
 test("a server that needs an election id is sent 1, and a client with id 0 is not outbid", async () => {
