@@ -1,4 +1,5 @@
 import { FleetError } from "../base/fleet-error.ts";
+import { Captures } from "./capture/captures.ts";
 import { lockFolder, openDataFolder } from "./data-folder.ts";
 import { createFleetClock } from "./fleet-clock.ts";
 import { hostUsage } from "./host-usage.ts";
@@ -84,12 +85,16 @@ async function run(settings: Settings): Promise<Agent> {
   const streams = createNfStreams({ settings, mode, folder, states, prober });
   const reconciler = createPipelineReconciler(
     { settings, mode, folder, states, written, notify: status.notify, reportReset },
-    prober,
-    wake,
-    streams.lossesOf,
-    clock.now,
-    () => carrier.mtus(),
+    {
+      prober,
+      wake,
+      streamLossesOf: streams.lossesOf,
+      now: clock.now,
+      interfaceMtus: () => carrier.mtus(),
+      tapsAmong: (residents) => captures.tapsAmong(residents),
+    },
   );
+  const captures: Captures = new Captures({ settings, folder, prober, reconciler });
   const core = { settings, mode, folder, status, prober, reconciler, states, written, resets, uplink, assigned };
   const seams = { entities: createNfEntities(core), streams };
   const onFaults = (faults: readonly { port: number }[]): void => {
@@ -97,7 +102,7 @@ async function run(settings: Settings): Promise<Agent> {
     status.changed.ring();
   };
   const carrier = await watchCarrier(settings, onFaults, assigned.ring);
-  const parts = { ...core, ...seams, clock, carrier, tunnels: createTunnels({ ...core, ...seams }) };
+  const parts = { ...core, ...seams, clock, carrier, captures, tunnels: createTunnels({ ...core, ...seams }) };
   const monitoring =
     settings.metricsListen &&
     (await serveMonitoring(settings.metricsListen, parts).catch(async (error: unknown) => {
@@ -112,7 +117,7 @@ async function run(settings: Settings): Promise<Agent> {
     metricsAddress: monitoring?.address,
     ...seams,
     async stop() {
-      await parts.tunnels.stop();
+      await Promise.all([parts.tunnels.stop(), captures.stop()]);
       life.abort();
       states.stop();
       await monitoring?.close();

@@ -1,3 +1,4 @@
+import type { Captures } from "./capture/captures.ts";
 import type { FleetClock } from "./fleet-clock.ts";
 import type { NfEntities } from "./nf-switch/entities.ts";
 import type { SwitchStreams } from "./nf-switch/streams.ts";
@@ -24,6 +25,7 @@ export interface Parts extends Pick<SyncContext, "settings" | "mode" | "folder" 
   readonly entities: NfEntities;
   readonly streams: SwitchStreams;
   readonly tunnels: Tunnels;
+  readonly captures: Captures;
   readonly uplink: {
     /** The way to other NFs' state, while the agent follows a controller. */
     pull?: Pull | undefined;

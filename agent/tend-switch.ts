@@ -86,12 +86,17 @@ export async function tendSwitch(parts: Parts, signal: AbortSignal): Promise<voi
  * Gives each message from the switch to the part that it is for. A packet's first bytes say which: the pipeline writes
  * those, and no NF can. A switch with no channel runs its program as it is, so all of its packets are that program's.
  */
-function demultiplex({ settings, prober, states, streams }: Parts, update: StreamMessageResponse["update"]): void {
+function demultiplex(
+  { settings, prober, states, captures, streams }: Parts,
+  update: StreamMessageResponse["update"],
+): void {
   if (update.case === "digest") streams.receiveDigests(update.value);
   if (update.case === "idleTimeoutNotification") streams.receiveIdleTimeouts(update.value);
   if (update.case !== "packet") return;
   const { payload } = update.value;
-  const isOurs = settings.driver.registers === "channel" && (prober.receive(payload) || states.loaded.receive(payload));
+  const isOurs =
+    settings.driver.registers === "channel" &&
+    (prober.receive(payload) || states.loaded.receive(payload) || captures.receive(payload));
   if (!isOurs) streams.receivePacket(update.value);
 }
 

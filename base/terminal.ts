@@ -29,6 +29,10 @@ function redraw(line: string): void {
   process.stderr.write(Buffer.from(`\r${line}\x1b[K`));
 }
 
+export function clearScreen(): void {
+  process.stdout.write(Buffer.from("\x1b[H\x1b[J"));
+}
+
 export function withProgress<T>(text: string, work: Promise<T>): Promise<T> {
   const progress = new Progress();
   progress.show(text);

@@ -1,4 +1,4 @@
-// What detours, and the ways to registers and to an NF's own controller, cost an ordinary pass on BMv2. The baseline is
+// What detours, captures, and the ways to registers and to an NF's own controller, cost an ordinary pass on BMv2. The baseline is
 // the pipeline that an earlier commit builds from the same programs. Release 551445d has none of them. It needs valgrind.
 //
 // Two processes with the same pipeline can differ in speed by far more than is to be measured, so instructions are counted.
@@ -22,6 +22,8 @@ const CASES = [
   ["`wire`, beside the same", "link", "wire", "stateful-firewall", "nat", "monitor"],
   ["`wire`, beside the same, and on over a link", "link to link", "wire", "stateful-firewall", "nat", "monitor"],
   ["`wire`, by itself, and on over a link", "link to link", "wire"],
+  ["`wire`, by itself, from an Endpoint", "endpoint", "wire"],
+  ["`wire`, by itself, from an Endpoint by a rule with a match", "matched", "wire"],
   ["`stateful-firewall`, beside three NFs", "link", "stateful-firewall", "firewall", "nat", "monitor"],
   ["`stateful-firewall`, Dedicated", "dedicated", "stateful-firewall"],
   ["`firewall`, Dedicated", "dedicated", "firewall"],

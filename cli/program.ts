@@ -32,6 +32,8 @@ const COMMANDS: Record<string, () => Promise<{ define: Define }>> = {
   counters: () => import("./commands/counters.ts"),
   registers: () => import("./commands/registers.ts"),
   "port-forward": () => import("./commands/port-forward.ts"),
+  capture: () => import("./commands/capture.ts"),
+  top: () => import("./commands/top.ts"),
   trace: () => import("./commands/trace.ts"),
   dashboard: () => import("./commands/dashboard.ts"),
   token: () => import("./commands/token.ts"),

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from "node:http";
+import { stringify } from "node:querystring";
 import { buffer } from "node:stream/consumers";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { errorFromJsonBytes } from "@connectrpc/connect/protocol-connect";
@@ -14,6 +15,8 @@ import { explain } from "./rpc.ts";
 
 /** Where a user asks for a tunnel to an NF's P4Runtime, with `kind`, `name`, `namespace` and `replica` in the query. */
 export const P4RUNTIME_PATH = "/tunnels/p4runtime";
+/** Where a user asks for the frames at a port, with `port`, `namespace`, `halvings` and each `match` in the query. */
+export const CAPTURE_PATH = "/tunnels/capture";
 /** Where an agent dials its end, with `ticket` in the query. */
 export const AGENT_END_PATH = "/tunnels/agent";
 /** In the controller's answer: the name of the NF that the tunnel leads to. */
@@ -34,7 +37,7 @@ export interface TunnelRequest {
   readonly leaders: LeaderResolver;
   readonly token: string;
   readonly path: string;
-  readonly query: Record<string, string>;
+  readonly query: Record<string, string | readonly string[]>;
   /** Ends the dialling, but not a tunnel that is open. */
   readonly signal: AbortSignal;
 }
@@ -49,7 +52,7 @@ export interface Tunnel {
 export async function dialTunnel({ controllers, leaders, token, path, query, signal }: TunnelRequest): Promise<Tunnel> {
   const address = await leaders.find();
   const trust = { ca: controllers.ca, servername: controllers.serverName };
-  const socket = new WebSocket(`${address.replace(/\/$/, "")}${path}?${new URLSearchParams(query)}`, {
+  const socket = new WebSocket(`${address.replace(/\/$/, "")}${path}?${stringify(query)}`, {
     ...trust,
     headers: { authorization: `Bearer ${token}` },
     handshakeTimeout: HANDSHAKE_TIMEOUT_MS,

@@ -84,6 +84,20 @@ export function matchOf(written: FlowMatch): FlowMatch {
   return Object.fromEntries(FIELDS.flatMap((field) => (written[field] === undefined ? [] : [[field, written[field]]])));
 }
 
+/** A match that is written as words of FIELD=VALUE. A field may also be spelt as a flag is, such as tp-dst. */
+export function parseMatch(words: readonly string[]): FlowMatch {
+  const match: { [F in Field]?: string } = {};
+  for (const word of words) {
+    const [, name, value] = /^([^=]+)=(.+)$/s.exec(word) ?? [];
+    if (!name || !value) throw invalid(`${JSON.stringify(word)} is not a match; write FIELD=VALUE, such as tpDst=80`);
+    const field = FIELDS.find((each) => each.toLowerCase() === name.replace(/[-_]/g, "").toLowerCase());
+    if (!field) throw invalid(`${name} is not a field of a FlowRule; ${suggest(name, FIELDS)}`);
+    if (field in match) throw invalid(`${field} is given twice; keep one`);
+    match[field] = value;
+  }
+  return match;
+}
+
 /** The tests that a match stands for, by field name. It refuses a match that no packet could pass. */
 export function testsOf(match: FlowMatch): Test[] {
   const tests = new Map<string, Test & { from: Field }>();

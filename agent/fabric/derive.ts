@@ -15,6 +15,7 @@ import {
   type Steering,
   steeringEntries,
 } from "./steering.ts";
+import { COPY_SESSION, tapEntries } from "./taps.ts";
 
 export interface Derived extends Pick<Replicated, "owners" | "refused"> {
   /** The steering that is left when the residents that do not serve are cut off. */
@@ -42,11 +43,14 @@ export function deriveFabric(
   const steering = restrictTo(residents, wanted);
   const tallies = allocateCells(old.tallies, countedRules(wanted));
   const spreads = allocate(old.spreads, ecmpKeys(steering), ECMP_GROUPS);
-  const { replication, grants, owners, refused } = replicate(serving, old, lineage, cpuPort);
+  const { taps = [], portMtus } = steering;
+  const copySession = taps.length > 0 ? COPY_SESSION : undefined;
+  const { replication, grants, owners, refused, own } = replicate(serving, old, lineage, cpuPort, copySession);
   const isSame =
     tallies === old.tallies && spreads === old.spreads && replication === old.replication && same(grants, old.grants);
   const numbering = isSame ? old : { tallies, spreads, replication, grants };
   const origins = steeringEntries(steering, numbering, cpuPort, isCurrent);
-  const items = indexItems([...owners.keys(), ...origins.keys()].map(itemFor));
+  const tapping = own ? [...own.entities, ...tapEntries(taps, own.id, portMtus)] : [];
+  const items = indexItems([...owners.keys(), ...tapping, ...origins.keys()].map(itemFor));
   return { steering, numbering, items, owners, refused, origins };
 }

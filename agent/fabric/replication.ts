@@ -40,7 +40,12 @@ export interface Replicated extends Pick<Numbering, "replication" | "grants"> {
   readonly owners: ReadonlyMap<Entity, Replicator>;
   /** The residents that get none, each with the reason. */
   readonly refused: ReadonlyMap<Resident, string>;
+  /** The switch's id for the fabric's own clone session, and the entities to write for it. */
+  readonly own: { readonly id: number; readonly entities: readonly Entity[] } | undefined;
 }
+
+/** No namespace has this name. */
+const FABRIC_TENANT = "-";
 
 /** A key is SERIAL TENANT NODES DIGEST, and its last two words are its content. */
 function parseKey(key: string): { tenant: string; nodes: number; content: string } {
@@ -71,16 +76,19 @@ export function replicate(
   old: Numbering,
   { serial, orphans = [] }: Lineage,
   cpuPort: CpuPort,
+  ofFabric: Replication | undefined,
 ): Replicated {
   const inherited = new Map(orphans.map((key) => [parseKey(key).content, key]));
+  const demand = (tenant: string | undefined, replication: Replication) => {
+    const content = contentOf(replication);
+    const orphan = inherited.get(content);
+    return { replication, key: orphan ?? `${serial} ${tenant} ${content}`, isOrphan: orphan !== undefined };
+  };
   const demands = serving.map(({ resident, entries }) => {
     const [tenant] = resident.name.split("/");
-    const wanted = (entries?.replications ?? []).map((own) => {
-      const replication = cpuPort.hasPacketIo ? { ...own, replicas: avoiding(cpuPort.number, own.replicas) } : own;
-      const content = contentOf(replication);
-      const orphan = inherited.get(content);
-      return { replication, key: orphan ?? `${serial} ${tenant} ${content}`, isOrphan: orphan !== undefined };
-    });
+    const wanted = (entries?.replications ?? []).map((own) =>
+      demand(tenant, cpuPort.hasPacketIo ? { ...own, replicas: avoiding(cpuPort.number, own.replicas) } : own),
+    );
     const groups = wanted.filter(({ replication }) => replication.kind === "multicast group").length;
     return { resident, tenant, wanted, rows: { groups, sessions: wanted.length - groups } };
   });
@@ -110,7 +118,8 @@ export function replicate(
 
   const granted = demands.filter(({ resident }) => !refused.has(resident));
   const keys = granted.flatMap(({ wanted }) => wanted.map(({ key }) => key));
-  const allocation = allocate(old.replication, [...orphans, ...keys], REPLICATION_IDS);
+  const fabrics = ofFabric && demand(FABRIC_TENANT, ofFabric);
+  const allocation = allocate(old.replication, [...orphans, ...keys].concat(fabrics?.key ?? []), REPLICATION_IDS);
   const owners = new Map<Entity, Replicator>();
   const written = new Set<string>();
   for (const { resident, wanted } of granted) {
@@ -123,7 +132,15 @@ export function replicate(
       for (const entity of entities) owners.set(entity, { resident, replication });
     }
   }
-  return { replication: allocation, grants: grants.size > 0 ? Object.fromEntries(grants) : undefined, owners, refused };
+  const id = 1 + (idIn(allocation, fabrics?.key ?? "") ?? 0);
+  const own = fabrics && { id, entities: fabrics.isOrphan ? [] : [switchEntity(id, fabrics.replication)] };
+  return {
+    replication: allocation,
+    grants: grants.size > 0 ? Object.fromEntries(grants) : undefined,
+    owners,
+    refused,
+    own,
+  };
 }
 
 type Rows = NonNullable<Numbering["grants"]>[string];

@@ -14,6 +14,7 @@ import {
 import { maxBytes, type PortMtus } from "./mtus.ts";
 import { idIn, type Numbering } from "./numbering.ts";
 import { legCell, ruleCells } from "./rule-cells.ts";
+import { isTapped, type Tap } from "./taps.ts";
 import { type Call, fabricEntry } from "./vocabulary.ts";
 
 /** The ports on which programs usually reach their own controller. What is sent there in vain is counted apart. */
@@ -31,10 +32,12 @@ export type Steering = Pick<
 > & {
   /** They have no entries, but keep their counter cells until the controller has read those. */
   readonly expiredRules?: Rule[];
+  /** The agent's own captures, which no Assignment has. */
+  readonly taps?: readonly Tap[];
 };
 
 /** What the arguments of actions are made from. The fabric of release 551445d checks no MTU, and so has no `mtus`. */
-type Arguments = Numbering & { readonly mtus: PortMtus | undefined };
+type Arguments = Numbering & { readonly mtus: PortMtus | undefined; readonly taps: readonly Tap[] };
 
 /** The switch's CPU port, and whether its pipeline passes NFs' packets through it. */
 export interface CpuPort {
@@ -117,8 +120,8 @@ export function steeringEntries(
   cpuPort: CpuPort,
   isCurrent = true,
 ): Map<Entity, Origin | undefined> {
-  const { residents, endpointPorts, rules, arrivals } = steering;
-  const numbering = { ...ids, mtus: isCurrent ? steering.portMtus : undefined };
+  const { residents, endpointPorts, rules, arrivals, taps = [] } = steering;
+  const numbering = { ...ids, mtus: isCurrent ? steering.portMtus : undefined, taps };
   const { number, hasPacketIo } = cpuPort;
   const hasController = hasPacketIo && residents.some((resident) => resident.cpuPort !== undefined);
   // Returns the markers by which the agent paces packet-outs.
@@ -135,7 +138,8 @@ export function steeringEntries(
   for (const entity of detourEntries(steering, number)) entries.set(entity, {});
   for (const { shim, hop } of arrivals) {
     if (!shim) continue;
-    const call: Call = hop?.to.case === "handOver" ? ["enter"] : follow(hop, IN_TRANSIT, numbering, true);
+    const enter: Call = [isTapped(taps, shim.slot, shim.port) ? "retake" : "enter"];
+    const call = hop?.to.case === "handOver" ? enter : follow(hop, IN_TRANSIT, numbering, true);
     entries.set(fabricEntry("arrivals", [shim.link, shim.path, shim.slot, shim.port], call), { path: shim.path });
   }
   for (const rule of rules) for (const entity of ruleEntries(rule, numbering)) entries.set(entity, { uid: rule.uid });
@@ -159,7 +163,7 @@ function detourEntries({ detours, transits }: Steering, cpuPort: number): Entity
 export const packetOutPath = (uid: string): number =>
   createHash("sha256").update(uid).digest().readUInt32BE() & LAST_PATH_ID;
 
-function follow(hop: Hop | undefined, cell: number, { mtus }: Arguments, hasShim: boolean): Call {
+function follow(hop: Hop | undefined, cell: number, { mtus, taps }: Arguments, hasShim: boolean): Call {
   const to = hop?.to;
   const limit = (port: number, action: "send" | "deliver"): number[] =>
     mtus ? [maxBytes(mtus, port, action, hasShim)] : [];
@@ -175,8 +179,9 @@ function follow(hop: Hop | undefined, cell: number, { mtus }: Arguments, hasShim
         ...limit(to.value.link, "send"),
       ];
     case "handOver":
-      return ["hand_over", cell, to.value.slot, to.value.port];
+      return [isTapped(taps, to.value.slot, to.value.port) ? "tap" : "hand_over", cell, to.value.slot, to.value.port];
     case "deliver":
+      if (isTapped(taps, FABRIC_SLOT, to.value)) return ["tap", cell, FABRIC_SLOT, to.value];
       // Counting a packet in transit in vain costs less than a test for it.
       return ["deliver", mtus && cell === IN_TRANSIT ? SPARE_CELL : cell, to.value, ...limit(to.value, "deliver")];
     default:
@@ -217,13 +222,13 @@ function bucketEntries(group: number, rule: Rule, numbering: Arguments): readonl
   return entries;
 }
 
-/** For each port of a slot, the action that all of its packets get, if its winning rule looks at no header. */
+/** For each port of a slot, the action that all of its packets get, if its winning rule looks at no header and no capture does. */
 function directCalls(slot: number, rules: Rule[], numbering: Arguments): (port: number) => Call | undefined {
   const own = rules.filter((rule) => rule.slot === slot).sort((a, b) => b.priority - a.priority);
   return (port) => {
     const [top, second] = own.filter((rule) => rule.port === port);
     const isDirect = top && top.match.length === 0 && top.legs.length <= 1 && top.priority !== second?.priority;
-    return isDirect ? directCall(top, numbering) : undefined;
+    return isDirect && !isTapped(numbering.taps, slot, port) ? directCall(top, numbering) : undefined;
   };
 }
 

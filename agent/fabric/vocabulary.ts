@@ -19,9 +19,15 @@ const toSwitch = linkedIds(p4info, FABRIC_SLOT);
 export const FABRIC_DIGEST = digestOf(packProgram(program));
 export const FIRST_FABRIC_DIGEST = "sha256:43e8a9bfba5fe9958d00dd7834fa52a707d2079374cc7dcb33ca23754df1cd2e";
 export const COUNTER_ID = toSwitch(idOf(findObject(p4info.counters, "tally", "counter")));
+export const CAPTURE_METER_ID = toSwitch(idOf(findObject(p4info.meters, "capture_rates", "meter")));
+
+/** A table for each of the captures that one port can have. */
+export const FILTERS = ["first.filter", "second.filter", "third.filter"] as const;
 
 /** From where a packet ends up back to where it comes in, so that nothing leads to an entry that is not there yet. */
 const TABLES = [
+  ...FILTERS,
+  "taps",
   "detours",
   "groups",
   "ingress_sessions",
@@ -49,9 +55,9 @@ function rankOf({ tableId, match }: TableEntry): number {
 
 export const FABRIC_SECTION = createSection(p4info, toSwitch, { replicates: true, rankOf });
 
-/** The fabric of release 551445d, which a switch runs until it can be relinked with no loss. It has no detours or entrances. */
+/** The fabric of release 551445d, which a switch runs until it can be relinked with no loss. It has no detours, entrances or captures. */
 export const FIRST_FABRIC_SECTION = createSection(
-  { ...p4info, tables: p4info.tables.filter((table) => !isAddedToFabric(table)) },
+  { ...p4info, tables: p4info.tables.filter((table) => !isAddedToFabric(table)), meters: [] },
   toSwitch,
   FABRIC_SECTION,
 );

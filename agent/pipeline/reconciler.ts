@@ -9,6 +9,7 @@ import { MtuWatch, type PortMtus, smallestMtus } from "../fabric/mtus.ts";
 import { createPortMeter, samplePorts } from "../fabric/ports.ts";
 import { createRateMeter, type RuleRates } from "../fabric/rates.ts";
 import { inForce, linksInUse, nextExpiryMs } from "../fabric/steering.ts";
+import type { Tap } from "../fabric/taps.ts";
 import type { Session } from "../p4runtime/session.ts";
 import type { Prober, Probing } from "../probes/prober.ts";
 import { Blocked, CommitRefused, type Holding } from "../status.ts";
@@ -85,19 +86,29 @@ export interface PipelineReconciler {
   importCounters(uid: string, packed: Uint8Array, how: "set" | "add"): Promise<void>;
   /** Runs `work` for a resident's client. It must be short, since all else waits for it. */
   takeTurn<T>(uid: string, work: (turn: Turn) => Promise<T>): Promise<T>;
+  /** Reads the switch between two syncs. */
+  withSession<T>(read: (session: Session) => Promise<T>): Promise<T>;
+  /** Gives the switch the taps that are wanted now. */
+  resteer(): Promise<void>;
   /** Runs `change`, which replaces what the resident's clients wrote, and makes the switch equal to the result. */
   resync(uid: string, change: (nf: Nf) => unknown): Promise<void>;
 }
 
+/** What the reconciler needs of the agent's other parts. */
+interface Surroundings {
+  readonly prober: Prober;
+  /** Asks for a `converge`, whose result is reported. */
+  wake(): void;
+  streamLossesOf(uid: string): Partial<Record<string, number>>;
+  /** The controller's time, by which residents and rules expire. */
+  now(): number;
+  interfaceMtus(): PortMtus;
+  tapsAmong(residents: readonly Resident[]): Tap[];
+}
+
 export function createPipelineReconciler(
   parts: Pick<SyncContext, "settings" | "mode" | "folder" | "states" | "written" | "notify" | "reportReset">,
-  prober: Prober,
-  /** Asks for a `converge`, whose result is reported. */
-  wake: () => void,
-  streamLossesOf: (uid: string) => Partial<Record<string, number>>,
-  /** The controller's time, by which residents and rules expire. */
-  now: () => number,
-  interfaceMtus: () => PortMtus,
+  { prober, wake, streamLossesOf, now, interfaceMtus, tapsAmong }: Surroundings,
 ): PipelineReconciler {
   const { settings, mode, folder, states, written } = parts;
   const mutex = pLimit(1);
@@ -174,8 +185,9 @@ export function createPipelineReconciler(
   async function converge(session: Session): Promise<Converged> {
     const { assignment } = folder.state;
     const { blobs } = folder;
-    const portMtus = smallestMtus(assignment?.portMtus ?? {}, interfaceMtus());
-    const steering = { ...inForce(assignment, now()), portMtus };
+    const assigned = inForce(assignment, now());
+    const portMtus = smallestMtus(assigned.portMtus, interfaceMtus());
+    const steering = { ...assigned, portMtus, taps: tapsAmong(assigned.residents) };
     const decoded = await decode(steering.residents, blobs);
     const versions = new Set(steering.residents.map(versionOf));
     for (const byVersion of [quarantined, strikes])
@@ -317,6 +329,8 @@ export function createPipelineReconciler(
     exportCounters: (uid) => mutex(exportCounters, uid),
     importCounters: (uid, packed, how) => mutex(importCounters, uid, packed, how),
     takeTurn: (uid, work) => mutex(() => work(turnOf(uid))),
+    withSession: (read) => mutex(() => read(running().context.session)),
+    resteer: () => mutex(async () => void (await convergeOrDistrust(running().context.session).finally(wake))),
     resync: (uid, change) =>
       mutex(async () => {
         const { context, nf } = turnOf(uid);

@@ -1,6 +1,6 @@
 import { messageOf } from "../../base/fleet-error.ts";
 import type { ChannelOptions } from "../../bmv2/link/channel/parts.ts";
-import { MAX_SLOTS, SHIM_BYTES, testsResolution } from "../../p4/fabric/constants.ts";
+import { MAX_SLOTS, offeredCell, SHIM_BYTES, testsResolution } from "../../p4/fabric/constants.ts";
 import { linkedIds } from "../../p4/fabric/merge-p4info.ts";
 import type { Program } from "../../p4/program.ts";
 import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
@@ -100,8 +100,12 @@ export const SHARED: Mode = {
     return orphans.length + own.length > 0 ? [...orphans, ...own] : undefined;
   },
   async countersToCarry(context, staying) {
-    const [{ session, folder }, ports] = [context, countedPorts(context)];
-    const counts = await readFabricCounters(session, folder.state.numbering.tallies, staying, portCells(ports));
+    const { session, folder, steering } = context;
+    const cells = [
+      ...portCells(countedPorts(context)),
+      ...(steering.taps ?? []).map(({ number }) => offeredCell(number)),
+    ];
+    const counts = await readFabricCounters(session, folder.state.numbering.tallies, staying, cells);
     return [...counts].map(([cell, data]) => cellEntity(cell, data));
   },
   async countersToReport(context, loaded) {
@@ -119,7 +123,7 @@ export const SHARED: Mode = {
 /** An Assignment may have been made before the controller knew that the switch runs the fabric of release 551445d. */
 function forFirstFabric(steering: Steering): Steering {
   const rules = steering.rules.filter(({ match }) => !match.some(testsResolution));
-  return { ...steering, rules, detours: [], transits: [] };
+  return { ...steering, rules, detours: [], transits: [], taps: [] };
 }
 
 function linkAll(nfs: readonly Nf[], channel: ChannelOptions): Promise<Program> {

@@ -19,7 +19,7 @@ export function answerQuery(parts: Parts, query: Query, dial: DialTunnel): Promi
 }
 
 async function carryOut(parts: Parts, { uid, request }: Query, dial: DialTunnel): Promise<Answer> {
-  const { reconciler, states, prober, tunnels } = parts;
+  const { reconciler, states, prober, tunnels, captures } = parts;
   switch (request.case) {
     case "readState":
       return { state: await readState(parts, uid, request.value) };
@@ -42,6 +42,9 @@ async function carryOut(parts: Parts, { uid, request }: Query, dial: DialTunnel)
       return { done: await prober.flush(request.value) };
     case "openTunnel":
       await tunnels.open(uid, request.value.readOnly, () => dial(request.value.ticket));
+      return { done: true };
+    case "openCapture":
+      await captures.open(uid, request.value, () => dial(request.value.ticket));
       return { done: true };
     default:
       return reconciler.answer(uid);

@@ -41,6 +41,8 @@ export const Next = { DISCARD: 0, CLASSIFY: 4 } as const;
 /** The ids of its field lists. */
 export const [CARRIED, RESIDENTS] = [1, 2];
 export const RULES = "FabricIngress.rules";
+/** The first table of a pass that classifies. */
+export const TAPS = "FabricIngress.Capture.taps";
 
 /**
  * Finds the fields under the names that p4c gave them, such as `metadata_t._running0`. In a linked pipeline they are

@@ -1,6 +1,6 @@
 import type { Bmv2Json, FieldRef, Operand, Pipeline } from "../json/schema.ts";
 import { addStep, redirect, replaceEverywhere } from "./control-flow.ts";
-import { DETAILS, type FabricFields, REQUESTS, RULES, SCALARS, STANDARD_METADATA } from "./fabric-fields.ts";
+import { DETAILS, type FabricFields, REQUESTS, SCALARS, STANDARD_METADATA, TAPS } from "./fabric-fields.ts";
 import { inlineTemporaries } from "./inline-temporaries.ts";
 import { MARK_VALID, markValid } from "./mark-valid.ts";
 import { dropUnreadFields, foldHeaders, keepFields, mentionedFields, moveToScratch } from "./scratch.ts";
@@ -14,7 +14,7 @@ const REQUIRED = ["ingress_port", "egress_spec", "egress_port", "instance_type",
 const QUEUEING = ["enq_timestamp", "enq_qdepth", "deq_timedelta", "deq_qdepth"];
 
 /** The fabric's metadata that only classification uses, and what is written before it is read, as p4c's temporaries are. */
-const NOT_FOR_RESIDENTS = /^(?!metadata_t\.)|^metadata_t\._(flow_|key_|spread|bucket|selection|max_bytes)/;
+const NOT_FOR_RESIDENTS = /^(?!metadata_t\.)|^metadata_t\._(flow_|key_|spread|bucket|selection|max_bytes|copy_session)/;
 
 /** Spares every packet the zeroing that the compiled fabric does not need, whoever its residents are. */
 export function prepareFabric(fabric: Bmv2Json): void {
@@ -23,8 +23,8 @@ export function prepareFabric(fabric: Bmv2Json): void {
   dropUnreadFields(fabric, SCRATCH);
   const ingress = named(fabric.pipelines, "ingress");
   const open = "open scratch";
-  redirect(ingress, (next) => (next === RULES ? open : next));
-  addStep(fabric, ingress, open, [markValid(SCRATCH)], RULES);
+  redirect(ingress, (next) => (next === TAPS ? open : next));
+  addStep(fabric, ingress, open, [markValid(SCRATCH)], TAPS);
   for (const pipeline of fabric.pipelines) skipExits(fabric, pipeline);
   foldHeaders(fabric, STANDARD_METADATA, [SCALARS]);
   // The only header that the fabric adds is the shim, and it writes every field.

@@ -3,7 +3,7 @@ import type { Bmv2Json, Operand } from "../json/schema.ts";
 import { MAX_WIDTH } from "../json/values.ts";
 import { addHeader, addState, emptyProgram, isValid, nameOf, standard } from "./channel/parts.ts";
 import { addBranch, addStep, redirect } from "./control-flow.ts";
-import { CARRIED, type FabricFields, LOOP_PORTS, RULES } from "./fabric-fields.ts";
+import { CARRIED, type FabricFields, LOOP_PORTS, TAPS } from "./fabric-fields.ts";
 import { cellOfSource, interceptDiscards } from "./hooks.ts";
 import { merge } from "./merge.ts";
 import { argument, assign, choice, constant, equal, field, named, operation, primitive } from "./syntax.ts";
@@ -60,8 +60,8 @@ export function addTruncationPass(linked: Bmv2Json, fields: FabricFields): void 
     ],
     null,
   );
-  const beforeRules = addBranch(ingress, nameOf("skips truncation"), equal(LENGTH_LIMIT, 0), RULES, enqueue);
-  redirect(named(linked.pipelines, "ingress"), (next) => (next === RULES ? beforeRules : next));
+  const beforeRules = addBranch(ingress, nameOf("skips truncation"), equal(LENGTH_LIMIT, 0), TAPS, enqueue);
+  redirect(named(linked.pipelines, "ingress"), (next) => (next === TAPS ? beforeRules : next));
   const again = [assign(LENGTH_LIMIT, constant(0)), primitive("recirculate", constant(CARRIED))];
   const classify = addStep(json, egress, nameOf("classify truncated"), again, null);
   interceptDiscards(linked, fields, (lose) => addBranch(egress, nameOf("is truncated"), isValid(KEPT), classify, lose));

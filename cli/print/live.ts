@@ -38,7 +38,7 @@ function formatDirections(directions: readonly Direction[]): string {
 }
 
 export function formatCounters(live: Inspection): string {
-  const { counters = [], entries = [], losses = {}, traffic, rates, directions } = live;
+  const { counters = [], entries = [], losses = {}, traffic, received, rates, directions } = live;
   if (directions) return formatDirections(directions);
   if (rates) return formatRates(rates);
   const rows = [
@@ -48,6 +48,7 @@ export function formatCounters(live: Inspection): string {
           ["dropped", traffic.droppedPackets, traffic.droppedBytes],
         ]
       : []),
+    ...(received ? [["received", received.packets, received.bytes]] : []),
     ...counters.map(({ counter, index, packets, bytes }) => [`${counter}[${index}]`, packets, bytes]),
     ...entries
       .filter(({ packets }) => packets !== undefined)

@@ -2,7 +2,9 @@ import { toPaddedBytes } from "../../p4/bytes.ts";
 
 export const [IPV4, ARP, IPV6] = [0x0800, 0x0806, 0x86dd];
 export const [ICMP, TCP, UDP, ICMPV6, SCTP] = [1, 6, 17, 58, 132];
-const VLAN = 0x8100;
+export const VLAN = 0x8100;
+/** From the lowest bit. */
+export const TCP_FLAGS = ["FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR"];
 const DONT_FRAGMENT = 0x4000;
 const ARP_REQUEST = 1;
 

@@ -4,7 +4,7 @@ import { allOnes } from "../../p4/bytes.ts";
 import { formatValue, parseAddress } from "../../p4/entries/value.ts";
 import { type FlowMatch, testsOf } from "../../resources/flow-match.ts";
 import { parseWhole } from "../../resources/quantity.ts";
-import { ARP, buildFrame, ICMP, ICMPV6, IPV4, IPV6, macFor, type Packet, SCTP, TCP, UDP } from "./frame.ts";
+import { ARP, buildFrame, ICMP, ICMPV6, IPV4, IPV6, macFor, type Packet, SCTP, TCP, TCP_FLAGS, UDP } from "./frame.ts";
 
 /** A packet as a user describes it: by some of its fields, or whole in `hex`. */
 export interface PacketFlags extends FlowMatch {
@@ -21,7 +21,6 @@ export interface Described {
 }
 
 /** From the lowest bit up. */
-const TCP_FLAGS = ["FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR"];
 const NAMES = new Map([
   [ICMP, "ICMP"],
   [TCP, "TCP"],

@@ -1,6 +1,6 @@
 import type { RequestListener } from "node:http";
 import type { Logger } from "pino";
-import { AGENT_END_PATH, P4RUNTIME_PATH } from "../../client/tunnel.ts";
+import { AGENT_END_PATH, CAPTURE_PATH, P4RUNTIME_PATH } from "../../client/tunnel.ts";
 import { AgentService } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { BackupService } from "../../proto/gen/p4fleet/v1/backup_pb.ts";
 import { FleetService } from "../../proto/gen/p4fleet/v1/fleet_pb.ts";
@@ -15,6 +15,7 @@ import { encodeFollow } from "./agents/encode-follow.ts";
 import { monitorRates } from "./agents/rate-monitor.ts";
 import { agentService } from "./api/agent-service.ts";
 import { backupService } from "./api/backup-service.ts";
+import { capture } from "./api/capture.ts";
 import { fleetService } from "./api/fleet-service.ts";
 import { portForward } from "./api/port-forward.ts";
 import { tokenService } from "./api/token-service.ts";
@@ -75,6 +76,7 @@ export async function startTerm(store: Store, options: TermOptions): Promise<Ter
       webSockets: new Map([
         [AGENT_END_PATH, (response, query) => relay.acceptAgent(response, query)],
         [P4RUNTIME_PATH, portForward({ ...parts, relay })],
+        [CAPTURE_PATH, capture({ ...parts, relay })],
       ]),
       directRoutes: [
         unaryRoute(FleetService.method.apply, forUsers.apply, limits.requestBytes),

@@ -41,6 +41,14 @@ export const FIRST_PORT_CELL = 8192;
 export const receivedCell = (port: number): number => FIRST_PORT_CELL + port;
 export const overMtuCell = (port: number): number => FIRST_PORT_CELL + 512 + port;
 
+/** A switch tells its captures apart by so many numbers. Each has a cell for the frames that it is offered. */
+export const TAP_NUMBERS = 16;
+export const offeredCell = (tap: number): number => FIRST_PORT_CELL + 1024 + tap;
+/** The frames that one capture may copy in a second, and at once. */
+export const [CAPTURE_RATE, CAPTURE_BURST] = [2000, 1024];
+/** A capture that samples takes at least one frame in two to this power. */
+export const MAX_HALVINGS = 16;
+
 /** What a resident's names start with, in a linked pipeline. */
 export const residentPrefix = (slot: number): string => `slot${slot}.`;
 

@@ -18,10 +18,13 @@ const MERGED = [
 export type IdMap = (id: number) => number;
 
 /** What the fabric has gained since release 551445d. It is numbered last, so that release's pipelines keep their ids. */
-const ADDED_TO_FABRIC = ["detours", "bypass", "rejoin", "selections", "entrances"];
+const ADDED_TO_FABRIC = [
+  ...["detours", "bypass", "rejoin", "selections", "entrances"],
+  ...["taps", "watch", "tap", "retake", "filter", "offer", "capture_rates"],
+];
 
-export const isAddedToFabric = ({ preamble }: { preamble?: { alias: string } | undefined }): boolean =>
-  ADDED_TO_FABRIC.includes(preamble?.alias ?? "");
+export const isAddedToFabric = ({ preamble }: { preamble?: { name: string } | undefined }): boolean =>
+  ADDED_TO_FABRIC.includes(preamble?.name.split(".").at(-1) ?? "");
 
 /**
  * A program's ids in a linked pipeline: the kind of object, the slot, and the object's position. They

@@ -13,10 +13,13 @@
 #include "include/fabric-types.p4"
 #include "include/fabric-parser.p4"
 
-counter(9216, CounterType.packets_and_bytes) tally;
+counter(9232, CounterType.packets_and_bytes) tally;
 // By the port of a link. It is a register because, while a relink is under way, a table write goes to the next pipeline.
 register<selection_t>(512) selections;
 
+#include "include/fabric-capture.p4"
+
+#define NEW_SHIM(port, path) {SHIM_MAGIC, 0, port, SHIM_SOURCE, 0, 0x894f_0fc2_0203, path, MAX_RULES}
 #define LOSS(slot, reason) ((tally_t) ((slot) ++ (bit<3>) Loss.reason))
 // A link's load is counted where it arrives, so what the link drops is no part of it.
 #define COUNT_ARRIVAL tally.count(RECEIVED_CELLS | (tally_t) std.ingress_port)
@@ -61,6 +64,13 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
         std.egress_spec = port;
     }
 
+    // In place of `hand_over` or `deliver`, for a port that is being captured. The parser takes the port back from the path.
+    action tap(tally_t cell, slot_t slot, port_t port) {
+        hand_over(cell, 0, TAP_PORT);
+        std.egress_spec = LOOP_PORTS | (port_t) slot;
+        hdr.shim.path = (path_t) (slot ++ port);
+    }
+
     // The physical ports that an Endpoint is on. Any other may be a link, and takes probes.
     action endpoint() {}
     action link(port_t cpu_port) { meta.out_port = cpu_port; }
@@ -73,6 +83,12 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
 
     // A shim from the wire is believed only if a path brings that very shim in on that very port.
     action enter() { meta.arrival_bytes = std.packet_length; }
+    // For a captured port. The resident's parser has run, and its deparser might not give the same bytes back. A resubmit does.
+    action retake() {
+        enter();
+        meta.next = Next.RETAKE;
+        resubmit_preserving_field_list(RETAKEN);
+    }
     table arrivals {
         key = {
             std.ingress_port : exact @name("link");
@@ -80,7 +96,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
             hdr.shim.slot    : exact @name("slot");
             hdr.shim.port    : exact @name("port");
         }
-        actions = { enter; send; deliver; @defaultonly untrusted; }
+        actions = { enter; retake; send; deliver; tap; @defaultonly untrusted; }
         const default_action = untrusted();
         size = 4096;
     }
@@ -108,36 +124,15 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
     // Where an Endpoint's port leads, when that does not depend on the frame's headers. Other frames go on to `rules`.
     table entrances {
         key = { std.ingress_port : exact @name("port"); }
-        actions = { send; hand_over; deliver; discard; @defaultonly NoAction; }
+        actions = { send; hand_over; deliver; tap; discard; @defaultonly NoAction; }
         const default_action = NoAction();
         size = 512;
     }
 
     action spread(bit<16> group) { meta.spread = group; }
-    // In a key, BMv2 takes the fields of an invalid header as zero.
     table rules {
-        key = {
-            meta.from_slot                 : exact   @name("slot");
-            hdr.shim.port                  : exact   @name("port");
-            hdr.frame.ethernet.src         : ternary @name("dlSrc");
-            hdr.frame.ethernet.dst         : ternary @name("dlDst");
-            meta.key.ether_type            : ternary @name("etherType");
-            hdr.frame.outer_vlan.isValid() : ternary @name("tagged");
-            hdr.frame.outer_vlan.id        : ternary @name("vlanId");
-            hdr.frame.outer_vlan.priority  : ternary @name("vlanPriority");
-            meta.key.ip.present            : ternary @name("isIp");
-            meta.key.ip.src                : ternary @name("nwSrc");
-            meta.key.ip.dst                : ternary @name("nwDst");
-            meta.key.ip.tos                : ternary @name("tosBits");
-            meta.key.ip.protocol           : ternary @name("protocol");
-            meta.key.ports.present         : ternary @name("hasPorts");
-            meta.key.ports.src             : ternary @name("tpSrc");
-            meta.key.ports.dst             : ternary @name("tpDst");
-            meta.key.arp_sender            : ternary @name("arpSpa");
-            meta.key.arp_target            : ternary @name("arpTpa");
-            meta.key.nd_target             : ternary @name("ndTarget");
-        }
-        actions = { send; hand_over; deliver; spread; discard; @defaultonly no_rule; }
+        key = { FRAME_KEY }
+        actions = { send; hand_over; deliver; tap; spread; discard; @defaultonly no_rule; }
         const default_action = no_rule();
         size = 4096;
     }
@@ -148,7 +143,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
             meta.spread : exact @name("group");
             meta.bucket : exact @name("bucket");
         }
-        actions = { send; hand_over; deliver; @defaultonly no_rule; }
+        actions = { send; hand_over; deliver; tap; @defaultonly no_rule; }
         const default_action = no_rule();
         size = 16384;
     }
@@ -166,7 +161,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
             meta.running    : exact @name("slot");
             std.egress_spec : exact @name("port");
         }
-        actions = { send; hand_over; deliver; classify; discard; @defaultonly unlisted; }
+        actions = { send; hand_over; deliver; tap; classify; discard; @defaultonly unlisted; }
         const default_action = unlisted();
         size = 1024;
     }
@@ -235,6 +230,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
                 hdr.shim.magic = SHIM_MAGIC;
                 std.ingress_port = meta.out_port;
                 meta.next = Next.LOOP;
+                meta.from_slot = NO_SLOT;
                 std.egress_spec = LOOP_PORTS | (port_t) hdr.shim.slot;
             }
             switch (arrivals.apply().action_run) {
@@ -248,7 +244,7 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
             if (hdr.frame.ethernet.isValid()) {
                 COUNT_ARRIVAL;
                 meta.arrival_bytes = std.packet_length;
-                hdr.shim = {SHIM_MAGIC, 0, std.ingress_port, SHIM_SOURCE, 0, 0x894f_0fc2_0203, 0, MAX_RULES};
+                hdr.shim = NEW_SHIM(std.ingress_port, 0);
                 if (entrances.apply().hit) exit;
             }
             switch (ports.apply().action_run) {
@@ -292,8 +288,20 @@ control FabricIngress(inout headers_t hdr, inout metadata_t meta, inout standard
         }
 
         if (meta.running == 0) {
-            if (meta.next == Next.LOOP) exit;
             BuildKey.apply(hdr.frame, meta.flow, meta.key);
+            Capture.apply(hdr, meta);
+            // One test serves both kinds of packet that know where they go: those from a detour, and those that ARRIVE.
+            if (meta.next != Next.DISCARD) {
+                if (meta.next == Next.LOOP) exit;
+                // Its rule has counted it already, and this pass is not the packet's own doing.
+                meta.passes = meta.passes - 1;
+                if (hdr.shim.slot == 0) {
+                    deliver(SPARE_CELL, hdr.shim.port, meta.max_bytes);
+                } else {
+                    hand_over(0, hdr.shim.slot, hdr.shim.port);
+                }
+                exit;
+            }
             switch (rules.apply().action_run) {
                 spread: {
                     // Sums, so that both directions of a flow agree. Fragments and ICMP have no ports to go by.
@@ -425,6 +433,14 @@ control FabricEgress(inout headers_t hdr, inout metadata_t meta, inout standard_
                 exit;
             }
             if (std.egress_spec == DROP_PORT) exit;
+        } else if (meta.label != 0) {
+            if (std.instance_type == EGRESS_CLONE) {
+                hdr.shim = NEW_SHIM(0, meta.label);
+                meta.from_slot = NO_SLOT;
+                recirculate_preserving_field_list(CARRIED);
+                exit;
+            }
+            clone_preserving_field_list(CloneType.E2E, (bit<32>) meta.copy_session, COPIED);
         }
 
         // A frame that exceeds its port's MTU is counted, and still sent: it is the interface that drops it.

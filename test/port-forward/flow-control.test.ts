@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { status } from "@grpc/grpc-js";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket, WebSocketServer } from "ws";
-import { pipe } from "../../controller/server/tunnels/pipe.ts";
+import { hangUp, pipe } from "../../controller/server/tunnels/pipe.ts";
 import { Update_Type as Change } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { entity, multicast } from "./entities.ts";
 import { advisory, expectPacketIo, groupsOf, insertGroups, packetOut, startSubject, toCpu } from "./rig.ts";
@@ -92,6 +92,7 @@ test("the controller's pipe stops reading while the far end does not, and then d
     maxHeld = Math.max(maxHeld, to.bufferedAmount);
     return 0;
   });
+  from.once("close", () => hangUp(to));
   reader.on("message", (message) => received.push(message.readUInt32BE(20))).pause();
   sender.send("only the controller may send text");
   for (let number = 0; number < count; number++) sender.send(toCpu(number, 64 << 10));

@@ -7,13 +7,14 @@ import { merge } from "../merge.ts";
 import { argument, assign, choice, constant, equal, field, named, operation, primitive } from "../syntax.ts";
 import { addPacketIn } from "./packet-in.ts";
 import { type ChannelOptions, emptyProgram, nameOf, standard } from "./parts.ts";
+import { CHANNEL_SLOT } from "./protocol.ts";
 
-const DISCARD = "FabricIngress.discard";
+const [DISCARD, NO_RULE] = ["FabricIngress.discard", "FabricIngress.no_rule"];
 
 /**
  * Adds packet-ins to the fabric, before any resident is merged into it. The agent gives a resident's CPU port a rule
  * that discards packets as `throttled`, and this rescues those that are within the resident's share. So only packets
- * that a rule discards meet any of this code.
+ * that are discarded meet any of this code. A capture's copy is rescued too: it comes from a slot that has no rules.
  */
 export function addLinkedPacketIn(fabric: Bmv2Json, fields: FabricFields, options: ChannelOptions): void {
   const json = emptyProgram();
@@ -23,6 +24,7 @@ export function addLinkedPacketIn(fabric: Bmv2Json, fields: FabricFields, option
     slot: field(fields.from_slot),
     countDrop: primitive("count", { type: "counter_array", value: "tally" }, throttled),
     beforeEgress: [assign(fields.tally, constant(SPARE_CELL))],
+    hasCopies: true,
   });
   const [ingress, egress] = [named(json.pipelines, "ingress"), named(json.pipelines, "egress")];
   const { next_tables } = named(named(fabric.pipelines, "ingress").tables, RULES);
@@ -34,6 +36,8 @@ export function addLinkedPacketIn(fabric: Bmv2Json, fields: FabricFields, option
     pass.ingress,
     next_tables[DISCARD] ?? null,
   );
+  const isCopy = equal(fields.from_slot, CHANNEL_SLOT);
+  next_tables[NO_RULE] = addBranch(ingress, nameOf("is copy"), isCopy, pass.copies, next_tables[NO_RULE] ?? null);
   const hasTicket = equal(fields.tally, SPARE_CELL);
   interceptDiscards(fabric, fields, (lose) => addBranch(egress, nameOf("has a ticket"), hasTicket, pass.egress, lose));
 

@@ -14,9 +14,10 @@ import { BYTES_PER_MESSAGE, charge, type Metered } from "./shares.ts";
  *
  * The CPU port's queue holds 64 packets, and a burst of packet-ins must leave room in it for probes and held packets.
  * So each takes a ticket in ingress, which egress marks as served, and one that finds too many waiting is dropped.
+ * A capture's copies queue in the same way, but give up sooner, so that they leave room for packet-ins too.
  */
 
-const MAX_WAITING = 48;
+const [MAX_WAITING, MAX_WAITING_FOR_COPY] = [48, 32];
 const TICKETS = nameOf("tickets");
 const [TAKEN, SERVED] = [constant(0), constant(1)];
 const TICKET_BITS = 40;
@@ -33,14 +34,16 @@ export interface PacketInPass {
   readonly countDrop: Primitive;
   /** Runs in ingress, for each packet that goes on to egress. */
   readonly beforeEgress: Primitive[];
+  /** Whether the pass also serves captures' copies, which the fabric has metered and labelled. */
+  readonly hasCopies?: boolean;
 }
 
 /** Adds the pass to `json`, and returns where it starts in each pipeline. */
 export function addPacketIn(
   json: Bmv2Json,
   { cpuPort, tag }: ChannelOptions,
-  { shim, slot, countDrop, beforeEgress }: PacketInPass,
-): { ingress: Successor; egress: Successor } {
+  { shim, slot, countDrop, beforeEgress, hasCopies }: PacketInPass,
+): { ingress: Successor; egress: Successor; copies: Successor } {
   json.register_arrays.push({ name: TICKETS, id: nextId(json.register_arrays), size: 2, bitwidth: TICKET_BITS });
   const [ingress, egress] = [named(json.pipelines, "ingress"), named(json.pipelines, "egress")];
   const step = (name: string, primitives: Primitive[], next: Successor = null): Successor =>
@@ -50,16 +53,16 @@ export function addPacketIn(
   // The agent reads none of these fields, so they serve as temporaries that cost other packets nothing.
   const [ticket, served] = [inShim("type_and_base"), inShim("source")];
 
-  const send = step("packet-in", [
+  const sending = [
     assign(ticket, plus(ticket, 1)),
     primitive("register_write", registerArray(TICKETS), TAKEN, field(ticket)),
     assign(inShim("magic"), constant(SHIM_MAGIC)),
     assign(inShim("slot"), constant(FABRIC_SLOT)),
     assign(inShim("port"), slot),
-    assign(inShim("path"), constant(tag)),
     toPort(cpuPort),
     ...beforeEgress,
-  ]);
+  ];
+  const send = step("packet-in", [assign(inShim("path"), constant(tag)), ...sending]);
   // A full queue may have dropped those that seem to wait. So this one follows them through their egress thread,
   // and marks the last ticket as served before it is dropped.
   const spill = step("spill", [
@@ -69,7 +72,8 @@ export function addPacketIn(
     ...beforeEgress,
   ]);
   const waiting = operation(operation(field(ticket), "-", field(served)), "&", constant(2 ** TICKET_BITS - 1));
-  const queue = addBranch(ingress, nameOf("has room"), operation(waiting, "<", constant(MAX_WAITING)), send, spill);
+  const ifFewerWait = (most: number, next: Successor): Successor =>
+    addBranch(ingress, nameOf(`fewer than ${most} wait`), operation(waiting, "<", constant(most)), next, spill);
   const throttle = step("throttle", [countDrop, toPort(DROP_PORT)]);
   const reads = [
     primitive("register_read", field(ticket), registerArray(TICKETS), TAKEN),
@@ -80,7 +84,7 @@ export function addPacketIn(
     const verdict = addBranch(ingress, nameOf(`in share of ${kind}`), passes, next, throttle);
     return step(`charge ${kind}`, [...primitives, ...more], verdict);
   };
-  const byCount = ifInShare("packetIns", reads, queue);
+  const byCount = ifInShare("packetIns", reads, ifFewerWait(MAX_WAITING, send));
   const isLarge = operation(field(standard("packet_length")), ">", constant(BYTES_PER_MESSAGE));
   const hasShim = operation(isValid(shim), "and", equal(inShim("magic"), SHIM_MAGIC));
   const serve = [
@@ -90,5 +94,6 @@ export function addPacketIn(
   return {
     ingress: addBranch(ingress, nameOf("is large"), isLarge, ifInShare("packetInBytes", [], byCount), byCount),
     egress: addStep(json, egress, nameOf("serve"), serve, null),
+    copies: hasCopies ? step("ticket for copy", reads, ifFewerWait(MAX_WAITING_FOR_COPY, step("copy", sending))) : null,
   };
 }

@@ -1,4 +1,4 @@
-import { FABRIC_SLOT, SHIM_BYTES } from "../../../p4/fabric/constants.ts";
+import { FABRIC_SLOT, SHIM_BYTES, TAP_NUMBERS } from "../../../p4/fabric/constants.ts";
 import { pageCount, type RegisterShape, recordBytes } from "../../../p4/registers/image.ts";
 
 /*
@@ -16,6 +16,7 @@ import { pageCount, type RegisterShape, recordBytes } from "../../../p4/register
  *   shim(its slot and cpuPort, its own path) frame    a packet-out to a Shared target, which `arrivals` lets in
  *   frame                                             a packet-out to a Dedicated one, if it does not start like a shim
  *   shim(slot 0, port 0) command number               a marker, which the switch only sends back
+ *   shim(slot 0, port 127, path = label) frame        a capture's copy
  */
 
 /** No NF can have this slot, and no path leads to it. A shim that names it is believed only from the CPU port. */
@@ -148,6 +149,14 @@ export function decodePacketIn(bytes: Uint8Array): { tag: number; slot: number; 
   if (packet.length < SHIM_BYTES || !startsLikeShim(packet) || packet.readUInt16BE(4) >> 9 !== FABRIC_SLOT)
     return undefined;
   return { tag: packet.readUIntBE(PATH_AT, 3), slot: packet.readUInt16BE(4), frame: packet.subarray(SHIM_BYTES) };
+}
+
+/** Undefined for a packet that is no copy. Its label has a bit for each of the taps that want it, and then `inbound`. */
+export function decodeCopy(bytes: Uint8Array): { taps: number[]; inbound: boolean; frame: Buffer } | undefined {
+  const { slot, tag: label = 0, frame } = decodePacketIn(bytes) ?? {};
+  if (slot !== CHANNEL_SLOT || !frame) return undefined;
+  const isSet = (bit: number): boolean => (label & (1 << bit)) !== 0;
+  return { taps: [...Array(TAP_NUMBERS).keys()].filter(isSet), inbound: isSet(TAP_NUMBERS), frame };
 }
 
 const MARKER_NUMBER_BYTES = 6;

@@ -77,6 +77,6 @@ const REASONS = new Map(
   Object.entries({
     exec_scripts: "no script is run",
     tasks_file: "run its commands with p4fleet lab exec",
-    pcap_dump: "run tcpdump on an interface from p4fleet lab status",
+    pcap_dump: "run p4fleet capture, or tcpdump on an interface from p4fleet lab status",
   }),
 );

@@ -27,6 +27,8 @@ export interface Inspection extends Partial<LiveState> {
   readonly name: string;
   readonly traffic?: RuleCounters;
   readonly rates?: readonly InflowRate[];
+  /** What has come in at all of a Shared target's ports, with any shims and probes. */
+  readonly received?: { readonly packets: number; readonly bytes: number } | undefined;
   /** A Link's load. */
   readonly directions?: readonly Direction[];
   /** Packets that the fabric dropped, by reason. */
@@ -77,7 +79,7 @@ export async function inspect(
   const read = async (resource: AnyResource): Promise<Partial<Inspection> | Undecoded> => {
     if (resource.kind === "FlowRule") return { traffic: await ruleCounters(resource, ask) };
     if (resource.kind === "NetworkFunction") return functionState(resource, ask, fleet.programs, limit);
-    if (resource.kind === "P4Target") return { losses: lossesOf(await ask(resource.metadata.name), "") };
+    if (resource.kind === "P4Target") return targetCounters(await ask(resource.metadata.name));
     if (resource.kind === "Link")
       return { directions: await directionsOf(resource, fleet, (target) => ask(target, "", READ_PORTS)) };
     if (resource.kind === "ScalingPolicy" && followsTraffic(resource)) return inflowRates(resource, fleet, dispatch);
@@ -107,6 +109,13 @@ async function ruleCounters({ metadata, status }: FlowRule, ask: Ask): Promise<R
   if (status.phase === "Expired" && (!sources || parts.includes(undefined)))
     throw new FleetError("unavailable", `${metadata.name} has expired, and its switches did not keep its counters`);
   return sumCounters(parts.filter((part) => part !== undefined));
+}
+
+function targetCounters(answer: AnswerRequest): Partial<Inspection> {
+  const total = (key: "receivedPackets" | "receivedBytes"): number =>
+    answer.ports.reduce((sum, port) => sum + Number(port[key]), 0);
+  const received = { packets: total("receivedPackets"), bytes: total("receivedBytes") };
+  return { losses: lossesOf(answer, ""), received: answer.ports.length > 0 ? received : undefined };
 }
 
 function inflowRates(policy: ScalingPolicy, fleet: Fleet, dispatch: Dispatch): Partial<Inspection> {

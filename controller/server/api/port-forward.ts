@@ -7,7 +7,6 @@ import type { Reference } from "../../../resources/resource.ts";
 import type { Fleet } from "../../state/fleet.ts";
 import { functionNamed } from "../../state/functions.ts";
 import { REPLACES } from "../../state/moves.ts";
-import type { Reader } from "../../state/tracker.ts";
 import type { Dispatch } from "../agents/dispatch.ts";
 import type { WebSocketRoute } from "../http/handler.ts";
 import type { AuditTrail } from "../security/audit.ts";
@@ -16,6 +15,7 @@ import { Scope } from "../security/scope.ts";
 import type { Relay } from "../tunnels/relay.ts";
 import type { Writer } from "../writer.ts";
 import { functionOf } from "./named-function.ts";
+import { once } from "./once.ts";
 
 /** How long a tunnel to a place that its NF has left stays open, for the answers that are on their way. */
 const LEAVING_MS = 10_000;
@@ -134,26 +134,4 @@ async function waitFor(fleet: Fleet, isSo: () => boolean): Promise<void> {
   });
   stop();
   clearTimeout(timer);
-}
-
-/** Calls `act` when `isSo`, which is asked again whenever something that it read has changed. The result stops that. */
-function once(fleet: Fleet, isSo: () => boolean, act: () => void): () => void {
-  let due: NodeJS.Immediate | undefined;
-  const reader: Reader = {
-    topics: [],
-    wake() {
-      due ??= setImmediate(check);
-    },
-  };
-  function check(): void {
-    due = undefined;
-    if (!fleet.tracker.track(reader, isSo)) return;
-    fleet.tracker.forget(reader);
-    act();
-  }
-  check();
-  return () => {
-    fleet.tracker.forget(reader);
-    clearImmediate(due);
-  };
 }

@@ -1,7 +1,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { FleetError } from "../../../base/fleet-error.ts";
 import { TokenBucket } from "../../../base/token-bucket.ts";
-import { AGENT_END_PATH, P4RUNTIME_PATH } from "../../../client/tunnel.ts";
+import { AGENT_END_PATH, CAPTURE_PATH, P4RUNTIME_PATH } from "../../../client/tunnel.ts";
 import { AgentService } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { FleetService } from "../../../proto/gen/p4fleet/v1/fleet_pb.ts";
 import type { Caller, Credentials } from "./credentials.ts";
@@ -80,6 +80,7 @@ function rolesFor(url: string): Caller["role"][] {
   const [path] = url.split("?");
   if (path === AGENT_END_PATH) return ["agent"];
   if (path === P4RUNTIME_PATH) return ["admin", "tenant", "viewer"];
+  if (path === CAPTURE_PATH) return ["admin", "tenant"];
   const [, service, method = ""] = url.split(/[/?]/);
   if (service === AgentService.typeName) return [method === AgentService.method.join.name ? "join" : "agent"];
   if (service === FleetService.typeName)

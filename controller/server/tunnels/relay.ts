@@ -7,7 +7,7 @@ import type { Dispatch } from "../agents/dispatch.ts";
 import type { QueryRequest } from "../agents/session.ts";
 import type { Caller, Credentials } from "../security/credentials.ts";
 import type { RateLimiter } from "../security/rate-limiter.ts";
-import { pipe } from "./pipe.ts";
+import { hangUp, pipe } from "./pipe.ts";
 
 /** A tenant's tokens share these. Each viewer's token has its own, and an admin's is bound only for each resident. */
 const MAX_TUNNELS = 64;
@@ -22,11 +22,12 @@ export interface RelayParts {
 /** Where a tunnel is to lead. */
 export interface Destination {
   readonly target: string;
+  /** The resident's, or the Endpoint's. */
   readonly uid: string;
   /** The Query that has the agent dial its end with `ticket`. */
   query(ticket: string): QueryRequest;
   /** Is awaited once the agent has dialled, before the user is let in. It may refuse with a FleetError. */
-  confirm(): Promise<void>;
+  confirm?(): Promise<void>;
 }
 
 interface Ticket {
@@ -52,6 +53,26 @@ export class Relay {
 
   /** Opens a tunnel for a caller who has been found to be allowed there, and gives the user's end. */
   async open(response: ServerResponse, caller: Caller, destination: Destination): Promise<WebSocket> {
+    const { socket: agentEnd, release } = await this.summon(caller, destination);
+    try {
+      const userEnd = this.accept(response).once("close", release);
+      for (const [from, to] of [
+        [userEnd, agentEnd],
+        [agentEnd, userEnd],
+      ] as const) {
+        this.pipe(from, to, caller);
+        from.once("close", () => hangUp(to));
+      }
+      return userEnd;
+    } catch (error) {
+      release();
+      agentEnd.terminate();
+      throw error;
+    }
+  }
+
+  /** Has an agent dial its end of a tunnel, which counts against the caller's bounds until it is released. */
+  async summon(caller: Caller, destination: Destination): Promise<{ socket: WebSocket; release(): void }> {
     const { target, uid } = destination;
     const session = this.parts.dispatch.sessionOf(target);
     if (!session) throw new FleetError("unavailable", `${target} cannot be reached: its agent is not connected`);
@@ -66,15 +87,11 @@ export class Relay {
         throw new FleetError("unavailable", `the agent of ${target} opened no tunnel; try again, or ask an admin why`);
       });
       if (!done) throw new FleetError("unimplemented", `the agent of ${target} is too old for this; upgrade it`);
-      await destination.confirm();
+      await destination.confirm?.();
       const { agentEnd } = ticket;
       if (!agentEnd || agentEnd.readyState !== agentEnd.OPEN)
         throw new FleetError("unavailable", `the agent of ${target} has hung up; try again`);
-      const userEnd = this.#accept(response).once("close", release);
-      const charge = (spentMs: number): number => this.parts.rateLimiter.charge(caller, spentMs);
-      pipe(userEnd, agentEnd, charge);
-      pipe(agentEnd, userEnd, charge);
-      return userEnd;
+      return { socket: agentEnd, release };
     } catch (error) {
       release();
       ticket.agentEnd?.terminate();
@@ -84,16 +101,21 @@ export class Relay {
     }
   }
 
+  /** Relays one way, at the caller's expense. */
+  pipe(from: WebSocket, to: WebSocket, caller: Caller): void {
+    pipe(from, to, (spentMs) => this.parts.rateLimiter.charge(caller, spentMs));
+  }
+
   async acceptAgent(response: ServerResponse, query: URLSearchParams): Promise<void> {
     const { target } = this.parts.credentials.authenticate(response.req.headers.authorization);
     const ticket = this.#tickets.get(query.get("ticket") ?? "");
     if (!ticket || ticket.target !== target || ticket.agentEnd)
       throw new FleetError("not_found", "no user is waiting for this tunnel");
-    ticket.agentEnd = this.#accept(response);
+    ticket.agentEnd = this.accept(response);
   }
 
   /** Completes a handshake, with the headers that were set on `response`. The socket starts paused. */
-  #accept(response: ServerResponse): WebSocket {
+  accept(response: ServerResponse): WebSocket {
     let accepted: WebSocket | undefined;
     const addHeaders = (lines: string[]): unknown =>
       lines.push(...Object.entries(response.getHeaders()).map(([name, value]) => `${name}: ${value}`));

@@ -60,3 +60,25 @@ control BuildKey(in frame_t frame, in flow_t flow, inout key_t key) {
         }
     }
 }
+
+// What rules and captures match on. In a key, BMv2 takes the fields of an invalid header as zero.
+#define FRAME_KEY \
+    meta.from_slot                 : exact   @name("slot"); \
+    hdr.shim.port                  : exact   @name("port"); \
+    hdr.frame.ethernet.src         : ternary @name("dlSrc"); \
+    hdr.frame.ethernet.dst         : ternary @name("dlDst"); \
+    meta.key.ether_type            : ternary @name("etherType"); \
+    hdr.frame.outer_vlan.isValid() : ternary @name("tagged"); \
+    hdr.frame.outer_vlan.id        : ternary @name("vlanId"); \
+    hdr.frame.outer_vlan.priority  : ternary @name("vlanPriority"); \
+    meta.key.ip.present            : ternary @name("isIp"); \
+    meta.key.ip.src                : ternary @name("nwSrc"); \
+    meta.key.ip.dst                : ternary @name("nwDst"); \
+    meta.key.ip.tos                : ternary @name("tosBits"); \
+    meta.key.ip.protocol           : ternary @name("protocol"); \
+    meta.key.ports.present         : ternary @name("hasPorts"); \
+    meta.key.ports.src             : ternary @name("tpSrc"); \
+    meta.key.ports.dst             : ternary @name("tpDst"); \
+    meta.key.arp_sender            : ternary @name("arpSpa"); \
+    meta.key.arp_target            : ternary @name("arpTpa"); \
+    meta.key.nd_target             : ternary @name("ndTarget");

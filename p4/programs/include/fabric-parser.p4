@@ -10,10 +10,12 @@ const bit<8> NEIGHBOUR_ADVERTISEMENT = 136;
 
 parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
     state start {
-        transition select(packet.lookahead<bit<32>>()) {
-            SHIM_MAGIC: shim;
-            PROBE_MAGIC: probe;
-            DETOUR_MAGIC: detour;
+        // An ingress clone is parsed with stale metadata, but no packet ends its life both resubmitted and to be retaken.
+        transition select(packet.lookahead<bit<32>>(), meta.next, std.instance_type) {
+            (_, Next.RETAKE, RESUBMITTED): retaken;
+            (SHIM_MAGIC, _, _): shim;
+            (PROBE_MAGIC, _, _): probe;
+            (DETOUR_MAGIC, _, _): detour;
             default: frame;
         }
     }
@@ -27,10 +29,29 @@ parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, 
         }
     }
     state fabric {
-        transition select(std.instance_type) {
-            FROM_WIRE: accept;
+        transition select(std.instance_type, hdr.shim.port) {
+            (FROM_WIRE, _): accept;
+            (_, TAP_PORT): tapped;
             default: frame;
         }
+    }
+    state tapped {
+        hdr.shim.slot = hdr.shim.path[15:9];
+        hdr.shim.port = hdr.shim.path[8:0];
+        transition arriving;
+    }
+    state retaken {
+        packet.extract(hdr.shim);
+        // It may have come by a detour.
+        hdr.shim.magic = SHIM_MAGIC;
+        transition arriving;
+    }
+    // The frame is bound for the port that its shim names. It is matched as if it came from there, and no resident runs.
+    state arriving {
+        meta.next = Next.ARRIVE;
+        meta.from_slot = hdr.shim.slot;
+        meta.max_bytes = 0xffff_ffff;
+        transition frame;
     }
     // The slot that this shim names is on another switch, or has yet to be checked, so no resident may parse the rest.
     state detour {

@@ -20,10 +20,19 @@ const port_t DROP_PORT = 511;
 // Nothing is sent on these ports. Each slot recirculates through its own, and so has its own queue.
 const port_t LOOP_PORTS = 384;
 
+// No port has this number. In a shim it asks for the pass in which a frame that is bound for a captured port is copied.
+const port_t TAP_PORT = 511;
+// No resident has this slot, so a packet from it meets no rule and no capture.
+const slot_t NO_SLOT = 127;
+// In a copy's label, beside a bit for each capture that wants it: the frame was bound for the port.
+const path_t INBOUND = 1 << 16;
+
 // Values of instance_type.
 const bit<32> FROM_WIRE = 0;
 const bit<32> INGRESS_CLONE = 1;
+const bit<32> EGRESS_CLONE = 2;
 const bit<32> REPLICA = 5;
+const bit<32> RESUBMITTED = 6;
 
 // The bounds on one packet's work: rules that it may follow, passes on one switch, and passes of all
 // its copies together. `doublings` is the base-2 logarithm of how many copies there may be.
@@ -69,26 +78,31 @@ struct headers_t {
     frame_t frame;
 }
 
-// What happens to a packet at the end of egress.
-enum bit<8> Next { DISCARD = 0, SEND = 1, LOOP = 2, DELIVER = 3, CLASSIFY = 4, TRANSMIT = 5 }
+// What happens to a packet at the end of egress. RETAKE and ARRIVE belong to captures, and never get that far.
+enum bit<8> Next { DISCARD = 0, SEND = 1, LOOP = 2, DELIVER = 3, CLASSIFY = 4, TRANSMIT = 5, RETAKE = 6, ARRIVE = 7 }
 
 // Why a packet was dropped. Each slot has a cell of `tally` for each reason. The linker adds number 6,
-// for packet-ins. Slot 0's last cell is never read.
+// for packet-ins. Slot 0's last cell is SPARE_CELL, which is never read.
 enum bit<3> Loss { NO_RULE = 0, TO_CONTROLLER = 1, DIGEST = 2, LOOPED = 3, TOO_LONG = 4, UNTRUSTED = 5, OVER_MTU = 7 }
 
 // After the rules' cells, each port has one for the frames that it receives, and one for those too long to leave by it.
 const tally_t RECEIVED_CELLS = 8192;
 const tally_t OVER_MTU_CELLS = 8704;
+// Then each capture has one, for the frames that it would copy if it had no meter.
+const tally_t OFFERED_CELLS = 9216;
+const tally_t SPARE_CELL = 7;
 
 // Field lists. In place of RESIDENTS, the linker puts the resident's own list plus these fields.
 const bit<8> CARRIED = 1;
 const bit<8> RESIDENTS = 2;
+const bit<8> RETAKEN = 3;
+const bit<8> COPIED = 4;
 
 struct metadata_t {
     // These go with the packet from pass to pass.
     @field_list(CARRIED, RESIDENTS) slot_t  from_slot;
     @field_list(CARRIED, RESIDENTS) bit<8>  passes;
-    @field_list(CARRIED, RESIDENTS) bit<32> arrival_bytes;
+    @field_list(CARRIED, RESIDENTS, RETAKEN) bit<32> arrival_bytes;
 
     // These go with a resident's clones, and with what it resubmits or recirculates.
     @field_list(RESIDENTS) slot_t  running;
@@ -110,12 +124,15 @@ struct metadata_t {
 
     // The resident's own number for the port that it sends to. The glue writes it for a resident whose egress needs it.
     port_t  out_port;
-    Next    next;
     tally_t tally;
+    @field_list(RETAKEN) Next next;
+    // Which captures want a copy of the frame.
+    @field_list(COPIED) path_t label;
 
     // Written by each action that leads to their reading, so the linker spares every pass their zeroing.
     selection_t selection;
     bit<32>     max_bytes;
+    bit<15>     copy_session;
 
     // Only for passes that classify, which write them before they read them. The linker never zeroes these.
     bit<16> spread;
