@@ -175,6 +175,16 @@ describe("what bf-p4c writes", () => {
     expect(await digestIn(files, p4File)).toBe(await digestIn(FILES));
   });
 
+  test("is planned for the driver that a target's status names", async () => {
+    const status = { arch: "tna", mode: "Dedicated", switch: { address: "", deviceId: "0", driver: "bf-switchd" } };
+    const target = `${yaml("P4Target", "t1", "{}")}status: ${JSON.stringify(status)}\n`;
+    const main = { "main.yaml": `${target}---\n${yaml("nf", "a", "{p4File: router.tofino}")}` };
+    expect((await planFiles({ ...FILES, ...main })).placements).toMatchObject([{ target: "t1" }]);
+    await expect(planFiles({ ...buildFiles({ pipes: ["x", "y"] }), ...main })).rejects.toThrow(
+      /main.yaml:10: spec.p4File: on target t1, the bf-switchd driver cannot load a program with several pipelines/,
+    );
+  });
+
   test("is fetched from the URL of its .conf", async () => {
     const url = await serve(Object.fromEntries(Object.entries(FILES).map(([name, content]) => [`/${name}`, content])));
     expect(await digestIn({}, `${url}/${CONF}`)).toBe(await digestIn(FILES));

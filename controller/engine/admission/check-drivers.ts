@@ -54,10 +54,11 @@ export function checkDriversOfConfig(fleet: Fleet, config: NetworkFunctionConfig
 
 /** The targets that a spec asks for, whether or not they have room. It is lazy, as the first is nearly always enough. */
 function* targetsFor(fleet: Fleet, { p4File, targetName, targetSelector }: NetworkFunctionSpec): Generator<P4Target> {
-  const arch = fleet.programs.resolve(p4File).arch.toLowerCase();
+  const { arch, obstacles } = fleet.programs.resolve(p4File);
   const requirements = requirementsOf(targetSelector);
   for (const target of targetName === undefined ? fleet.list("P4Target") : [fleet.get("P4Target", targetName)]) {
-    if (target?.status.arch?.toLowerCase() !== arch) continue;
+    if (target?.status.arch?.toLowerCase() !== arch.toLowerCase()) continue;
+    if (obstacles.length > 0 && target.status.mode !== "Dedicated") continue;
     if (requirements.every((requirement) => meets(factsOf(target).labels, requirement))) yield target;
   }
 }

@@ -114,6 +114,7 @@ function reportedTarget(target: P4Target, written: unknown): P4Target {
     capacity,
     allocatable,
     usage,
+    switch: device,
     features = FEATURES,
   } = parseShape(writtenStatus, written ?? {});
   const labels = target.metadata.labels ?? {};
@@ -128,6 +129,7 @@ function reportedTarget(target: P4Target, written: unknown): P4Target {
     capacity,
     allocatable,
     usage,
+    switch: device,
     features,
     conditions: [{ ...ready, reason }],
   });
