@@ -1,4 +1,5 @@
 import { createHmac } from "node:crypto";
+import { BUSY_CPU } from "../../metrics/busy.ts";
 import type { Detour, PortState } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 import type { DataFolder } from "../data-folder.ts";
 import { hostUsage } from "../host-usage.ts";
@@ -26,8 +27,8 @@ const HELLO_MS = 5000;
 const FLUSH_MS = 250;
 /** How long a push may stall the switch, as neighbours are told again and again while it lasts. */
 const STALL_MS = 5000;
-/** On a host this busy, a switch that a flood has just hit may echo nothing for this long, with no warning. */
-const [BUSY_CPU, BUSY_DELAY_MS] = [0.85, 300];
+/** On a busy host, a switch that a flood has just hit may echo nothing for this long, with no warning. */
+const BUSY_DELAY_MS = 300;
 /** There, one of a switch's threads may also fall this far behind the others, so that a detour answers before its link. */
 const BUSY_SKEW_MS = 20;
 /** So many rounds of HELLOs with no sign of the CPU port mean that it is not the switch's. */

@@ -1,3 +1,4 @@
+import { BUSY_CPU } from "../../../metrics/busy.ts";
 import type { PortState } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
 import { isTrue, withStatus } from "../../../resources/conditions.ts";
 import { failedAgain, trustedFrom } from "../../../resources/failures.ts";
@@ -15,8 +16,8 @@ import { endpointsAt, linksAt } from "../../state/indexes.ts";
 import { whyPortIsDown } from "../../state/topology.ts";
 
 const LOSS_STEP = 0.05;
-/** On a host this busy, BMv2 may take this long over the 1,024 packets with which a flood fills its queue at once. */
-const [BUSY_CPU, BACKLOG_MS] = [0.85, 5000];
+/** On a busy host, BMv2 may take this long over the 1,024 packets with which a flood fills its queue at once. */
+const BACKLOG_MS = 5000;
 
 /** What the agents that are reporting hear on their ports. It turns that into Links and their status. */
 export class LinkDiscovery {
