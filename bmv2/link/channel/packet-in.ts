@@ -17,7 +17,7 @@ import { BYTES_PER_MESSAGE, charge, type Metered } from "./shares.ts";
  * A capture's copies queue in the same way, but give up sooner, so that they leave room for packet-ins too.
  */
 
-const [MAX_WAITING, MAX_WAITING_FOR_COPY] = [48, 32];
+const [MAX_WAITING, MAX_WAITING_FOR_COPY] = [48, 40];
 const TICKETS = nameOf("tickets");
 const [TAKEN, SERVED] = [constant(0), constant(1)];
 const TICKET_BITS = 40;
