@@ -98,8 +98,8 @@ function at<T>(path: FieldPath, work: Promise<T>): Promise<T> {
 
 async function load(base: string, p4File: string, p4Info: string | undefined): Promise<LoadedProgram> {
   const content = await at(["p4File"], read(base, p4File, confIfFolder));
-  const compiled = isSource(content) ? await at(["p4File"], compile(content)) : undefined;
   const conf = content.source !== undefined && isConf(withoutQuery(content.source)) ? content.source : undefined;
+  const compiled = !conf && isSource(content) ? await at(["p4File"], compile(content)) : undefined;
   const build = conf && (await at(["p4File"], readTofinoBuild(content.bytes, conf)));
   const deviceConfig = build ? toBinary(TofinoBuildSchema, build) : (compiled?.json ?? asUtf8(content.bytes));
   // A bare binary has no P4Info beside it, and that is not what is wrong with it.

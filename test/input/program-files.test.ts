@@ -168,6 +168,7 @@ describe("what bf-p4c writes", () => {
     ["a folder that was built in itself", buildFiles({ outputDir: "." })],
     ["a folder that came through a Mac", { ...FILES, "router.tofino/._router.conf": "\0" }],
     ["a .conf that was saved on Windows", { ...FILES, [CONF]: `\uFEFF${FILES[CONF].replaceAll("\n", "\r\n")}` }],
+    ["a .conf that starts with a comment", { ...FILES, [CONF]: `// ours\n${FILES[CONF]}` }],
     ["a P4Info of another name", { ...without("p4info.txt"), "router.tofino/my_p4info.pb.txt": TNA_P4INFO }],
     ["a P4Info beside the folder", { ...without("p4info.txt"), "router.p4info.txt": TNA_P4INFO }],
     ["an installed program", Object.fromEntries(installed), "share/p4/targets/tofino/router.conf"],
