@@ -11,6 +11,8 @@ import { linksInUse, type Steering } from "./steering.ts";
 
 /** How often a first reading is followed by another, until two are far enough apart to give a rate. */
 const MAX_WAITS = 3;
+/** A busy switch is slow to read, and its load is the one that matters most. A rougher rate is then better than none. */
+const ROUGH_TIMING_ERROR = 0.1;
 
 type PortCounts = Fields<PortTally>;
 
@@ -74,7 +76,7 @@ export function createPortMeter(sample: () => Promise<PortSample>): () => Promis
 
 /** The last sample's counters. A port that is new, or whose counters have started again, has no rate. */
 function portRatesIn(samples: readonly PortSample[]): PortCounts[] {
-  const [first, last = samples.at(-1)] = windowIn(samples) ?? [];
+  const [first, last = samples.at(-1)] = windowIn(samples) ?? windowIn(samples, ROUGH_TIMING_ERROR) ?? [];
   return (last?.ports ?? []).map((now) => {
     const before = first?.ports.find(({ port }) => port === now.port);
     if (!first || !last || !before || now.receivedBytes < before.receivedBytes) return now;

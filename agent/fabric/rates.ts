@@ -43,11 +43,13 @@ export const recentOf = <S extends Timed>(samples: readonly S[]): S[] =>
   samples.filter(({ atMs }) => (samples.at(-1)?.atMs ?? atMs) - atMs <= MAX_WINDOW_MS);
 
 /** The shortest window that ends at the last sample and is long enough to trust. */
-export function windowIn<S extends Timed>(samples: readonly S[]): [first: S, last: S] | undefined {
+export function windowIn<S extends Timed>(
+  samples: readonly S[],
+  maxError = MAX_TIMING_ERROR,
+): [first: S, last: S] | undefined {
   const last = samples.at(-1);
   const first = samples.findLast(
-    ({ atMs, errorMs }) =>
-      last && last.atMs - atMs >= Math.max(MIN_WINDOW_MS, (errorMs + last.errorMs) / MAX_TIMING_ERROR),
+    ({ atMs, errorMs }) => last && last.atMs - atMs >= Math.max(MIN_WINDOW_MS, (errorMs + last.errorMs) / maxError),
   );
   return first && last && [first, last];
 }

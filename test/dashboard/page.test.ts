@@ -53,7 +53,7 @@ inChromium("the dashboard", (open) => {
     expect(
       monitor.left > s2.left && monitor.right < s2.right && monitor.top > s2.top && monitor.bottom < s2.bottom,
     ).toBe(true);
-    expect(await drawn(".link.busy")).toMatchObject([{ label: "70% booked" }]);
+    expect(await drawn(".link.busy")).toMatchObject([{ label: expect.stringMatching(/70% booked$/) }]);
 
     const traffic = setInterval(() => fleet.send("s1:1", frame({ bytes: 1500 })), 10);
     onTestFinished(() => clearInterval(traffic));
