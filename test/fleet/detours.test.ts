@@ -63,12 +63,13 @@ onEverySwitch("a protected graph", (kind) => {
     const after = await crossed();
     for (const from of ["s1:11", "s2:12"]) {
       const [packets, bytes] = ["packets", "bytes"].map((unit) => after[from][unit] - before[from][unit]);
-      expect(bytes).toBeGreaterThanOrEqual(10 * 1536 + 60 * (packets - 10));
-      expect(bytes).toBeLessThanOrEqual(10 * 1536 + 82 * (packets - 10));
+      // A probe may come between the readings of a cell's packets and of its bytes.
+      expect(bytes).toBeGreaterThanOrEqual(10 * 1536 + 60 * (packets - 12));
+      expect(bytes).toBeLessThanOrEqual(10 * 1536 + 82 * (packets - 8));
     }
     expect(after["s1:13"].bytes).toBe(before["s1:13"].bytes);
     expect((await fleet.cli(["describe", "link", "s1.11-s2.11"])).stdout).toMatch(
-      /Load:\n.*\n +s1:11 +s2:11 +[\d.]+ k?bps/,
+      /Load:\n.*\n +s1:11 +s2:11 +.* \d+ +\d+ +0\n/,
     );
   });
 });
