@@ -3,7 +3,7 @@ import { groupBy } from "../../../base/group-by.ts";
 import { same } from "../../../base/same.ts";
 import { LAST_PATH_ID, testsResolution } from "../../../p4/fabric/constants.ts";
 import { conditionOf, fails, MET, PROGRESSING, type Verdict } from "../../../resources/conditions.ts";
-import { matchOf, testsOf } from "../../../resources/flow-match.ts";
+import { matchOf } from "../../../resources/flow-match.ts";
 import {
   type AttachmentPoint,
   type Awaited,
@@ -89,7 +89,8 @@ export function wantedRoute(fleet: Fleet, rule: FlowRule, mayDisrupt: boolean): 
   const unwired = wiringProblem(rule, source, chosen);
   if (unwired) return blocked("NotWired", unwired);
   // A graph does without such a rule: its port's first link then takes those packets.
-  const needsResolution = !metadata.ownerReferences && testsOf(spec).some(testsResolution);
+  const needsResolution =
+    !metadata.ownerReferences && Object.keys(classifier.match).some((field) => testsResolution({ field }));
   const outdated = needsResolution && sources.find(({ target }) => !seesResolution(fleet, target));
   if (outdated)
     return blocked(
