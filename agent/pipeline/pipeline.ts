@@ -194,7 +194,7 @@ export function readBackOf({ folder }: SyncContext, { serial }: PipelineRecord):
 
 /** A pipeline with empty shadow tables. Its ids must be known. `isInSync` is as for `createShadowTable`. */
 export function openPipeline(context: SyncContext, record: PipelineRecord, isInSync: boolean): Pipeline {
-  const { blobs, mode } = context;
+  const { blobs, mode, folder } = context;
   const { keepsOrder, dialect } = context.settings.driver;
   const background = { ...readBackOf(context, record), dialect };
   const residents = record.residents.map(({ uid, slot, program }): [string, ShadowTable] => {
@@ -203,7 +203,7 @@ export function openPipeline(context: SyncContext, record: PipelineRecord, isInS
   });
   return {
     record,
-    fabric: createShadowTable(mode.fabricOf(record), isInSync, keepsOrder, background),
+    fabric: createShadowTable(mode.fabricOf(record), isInSync && !folder.state.hasTaps, keepsOrder, background),
     residents: new Map(residents),
   };
 }

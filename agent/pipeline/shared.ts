@@ -77,6 +77,8 @@ export const SHARED: Mode = {
       await session.write(zeroed.map((entity) => ({ type: Update_Type.MODIFY, entity })));
       await folder.save({ numbering });
     }
+    const hasTaps = Boolean(steering.taps?.length);
+    if (hasTaps && !folder.state.hasTaps) await folder.save({ hasTaps });
     const quarantines = [...refused].map(([resident, error]): Quarantine => ({ resident, part: "entries", error }));
     const refusedRules = new Map<string, RefusedRule>();
     const own = (await sync(context, fabric, items, "")).filter(({ update: { entity }, reason }) => {
@@ -90,6 +92,7 @@ export const SHARED: Mode = {
         refusedRules.set(`${origin.uid ?? origin.path}`, { uid: "", path: 0, ...origin, reason });
       return !owner && !origin;
     });
+    if (!hasTaps && folder.state.hasTaps) await folder.save({ hasTaps: undefined });
     const fabricError = own.length > 0 ? explain(context, fabric.section, own) : undefined;
     return { quarantines, refusedRules: [...refusedRules.values()], fabricError };
   },
