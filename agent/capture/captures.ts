@@ -82,7 +82,10 @@ export class Captures {
   #admit(uid: string, request: OpenCapture): [number, Capture] {
     const { settings } = this.parts;
     const all = [...this.#captures.values()];
-    const onPort = all.filter((each) => each.uid === uid && each.request.port === request.port);
+    // A physical port has several names: those of an Endpoint or an NF that has just gone, and of the next.
+    const onPort = all.filter(
+      (each) => each.request.port === request.port && (request.isPhysical ? each.request.isPhysical : each.uid === uid),
+    );
     const lane = FILTERS.findIndex((_, at) => onPort.every((each) => each.lane !== at));
     const ofTenant = all.filter((each) => request.tenant !== "" && each.request.tenant === request.tenant);
     const full = (what: string): string => `${what} already; end one, or wait until one has ended`;

@@ -25,6 +25,9 @@ export const DETOUR_FEATURE = "detours";
 /** Named by an agent whose switch runs a fabric that sees the addresses inside ARP and neighbour discovery. */
 export const RESOLUTION_FEATURE = "resolution";
 
+/** Named by an agent that knows of captures. It says itself why its switch cannot make one. */
+export const CAPTURE_FEATURE = "capture";
+
 export const FEATURES: readonly string[] = [
   STATE_FEATURE,
   CARRY_FEATURE,
@@ -34,4 +37,5 @@ export const FEATURES: readonly string[] = [
   STANDBY_FEATURE,
   DETOUR_FEATURE,
   RESOLUTION_FEATURE,
+  CAPTURE_FEATURE,
 ];

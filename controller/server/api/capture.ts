@@ -2,6 +2,7 @@ import type { WebSocket } from "ws";
 import { failedPrecondition } from "../../../base/fleet-error.ts";
 import { toBytes } from "../../../p4/bytes.ts";
 import { FABRIC_SLOT, MAX_HALVINGS } from "../../../p4/fabric/constants.ts";
+import { CAPTURE_FEATURE } from "../../../p4/registers/limits.ts";
 import { parseMatch, testsOf } from "../../../resources/flow-match.ts";
 import type { AttachmentPoint } from "../../../resources/flow-rule.ts";
 import { parseWhole } from "../../../resources/quantity.ts";
@@ -46,6 +47,7 @@ export function capture({ writer: { fleet }, credentials, audit, relay }: Captur
     const agents = new FanIn<AttachmentPoint>(relay, caller, ({ target, uid, slot, port, name }) => ({
       target,
       uid,
+      feature: CAPTURE_FEATURE,
       query: (ticket) => ({
         case: "openCapture",
         value: { ...asked, ticket, port, name, isPhysical: slot === FABRIC_SLOT },
@@ -90,13 +92,13 @@ function follow(
 ): void {
   const summaryOf = ({ points, problem }: Places): string => [...points.keys(), problem].join();
   let stop = (): void => {};
-  function keep(known: Places): void {
-    if (known.problem) user.send(known.problem);
+  function keep(known: Places, lastProblem?: string): void {
+    if (known.problem !== lastProblem) user.send(known.problem ?? "all of the port's frames are seen again");
     agents.lead(known.points);
     stop = once(
       fleet,
       () => summaryOf(places()) !== summaryOf(known),
-      () => queueMicrotask(() => user.readyState === user.OPEN && keep(places())),
+      () => queueMicrotask(() => user.readyState === user.OPEN && keep(places(), known.problem)),
     );
   }
   user.once("close", () => stop());

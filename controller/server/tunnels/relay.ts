@@ -24,6 +24,8 @@ export interface Destination {
   readonly target: string;
   /** The resident's, or the Endpoint's. */
   readonly uid: string;
+  /** What the agent must have named. An older one takes the Query for a read of an NF, and says that there is none. */
+  readonly feature?: string;
   /** The Query that has the agent dial its end with `ticket`. */
   query(ticket: string): QueryRequest;
   /** Is awaited once the agent has dialled, before the user is let in. It may refuse with a FleetError. */
@@ -34,6 +36,9 @@ interface Ticket {
   readonly target: string;
   agentEnd?: WebSocket | undefined;
 }
+
+const tooOld = (target: string): FleetError =>
+  new FleetError("unimplemented", `the agent of ${target} is too old for this; upgrade it`);
 
 /** Joins users to agents, whatever they have to say to each other. client/tunnel.ts describes the two ends. */
 export class Relay {
@@ -73,9 +78,10 @@ export class Relay {
 
   /** Has an agent dial its end of a tunnel, which counts against the caller's bounds until it is released. */
   async summon(caller: Caller, destination: Destination): Promise<{ socket: WebSocket; release(): void }> {
-    const { target, uid } = destination;
+    const { target, uid, feature } = destination;
     const session = this.parts.dispatch.sessionOf(target);
     if (!session) throw new FleetError("unavailable", `${target} cannot be reached: its agent is not connected`);
+    if (feature && session.report?.description?.features.includes(feature) === false) throw tooOld(target);
     const release = this.#reserve(caller, uid);
     const [id, ticket]: [string, Ticket] = [randomBytes(24).toString("base64url"), { target }];
     this.#tickets.set(id, ticket);
@@ -86,7 +92,7 @@ export class Relay {
           throw error;
         throw new FleetError("unavailable", `the agent of ${target} opened no tunnel; try again, or ask an admin why`);
       });
-      if (!done) throw new FleetError("unimplemented", `the agent of ${target} is too old for this; upgrade it`);
+      if (!done) throw tooOld(target);
       await destination.confirm?.();
       const { agentEnd } = ticket;
       if (!agentEnd || agentEnd.readyState !== agentEnd.OPEN)
