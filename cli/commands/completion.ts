@@ -1,6 +1,8 @@
 import { Argument, type Command } from "commander";
 import type { FleetClient } from "../../client/rpc.ts";
-import type { KindName } from "../../resources/kinds.ts";
+import type { Deployment } from "../../resources/deployment.ts";
+import type { AnyResource, KindName } from "../../resources/kinds.ts";
+import type { NetworkFunction } from "../../resources/network-function.ts";
 
 /** The commands to complete. They are passed in, because this command is one of them. */
 export interface Commands {
@@ -43,6 +45,12 @@ const NAMING: Record<string, KindName> = { target: "P4Target", nf: "NetworkFunct
 /** What the last of the words could become. With nothing to offer, the shell completes file names. */
 export async function complete(words: readonly string[], commands: Commands): Promise<string[]> {
   const [typed, last = ""] = [words.slice(0, -1), words.at(-1)];
+  // Bash makes a word of the colon in NAME:PORT, and replaces only what follows it.
+  const colonAt = words.lastIndexOf(":");
+  if (colonAt > 0 && colonAt >= words.length - 2) {
+    const whole = await complete([...words.slice(0, colonAt - 1), words.slice(colonAt - 1).join("")], commands);
+    return whole.map((word) => word.slice(word.indexOf(":") + 1));
+  }
   return (await candidates(typed, last, commands)).filter((word) => word.startsWith(last)).sort();
 }
 
@@ -68,6 +76,7 @@ async function candidates(typed: readonly string[], last: string, commands: Comm
   if (argument.argChoices) return argument.argChoices;
   if (command.name() === "registers") return registerWords(operands, last, values).catch(() => []);
   if (argument.name() === "nf" && operands.length === 0) return functionNames(last, values).catch(() => []);
+  if (argument.name() === "port" && operands.length === 0) return portNames(values).catch(() => []);
   const kind = argument.name() === "kind" ? operands[0] : argument.variadic ? NAMING[argument.name()] : undefined;
   if (kind) return liveNames(kind, values).catch(() => []);
   if (argument.name() !== "kind") return [];
@@ -79,6 +88,22 @@ async function candidates(typed: readonly string[], last: string, commands: Comm
 async function functionNames(last: string, values: Record<string, string>): Promise<string[]> {
   const [, kind] = /^(\w+)\//.exec(last) ?? [];
   return kind ? (await liveNames(kind, values)).map((name) => `${kind}/${name}`) : liveNames("NetworkFunction", values);
+}
+
+/** The Endpoints, and each NAME:PORT of the NFs and Deployments. */
+async function portNames(values: Record<string, string>): Promise<string[]> {
+  const [endpoints, nfs, deployments] = await Promise.all([
+    liveNames("Endpoint", values),
+    live<NetworkFunction>("NetworkFunction", values),
+    live<Deployment>("NetworkFunctionDeployment", values),
+  ]);
+  const portsOf = (name: string, { ports }: NetworkFunction["spec"]): string[] =>
+    Object.keys(ports).map((port) => `${name}:${port}`);
+  return [
+    ...endpoints,
+    ...nfs.flatMap(({ metadata, spec }) => portsOf(metadata.name, spec)),
+    ...deployments.flatMap(({ metadata, spec }) => portsOf(metadata.name, spec.template.spec)),
+  ];
 }
 
 /** An NF, and then one of its registers. */
@@ -100,9 +125,13 @@ async function registerWords(
 }
 
 async function liveNames(kind: string, values: Record<string, string>): Promise<string[]> {
+  return (await live<AnyResource>(kind, values)).map(({ metadata }) => metadata.name);
+}
+
+async function live<Resource>(kind: string, values: Record<string, string>): Promise<Resource[]> {
   const { client, namespace } = await reach(values);
   const { resources } = await client.list({ reference: { kind, namespace } }, { timeoutMs: TIMEOUT_MS });
-  return resources.map((text) => JSON.parse(text).metadata.name);
+  return resources.map((text) => JSON.parse(text));
 }
 
 /** The controller and the namespace that the flags typed so far stand for. */

@@ -26,4 +26,7 @@ test("the names of live resources are completed", async () => {
   const config = ["--config", join(dataDir, "admin.json")];
   expect(await complete(["describe", ...config, "nf", ""])).toEqual(["fw", "wire"]);
   expect(await complete(["entries", ...config, "f"])).toEqual(["fw"]);
+  expect(await complete(["capture", ...config, "f"])).toEqual(["fw:in", "fw:out"]);
+  expect(await complete(["top", ...config, "wire", ":"])).toEqual(["in", "out"]);
+  expect(await complete(["top", ...config, "wire", ":", "o"])).toEqual(["out"]);
 });
