@@ -18,8 +18,9 @@ guardOutput();
 
 // A reader that has had enough, such as `head`, is no error.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => {
-  if (error.code !== "EPIPE") throw error;
-  process.exit();
+  if (error.code === "EPIPE") process.exit();
+  console.error(`error: cannot write to standard output (${error.message}); check where it leads, and the room there`);
+  process.exit(EXIT.refused);
 });
 
 try {

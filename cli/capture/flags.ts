@@ -15,6 +15,9 @@ export const PORT_HELP = "NAME:PORT of an NF or a Deployment, or an Endpoint's n
 export const matchFlag = (): Option =>
   new Option("--match <field=value...>", "only frames with these fields of a FlowRule, such as tpDst=80").argParser(
     asFlag((word, earlier: string[] = []) => {
+      // The flag takes every word that follows it.
+      if (earlier.length > 0 && !word.includes("="))
+        throw invalid(`${word} is not FIELD=VALUE; if it is the port, put it before --match`);
       const words = [...earlier, word];
       testsOf(parseMatch(words));
       return words;

@@ -22,7 +22,7 @@ export interface CaptureRequest {
 
 export interface Listener {
   onBatch(batch: CaptureBatch): void;
-  /** The controller's word on places that it cannot hear. */
+  /** Word of frames that are missed and not counted, as at a place that the controller cannot hear. */
   onNotice(text: string): void;
 }
 
@@ -43,6 +43,11 @@ export async function openCapture({ access, namespace, port, match, halvings }: 
     signal: new AbortController().signal,
   });
   let deadline: NodeJS.Timeout | undefined;
+  let isCutShort = false;
+  function cutShort(): void {
+    isCutShort = true;
+    socket.terminate();
+  }
   return {
     async listen({ onBatch, onNotice }) {
       let failure: unknown;
@@ -59,6 +64,8 @@ export async function openCapture({ access, namespace, port, match, halvings }: 
       await once(socket, "close").catch(() => {});
       clearTimeout(deadline);
       if (failure) throw failure;
+      if (isCutShort)
+        onNotice("the end of the capture went unanswered, so the last frames may be missed and not counted");
       if (!deadline)
         throw new FleetError("unavailable", "the capture ended, because the controller was lost; start it again");
     },
@@ -66,7 +73,7 @@ export async function openCapture({ access, namespace, port, match, halvings }: 
       if (deadline) return;
       socket.send(new Uint8Array());
       socket.resume();
-      deadline = setTimeout(() => socket.terminate(), FINISHING_MS).unref();
+      deadline = setTimeout(cutShort, FINISHING_MS).unref();
     },
   };
 }

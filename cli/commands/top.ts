@@ -8,7 +8,7 @@ import { matchFlag, PORT_HELP, type PortFlags, parseCount, requestFor } from "..
 import { asFlag, outputFlag, withClientFlags } from "../flags.ts";
 import { formatData } from "../print/data.ts";
 import { watchFleet } from "../top/fleet.ts";
-import { watchFlows } from "../top/flows.ts";
+import { type PortFlows, watchFlows } from "../top/flows.ts";
 import { formatFleetRates, formatFlows } from "../top/print.ts";
 
 interface Flags extends PortFlags {
@@ -18,6 +18,8 @@ interface Flags extends PortFlags {
   limit: number;
   output?: "json" | "yaml";
 }
+
+const KEPT_WARNINGS = 4;
 
 const EXAMPLES = `
 On a terminal it runs until it is interrupted. In a pipe, or with -o, it prints once unless --count asks for more.
@@ -44,10 +46,7 @@ export function define(command: Command): void {
     .addHelpText("after", EXAMPLES)
     .action((port: string | undefined, flags: Flags) => {
       const { interval, limit, allNamespaces = false } = flags;
-      if (port !== undefined) {
-        const warn = (text: string): void => console.error(`warning: ${printable(text)}`);
-        return show(watchFlows(requestFor(port, flags), interval, warn), (flows) => formatFlows(flows, limit), flags);
-      }
+      if (port !== undefined) return showFlows(port, flags);
       if (flags.match) throw invalid("--match picks among one port's flows; name a port, such as fw:in");
       const namespace = allNamespaces ? undefined : (flags.namespace ?? flags.tenantNamespace ?? DEFAULT_NAMESPACE);
       const rates = watchFleet(connect(flags), namespace, interval);
@@ -55,12 +54,25 @@ export function define(command: Command): void {
     });
 }
 
+const isLive = ({ output }: Flags): boolean => process.stdout.isTTY && !output;
+
+/** A terminal is cleared for each update, so there the latest warnings are repeated below the flows. */
+function showFlows(port: string, flags: Flags): Promise<void> {
+  let kept: string[] = [];
+  function warn(text: string): void {
+    const line = `warning: ${printable(text)}`;
+    console.error(line);
+    if (isLive(flags)) kept = [...kept, `${new Date().toTimeString().slice(0, 8)} ${line}`].slice(-KEPT_WARNINGS);
+  }
+  const format = (flows: PortFlows): string => `${formatFlows(flows, flags.limit)}\n\n${kept.join("\n")}`.trimEnd();
+  return show(watchFlows(requestFor(port, flags), flags.interval, warn), format, flags);
+}
+
 async function show<T>(updates: AsyncIterable<T>, format: (update: T) => string, flags: Flags): Promise<void> {
-  const isLive = process.stdout.isTTY && !flags.output;
-  const { count = isLive ? Number.POSITIVE_INFINITY : 1, output } = flags;
+  const { count = isLive(flags) ? Number.POSITIVE_INFINITY : 1, output } = flags;
   let shown = 0;
   for await (const update of updates) {
-    if (isLive) clearScreen();
+    if (isLive(flags)) clearScreen();
     else if (shown > 0) console.log(output === "yaml" ? "---" : "");
     console.log(output ? formatData(update, output) : format(update));
     if (++shown === count) return;

@@ -84,5 +84,7 @@ export async function* watchFlows(
     } finally {
       capture.stop();
     }
+    // A port has few captures, and the next must not need one more.
+    await ended;
   }
 }

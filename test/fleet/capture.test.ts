@@ -1,10 +1,12 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { closeSync, constants, openSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { packagePath } from "../../base/package-path.ts";
+import { startLocalSwitch } from "../../bmv2/lab/local-switch.ts";
 import { openCapture } from "../../cli/capture/listen.ts";
+import { prepareOutput } from "../../cli/capture/output.ts";
 import { watchFleet } from "../../cli/top/fleet.ts";
 import { watchFlows } from "../../cli/top/flows.ts";
 import { connectTo } from "../../client/rpc.ts";
@@ -15,6 +17,7 @@ import { frame } from "../support/frames.ts";
 import { onEverySwitch, startFleet } from "../support/live-fleet.ts";
 import { issue } from "../support/lone-controller.ts";
 import { chain, config, deployment, endpoint, link, nf, rule } from "../support/manifests.ts";
+import { scratchFolder } from "../support/scratch.ts";
 
 const PAIR = { switches: { s1: {}, s2: {} }, cables: [["s1:11", "s2:11"]] };
 const ONE = { switches: { s1: {} } };
@@ -282,6 +285,42 @@ test("-w writes a pcap file of -c frames, and a refusal leaves the file as it wa
     new RegExp(`^d4c3b2a102000400${"0".repeat(16)}0000040001000000(${record}){2}$`),
   );
   expect(Math.abs(written.readUInt32LE(24) - Date.now() / 1000)).toBeLessThan(600);
+});
+
+test("the taps that a killed agent leaves are no drift, and the capture goes on with the next agent", async () => {
+  const fleet = await startFleet("embedded", { switches: {} });
+  const local = await startLocalSwitch("embedded", { onTransmit() {} });
+  const args = ["agent", "--name", "s1", "--switch", local.address, "--data", join(fleet.folder, "s1")];
+  const env = { ...process.env, P4FLEET_CONFIG: join(fleet.folder, "controller", "agent.json") };
+  const start = () => spawn(process.execPath, [packagePath("dist/cli/main.js"), ...args], { env, stdio: "ignore" });
+  let agent = start();
+  async function kill() {
+    if (agent.kill("SIGKILL")) await once(agent, "exit");
+  }
+  onTestFinished(() => kill().then(() => local.stop()));
+  await expect.poll(() => fleet.list("P4Target")).toHaveLength(1);
+  await fleet.apply(endpoint("h1", "s1:1"), rule("drop", "h1"));
+  const { seen } = await capture(fleet, "h1");
+  await kill();
+  agent = start();
+  await expect.poll(() => seen.notices).toEqual([expect.stringMatching(/^nothing comes from s1/), "s1 is heard again"]);
+  local.inject(1, frame());
+  await expect.poll(() => seen.from.length).toBe(1);
+  // The report that puts this in effect comes after any notice of drift.
+  await fleet.apply(rule("ssh", "h1", undefined, { tpDst: 22, priority: 1 }));
+  expect((await fleet.list("Event")).filter(({ reason }) => reason === "Drift")).toEqual([]);
+});
+
+test("a FIFO's reader that falls behind holds nothing up, and one that leaves is no error", async () => {
+  const path = join(scratchFolder(), "fifo");
+  execFileSync("mkfifo", [path]);
+  const reader = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  const output = prepareOutput(path, "h1")(() => {});
+  const megabyte = [{ frame: Buffer.alloc(1 << 20), timeUs: 0n }];
+  const taken = Array.from({ length: 20 }, () => output.write(megabyte, "h1"));
+  closeSync(reader);
+  await output.close();
+  expect([taken[0], taken.at(-1)]).toEqual([true, false]);
 });
 
 test("top gives the rates of targets, links, NFs and rules, and a tenant only its own", async () => {
