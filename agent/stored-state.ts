@@ -83,8 +83,8 @@ export const storedState = z.object({
     replication: allocation,
     grants: z.record(z.string(), z.object({ groups: z.int(), sessions: z.int() })).optional(),
   }),
-  /** Present while the fabric may hold captures' taps. If the agent is killed, what the next one finds is then no drift. */
-  hasTaps: z.literal(true).optional(),
+  /** The numbers of the captures' taps that the fabric may hold, if any. An agent that is killed leaves them to the next. */
+  taps: z.array(z.int()).optional(),
   neighbours: z.array(z.object({ port: z.int(), heard: z.string(), up: z.boolean() })),
   /** The controller's time at one moment, with how far ahead the host's clock was then, and its boot id and uptime. */
   clock: z

@@ -35,10 +35,13 @@ export class Captures {
   /** By their taps' numbers. */
   readonly #captures = new Map<number, Capture>();
   readonly #serving = new Set<Promise<void>>();
-  /** Numbers are taken in turn, so that no late copy goes to a later capture. */
-  #nextNumber = 0;
+  /** The free numbers, the longest unused first, so that no late copy goes to a later capture, which may be another tenant's. */
+  readonly #free: number[];
 
-  constructor(private readonly parts: CaptureParts) {}
+  constructor(private readonly parts: CaptureParts) {
+    const { taps: left = [] } = parts.folder.state;
+    this.#free = [...[...Array(TAP_NUMBERS).keys()].filter((number) => !left.includes(number)), ...left];
+  }
 
   /** A capture of an NF that has yet to arrive waits for it. */
   tapsAmong(residents: readonly Resident[]): Tap[] {
@@ -59,7 +62,7 @@ export class Captures {
       capture.feed.connect(await dial());
     } catch (error) {
       await this.#untap(capture);
-      this.#captures.delete(number);
+      this.#release(number);
       throw error;
     }
     const served = this.#serve(number, capture).finally(() => this.#serving.delete(served));
@@ -97,14 +100,16 @@ export class Captures {
         : undefined) ??
       (all.length >= MAX_CAPTURES ? full(`${settings.name} has ${MAX_CAPTURES} captures`) : undefined);
     if (problem) throw failedPrecondition(problem);
-    while (this.#captures.has(this.#nextNumber)) this.#nextNumber = (this.#nextNumber + 1) % TAP_NUMBERS;
-    const [number, capture] = [
-      this.#nextNumber,
-      { uid, request, lane, feed: new Feed(request.name), isTapping: false },
-    ];
-    this.#nextNumber = (number + 1) % TAP_NUMBERS;
+    // There are more numbers than MAX_CAPTURES.
+    const number = this.#free.shift() ?? 0;
+    const capture = { uid, request, lane, feed: new Feed(request.name), isTapping: false };
     this.#captures.set(number, capture);
     return [number, capture];
+  }
+
+  #release(number: number): void {
+    this.#captures.delete(number);
+    this.#free.push(number);
   }
 
   #whyIncapable(): string | undefined {
@@ -127,7 +132,7 @@ export class Captures {
     while (await sleep(COUNT_MS, true, { signal }).catch(() => false)) await count();
     await this.#untap(capture);
     await count();
-    this.#captures.delete(number);
+    this.#release(number);
     feed.close();
   }
 

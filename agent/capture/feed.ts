@@ -31,8 +31,9 @@ export class Feed {
 
   constructor(private readonly name: string) {}
 
+  /** Any copies that came before this were made for an earlier capture with the same number. */
   startAt(counter: number): void {
-    this.#counter = counter;
+    [this.#counter, this.#unaccounted, this.#batch, this.#batchBytes] = [counter, 0, [], 0];
   }
 
   connect(socket: WebSocket): void {

@@ -203,7 +203,8 @@ export function openPipeline(context: SyncContext, record: PipelineRecord, isInS
   });
   return {
     record,
-    fabric: createShadowTable(mode.fabricOf(record), isInSync && !folder.state.hasTaps, keepsOrder, background),
+    // The taps that a killed agent has left are no drift.
+    fabric: createShadowTable(mode.fabricOf(record), isInSync && !folder.state.taps, keepsOrder, background),
     residents: new Map(residents),
   };
 }

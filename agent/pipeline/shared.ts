@@ -4,6 +4,7 @@ import { MAX_SLOTS, offeredCell, SHIM_BYTES, testsResolution } from "../../p4/fa
 import { linkedIds } from "../../p4/fabric/merge-p4info.ts";
 import type { Program } from "../../p4/program.ts";
 import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import type { DataFolder } from "../data-folder.ts";
 import { cellEntity, freshCells, lossesOf, readFabricCounters, ruleCounters } from "../fabric/counters.ts";
 import { deriveFabric } from "../fabric/derive.ts";
 import { countedPorts, portCells, portCounters } from "../fabric/ports.ts";
@@ -77,8 +78,8 @@ export const SHARED: Mode = {
       await session.write(zeroed.map((entity) => ({ type: Update_Type.MODIFY, entity })));
       await folder.save({ numbering });
     }
-    const hasTaps = Boolean(steering.taps?.length);
-    if (hasTaps && !folder.state.hasTaps) await folder.save({ hasTaps });
+    const taps = steering.taps?.map(({ number }) => number) ?? [];
+    await storeTaps(folder, new Set([...(folder.state.taps ?? []), ...taps]));
     const quarantines = [...refused].map(([resident, error]): Quarantine => ({ resident, part: "entries", error }));
     const refusedRules = new Map<string, RefusedRule>();
     const own = (await sync(context, fabric, items, "")).filter(({ update: { entity }, reason }) => {
@@ -92,7 +93,7 @@ export const SHARED: Mode = {
         refusedRules.set(`${origin.uid ?? origin.path}`, { uid: "", path: 0, ...origin, reason });
       return !owner && !origin;
     });
-    if (!hasTaps && folder.state.hasTaps) await folder.save({ hasTaps: undefined });
+    await storeTaps(folder, new Set(taps));
     const fabricError = own.length > 0 ? explain(context, fabric.section, own) : undefined;
     return { quarantines, refusedRules: [...refusedRules.values()], fabricError };
   },
@@ -122,6 +123,13 @@ export const SHARED: Mode = {
     };
   },
 };
+
+/** A tap's number is stored before the switch has the tap, and until it has it no more. */
+async function storeTaps(folder: DataFolder, numbers: ReadonlySet<number>): Promise<void> {
+  const { taps = [] } = folder.state;
+  if (taps.length === numbers.size && taps.every((number) => numbers.has(number))) return;
+  await folder.save({ taps: numbers.size > 0 ? [...numbers] : undefined });
+}
 
 /** An Assignment may have been made before the controller knew that the switch runs the fabric of release 551445d. */
 function forFirstFabric(steering: Steering): Steering {

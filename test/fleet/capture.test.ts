@@ -301,9 +301,13 @@ test("the taps that a killed agent leaves are no drift, and the capture goes on 
   await expect.poll(() => fleet.list("P4Target")).toHaveLength(1);
   await fleet.apply(endpoint("h1", "s1:1"), rule("drop", "h1"));
   const { seen } = await capture(fleet, "h1");
+  const taps = () => JSON.parse(readFileSync(join(fleet.folder, "s1", "state.json"), "utf8")).taps;
+  expect(taps()).toEqual([0]);
   await kill();
   agent = start();
   await expect.poll(() => seen.notices).toEqual([expect.stringMatching(/^nothing comes from s1/), "s1 is heard again"]);
+  // Copies with the old number may still be on their way.
+  expect(taps()).not.toContain(0);
   local.inject(1, frame());
   await expect.poll(() => seen.from.length).toBe(1);
   // The report that puts this in effect comes after any notice of drift.
