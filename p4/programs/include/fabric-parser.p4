@@ -9,8 +9,18 @@ const bit<8> NEIGHBOUR_ADVERTISEMENT = 136;
 #define GO_ON_TO(next) transition select(std.packet_length) { 0: accept; default: next; }
 
 parser FabricParser(packet_in packet, out headers_t hdr, inout metadata_t meta, inout standard_metadata_t std) {
+    // Cases with a mask are slow, so packets that start with no `next`, as nearly all do, meet at most one.
     state start {
-        // An ingress clone is parsed with stale metadata, but no packet ends its life both resubmitted and to be retaken.
+        transition select(packet.lookahead<bit<32>>(), meta.next) {
+            (SHIM_MAGIC, Next.DISCARD): shim;
+            (PROBE_MAGIC, Next.DISCARD): probe;
+            (DETOUR_MAGIC, Next.DISCARD): detour;
+            (_, Next.DISCARD): frame;
+            default: retaken_or_stale;
+        }
+    }
+    // An ingress clone is parsed with stale metadata, but no packet ends its life both resubmitted and to be retaken.
+    state retaken_or_stale {
         transition select(packet.lookahead<bit<32>>(), meta.next, std.instance_type) {
             (_, Next.RETAKE, RESUBMITTED): retaken;
             (SHIM_MAGIC, _, _): shim;
