@@ -1,5 +1,5 @@
 import { readdir, stat } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, join, posix } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { z } from "zod";
 import { decodeText } from "../base/decode-text.ts";
@@ -97,45 +97,67 @@ export async function readTofinoBuild(bytes: Uint8Array, source: string): Promis
     );
 
   const pipelines = [];
+  const ofOneRun: File[] = [];
   for (const { p4_pipeline_name: name, context, config, pipe_scope: pipeScope } of only.p4_pipelines) {
     // Each pipeline's files have the same names, so with several only their folder tells them apart.
     const depth = only.p4_pipelines.length > 1 ? 2 : 1;
     const binary = await readListed(source, [config, withoutVariant(config)], depth);
-    pipelines.push({
-      name,
-      pipeScope,
-      binary: binary.bytes,
-      context: asJson(await readListed(source, [context], depth)),
-    });
+    const json = await readListed(source, [context], depth);
+    ofOneRun.push(binary, json);
+    pipelines.push({ name, pipeScope, binary: binary.bytes, context: asJson(json) });
   }
-  const bfrt = only["bfrt-config"] ? asJson(await readListed(source, [only["bfrt-config"]], 1)) : undefined;
-  return create(TofinoBuildSchema, { name: only["program-name"], bfrt, pipelines, chipFamily });
+  const schema = only["bfrt-config"];
+  // --bf-rt-schema may have put this one file outside the folder.
+  const outside = schema && wayOutTo(schema, only.p4_pipelines[0]?.config ?? "");
+  const bfrt = schema ? await readListed(source, [schema], 1, outside) : undefined;
+  refuseMixture(source, bfrt && !outside ? [...ofOneRun, bfrt] : ofOneRun);
+  return create(TofinoBuildSchema, { name: only["program-name"], bfrt: bfrt && asJson(bfrt), pipelines, chipFamily });
 }
+
+/** The path to a listed file from the output folder, whose binary is at FOLDER/PIPE/NAME. Undefined if it is inside. */
+function wayOutTo(listed: string, binary: string): string | undefined {
+  const way = posix.relative(posix.join(binary.replaceAll("\\", "/"), "../.."), listed.replaceAll("\\", "/"));
+  return way.startsWith("../") ? way : undefined;
+}
+
+/** A copy that lacks a file must not borrow it from the original folder, where the program may have been compiled again. */
+function refuseMixture(source: string, files: readonly File[]): void {
+  const stray = files.find(({ isBeside }) => !isBeside);
+  if (stray && files.some(({ isBeside }) => isBeside)) throw notThere(source, stray.listed);
+}
+
+const notThere = (source: string, listed: string): Error =>
+  invalid(`${source} lists ${listed}, which is not in its folder; copy all of the folder that bf-p4c wrote`);
 
 /** tofino2m and its like are variants of tofino2. A .conf names their binary after the variant, and the assembler does not. */
 const withoutVariant = (text: string): string => text.replace(/(tofino2)[a-z]\w*(\.bin)?$/, "$1$2");
 
 interface File {
+  /** Its path as the .conf has it. */
+  readonly listed: string;
   readonly source: string;
+  /** Whether it was found in the .conf's own folder, or under it. */
+  readonly isBeside: boolean;
   readonly bytes: Uint8Array;
 }
 
 /**
  * A .conf's paths are those of the machine and the folder where bf-p4c ran. So a file is first looked for beside the
- * .conf, under ever shorter ends of its path, down to `depth` names.
+ * .conf, under ever shorter ends of its path, down to `depth` names. `lastResort` is a path from the .conf.
  */
-async function readListed(source: string, paths: readonly string[], depth: number): Promise<File> {
-  const candidates = paths.flatMap((path) => {
-    const names = path.split(/[\\/]+/).filter((name) => name !== "" && name !== "." && name !== "..");
-    const ends = names.map((_, at) => names.slice(at)).filter((end, at) => at === 0 || end.length >= depth);
-    return [...ends.map((end) => end.join("/")), INSTALL_ROOT + names.join("/"), path];
-  });
-  for (const candidate of new Set(candidates.map((path) => relativeTo(source, path)))) {
+async function readListed(source: string, paths: readonly string[], depth: number, lastResort?: string): Promise<File> {
+  const [listed = ""] = paths;
+  const split = paths.map((path) => path.split(/[\\/]+/).filter((name) => !["", ".", ".."].includes(name)));
+  const beside = split
+    .flatMap((names) => names.map((_, at) => names.slice(at)).filter((end, at) => at === 0 || end.length >= depth))
+    .map((end) => relativeTo(source, end.join("/")));
+  const elsewhere = [...split.map((names) => INSTALL_ROOT + names.join("/")), ...paths, lastResort ?? []].flat();
+  for (const candidate of new Set([...beside, ...elsewhere.map((path) => relativeTo(source, path))])) {
     const bytes = await readIfThere(candidate);
     if (bytes?.length === 0) throw invalid(`${candidate} is empty; compile or copy it again`);
-    if (bytes) return { source: candidate, bytes };
+    if (bytes) return { listed, source: candidate, isBeside: beside.includes(candidate), bytes };
   }
-  throw invalid(`${source} lists ${paths[0]}, which is not there; copy all of the folder that bf-p4c wrote`);
+  throw notThere(source, listed);
 }
 
 /** A server resets the chip before it finds that a file was cut short, so that is found here. */

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
+import { join } from "node:path";
 import { toBinary, toJsonString } from "@bufbuild/protobuf";
 import { fromText } from "@bufbuild/protobuf/txtpb";
 import { describe, expect, onTestFinished, test } from "vitest";
@@ -171,6 +172,14 @@ describe("what bf-p4c writes", () => {
     ["a .conf that starts with a comment", { ...FILES, [CONF]: `// ours\n${FILES[CONF]}` }],
     ["a P4Info of another name", { ...without("p4info.txt"), "router.tofino/my_p4info.pb.txt": TNA_P4INFO }],
     ["a P4Info beside the folder", { ...without("p4info.txt"), "router.p4info.txt": TNA_P4INFO }],
+    [
+      "a bfrt.json that was written beside the folder",
+      {
+        ...without("bfrt.json"),
+        [CONF]: FILES[CONF].replace("router.tofino/bfrt.json", "bfrt.json"),
+        "bfrt.json": FILES["router.tofino/bfrt.json"],
+      },
+    ],
     ["an installed program", Object.fromEntries(installed), "share/p4/targets/tofino/router.conf"],
   ])("is the same program as %s", async (_, files, p4File = "router.tofino") => {
     expect(await digestIn(files, p4File)).toBe(await digestIn(FILES));
@@ -184,6 +193,35 @@ describe("what bf-p4c writes", () => {
     await expect(planFiles({ ...buildFiles({ pipes: ["x", "y"] }), ...main })).rejects.toThrow(
       /main.yaml:10: spec.p4File: on target t1, the bf-switchd driver cannot load a program with several pipelines/,
     );
+  });
+
+  test("may be a v1model program, which needs a Tofino with bf_switchd", async () => {
+    const share = "share/tofinopd/router/pipe";
+    const listed = { "table-config": `${share}/context.json`, "tofino-bin": `${share}/tofino.bin` };
+    const conf = { chip_list: [{ chip_family: "tofino" }], p4_program_list: [{ "program-name": "router", ...listed }] };
+    const planOn = (driver: string) => {
+      const status = { arch: "tna", mode: "Dedicated", switch: { address: "", deviceId: "1", driver } };
+      const target = `${yaml("P4Target", "t1", "{}")}status: ${JSON.stringify(status)}\n`;
+      const main = `${target}---\n${yaml("nf", "a", "{p4File: router.tofino, targetSelector: {mode: dedicated}}")}`;
+      return planFiles({
+        ...FILES,
+        [CONF]: JSON.stringify(conf),
+        "router.tofino/p4info.txt": p4info,
+        "main.yaml": main,
+      });
+    };
+    expect((await planOn("bf-switchd")).placements).toMatchObject([{ target: "t1" }]);
+    await expect(planOn("stratum")).rejects.toThrow("cannot load a program that has no bfrt.json");
+  });
+
+  test.each(["pipe/tofino.bin", "bfrt.json"])("does not take %s from the folder that it is a copy of", async (name) => {
+    const copy = buildFiles({ outputDir: join(scratchFolder(FILES), "router.tofino") });
+    await expect(load({ ...copy, [`router.tofino/${name}`]: undefined })).rejects.toThrow(
+      `${name}, which is not in its folder`,
+    );
+    // A .conf alone is no copy, and its paths hold.
+    const alone = { [CONF]: copy[CONF], "router.tofino/p4info.txt": TNA_P4INFO };
+    expect(await digestIn(alone)).toBe(await digestIn(FILES));
   });
 
   test("is fetched from the URL of its .conf", async () => {
@@ -223,7 +261,7 @@ describe("what bf-p4c writes", () => {
     [{ ...FILES, "router.tofino/old.conf": "{}" }, [], /has old.conf and router.conf; name one/],
     [{ ...FILES, [CONF]: "{}" }, [], /is not a .conf as bf-p4c writes it \(it lists no program\)/],
     [buildFiles({ chip: "tofino3" }), [], /is for the chip tofino3/],
-    [without("pipe/tofino.bin"), [], /lists build.router.tofino.pipe.tofino.bin, which is not there/],
+    [without("pipe/tofino.bin"), [], /lists build.router.tofino.pipe.tofino.bin, which is not in its folder/],
     [{ ...FILES, "router.tofino/pipe/context.json": '{"of":' }, [], /context.json is not JSON/],
     [without("p4info.txt"), [], /run bf-p4c with --p4runtime-files/],
     [{ ...FILES, "router.tofino/p4info.txt": oldSelector }, [], /hasher under externs.*--p4runtime-force-std-externs/],

@@ -10,7 +10,7 @@ import type { NetworkFunctionSpec } from "../../../resources/network-function.ts
 import type { NetworkFunctionConfig } from "../../../resources/network-function-config.ts";
 import type { P4Target } from "../../../resources/p4-target.ts";
 import { qualified } from "../../../resources/resource.ts";
-import { meets, requirementsOf } from "../../../resources/selector.ts";
+import { requirementsOf, targetMeets } from "../../../resources/selector.ts";
 import { factsOf } from "../../scheduler/target-info.ts";
 import { type Misfit, misfitOf } from "../../state/driver-fit.ts";
 import type { Fleet } from "../../state/fleet.ts";
@@ -59,7 +59,7 @@ function* targetsFor(fleet: Fleet, { p4File, targetName, targetSelector }: Netwo
   for (const target of targetName === undefined ? fleet.list("P4Target") : [fleet.get("P4Target", targetName)]) {
     if (target?.status.arch?.toLowerCase() !== arch.toLowerCase()) continue;
     if (obstacles.length > 0 && target.status.mode !== "Dedicated") continue;
-    if (requirements.every((requirement) => meets(factsOf(target).labels, requirement))) yield target;
+    if (requirements.every((requirement) => targetMeets(factsOf(target).labels, requirement))) yield target;
   }
 }
 
