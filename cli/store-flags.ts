@@ -52,7 +52,8 @@ export async function etcdFrom(flags: StoreFlags): Promise<EtcdAddress | undefin
 
 async function userFrom({ storeUser, storePasswordFile: file }: StoreFlags): Promise<EtcdUser | undefined> {
   const name = storeUser ?? process.env.P4FLEET_STORE_USER;
-  const password = process.env.P4FLEET_STORE_PASSWORD;
+  // A variable that was filled from a file may have kept its line end.
+  const password = process.env.P4FLEET_STORE_PASSWORD?.replace(/[\r\n]+$/, "");
   const sources = "in --store-password-file or P4FLEET_STORE_PASSWORD";
   if (!name) {
     if (file === undefined && !password) return undefined;

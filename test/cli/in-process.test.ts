@@ -71,7 +71,7 @@ test.skipIf(!hasEtcd)(
     );
     vi.stubEnv("P4FLEET_STORE_USER", "fleet");
     await expect(backUp()).rejects.toThrow("etcd's user fleet needs a password");
-    vi.stubEnv("P4FLEET_STORE_PASSWORD", etcd.password);
+    vi.stubEnv("P4FLEET_STORE_PASSWORD", `${etcd.password}\r\n`);
     await expect(backUp()).rejects.toThrow(/no store.*\/typo\//);
     expect(existsSync(file)).toBe(false);
   },
@@ -82,7 +82,9 @@ test.each([
   ["--store=etcds://root:x/hunter2@x@127.0.0.1:1", "give --store-user"],
   ["--store http://127.0.0.1:1?password=hunter2", "write etcd://HOST:PORT"],
   ["--stor=etcd://root:hunter2@127.0.0.1:1", "unknown option"],
+  ["--stor=etcd://root:12/a\thunter2@127.0.0.1:1,b:hunter2@127.0.0.1:2", "unknown option"],
   ["--store-password=hunter2", "unknown option"],
+  ["--store-password=a\thunter2", "unknown option"],
   ["--store etcd://127.0.0.1:1 --store-user root:hunter2", "cannot be USER:PASSWORD"],
   ["--store etcd://127.0.0.1:1 --store-user root --store-password-file hunter2", "ENOENT"],
 ])("%s is refused, and the password is not repeated", async (flags, cause) => {
