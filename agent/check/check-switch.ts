@@ -99,7 +99,7 @@ async function pipelineOf(ask: Ask, deviceId: bigint): Promise<ForwardingPipelin
   return answer.status === status.FAILED_PRECONDITION ? undefined : answer;
 }
 
-/** PI answers for a device that does not exist as for one with no pipeline, so only a pipeline proves an id. */
+/** PI and Stratum answer for a device that does not exist as for one with no pipeline, so only a pipeline proves an id. */
 async function withoutPipeline(ask: Ask, deviceId: bigint, refusal: Refused | undefined): Promise<Finding[]> {
   let hint = "";
   for (const id of USUAL_DEVICE_IDS.filter((each) => each !== deviceId)) {
@@ -114,7 +114,7 @@ async function withoutPipeline(ask: Ask, deviceId: bigint, refusal: Refused | un
     "only a switch with a pipeline can be read; check again once it runs an NF",
   );
   if (!refusal) {
-    const doubt = `device ${deviceId} has no pipeline, which BMv2 and bf_switchd also say of a wrong id${hint}`;
+    const doubt = `device ${deviceId} has no pipeline, which BMv2, Stratum and bf_switchd also say of a wrong id${hint}`;
     return [finding("device id", hint ? "warning" : "ok", doubt), finding("pipeline", "ok", "none"), skipped];
   }
   return refusal.status === status.NOT_FOUND

@@ -1,18 +1,11 @@
-import { status } from "@grpc/grpc-js";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { checkSwitch } from "../../agent/check/check-switch.ts";
 import { openSession } from "../../agent/p4runtime/session.ts";
 import { availableSwitchKinds } from "../../bmv2/lab/local-switch.ts";
-import { pack, StatusError, unpack } from "../../bmv2/switch/p4runtime/protocol.ts";
-import { serveP4Runtime } from "../../bmv2/switch/p4runtime/service.ts";
 import { createProgram } from "../../cli/program.ts";
 import { DRIVERS } from "../../drivers/registry.ts";
 import { encodeEntries } from "../../p4/entries/encode.ts";
-import {
-  StreamMessageRequestSchema,
-  StreamMessageResponseSchema,
-  Update_Type,
-} from "../../proto/gen/p4/v1/p4runtime_pb.ts";
+import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { loadBuild } from "../support/tofino-build.ts";
 import { testProgram } from "./assignments.ts";
 import { startSwitch } from "./site.ts";
@@ -82,32 +75,20 @@ test.each([
   expect((await check(target)).pipeline).toMatch(/^warning: .*give --driver stratum or bf-switchd/);
 });
 
-test("a server that needs an election id is sent 1, and a client with id 0 is not outbid", async () => {
-  const bids: (bigint | undefined)[] = [];
-  let refusal = "";
-  const openStream = (client) => ({
-    receive(message: Uint8Array) {
-      const { electionId } = unpack(StreamMessageRequestSchema, message).update.value;
-      bids.push(electionId?.low);
-      if (!electionId) throw new StatusError(status.INVALID_ARGUMENT, refusal);
-      client.send(
-        pack(StreamMessageResponseSchema, { update: { case: "arbitration", value: { electionId, status: {} } } }),
-      );
-    },
-    finish() {},
-    close() {},
-  });
-  const { address, stop } = await serveP4Runtime({ openStream, getConfig: () => undefined }, "127.0.0.1:0");
-  onTestFinished(stop);
+test.each([
+  ["stratum", STRATUM, 1n],
+  ["bf-switchd", BF_SWITCHD, 0n],
+])("a check with the %s driver does not outbid a client that has the lowest id", async (driver, profile, lowest) => {
+  const server = await startStrictServer(undefined, profile);
+  onTestFinished(server.stop);
+  const target = { address: server.address, deviceId: DEVICE_ID };
+  const session = await openSession({ ...target, electionId: lowest });
+  onTestFinished(session.close);
 
-  // Stratum's p4_service.cc
-  refusal = "Invalid election ID.";
-  expect((await check({ address, electionId: 9n })).arbitration).toMatch(/^ok/);
-  expect(bids.splice(0)).toEqual([undefined, 1n]);
-  // PI's pi_server.cpp
-  refusal = "Election id already exists";
-  expect((await check({ address })).arbitration).toMatch(/^warning: another client has election id 0/);
-  expect(bids).toEqual([undefined]);
+  const { arbitration } = await check({ ...target, electionId: 9n }, driver);
+  expect(arbitration).toMatch(`warning: another client has election id ${lowest};`);
+  await session.push(DRIVERS.get(driver).pack(await loadBuild()), 1n);
+  expect(server.highestId).toBe(lowest);
 });
 
 test("the command prints its report, and fails for a wrong device or a switch that is not there", async () => {
@@ -124,7 +105,8 @@ test("the command prints its report, and fails for a wrong device or a switch th
   expect(JSON.parse(log.mock.lastCall[0])).toMatchObject({ driver: "stratum", deviceId: "1" });
   await expect(run()).rejects.toThrow("the switch has no device 0");
   expect(log.mock.lastCall[0]).toMatch(/^device id +failed +.*try --device-id 1$/m);
-  expect(server).toMatchObject({ calls: [], highestId: 0n });
+  // Stratum refuses a bid with no election id, so it was sent the lowest.
+  expect(server).toMatchObject({ calls: [], highestId: 1n });
   server.stop();
   await expect(run()).rejects.toThrow(/cannot reach switch .*check that it runs/);
 });

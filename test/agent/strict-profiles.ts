@@ -38,6 +38,8 @@ export const STRATUM = {
   keepsPipeline: true,
   // common/p4_service.cc
   refusesEmptyGet: true,
+  // common/p4_service.cc, StreamChannel, reads an election id that is absent as 0.
+  checkBid: (electionId) => demand(electionId !== 0n, "Invalid election ID."),
   // bf.proto, BfPipelineConfig
   unpack(deviceConfig) {
     const [, [name], [bfrt], profiles] = fieldsOf(deviceConfig);
@@ -99,6 +101,7 @@ export const BF_SWITCHD = {
   keepsPipeline: false,
   // device_mgr.cpp, pipeline_config_get
   refusesEmptyGet: false,
+  checkBid() {},
   // pi_imp.c, _pi_update_device_start, always reads a fourth length. PI's P4Info reader looks under no extern.
   unpack(deviceConfig, p4info) {
     let at = 0;

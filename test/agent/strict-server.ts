@@ -8,6 +8,7 @@ import {
   ErrorSchema,
   type ForwardingPipelineConfig,
   P4Runtime,
+  type PacketOut,
 } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { createChip } from "./strict-chip.ts";
 import { demand, STRATUM } from "./strict-profiles.ts";
@@ -30,6 +31,7 @@ export async function startStrictServer(credentials = ServerCredentials.createIn
     entries: new Map<string, Entity>(),
     /** Pushes by their action, and writes. */
     calls: [] as string[],
+    packetsOut: [] as PacketOut[],
     /** How often it was asked for its pipeline, which each check for drift does once. */
     checks: 0,
     /** Whether it would load a device config. */
@@ -94,9 +96,17 @@ export async function startStrictServer(credentials = ServerCredentials.createIn
 
   const handlers = {
     streamChannel(call) {
-      call.on("data", ({ update: { value } }) => {
+      call.on("data", ({ update: { case: kind, value } }) => {
+        if (kind === "packet") return state.packetsOut.push(value);
         if (value.deviceId !== DEVICE_ID) return call.emit("error", { code: status.NOT_FOUND });
         const id = numberOf(value.electionId);
+        try {
+          profile.checkBid(id);
+          // Stratum's sdn_controller_manager.cc and PI's pi_server.cpp both refuse a tie.
+          demand(!primary || primary === call || id !== state.highestId, "Election ID is already used");
+        } catch (error) {
+          return call.emit("error", error);
+        }
         if (id >= state.highestId) [state.highestId, primary] = [id, call];
         const code = primary === call ? status.OK : primary ? status.ALREADY_EXISTS : status.NOT_FOUND;
         const electionId = { high: state.highestId >> 64n, low: BigInt.asUintN(64, state.highestId) };

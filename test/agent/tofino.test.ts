@@ -5,12 +5,14 @@ import { join } from "node:path";
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire";
 import { ServerCredentials } from "@grpc/grpc-js";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { openSession } from "../../agent/p4runtime/session.ts";
+import { DRIVERS } from "../../drivers/registry.ts";
 import { encodeEntries, unpackEntities } from "../../p4/entries/encode.ts";
 import { unpackProgram } from "../../p4/program.ts";
 import { applyPages, cellsOf } from "../../p4/registers/image.ts";
 import { Update_Type } from "../../proto/gen/p4/v1/p4runtime_pb.ts";
 import { codesOf } from "../support/client-entities.ts";
-import { buildFiles, forward, loadBuild } from "../support/tofino-build.ts";
+import { buildFiles, forward, loadBuild, TNA_P4INFO } from "../support/tofino-build.ts";
 import { BLOBS, denying, FIREWALL, resident, testProgram } from "./assignments.ts";
 import { isBlockedBy, isReady, isUnreachable } from "./rig.ts";
 import { prepareAgent } from "./site.ts";
@@ -371,6 +373,22 @@ describe("against a strict server", () => {
       const { cir } = held("tableEntry").find(({ priority }) => priority === 1).meterConfig;
       expect(meter ? cir === 1000n : cir > 1n << 60n).toBe(true);
     }
+  });
+
+  test("bf_switchd is sent a packet-out's metadata at its full width", async () => {
+    const server = await startStrictServer(undefined, BF_SWITCHD);
+    onTestFinished(server.stop);
+    const driver = DRIVERS.get("bf-switchd");
+    const session = await openSession({ address: server.address, deviceId: DEVICE_ID, driver });
+    onTestFinished(session.close);
+    const header = `controller_packet_metadata {
+      preamble { id: 0x04000001 name: "packet_out" }
+      metadata { id: 1 name: "egress_port" bitwidth: 9 }
+    }`;
+    const program = await loadBuild({ ...buildFiles(), "router.tofino/p4info.txt": TNA_P4INFO + header });
+    await session.push(driver.pack(program), 1n);
+    session.send({ case: "packet", value: { metadata: [{ metadataId: 1, value: Uint8Array.of(5) }] } });
+    await expect.poll(() => server.packetsOut.map(({ metadata }) => [...metadata[0].value])).toEqual([[0, 5]]);
   });
 
   test("a driver with no way to registers says so", async () => {
