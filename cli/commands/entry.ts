@@ -69,12 +69,13 @@ function withKeyFlags(command: Command): Command {
     .addOption(timeoutFlag());
 }
 
-/** A short decimal becomes a number, as it would in YAML. */
+/** As in YAML, a short decimal becomes a number, and what is in quotes stays text. */
 function withValue(word: string, earlier: Values = {}): Values {
   const [, name, value] = /^([^=]+)=(.+)$/s.exec(word) ?? [];
   if (name === undefined || value === undefined) throw invalid("write NAME=VALUE, such as dstPort=22");
   if (Object.hasOwn(earlier, name)) throw invalid(`${name} is given twice; keep one`);
-  return { ...earlier, [name]: /^(0|[1-9]\d{0,14})$/.test(value) ? Number(value) : value };
+  const text = /^(["'])(.*)\1$/s.exec(value)?.[2] ?? value;
+  return { ...earlier, [name]: /^(0|[1-9]\d{0,14})$/.test(value) ? Number(value) : text };
 }
 
 function parsePriority(text: string): number {

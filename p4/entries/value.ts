@@ -21,7 +21,8 @@ export const isString = ({ bitwidth, typeName }: Field): boolean => bitwidth ===
 export function encodeValue(written: Written, field: Field, what = field.name): Uint8Array {
   if (!isString(field)) return toBytes(parseValue(written, field.bitwidth, what));
   // By now 0x10 and 16 are the same number, so its text would be a guess.
-  if (typeof written !== "string") throw invalid(`${what} is a string; put its value in quotes`);
+  if (typeof written !== "string")
+    throw invalid(`${what} is a string; put its value in quotes, which in a shell is '"${written}"'`);
   if (written === "") throw invalid(`${what} is a string, which cannot be empty; give it a value`);
   return Buffer.from(written);
 }

@@ -61,6 +61,12 @@ describe("entry", () => {
     expect(await entries()).toEqual([{ match: { dstAddr: "10.0.0.0/8", dstPort: 80 }, priority: 5, action: "deny" }]);
   });
 
+  test("keeps a value in quotes as text, which a field of type sdn_string needs", async () => {
+    const { cli, entries } = await start([config("rules", {})]);
+    await cli(`entry add rules acl --match port="7" --action send --param port='8'`);
+    expect(await entries()).toEqual([{ match: { port: "7" }, action: { name: "send", parameters: { port: "8" } } }]);
+  });
+
   test.each([
     ["add rules acl --match dstPort=22 --priority 10 --action allow", /already, which does something else/],
     ["add rules acl --match dstPort=23 --action deny", /needs a priority/],
