@@ -146,7 +146,7 @@ test("options that cannot work are refused, each with its remedy", async () => {
   const { options } = await prepareRig("embedded");
   const cases = [
     [{ driver: "startum" }, "stratum"],
-    [{ driver: "stratum", mode: "shared" }, "use --mode dedicated"],
+    [{ driver: "stratum", mode: "shared", switch: { ...options.switch, deviceId: 1n } }, "use --mode dedicated"],
     [{ driver: "stratum" }, "takes a device id from 1"],
     [{ slots: 0 }, "1 to 126 slots"],
     [{ ports: [511] }, "ports are from 0 to 510"],
