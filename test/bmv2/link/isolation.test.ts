@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { encodeProbe } from "../../../agent/probes/frame.ts";
+import { decodeProbe, encodeProbe } from "../../../agent/probes/frame.ts";
 import { availableSwitchKinds } from "../../../bmv2/lab/local-switch.ts";
 import type { EntriesConfig } from "../../../p4/entries/config.ts";
 import {
@@ -175,7 +175,8 @@ describe.each(availableSwitchKinds())("isolation on %s", (kind) => {
     const rig = await startRig(kind);
     await rig.controller.assign(besideNeighbour([resident("unruly", 1, UNRULY), resident("wire", 2, WIRE)]));
     const delivered: Buffer[] = [];
-    rig.device.cables.set(2, (frame) => delivered.push(Buffer.from(frame)));
+    // A hello that the agent sent before port 2 was an Endpoint's may still be on its way.
+    rig.device.cables.set(2, (frame) => decodeProbe(frame)?.kind !== "hello" && delivered.push(Buffer.from(frame)));
     const probe = Buffer.from(encodeProbe({ kind: "ping", port: LINK, token: "ab".repeat(16), number: 1 }));
     const forged = [underShim({ path: 0, slot: 9, port: 1 }, udp(1)), probe];
     for (const frame of forged) rig.device.inject(1, asking("send", 2, frame));
