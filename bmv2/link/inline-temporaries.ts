@@ -36,9 +36,8 @@ export function inlineTemporaries(fabric: Bmv2Json): void {
   for (const state of parseStates(fabric)) {
     const last = state.parser_ops.at(-1);
     const [target, value] = last?.op === "set" ? last.parameters : [];
-    if (value?.type !== "lookahead" || state.transition_key.length !== 1) continue;
-    if (!passesOn(target, state.transition_key[0])) continue;
+    if (value?.type !== "lookahead" || !passesOn(target, state.transition_key[0])) continue;
     state.parser_ops.pop();
-    state.transition_key = [value];
+    state.transition_key[0] = value;
   }
 }
