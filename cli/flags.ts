@@ -3,6 +3,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import { FleetError, invalid, messageOf } from "../base/fleet-error.ts";
 import { tenantNamespace } from "../client/find-access.ts";
 import { parseDuration } from "../resources/quantity.ts";
+import { DEFAULT_NAMESPACE } from "../resources/resource.ts";
 
 /* The flags that several commands share. */
 
@@ -12,6 +13,9 @@ export interface ClientFlags {
   /** The namespace in a tenant's config file. */
   tenantNamespace?: string;
 }
+
+export const namespaceOf = (flags: ClientFlags): string =>
+  flags.namespace ?? flags.tenantNamespace ?? DEFAULT_NAMESPACE;
 
 export interface SelectionFlags extends ClientFlags {
   selector?: string;

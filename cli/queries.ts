@@ -2,16 +2,13 @@ import { invalid } from "../base/fleet-error.ts";
 import { type FleetClient, list, type Query } from "../client/rpc.ts";
 import { type AnyResource, findKind, KIND_NAMES, KINDS, type KindName } from "../resources/kinds.ts";
 import type { NetworkFunction } from "../resources/network-function.ts";
-import { DEFAULT_NAMESPACE, notFound } from "../resources/resource.ts";
-import type { SelectionFlags } from "./flags.ts";
+import { notFound } from "../resources/resource.ts";
+import { namespaceOf, type SelectionFlags } from "./flags.ts";
 
 /** Reads kubectl's ways to name resources: `KIND[,KIND] [NAME...]`, `KIND/NAME...`, or `all`. */
 export function queriesFor(words: readonly string[], flags: SelectionFlags): Query[] {
   const query = (kind: KindName, name?: string): Query => {
-    const namespace =
-      KINDS[kind].namespaced && !flags.allNamespaces
-        ? (flags.namespace ?? flags.tenantNamespace ?? DEFAULT_NAMESPACE)
-        : undefined;
+    const namespace = KINDS[kind].namespaced && !flags.allNamespaces ? namespaceOf(flags) : undefined;
     if (name === "") throw invalid(`a ${kind}'s name cannot be empty`);
     return { kind, name, namespace, selector: flags.selector };
   };

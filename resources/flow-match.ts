@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { invalid, within } from "../base/fleet-error.ts";
 import { suggest } from "../base/suggest.ts";
-import { allOnes } from "../p4/bytes.ts";
+import { allOnes, toBytes } from "../p4/bytes.ts";
 import { parseAddress, parseMac, prefixMask } from "../p4/entries/value.ts";
 import { type Amount, parseWhole } from "./quantity.ts";
 
@@ -120,6 +120,10 @@ export function testsOf(match: FlowMatch): Test[] {
   if (etherType) tests.delete("isIp");
   return [...tests.values()].map(({ from: _, ...test }) => test).sort((a, b) => (a.field < b.field ? -1 : 1));
 }
+
+/** Tests as an agent is sent them, with their numbers in bytes. */
+export const packTests = (tests: readonly Test[]): { field: string; value: Uint8Array; mask: Uint8Array }[] =>
+  tests.map(({ field, value, mask }) => ({ field, value: toBytes(value), mask: toBytes(mask) }));
 
 /** Equal for two matches exactly when they pass the same packets. */
 export function signatureOf(match: FlowMatch): string {

@@ -1,10 +1,9 @@
 import { same } from "../../base/same.ts";
-import { ETHERNET_MTU, NEEDED_MTU, SHIM_BYTES } from "../../p4/fabric/constants.ts";
+import { ETHERNET_HEADER_BYTES, ETHERNET_MTU, NEEDED_MTU, SHIM_BYTES } from "../../p4/fabric/constants.ts";
 import type { Assignment, PortTally } from "../../proto/gen/p4fleet/v1/agent_pb.ts";
 
 /* The fabric counts the frames that are too long for the port that they leave by, since the kernel drops those in silence. */
 
-const ETHERNET_HEADER_BYTES = 14;
 /** An interface takes one VLAN tag beyond its MTU. The fabric cannot tell whether an NF has added one, so it allows for it. */
 const VLAN_TAG_BYTES = 4;
 /** For how long a port is reported after its last such frame. */

@@ -1,9 +1,9 @@
 import ipaddr from "ipaddr.js";
+import { ETHERNET_HEADER_BYTES } from "../../p4/fabric/constants.ts";
 import { ARP, ICMP, ICMPV6, IPV4, IPV6, SCTP, TCP, TCP_FLAGS, UDP, VLAN } from "../trace/frame.ts";
 
 const QINQ = 0x88a8;
 const [HOP_BY_HOP, ROUTING, FRAGMENT, OPTIONS] = [0, 43, 44, 60];
-const ETHERNET_BYTES = 14;
 
 const PROTOCOLS: Record<number, string> = {
   [ICMP]: "ICMP",
@@ -38,9 +38,9 @@ export interface Dissection {
 /** Says as much as the frame's headers do. One that is cut short is described by those before it. */
 export function dissect(bytes: Uint8Array): Dissection {
   const frame = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
-  if (frame.length < ETHERNET_BYTES) return { source: "?", destination: "?", protocol: "runt" };
+  if (frame.length < ETHERNET_HEADER_BYTES) return { source: "?", destination: "?", protocol: "runt" };
   const tags: string[] = [];
-  let at = ETHERNET_BYTES - 2;
+  let at = ETHERNET_HEADER_BYTES - 2;
   for (; [VLAN, QINQ].includes(frame.readUInt16BE(at)) && at + 6 <= frame.length; at += 4)
     tags.push(`VLAN ${frame.readUInt16BE(at + 2) & 0xfff}`);
   const type = frame.readUInt16BE(at);

@@ -2,8 +2,7 @@ import { Option } from "commander";
 import { invalid } from "../../base/fleet-error.ts";
 import { findAccess } from "../../client/find-access.ts";
 import { parseMatch, testsOf } from "../../resources/flow-match.ts";
-import { DEFAULT_NAMESPACE } from "../../resources/resource.ts";
-import { asFlag, type ClientFlags } from "../flags.ts";
+import { asFlag, type ClientFlags, namespaceOf } from "../flags.ts";
 import type { CaptureRequest } from "./listen.ts";
 
 export interface PortFlags extends ClientFlags {
@@ -26,7 +25,7 @@ export const matchFlag = (): Option =>
 
 export const requestFor = (port: string, flags: PortFlags): CaptureRequest => ({
   access: findAccess(flags.config, "admin.json"),
-  namespace: flags.namespace ?? flags.tenantNamespace ?? DEFAULT_NAMESPACE,
+  namespace: namespaceOf(flags),
   // Other commands call a Deployment deploy/NAME, though a rule does not.
   port: port.replace(/^(deploy|deployment|nf|endpoint|ep)\//i, ""),
   match: flags.match ?? [],

@@ -4,9 +4,8 @@ import { connect } from "../../client/rpc.ts";
 import { waitUntilInEffect } from "../../client/waiting.ts";
 import type { EditOf } from "../../resources/edit.ts";
 import { findKind } from "../../resources/kinds.ts";
-import { DEFAULT_NAMESPACE } from "../../resources/resource.ts";
 import { sendEdit } from "../edit.ts";
-import { asFlag, type ClientFlags, timeoutFlag, withClientFlags } from "../flags.ts";
+import { asFlag, type ClientFlags, namespaceOf, timeoutFlag, withClientFlags } from "../flags.ts";
 
 type Values = Record<string, string | number>;
 
@@ -90,7 +89,7 @@ async function send(
   done: string,
 ): Promise<void> {
   const [name = "", kind = "config"] = config.split(/\/(.*)/s, 2).reverse();
-  const namespace = flags.namespace ?? flags.tenantNamespace ?? DEFAULT_NAMESPACE;
+  const namespace = namespaceOf(flags);
   const references = [{ kind: findKind(kind), name, namespace }];
   const client = connect(flags);
   await sendEdit(client, references, edit, { done, unchanged: "unchanged" });

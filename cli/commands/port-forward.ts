@@ -3,9 +3,8 @@ import type { Command } from "commander";
 import { invalid } from "../../base/fleet-error.ts";
 import { printable } from "../../base/terminal.ts";
 import { findAccess } from "../../client/find-access.ts";
-import { DEFAULT_NAMESPACE } from "../../resources/resource.ts";
 import { interrupted } from "../exit.ts";
-import { asFlag, type ClientFlags, withClientFlags } from "../flags.ts";
+import { asFlag, type ClientFlags, namespaceOf, withClientFlags } from "../flags.ts";
 import { startForwarder } from "../port-forward/forwarder.ts";
 
 /** The port that IANA has assigned to P4Runtime. */
@@ -30,7 +29,7 @@ export function define(command: Command): void {
       const forwarder = await startForwarder({
         access: findAccess(flags.config, "admin.json"),
         nf,
-        namespace: flags.namespace ?? flags.tenantNamespace ?? DEFAULT_NAMESPACE,
+        namespace: namespaceOf(flags),
         port,
         log: (message) => console.error(printable(message)),
       });

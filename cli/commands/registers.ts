@@ -2,8 +2,7 @@ import { type Command, Option } from "commander";
 import { cellsIn, type NamedCell, type Reading, readRegisters, selectionOf } from "../../client/registers.ts";
 import { connect } from "../../client/rpc.ts";
 import { formatCell } from "../../p4/registers/image.ts";
-import { DEFAULT_NAMESPACE } from "../../resources/resource.ts";
-import { type ClientFlags, outputFlag, withClientFlags } from "../flags.ts";
+import { type ClientFlags, namespaceOf, outputFlag, withClientFlags } from "../flags.ts";
 import { formatData } from "../print/data.ts";
 import { formatTable } from "../print/table.ts";
 
@@ -35,7 +34,7 @@ export function define(command: Command): void {
     .addHelpText("after", EXAMPLES)
     .action(async (nf: string, register: string | undefined, flags: Flags) => {
       const { index, set, reset, output } = flags;
-      const namespace = flags.namespace ?? flags.tenantNamespace ?? DEFAULT_NAMESPACE;
+      const namespace = namespaceOf(flags);
       const [client, selection] = [connect(flags), selectionOf(nf, namespace, { register, index })];
       if (set !== undefined || reset) {
         const change =

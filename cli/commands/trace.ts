@@ -1,8 +1,7 @@
 import { type Command, Option } from "commander";
 import { connect } from "../../client/rpc.ts";
 import { toHex } from "../../p4/bytes.ts";
-import { DEFAULT_NAMESPACE } from "../../resources/resource.ts";
-import { type ClientFlags, outputFlag, withClientFlags } from "../flags.ts";
+import { type ClientFlags, namespaceOf, outputFlag, withClientFlags } from "../flags.ts";
 import { formatData } from "../print/data.ts";
 import { describePacket, type PacketFlags } from "../trace/packet.ts";
 import { formatTrace } from "../trace/print.ts";
@@ -49,7 +48,7 @@ export function define(command: Command): void {
     .addHelpText("after", EXAMPLES)
     .action(async (flags: Flags) => {
       const { frame, summary } = describePacket(flags);
-      const namespace = flags.namespace ?? flags.tenantNamespace ?? DEFAULT_NAMESPACE;
+      const namespace = namespaceOf(flags);
       // Help and completion load every command, and need neither the linker nor the engine.
       const { trace } = await import("../trace/trace.ts");
       const traced = await trace(connect(flags), { namespace, from: flags.from, frame });

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { failedPrecondition } from "../../base/fleet-error.ts";
 import { parseValue } from "../../p4/entries/value.ts";
+import { ETHERNET_HEADER_BYTES } from "../../p4/fabric/constants.ts";
 import { buildFrame, IPV4, macFor, TCP } from "../trace/frame.ts";
 
 const TIMEOUT_MS = 5000;
@@ -58,7 +59,6 @@ export interface TcpFlow {
   readonly dstPort: number;
 }
 
-const ETHERNET_BYTES = 14;
 const IP_BYTES = 20;
 const TCP_BYTES = 20;
 const SYN = 2;
@@ -74,5 +74,5 @@ export function tcpFrame({ src, dst, srcPort, dstPort }: TcpFlow, payload: strin
 
 /** The reverse of `tcpFrame`, for the payload alone. */
 export function payloadOf(frame: Uint8Array): string {
-  return Buffer.from(frame.subarray(ETHERNET_BYTES + IP_BYTES + TCP_BYTES)).toString();
+  return Buffer.from(frame.subarray(ETHERNET_HEADER_BYTES + IP_BYTES + TCP_BYTES)).toString();
 }

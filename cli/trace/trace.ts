@@ -4,6 +4,7 @@ import { StatusError } from "../../bmv2/switch/p4runtime/protocol.ts";
 import { type FleetClient, list } from "../../client/rpc.ts";
 import type { Legend } from "../../controller/server/api/survey.ts";
 import { toHex } from "../../p4/bytes.ts";
+import { ETHERNET_HEADER_BYTES } from "../../p4/fabric/constants.ts";
 import { detourTargetsOf } from "../../resources/link.ts";
 import { describeFault, faultAt } from "../../resources/p4-target.ts";
 import { formatSwitchPort, parseSwitchPort } from "../../resources/port.ts";
@@ -35,7 +36,6 @@ interface Arrival extends Flight {
 
 /** Through ingress or egress, by a packet and all of its copies. */
 const MAX_PASSES = 8192;
-const ETHERNET_BYTES = 14;
 
 /** Follows a frame through stand-ins for the targets that it reaches. It sends nothing, and only reads registers. */
 export async function trace(client: FleetClient, { namespace, from, frame }: TraceRequest): Promise<Trace> {
@@ -121,7 +121,7 @@ function carry(target: string, { legend }: Site, flight: Flight): Arrival[] {
   const isProtected = isDetoured || link.status.detour?.phase === "Ready";
   steps.push({ kind: "cable", name: at, from: port, to, ...(isProtected && { detour: { via, inUse: isDetoured } }) });
   if (link.status.phase === "Down" && !isDetoured) return ending({ kind: "dropped", at, reason: "the Link is Down" });
-  const needed = frame.length - ETHERNET_BYTES;
+  const needed = frame.length - ETHERNET_HEADER_BYTES;
   if (needed > mtu)
     return ending({ kind: "dropped", at, reason: `it needs an MTU of ${needed}, and the Link has ${mtu}` });
   return [

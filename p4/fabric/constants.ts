@@ -2,6 +2,7 @@
 
 /** What the fabric adds to a frame between switches: an Ethernet header and NSH. */
 export const SHIM_BYTES = 22;
+export const ETHERNET_HEADER_BYTES = 14;
 export const ETHERNET_MTU = 1500;
 /** What a link needs, to carry a full-size frame under the shim. */
 export const NEEDED_MTU = ETHERNET_MTU + SHIM_BYTES;

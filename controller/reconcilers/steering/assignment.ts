@@ -2,7 +2,6 @@ import { crc32 } from "node:zlib";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { cached } from "../../../base/cached.ts";
 import { FleetError } from "../../../base/fleet-error.ts";
-import { toBytes } from "../../../p4/bytes.ts";
 import { FABRIC_SLOT, testsResolution } from "../../../p4/fabric/constants.ts";
 import type {
   ArrivalSchema,
@@ -13,7 +12,7 @@ import type {
   RuleSchema,
   TransitSchema,
 } from "../../../proto/gen/p4fleet/v1/agent_pb.ts";
-import { type Test, testsOf } from "../../../resources/flow-match.ts";
+import { packTests, type Test, testsOf } from "../../../resources/flow-match.ts";
 import {
   type Branch,
   type FlowRule,
@@ -274,7 +273,7 @@ function classifier(rule: FlowRule, route: Route, { from, legs }: Branch, tests:
     slot: from.slot,
     port: from.port,
     priority: rank(rule, route.priority, tests),
-    match: tests.map(({ field, value, mask }) => ({ field, value: toBytes(value), mask: toBytes(mask) })),
+    match: packTests(tests),
     legs: legsOf(legs, route.owners),
     expiresAtMs: BigInt(expiresAt ? Date.parse(expiresAt) : 0),
   };

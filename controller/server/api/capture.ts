@@ -1,9 +1,8 @@
 import type { WebSocket } from "ws";
 import { failedPrecondition } from "../../../base/fleet-error.ts";
-import { toBytes } from "../../../p4/bytes.ts";
 import { FABRIC_SLOT, MAX_HALVINGS } from "../../../p4/fabric/constants.ts";
 import { CAPTURE_FEATURE } from "../../../p4/registers/limits.ts";
-import { parseMatch, testsOf } from "../../../resources/flow-match.ts";
+import { packTests, parseMatch, testsOf } from "../../../resources/flow-match.ts";
 import type { AttachmentPoint } from "../../../resources/flow-rule.ts";
 import { parseWhole } from "../../../resources/quantity.ts";
 import { DEFAULT_NAMESPACE } from "../../../resources/resource.ts";
@@ -34,11 +33,7 @@ export function capture({ writer: { fleet }, credentials, audit, relay }: Captur
     const written = { kind: "NetworkFunction", namespace: query.get("namespace") ?? "" };
     const { namespace = DEFAULT_NAMESPACE } = scope.writing(written);
     const asked = {
-      match: testsOf(parseMatch(query.getAll("match"))).map(({ field, value, mask }) => ({
-        field,
-        value: toBytes(value),
-        mask: toBytes(mask),
-      })),
+      match: packTests(testsOf(parseMatch(query.getAll("match")))),
       halvings: parseWhole(query.get("halvings") ?? 0, MAX_HALVINGS),
       tenant: scope.tenant,
     };

@@ -32,7 +32,7 @@ export class FanIn<Place> {
 
   /** Gives the user's end, once each place has been tried. It rejects if none of them could be reached. */
   async open(response: ServerResponse, places: ReadonlyMap<string, Place>): Promise<WebSocket> {
-    for (const [key, place] of places) this.#branches.set(key, { destination: this.destinationOf(place) });
+    this.lead(places);
     const branches = [...this.#branches.values()];
     const outcomes = await Promise.allSettled(branches.map((branch) => this.#summon(branch)));
     const failures = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
